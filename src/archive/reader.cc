@@ -9,7 +9,6 @@
 #include "archive/storages.h"
 #include "base/error.h"
 #include "base/hash.h"
-#include "base/pieces.h"
 #include "base/text.h"
 #include "base/trace.h"
 #include "ir/verify.h"
@@ -98,7 +97,7 @@ Storage LazyStorage(const std::shared_ptr<const Source>& source, size_t storage)
       FailDamaged(*source, DescribeStorage(*source, storage));
     }
   };
-  return LazyInPieces(source->placements[storage].size, read_whole, read_piece);
+  return Storage::Lazy(source->placements[storage].size, read_whole, read_piece);
 }
 
 OpenArchive Open(const Storage& file, const std::filesystem::path& path) {

@@ -1,6 +1,6 @@
 gconv_add_layer(gconv_base
   SOURCES array.cc dtype.cc elements.cc format.cc hash.cc input_file.cc output_file.cc parallel.cc
-          pieces.cc shape.cc shared_library.cc storage.cc text.cc trace.cc
+          shape.cc shared_library.cc storage.cc text.cc trace.cc
   PUBLIC deps::fmt
   PRIVATE deps::xxhash OpenMP::OpenMP_CXX Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(gconv_base PUBLIC ${PROJECT_SOURCE_DIR}/include)

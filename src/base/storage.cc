@@ -34,7 +34,8 @@ struct Storage::State {
   Bytes bytes;
   std::shared_ptr<const void> owner;
   std::mutex mutex;
-  std::function<Storage()> produce;  // Empty once `bytes` is set.
+  std::function<Storage()> produce;  // Empty once `bytes` is set, as is `read_piece`.
+  PieceReader read_piece;
 };
 
 Storage::Storage(Bytes bytes, std::shared_ptr<const void> owner)
@@ -55,10 +56,11 @@ Storage Storage::Build(size_t size, const std::function<void(std::span<std::byte
   return Storage({memory.get(), size}, memory);
 }
 
-Storage Storage::Lazy(size_t size, std::function<Storage()> produce) {
+Storage Storage::Lazy(size_t size, std::function<Storage()> produce, PieceReader read_piece) {
   Storage storage({}, nullptr);
   storage.state_->size = size;
   storage.state_->produce = std::move(produce);
+  storage.state_->read_piece = std::move(read_piece);
   return storage;
 }
 
@@ -79,8 +81,22 @@ Bytes Storage::bytes() const {
     state_->bytes = produced.bytes();
     state_->owner = produced.state_;
     state_->produce = nullptr;
+    state_->read_piece = nullptr;
   }
   return state_->bytes;
+}
+
+void Storage::ReadPiece(size_t piece, std::span<std::byte> target) const {
+  PieceReader read;
+  if (state_) {
+    const std::scoped_lock lock(state_->mutex);
+    read = state_->read_piece;
+  }
+  if (read) {
+    read(piece, target);
+  } else {
+    std::ranges::copy(bytes().subspan(piece * kPieceSize, target.size()), target.begin());
+  }
 }
 
 Storage Storage::Slice(size_t offset, size_t length) const {

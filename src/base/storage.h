@@ -24,6 +24,12 @@ inline std::string_view AsText(Bytes bytes) {
 // Uninitialised memory, aligned to 64 bytes. Throws kDevice if there is not enough.
 std::shared_ptr<std::byte> Allocate(size_t size);
 
+// The size of each piece of a storage but its last, which may be shorter.
+inline constexpr size_t kPieceSize = size_t{1} << 20;
+
+// Fills `target` with the piece that has this number. Several threads may call it at once.
+using PieceReader = std::function<void(size_t piece, std::span<std::byte> target)>;
+
 // A shared handle to immutable bytes: a piece of a mapped file, or of the heap. Copies are cheap,
 // and any thread may use one. The bytes have no particular alignment.
 class Storage {
@@ -39,11 +45,15 @@ class Storage {
   static Storage Build(size_t size, const std::function<void(std::span<std::byte>)>& fill);
 
   // Bytes that `produce` checks or decodes when they are first asked for. If it throws, so does
-  // bytes(), every time.
-  static Storage Lazy(size_t size, std::function<Storage()> produce);
+  // bytes(), every time. Until they are produced, ReadPiece uses `read_piece`, if there is one.
+  static Storage Lazy(size_t size, std::function<Storage()> produce, PieceReader read_piece = {});
 
   size_t size() const;
   Bytes bytes() const;
+
+  // Copies one piece, whose size `target` has. It suits a reader that only passes the bytes on,
+  // since a storage that can be read in pieces is then never whole in memory.
+  void ReadPiece(size_t piece, std::span<std::byte> target) const;
 
   // Shares a range of the bytes, which must lie within them. A lazy storage is produced now.
   Storage Slice(size_t offset, size_t length) const;

@@ -8,7 +8,6 @@
 #include "backends/cuda/event.h"
 #include "backends/cuda/memory.h"
 #include "base/parallel.h"
-#include "base/pieces.h"
 #include "base/trace.h"
 
 namespace gconv::cuda {
@@ -66,7 +65,7 @@ class Ring {
 
     const std::scoped_lock lock(mutex);
     sent.Synchronize();
-    ReadPiece(piece.transfer->source, piece.offset / kPieceSize, bytes);
+    piece.transfer->source.ReadPiece(piece.offset / kPieceSize, bytes);
     Driver().copy_to_device(AddressOf(piece.transfer->target) + piece.offset, bytes.data(),
                             bytes.size(), device_.stream());
     sent.Record(device_.stream());

@@ -24,6 +24,7 @@ gconv_find(dlpack HEADER dlpack/dlpack.h)
 gconv_find(flatbuffers HEADER flatbuffers/flatbuffers.h)
 gconv_find(fmt HEADER fmt/base.h)
 gconv_find(json HEADER nlohmann/json.hpp)
+gconv_find(openssl HEADER openssl/sha.h LIBRARY libcrypto.a NEEDS Threads::Threads)
 gconv_find(xxhash HEADER xxhash.h DEFINES XXH_INLINE_ALL)
 gconv_find(zstd HEADER zstd.h LIBRARY libzstd.a)
 gconv_find(protobuf HEADER google/protobuf/message_lite.h LIBRARY gconv_protobuf

@@ -70,11 +70,11 @@ target_compile_options(gconv_onnx PRIVATE
 
 set(CMAKE_INSTALL_MESSAGE NEVER)
 install(TARGETS gconv_onnx gconv_cxxabi DESTINATION lib)
-install(FILES ${CONDA}/lib/libzstd.a DESTINATION lib)
+install(FILES ${CONDA}/lib/libcrypto.a ${CONDA}/lib/libzstd.a DESTINATION lib)
 install(DIRECTORY ${staged}/ DESTINATION . USE_SOURCE_PERMISSIONS)
 install(DIRECTORY ${ONNX_SITE}/onnx ${generated}/onnx DESTINATION include
         FILES_MATCHING PATTERN "*.h" PATTERN backend EXCLUDE)
-foreach(headers CLI dlpack flatbuffers fmt gmock google gtest nlohmann oneapi)
+foreach(headers CLI dlpack flatbuffers fmt gmock google gtest nlohmann oneapi openssl)
   install(DIRECTORY ${CONDA}/include/${headers} DESTINATION include)
 endforeach()
 install(FILES ${CONDA}/include/xxhash.h ${CONDA}/include/zstd.h ${CONDA}/include/zstd_errors.h

@@ -12,7 +12,7 @@
 #include "converters/python/python.h"
 #include "ir/text.h"
 #include "lower/lower.h"
-#include "plan/host_steps.h"
+#include "plan/host/steps.h"
 #include "plan/support.h"
 
 namespace gconv {

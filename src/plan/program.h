@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "plan/host_steps.h"
+#include "plan/host/steps.h"
 #include "plan/scope.h"
 #include "plan/segment.h"
 

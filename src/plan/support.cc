@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "plan/host_steps.h"
+#include "plan/host/steps.h"
 #include "plan/rules/rules.h"
 #include "plan/tracer.h"
 
@@ -16,7 +16,7 @@ namespace {
 
 bool CanRun(const Scope& scope, const ir::OpName& op, int64_t opset) {
   if (op.domain != ir::kOnnxDomain) {
-    return false;
+    return FindRule(op) != nullptr;
   }
   if (opset < kOldestOpset || opset > kNewestOpset) {
     Fail(ErrorCode::kUnsupported, "gconv runs ONNX opsets {} to {}, and this model uses opset {}",

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "plan/host_steps.h"
+#include "plan/host/steps.h"
 #include "plan/rules/rules.h"
 
 namespace gconv::plan {

@@ -1,4 +1,4 @@
-// Arithmetic, comparisons, logic and casts.
+// Arithmetic, comparisons and logic.
 
 #include <array>
 #include <limits>
@@ -113,21 +113,6 @@ Results Where(Call& call) {
   return Select(call.Input(0), call.Input(1), call.Input(2));
 }
 
-Value CastInput(Call& call, DType dtype) {
-  // These apply only to 8-bit floats, which Cast refuses.
-  call.Ignore("saturate");
-  call.Ignore("round_mode");
-  return Cast(call.Input(0), dtype);
-}
-
-Results CastTo(Call& call) {
-  return CastInput(call, Required(DTypeFromCode(call.Int("to")), "dtype"));
-}
-
-Results CastLike(Call& call) {
-  return CastInput(call, call.Input(1).dtype());
-}
-
 constexpr auto kRules = std::to_array<RuleRow>({
     {"Abs", Unary<MapOp::kAbs>},
     {"Acos", Unary<MapOp::kAcos>},
@@ -142,8 +127,6 @@ constexpr auto kRules = std::to_array<RuleRow>({
     {"BitwiseNot", Complement},
     {"BitwiseOr", Binary<MapOp::kOr>},
     {"BitwiseXor", Binary<MapOp::kXor>},
-    {"Cast", CastTo},
-    {"CastLike", CastLike},
     {"Ceil", Unary<MapOp::kCeil>},
     {"Clip", Clip},
     {"Cos", Unary<MapOp::kCos>},

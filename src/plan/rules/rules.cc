@@ -1,24 +1,54 @@
 #include "plan/rules/rules.h"
 
+#include <array>
 #include <unordered_map>
 
-namespace gconv::plan {
+#include "plan/rules/quantized/quantized.h"
 
-Rule FindRule(const ir::OpName& op) {
-  static const auto rules = [] {
-    std::unordered_map<std::string_view, Rule> by_name;
-    for (const auto family :
-         {ActivationRules, CreationRules, EinsumRules, FourierRules, GridSampleRules, IndexingRules,
-          LinearRules, MathRules, NormalizationRules, OrderingRules, RecurrentRules, ReductionRules,
-          ResamplingRules, ShapeRules}) {
-      for (const RuleRow& row : family()) {
-        by_name.emplace(row.name, row.rule);
+namespace gconv::plan {
+namespace {
+
+constexpr auto kFamilies = std::to_array<Family>({
+    {ActivationRules},
+    {CreationRules},
+    {EinsumRules},
+    {FourierRules},
+    {GridSampleRules},
+    {IndexingRules},
+    {LinearRules},
+    {MathRules},
+    {NormalizationRules},
+    {OrderingRules},
+    {RecurrentRules},
+    {ReductionRules},
+    {ResamplingRules},
+    {ShapeRules},
+});
+
+using RulesByName = std::unordered_map<std::string_view, Rule>;
+
+std::unordered_map<std::string_view, RulesByName> RulesByDomain() {
+  std::unordered_map<std::string_view, RulesByName> domains;
+  for (const auto families : {std::span<const Family>(kFamilies), QuantizedFamilies()}) {
+    for (const Family& family : families) {
+      for (const RuleRow& row : family.rows()) {
+        domains[family.domain].emplace(row.name, row.rule);
       }
     }
-    return by_name;
-  }();
-  const auto found = rules.find(op.name);
-  return op.domain == ir::kOnnxDomain && found != rules.end() ? found->second : nullptr;
+  }
+  return domains;
+}
+
+}  // namespace
+
+Rule FindRule(const ir::OpName& op) {
+  static const auto domains = RulesByDomain();
+  const auto domain = domains.find(op.domain);
+  if (domain == domains.end()) {
+    return nullptr;
+  }
+  const auto found = domain->second.find(op.name);
+  return found != domain->second.end() ? found->second : nullptr;
 }
 
 }  // namespace gconv::plan

@@ -32,6 +32,14 @@ struct RuleRow {
   Rule rule;
 };
 
+// onnxruntime's own operators.
+inline constexpr std::string_view kMicrosoftDomain = "com.microsoft";
+
+struct Family {
+  std::span<const RuleRow> (*rows)();
+  std::string_view domain = ir::kOnnxDomain;
+};
+
 std::span<const RuleRow> ActivationRules();
 std::span<const RuleRow> CreationRules();
 std::span<const RuleRow> EinsumRules();

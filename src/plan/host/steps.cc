@@ -1,4 +1,4 @@
-#include "plan/host_steps.h"
+#include "plan/host/steps.h"
 
 #include <algorithm>
 #include <array>

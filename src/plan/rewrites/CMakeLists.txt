@@ -1,0 +1,2 @@
+target_sources(gconv_plan PRIVATE
+  attention.cc duplicates.cc norms.cc precision.cc rewrites.cc term.cc weight_cache.cc weights.cc)

@@ -1,0 +1,1 @@
+target_sources(gconv_plan PRIVATE casts.cc quantized.cc)

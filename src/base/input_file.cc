@@ -35,7 +35,7 @@ Storage MapFile(const std::filesystem::path& path) {
     fail(std::strerror(errno));
   }
   const std::shared_ptr<void> mapping(address, [size](void* start) { munmap(start, size); });
-  return Storage({static_cast<const std::byte*>(address), size}, mapping);
+  return Storage::Mapped({static_cast<const std::byte*>(address), size}, mapping);
 }
 
 }  // namespace gconv

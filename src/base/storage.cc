@@ -8,6 +8,7 @@
 #include <utility>
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/error.h"
 
@@ -33,6 +34,7 @@ struct Storage::State {
   size_t size = 0;
   Bytes bytes;
   std::shared_ptr<const void> owner;
+  bool mapped = false;
   std::mutex mutex;
   std::function<Storage()> produce;  // Empty once `bytes` is set, as is `read_piece`.
   PieceReader read_piece;
@@ -43,6 +45,12 @@ Storage::Storage(Bytes bytes, std::shared_ptr<const void> owner)
   state_->size = bytes.size();
   state_->bytes = bytes;
   state_->owner = std::move(owner);
+}
+
+Storage Storage::Mapped(Bytes bytes, std::shared_ptr<const void> owner) {
+  Storage storage(bytes, std::move(owner));
+  storage.state_->mapped = true;
+  return storage;
 }
 
 Storage Storage::Copy(Bytes bytes) {
@@ -80,6 +88,7 @@ Bytes Storage::bytes() const {
     }
     state_->bytes = produced.bytes();
     state_->owner = produced.state_;
+    state_->mapped = produced.state_ && produced.state_->mapped;
     state_->produce = nullptr;
     state_->read_piece = nullptr;
   }
@@ -103,7 +112,19 @@ Storage Storage::Slice(size_t offset, size_t length) const {
   if (offset > size() || length > size() - offset) {
     throw std::logic_error("a slice reaches outside its storage");
   }
-  return Storage(bytes().subspan(offset, length), state_);
+  Storage slice(bytes().subspan(offset, length), state_);
+  slice.state_->mapped = state_ && state_->mapped;
+  return slice;
+}
+
+void Storage::Evict(size_t offset, size_t length) const {
+  const Storage range = Slice(offset, length);
+  static const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  auto* first = const_cast<std::byte*>(range.bytes().data());
+  const size_t skipped = -reinterpret_cast<uintptr_t>(first) % page;
+  if (range.state_->mapped && length >= skipped + page) {
+    madvise(first + skipped, (length - skipped) / page * page, MADV_DONTNEED);
+  }
 }
 
 Storage Aligned(const Storage& storage) {

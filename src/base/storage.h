@@ -39,6 +39,9 @@ class Storage {
   // `owner` keeps `bytes` alive.
   Storage(Bytes bytes, std::shared_ptr<const void> owner);
 
+  // As the constructor, for bytes that lie in a read-only mapping of a file.
+  static Storage Mapped(Bytes bytes, std::shared_ptr<const void> owner);
+
   static Storage Copy(Bytes bytes);
 
   // Allocates `size` bytes, and has `fill` write them.
@@ -57,6 +60,10 @@ class Storage {
 
   // Shares a range of the bytes, which must lie within them. A lazy storage is produced now.
   Storage Slice(size_t offset, size_t length) const;
+
+  // Says that a range will not be read soon. If it lies in a mapped file, its whole pages stop
+  // counting as this process's memory until they are read again.
+  void Evict(size_t offset, size_t length) const;
 
   // Equal for copies of one handle, and unique while any of them lives.
   const void* id() const { return state_.get(); }

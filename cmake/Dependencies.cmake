@@ -32,12 +32,6 @@ gconv_find(protobuf HEADER google/protobuf/message_lite.h LIBRARY gconv_protobuf
 gconv_find(onnx HEADER onnx/onnx_pb.h LIBRARY gconv_onnx NEEDS deps::protobuf
            DEFINES ONNX_ML=1 ONNX_NAMESPACE=gconv_onnx ONNX_USE_LITE_PROTO=1 __ONNX_NO_DOC_STRINGS)
 
-# oneDNN and CUDA are loaded at run time, so only their headers are built against.
-gconv_find(onednn HEADER oneapi/dnnl/dnnl.h)
-find_library(onednn_LIBRARY gconv_dnnl REQUIRED)
-get_filename_component(onednn_folder ${onednn_LIBRARY} DIRECTORY)
-list(APPEND CMAKE_BUILD_RPATH ${onednn_folder})
-
 if(GCONV_TESTS)
   gconv_find(gtest HEADER gtest/gtest.h LIBRARY gtest)
   gconv_find(gmock HEADER gmock/gmock.h LIBRARY gmock NEEDS deps::gtest)

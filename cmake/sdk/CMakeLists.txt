@@ -44,12 +44,6 @@ foreach(symbol IN LISTS symbols)
 endforeach()
 adopt(libprotobuf-lite.so libgconv_protobuf.so --rename-dynamic-symbols ${CMAKE_BINARY_DIR}/renames)
 
-adopt(libdnnl.so libgconv_dnnl.so --replace-needed libstdc++.so.6 libgconv_cxxabi.so)
-
-add_library(gconv_cxxabi SHARED cxxabi.cc)
-target_link_options(gconv_cxxabi PRIVATE
-  -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/cxxabi.map)
-
 # ONNX is built statically, on protobuf-lite and in a namespace of its own, so that it can share a
 # process with any other copy.
 set(generated ${CMAKE_BINARY_DIR}/generated)
@@ -69,12 +63,12 @@ target_compile_options(gconv_onnx PRIVATE
   -O1 -w -fvisibility=hidden -ffunction-sections -fdata-sections)
 
 set(CMAKE_INSTALL_MESSAGE NEVER)
-install(TARGETS gconv_onnx gconv_cxxabi DESTINATION lib)
+install(TARGETS gconv_onnx DESTINATION lib)
 install(FILES ${CONDA}/lib/libcrypto.a ${CONDA}/lib/libzstd.a DESTINATION lib)
 install(DIRECTORY ${staged}/ DESTINATION . USE_SOURCE_PERMISSIONS)
 install(DIRECTORY ${ONNX_SITE}/onnx ${generated}/onnx DESTINATION include
         FILES_MATCHING PATTERN "*.h" PATTERN backend EXCLUDE)
-foreach(headers CLI dlpack flatbuffers fmt gmock google gtest nlohmann oneapi openssl)
+foreach(headers CLI dlpack flatbuffers fmt gmock google gtest nlohmann openssl)
   install(DIRECTORY ${CONDA}/include/${headers} DESTINATION include)
 endforeach()
 install(FILES ${CONDA}/include/xxhash.h ${CONDA}/include/zstd.h ${CONDA}/include/zstd_errors.h

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <functional>
 
-// gconv's threads are OpenMP's, so that it shares one pool with oneDNN.
+// gconv's threads are OpenMP's, so that a process which also runs PyTorch has one pool.
 
 namespace gconv {
 

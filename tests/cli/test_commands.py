@@ -64,16 +64,6 @@ def test_made_up_inputs_are_the_same_each_time(archive, tmp_path):
     gconv("run", MODEL, "--expect", tmp_path / "first")
 
 
-def test_a_first_result_does_not_load_onednn(archive, tmp_path):
-    def loads_onednn(*options):
-        gconv("run", archive, "--trace", tmp_path / "trace.json", *options)
-        events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
-        return "oneDNN" in [event["name"] for event in events]
-
-    assert not loads_onednn()
-    assert loads_onednn("--repeat", 1)
-
-
 def test_inspect_agrees_with_the_onnx_package(archive):
     report, graph = json.loads(gconv("inspect", archive, "--json").stdout), onnx.load(MODEL).graph
     assert (report["format"], report["format_version"]) == ("gmod", 1)

@@ -19,7 +19,7 @@ from harness import BUILD, DIGITS, GCONV, ROOT, gconv
 
 LIMIT = 40 << 20
 PROGRAMS = GCONV, BUILD / "tests/bin/operator_table", BUILD / "tests/bin/run_cases"
-# Any Linux has these. oneDNN is not packed either: it serves only the CPU.
+# Any Linux has these.
 SYSTEM = re.compile(r"lib(c|m|dl|pthread|rt|gcc_s|stdc\+\+)\.so")
 REFUSED = 4
 

@@ -1,15 +1,9 @@
 // Matrix products and convolutions.
-//
-// oneDNN is the fastest once it is loaded, has compiled a kernel and has the weight in a layout of
-// its own, but all that takes several times as long as a run. So a step's first run multiplies in
-// place, and its second turns to oneDNN: a process that wants one result never pays for it. oneDNN
-// has no f64 on a CPU, so that stays in place.
 
 #include <algorithm>
 #include <utility>
 
 #include "backends/cpu/in_place_product.h"
-#include "backends/cpu/onednn.h"
 #include "backends/cpu/taps.h"
 #include "backends/cpu/task.h"
 #include "base/format.h"
@@ -17,21 +11,6 @@
 
 namespace gconv::cpu {
 namespace {
-
-using onednn::Layout;
-using onednn::Primitive;
-
-Layout LayoutOf(const plan::View& view) {
-  return {view.shape, view.strides};
-}
-
-// oneDNN's fast kernels want even a batch of one to have a dense tensor's stride.
-Layout MatricesOf(plan::View view) {
-  if (view.shape[0] == 1) {
-    view.strides[0] = std::max(view.shape[1] * view.strides[1], view.shape[2] * view.strides[2]);
-  }
-  return LayoutOf(view);
-}
 
 Task FirstThen(Task first, std::function<Task()> make_steady) {
   return [task = std::move(first), make_steady = std::move(make_steady), runs = 0](
@@ -42,56 +21,6 @@ Task FirstThen(Task first, std::function<Task()> make_steady) {
     runs = std::min(runs + 1, 2);
     task(inputs, output);
   };
-}
-
-// Runs `primitive` on the weight in the layout that it asks for. A constant is rearranged once, and
-// anything else at every call.
-Task WithRearrangedWeight(const Primitive& primitive, const Layout& given, int64_t offset,
-                          Constant* constant) {
-  const Layout wanted = primitive.weight_layout();
-  if (constant == nullptr) {
-    return [primitive, reorder = Primitive::Reorder(given, wanted),
-            copy = Allocate(wanted.bytes())](Addresses inputs, std::byte* output) {
-      reorder.Run(inputs[1], nullptr, copy.get());
-      primitive.Run(inputs[0], copy.get(), output);
-    };
-  }
-  const auto copy = constant->Rearranged(Format("{} {}{}", offset, given.Key(), wanted.Key()), [&] {
-    const TraceSpan span("compile", "rearrange a weight");
-    std::shared_ptr<std::byte> memory = Allocate(wanted.bytes());
-    Primitive::Reorder(given, wanted)
-        .Run(constant->data() + offset * kFloatBytes, nullptr, memory.get());
-    return memory;
-  });
-  return [primitive, copy](Addresses inputs, std::byte* output) {
-    primitive.Run(inputs[0], copy.get(), output);
-  };
-}
-
-Task OneDnnMatMul(const plan::Step& step, Constant* weight) {
-  const Layout left = MatricesOf(step.inputs[0]);
-  const Layout right = MatricesOf(step.inputs[1]);
-  const Layout result = MatricesOf(step.output);
-  // With a single row, each element of the weight is read once whatever its layout.
-  if (weight != nullptr && step.output.shape[0] == 1 && step.output.shape[1] > 1) {
-    return WithRearrangedWeight(Primitive::MatMul(left, Layout(step.inputs[1].shape), result),
-                                right, step.inputs[1].offset, weight);
-  }
-  return [primitive = Primitive::MatMul(left, right, result)](Addresses inputs, std::byte* output) {
-    primitive.Run(inputs[0], inputs[1], output);
-  };
-}
-
-Task OneDnnConv(const plan::Step& step, const prim::Conv& kernel, Constant* weight) {
-  Shape shape = step.inputs[1].shape;
-  if (kernel.groups > 1) {
-    shape[0] /= kernel.groups;
-    shape.insert(shape.begin(), kernel.groups);
-  }
-  const Primitive primitive = Primitive::Conv(LayoutOf(step.inputs[0]), Layout(shape),
-                                              LayoutOf(step.output), kernel.window);
-  return WithRearrangedWeight(primitive, Layout(shape, ContiguousStrides(shape)),
-                              step.inputs[1].offset, weight);
 }
 
 template <typename T>
@@ -150,12 +79,11 @@ Task InPlaceConv(const plan::Step& step, const prim::Conv& kernel) {
 
 }  // namespace
 
-Task MakeMatMul(const plan::Step& step, Constant* weight) {
+Task MakeMatMul(const plan::Step& step, Constant* /*weight*/) {
   if (step.output.dtype == DType::kFloat64) {
     return InPlaceMatMul<double>(step);
   }
-  return FirstThen(InPlaceMatMul<float>(step),
-                   [&step, weight] { return OneDnnMatMul(step, weight); });
+  return InPlaceMatMul<float>(step);
 }
 
 Task MakeConv(const plan::Step& step, const prim::Conv& kernel, Constant* weight) {
@@ -170,9 +98,7 @@ Task MakeConv(const plan::Step& step, const prim::Conv& kernel, Constant* weight
   }
   const bool depthwise = kernel.groups > 1 && step.inputs[0].shape[1] == kernel.groups &&
                          step.output.shape[1] == kernel.groups;
-  return FirstThen(
-      depthwise ? MakeDepthwiseConv(step, kernel.window) : InPlaceConv<float>(step, kernel),
-      [&step, &kernel, weight] { return OneDnnConv(step, kernel, weight); });
+  return depthwise ? MakeDepthwiseConv(step, kernel.window) : InPlaceConv<float>(step, kernel);
 }
 
 }  // namespace gconv::cpu

@@ -127,6 +127,13 @@ class Scheduler {
     return result;
   }
 
+  Expression Add(const prim::Reinterpret&, const prim::Node& node) {
+    const View source = Dense(node.operands[0], RowMajor);
+    const auto& [dtype, shape] = node.type;
+    return Expression::Of(View{source.buffer, dtype, shape, ContiguousStrides(shape),
+                               source.offset * BitWidth(source.dtype) / BitWidth(dtype)});
+  }
+
   Expression Add(const prim::Permute& op, const prim::Node& node) {
     return Restride(node, [&](const View& view) { return Permuted(view, op.order); });
   }

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 
-#include "base/dtype.h"
 #include "base/error.h"
 #include "base/trace.h"
 #include "plan/rewrites/rewrites.h"
+#include "plan/rewrites/unpacked_weights.h"
 #include "plan/tracer.h"
+#include "prim/bits.h"
 
 namespace gconv::plan {
 
@@ -64,12 +65,8 @@ class Segment::Planner {
       segment_.folded_outputs_.emplace_back(id, Slot::Folded(builder_.Fold(value)));
       return;
     }
-    if (!IsArithmetic(value.dtype())) {
-      Fail(ErrorCode::kUnsupported, "gconv stores {} tensors but cannot compute with them",
-           DTypeName(value.dtype()));
-    }
     segment_.outputs_.emplace_back(id, value.type());
-    outputs_.push_back(value);
+    outputs_.push_back(AsComputable(value));
   }
 
   prim::Graph Finish() { return builder_.Finish(outputs_); }
@@ -132,6 +129,7 @@ Segment::Segment(const Scope& scope, const ir::Graph& graph, const LastUses& las
   }
   if (!outputs_.empty()) {
     Rewritten rewritten = Rewrite(planner.Finish(), backend.preferences(), weights);
+    UnpackWeights(rewritten, backend, weights);
     derived_weights_ = std::move(rewritten.derived_weights);
     Schedule schedule = MakeSchedule(rewritten.graph);
     span.emplace("compile", "segment");

@@ -2,6 +2,7 @@
 
 #include "base/elements.h"
 #include "base/error.h"
+#include "prim/bits.h"
 #include "prim/layout.h"
 
 namespace gconv::prim::expr {
@@ -23,6 +24,10 @@ bool Accepts(Operands operands, DType dtype) {
 }  // namespace
 
 Value Scalar(Builder& builder, DType dtype, double number) {
+  // Code 0 is the number 0 in each coded dtype that has one.
+  if (IsCoded(dtype) && dtype != DType::kFloat8E8M0 && number == 0) {
+    return Reinterpret(Scalar(builder, DType::kUInt8, 0), {dtype, {}});
+  }
   return builder.Constant(MakeArray<double>(dtype, {}, {number}));
 }
 

@@ -121,6 +121,8 @@ class Evaluator {
 
   Array operator()(const Reshape&) const { return {dtype_, shape_, operands_[0].data}; }
 
+  Array operator()(const Reinterpret&) const { return {dtype_, shape_, operands_[0].data}; }
+
   Array operator()(const Permute& op) const {
     const Shape source = ContiguousStrides(operands_[0].shape);
     Shape strides;

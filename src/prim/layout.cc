@@ -7,6 +7,7 @@
 
 #include "base/elements.h"
 #include "base/error.h"
+#include "prim/bits.h"
 #include "prim/elementwise.h"
 
 namespace gconv::prim::expr {
@@ -18,6 +19,9 @@ Shape Padded(Shape shape, size_t rank) {
 }
 
 Value Rearrange(Op op, Value x, const Shape& shape) {
+  if (IsCoded(x.dtype())) {
+    return FromCodes(Rearrange(std::move(op), CodesOf(x), shape), x.dtype());
+  }
   return x.builder().Add(std::move(op), {&x, 1}, {x.dtype(), shape});
 }
 
@@ -54,6 +58,9 @@ Value Reshape(Value x, const Shape& shape) {
   if (CheckedElementCount(shape) != x.count()) {
     Fail(ErrorCode::kInvalidInput, "cannot reshape {} to {}", gconv::ToString(x.shape()),
          gconv::ToString(shape));
+  }
+  if (!IsArithmetic(x.dtype())) {
+    return Reinterpret(x, {x.dtype(), shape});
   }
   // Going straight from the source avoids a shape that its strides may not be able to take.
   const Node& node = x.builder().node(x.id());
@@ -140,6 +147,10 @@ Value Concat(std::span<const Value> parts, size_t axis) {
     }
   }
   type.shape[axis] = total;
+  if (IsCoded(type.dtype) && filled.size() > 1) {
+    std::ranges::transform(filled, filled.begin(), CodesOf);
+    return FromCodes(Concat(filled, axis), type.dtype);
+  }
   return filled.size() == 1 ? filled[0] : parts[0].builder().Add(prim::Concat{axis}, filled, type);
 }
 
@@ -169,11 +180,19 @@ Value Take(Value x, Value indices, size_t axis) {
   const auto after = std::span(x.shape()).subspan(axis + 1);
   const int64_t outer = ElementCount(before);
   const int64_t inner = ElementCount(after);
-  const std::array operands = {Reshape(x, {outer, x.shape()[axis], inner}),
-                               CheckIndices(Reshape(indices, {indices.count()}), x.shape()[axis])};
   Shape shape = indices.shape();
   shape.insert(shape.begin(), before.begin(), before.end());
   shape.insert(shape.end(), after.begin(), after.end());
+  if (IsCoded(x.dtype())) {
+    // Slices that are whole bytes stay packed.
+    if (const int64_t bits = inner * BitWidth(x.dtype()); bits % 8 == 0) {
+      const Value bytes = Reinterpret(x, {DType::kUInt8, {outer, x.shape()[axis], bits / 8}});
+      return Reinterpret(Take(bytes, indices, 1), {x.dtype(), shape});
+    }
+    return FromCodes(Take(CodesOf(x), indices, axis), x.dtype());
+  }
+  const std::array operands = {Reshape(x, {outer, x.shape()[axis], inner}),
+                               CheckIndices(Reshape(indices, {indices.count()}), x.shape()[axis])};
   return Reshape(x.builder().Add(Gather{}, operands, {x.dtype(), {outer, indices.count(), inner}}),
                  shape);
 }

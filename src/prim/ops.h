@@ -11,7 +11,7 @@
 #include "prim/map_op.h"
 
 // The primitives. Each has one result, whose dtype and shape its node holds. Nothing is implicit:
-// a map's operands have the result's shape, and only kCast changes a dtype.
+// a map's operands have the result's shape, and only kCast converts a number.
 
 namespace gconv::prim {
 
@@ -28,6 +28,10 @@ struct Map {
 };
 
 struct Reshape {};
+
+// The operand's bytes as the result's type. No other primitive takes or gives a dtype that gconv
+// only stores, and a graph's outputs are never of one.
+struct Reinterpret {};
 
 // Axis i of the result is axis order[i] of the operand.
 struct Permute {
@@ -161,8 +165,8 @@ struct Attention {
   RowGuard guard = RowGuard::kNone;
 };
 
-using Op =
-    std::variant<Input, Constant, Map, Reshape, Permute, Broadcast, Slice, Concat, Gather, Scatter,
-                 Scan, ArgSort, Reduce, ArgReduce, MatMul, Conv, Pool, Softmax, Norm, Attention>;
+using Op = std::variant<Input, Constant, Map, Reshape, Permute, Broadcast, Slice, Concat, Gather,
+                        Scatter, Scan, ArgSort, Reduce, ArgReduce, MatMul, Conv, Pool, Softmax,
+                        Norm, Attention, Reinterpret>;
 
 }  // namespace gconv::prim

@@ -1,2 +1,3 @@
 target_sources(gconv_plan PRIVATE
-  attention.cc duplicates.cc norms.cc precision.cc rewrites.cc term.cc weight_cache.cc weights.cc)
+  attention.cc duplicates.cc norms.cc precision.cc rewrites.cc term.cc unpacked_weights.cc
+  weight_cache.cc weights.cc)

@@ -39,6 +39,18 @@ WeightCache::Lease WeightCache::Scaled(const Array& weight, const std::vector<do
 
 WeightCache::Lease WeightCache::Find(std::string recipe, const std::vector<Array>& sources,
                                      const Shape& shape, std::function<Storage()> compute) {
+  return Shared(std::move(recipe), sources, [&] {
+    const auto derive = [run = std::move(compute)] {
+      const TraceSpan span("load", "derive a weight");
+      return run();
+    };
+    const DType dtype = sources[0].dtype;
+    return Array{dtype, shape, Storage::Lazy(ByteCount(dtype, ElementCount(shape)), derive)};
+  });
+}
+
+WeightCache::Lease WeightCache::Shared(std::string recipe, const std::vector<Array>& sources,
+                                       const std::function<Array()>& make) {
   if (weights_.size() >= sweep_at_) {
     std::erase_if(weights_, [](const auto& entry) { return entry.second.expired(); });
     sweep_at_ = 2 * weights_.size() + 1;
@@ -55,12 +67,7 @@ WeightCache::Lease WeightCache::Find(std::string recipe, const std::vector<Array
     std::vector<Array> sources;  // Keeps their ids from being used again.
     Array weight;
   };
-  const DType dtype = sources[0].dtype;
-  Storage bytes = Storage::Lazy(ByteCount(dtype, ElementCount(shape)), [run = std::move(compute)] {
-    const TraceSpan span("load", "derive a weight");
-    return run();
-  });
-  const auto entry = std::make_shared<Entry>(Entry{sources, {dtype, shape, std::move(bytes)}});
+  const auto entry = std::make_shared<Entry>(Entry{sources, make()});
   Lease lease(entry, &entry->weight);
   known = lease;
   return lease;

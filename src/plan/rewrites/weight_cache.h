@@ -24,6 +24,10 @@ class WeightCache {
   // An f32 weight, with each slice along its first axis multiplied by one of the factors.
   Lease Scaled(const Array& weight, const std::vector<double>& factors);
 
+  // The weight that `recipe` makes of `sources`. `make` is called now, unless it has a lease.
+  Lease Shared(std::string recipe, const std::vector<Array>& sources,
+               const std::function<Array()>& make);
+
  private:
   Lease Find(std::string recipe, const std::vector<Array>& sources, const Shape& shape,
              std::function<Storage()> compute);

@@ -1,1 +1,2 @@
-target_sources(gconv_plan PRIVATE casts.cc quantized.cc)
+target_sources(gconv_plan PRIVATE
+  affine.cc blocks.cc casts.cc conversions.cc exact.cc layers.cc narrow.cc products.cc quantized.cc)

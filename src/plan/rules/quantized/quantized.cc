@@ -5,7 +5,15 @@
 namespace gconv::plan {
 
 std::span<const Family> QuantizedFamilies() {
-  static constexpr auto kFamilies = std::to_array<Family>({{CastRules}});
+  static constexpr auto kFamilies = std::to_array<Family>({
+      {CastRules},
+      {ConversionRules},
+      {IntegerProductRules},
+      {MicrosoftBlockRules, kMicrosoftDomain},
+      {MicrosoftConversionRules, kMicrosoftDomain},
+      {MicrosoftIntegerProductRules, kMicrosoftDomain},
+      {MicrosoftLayerRules, kMicrosoftDomain},
+  });
   return kFamilies;
 }
 

@@ -9,6 +9,14 @@
 namespace gconv::plan {
 
 std::span<const RuleRow> CastRules();
+std::span<const RuleRow> ConversionRules();
+std::span<const RuleRow> IntegerProductRules();
+
+// onnxruntime's own.
+std::span<const RuleRow> MicrosoftBlockRules();
+std::span<const RuleRow> MicrosoftConversionRules();
+std::span<const RuleRow> MicrosoftIntegerProductRules();
+std::span<const RuleRow> MicrosoftLayerRules();
 
 // All of the above.
 std::span<const Family> QuantizedFamilies();

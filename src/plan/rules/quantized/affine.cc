@@ -1,0 +1,139 @@
+#include "plan/rules/quantized/affine.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "base/elements.h"
+#include "plan/rules/quantized/narrow.h"
+#include "prim/compute.h"
+#include "prim/elementwise.h"
+#include "prim/layout.h"
+
+namespace gconv::plan {
+namespace {
+
+using prim::MapOp;
+using prim::expr::Map;
+
+Value AsParameter(Value x) {
+  const Value numbers = Convert(x, DType::kFloat32);
+  return x.count() == 1 ? Reshape(numbers, {}) : numbers;
+}
+
+Value Clamp(Value x, Limits limits) {
+  return Min(Max(x, ScalarLike(x, limits.lowest)), ScalarLike(x, limits.highest));
+}
+
+bool IsZero(Value x) {
+  const auto zero = [](double number) { return number == 0; };
+  return x.rank() == 0 && x.builder().IsConstant(x) &&
+         std::ranges::all_of(ToVector<double>(x.builder().Fold(x)), zero);
+}
+
+}  // namespace
+
+Limits LimitsOf(DType dtype) {
+  const double count = std::ldexp(1.0, BitWidth(dtype));
+  const double lowest = KindOf(dtype) == DTypeKind::kSigned ? -count / 2 : 0;
+  return {lowest, lowest + count - 1};
+}
+
+Value ReadScale(Call& call, size_t index) {
+  return AsParameter(call.Input(index));
+}
+
+Value ReadZeroPoint(Call& call, size_t index, DType dtype) {
+  const std::optional<Value> given = call.Optional(index);
+  if (given && given->dtype() != dtype) {
+    Fail(ErrorCode::kInvalidInput, "its zero point is {} where {} is needed", ToString(*given),
+         DTypeName(dtype));
+  }
+  return given ? AsParameter(*given) : Scalar(call.builder(), DType::kFloat32, 0);
+}
+
+Affine ReadPerTensor(Call& call, size_t first, DType dtype) {
+  const Affine affine = {ReadScale(call, first), ReadZeroPoint(call, first + 1, dtype)};
+  if (affine.scale.rank() > 0 || affine.zero_point.rank() > 0) {
+    Fail(ErrorCode::kInvalidInput, "its inputs {} and {} must have one element each", first,
+         first + 1);
+  }
+  return affine;
+}
+
+Levels ReadLevels(Call& call, size_t first) {
+  const Value levels = call.Input(first);
+  return {levels, {ReadScale(call, first + 1), ReadZeroPoint(call, first + 2, levels.dtype())}};
+}
+
+Value PerAxis(Value parameter, const Shape& shape, size_t axis) {
+  if (parameter.rank() == 0) {
+    return parameter;
+  }
+  if (axis >= shape.size() || parameter.shape() != Shape{shape[axis]}) {
+    Fail(ErrorCode::kInvalidInput, "scales or zero points of shape {} do not fit axis {} of {}",
+         gconv::ToString(parameter.shape()), axis, gconv::ToString(shape));
+  }
+  return AlongAxis(parameter, axis, shape.size());
+}
+
+Value PerBlock(Value parameter, const Shape& shape, size_t axis, int64_t block_size) {
+  if (parameter.rank() == 0) {
+    return parameter;
+  }
+  const int64_t size = std::max<int64_t>(std::min(block_size, shape[axis]), 1);
+  Shape blocks = shape;
+  blocks[axis] = (shape[axis] + size - 1) / size;
+  if (block_size < 1 || parameter.shape() != blocks) {
+    Fail(ErrorCode::kInvalidInput,
+         "scales or zero points of shape {} do not fit blocks of {} along axis {} of {}",
+         gconv::ToString(parameter.shape()), block_size, axis, gconv::ToString(shape));
+  }
+  Shape split = blocks;
+  split.insert(split.begin() + static_cast<int64_t>(axis) + 1, 1);
+  parameter = Reshape(parameter, split);
+  split[axis + 1] = size;
+  blocks[axis] *= size;
+  return Slice(Reshape(BroadcastTo(parameter, split), blocks), axis, 0, shape[axis]);
+}
+
+Value Centered(Value levels, Value zero_point) {
+  const Value numbers = Convert(levels, DType::kFloat32);
+  return IsZero(zero_point) ? numbers : numbers - BroadcastTo(zero_point, levels.shape());
+}
+
+Value Dequantize(Value levels, const Affine& affine) {
+  return Centered(levels, affine.zero_point) * BroadcastTo(affine.scale, levels.shape());
+}
+
+Value NearestLevels(Value steps, Value zero_point, DType dtype, bool saturate) {
+  const Value offset = BroadcastTo(Cast(zero_point, steps.dtype()), steps.shape());
+  if (IsInteger(dtype) && BitWidth(dtype) <= 16) {
+    return Convert(Clamp(Map(MapOp::kRound, {steps}) + offset, LimitsOf(dtype)), dtype);
+  }
+  if (!IsFloat(dtype) || BitWidth(dtype) > 8) {
+    Fail(ErrorCode::kUnsupported, "gconv does not quantise to {}", DTypeName(dtype));
+  }
+  return Convert(steps + offset, dtype, {.saturate = saturate});
+}
+
+Value Quantize(Value x, const Affine& affine, DType dtype) {
+  return NearestLevels(x / BroadcastTo(affine.scale, x.shape()), affine.zero_point, dtype);
+}
+
+Levels QuantizeDynamically(Value x) {
+  x = Convert(x, DType::kFloat32);
+  const Limits limits = LimitsOf(DType::kUInt8);
+  const auto extreme = [&](prim::Reduction kind) {
+    return Reshape(Reduce(Reshape(x, {x.count()}), kind, std::array<size_t, 1>{0}), {});
+  };
+  const Value zero = ScalarLike(x, 0);
+  const Value least = Min(extreme(prim::Reduction::kMin), zero);
+  const Value range = Max(extreme(prim::Reduction::kMax), zero) - least;
+  // Any scale suits a tensor of zeros, and onnxruntime's is 1.
+  const Value scale = Select(Equal(range, zero), ScalarLike(x, 1), range / limits.highest);
+  const Affine affine = {scale, Map(MapOp::kRound, {Clamp(zero - least / scale, limits)})};
+  return {Quantize(x, affine, DType::kUInt8), affine};
+}
+
+}  // namespace gconv::plan

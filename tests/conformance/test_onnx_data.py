@@ -12,11 +12,6 @@ from harness import gconv, on_device
 
 PASSING_AT_LEAST = 1338
 REFUSED = 4
-# The cases that need an operator that gconv cannot run.
-LACKING = {
-    "float8_saturation": "DequantizeLinear",
-    "int4_blocked_weights": "DequantizeLinear",
-}
 
 
 def check_all(run, models):
@@ -67,11 +62,9 @@ def test_in_the_interpreter(tmp_path):
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.full)])
 @pytest.mark.parametrize("name", onnx_cases.CASES)
 def test_awkward_cases(name, device, tmp_path):
-    result = gconv(
+    gconv(
         *("run", onnx_cases.write_case(name, tmp_path), "--device", device),
         *("--inputs", tmp_path / "inputs.safetensors"),
         *("--expect", tmp_path / "expected.safetensors"),
-        code=REFUSED if name in LACKING else 0,
         env=on_device(device),
     )
-    assert LACKING.get(name, "") in result.stderr

@@ -88,7 +88,11 @@ Value Cast(Value x, DType dtype) {
                       return MakeArray(dtype, array->shape, ToVector<T>(*array));
                     }));
   }
-  if (IsFloat(dtype) && BitWidth(dtype) == 8) {
+  if (dtype == DType::kFloat8E8M0) {
+    return Op("Cast", {x}, {{"to", dtype}, {"round_mode", "nearest"}});
+  }
+  // Of the other 8-bit floats, PyTorch saturates only this one.
+  if (IsFloat(dtype) && BitWidth(dtype) == 8 && dtype != DType::kFloat8E4M3FN) {
     return Op("Cast", {x}, {{"to", dtype}, {"saturate", 0}});
   }
   return Op("Cast", {x}, {{"to", dtype}});

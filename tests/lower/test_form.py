@@ -62,9 +62,15 @@ def test_awkward_modules(agrees, name):
     agrees(module, *inputs)
 
 
-def test_float8_converts_but_does_not_run(agrees):
+def test_float8_weights(agrees):
     module, inputs, _ = CASES["bfloat16_and_float8"]()
-    agrees(module, *inputs, native_refusal="cannot compute with")
+    agrees(module, *inputs)
+
+
+def test_casts_to_float8_round_and_overflow_as_in_pytorch(agrees):
+    x = torch.tensor([0, 1.1, 2.9, 3, 500, 1e6])
+    agrees(lambda x: [x.to(torch.float8_e4m3fn).float(), x.to(torch.float8_e5m2fnuz).float()], x)
+    agrees(lambda x: x.to(torch.float8_e8m0fnu).float(), x, opset=24, native_refusal="opset 24")
 
 
 def test_a_custom_operator_is_refused(refuses):

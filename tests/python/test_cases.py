@@ -15,7 +15,6 @@ from torch_cases import CASES
 WITHOUT_GRAPH, SLOW = "python_branch_on_data", "long_chain"
 ONLY_IN_PYTORCH = {
     WITHOUT_GRAPH,
-    "bfloat16_and_float8",
     "complex_rotation",
     "custom_operator",
     "recent_dtypes",

@@ -1,4 +1,4 @@
-"""Measure start-up and steady latency of gconv and onnxruntime, taking turns in one run."""
+"""Measure start-up, steady latency and memory of gconv and onnxruntime, taking turns in one run."""
 
 import argparse
 import json
@@ -8,77 +8,96 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import harness
 import onnxruntime
 import reference_models
 
-STEADY_CALLS = 30
+STEADY_SECONDS = 0.5
+FEWEST_CALLS = 5
+MEASURES = "First result", "Steady", "Peak memory"
+
+# A process inherits the peak memory of the one that starts it, so a small one stands between.
+WITH_PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
+
+Sample = tuple[float, float, float]
 
 
-@dataclass
-class Samples:
-    """Milliseconds, one of each a round."""
-
-    start: list[float] = field(default_factory=list)
-    steady: list[float] = field(default_factory=list)
+def output_of(*command: object) -> str:
+    return subprocess.check_output([str(word) for word in command], text=True)
 
 
-def timed(*command: object) -> tuple[float, dict[str, float]]:
-    """Run a command, and return its wall time in milliseconds and the JSON that it prints."""
+def sample_gconv(run: list[object], calls: int) -> Sample:
     start = time.perf_counter()
-    printed = subprocess.check_output([str(word) for word in command])
-    return 1000 * (time.perf_counter() - start), json.loads(printed)
+    output_of(*run)
+    first = 1000 * (time.perf_counter() - start)
+    report, peak = output_of(
+        sys.executable, "-S", "-c", WITH_PEAK, *run, "--repeat", calls
+    ).splitlines()
+    return first, json.loads(report)["median_ms"], float(peak)
 
 
-def measure(folder: Path, archive: Path, threads: int, rounds: int) -> tuple[Samples, Samples]:
+def sample_peer(run: list[object], calls: int) -> Sample:
+    report = json.loads(output_of(*run, calls))
+    return report["load_ms"] + report["first_run_ms"], report["median_ms"], report["peak_mib"]
+
+
+def measure(folder: Path, archive: Path, threads: int, rounds: int) -> list[tuple[float, float]]:
+    """Return the medians of gconv and of onnxruntime for each of MEASURES."""
     model, inputs = folder / "model.onnx", folder / "inputs.safetensors"
-    subprocess.run([harness.GCONV, "convert", model, archive], check=True)
     run = [harness.GCONV, "run", archive, "--inputs", inputs, "--threads", threads, "--json"]
     peer = [sys.executable, Path(__file__).with_name("peer.py"), model, inputs, threads]
-    # These check the results, and bring both programs' files into the page cache.
-    timed(*run, "--repeat", 1, "--expect", folder / "expected.safetensors")
-    timed(*peer, 1)
+    # This checks the results. Converting has brought both files into the page cache.
+    trial = output_of(*run, "--repeat", 3, "--expect", folder / "expected.safetensors")
+    calls = max(round(1000 * STEADY_SECONDS / json.loads(trial)["median_ms"]), FEWEST_CALLS)
+    samples = [(sample_gconv(run, calls), sample_peer(peer, calls)) for _ in range(rounds)]
+    return [
+        (
+            statistics.median(ours[i] for ours, _ in samples),
+            statistics.median(theirs[i] for _, theirs in samples),
+        )
+        for i in range(len(MEASURES))
+    ]
 
-    ours, theirs = Samples(), Samples()
-    for _ in range(rounds):
-        ours.start.append(timed(*run)[0])
-        ours.steady.append(timed(*run, "--repeat", STEADY_CALLS)[1]["median_ms"])
-        report = timed(*peer, STEADY_CALLS)[1]
-        theirs.start.append(report["load_ms"] + report["first_run_ms"])
-        theirs.steady.append(report["median_ms"])
-    return ours, theirs
 
-
-def cells(ours: list[float], theirs: list[float]) -> str:
-    mine, peer = statistics.median(ours), statistics.median(theirs)
-    return f"{mine:.1f} | {peer:.1f} | {mine / peer:.2f}"
+def print_table(archives: dict[Path, Path], threads: int, rounds: int) -> None:
+    print(f"\n| Model, at {threads} thread(s) |", *(f"{x} | Peer | Ratio |" for x in MEASURES))
+    print("|---|" + "--:|" * 3 * len(MEASURES))
+    ratios = []
+    for folder, archive in archives.items():
+        pairs = measure(folder, archive, threads, rounds)
+        ratios.append([ours / theirs for ours, theirs in pairs])
+        cells = (f"{ours:.1f} | {theirs:.1f} | {ours / theirs:.2f} |" for ours, theirs in pairs)
+        print(f"| `{folder.name}` |", *cells, flush=True)
+    means = map(statistics.geometric_mean, zip(*ratios, strict=True))
+    print("| Geometric mean |", *(f"| | {mean:.2f} |" for mean in means))
 
 
 def main() -> None:
+    known = reference_models.BENCHMARKED | reference_models.MODELS
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", help=", ".join(reference_models.MODELS))
-    parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("models", nargs="*", help=", ".join(known))
+    parser.add_argument("--threads", type=int, help="by default, 1 and then 2")
+    parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
-    names = arguments.models or reference_models.MODELS
-    folders = [reference_models.folder_of(name) for name in names]
+    folders = map(reference_models.folder_of, arguments.models or reference_models.BENCHMARKED)
 
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     print(
-        f"{processor[1] if processor else 'Unknown processor'}, {arguments.threads} threads, "
-        f"onnxruntime {onnxruntime.__version__}; milliseconds, medians of {arguments.rounds}\n"
+        f"{processor[1] if processor else 'Unknown processor'}, onnxruntime "
+        f"{onnxruntime.__version__}; milliseconds and MiB, medians of {arguments.rounds}"
     )
-    print("| Model | First result | onnxruntime | Ratio | Steady | onnxruntime | Ratio |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
-    for folder in folders:
-        with tempfile.TemporaryDirectory() as scratch:
-            archive = Path(scratch) / "model.gmod"
-            ours, theirs = measure(folder, archive, arguments.threads, arguments.rounds)
-        start, steady = cells(ours.start, theirs.start), cells(ours.steady, theirs.steady)
-        print(f"| `{folder.name}` | {start} | {steady} |", flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        archives = {folder: Path(scratch) / f"{folder.name}.gmod" for folder in folders}
+        for folder, archive in archives.items():
+            output_of(harness.GCONV, "convert", folder / "model.onnx", archive)
+        for threads in [arguments.threads] if arguments.threads else [1, 2]:
+            print_table(archives, threads, arguments.rounds)
 
 
 if __name__ == "__main__":

@@ -1,16 +1,23 @@
-"""Time onnxruntime in a fresh process, and print what `gconv run --json` would.
+"""Time onnxruntime in a fresh process, and print what `gconv run --json` would, and its memory.
 
 Usage: peer.py MODEL INPUTS THREADS REPEAT
 """
 
 import itertools
 import json
+import re
 import statistics
 import sys
 import time
+from pathlib import Path
 
 import onnxruntime
 from safetensors.numpy import load_file
+
+
+def memory_mib(field: str) -> float:
+    status = Path("/proc/self/status").read_text()
+    return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) / 1024
 
 
 def main() -> None:
@@ -19,6 +26,7 @@ def main() -> None:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = int(threads)
 
+    before = memory_mib("VmRSS")
     marks = [time.perf_counter()]
     session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
     marks.append(time.perf_counter())
@@ -27,8 +35,8 @@ def main() -> None:
         marks.append(time.perf_counter())
 
     load, first, *steady = (1000 * (end - start) for start, end in itertools.pairwise(marks))
-    median = statistics.median(steady)
-    print(json.dumps({"load_ms": load, "first_run_ms": first, "median_ms": median}))
+    report = {"load_ms": load, "first_run_ms": first, "median_ms": statistics.median(steady)}
+    print(json.dumps(report | {"peak_mib": memory_mib("VmHWM") - before}))
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@
 
 #include "base/dtype.h"
 #include "plan/arena.h"
+#include "plan/epilogues.h"
 #include "plan/expression.h"
 #include "plan/view.h"
 
@@ -70,7 +71,8 @@ std::optional<View> AsMatrices(View view) {
 
 class Scheduler {
  public:
-  explicit Scheduler(const prim::Graph& graph) : graph_(graph), shared_(FindShared(graph)) {}
+  Scheduler(const prim::Graph& graph, const Preferences& preferences)
+      : graph_(graph), preferences_(preferences), shared_(FindShared(graph)) {}
 
   Schedule Run() && {
     for (const prim::Node& node : graph_.nodes) {
@@ -78,6 +80,9 @@ class Scheduler {
     }
     for (const NodeId output : graph_.outputs) {
       AddOutput(output);
+    }
+    if (preferences_.epilogues) {
+      FuseEpilogues(schedule_);
     }
     LayOutArena(schedule_);
     return std::move(schedule_);
@@ -178,6 +183,14 @@ class Scheduler {
 
   Expression Add(const prim::Pool& op, const prim::Node& node) {
     return Emit(op, {Dense(node.operands[0], ChannelsLast)}, node, ChannelsLast);
+  }
+
+  // A channels-last image is summed over its pixels where it lies.
+  Expression Add(const prim::Reduce& op, const prim::Node& node) {
+    const bool by_columns = preferences_.column_reductions && node.type.dtype == DType::kFloat32 &&
+                            op.kind != prim::Reduction::kProduct &&
+                            expressions_[node.operands[0]].NaturalLayout(2) == ColumnMajor(2);
+    return Emit(op, {Dense(node.operands[0], by_columns ? ColumnMajor : RowMajor)}, node, RowMajor);
   }
 
   // A bias and a residual that only the norm needs are added as it reads.
@@ -295,7 +308,7 @@ class Scheduler {
       return *std::move(view);
     }
     const bool column_major = expressions_[id].NaturalLayout(3).back() == 1;
-    return *AsMatrices(Store(id, column_major ? Layout{0, 2, 1} : RowMajor(3)));
+    return *AsMatrices(Store(id, column_major ? ColumnMajor(3) : RowMajor(3)));
   }
 
   void StoreForReuse(NodeId id) {
@@ -376,6 +389,7 @@ class Scheduler {
   }
 
   const prim::Graph& graph_;
+  Preferences preferences_;
   std::vector<bool> shared_;
   std::vector<Expression> expressions_;
   std::unordered_map<const void*, size_t> constants_;
@@ -384,8 +398,8 @@ class Scheduler {
 
 }  // namespace
 
-Schedule MakeSchedule(const prim::Graph& graph) {
-  return Scheduler(graph).Run();
+Schedule MakeSchedule(const prim::Graph& graph, const Preferences& preferences) {
+  return Scheduler(graph, preferences).Run();
 }
 
 }  // namespace gconv::plan

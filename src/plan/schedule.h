@@ -93,6 +93,10 @@ struct Step {
   std::vector<View> inputs;
   View output;
   std::string label;  // Begins the message of a fault, and names the step in traces.
+
+  // For an f32 MatMul or Conv, maps that its result goes through before it is stored. Load 0 is the
+  // result. The others read inputs from 2 on, which have the shape of ResultMatrix and any strides.
+  std::vector<Instruction> epilogue;
 };
 
 struct Schedule {
@@ -110,9 +114,13 @@ struct Preferences {
   bool derived_weights = true;
   // Whether steps other than Elementwise may compute on f16 and bf16. If not, they get f32.
   bool narrow_kernels = true;
+  // Whether steps may have epilogues.
+  bool epilogues = false;
+  // Whether the input of an f32 Reduce, other than a product, may be column-major.
+  bool column_reductions = false;
 };
 
 // Fuses a graph, chooses its layouts and lays out its arena. No output may be empty.
-Schedule MakeSchedule(const prim::Graph& graph);
+Schedule MakeSchedule(const prim::Graph& graph, const Preferences& preferences = {});
 
 }  // namespace gconv::plan

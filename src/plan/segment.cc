@@ -131,7 +131,7 @@ Segment::Segment(const Scope& scope, const ir::Graph& graph, const LastUses& las
     Rewritten rewritten = Rewrite(planner.Finish(), backend.preferences(), weights);
     UnpackWeights(rewritten, backend, weights);
     derived_weights_ = std::move(rewritten.derived_weights);
-    Schedule schedule = MakeSchedule(rewritten.graph);
+    Schedule schedule = MakeSchedule(rewritten.graph, backend.preferences());
     span.emplace("compile", "segment");
     executable_ = backend.Compile(std::move(schedule));
   }

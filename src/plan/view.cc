@@ -13,6 +13,12 @@ Layout RowMajor(size_t rank) {
   return layout;
 }
 
+Layout ColumnMajor(size_t rank) {
+  Layout layout = RowMajor(rank);
+  std::swap(layout[rank - 2], layout[rank - 1]);
+  return layout;
+}
+
 Layout ChannelsLast(size_t rank) {
   Layout layout = RowMajor(rank);
   std::rotate(layout.begin() + 1, layout.begin() + 2, layout.end());

@@ -13,6 +13,7 @@ namespace gconv::plan {
 using Layout = Shape;
 
 Layout RowMajor(size_t rank);
+Layout ColumnMajor(size_t rank);  // In the last two axes.
 Layout ChannelsLast(size_t rank);
 
 // The order in which `view` steps through memory. Axes that it does not step along stay in place.

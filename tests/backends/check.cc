@@ -80,8 +80,9 @@ void CheckCase(plan::Backend& backend, const Case& test_case) {
   sketch.builder().SetLabel("the node");
   const prim::Graph graph = sketch.builder().Finish(test_case.build(sketch));
   plan::WeightCache weights;
+  const plan::Preferences preferences = backend.preferences();
   const auto executable =
-      backend.Compile(plan::MakeSchedule(Rewrite(graph, backend.preferences(), weights).graph));
+      backend.Compile(MakeSchedule(Rewrite(graph, preferences, weights).graph, preferences));
   std::vector<plan::Memory> inputs;
   for (const Array& input : sketch.inputs()) {
     inputs.push_back(input.data.size() > 0 ? backend.Upload(input.data) : nullptr);

@@ -5,6 +5,7 @@ Usage: reference_models.py [NAME...]     prints each model's folder
 A folder holds model.onnx, inputs.safetensors and expected.safetensors (onnxruntime's outputs).
 """
 
+import functools
 import hashlib
 import os
 import shutil
@@ -72,14 +73,14 @@ def export_seeded(name, path):
     return export(module, {key: tensor.numpy() for key, tensor in inputs.items()}, path)
 
 
-@model
-def resnet18(path):
-    return export_seeded("resnet18", path)
+def seeded(*names):
+    return {name: functools.partial(export_seeded, name) for name in names}
 
 
-@model
-def bert(path):
-    return export_seeded("bert", path)
+MODELS |= seeded("resnet18", "bert")
+# Those that the benchmark's targets are set on.
+BENCHMARKED = seeded("resnet18", "vit_tiny", "bert", "gpt2", "llama")
+BENCHMARKED |= seeded("mobilenet_v2", "mobilenet_v3", "convnext_tiny", "whisper_encoder")
 
 
 def folder_of(name):
@@ -89,7 +90,7 @@ def folder_of(name):
     folder = Path(os.environ["GCONV_BUILD_CACHE"]) / f"models-{version}" / name
     if not (folder / "expected.safetensors").exists():
         folder.mkdir(parents=True, exist_ok=True)
-        inputs = MODELS[name](folder / "model.onnx")
+        inputs = (MODELS | BENCHMARKED)[name](folder / "model.onnx")
         save_file(inputs, folder / "inputs.safetensors")
         save_file(run_onnxruntime(folder / "model.onnx", inputs), folder / "expected.safetensors")
     return folder

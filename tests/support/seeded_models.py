@@ -58,10 +58,31 @@ MODELS = {
 }
 
 
+class Listener(torch.nn.Module):
+    """The encoder of a Whisper of the tiny size."""
+
+    def __init__(self):
+        super().__init__()
+        config = transformers.WhisperConfig(vocab_size=8, pad_token_id=0, decoder_layers=0)
+        self.encoder = transformers.WhisperModel(config).encoder
+
+    def forward(self, features):
+        return self.encoder(features)[0]
+
+
+# Models that only the benchmark of running needs.
+FURTHER_MODELS = {
+    "mobilenet_v2": functools.partial(vision, "mobilenetv2_100"),
+    "mobilenet_v3": functools.partial(vision, "mobilenetv3_large_100"),
+    "convnext_tiny": functools.partial(vision, "convnext_tiny"),
+    "whisper_encoder": lambda: (liven(Listener(), ())[0], {"features": torch.randn(1, 80, 3000)}),
+}
+
+
 def build(name):
     """Return a module in eval mode, and its inputs by name."""
     torch.manual_seed(0)
-    return MODELS[name]()
+    return (MODELS | FURTHER_MODELS)[name]()
 
 
 def folder_of(name):

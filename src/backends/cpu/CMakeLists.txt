@@ -1,8 +1,9 @@
+set(vectorised panel.cc product.cc tile.cc vector.cc winograd.cc)
 gconv_add_layer(gconv_cpu
-  SOURCES attention.cc channelwise.cc constants.cc cpu_backend.cc elementwise.cc
-          in_place_product.cc plain.cc products.cc rows.cc tile.cc vector.cc winograd.cc
+  SOURCES attention.cc constants.cc cpu_backend.cc elementwise.cc epilogue.cc linear.cc plain.cc
+          pool.cc rows.cc ${vectorised}
   PUBLIC gconv_plan)
 
 # These loops vectorise only if math functions may ignore errno and the exception flags.
-set_source_files_properties(in_place_product.cc tile.cc vector.cc winograd.cc
+set_source_files_properties(${vectorised}
   PROPERTIES COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math;-ffp-contract=fast;-fopenmp-simd")

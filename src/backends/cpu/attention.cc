@@ -7,6 +7,7 @@
 #include <limits>
 #include <numeric>
 
+#include "backends/cpu/panel.h"
 #include "backends/cpu/task.h"
 #include "backends/cpu/tile.h"
 #include "backends/cpu/vector.h"
@@ -32,24 +33,6 @@ struct Matrix {
   Matrix Transposed() const { return {first, column_step, row_step}; }
 };
 
-// Copies a matrix to [panel][row][width], with zeros after its last column.
-void CopyPanels(Matrix matrix, int64_t rows, int64_t columns, int64_t width, float* target) {
-  for (int64_t column = 0; column < columns; column += width) {
-    const int64_t count = std::min(width, columns - column);
-    for (int64_t row = 0; row < rows; ++row, target += width) {
-      const float* source = matrix.From(row).first + column * matrix.column_step;
-      if (matrix.column_step == 1) {
-        std::copy_n(source, count, target);
-      } else {
-        for (int64_t i = 0; i < count; ++i) {
-          target[i] = source[i * matrix.column_step];
-        }
-      }
-      std::fill(target + count, target + width, 0.0F);
-    }
-  }
-}
-
 // Some of the queries of one head.
 class Job {
  public:
@@ -63,32 +46,31 @@ class Job {
         keys_(step.inputs[1].shape[2]),
         depth_(step.inputs[1].shape[3]),
         width_(step.output.shape[3]),
-        scorer_(TileKernelFor<float>(keys_)),
-        mixer_(TileKernelFor<float>(width_)),
-        padded_width_(Ceil(width_, mixer_.width) * mixer_.width),
-        key_panels_(ThreadScratch((depth_ + padded_width_) * kKeysPerBlock)),
+        tiles_(TileKernels<float>()[0]),
+        key_panels_(AsFloats(
+            ThreadScratch((depth_ + tiles_.Padded(width_)) * kKeysPerBlock * kFloatBytes))),
         value_panels_(key_panels_ + depth_ * kKeysPerBlock) {}
 
   void Run(int64_t begin, int64_t end) {
-    for (int64_t query = begin; query < end; ++query) {
-      std::fill_n(Result(query), width_, 0.0F);
-    }
     for (int64_t key = 0; key < keys_; key += kKeysPerBlock) {
       const int64_t count = std::min(kKeysPerBlock, keys_ - key);
-      CopyPanels(Input(1).From(key).Transposed(), depth_, count, scorer_.width, key_panels_);
-      CopyPanels(Input(2).From(key), count, width_, mixer_.width, value_panels_);
+      CopyPanels(Input(1).From(key).Transposed(), depth_, count, key_panels_);
+      CopyPanels(Input(2).From(key), count, width_, value_panels_);
       for (int64_t query = begin; query < end; query += kTileRows) {
         const int64_t rows = std::min(kTileRows, end - query);
         Score(query, rows, count);
         for (int64_t row = 0; row < rows; ++row) {
           Edit(query + row, key, count, scores_[row].data());
-          decays_[row] = softmaxes_[query - begin + row].Extend(count, scores_[row].data());
+          const float decay = softmaxes_[query - begin + row].Extend(count, scores_[row].data());
+          if (key > 0 && decay != 1) {
+            Scale(width_, decay, Result(query + row));
+          }
         }
-        Mix(query, rows, count);
+        Mix(query, rows, count, /*accumulate=*/key > 0);
       }
     }
     for (int64_t query = begin; query < end; ++query) {
-      Finish(query, softmaxes_[query - begin].sum);
+      Conclude(query, softmaxes_[query - begin].sum);
     }
   }
 
@@ -105,21 +87,41 @@ class Job {
 
   float* Result(int64_t query) const { return AsFloats(output_) + Offset(step_.output, query); }
 
-  // A tile that hangs over the last row repeats it, here and in Mix.
+  void CopyPanels(Matrix matrix, int64_t rows, int64_t columns, float* panels) const {
+    const int64_t width = tiles_.PanelWidth(columns);
+    for (int64_t column = 0; column < columns; column += width) {
+      const int64_t count = std::min(width, columns - column);
+      const float* first = matrix.first + column * matrix.column_step;
+      CopyPanel({reinterpret_cast<const std::byte*>(first), count, 1, rows, matrix.row_step,
+                 matrix.column_step},
+                tiles_.Padded(count), panels + column * rows);
+    }
+  }
+
+  // Takes `tile` across all the panels that CopyPanels made, from the first.
+  void Multiply(Matrix left, int64_t rows, int64_t columns, Tile<float> tile) const {
+    std::array<const float*, kTileRows> starts{};
+    for (int64_t row = 0; row < rows; ++row) {
+      starts[row] = left.From(row).first;
+    }
+    tile.left = starts.data();
+    tile.left_step = left.column_step;
+    tile.ahead = reinterpret_cast<uintptr_t>(tile.panel);
+    const int64_t width = tiles_.PanelWidth(columns);
+    for (int64_t column = 0; column < columns; column += width) {
+      tile.columns = std::min(width, columns - column);
+      tiles_.Choose(tiles_.multiply, rows, tile.columns)(tile);
+      tile.panel += tile.depth * tiles_.Padded(tile.columns);
+      tile.sums += tile.columns;
+    }
+  }
+
   void Score(int64_t query, int64_t rows, int64_t count) {
-    const Matrix queries = Input(0);
-    std::array<const float*, kTileRows> left{};
-    for (int64_t row = 0; row < kTileRows; ++row) {
-      left[row] = queries.From(query + std::min(row, rows - 1)).first;
-    }
-    for (int64_t column = 0; column < count; column += scorer_.width) {
-      scorer_.multiply({.left = left.data(),
-                        .left_step = queries.column_step,
-                        .depth = depth_,
-                        .panel = key_panels_ + column * depth_,
-                        .sums = &scores_[0][column],
-                        .sums_step = kKeysPerBlock});
-    }
+    Multiply(Input(0).From(query), rows, count,
+             {.depth = depth_,
+              .panel = key_panels_,
+              .sums = scores_[0].data(),
+              .sums_step = kKeysPerBlock});
   }
 
   void Edit(int64_t query, int64_t key, int64_t count, float* scores) {
@@ -145,27 +147,17 @@ class Job {
     return mask_.data();
   }
 
-  // Adds the block's values, by the weights in `scores_`, to what earlier blocks gave.
-  void Mix(int64_t query, int64_t rows, int64_t count) {
-    std::array<const float*, kTileRows> left{};
-    for (int64_t row = 0; row < kTileRows; ++row) {
-      left[row] = scores_[std::min(row, rows - 1)].data();
-    }
-    float* const first = Result(query);
-    for (int64_t column = 0; column < width_; column += mixer_.width) {
-      mixer_.multiply({.left = left.data(),
-                       .depth = count,
-                       .panel = value_panels_ + column * count,
-                       .sums = sums_[0].data(),
-                       .sums_step = kWidestTile});
-      for (int64_t row = 0; row < rows; ++row) {
-        ScaleAndAdd(std::min(mixer_.width, width_ - column), decays_[row], sums_[row].data(),
-                    first + row * step_.output.strides[2] + column);
-      }
-    }
+  // Weighs the block's values by `scores_`.
+  void Mix(int64_t query, int64_t rows, int64_t count, bool accumulate) const {
+    Multiply({scores_[0].data(), kKeysPerBlock, 1}, rows, width_,
+             {.depth = count,
+              .panel = value_panels_,
+              .sums = Result(query),
+              .sums_step = step_.output.strides[2],
+              .accumulate = accumulate});
   }
 
-  void Finish(int64_t query, float sum) const {
+  void Conclude(int64_t query, float sum) const {
     float* const result = Result(query);
     float factor = 1 / sum;
     if (std::isnan(sum) || sum == 0) {
@@ -178,7 +170,7 @@ class Job {
                    ? 0
                    : std::numeric_limits<float>::quiet_NaN();
     }
-    ScaleAndAdd(width_, factor, nullptr, result);
+    Scale(width_, factor, result);
   }
 
   bool IsHidden(int64_t query) const {
@@ -199,15 +191,11 @@ class Job {
   int64_t keys_;
   int64_t depth_;
   int64_t width_;
-  const TileKernel<float>& scorer_;
-  const TileKernel<float>& mixer_;
-  int64_t padded_width_;
+  const TileKernel<float>& tiles_;
   float* key_panels_;
   float* value_panels_;
   std::array<RunningSoftmax, kMaxQueriesPerJob> softmaxes_;
-  std::array<float, kTileRows> decays_;
   alignas(64) std::array<std::array<float, kKeysPerBlock>, kTileRows> scores_;
-  alignas(64) std::array<std::array<float, kWidestTile>, kTileRows> sums_;
   alignas(64) std::array<std::byte, kKeysPerBlock * sizeof(float)> mask_;
 };
 

@@ -7,24 +7,56 @@
 #include <string>
 
 #include "base/storage.h"
+#include "plan/schedule.h"
 
 namespace gconv::cpu {
 
-// A weight, in place where its alignment allows, and the rearranged copies that kernels prefer.
-class Constant {
+// Cuts copies of weights from large blocks, so that they share huge pages and waste none.
+class WeightMemory {
  public:
-  explicit Constant(const Storage& source);
-
-  const std::byte* data() const { return data_; }
-
-  // The copy known as `key`, which `make` supplies if nothing holds one now.
-  std::shared_ptr<std::byte> Rearranged(const std::string& key,
-                                        const std::function<std::shared_ptr<std::byte>()>& make);
+  std::shared_ptr<std::byte> Take(size_t size);
 
  private:
+  std::shared_ptr<std::byte> block_;
+  size_t used_ = 0;
+};
+
+// A copy of part of a weight, in the order that a kernel prefers. Making it takes as long as a run,
+// so that waits for its second use: a process that wants one result never pays for it.
+class Rearrangement {
+ public:
+  Rearrangement(Storage source, WeightMemory& memory)
+      : source_(std::move(source)), memory_(memory) {}
+
+  // Null the first time. The second has `fill` write `size` bytes, and lets go of the source's
+  // pages.
+  const std::byte* Use(size_t size, const std::function<void(std::byte*)>& fill);
+
+ private:
+  Storage source_;
+  WeightMemory& memory_;
+  bool used_ = false;
+  std::shared_ptr<std::byte> copy_;
+};
+
+// A weight, where it lies, and the copies of it that steps of any plan share.
+class Constant {
+ public:
+  Constant(Storage source, WeightMemory& memory) : source_(std::move(source)), memory_(memory) {}
+
+  const std::byte* unaligned() const { return source_.bytes().data(); }
+
+  // Copies the weight if it has to.
+  const std::byte* Aligned();
+
+  // The rearrangement known as `key` of a view of this, whose strides are not negative.
+  std::shared_ptr<Rearrangement> Rearranged(const std::string& key, const plan::View& view);
+
+ private:
+  Storage source_;
+  WeightMemory& memory_;
   Storage aligned_;
-  const std::byte* data_;
-  std::map<std::string, std::weak_ptr<std::byte>> rearranged_;
+  std::map<std::string, std::weak_ptr<Rearrangement>> rearranged_;
 };
 
 }  // namespace gconv::cpu

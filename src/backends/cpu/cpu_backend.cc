@@ -22,6 +22,7 @@ using plan::Space;
 
 // What a backend's executables share.
 struct Resources {
+  WeightMemory weight_memory;
   plan::ConstantCache<Constant> constants;
   plan::Pool pool{Allocate};
   plan::Scratch arena{pool};
@@ -46,7 +47,7 @@ Task MakeTask(const plan::Step& step, Constant* weight) {
       step.inputs, [](const plan::View& view) { return prim::expr::IsNarrow(view.dtype); });
   return std::visit(
       Overloaded{
-          [&](const plan::Elementwise& op) { return MakeElementwise(step, op); },
+          [&](const plan::Elementwise&) { return MakeElementwise(step); },
           [&](const prim::Gather&) { return MakeGather(step); },
           [&](const prim::Reduce& op) {
             return f32 && op.kind != prim::Reduction::kProduct ? MakeReduce(step, op)
@@ -71,13 +72,21 @@ Task MakeTask(const plan::Step& step, Constant* weight) {
       step.kernel);
 }
 
+// Whether a step reads this input at any alignment, so that a weight can stay where it lies.
+bool TakesUnaligned(const plan::Step& step, size_t input) {
+  const bool product = std::holds_alternative<prim::MatMul>(step.kernel) ||
+                       std::holds_alternative<prim::Conv>(step.kernel);
+  return product ? input == 1 : input == 0 && std::holds_alternative<prim::Gather>(step.kernel);
+}
+
 class Executable final : public plan::Executable {
  public:
   Executable(plan::Schedule schedule, Resources& resources)
       : schedule_(std::move(schedule)), resources_(resources) {
     Prefetch(schedule_.constants);
-    constants_ = resources_.constants.Share(schedule_.constants,
-                                            [](const Storage& source) { return Constant(source); });
+    constants_ = resources_.constants.Share(schedule_.constants, [&](const Storage& source) {
+      return Constant(source, resources.weight_memory);
+    });
     for (const plan::Step& step : schedule_.steps) {
       Constant* weight = step.inputs.size() > 1 ? ConstantOf(step.inputs[1]) : nullptr;
       tasks_.push_back(MakeTask(step, weight));
@@ -86,35 +95,41 @@ class Executable final : public plan::Executable {
 
   std::vector<Memory> Run(std::span<const Memory> inputs) override {
     auto* arena = static_cast<std::byte*>(resources_.arena.Reserve(schedule_.arena_size));
-    std::vector<plan::Block> outputs;
+    std::vector<Memory> outputs;
     outputs.reserve(schedule_.output_sizes.size());
+    outputs_.clear();
     for (const size_t size : schedule_.output_sizes) {
-      outputs.push_back(resources_.pool.Take(size));
+      plan::Block block = resources_.pool.Take(size);
+      outputs_.push_back(static_cast<std::byte*>(block.get()));
+      outputs.emplace_back(std::move(block));
     }
-    const auto writable = [&](const plan::Buffer& buffer) {
-      return buffer.space == Space::kArena ? arena + buffer.place
-                                           : static_cast<std::byte*>(outputs[buffer.place].get());
+    const auto writable = [&](const plan::View& view) {
+      const plan::Buffer& buffer = schedule_.buffers[view.buffer];
+      return buffer.space == Space::kArena ? arena + buffer.place : outputs_[buffer.place];
     };
-    const auto readable = [&](const plan::Buffer& buffer) -> const std::byte* {
-      if (buffer.space == Space::kInput) {
-        return static_cast<const std::byte*>(inputs[buffer.place].get());
+    const auto readable = [&](const plan::Step& step, size_t input) -> const std::byte* {
+      const plan::View& view = step.inputs[input];
+      if (Constant* constant = ConstantOf(view)) {
+        return TakesUnaligned(step, input) ? constant->unaligned() : constant->Aligned();
       }
-      return buffer.space == Space::kConstant ? constants_[buffer.place]->data() : writable(buffer);
+      const plan::Buffer& buffer = schedule_.buffers[view.buffer];
+      return buffer.space == Space::kInput
+                 ? static_cast<const std::byte*>(inputs[buffer.place].get())
+                 : writable(view);
     };
-    const auto locate = [&](const plan::View& view, const auto& start) {
-      return start(schedule_.buffers[view.buffer]) + view.offset * ByteWidth(view.dtype);
-    };
+    const auto offset = [](const plan::View& view) { return view.offset * ByteWidth(view.dtype); };
 
     for (size_t i = 0; i < tasks_.size(); ++i) {
       const plan::Step& step = schedule_.steps[i];
       const TraceSpan span("step", step.label);
       addresses_.clear();
-      for (const plan::View& input : step.inputs) {
-        addresses_.push_back(locate(input, readable));
+      for (size_t input = 0; input < step.inputs.size(); ++input) {
+        addresses_.push_back(readable(step, input) + offset(step.inputs[input]));
       }
-      WithContext(step.label, [&] { tasks_[i](addresses_, locate(step.output, writable)); });
+      WithContext(step.label,
+                  [&] { tasks_[i](addresses_, writable(step.output) + offset(step.output)); });
     }
-    return {outputs.begin(), outputs.end()};
+    return outputs;
   }
 
  private:
@@ -127,14 +142,19 @@ class Executable final : public plan::Executable {
   Resources& resources_;
   std::vector<std::shared_ptr<Constant>> constants_;
   std::vector<Task> tasks_;
+  // Of one run, and kept only so that the next allocates nothing.
   std::vector<const std::byte*> addresses_;
+  std::vector<std::byte*> outputs_;
 };
 
 class Backend final : public plan::Backend {
  public:
   // The first run reads the weights where they lie, and a copy would take longer than it saves.
   plan::Preferences preferences() const override {
-    return {.derived_weights = false, .narrow_kernels = false};
+    return {.derived_weights = false,
+            .narrow_kernels = false,
+            .epilogues = true,
+            .column_reductions = true};
   }
 
   Memory Upload(const Storage& bytes) override {

@@ -1,11 +1,12 @@
 // A fused program runs a tile at a time: each instruction is one vectorised loop over a tile, and
 // the intermediate tiles stay in the first-level cache.
 
+#include "backends/cpu/elementwise.h"
+
 #include <algorithm>
 #include <array>
 #include <cstring>
 
-#include "backends/cpu/task.h"
 #include "backends/cpu/vector.h"
 #include "base/dtype.h"
 #include "base/odometer.h"
@@ -75,15 +76,21 @@ void CopyTile(DType dtype, Tile tile, const std::byte* source, Pitch from, std::
   }
 }
 
+// Long rows are cut into equal parts, rounded up to whole vectors.
+Tile LargestTile(int64_t columns) {
+  const int64_t parts = Ceil(columns, kTileElements);
+  return parts == 1 ? Tile{kTileElements / columns, columns}
+                    : Tile{1, Ceil(Ceil(columns, parts), 16) * 16};
+}
+
 // Cuts a shape into tiles, numbered in row-major order.
 class Tiling {
  public:
   explicit Tiling(const Shape& shape) : shape_(shape), steps_(shape.size(), 1) {
-    // Equal parts, rounded up to whole vectors.
-    const int64_t parts = Ceil(shape.back(), kTileElements);
-    steps_.back() = parts == 1 ? shape.back() : Ceil(Ceil(shape.back(), parts), 16) * 16;
+    const Tile most = LargestTile(shape.back());
+    steps_.back() = most.columns;
     if (shape.size() > 1) {
-      steps_[shape.size() - 2] = parts == 1 ? kTileElements / shape.back() : 1;
+      steps_[shape.size() - 2] = most.rows;
     }
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       counts_.push_back(Ceil(shape[axis], steps_[axis]));
@@ -113,12 +120,18 @@ class Tiling {
 // One thread's run of a program over some tiles.
 class Machine {
  public:
-  Machine(const plan::Step& step, std::span<const plan::Instruction> program, Addresses inputs,
-          std::byte* output)
-      : step_(step), program_(program), inputs_(inputs), output_(output) {
+  Machine(const plan::Step& step, Addresses inputs, std::byte* output)
+      : step_(step),
+        program_(std::get<plan::Elementwise>(step.kernel).program),
+        inputs_(inputs),
+        output_(output) {
     thread_local const std::shared_ptr<std::byte> registers =
         Allocate(plan::kMaxInstructions * kRegisterBytes);
-    registers_ = registers.get();
+    std::byte* next = registers.get();
+    for (size_t i = 0; i < program_.size(); ++i) {
+      registers_[i] = next;
+      next += kTileElements * ByteWidth(program_[i].dtype);
+    }
   }
 
   void Run(Tile tile, std::span<const int64_t> origin) {
@@ -136,7 +149,7 @@ class Machine {
       } else if (const auto* literal = std::get_if<plan::Literal>(&action)) {
         Fetch(i, tile, literal->bytes.data(), {0, 0});
       } else {
-        Apply(i, tile, i == last && direct ? target : Register(i));
+        Apply(i, tile, i == last && direct ? target : registers_[i]);
       }
     }
     if (values_[last] != target) {
@@ -146,8 +159,6 @@ class Machine {
   }
 
  private:
-  std::byte* Register(size_t i) const { return registers_ + i * kRegisterBytes; }
-
   void Fetch(size_t i, Tile tile, const std::byte* source, Pitch pitch) {
     // A literal or a bias is the same from one tile to the next.
     if (fetched_[i] == std::pair(source, tile)) {
@@ -156,8 +167,8 @@ class Machine {
     fetched_[i] = {source, tile};
     values_[i] = source;
     if (!IsPacked(pitch, tile)) {
-      CopyTile(program_[i].dtype, tile, source, pitch, Register(i), {tile.columns, 1});
-      values_[i] = Register(i);
+      CopyTile(program_[i].dtype, tile, source, pitch, registers_[i], {tile.columns, 1});
+      values_[i] = registers_[i];
     }
   }
 
@@ -173,17 +184,29 @@ class Machine {
   std::span<const plan::Instruction> program_;
   Addresses inputs_;
   std::byte* output_;
-  std::byte* registers_;
+  std::array<std::byte*, plan::kMaxInstructions> registers_{};
   std::array<const std::byte*, plan::kMaxInstructions> values_{};
   std::array<std::pair<const std::byte*, Tile>, plan::kMaxInstructions> fetched_{};
 };
 
 }  // namespace
 
-Task MakeElementwise(const plan::Step& step, const plan::Elementwise& kernel) {
-  return [&step, &kernel, tiling = Tiling(step.output.shape)](Addresses inputs, std::byte* output) {
+void RunOnBlock(const plan::Step& step, Addresses inputs, std::byte* output, Block block) {
+  Machine machine(step, inputs, output);
+  const Tile most = LargestTile(block.end_column - block.first_column);
+  for (int64_t row = block.first_row; row < block.end_row; row += most.rows) {
+    for (int64_t column = block.first_column; column < block.end_column; column += most.columns) {
+      machine.Run({std::min(most.rows, block.end_row - row),
+                   std::min(most.columns, block.end_column - column)},
+                  std::array{row, column});
+    }
+  }
+}
+
+Task MakeElementwise(const plan::Step& step) {
+  return [&step, tiling = Tiling(step.output.shape)](Addresses inputs, std::byte* output) {
     const auto run = [&](int64_t begin, int64_t end) {
-      Machine machine(step, kernel.program, inputs, output);
+      Machine machine(step, inputs, output);
       std::array<int64_t, kMaxRank> position{};
       const auto origin = std::span(position).first(step.output.shape.size());
       for (int64_t number = begin; number < end; ++number) {

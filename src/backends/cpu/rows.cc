@@ -47,11 +47,19 @@ Task MakeScatter(const plan::Step& step, const prim::Scatter& kernel) {
 }
 
 Task MakeReduce(const plan::Step& step, const prim::Reduce& kernel) {
+  const int64_t rows = step.output.shape[0];
   const int64_t size = step.inputs[0].shape[1];
-  return ForEachRow(
-      step.output.shape[0], size, [=](Addresses inputs, std::byte* output, int64_t row) {
-        AsFloats(output)[row] = ReduceRow(kernel.kind, size, AsFloats(inputs[0]) + row * size);
-      });
+  if (step.inputs[0].strides[1] != 1) {
+    const auto reduce = [=](Addresses inputs, std::byte* output, int64_t group) {
+      const int64_t first = group * kColumnsAtOnce;
+      ReduceColumns(kernel.kind, size, rows, std::min(kColumnsAtOnce, rows - first),
+                    AsFloats(inputs[0]) + first, AsFloats(output) + first);
+    };
+    return ForEachRow(Ceil(rows, kColumnsAtOnce), size * kColumnsAtOnce, reduce);
+  }
+  return ForEachRow(rows, size, [=](Addresses inputs, std::byte* output, int64_t row) {
+    AsFloats(output)[row] = ReduceRow(kernel.kind, size, AsFloats(inputs[0]) + row * size);
+  });
 }
 
 Task MakeSoftmax(const plan::Step& step, const prim::Softmax& kernel) {

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
+#include <optional>
 
 #include "plan/schedule.h"
 
@@ -18,6 +20,35 @@ class Taps {
           step.inputs[0].shape[i + 2], step.output.shape[i + 2], window.sizes[i],
           window.strides[i],           window.dilations[i],      window.pads_before[i]};
     }
+  }
+
+  // Whether each pixel of the output reads just the same one of the input.
+  bool IsPointwise() const {
+    return std::ranges::all_of(axes_, [](const Axis& axis) {
+      return axis.size == 1 && axis.stride == 1 && axis.input == axis.output;
+    });
+  }
+
+  // How many taps in a row read neighbouring pixels.
+  int64_t line() const { return axes_.back().dilation == 1 ? axes_.back().size : 1; }
+
+  // If `count` output pixels lie in one line and meet no padding: the first pixel that they read.
+  std::optional<int64_t> Clear(int64_t pixel, int64_t count) const {
+    int64_t source = 0;
+    int64_t step = 1;
+    for (size_t i = axes_.size(); i-- > 0; count = 1) {
+      const Axis& axis = axes_[i];
+      const int64_t position = pixel % axis.output;
+      const int64_t first = position * axis.stride - axis.pad;
+      const int64_t last = first + (count - 1) * axis.stride + (axis.size - 1) * axis.dilation;
+      if (position + count > axis.output || first < 0 || last >= axis.input) {
+        return std::nullopt;
+      }
+      source += first * step;
+      step *= axis.input;
+      pixel /= axis.output;
+    }
+    return source + pixel * step;
   }
 
   // Calls `visit(tap, input pixel)` for each place in an output pixel's window, bar the padding.

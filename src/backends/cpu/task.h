@@ -33,15 +33,16 @@ inline int64_t Ceil(int64_t size, int64_t step) {
 // Less work than this is not worth handing to another thread.
 inline constexpr int64_t kElementsPerThread = 8192;
 
-// The step must outlive its task. These take every dtype.
-Task MakeElementwise(const plan::Step& step, const plan::Elementwise& kernel);
+// The step must outlive its task. These take every dtype, and what is gathered needs no alignment.
+Task MakeElementwise(const plan::Step& step);
 Task MakeGather(const plan::Step& step);
 Task MakeScatter(const plan::Step& step, const prim::Scatter& kernel);
 
 // This one takes every dtype but f16 and bf16.
 Task MakePool(const plan::Step& step, const prim::Pool& kernel);
 
-// These take f32 and f64. `weight` is the constant that the second input lies in, or null.
+// These take f32 and f64. `weight` is the constant that the second input lies in, or null. That
+// input needs no alignment.
 Task MakeMatMul(const plan::Step& step, Constant* weight);
 Task MakeConv(const plan::Step& step, const prim::Conv& kernel, Constant* weight);
 
@@ -50,9 +51,8 @@ Task MakeReduce(const plan::Step& step, const prim::Reduce& kernel);  // Not a p
 Task MakeSoftmax(const plan::Step& step, const prim::Softmax& kernel);
 Task MakeNorm(const plan::Step& step, const prim::Norm& kernel);
 Task MakeAttention(const plan::Step& step, const prim::Attention& kernel);
-Task MakeDepthwiseConv(const plan::Step& step, const prim::Window& window);
 
-// For an f32 convolution that suits it. `direct` computes the same the plain way.
+// For a convolution that suits it. `direct` computes the same the plain way.
 bool SuitsWinograd(const plan::Step& step, const prim::Conv& kernel);
 Task MakeWinogradConv(const plan::Step& step, const prim::Window& window, Constant& weight,
                       Task direct);

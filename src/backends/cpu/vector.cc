@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "backends/cpu/narrow_math.h"
 #include "backends/cpu/vector_math.h"
@@ -11,19 +12,41 @@
 namespace gconv::cpu {
 namespace {
 
+// Combines terms in many lanes at once, and then the lanes by halves. Left to itself, the compiler
+// would take the lanes one by one.
+template <typename Term, typename Combine>
+[[gnu::always_inline]] inline float Fold(int64_t begin, int64_t end, float identity, Term term,
+                                         Combine combine) {
+  constexpr int64_t kLanes = 16;
+  std::array<float, kLanes> lanes;
+  lanes.fill(identity);
+  for (; begin + kLanes <= end; begin += kLanes) {
+#pragma omp simd
+    for (int64_t i = 0; i < kLanes; ++i) {
+      lanes[i] = combine(lanes[i], term(begin + i));
+    }
+  }
+#pragma GCC unroll 4
+  for (int64_t half = kLanes / 2; half > 0; half /= 2) {
+#pragma omp simd
+    for (int64_t i = 0; i < half; ++i) {
+      lanes[i] = combine(lanes[i], lanes[i + half]);
+    }
+  }
+  float total = lanes[0];
+  for (; begin < end; ++begin) {
+    total = combine(total, term(begin));
+  }
+  return total;
+}
+
 // Adds blocks in f32 and their sums in f64, so that the error does not grow with the size.
 template <typename Term>
 [[gnu::always_inline]] inline double Sum(int64_t size, Term term) {
   constexpr int64_t kBlock = 1024;
   double total = 0;
   for (int64_t start = 0; start < size; start += kBlock) {
-    const int64_t end = std::min(start + kBlock, size);
-    float sum = 0;
-#pragma omp simd reduction(+ : sum)
-    for (int64_t i = start; i < end; ++i) {
-      sum += term(i);
-    }
-    total += sum;
+    total += Fold(start, std::min(start + kBlock, size), 0, term, std::plus<float>());
   }
   return total;
 }
@@ -44,13 +67,7 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 // The greatest of `floor` and the terms that are not NaN.
 template <typename Term>
 [[gnu::always_inline]] inline float Peak(int64_t size, float floor, Term term) {
-  float peak = floor;
-#pragma omp simd reduction(max : peak)
-  for (int64_t i = 0; i < size; ++i) {
-    const float value = term(i);
-    peak = value > peak ? value : peak;
-  }
-  return peak;
+  return Fold(0, size, floor, term, [](float peak, float x) { return x > peak ? x : peak; });
 }
 
 [[GCONV_VECTORISED]] void Widen(DType dtype, int64_t count, const std::byte* source,
@@ -217,7 +234,8 @@ bool MapQuickly(prim::MapOp op, DType dtype, int64_t count, const Operands& oper
   const float peak = Peak(size, softmax.peak, [=](int64_t i) { return scores[i]; });
   const float shift = peak == -kInfinity ? 0 : peak;
   const float decay = softmax.peak == peak ? 1 : Exp(softmax.peak - shift);
-  const double sum = Sum(size, [=](int64_t i) { return scores[i] = Exp(scores[i] - shift); });
+  Fill(size, scores, [=](int64_t i) { return Exp(scores[i] - shift); });
+  const double sum = Sum(size, [=](int64_t i) { return scores[i]; });
   softmax = {peak, softmax.sum * decay + static_cast<float>(sum)};
   if (std::isnan(softmax.sum)) {
     std::fill_n(scores, size, 0.0F);
@@ -236,16 +254,8 @@ void MapElements(prim::MapOp op, DType from, DType to, int64_t count, const Oper
   }
 }
 
-[[GCONV_VECTORISED]] void ScaleAndAdd(int64_t size, float factor, const float* addend, float* x) {
-  if (addend == nullptr) {
-    Fill(size, x, [=](int64_t i) { return x[i] * factor; });
-  } else {
-    Fill(size, x, [=](int64_t i) { return x[i] * factor + addend[i]; });
-  }
-}
-
-[[GCONV_VECTORISED]] void AddProducts(int64_t size, const float* x, const float* y, float* total) {
-  Fill(size, total, [=](int64_t i) { return total[i] + x[i] * y[i]; });
+[[GCONV_VECTORISED]] void Scale(int64_t size, float factor, float* x) {
+  Fill(size, x, [=](int64_t i) { return x[i] * factor; });
 }
 
 [[GCONV_VECTORISED]] float ReduceRow(prim::Reduction kind, int64_t size, const float* x) {
@@ -259,6 +269,24 @@ void MapElements(prim::MapOp op, DType from, DType to, int64_t count, const Oper
   return sign * Peak(size, -kInfinity, [=](int64_t i) { return sign * x[i]; });
 }
 
+[[GCONV_VECTORISED]] void ReduceColumns(prim::Reduction kind, int64_t rows, int64_t step,
+                                        int64_t columns, const float* x, float* result) {
+  if (kind == prim::Reduction::kSum) {
+    std::array<double, kColumnsAtOnce> sums{};
+    for (int64_t row = 0; row < rows; ++row) {
+      Fill(columns, sums.data(), [&](int64_t i) { return sums[i] + x[row * step + i]; });
+    }
+    Fill(columns, result, [&](int64_t i) { return static_cast<float>(sums[i]); });
+    return;
+  }
+  const float sign = kind == prim::Reduction::kMax ? 1 : -1;
+  std::fill_n(result, columns, -sign * kInfinity);
+  for (int64_t row = 0; row < rows; ++row) {
+    Fill(columns, result,
+         [=](int64_t i) { return sign * Maximum(sign * result[i], sign * x[row * step + i]); });
+  }
+}
+
 [[GCONV_VECTORISED]] void SoftmaxRow(const prim::Softmax& softmax, int64_t size, const float* x,
                                      float* result) {
   const float peak = Peak(size, x[0], [=](int64_t i) { return x[i]; });
@@ -268,7 +296,8 @@ void MapElements(prim::MapOp op, DType from, DType to, int64_t count, const Oper
     Fill(size, result, [=](int64_t i) { return x[i] - peak - shift; });
     return;
   }
-  const double sum = Sum(size, [=](int64_t i) { return result[i] = Exp(x[i] - peak); });
+  Fill(size, result, [=](int64_t i) { return Exp(x[i] - peak); });
+  const double sum = Sum(size, [=](int64_t i) { return result[i]; });
   const auto scale = static_cast<float>(1 / sum);
   Fill(size, result, [=](int64_t i) { return result[i] * scale; });
 }

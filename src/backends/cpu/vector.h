@@ -16,13 +16,16 @@ namespace gconv::cpu {
 void MapElements(prim::MapOp op, DType from, DType to, int64_t count,
                  const std::array<const std::byte*, 3>& operands, std::byte* result);
 
-// x = x * factor + addend. The addend may be null.
-void ScaleAndAdd(int64_t size, float factor, const float* addend, float* x);
-// total += x * y.
-void AddProducts(int64_t size, const float* x, const float* y, float* total);
+void Scale(int64_t size, float factor, float* x);
 
 // A sum, minimum or maximum.
 float ReduceRow(prim::Reduction kind, int64_t size, const float* x);
+
+// The same down each of up to kColumnsAtOnce columns, whose rows are `step` apart.
+inline constexpr int64_t kColumnsAtOnce = 64;
+void ReduceColumns(prim::Reduction kind, int64_t rows, int64_t step, int64_t columns,
+                   const float* x, float* result);
+
 void SoftmaxRow(const prim::Softmax& softmax, int64_t size, const float* x, float* result);
 void NormRow(const prim::Norm& norm, int64_t size, const float* x, const float* scale,
              const float* bias, float* result);

@@ -7,21 +7,25 @@
 #include <array>
 #include <atomic>
 #include <cstring>
+#include <limits>
 #include <utility>
 
+#include "backends/cpu/epilogue.h"
+#include "backends/cpu/panel.h"
 #include "backends/cpu/task.h"
 #include "backends/cpu/tile.h"
 #include "backends/cpu/vector_math.h"
 #include "base/format.h"
 #include "base/parallel.h"
-#include "base/trace.h"
 
 namespace gconv::cpu {
 namespace {
 
 constexpr int64_t kPlaces = 16;
+constexpr int64_t kTaps = 9;
 constexpr int64_t kLanes = 8;
 constexpr int64_t kFeaturesAtOnce = kWidestTile;
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): a template argument would lose Vector's attribute.
 using Vector [[gnu::vector_size(kLanes * sizeof(float))]] = float;
@@ -64,11 +68,25 @@ using Vector [[gnu::vector_size(kLanes * sizeof(float))]] = float;
   }
 }
 
-// Returns whether all the results are finite.
+// Where a result goes, and what is added to it on the way, if anything is.
+struct Target {
+  float* pixel;
+  const float* addend;
+};
+
+// Returns whether all the sums are finite.
 [[GCONV_VECTORISED]] bool TransformProducts(const float* places, int64_t step, int64_t features,
-                                            const std::array<float*, 4>& pixels) {
+                                            const Finish<float> finish,
+                                            const std::array<Target, 4> targets) {
+  const Vector low = (finish.low != nullptr ? *finish.low : -kInfinity) - Vector{};
+  const Vector high = (finish.high != nullptr ? *finish.high : kInfinity) - Vector{};
   Vector probe = {};
   for (int64_t feature = 0; feature < features; feature += kLanes) {
+    const auto load = [feature](Vector& vector, const float* row) {
+      if (row != nullptr) {
+        std::memcpy(&vector, row + feature, sizeof(Vector));
+      }
+    };
     Vector x[kPlaces];
 #pragma GCC unroll 16
     for (int64_t i = 0; i < kPlaces; ++i) {
@@ -80,11 +98,20 @@ using Vector [[gnu::vector_size(kLanes * sizeof(float))]] = float;
     for (int64_t i = 0; i < 6; ++i) {
       Collect(i < 4 ? x + i : x + 4 * (i - 4), i < 4 ? 4 : 1);
     }
+    Vector scale = Vector{} + 1;
+    Vector bias = {};
+    load(scale, finish.scale);
+    load(bias, finish.bias);
 #pragma GCC unroll 4
     for (int64_t i = 0; i < 4; ++i) {
-      const Vector value = x[i / 2 * 4 + i % 2];
-      std::memcpy(pixels[i] + feature, &value, sizeof(Vector));
+      Vector value = x[i / 2 * 4 + i % 2];
       probe += value * 0;
+      Vector addend = {};
+      load(addend, targets[i].addend);
+      value = value * scale + bias + addend;
+      value = value <= low ? low : value;
+      value = value >= high ? high : value;
+      std::memcpy(targets[i].pixel + feature, &value, sizeof(Vector));
     }
   }
   float total = 0;
@@ -95,39 +122,43 @@ using Vector [[gnu::vector_size(kLanes * sizeof(float))]] = float;
 }
 // NOLINTEND(modernize-avoid-c-arrays)
 
-std::array<float, 4> Widened(float first, float second, float third) {
+[[gnu::always_inline]] inline std::array<float, 4> Widened(float first, float second, float third) {
   return {first, (first + second + third) / 2, (first - second + third) / 2, third};
 }
 
-// [features, channels, 3, 3] as [panel][place][channel][width], with zeros after the last feature.
-std::shared_ptr<std::byte> TransformFilters(const float* filters, int64_t features,
-                                            int64_t channels, int64_t width) {
-  const TraceSpan span("compile", "rearrange a weight");
-  const int64_t panels = Ceil(features, width);
-  std::shared_ptr<std::byte> memory = Allocate(panels * kPlaces * channels * width * kFloatBytes);
-  ParallelJobs(panels, [&](int64_t panel) {
-    std::array<std::array<float, kWidestTile>, kPlaces> places{};
-    for (int64_t channel = 0; channel < channels; ++channel) {
-      for (int64_t i = 0; i < std::min(width, features - panel * width); ++i) {
-        const float* taps = filters + ((panel * width + i) * channels + channel) * 9;
-        const std::array columns = {Widened(taps[0], taps[3], taps[6]),
-                                    Widened(taps[1], taps[4], taps[7]),
-                                    Widened(taps[2], taps[5], taps[8])};
-        for (int64_t y = 0; y < 4; ++y) {
-          const std::array<float, 4> row = Widened(columns[0][y], columns[1][y], columns[2][y]);
-          for (int64_t x = 0; x < 4; ++x) {
-            places[4 * y + x][i] = row[x];
-          }
-        }
-      }
-      for (int64_t place = 0; place < kPlaces; ++place) {
-        std::copy_n(
-            places[place].data(), width,
-            AsFloats(memory.get()) + ((panel * kPlaces + place) * channels + channel) * width);
-      }
+// [tap][count] as [place][count].
+[[GCONV_VECTORISED]] void TransformTaps(const float* taps, int64_t count, float* places) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) {
+    const auto column = [&](int64_t x) {
+      return Widened(taps[x * count + i], taps[(3 + x) * count + i], taps[(6 + x) * count + i]);
+    };
+    const std::array columns = {column(0), column(1), column(2)};
+#pragma GCC unroll 16
+    for (int64_t place = 0; place < kPlaces; ++place) {
+      const int64_t y = place / 4;
+      places[place * count + i] = Widened(columns[0][y], columns[1][y], columns[2][y])[place % 4];
     }
+  }
+}
+
+int64_t PanelWidth() {
+  const TileKernel<float>& kernel = TileKernels<float>()[0];
+  return kernel.lanes * kernel.vectors;
+}
+
+// [features, channels, 3, 3] as [panel][place][channel][width], with zeros after the last feature.
+void TransformFilters(const std::byte* filters, int64_t features, int64_t channels, float* panels) {
+  ParallelJobs(Ceil(features, PanelWidth()), [&](int64_t panel) {
+    const int64_t first = panel * PanelWidth();
+    const int64_t count = std::min(PanelWidth(), features - first);
+    const int64_t width = TileKernels<float>()[0].Padded(count);
+    float* const taps = AsFloats(ThreadScratch(kTaps * channels * width * kFloatBytes));
+    CopyPanel({filters + first * channels * kTaps * kFloatBytes, count, kTaps, channels, 1,
+               channels * kTaps},
+              width, taps);
+    TransformTaps(taps, channels * width, panels + first * kPlaces * channels);
   });
-  return memory;
 }
 
 int64_t CountSquares(const Shape& output) {
@@ -145,7 +176,8 @@ class Worker {
         // The odd line keeps the places from competing for one set of the cache.
         patches_step_(most_squares * channels_ + 16),
         products_step_(most_squares * kFeaturesAtOnce + 16),
-        patches_(ThreadScratch(kPlaces * (patches_step_ + products_step_) + channels_)),
+        patches_(AsFloats(
+            ThreadScratch((kPlaces * (patches_step_ + products_step_) + channels_) * kFloatBytes))),
         products_(patches_ + kPlaces * patches_step_),
         zeros_(products_ + kPlaces * products_step_) {
     std::fill_n(zeros_, channels_, 0.0F);
@@ -160,47 +192,52 @@ class Worker {
       x -= window_.pads_before[1];
       std::array<const float*, kPlaces> pixels{};
       for (int64_t place = 0; place < kPlaces; ++place) {
-        const int64_t offset = OffsetIn(input_, image, y + place / 4, x + place % 4);
-        pixels[place] = offset < 0 ? zeros_ : input + offset;
+        const int64_t pixel = PixelIn(input_, image, y + place / 4, x + place % 4);
+        pixels[place] = pixel < 0 ? zeros_ : input + pixel * channels_;
       }
       TransformPatch(pixels, channels_, patches_ + i * channels_, patches_step_);
     }
   }
 
-  // A tile that hangs over the last square repeats it.
-  void Multiply(const TileKernel<float>& kernel, const float* filters, int64_t features) const {
-    for (int64_t place = 0; place < kPlaces; ++place) {
-      for (int64_t feature = 0; feature < features; feature += kernel.width) {
+  void Multiply(const float* filters, int64_t features) const {
+    const TileKernel<float>& kernel = TileKernels<float>()[0];
+    std::array<const float*, kTileRows> left{};
+    for (int64_t row = 0; row < kTileRows; ++row) {
+      left[row] = patches_ + row * channels_;
+    }
+    Tile<float> tile = {
+        .left = left.data(), .depth = channels_, .panel = filters, .sums_step = kFeaturesAtOnce};
+    for (int64_t feature = 0; feature < features; feature += PanelWidth()) {
+      tile.columns = std::min(PanelWidth(), features - feature);
+      const int64_t width = kernel.Padded(tile.columns);
+      tile.ahead_step = std::min<int64_t>(Ceil(width * kFloatBytes, Ceil(count_, kTileRows)), 64);
+      for (int64_t place = 0; place < kPlaces; ++place, tile.panel += channels_ * width) {
+        tile.ahead = reinterpret_cast<uintptr_t>(tile.panel + channels_ * width);
         for (int64_t square = 0; square < count_; square += kTileRows) {
-          std::array<const float*, kTileRows> left{};
-          for (int64_t row = 0; row < kTileRows; ++row) {
-            left[row] = patches_ + std::min(square + row, count_ - 1) * channels_;
-          }
-          kernel.multiply(
-              {.left = left.data(),
-               .left_offset = place * patches_step_,
-               .depth = channels_,
-               .panel = filters + (feature * kPlaces + place * kernel.width) * channels_,
-               .sums = products_ + place * products_step_ + square * kFeaturesAtOnce + feature,
-               .sums_step = kFeaturesAtOnce});
+          tile.left_offset = place * patches_step_ + square * channels_;
+          tile.sums = products_ + place * products_step_ + square * kFeaturesAtOnce + feature;
+          kernel.Choose(kernel.multiply, std::min(kTileRows, count_ - square), tile.columns)(tile);
+          tile.ahead += tile.ahead_step * channels_;
         }
       }
     }
   }
 
-  // Returns whether all the results are finite.
-  bool Write(float* output, int64_t features) const {
+  // Returns whether all the sums are finite.
+  bool Write(float* output, int64_t features, const Finish<float>& finish) const {
     std::array<float, kFeaturesAtOnce> beyond;
     bool finite = true;
     for (int64_t i = 0; i < count_; ++i) {
       const auto [image, y, x] = CornerOf(first_ + i);
-      std::array<float*, 4> pixels{};
+      std::array<Target, 4> targets{};
       for (int64_t place = 0; place < 4; ++place) {
-        const int64_t offset = OffsetIn(output_, image, y + place / 2, x + place % 2);
-        pixels[place] = offset < 0 ? beyond.data() : output + offset;
+        const int64_t pixel = PixelIn(output_, image, y + place / 2, x + place % 2);
+        targets[place] =
+            pixel < 0 ? Target{beyond.data(), nullptr}
+                      : Target{output + pixel * output_.shape[1], finish.From(pixel, 0).addend};
       }
-      finite &=
-          TransformProducts(products_ + i * kFeaturesAtOnce, products_step_, features, pixels);
+      finite &= TransformProducts(products_ + i * kFeaturesAtOnce, products_step_, features, finish,
+                                  targets);
     }
     return finite;
   }
@@ -213,9 +250,9 @@ class Worker {
   }
 
   // Negative for a pixel outside the image.
-  static int64_t OffsetIn(const plan::View& view, int64_t image, int64_t y, int64_t x) {
+  static int64_t PixelIn(const plan::View& view, int64_t image, int64_t y, int64_t x) {
     const bool inside = y >= 0 && y < view.shape[2] && x >= 0 && x < view.shape[3];
-    return inside ? image * view.strides[0] + y * view.strides[2] + x * view.strides[3] : -1;
+    return inside ? (image * view.shape[2] + y) * view.shape[3] + x : -1;
   }
 
   const plan::View& input_;
@@ -237,7 +274,8 @@ class Worker {
 bool SuitsWinograd(const plan::Step& step, const prim::Conv& kernel) {
   const auto enough = [](int64_t channels) { return channels >= 32 && channels % kLanes == 0; };
   const prim::Window& window = kernel.window;
-  return kernel.groups == 1 && window.sizes == Shape{3, 3} && window.strides == Shape{1, 1} &&
+  return step.output.dtype == DType::kFloat32 && kernel.groups == 1 &&
+         window.sizes == Shape{3, 3} && window.strides == Shape{1, 1} &&
          window.dilations == Shape{1, 1} && enough(step.inputs[0].shape[1]) &&
          enough(step.output.shape[1]) && CountSquares(step.output.shape) >= 16;
 }
@@ -246,12 +284,10 @@ Task MakeWinogradConv(const plan::Step& step, const prim::Window& window, Consta
                       Task direct) {
   const int64_t channels = step.inputs[0].shape[1];
   const int64_t features = step.output.shape[1];
-  const TileKernel<float>& kernel = TileKernelFor<float>(features);
-  const int64_t offset = step.inputs[1].offset;
-  const auto filters =
-      weight.Rearranged(Format("Winograd {} {} {}", offset, features, channels), [&] {
-        return TransformFilters(AsFloats(weight.data()) + offset, features, channels, kernel.width);
-      });
+  const int64_t pixels = ElementCount(step.output.shape) / features;
+  const int64_t bytes = TileKernels<float>()[0].Padded(features) * kPlaces * channels * kFloatBytes;
+  const auto transformed = weight.Rearranged(
+      Format("Winograd {} {} {}", step.inputs[1].offset, features, channels), step.inputs[1]);
 
   // Each block of squares reads the whole weight, so a larger weight gets larger blocks.
   const int64_t squares = CountSquares(step.output.shape);
@@ -259,8 +295,17 @@ Task MakeWinogradConv(const plan::Step& step, const prim::Window& window, Consta
   const int64_t block = Ceil(Ceil(squares, Ceil(squares, largest)), kTileRows) * kTileRows;
   const int64_t parts = Ceil(features, kFeaturesAtOnce);
 
-  return [=, &step, &window, &kernel, direct = std::move(direct)](Addresses inputs,
-                                                                  std::byte* output) {
+  return [=, &step, &window, epilogue = Epilogue(step), direct = std::move(direct)](
+             Addresses inputs, std::byte* output) {
+    const auto transform = [&](std::byte* panels) {
+      TransformFilters(inputs[1], features, channels, AsFloats(panels));
+    };
+    const float* filters = AsFloats(transformed->Use(bytes, std::ref(transform)));
+    if (filters == nullptr) {
+      direct(inputs, output);
+      return;
+    }
+    const Finish<float> finish = epilogue.FinishAt(inputs);
     std::atomic<bool> finite = true;
     const auto run = [&](int64_t begin, int64_t end) {
       Worker worker(step, window, block);
@@ -271,8 +316,8 @@ Task MakeWinogradConv(const plan::Step& step, const prim::Window& window, Consta
         if (job == begin || feature == 0) {
           worker.Read(AsFloats(inputs[0]), square, std::min(block, squares - square));
         }
-        worker.Multiply(kernel, AsFloats(filters.get()) + feature * kPlaces * channels, count);
-        if (!worker.Write(AsFloats(output) + feature, count)) {
+        worker.Multiply(filters + feature * kPlaces * channels, count);
+        if (!worker.Write(AsFloats(output) + feature, count, finish.From(0, feature))) {
           finite = false;
         }
       }
@@ -281,6 +326,11 @@ Task MakeWinogradConv(const plan::Step& step, const prim::Window& window, Consta
     // The transforms subtract, and so may have made NaN of what should be an infinity.
     if (!finite) {
       direct(inputs, output);
+    } else if (epilogue.has_rest()) {
+      const auto run_rest = [&](int64_t begin, int64_t end) {
+        epilogue.RunRest(inputs, output, {begin, end, 0, features});
+      };
+      ParallelFor(pixels, kElementsPerThread / features, std::ref(run_rest));
     }
   };
 }

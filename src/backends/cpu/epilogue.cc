@@ -1,0 +1,149 @@
+#include "backends/cpu/epilogue.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <utility>
+
+#include "plan/epilogues.h"
+
+namespace gconv::cpu {
+namespace {
+
+using plan::Apply;
+using plan::Instruction;
+using prim::MapOp;
+
+std::span<const size_t> OperandsOf(const Instruction& instruction) {
+  const auto* apply = std::get_if<Apply>(&instruction.action);
+  return apply != nullptr ? std::span(apply->operands).first(InfoOf(apply->op).arity)
+                          : std::span<const size_t>();
+}
+
+// Follows the product's result through its program, for as long as each value has one reader.
+class Chain {
+ public:
+  explicit Chain(const plan::Step& step)
+      : step_(step),
+        program_(step.epilogue),
+        end_(std::ranges::find(program_, kResult) - program_.begin()) {}
+
+  // Each of these moves on if the next operation is `op` with such an operand, and returns that.
+  std::optional<size_t> TakeInput(MapOp op, bool same_in_each_row) {
+    const auto [reader, other] = Next(op);
+    const auto* load = other != nullptr ? std::get_if<plan::Load>(&other->action) : nullptr;
+    if (load == nullptr) {
+      return std::nullopt;
+    }
+    const Shape& strides = step_.inputs[load->input].strides;
+    if (strides[1] != 1 || (same_in_each_row && strides[0] != 0)) {
+      return std::nullopt;
+    }
+    end_ = reader;
+    return load->input;
+  }
+
+  std::optional<float> TakeBound(MapOp op) {
+    const auto [reader, other] = Next(op);
+    const auto* literal = other != nullptr ? std::get_if<plan::Literal>(&other->action) : nullptr;
+    float bound = NAN;
+    if (literal != nullptr) {
+      std::memcpy(&bound, literal->bytes.data(), sizeof(bound));
+    }
+    if (std::isnan(bound)) {
+      return std::nullopt;
+    }
+    end_ = reader;
+    return bound;
+  }
+
+  // What is left of the program, which loads the chain's end as input 0. Empty if that is all.
+  std::vector<Instruction> Rest() const {
+    std::vector<bool> needed(program_.size());
+    needed.back() = end_ + 1 < program_.size();
+    for (size_t i = program_.size(); i-- > 0;) {
+      for (const size_t operand : OperandsOf(program_[i])) {
+        needed[operand] = needed[operand] || (needed[i] && i != end_);
+      }
+    }
+    std::vector<Instruction> rest;
+    std::vector<size_t> moved(program_.size());
+    for (size_t i = 0; i < program_.size(); ++i) {
+      moved[i] = rest.size();
+      if (needed[i]) {
+        rest.push_back(i == end_ ? kResult : program_[i]);
+        if (auto* apply = std::get_if<Apply>(&rest.back().action)) {
+          std::ranges::transform(apply->operands, apply->operands.begin(),
+                                 [&](size_t operand) { return moved[operand]; });
+        }
+      }
+    }
+    return rest;
+  }
+
+ private:
+  static constexpr Instruction kResult = {plan::Load{0}, DType::kFloat32};
+
+  // The one reader of the chain's end and its other operand, which is null unless that is an `op`.
+  std::pair<size_t, const Instruction*> Next(MapOp op) const {
+    size_t reads = 0;
+    size_t reader = 0;
+    for (size_t i = end_; i < program_.size(); ++i) {
+      const size_t count = std::ranges::count(OperandsOf(program_[i]), end_);
+      reads += count;
+      reader = count > 0 ? i : reader;
+    }
+    if (reads != 1 || std::get<Apply>(program_[reader].action).op != op) {
+      return {};
+    }
+    const std::span operands = OperandsOf(program_[reader]);
+    return {reader, &program_[operands[operands[0] == end_ ? 1 : 0]]};
+  }
+
+  const plan::Step& step_;
+  const std::vector<Instruction>& program_;
+  size_t end_;
+};
+
+}  // namespace
+
+Epilogue::Epilogue(const plan::Step& step) {
+  if (step.epilogue.empty()) {
+    return;
+  }
+  Chain chain(step);
+  scale_ = chain.TakeInput(MapOp::kMul, /*same_in_each_row=*/true);
+  bias_ = chain.TakeInput(MapOp::kAdd, /*same_in_each_row=*/true);
+  addend_ = chain.TakeInput(MapOp::kAdd, /*same_in_each_row=*/false);
+  addend_step_ = addend_ ? step.inputs[*addend_].strides[0] : 0;
+  low_ = chain.TakeBound(MapOp::kMax);
+  high_ = chain.TakeBound(MapOp::kMin);
+  if (std::vector<Instruction> program = chain.Rest(); !program.empty()) {
+    rest_ = {plan::Elementwise{std::move(program)}, step.inputs, plan::ResultMatrix(step)};
+    rest_->inputs[0] = rest_->output;
+  }
+}
+
+Finish<float> Epilogue::FinishAt(Addresses inputs) const {
+  const auto at = [&](std::optional<size_t> input) {
+    return input ? AsFloats(inputs[*input]) : nullptr;
+  };
+  return {at(scale_),
+          at(bias_),
+          at(addend_),
+          addend_step_,
+          low_ ? &*low_ : nullptr,
+          high_ ? &*high_ : nullptr};
+}
+
+void Epilogue::RunRest(Addresses inputs, std::byte* output, Block block) const {
+  if (rest_) {
+    std::array<const std::byte*, plan::kMaxElementwiseInputs + 1> addresses{};
+    std::ranges::copy(inputs, addresses.begin());
+    addresses[0] = output;
+    RunOnBlock(*rest_, addresses, output, block);
+  }
+}
+
+}  // namespace gconv::cpu

@@ -1,0 +1,125 @@
+// Matrix products and convolutions, as steps.
+
+#include <utility>
+
+#include "backends/cpu/epilogue.h"
+#include "backends/cpu/product.h"
+#include "backends/cpu/task.h"
+#include "base/dtype.h"
+#include "base/format.h"
+
+namespace gconv::cpu {
+namespace {
+
+Product MatMulOf(const plan::Step& step) {
+  const Shape& left = step.inputs[0].strides;
+  const Shape& right = step.inputs[1].strides;
+  return {.batch = step.output.shape[0],
+          .rows = step.output.shape[1],
+          .columns = step.output.shape[2],
+          .depth = step.inputs[0].shape[2],
+          .left_batch_step = left[0],
+          .left_piece_step = left[1],
+          .left_step = left[2],
+          .right_batch_step = right[0],
+          .right_row_step = right[1],
+          .right_column_step = right[2],
+          .result_batch_step = step.output.strides[0],
+          .result_row_step = step.output.strides[1]};
+}
+
+// Each group is one matrix of a batch, unless each is a single channel.
+Product ConvOf(const plan::Step& step, const prim::Conv& kernel) {
+  const plan::View& weight = step.inputs[1];
+  const int64_t features = weight.shape[0];
+  const int64_t channels = step.inputs[0].shape[1];
+  const bool depthwise = step.output.dtype == DType::kFloat32 && kernel.groups > 1 &&
+                         channels == kernel.groups && features == kernel.groups;
+  const int64_t batch = depthwise ? 1 : kernel.groups;
+  return {.batch = batch,
+          .rows = ElementCount(step.output.shape) / features,
+          .columns = features / batch,
+          .taps = weight.strides[1],
+          .depth = weight.shape[1],
+          .depthwise = depthwise,
+          .left_batch_step = weight.shape[1],
+          .left_piece_step = channels,
+          .right_batch_step = features / batch * weight.strides[0],
+          .right_row_step = 1,
+          .right_column_step = weight.strides[0],
+          .result_batch_step = features / batch,
+          .result_row_step = features};
+}
+
+// Equal for products that make the same panels of a constant.
+std::string PanelsKey(const plan::View& weight, const Product& product) {
+  return Format("panels {} {} {} {} {} {} {} {} {}", DTypeName(weight.dtype), weight.offset,
+                product.batch, product.columns, product.taps, product.depth,
+                product.right_batch_step, product.right_row_step, product.right_column_step);
+}
+
+template <typename T>
+class ProductTask {
+ public:
+  ProductTask(const plan::Step& step, const Product& product, std::optional<Taps> window,
+              Constant* weight)
+      : product_(product), window_(window), epilogue_(step) {
+    // A weight that is repeated across a batch would be copied as many times.
+    if (weight != nullptr && (product.batch == 1 || product.right_batch_step != 0)) {
+      panels_ = weight->Rearranged(PanelsKey(step.inputs[1], product), step.inputs[1]);
+    }
+  }
+
+  void operator()(Addresses inputs, std::byte* output) {
+    const TileKernel<T>& kernel = TileKernels<T>()[0];
+    product_.window = window_ ? &*window_ : nullptr;
+    Operands<T> operands = {.left = reinterpret_cast<const T*>(inputs[0]),
+                            .right = inputs[1],
+                            .result = reinterpret_cast<T*>(output)};
+    if (panels_ != nullptr) {
+      const auto fill = [&](std::byte* copy) {
+        MakePanels(product_, inputs[1], kernel, reinterpret_cast<T*>(copy));
+      };
+      operands.panels =
+          reinterpret_cast<const T*>(panels_->Use(PanelBytes(product_, kernel), std::ref(fill)));
+    }
+    const auto run_rest = [&](Block block) { epilogue_.RunRest(inputs, output, block); };
+    if constexpr (std::is_same_v<T, float>) {
+      operands.finish = epilogue_.FinishAt(inputs);
+      operands.done = std::ref(run_rest);
+    }
+    Multiply(product_, operands, kernel);
+  }
+
+ private:
+  Product product_;
+  std::optional<Taps> window_;
+  Epilogue epilogue_;
+  std::shared_ptr<Rearrangement> panels_;
+};
+
+Task MakeProduct(const plan::Step& step, const Product& product, std::optional<Taps> window,
+                 Constant* weight) {
+  if (step.output.dtype == DType::kFloat64) {
+    return ProductTask<double>(step, product, window, weight);
+  }
+  return ProductTask<float>(step, product, window, weight);
+}
+
+}  // namespace
+
+Task MakeMatMul(const plan::Step& step, Constant* weight) {
+  return MakeProduct(step, MatMulOf(step), std::nullopt, weight);
+}
+
+Task MakeConv(const plan::Step& step, const prim::Conv& kernel, Constant* weight) {
+  const Taps taps(step, kernel.window);
+  const auto window = taps.IsPointwise() ? std::nullopt : std::optional(taps);
+  if (weight != nullptr && SuitsWinograd(step, kernel)) {
+    return MakeWinogradConv(step, kernel.window, *weight,
+                            MakeProduct(step, ConvOf(step, kernel), window, nullptr));
+  }
+  return MakeProduct(step, ConvOf(step, kernel), window, weight);
+}
+
+}  // namespace gconv::cpu

@@ -1,0 +1,98 @@
+#include "backends/cpu/panel.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "backends/cpu/transpose.h"
+#include "backends/cpu/vector_math.h"
+
+namespace gconv::cpu {
+namespace {
+
+// Walks the panel's rows in the order that the source has them.
+template <typename T>
+class PanelRows {
+ public:
+  PanelRows(const Columns& columns, int64_t width, T* panel)
+      : taps_(columns.taps), tap_step_(columns.depth * width), width_(width), first_(panel) {}
+
+  T* Next() {
+    T* const row = first_ + tap_ * tap_step_;
+    if (++tap_ == taps_) {
+      tap_ = 0;
+      first_ += width_;
+    }
+    return row;
+  }
+
+ private:
+  int64_t taps_;
+  int64_t tap_step_;
+  int64_t width_;
+  T* first_;
+  int64_t tap_ = 0;
+};
+
+// The columns from `begin` on.
+template <typename T>
+[[gnu::always_inline]] inline void CopyRows(const Columns& columns, int64_t begin, int64_t width,
+                                            T* panel) {
+  constexpr int64_t kSize = sizeof(T);
+  constexpr int64_t kRowsAhead = 8;
+  const auto [first, count, taps, depth, row_step, column_step] = columns;
+  PanelRows targets(columns, width, panel);
+  for (int64_t row = 0; row < taps * depth; ++row) {
+    const std::byte* source = first + row * row_step * kSize;
+    T* const target = targets.Next();
+    if (column_step == 1) {
+      // The processor does not foresee rows that lie pages apart.
+      const int64_t ahead = std::min(kRowsAhead, taps * depth - 1 - row) * row_step * kSize;
+      for (int64_t line = 0; line < count * kSize; line += 64) {
+        __builtin_prefetch(source + ahead + line);
+      }
+      std::memcpy(target, source, count * kSize);
+    } else {
+      for (int64_t i = begin; i < count; ++i) {
+        std::memcpy(target + i, source + i * column_step * kSize, kSize);
+      }
+    }
+    std::fill(target + count, target + width, T{0});
+  }
+}
+
+[[GCONV_VECTORISED]] void CopyFloats(const Columns& columns, int64_t width, float* panel) {
+  const int64_t rows = columns.taps * columns.depth;
+  const int64_t step = columns.column_step * static_cast<int64_t>(sizeof(float));
+  int64_t column = 0;
+  for (; columns.row_step == 1 && columns.column_step != 1 && column + kSquare <= columns.count;
+       column += kSquare) {
+    PanelRows targets(columns, width, panel + column);
+    const std::byte* source = columns.first + column * step;
+    int64_t row = 0;
+    for (; row + kSquare <= rows; row += kSquare) {
+      TransposeSquare(source + row * sizeof(float), step, [&] { return targets.Next(); });
+    }
+    for (; row < rows; ++row) {
+      float* const target = targets.Next();
+      for (int64_t i = 0; i < kSquare; ++i) {
+        std::memcpy(target + i, source + i * step + row * sizeof(float), sizeof(float));
+      }
+    }
+  }
+  if (column < width) {
+    CopyRows(columns, column, width, panel);
+  }
+}
+
+}  // namespace
+
+void CopyPanel(const Columns& columns, int64_t width, float* panel) {
+  CopyFloats(columns, width, panel);
+}
+
+void CopyPanel(const Columns& columns, int64_t width, double* panel) {
+  CopyRows(columns, 0, width, panel);
+}
+
+}  // namespace gconv::cpu

@@ -65,7 +65,7 @@ class Fuser {
     Step& product = schedule_.steps[*usage.last_writer];
     const bool fits = (std::holds_alternative<prim::MatMul>(product.kernel) ||
                        std::holds_alternative<prim::Conv>(product.kernel)) &&
-                      product.epilogue.empty();
+                      product.output.dtype == DType::kFloat32 && product.epilogue.empty();
     return fits && Attach(step, last - step.inputs.begin(), product) ? usage.last_writer
                                                                      : std::nullopt;
   }

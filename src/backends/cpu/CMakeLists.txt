@@ -1,4 +1,4 @@
-set(vectorised panel.cc product.cc tile.cc vector.cc winograd.cc)
+set(vectorised copy.cc maps.cc panel.cc product.cc tile.cc vector.cc winograd.cc)
 gconv_add_layer(gconv_cpu
   SOURCES attention.cc constants.cc cpu_backend.cc elementwise.cc epilogue.cc linear.cc plain.cc
           pool.cc rows.cc ${vectorised}

@@ -47,7 +47,7 @@ Task MakeTask(const plan::Step& step, Constant* weight) {
       step.inputs, [](const plan::View& view) { return prim::expr::IsNarrow(view.dtype); });
   return std::visit(
       Overloaded{
-          [&](const plan::Elementwise&) { return MakeElementwise(step); },
+          [&](const plan::Elementwise& op) { return MakeElementwise(step, op); },
           [&](const prim::Gather&) { return MakeGather(step); },
           [&](const prim::Reduce& op) {
             return f32 && op.kind != prim::Reduction::kProduct ? MakeReduce(step, op)

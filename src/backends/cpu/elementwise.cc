@@ -1,199 +1,222 @@
-// A fused program runs a tile at a time: each instruction is one vectorised loop over a tile, and
-// the intermediate tiles stay in the first-level cache.
+// A fused program runs a tile at a time: each operation is one vectorised loop over a tile, and the
+// intermediate tiles stay in the first-level cache. A tile is part of the last two axes.
 
 #include "backends/cpu/elementwise.h"
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 
-#include "backends/cpu/vector.h"
 #include "base/dtype.h"
 #include "base/odometer.h"
+#include "base/overloaded.h"
 #include "base/parallel.h"
+#include "plan/instructions.h"
 
 namespace gconv::cpu {
 namespace {
 
-constexpr int64_t kTileElements = 512;
-constexpr int64_t kRegisterBytes = kTileElements * sizeof(int64_t);
+using prim::MapOp;
 
-// Part of one row, or several whole rows, of the last two axes.
-struct Tile {
-  int64_t rows;
-  int64_t columns;
+constexpr int64_t kTileElements = 1024;
+constexpr int64_t kVectorElements = 16;
 
-  bool operator==(const Tile&) const = default;
+struct RampStage {
+  MapOp op;
+  float Ramp::* number;
 };
 
-// The distances between a tile's elements, counted in elements.
-struct Pitch {
-  int64_t row;
-  int64_t column;
-};
+constexpr auto kRampStages = std::to_array<RampStage>({{MapOp::kMul, &Ramp::scale},
+                                                       {MapOp::kAdd, &Ramp::shift},
+                                                       {MapOp::kMax, &Ramp::low},
+                                                       {MapOp::kMin, &Ramp::high}});
 
-Pitch PitchOf(const plan::View& view) {
-  const size_t rank = view.strides.size();
-  return {rank > 1 ? view.strides[rank - 2] : 0, view.strides[rank - 1]};
-}
-
-bool IsPacked(Pitch pitch, Tile tile) {
+bool IsPacked(Pitch pitch, Extent tile) {
   return pitch.column == 1 && (tile.rows == 1 || pitch.row == tile.columns);
 }
 
-template <typename T>
-void CopyElements(Tile tile, const std::byte* source, Pitch from, std::byte* target, Pitch to) {
-  constexpr int64_t kWidth = sizeof(T);
-  for (int64_t row = 0; row < tile.rows; ++row) {
-    const std::byte* read = source + row * from.row * kWidth;
-    std::byte* write = target + row * to.row * kWidth;
-    if (from.column == 1 && to.column == 1) {
-      std::memcpy(write, read, tile.columns * kWidth);
-    } else if (from.column == 0 && to.column == 1) {
-      T element;
-      std::memcpy(&element, read, kWidth);
-      std::fill_n(reinterpret_cast<T*>(write), tile.columns, element);
-    } else {
-      for (int64_t column = 0; column < tile.columns; ++column) {
-        std::memcpy(write + column * to.column * kWidth, read + column * from.column * kWidth,
-                    kWidth);
-      }
-    }
-  }
-}
-
-void CopyTile(DType dtype, Tile tile, const std::byte* source, Pitch from, std::byte* target,
-              Pitch to) {
-  switch (ByteWidth(dtype)) {
-    case 1:
-      return CopyElements<uint8_t>(tile, source, from, target, to);
-    case 2:
-      return CopyElements<uint16_t>(tile, source, from, target, to);
-    case 4:
-      return CopyElements<uint32_t>(tile, source, from, target, to);
-    default:
-      return CopyElements<uint64_t>(tile, source, from, target, to);
-  }
-}
-
-// Long rows are cut into equal parts, rounded up to whole vectors.
-Tile LargestTile(int64_t columns) {
-  const int64_t parts = Ceil(columns, kTileElements);
-  return parts == 1 ? Tile{kTileElements / columns, columns}
-                    : Tile{1, Ceil(Ceil(columns, parts), 16) * 16};
-}
-
-// Cuts a shape into tiles, numbered in row-major order.
-class Tiling {
- public:
-  explicit Tiling(const Shape& shape) : shape_(shape), steps_(shape.size(), 1) {
-    const Tile most = LargestTile(shape.back());
-    steps_.back() = most.columns;
-    if (shape.size() > 1) {
-      steps_[shape.size() - 2] = most.rows;
-    }
-    for (size_t axis = 0; axis < shape.size(); ++axis) {
-      counts_.push_back(Ceil(shape[axis], steps_[axis]));
-    }
-  }
-
-  int64_t count() const { return ElementCount(counts_); }
-
-  // The extent of a tile. `origin` receives the position of its first element.
-  Tile Locate(int64_t number, std::span<int64_t> origin) const {
-    for (size_t axis = shape_.size(); axis-- > 0;) {
-      origin[axis] = number % counts_[axis] * steps_[axis];
-      number /= counts_[axis];
-    }
-    const auto extent = [&](size_t axis) {
-      return std::min(steps_[axis], shape_[axis] - origin[axis]);
-    };
-    return {shape_.size() > 1 ? extent(shape_.size() - 2) : 1, extent(shape_.size() - 1)};
-  }
-
- private:
-  Shape shape_;
-  Shape steps_;
-  Shape counts_;
-};
-
-// One thread's run of a program over some tiles.
-class Machine {
- public:
-  Machine(const plan::Step& step, Addresses inputs, std::byte* output)
-      : step_(step),
-        program_(std::get<plan::Elementwise>(step.kernel).program),
-        inputs_(inputs),
-        output_(output) {
-    thread_local const std::shared_ptr<std::byte> registers =
-        Allocate(plan::kMaxInstructions * kRegisterBytes);
-    std::byte* next = registers.get();
-    for (size_t i = 0; i < program_.size(); ++i) {
-      registers_[i] = next;
-      next += kTileElements * ByteWidth(program_[i].dtype);
-    }
-  }
-
-  void Run(Tile tile, std::span<const int64_t> origin) {
-    const auto offset = [&](const plan::View& view) {
-      return Dot(origin, view.strides) * ByteWidth(view.dtype);
-    };
-    std::byte* target = output_ + offset(step_.output);
-    const bool direct = IsPacked(PitchOf(step_.output), tile);
-    const size_t last = program_.size() - 1;
-    for (size_t i = 0; i <= last; ++i) {
-      const auto& action = program_[i].action;
-      if (const auto* load = std::get_if<plan::Load>(&action)) {
-        const plan::View& view = step_.inputs[load->input];
-        Fetch(i, tile, inputs_[load->input] + offset(view), PitchOf(view));
-      } else if (const auto* literal = std::get_if<plan::Literal>(&action)) {
-        Fetch(i, tile, literal->bytes.data(), {0, 0});
-      } else {
-        Apply(i, tile, i == last && direct ? target : registers_[i]);
-      }
-    }
-    if (values_[last] != target) {
-      CopyTile(step_.output.dtype, tile, values_[last], {tile.columns, 1}, target,
-               PitchOf(step_.output));
-    }
-  }
-
- private:
-  void Fetch(size_t i, Tile tile, const std::byte* source, Pitch pitch) {
-    // A literal or a bias is the same from one tile to the next.
-    if (fetched_[i] == std::pair(source, tile)) {
-      return;
-    }
-    fetched_[i] = {source, tile};
-    values_[i] = source;
-    if (!IsPacked(pitch, tile)) {
-      CopyTile(program_[i].dtype, tile, source, pitch, registers_[i], {tile.columns, 1});
-      values_[i] = registers_[i];
-    }
-  }
-
-  void Apply(size_t i, Tile tile, std::byte* result) {
-    const auto& [op, from] = std::get<plan::Apply>(program_[i].action);
-    const std::array operands = {values_[from[0]], values_[from[1]], values_[from[2]]};
-    const DType dtype = program_[from[InfoOf(op).arity - 1]].dtype;
-    MapElements(op, dtype, program_[i].dtype, tile.rows * tile.columns, operands, result);
-    values_[i] = result;
-  }
-
-  const plan::Step& step_;
-  std::span<const plan::Instruction> program_;
-  Addresses inputs_;
-  std::byte* output_;
-  std::array<std::byte*, plan::kMaxInstructions> registers_{};
-  std::array<const std::byte*, plan::kMaxInstructions> values_{};
-  std::array<std::pair<const std::byte*, Tile>, plan::kMaxInstructions> fetched_{};
-};
-
 }  // namespace
 
-void RunOnBlock(const plan::Step& step, Addresses inputs, std::byte* output, Block block) {
-  Machine machine(step, inputs, output);
-  const Tile most = LargestTile(block.end_column - block.first_column);
+// One thread's run of the program over some tiles.
+class FusedMaps::Machine {
+ public:
+  Machine(const FusedMaps& maps, Addresses inputs, std::byte* output)
+      : maps_(maps), inputs_(inputs), output_(output) {
+    thread_local const std::shared_ptr<std::byte> memory =
+        Allocate(plan::kMaxInstructions * kTileElements * sizeof(int64_t));
+    std::byte* next = memory.get();
+    for (size_t i = 0; i < maps.operations_.size(); ++i) {
+      const Operation& operation = maps.operations_[i];
+      registers_[i] = {.own = next};
+      next +=
+          std::holds_alternative<Unused>(operation.action) ? 0 : kTileElements * operation.width;
+    }
+  }
+
+  void Run(Extent tile, std::span<const int64_t> origin) {
+    const std::vector<Operation>& operations = maps_.operations_;
+    const Pitch pitch = maps_.output_.pitch;
+    const int64_t count = tile.rows * tile.columns;
+    const size_t last = operations.size() - 1;
+    std::byte* const target = output_ + Dot(origin, maps_.output_.strides) * operations[last].width;
+    for (size_t i = 0; i <= last; ++i) {
+      const Operation& operation = operations[i];
+      Register& result = registers_[i];
+      std::byte* const place = i == last && IsPacked(pitch, tile) ? target : result.own;
+      if (const auto* map = std::get_if<Map>(&operation.action)) {
+        const auto& [op, from] = map->apply;
+        MapElements(op, map->from, operation.dtype, count,
+                    {Value(from[0]), Value(from[1]), Value(from[2])}, place);
+        result.value = place;
+      } else if (const auto* ramp = std::get_if<RampOf>(&operation.action)) {
+        MapRamp(ramp->ramp, count, AsFloats(Value(ramp->operand)), AsFloats(place));
+        result.value = place;
+      } else if (const auto* literal = std::get_if<plan::Literal>(&operation.action)) {
+        Fetch(i, {1, count}, literal->bytes.data(), {0, 0});
+      } else if (const auto* load = std::get_if<plan::Load>(&operation.action)) {
+        const Placement& input = maps_.inputs_[load->input];
+        const std::byte* source =
+            inputs_[load->input] + Dot(origin, input.strides) * operation.width;
+        if (i == last) {
+          CopyMatrix(operation.width, tile, source, input.pitch, target, pitch);
+          return;
+        }
+        Fetch(i, tile, source, input.pitch);
+      }
+    }
+    if (Value(last) != target) {
+      CopyMatrix(operations[last].width, tile, Value(last), {tile.columns, 1}, target, pitch);
+    }
+  }
+
+ private:
+  struct Register {
+    std::byte* own;
+    const std::byte* value;
+    // What was last fetched.
+    const std::byte* source;
+    Extent tile;
+  };
+
+  const std::byte* Value(size_t i) const { return registers_[i].value; }
+
+  void Fetch(size_t i, Extent tile, const std::byte* source, Pitch pitch) {
+    Register& result = registers_[i];
+    // A literal or a bias is the same from one tile to the next.
+    if (result.source == source && result.tile == tile) {
+      return;
+    }
+    result = {result.own, source, source, tile};
+    if (!IsPacked(pitch, tile)) {
+      CopyMatrix(maps_.operations_[i].width, tile, source, pitch, result.own, {tile.columns, 1});
+      result.value = result.own;
+    }
+  }
+
+  const FusedMaps& maps_;
+  Addresses inputs_;
+  std::byte* output_;
+  std::array<Register, plan::kMaxInstructions> registers_;
+};
+
+FusedMaps::FusedMaps(std::span<const plan::Instruction> program, std::span<const plan::View> inputs,
+                     const plan::View& output)
+    : output_(PlacementOf(output)), shape_(output.shape) {
+  std::ranges::transform(inputs, std::back_inserter(inputs_), PlacementOf);
+  transposes_ = std::ranges::any_of(inputs_, [](const Placement& input) {
+    return input.pitch.row == 1 && input.pitch.column > 1;
+  });
+  using Action = decltype(Operation::action);
+  const auto prepare = Overloaded{[&](const plan::Apply& apply) -> Action {
+                                    return Map{apply, program[OperandsOf(apply).back()].dtype};
+                                  },
+                                  [](const auto& other) -> Action { return other; }};
+  operations_.reserve(program.size());
+  for (const auto& [action, dtype] : program) {
+    operations_.push_back({std::visit(prepare, action), dtype, ByteWidth(dtype)});
+  }
+  JoinRamps(program);
+}
+
+FusedMaps::Placement FusedMaps::PlacementOf(const plan::View& view) {
+  const size_t rank = view.strides.size();
+  return {view.strides, {rank > 1 ? view.strides[rank - 2] : 0, view.strides[rank - 1]}};
+}
+
+void FusedMaps::JoinRamps(std::span<const plan::Instruction> program) {
+  std::array<size_t, plan::kMaxInstructions> reads{};
+  for (const plan::Instruction& instruction : program) {
+    for (const size_t operand : OperandsOf(instruction)) {
+      ++reads[operand];
+    }
+  }
+  for (size_t i = 0; i < program.size(); ++i) {
+    const std::span operands = OperandsOf(program[i]);
+    if (operands.size() != 2) {
+      continue;
+    }
+    const MapOp op = std::get<plan::Apply>(program[i].action).op;
+    const size_t stage = std::ranges::find(kRampStages, op, &RampStage::op) - kRampStages.begin();
+    const size_t side = NumberOf(program[operands[1]]) ? 1 : 0;
+    const std::optional<float> number = NumberOf(program[operands[side]]);
+    if (stage == kRampStages.size() || !number) {
+      continue;
+    }
+    RampOf ramp = {operands[1 - side]};
+    auto& earlier = operations_[ramp.operand].action;
+    if (const auto* start = std::get_if<RampOf>(&earlier);
+        start != nullptr && start->next_stage <= stage && reads[ramp.operand] == 1) {
+      ramp = *start;
+      earlier = Unused{};
+    }
+    ramp.ramp.*kRampStages[stage].number = *number;
+    ramp.next_stage = stage + 1;
+    operations_[i].action = ramp;
+    if (--reads[operands[side]] == 0) {
+      operations_[operands[side]].action = Unused{};
+    }
+  }
+}
+
+// Long rows are cut into equal parts, rounded up to whole vectors. A tile that is read down its
+// columns is tall enough to use the whole of each cache line.
+Extent FusedMaps::LargestTile(int64_t columns) const {
+  const int64_t parts = Ceil(columns, kTileElements / (transposes_ ? kVectorElements : 1));
+  if (parts > 1) {
+    columns = Ceil(Ceil(columns, parts), kVectorElements) * kVectorElements;
+  }
+  return {kTileElements / columns, columns};
+}
+
+void FusedMaps::Run(Addresses inputs, std::byte* output) const {
+  const size_t rank = shape_.size();
+  const Extent whole = {rank > 1 ? shape_[rank - 2] : 1, shape_.back()};
+  const Extent most = LargestTile(whole.columns);
+  const int64_t across = Ceil(whole.columns, most.columns);
+  const int64_t down = Ceil(whole.rows, most.rows);
+  const auto run = [&](int64_t begin, int64_t end) {
+    Machine machine(*this, inputs, output);
+    // It has an axis to spare at the front, for the row of a tensor that has only one.
+    std::array<int64_t, kMaxRank + 1> origin{};
+    for (int64_t number = begin; number < end; ++number) {
+      const int64_t column = origin[rank] = number % across * most.columns;
+      const int64_t row = origin[rank - 1] = number / across % down * most.rows;
+      for (int64_t axis = std::ssize(shape_) - 3, rest = number / across / down; axis >= 0;
+           --axis) {
+        origin[axis + 1] = rest % shape_[axis];
+        rest /= shape_[axis];
+      }
+      machine.Run(
+          {std::min(most.rows, whole.rows - row), std::min(most.columns, whole.columns - column)},
+          std::span(origin).subspan(1, rank));
+    }
+  };
+  const int64_t matrices = ElementCount(shape_) / whole.rows / whole.columns;
+  ParallelFor(matrices * down * across, kElementsPerThread / kTileElements, std::ref(run));
+}
+
+void FusedMaps::RunOn(Block block, Addresses inputs, std::byte* output) const {
+  Machine machine(*this, inputs, output);
+  const Extent most = LargestTile(block.end_column - block.first_column);
   for (int64_t row = block.first_row; row < block.end_row; row += most.rows) {
     for (int64_t column = block.first_column; column < block.end_column; column += most.columns) {
       machine.Run({std::min(most.rows, block.end_row - row),
@@ -203,18 +226,9 @@ void RunOnBlock(const plan::Step& step, Addresses inputs, std::byte* output, Blo
   }
 }
 
-Task MakeElementwise(const plan::Step& step) {
-  return [&step, tiling = Tiling(step.output.shape)](Addresses inputs, std::byte* output) {
-    const auto run = [&](int64_t begin, int64_t end) {
-      Machine machine(step, inputs, output);
-      std::array<int64_t, kMaxRank> position{};
-      const auto origin = std::span(position).first(step.output.shape.size());
-      for (int64_t number = begin; number < end; ++number) {
-        machine.Run(tiling.Locate(number, origin), origin);
-      }
-    };
-    ParallelFor(tiling.count(), kElementsPerThread / kTileElements, std::ref(run));
-  };
+Task MakeElementwise(const plan::Step& step, const plan::Elementwise& kernel) {
+  return [maps = FusedMaps(kernel.program, step.inputs, step.output)](
+             Addresses inputs, std::byte* output) { maps.Run(inputs, output); };
 }
 
 }  // namespace gconv::cpu

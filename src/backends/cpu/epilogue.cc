@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
-#include <cstring>
 #include <utility>
+#include <vector>
 
 #include "plan/epilogues.h"
+#include "plan/instructions.h"
 
 namespace gconv::cpu {
 namespace {
@@ -14,12 +14,6 @@ namespace {
 using plan::Apply;
 using plan::Instruction;
 using prim::MapOp;
-
-std::span<const size_t> OperandsOf(const Instruction& instruction) {
-  const auto* apply = std::get_if<Apply>(&instruction.action);
-  return apply != nullptr ? std::span(apply->operands).first(InfoOf(apply->op).arity)
-                          : std::span<const size_t>();
-}
 
 // Follows the product's result through its program, for as long as each value has one reader.
 class Chain {
@@ -46,15 +40,8 @@ class Chain {
 
   std::optional<float> TakeBound(MapOp op) {
     const auto [reader, other] = Next(op);
-    const auto* literal = other != nullptr ? std::get_if<plan::Literal>(&other->action) : nullptr;
-    float bound = NAN;
-    if (literal != nullptr) {
-      std::memcpy(&bound, literal->bytes.data(), sizeof(bound));
-    }
-    if (std::isnan(bound)) {
-      return std::nullopt;
-    }
-    end_ = reader;
+    const std::optional<float> bound = other != nullptr ? NumberOf(*other) : std::nullopt;
+    end_ = bound ? reader : end_;
     return bound;
   }
 
@@ -119,9 +106,10 @@ Epilogue::Epilogue(const plan::Step& step) {
   addend_step_ = addend_ ? step.inputs[*addend_].strides[0] : 0;
   low_ = chain.TakeBound(MapOp::kMax);
   high_ = chain.TakeBound(MapOp::kMin);
-  if (std::vector<Instruction> program = chain.Rest(); !program.empty()) {
-    rest_ = {plan::Elementwise{std::move(program)}, step.inputs, plan::ResultMatrix(step)};
-    rest_->inputs[0] = rest_->output;
+  if (const std::vector<Instruction> program = chain.Rest(); !program.empty()) {
+    std::vector<plan::View> inputs = step.inputs;
+    inputs[0] = inputs[1] = plan::ResultMatrix(step);
+    rest_.emplace(program, inputs, inputs[0]);
   }
 }
 
@@ -142,7 +130,7 @@ void Epilogue::RunRest(Addresses inputs, std::byte* output, Block block) const {
     std::array<const std::byte*, plan::kMaxElementwiseInputs + 1> addresses{};
     std::ranges::copy(inputs, addresses.begin());
     addresses[0] = output;
-    RunOnBlock(*rest_, addresses, output, block);
+    rest_->RunOn(block, addresses, output);
   }
 }
 

@@ -1,15 +1,13 @@
 #pragma once
 
 #include <optional>
-#include <vector>
 
 #include "backends/cpu/elementwise.h"
 #include "backends/cpu/tile.h"
 
 namespace gconv::cpu {
 
-// A product's epilogue, in two parts: as much as a tile can do in its registers, and the rest. The
-// step must outlive it.
+// A product's epilogue, in two parts: as much as a tile can do in its registers, and the rest.
 class Epilogue {
  public:
   explicit Epilogue(const plan::Step& step);
@@ -29,7 +27,7 @@ class Epilogue {
   int64_t addend_step_ = 0;
   std::optional<float> low_;
   std::optional<float> high_;
-  std::optional<plan::Step> rest_;
+  std::optional<FusedMaps> rest_;
 };
 
 }  // namespace gconv::cpu

@@ -61,27 +61,46 @@ template <typename T>
   }
 }
 
-[[GCONV_VECTORISED]] void CopyFloats(const Columns& columns, int64_t width, float* panel) {
+// For columns whose elements are consecutive, as many as make whole squares. They go a band of rows
+// at a time, so that the panel's cache lines are filled before they leave the cache.
+[[gnu::always_inline]] inline void TransposeColumns(const Columns& columns, int64_t count,
+                                                    int64_t width, float* panel) {
+  constexpr int64_t kSize = sizeof(float);
+  constexpr int64_t kBand = 64;
   const int64_t rows = columns.taps * columns.depth;
-  const int64_t step = columns.column_step * static_cast<int64_t>(sizeof(float));
-  int64_t column = 0;
-  for (; columns.row_step == 1 && columns.column_step != 1 && column + kSquare <= columns.count;
-       column += kSquare) {
-    PanelRows targets(columns, width, panel + column);
-    const std::byte* source = columns.first + column * step;
-    int64_t row = 0;
-    for (; row + kSquare <= rows; row += kSquare) {
-      TransposeSquare(source + row * sizeof(float), step, [&] { return targets.Next(); });
-    }
-    for (; row < rows; ++row) {
-      float* const target = targets.Next();
-      for (int64_t i = 0; i < kSquare; ++i) {
-        std::memcpy(target + i, source + i * step + row * sizeof(float), sizeof(float));
+  const int64_t step = columns.column_step * kSize;
+  PanelRows walk(columns, width, panel);
+  std::array<float*, kBand> targets;
+  for (int64_t top = 0; top < rows; top += kBand) {
+    const int64_t height = std::min(kBand, rows - top);
+    const int64_t ahead = top + 2 * kBand <= rows ? kBand * kSize : 0;
+    std::generate_n(targets.begin(), height, [&] { return walk.Next(); });
+    for (int64_t column = 0; column < count; column += kSquare) {
+      const std::byte* source = columns.first + column * step + top * kSize;
+      int64_t row = 0;
+      while (row + kSquare <= height) {
+        for (int64_t i = row % 16 / 2; i < row % 16 / 2 + kSquare / 2; ++i) {
+          __builtin_prefetch(source + i * step + row * kSize + ahead, 0, 2);
+        }
+        TransposeSquare(source + row * kSize, step, [&] { return targets[row++] + column; });
+      }
+      for (; row < height; ++row) {
+        for (int64_t i = 0; i < kSquare; ++i) {
+          std::memcpy(targets[row] + column + i, source + i * step + row * kSize, kSize);
+        }
       }
     }
   }
-  if (column < width) {
-    CopyRows(columns, column, width, panel);
+}
+
+[[GCONV_VECTORISED]] void CopyFloats(const Columns& columns, int64_t width, float* panel) {
+  const bool transposed = columns.row_step == 1 && columns.column_step != 1;
+  const int64_t squared = transposed ? columns.count / kSquare * kSquare : 0;
+  if (squared > 0) {
+    TransposeColumns(columns, squared, width, panel);
+  }
+  if (squared < width) {
+    CopyRows(columns, squared, width, panel);
   }
 }
 

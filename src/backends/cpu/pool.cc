@@ -1,8 +1,8 @@
 #include <algorithm>
 
+#include "backends/cpu/maps.h"
 #include "backends/cpu/taps.h"
 #include "backends/cpu/task.h"
-#include "backends/cpu/vector.h"
 #include "base/dtype.h"
 #include "base/parallel.h"
 #include "prim/interpreter.h"

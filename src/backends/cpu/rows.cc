@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/maps.h"
 #include "backends/cpu/task.h"
 #include "backends/cpu/vector.h"
 #include "base/dtype.h"

@@ -34,7 +34,7 @@ inline int64_t Ceil(int64_t size, int64_t step) {
 inline constexpr int64_t kElementsPerThread = 8192;
 
 // The step must outlive its task. These take every dtype, and what is gathered needs no alignment.
-Task MakeElementwise(const plan::Step& step);
+Task MakeElementwise(const plan::Step& step, const plan::Elementwise& kernel);
 Task MakeGather(const plan::Step& step);
 Task MakeScatter(const plan::Step& step, const prim::Scatter& kernel);
 

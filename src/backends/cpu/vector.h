@@ -1,20 +1,15 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
 
 #include "prim/ops.h"
 
-// Loops over consecutive elements. Each is compiled for several instruction sets, and the best
+// Loops over rows of floats. Each is compiled for several instruction sets, and the best
 // that the processor has is chosen when the program loads. A result may be one of its operands.
 
 namespace gconv::cpu {
-
-// Does what prim::ApplyMap does, which it calls for what has no loop here.
-void MapElements(prim::MapOp op, DType from, DType to, int64_t count,
-                 const std::array<const std::byte*, 3>& operands, std::byte* result);
 
 void Scale(int64_t size, float factor, float* x);
 

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <numbers>
 
 // Branch-free f32 functions that a compiler can vectorise. Each is within 5e-7 of the true value,
@@ -19,16 +20,31 @@
 
 namespace gconv::cpu {
 
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+template <typename Result, typename Element>
+[[gnu::always_inline]] inline bool Fill(int64_t count, Result* result, Element element) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) {
+    result[i] = static_cast<Result>(element(i));
+  }
+  return true;
+}
+
 // A function, so that both operands are read whatever the condition: reads that depend on it would
 // need masked loads.
-[[gnu::always_inline]] inline float Choose(bool condition, float x, float y) {
+template <typename T>
+[[gnu::always_inline]] inline T Choose(bool condition, T x, T y) {
   return condition ? x : y;
 }
 
-[[gnu::always_inline]] inline float Minimum(float x, float y) {
+template <typename T>
+[[gnu::always_inline]] inline T Minimum(T x, T y) {
   return x < y || std::isnan(x) ? x : y;
 }
-[[gnu::always_inline]] inline float Maximum(float x, float y) {
+
+template <typename T>
+[[gnu::always_inline]] inline T Maximum(T x, T y) {
   return x > y || std::isnan(x) ? x : y;
 }
 
@@ -62,6 +78,54 @@ template <size_t Size>
   // Half of 2^twos, since the whole may overflow where the result does not.
   const auto half_power = std::bit_cast<float>((std::bit_cast<uint32_t>(shifted) + 126) << 23);
   return x < kLowest ? 0 : Polynomial(rest, kTwiceTaylor) * half_power;
+}
+
+[[gnu::always_inline]] inline float Expm1(float x) {
+  constexpr std::array<float, 8> kTaylor = {1,          1.0F / 2,   1.0F / 6,    1.0F / 24,
+                                            1.0F / 120, 1.0F / 720, 1.0F / 5040, 1.0F / 40320};
+  return Choose(std::fabs(x) < 0.5F, x * Polynomial(x, kTaylor), Exp(x) - 1);
+}
+
+// With x as m times a power of 2, log m is 2 atanh((m - 1) / (m + 1)).
+[[gnu::always_inline]] inline float Log(float x) {
+  constexpr auto kLowestMantissa = std::bit_cast<uint32_t>(std::numbers::sqrt2_v<float> / 2);
+  constexpr std::array<float, 5> kTaylor = {2, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9};
+  const bool subnormal = x < std::numeric_limits<float>::min();
+  const auto bits = std::bit_cast<uint32_t>(x * Choose(subnormal, 0x1p23F, 1.0F));
+  const int32_t twos = static_cast<int32_t>(bits - kLowestMantissa) >> 23;
+  const auto mantissa = std::bit_cast<float>(bits - (static_cast<uint32_t>(twos) << 23));
+  const float ratio = (mantissa - 1) / (mantissa + 1);
+  const float power = static_cast<float>(twos) - Choose(subnormal, 23.0F, 0.0F);
+  const float log = power * std::numbers::ln2_v<float> + ratio * Polynomial(ratio * ratio, kTaylor);
+  const float outside = Choose(x == 0, -kInfinity, std::numeric_limits<float>::quiet_NaN());
+  return Choose(x > 0, Choose(x == kInfinity, x, log), outside);
+}
+
+// The quotient makes up for how the sum was rounded.
+[[gnu::always_inline]] inline float Log1p(float x) {
+  const float sum = 1 + x;
+  return Choose(sum == 1, x, Choose(sum == kInfinity, x, Log(sum) * (x / (sum - 1))));
+}
+
+inline constexpr float kLargestAngle = 0x1p20F;
+
+// sin(x + phase pi), for a phase of 0 or 0.5 and x within kLargestAngle.
+[[gnu::always_inline]] inline float Sine(float x, double phase) {
+  // Pi in two parts, the first so short that its multiples are exact.
+  constexpr double kPiHigh = 0x1.921fb54p1;  // NOLINT(modernize-use-std-numbers)
+  constexpr double kPiLow = 0x1.10b4611a62633p-29;
+  constexpr std::array<float, 7> kTaylor = {1,
+                                            -1.0F / 6,
+                                            1.0F / 120,
+                                            -1.0F / 5040,
+                                            1.0F / 362880,
+                                            -1.0F / 39916800,
+                                            1.0F / 6227020800.0F};
+  const double turns = std::nearbyint(x * std::numbers::inv_pi + phase);
+  const auto rest = static_cast<float>(x - (turns - phase) * kPiHigh - (turns - phase) * kPiLow);
+  const uint32_t sign = static_cast<uint32_t>(static_cast<int32_t>(turns)) << 31;
+  return std::bit_cast<float>(std::bit_cast<uint32_t>(rest * Polynomial(rest * rest, kTaylor)) ^
+                              sign);
 }
 
 // x P(x^2) / Q(x^2) up to `limit`, past which the function rounds to 1 in f32.

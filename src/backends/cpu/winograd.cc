@@ -7,7 +7,6 @@
 #include <array>
 #include <atomic>
 #include <cstring>
-#include <limits>
 #include <utility>
 
 #include "backends/cpu/epilogue.h"
@@ -25,7 +24,6 @@ constexpr int64_t kPlaces = 16;
 constexpr int64_t kTaps = 9;
 constexpr int64_t kLanes = 8;
 constexpr int64_t kFeaturesAtOnce = kWidestTile;
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): a template argument would lose Vector's attribute.
 using Vector [[gnu::vector_size(kLanes * sizeof(float))]] = float;

@@ -37,13 +37,18 @@ def image_inputs():
     return {"x": np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)}
 
 
-def export(module, inputs, path):
+def export(module, inputs, path, **options):
     """Export a module, and check the file against eager PyTorch."""
     import torch
 
     arguments = tuple(map(torch.from_numpy, inputs.values()))
     program = torch.onnx.export(
-        module.eval(), arguments, input_names=list(inputs), output_names=["output_0"], verbose=False
+        module.eval(),
+        arguments,
+        input_names=list(inputs),
+        output_names=["output_0"],
+        verbose=False,
+        **options,
     )
     program.save(path, external_data=False)
     with torch.no_grad():
@@ -66,11 +71,11 @@ def resnet18_a1(path):
     return export(timm.create_model("resnet18.a1_in1k", pretrained=True), image_inputs(), path)
 
 
-def export_seeded(name, path):
+def export_seeded(name, path, **options):
     import seeded_models
 
     module, inputs = seeded_models.build(name)
-    return export(module, {key: tensor.numpy() for key, tensor in inputs.items()}, path)
+    return export(module, {key: tensor.numpy() for key, tensor in inputs.items()}, path, **options)
 
 
 def seeded(*names):
@@ -81,6 +86,10 @@ MODELS |= seeded("resnet18", "bert")
 # Those that the benchmark's targets are set on.
 BENCHMARKED = seeded("resnet18", "vit_tiny", "bert", "gpt2", "llama")
 BENCHMARKED |= seeded("mobilenet_v2", "mobilenet_v3", "convnext_tiny", "whisper_encoder")
+RECIPES = MODELS | BENCHMARKED
+RECIPES["bert_any_length"] = functools.partial(
+    export_seeded, "bert", dynamic_shapes=[{1: "length"}] * 2
+)
 
 
 def folder_of(name):
@@ -90,7 +99,7 @@ def folder_of(name):
     folder = Path(os.environ["GCONV_BUILD_CACHE"]) / f"models-{version}" / name
     if not (folder / "expected.safetensors").exists():
         folder.mkdir(parents=True, exist_ok=True)
-        inputs = (MODELS | BENCHMARKED)[name](folder / "model.onnx")
+        inputs = RECIPES[name](folder / "model.onnx")
         save_file(inputs, folder / "inputs.safetensors")
         save_file(run_onnxruntime(folder / "model.onnx", inputs), folder / "expected.safetensors")
     return folder

@@ -63,7 +63,7 @@ class Listener(torch.nn.Module):
 
     def __init__(self):
         super().__init__()
-        config = transformers.WhisperConfig(vocab_size=8, pad_token_id=0, decoder_layers=0)
+        config = transformers.WhisperConfig(decoder_layers=0)
         self.encoder = transformers.WhisperModel(config).encoder
 
     def forward(self, features):

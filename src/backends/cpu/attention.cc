@@ -21,7 +21,7 @@ constexpr int64_t kKeysPerBlock = 256;
 static_assert(kKeysPerBlock % kWidestTile == 0);
 
 // Each job copies the keys and values into panels again.
-constexpr int64_t kMaxQueriesPerJob = 64 * kTileRows;
+constexpr int64_t kMaxQueriesPerJob = 128 * kTileRows;
 
 // One head of an operand.
 struct Matrix {

@@ -28,6 +28,9 @@ class Rearrangement {
   Rearrangement(Storage source, WeightMemory& memory)
       : source_(std::move(source)), memory_(memory) {}
 
+  // Has even the first use make the copy.
+  void Hasten() { used_ = true; }
+
   // Null the first time. The second has `fill` write `size` bytes, and lets go of the source's
   // pages.
   const std::byte* Use(size_t size, const std::function<void(std::byte*)>& fill);

@@ -16,13 +16,10 @@
 namespace gconv::cpu {
 namespace {
 
-int64_t Tune(const char* name, int64_t fallback) {
-  return getenv(name) ? atoll(getenv(name)) : fallback;
-}
-const int64_t kSlabRows = Tune("SLAB", 768);
-const int64_t kLeftBytes = Tune("LEFT", 384) << 10;
-const int64_t kResultBytes = Tune("RESULT", 256) << 10;
-const int64_t kFewestJobTiles = Tune("FEWEST", 22);
+constexpr int64_t kSlabRows = 768;
+constexpr int64_t kLeftBytes = int64_t{384} << 10;
+constexpr int64_t kResultBytes = int64_t{256} << 10;
+constexpr int64_t kFewestJobTiles = 22;
 constexpr int64_t kMostJobTiles = 128;
 constexpr int64_t kMultipliesPerThread = int64_t{1} << 16;
 

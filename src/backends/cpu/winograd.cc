@@ -292,6 +292,10 @@ Task MakeWinogradConv(const plan::Step& step, const prim::Window& window, Consta
   const int64_t largest = std::clamp<int64_t>(channels / 2, 4 * kTileRows, 9 * kTileRows);
   const int64_t block = Ceil(Ceil(squares, Ceil(squares, largest)), kTileRows) * kTileRows;
   const int64_t parts = Ceil(features, kFeaturesAtOnce);
+  // On a large image, one run repays the transform.
+  if (squares >= 128) {
+    transformed->Hasten();
+  }
 
   return [=, &step, &window, epilogue = Epilogue(step), direct = std::move(direct)](
              Addresses inputs, std::byte* output) {

@@ -4,7 +4,6 @@ import argparse
 import json
 import re
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -13,33 +12,21 @@ from pathlib import Path
 import harness
 import onnxruntime
 import reference_models
+from processes import output_of, report_of
 
 STEADY_SECONDS = 0.5
 FEWEST_CALLS = 5
 MEASURES = "First result", "Steady", "Peak memory"
 
-# A process inherits the peak memory of the one that starts it, so a small one stands between.
-WITH_PEAK = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
-"""
-
 Sample = tuple[float, float, float]
-
-
-def output_of(*command: object) -> str:
-    return subprocess.check_output([str(word) for word in command], text=True)
 
 
 def sample_gconv(run: list[object], calls: int) -> Sample:
     start = time.perf_counter()
     output_of(*run)
     first = 1000 * (time.perf_counter() - start)
-    report, peak = output_of(
-        sys.executable, "-S", "-c", WITH_PEAK, *run, "--repeat", calls
-    ).splitlines()
-    return first, json.loads(report)["median_ms"], float(peak)
+    report = report_of(*run, "--repeat", calls)
+    return first, report["median_ms"], report["peak_mib"]
 
 
 def sample_peer(run: list[object], calls: int) -> Sample:
@@ -79,9 +66,8 @@ def print_table(archives: dict[Path, Path], threads: int, rounds: int) -> None:
 
 
 def main() -> None:
-    known = reference_models.BENCHMARKED | reference_models.MODELS
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", help=", ".join(known))
+    parser.add_argument("models", nargs="*", help=", ".join(reference_models.RECIPES))
     parser.add_argument("--threads", type=int, help="by default, 1 and then 2")
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()

@@ -77,14 +77,14 @@ template <typename From, typename To>
   }
 }
 
-[[GCONV_VECTORISED, gnu::flatten]] bool CastNumbers(DType from, DType to, int64_t count,
-                                                    const std::byte* source, std::byte* result) {
-  return WithType(to, [&]<typename To>(To) {
+[[GCONV_VECTORISED]] bool CastNumbers(DType from, DType to, int64_t count, const std::byte* source,
+                                      std::byte* result) {
+  return WithType(to, [&]<typename To>(To) __attribute__((always_inline)) {
     auto* target = reinterpret_cast<To*>(result);
     if (from == DType::kBool) {
       return Fill(count, target, [=](int64_t i) { return source[i] != std::byte{0}; });
     }
-    return WithType(from, [&]<typename From>(From) {
+    return WithType(from, [&]<typename From>(From) __attribute__((always_inline)) {
       return CastAs(count, reinterpret_cast<const From*>(source), target);
     });
   });
@@ -160,9 +160,11 @@ template <typename T>
   }
 }
 
-[[GCONV_VECTORISED, gnu::flatten]] bool MapNumbers(MapOp op, DType dtype, int64_t count,
-                                                   const Operands& operands, std::byte* result) {
-  return WithType(dtype, [&]<typename T>(T) { return MapAs<T>(op, count, operands, result); });
+[[GCONV_VECTORISED]] bool MapNumbers(MapOp op, DType dtype, int64_t count, const Operands& operands,
+                                     std::byte* result) {
+  return WithType(dtype, [&]<typename T>(T) __attribute__((always_inline)) {
+    return MapAs<T>(op, count, operands, result);
+  });
 }
 
 [[GCONV_VECTORISED]] bool MapTranscendental(MapOp op, int64_t count, const float* x,

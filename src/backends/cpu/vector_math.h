@@ -26,6 +26,7 @@ template <typename Result, typename Element>
 [[gnu::always_inline]] inline bool Fill(int64_t count, Result* result, Element element) {
 #pragma omp simd
   for (int64_t i = 0; i < count; ++i) {
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): an i8 is a number.
     result[i] = static_cast<Result>(element(i));
   }
   return true;
@@ -119,7 +120,7 @@ inline constexpr float kLargestAngle = 0x1p20F;
                                             1.0F / 120,
                                             -1.0F / 5040,
                                             1.0F / 362880,
-                                            -1.0F / 39916800,
+                                            -1.0F / 39916800.0F,
                                             1.0F / 6227020800.0F};
   const double turns = std::nearbyint(x * std::numbers::inv_pi + phase);
   const auto rest = static_cast<float>(x - (turns - phase) * kPiHigh - (turns - phase) * kPiLow);

@@ -62,7 +62,7 @@ TEST(MapElements, ConvertsEveryNarrowFloatAndRoundsEveryTie) {
 TEST(MapElements, CastsAsTheInterpreterDoesInRangeAndOut) {
   for (const std::vector<double>& values : std::vector<std::vector<double>>{
            {0, -0.9, 1.9, 127, 128, -129, 255.5, 256, 16777217, -2147483520},
-           {1, 2147483648, -3e9, 1e19, -1e30, NAN, INFINITY}}) {
+           {1, 2147483648, -3e9, 1e19, -1e30, NAN, HUGE_VAL}}) {
     for (const DType to : kDTypes) {
       ExpectSameCast(Vector(DType::kBool, values), to);
       for (const DType from : kDTypes) {
@@ -74,7 +74,7 @@ TEST(MapElements, CastsAsTheInterpreterDoesInRangeAndOut) {
 
 TEST(MapElements, ExactOperationsMatchTheInterpreterOnEveryPairOfCorners) {
   const std::vector<double> corners = {0,   -1,  0.5,     1.5,    -2.5,   127, -128,
-                                       255, 3e9, -0x1p31, 0x1p62, 0x1p63, NAN, -INFINITY};
+                                       255, 3e9, -0x1p31, 0x1p62, 0x1p63, NAN, -HUGE_VAL};
   std::vector<double> left;
   std::vector<double> right;
   for (const double corner : corners) {
@@ -96,7 +96,7 @@ TEST(MapElements, ExactOperationsMatchTheInterpreterOnEveryPairOfCorners) {
 
 TEST(MapElements, TranscendentalFunctionsAreCloseOverEveryMagnitude) {
   // Apart, since one large angle sends all its neighbours to the interpreter.
-  std::array<std::vector<double>, 2> samples = {{{0, 1, -1}, {NAN, INFINITY, -INFINITY}}};
+  std::array<std::vector<double>, 2> samples = {{{0, 1, -1}, {NAN, HUGE_VAL, -HUGE_VAL}}};
   for (uint64_t bits = 1; bits <= UINT32_MAX; bits += 40009) {
     const auto x = std::bit_cast<float>(static_cast<uint32_t>(bits));
     samples[std::fabs(x) < 1e6 ? 0 : 1].push_back(x);

@@ -1,5 +1,7 @@
 #include "base/hash.h"
 
+#include <algorithm>
+
 #include <xxhash.h>
 
 #include "base/format.h"
@@ -11,11 +13,14 @@ uint64_t Hash(Bytes bytes) {
 }
 
 std::string HexDigest(std::span<const Bytes> pieces) {
+  return HexDigestOfStream([&](const auto& add) { std::ranges::for_each(pieces, add); });
+}
+
+std::string HexDigestOfStream(
+    const std::function<void(const std::function<void(Bytes)>&)>& produce) {
   XXH3_state_t state{};
   XXH3_64bits_reset(&state);
-  for (const Bytes piece : pieces) {
-    XXH3_64bits_update(&state, piece.data(), piece.size());
-  }
+  produce([&](Bytes piece) { XXH3_64bits_update(&state, piece.data(), piece.size()); });
   return Format("{:016x}", XXH3_64bits_digest(&state));
 }
 

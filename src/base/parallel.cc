@@ -2,12 +2,30 @@
 
 #include <algorithm>
 #include <atomic>
+#include <climits>
 #include <exception>
 #include <mutex>
 
 #include <omp.h>
+#include <pthread.h>
+#include <sys/resource.h>
 
 namespace gconv {
+namespace {
+
+// Stacks count towards a limit on data, and OpenMP ends the process if it cannot start a thread.
+int MostThreads() {
+  rlimit data = {};
+  pthread_attr_t defaults;
+  size_t stack = 0;
+  getrlimit(RLIMIT_DATA, &data);
+  pthread_attr_init(&defaults);
+  pthread_attr_getstacksize(&defaults, &stack);
+  pthread_attr_destroy(&defaults);
+  return static_cast<int>(std::clamp<rlim_t>(data.rlim_cur / 4 / stack, 1, INT_MAX));
+}
+
+}  // namespace
 
 void ParallelFor(int64_t count, int64_t grain, const std::function<void(int64_t, int64_t)>& body) {
   const int64_t parts = std::min<int64_t>(ThreadCount(), count / std::max<int64_t>(grain, 1));
@@ -19,7 +37,7 @@ void ParallelFor(int64_t count, int64_t grain, const std::function<void(int64_t,
   std::exception_ptr error;
   int64_t failed_part = parts;
   // The team is always whole: resizing it would stop and restart threads.
-#pragma omp parallel for schedule(static, 1)
+#pragma omp parallel for schedule(static, 1) num_threads(ThreadCount())
   for (int64_t part = 0; part < parts; ++part) {
     try {
       body(count * part / parts, count * (part + 1) / parts);
@@ -46,7 +64,8 @@ void ParallelJobs(int64_t count, const std::function<void(int64_t)>& job) {
 }
 
 int ThreadCount() {
-  return omp_in_parallel() != 0 ? 1 : omp_get_max_threads();
+  static const int most = MostThreads();
+  return omp_in_parallel() != 0 ? 1 : std::min(omp_get_max_threads(), most);
 }
 
 ThreadLimit::ThreadLimit(int threads) : previous_(omp_get_max_threads()) {

@@ -1,13 +1,13 @@
 #include "converters/onnx/external_data.h"
 
-#include <algorithm>
-#include <array>
 #include <charconv>
 #include <optional>
 #include <system_error>
 
 #include "base/error.h"
+#include "base/foreign_files.h"
 #include "base/input_file.h"
+#include "base/side_files.h"
 #include "base/text.h"
 
 namespace gconv::onnx {
@@ -41,12 +41,6 @@ std::optional<uint64_t> FindNumber(const ir::Properties& place, std::string_view
   return number;
 }
 
-bool Holds(const fs::path& folder, const fs::path& file) {
-  return !folder.empty() &&
-         std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first ==
-             folder.end();
-}
-
 }  // namespace
 
 Storage ExternalData::Load(const ir::Properties& place, uint64_t size, std::string_view subject) {
@@ -62,6 +56,9 @@ Storage ExternalData::Load(const ir::Properties& place, uint64_t size, std::stri
   }
   const Storage& file = files_.at(path);
   if (offset + size > file.size()) {
+    if (AsText(file.bytes()).starts_with(kGitLfsMark)) {
+      WithContext(Escape(location), [&] { RefuseForeignFile(file.bytes()); });
+    }
     Fail(ErrorCode::kBadFile,
          "{} needs bytes {}..{} of {}, which has {}. Was the download cut short?", subject, offset,
          offset + size, Escape(location), file.size());
@@ -70,29 +67,14 @@ Storage ExternalData::Load(const ir::Properties& place, uint64_t size, std::stri
 }
 
 fs::path ExternalData::Resolve(const std::string& location, std::string_view subject) const {
-  const auto refuse = [&](std::string_view reason) {
-    Fail(ErrorCode::kBadFile, "{} has its data in {}, {}", subject, Quote(location), reason);
-  };
-  if (model_.empty()) {
-    refuse("but only a model's tensors may be external");
+  try {
+    if (model_.empty()) {
+      Fail(ErrorCode::kBadFile, "but only a model's tensors may be external");
+    }
+    return LocateSideFile(model_, location);
+  } catch (const Error& error) {
+    Fail(error.code(), "{} has its data in {}, {}", subject, Quote(location), error.what());
   }
-  if (location.empty() || location.front() == '/' || location.find('\0') != std::string::npos) {
-    refuse("which is not a path relative to the model");
-  }
-  std::error_code error;
-  const std::array folders = {fs::canonical(fs::absolute(model_, error).parent_path(), error),
-                              fs::canonical(model_, error).parent_path()};
-  fs::path path = fs::canonical(folders[0] / location, error);
-  if (error && !folders[1].empty()) {
-    path = fs::canonical(folders[1] / location, error);
-  }
-  if (error) {
-    refuse(Format("which cannot be read: {}. Put that file beside the model.", error.message()));
-  }
-  if (!Holds(folders[0], path) && !Holds(folders[1], path)) {
-    refuse("which leads outside the model's folder. Move the data beside the model.");
-  }
-  return path;
 }
 
 }  // namespace gconv::onnx

@@ -11,10 +11,8 @@
 
 namespace gconv::onnx {
 
-// The files beside a model that hold its tensors' bytes. Each is mapped once.
-//
-// A location must lead, once every link is followed, into the model's folder or into the folder
-// that the model itself is a link into. Download caches keep both as links into one store.
+// The files beside a model that hold its tensors' bytes. Each is mapped once, from where
+// LocateSideFile allows.
 class ExternalData {
  public:
   // Without a model's path, every location is refused.

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "base/output_file.h"
+#include "base/side_files.h"
 #include "converters/onnx/onnx.h"
 #include "converters/onnx/types.h"
 
@@ -20,7 +20,7 @@ constexpr uint64_t kExternalAlignment = 4096;
 
 // Where payloads lie in a side file.
 struct Layout {
-  std::vector<Bytes> contents;
+  std::vector<Storage> contents;
   std::vector<std::optional<uint64_t>> offsets;  // One for each payload.
 };
 
@@ -32,8 +32,8 @@ Layout LayOut(const std::vector<Storage>& payloads) {
     std::optional<uint64_t>& offset = layout.offsets.emplace_back();
     if (payload.size() >= kSmallestExternal) {
       const uint64_t padding = -end % kExternalAlignment;
-      layout.contents.push_back(Bytes(kZeros).first(padding));
-      layout.contents.push_back(payload.bytes());
+      layout.contents.emplace_back(Bytes(kZeros).first(padding), nullptr);
+      layout.contents.push_back(payload);
       offset = end + padding;
       end = *offset + payload.size();
     }
@@ -76,16 +76,17 @@ uint64_t TotalSize(const std::vector<wire::Piece>& pieces) {
   return size;
 }
 
-void WritePieces(const std::filesystem::path& path, const std::vector<wire::Piece>& pieces) {
+void WritePieces(const std::filesystem::path& path, const std::vector<wire::Piece>& pieces,
+                 SideFiles& side_files) {
   if (TotalSize(pieces) > kMaxFileSize) {
     Fail(ErrorCode::kUnsupported, "the file would pass protobuf's limit of 2 GB");
   }
-  OutputFile file(path);
+  std::vector<Storage> contents;
   for (const wire::Piece& piece : pieces) {
-    file.Append(AsBytes(piece.head));
-    file.Append(piece.tail.bytes());
+    contents.emplace_back(AsBytes(piece.head), nullptr);
+    contents.push_back(piece.tail);
   }
-  file.Commit();
+  side_files.CommitWith(path, contents);
 }
 
 }  // namespace
@@ -160,19 +161,19 @@ void TensorWriter::Save(const google::protobuf::MessageLite& message, wire::Mess
   const std::string skeleton = Serialize(message);
   const std::vector<wire::Piece> whole =
       Resolve(skeleton, kind, [&](size_t index) { return InlineFields(payloads_.at(index)); });
+  SideFiles side_files;
   if (TotalSize(whole) <= inline_limit) {
-    WritePieces(path, whole);
+    WritePieces(path, whole, side_files);
     return;
   }
   const Layout layout = LayOut(payloads_);
-  SideFile side(path, ".data", layout.contents);
+  const std::string location = side_files.Add(path, path.stem().string(), ".data", layout.contents);
   const auto place = [&](size_t index) {
     const Storage& payload = payloads_.at(index);
     const std::optional<uint64_t> offset = layout.offsets[index];
-    return offset ? ExternalFields(side.name(), *offset, payload.size()) : InlineFields(payload);
+    return offset ? ExternalFields(location, *offset, payload.size()) : InlineFields(payload);
   };
-  WritePieces(path, Resolve(skeleton, kind, place));
-  side.Keep();
+  WritePieces(path, Resolve(skeleton, kind, place), side_files);
 }
 
 }  // namespace gconv::onnx

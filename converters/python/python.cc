@@ -4,9 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/hash.h"
 #include "base/input_file.h"
-#include "base/output_file.h"
 #include "base/text.h"
 #include "converters/python/aten/builder.h"
 #include "converters/python/aten/printer.h"
@@ -75,7 +73,8 @@ void CheckVersion(const Expression& setting) {
   }
 }
 
-// Maps the weights file. A name that ends in a hash, as SideFile's do, must match the content.
+// Maps the weights file. A name that ends in a hash, as those that gconv gives do, must match the
+// content.
 safetensors::Contents OpenWeights(const Expression& setting, const fs::path& folder) {
   const fs::path name = setting.text;
   if (setting.form != Form::kString || name.extension() != kWeightsExtension ||
@@ -86,14 +85,7 @@ safetensors::Contents OpenWeights(const Expression& setting, const fs::path& fol
   const Storage file = MapFile(folder / name);
   return WithContext(Escape(setting.text), [&] {
     safetensors::Contents contents = safetensors::Read(file);
-    const std::string tag = name.stem().extension().string();
-    const Bytes bytes = file.bytes();
-    if (tag.size() == 17 && tag.find_first_not_of(".0123456789abcdef") == std::string::npos &&
-        tag.substr(1) != HexDigest({&bytes, 1})) {
-      Fail(ErrorCode::kBadFile,
-           "its content does not match the hash in its name, so it is damaged. If you changed it, "
-           "give it a name with no hash.");
-    }
+    CheckSideFile(name, file.bytes());
     return contents;
   });
 }
@@ -194,7 +186,7 @@ ir::Module Read(const Storage& file, const fs::path& path, const Annotator& anno
 }
 
 void Write(const ir::Module& module, const fs::path& path, const LossHandler& on_loss,
-           std::string_view appendix) {
+           std::string_view appendix, SideFiles side_files) {
   if (!IsUtf8(path.filename().string())) {
     Fail(ErrorCode::kInvalidInput, "the name {} is not UTF-8, so Python could not open its weights",
          Quote(path.filename().string()));
@@ -214,8 +206,8 @@ void Write(const ir::Module& module, const fs::path& path, const LossHandler& on
       from_pytorch ? aten::Print(module, appendix, on_loss, weights) : PrintOnnx(module, weights);
   const std::string ending = appendix.empty() ? "" : Format("\n\n{}", appendix);
   const auto write = [&](const std::string& text) {
-    const Bytes bytes = AsBytes(text);
-    WriteFile(path, {&bytes, 1});
+    const Storage content(AsBytes(text), nullptr);
+    side_files.CommitWith(path, {&content, 1});
   };
   if (from_pytorch && weights.contents().tensors.empty()) {
     Seal(FileText(code, "None", MetadataStatement({}) + ending), weights);
@@ -223,12 +215,9 @@ void Write(const ir::Module& module, const fs::path& path, const LossHandler& on
     return;
   }
   Seal(FileText(code, "None", ending), weights);
-  const std::vector<Storage> encoded = safetensors::Encode(weights.contents());
-  std::vector<Bytes> pieces;
-  std::ranges::transform(encoded, std::back_inserter(pieces), &Storage::bytes);
-  SideFile side(path, kWeightsExtension, pieces);
-  write(FileText(code, StringLiteral(side.name()), ending));
-  side.Keep();
+  const std::string name = side_files.Add(path, path.stem().string(), kWeightsExtension,
+                                          safetensors::Encode(weights.contents()));
+  write(FileText(code, StringLiteral(name), ending));
 }
 
 }  // namespace gconv::python

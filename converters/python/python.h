@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "base/loss.h"
+#include "base/side_files.h"
 #include "base/storage.h"
 #include "ir/module.h"
 
@@ -32,8 +33,9 @@ ir::Module Read(const Storage& file, const std::filesystem::path& path, const An
 //
 // `appendix` is further support code for the end of the file. For a PyTorch module, it gets the
 // imports that aten/library.cc lists and the definitions in aten/support by mentioning them.
+// `side_files` are those that it names.
 void Write(const ir::Module& module, const std::filesystem::path& path, const LossHandler& on_loss,
-           std::string_view appendix = "");
+           std::string_view appendix = "", SideFiles side_files = {});
 
 // Why the generated code for a node would raise, as far as can be known without running it. Nothing
 // for a call of a local function.

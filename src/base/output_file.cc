@@ -4,16 +4,16 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
+#include <memory>
 #include <random>
-#include <system_error>
+#include <string>
 #include <utility>
 
 #include <fcntl.h>
 #include <sys/stat.h>
 
 #include "base/error.h"
-#include "base/hash.h"
-#include "base/input_file.h"
+#include "base/parallel.h"
 #include "base/text.h"
 
 namespace gconv {
@@ -23,7 +23,19 @@ namespace fs = std::filesystem;
 
 constexpr mode_t kNewFileMode = 0666;
 
-[[noreturn]] void FailToWrite(const fs::path& path, std::string_view reason) {
+std::string ProcessLink(const Descriptor& file) {
+  return Format("/proc/self/fd/{}", file.get());
+}
+
+bool Link(const fs::path& file, const fs::path& name) {
+  return linkat(AT_FDCWD, file.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
+}
+
+}  // namespace
+
+namespace output {
+
+void FailToWrite(const fs::path& path, std::string_view reason) {
   Fail(ErrorCode::kBadFile, "cannot write {}: {}", Escape(path.string()), reason);
 }
 
@@ -31,39 +43,40 @@ fs::path FolderOf(const fs::path& path) {
   return path.has_parent_path() ? path.parent_path() : ".";
 }
 
-fs::path TemporaryBeside(const fs::path& path) {
+fs::path TemporaryIn(const fs::path& folder) {
   std::random_device random;
-  return FolderOf(path) / Format(".gconv-{:08x}{:08x}.tmp", random(), random());
+  return folder / Format(".gconv-{:08x}{:08x}.tmp", random(), random());
 }
 
-std::string ProcessLink(const Descriptor& file) {
-  return Format("/proc/self/fd/{}", file.get());
+void SyncFolder(const fs::path& folder) {
+  // A folder may be writable yet unreadable, or on a file system that cannot sync one.
+  const Descriptor opened(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (opened.valid() && fsync(opened.get()) != 0 && errno != EINVAL) {
+    FailToWrite(folder, std::strerror(errno));
+  }
 }
 
-}  // namespace
+}  // namespace output
 
 OutputFile::OutputFile(fs::path path) : path_(std::move(path)) {
   struct stat existing = {};
   const bool replaces = stat(path_.c_str(), &existing) == 0;
   if (replaces && !S_ISREG(existing.st_mode)) {
-    FailToWrite(path_, S_ISDIR(existing.st_mode) ? "it is a folder" : "it is not a regular file");
+    output::FailToWrite(path_,
+                        S_ISDIR(existing.st_mode) ? "it is a folder" : "it is not a regular file");
   }
-  file_ = Descriptor(open(FolderOf(path_).c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kNewFileMode));
+  const fs::path folder = output::FolderOf(path_);
+  file_ = Descriptor(open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kNewFileMode));
   if (!file_.valid() || access(ProcessLink(file_).c_str(), F_OK) != 0) {
-    const fs::path name = TemporaryBeside(path_);
+    const fs::path name = output::TemporaryIn(folder);
+    const Uninterrupted uninterrupted;
     file_ = Descriptor(open(name.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, kNewFileMode));
     Check(file_.valid());
-    temporary_ = name;
+    temporary_.emplace(name);
   }
   if (replaces) {
     // Some file systems have no modes, which is no reason to fail.
     fchmod(file_.get(), existing.st_mode & ACCESSPERMS);
-  }
-}
-
-OutputFile::~OutputFile() {
-  if (!temporary_.empty()) {
-    unlink(temporary_.c_str());
   }
 }
 
@@ -86,6 +99,9 @@ void OutputFile::Overwrite(uint64_t offset, Bytes bytes) {
   while (!bytes.empty()) {
     const ssize_t written =
         pwrite(file_.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    if (written == 0) {
+      output::FailToWrite(path_, std::strerror(ENOSPC));
+    }
     Check(written > 0 || errno == EINTR);
     if (written > 0) {
       bytes = bytes.subspan(written);
@@ -95,23 +111,55 @@ void OutputFile::Overwrite(uint64_t offset, Bytes bytes) {
 }
 
 void OutputFile::Commit() {
+  Sync();
+  TakePlace();
+  output::SyncFolder(output::FolderOf(path_));
+}
+
+void OutputFile::Sync() {
   Check(fsync(file_.get()) == 0);
-  if (temporary_.empty()) {
-    const fs::path name = TemporaryBeside(path_);
-    Check(linkat(AT_FDCWD, ProcessLink(file_).c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) ==
-          0);
-    temporary_ = name;
+}
+
+bool OutputFile::Claim(const fs::path& name) {
+  if (Link(temporary_ ? temporary_->path() : fs::path(ProcessLink(file_)), name)) {
+    temporary_.reset();
+    return true;
   }
-  Check(std::rename(temporary_.c_str(), path_.c_str()) == 0);
-  temporary_.clear();
-  // A folder may be writable yet unreadable, or on a file system that cannot sync one.
-  const Descriptor folder(open(FolderOf(path_).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  Check(!folder.valid() || fsync(folder.get()) == 0 || errno == EINVAL);
+  if (errno == EEXIST) {
+    return false;
+  }
+  // A file system with no hard links can only look first.
+  Check(temporary_.has_value());
+  if (access(name.c_str(), F_OK) == 0) {
+    return false;
+  }
+  RenameTo(name);
+  return true;
+}
+
+void OutputFile::TakePlace() {
+  const Uninterrupted uninterrupted;
+  if (!temporary_) {
+    if (Claim(path_)) {
+      return;
+    }
+    // Only a file with a name can replace another.
+    const fs::path name = output::TemporaryIn(output::FolderOf(path_));
+    Check(Claim(name));
+    temporary_.emplace(name);
+  }
+  RenameTo(path_);
+}
+
+void OutputFile::RenameTo(const fs::path& name) {
+  Check(std::rename(temporary_->path().c_str(), name.c_str()) == 0);
+  temporary_->Release();
+  temporary_.reset();
 }
 
 void OutputFile::Check(bool succeeded) const {
   if (!succeeded) {
-    FailToWrite(path_, std::strerror(errno));
+    output::FailToWrite(path_, std::strerror(errno));
   }
 }
 
@@ -123,27 +171,38 @@ void WriteFile(const fs::path& path, std::span<const Bytes> pieces) {
   file.Commit();
 }
 
-SideFile::SideFile(const fs::path& main, std::string_view extension,
-                   std::span<const Bytes> pieces) {
-  const std::string digest = HexDigest(pieces);
-  path_ = main.parent_path() / Format("{}.{}{}", main.stem().string(), digest, extension);
-  std::error_code ignored;
-  if (!fs::exists(path_, ignored)) {
-    WriteFile(path_, pieces);
-    provisional_ = true;
-    return;
+void Stream(std::span<const Storage> storages, const std::function<void(Bytes)>& consume) {
+  struct Piece {
+    const Storage* storage;
+    size_t number;
+    std::span<std::byte> target;
+  };
+  const size_t capacity = kPieceSize * std::clamp(4 * ThreadCount(), 8, 32);
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays): a vector would touch memory that may go unused.
+  const auto buffer = std::make_unique_for_overwrite<std::byte[]>(capacity);
+  std::vector<Piece> batch;
+  size_t filled = 0;
+  const auto flush = [&] {
+    const auto read = [&](int64_t job) {
+      batch[job].storage->ReadPiece(batch[job].number, batch[job].target);
+    };
+    // Starting threads would take longer than a small file does.
+    const ThreadLimit limit(filled > kPieceSize ? 0 : 1);
+    ParallelJobs(std::ssize(batch), read);
+    consume({buffer.get(), std::exchange(filled, 0)});
+    batch.clear();
+  };
+  for (const Storage& storage : storages) {
+    for (size_t start = 0; start < storage.size(); start += kPieceSize) {
+      const size_t size = std::min(kPieceSize, storage.size() - start);
+      if (filled + size > capacity) {
+        flush();
+      }
+      batch.push_back({&storage, start / kPieceSize, {buffer.get() + filled, size}});
+      filled += size;
+    }
   }
-  const Storage existing = MapFile(path_);
-  const Bytes bytes = existing.bytes();
-  if (HexDigest({&bytes, 1}) != digest) {
-    FailToWrite(path_, "a file of that name holds something else. Move it away and try again.");
-  }
-}
-
-SideFile::~SideFile() {
-  if (provisional_) {
-    unlink(path_.c_str());
-  }
+  flush();
 }
 
 }  // namespace gconv

@@ -2,11 +2,13 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
+#include <optional>
 #include <span>
-#include <string>
 #include <string_view>
 
 #include "base/descriptor.h"
+#include "base/interruption.h"
 #include "base/storage.h"
 
 // Every file that gconv writes goes through here. All failures throw kBadFile and name the path.
@@ -19,9 +21,6 @@ namespace gconv {
 class OutputFile {
  public:
   explicit OutputFile(std::filesystem::path path);
-  OutputFile(const OutputFile&) = delete;
-  OutputFile& operator=(const OutputFile&) = delete;
-  ~OutputFile();
 
   void Append(Bytes bytes);
 
@@ -34,36 +33,41 @@ class OutputFile {
   void Commit();
 
  private:
+  friend class SideFiles;
+
+  void Sync();
+  // Gives the file this name, or returns false if the name is taken.
+  bool Claim(const std::filesystem::path& name);
+  void TakePlace();
+  void RenameTo(const std::filesystem::path& name);
   void Check(bool succeeded) const;
 
   std::filesystem::path path_;
-  std::filesystem::path temporary_;  // Empty while the file has no name, and after Commit.
   Descriptor file_;
+  std::optional<ProvisionalName> temporary_;  // Empty while the file has no name.
   uint64_t size_ = 0;
 };
 
 // Writes the concatenation of `pieces` as an OutputFile.
 void WriteFile(const std::filesystem::path& path, std::span<const Bytes> pieces);
 
-// A file that a main file names, such as its weights: `<main's stem>.<content hash><extension>`,
-// in the same folder. Construct it, write the main file, then call Keep. The hash lets an old main
-// file keep its own side file until the new one replaces it.
-class SideFile {
- public:
-  // Writes the file, unless it is there already. A different file of that name is an error.
-  SideFile(const std::filesystem::path& main, std::string_view extension,
-           std::span<const Bytes> pieces);
-  SideFile(const SideFile&) = delete;
-  SideFile& operator=(const SideFile&) = delete;
-  // Removes the file if this object wrote it and Keep was not called.
-  ~SideFile();
+// Hands the storages' bytes to `consume` in order, a few megabytes at a time, so that one that is
+// decoded as it is read is never whole in memory.
+void Stream(std::span<const Storage> storages, const std::function<void(Bytes)>& consume);
 
-  std::string name() const { return path_.filename().string(); }
-  void Keep() { provisional_ = false; }
+// For the other writers in this folder.
+namespace output {
 
- private:
-  std::filesystem::path path_;
-  bool provisional_ = false;
-};
+[[noreturn]] void FailToWrite(const std::filesystem::path& path, std::string_view reason);
+
+std::filesystem::path FolderOf(const std::filesystem::path& path);
+
+// A hidden name that nothing has.
+std::filesystem::path TemporaryIn(const std::filesystem::path& folder);
+
+// Makes the names in a folder durable.
+void SyncFolder(const std::filesystem::path& folder);
+
+}  // namespace output
 
 }  // namespace gconv

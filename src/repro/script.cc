@@ -8,7 +8,7 @@
 
 #include "base/embedded.h"
 #include "base/input_file.h"
-#include "base/output_file.h"
+#include "base/side_files.h"
 #include "base/text.h"
 #include "converters/python/aten/data.h"
 #include "converters/python/literals.h"
@@ -73,7 +73,7 @@ Code ArgumentCode(const ir::Function& function, const Datum& tree) {
   return python::aten::DataCode(tree, spell);
 }
 
-std::string Appendix(const Case& reproduced, const std::optional<SideFile>& values) {
+std::string Appendix(const Case& reproduced, const std::optional<std::string>& values) {
   const ir::Function& function = *reproduced.module.main();
   const std::string_view support = SupportFiles()[0].text;
   return Format(
@@ -82,7 +82,7 @@ std::string Appendix(const Case& reproduced, const std::optional<SideFile>& valu
       Lines(python::aten::DataCode(ToTable(reproduced.inputs))
                 .Between(Format("{} = ", kInputsSetting)),
             0),
-      kValuesSetting, values ? python::StringLiteral(values->name()) : "None",
+      kValuesSetting, values ? python::StringLiteral(*values) : "None",
       function.signature ? "False" : "True",
       Lines(ArgumentCode(function, Arguments(reproduced)).Between("return "), python::kIndentWidth),
       support.substr(support.find("\nimport argparse")));
@@ -115,12 +115,11 @@ void WriteScript(Case reproduced, const fs::path& path) {
       real.tensors.push_back({input.name, *input.values});
     }
   }
-  std::optional<SideFile> values;
+  SideFiles side_files;
+  std::optional<std::string> values;
   if (!real.tensors.empty()) {
-    const std::vector<Storage> encoded = safetensors::Encode(real);
-    std::vector<Bytes> pieces;
-    std::ranges::transform(encoded, std::back_inserter(pieces), &Storage::bytes);
-    values.emplace(path, kValuesExtension, pieces);
+    values =
+        side_files.Add(path, path.stem().string(), kValuesExtension, safetensors::Encode(real));
   }
   reproduced.module.examples.clear();
   reproduced.module.compile_settings.clear();
@@ -128,10 +127,8 @@ void WriteScript(Case reproduced, const fs::path& path) {
   const auto on_loss = [](const std::string& what) {
     Fail(ErrorCode::kUnsupported, "a reproducer has no place for {}", what);
   };
-  python::Write(reproduced.module, path, on_loss, Appendix(reproduced, values));
-  if (values) {
-    values->Keep();
-  }
+  python::Write(reproduced.module, path, on_loss, Appendix(reproduced, values),
+                std::move(side_files));
 }
 
 std::optional<std::vector<Input>> ReadInputs(const Storage& file, const fs::path& path) {

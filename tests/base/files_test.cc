@@ -3,6 +3,7 @@
 #include <array>
 #include <csignal>
 #include <cstdlib>
+#include <cstring>
 #include <string>
 
 #include <gmock/gmock.h>
@@ -10,6 +11,7 @@
 
 #include "base/input_file.h"
 #include "base/output_file.h"
+#include "base/side_files.h"
 #include "tests/support/errors.h"
 
 namespace gconv {
@@ -23,6 +25,7 @@ class FilesTest : public testing::Test {
   const test::ScratchFolder folder;
   const std::filesystem::path path = folder / "model.bin";
   const std::array<Bytes, 2> pieces = {AsBytes("new "), AsBytes("content")};
+  const std::array<Storage, 2> storages = {Storage::Copy(pieces[0]), Storage::Copy(pieces[1])};
 };
 
 TEST_F(FilesTest, MappingNamesWhatItCannotRead) {
@@ -67,21 +70,49 @@ TEST_F(FilesTest, AReplacedFileKeepsItsMode) {
   EXPECT_EQ(std::filesystem::status(path).permissions(), kMode);
 }
 
-TEST_F(FilesTest, ASideFileStaysOnlyIfKept) {
-  const std::string name = SideFile(path, ".data", pieces).name();
+TEST_F(FilesTest, ASideFileAppearsOnlyWithItsMainFile) {
+  const std::string name = SideFiles().Add(path, "model", ".data", storages);
   EXPECT_THAT(name, testing::MatchesRegex(R"(model\.[0-9a-f]{16}\.data)"));
   EXPECT_THAT(folder.List(), testing::IsEmpty());
-  SideFile(path, ".data", pieces).Keep();
-  EXPECT_EQ(SideFile(path, ".data", pieces).name(), name);
-  EXPECT_EQ(test::ReadText(folder / name), "new content");
+  for (int time = 0; time < 2; ++time) {
+    SideFiles side_files;
+    EXPECT_EQ(side_files.Add(path, "model", ".data", storages), name);
+    side_files.CommitWith(path, {});
+    EXPECT_THAT(folder.List(), testing::UnorderedElementsAre(name, "model.bin"));
+    EXPECT_EQ(test::ReadText(folder / name), "new content");
+  }
 }
 
 TEST_F(FilesTest, ASideFileOverwritesNothing) {
-  const std::string name = SideFile(path, ".data", pieces).name();
+  SideFiles side_files;
+  const std::string name = side_files.Add(path, "model", ".data", storages);
   test::WriteText(folder / name, "unrelated");
-  EXPECT_TRUE(Fails(ErrorCode::kBadFile, "holds something else",
-                    [&] { const SideFile file(path, ".data", pieces); }));
+  EXPECT_TRUE(
+      Fails(ErrorCode::kBadFile, "holds something else", [&] { side_files.CommitWith(path, {}); }));
   EXPECT_EQ(test::ReadText(folder / name), "unrelated");
+  EXPECT_THAT(folder.List(), ElementsAre(name));
+}
+
+TEST_F(FilesTest, SignalsAreAsTheyWereAfterAWrite) {
+  const auto before = std::signal(SIGTERM, SIG_DFL);
+  test::WriteText(path, "old");
+  WriteFile(path, pieces);
+  EXPECT_EQ(std::signal(SIGTERM, before), SIG_DFL);
+}
+
+TEST_F(FilesTest, AStreamNeverHasALazyStorageWhole) {
+  constexpr size_t kSize = 40 * kPieceSize + 5;
+  const Storage lazy = Storage::Lazy(
+      kSize, [] { return Storage(); },
+      [](size_t piece, std::span<std::byte> target) {
+        std::memset(target.data(), static_cast<int>('A' + piece), target.size());
+      });
+  std::string streamed;
+  Stream(std::array{storages[0], lazy, storages[1]},
+         [&](Bytes bytes) { streamed += AsText(bytes); });
+  ASSERT_EQ(streamed.size(), kSize + 11);
+  EXPECT_TRUE(streamed.starts_with("new AAAA"));
+  EXPECT_TRUE(streamed.ends_with("hhiiiiicontent"));
 }
 
 }  // namespace

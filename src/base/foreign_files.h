@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string_view>
+
+#include "base/storage.h"
+
+namespace gconv {
+
+inline constexpr std::string_view kGitLfsMark = "version https://git-lfs";
+
+// Throws kBadFile if `file` is empty, or is one of the things that people take for a model that
+// gconv reads. The message says what it is, and what to do instead.
+void RefuseForeignFile(Bytes file);
+
+}  // namespace gconv

@@ -1,11 +1,13 @@
 // Inputs and outputs on disk: a safetensors file, or a folder laid out as ONNX's test data is.
 
 #include <algorithm>
+#include <cstring>
 #include <system_error>
 
 #include "api/inputs.h"
 #include "api/internals.h"
 #include "base/output_file.h"
+#include "base/output_folder.h"
 #include "converters/onnx/onnx.h"
 #include "converters/safetensors/safetensors.h"
 
@@ -66,15 +68,17 @@ void WriteSafetensors(const NamedTensors& outputs, const fs::path& path) {
 }
 
 void WriteFolder(const NamedTensors& outputs, const fs::path& folder) {
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (error) {
-    Fail(ErrorCode::kBadFile, "cannot create {}: {}", Escape(folder.string()), error.message());
-  }
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    onnx::WriteTensor({outputs[i].name, Internals::Of(outputs[i].tensor)},
-                      Numbered(folder, "output", i));
-  }
+  const auto is_output = [](const std::string& name) {
+    const size_t end = name.find_first_not_of("0123456789", std::strlen("output_"));
+    return name.starts_with("output_") && end > std::strlen("output_") && end != name.npos &&
+           name.substr(end) == ".pb";
+  };
+  ReplaceFiles(folder, is_output, [&](const fs::path& stage) {
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      onnx::WriteTensor({outputs[i].name, Internals::Of(outputs[i].tensor)},
+                        Numbered(stage, "output", i));
+    }
+  });
 }
 
 }  // namespace

@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import functools
 import keyword
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import Any
 
 from gconv import _ir as ir
@@ -22,6 +22,7 @@ _KINDS: dict[type, Kind] = {
     frozenset: Kind.SET,
     dict: Kind.DICT,
     collections.OrderedDict: Kind.DICT,
+    collections.Counter: Kind.DICT,
 }
 _USUAL = {Kind.LIST: list, Kind.TUPLE: tuple, Kind.SET: set, Kind.DICT: dict}
 
@@ -76,21 +77,28 @@ def encode(value: object, other: Callable[[Any], ir.Datum], depth: int = 0) -> i
     return ir.Collection(kind, encoded, [], name)
 
 
-def decode(datum: ir.Datum, other: Callable[[ir.Datum], Any]) -> Any:
-    """The inverse of `encode`. `other` decodes what is not one of Python's own types."""
+def decode(datum: ir.Datum, other: Callable[[ir.Datum], Any], known: Container[str] = ()) -> Any:
+    """The inverse of `encode`. `other` decodes what is not one of Python's own types.
+
+    A collection of another class gets a stand-in, unless `known` says that `other` knows its name.
+    """
     if datum is None or type(datum) in (bool, int, float, complex, str):
         return datum
     if isinstance(datum, ir.Blob):
         return datum.text.encode(errors="surrogateescape")
-    if not isinstance(datum, ir.Collection) or datum.kind == Kind.OBJECT:
+    if (
+        not isinstance(datum, ir.Collection)
+        or datum.kind == Kind.OBJECT
+        or datum.type_name in known
+    ):
         return other(datum)
-    items = [decode(item, other) for item in datum.items]
+    items = [decode(item, other, known) for item in datum.items]
     make = class_for(datum)
     if datum.kind == Kind.NAMED_TUPLE:
         return make(*items)
-    keys = [decode(key, other) for key in datum.keys]
+    keys = [decode(key, other, known) for key in datum.keys]
     try:
-        return make(zip(keys, items, strict=True) if datum.kind == Kind.DICT else items)
+        return make(dict(zip(keys, items, strict=True)) if datum.kind == Kind.DICT else items)
     except TypeError:
         raise Error(Code.BAD_FILE, "a dict or a set holds a key that cannot be one") from None
 

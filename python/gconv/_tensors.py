@@ -162,9 +162,7 @@ class Reader:
         return self._tensors[key]
 
     def decode(self, datum: ir.Datum) -> Any:
-        if isinstance(datum, ir.Collection) and datum.type_name == _SIZE:
-            return torch.Size(size for size in datum.items if type(size) is int)
-        return _plain.decode(datum, self._decode_other)
+        return _plain.decode(datum, self._decode_other, [_SIZE])
 
     def finish(self) -> None:
         for device, pairs in self._unfilled.items():
@@ -174,6 +172,8 @@ class Reader:
                     data.copy_(_copy_bytes(storage))
 
     def _decode_other(self, datum: ir.Datum) -> Any:
+        if isinstance(datum, ir.Collection) and datum.type_name == _SIZE:
+            return torch.Size(size for size in datum.items if type(size) is int)
         return self.tensor(datum) if isinstance(datum, ir.TensorId) else decode_constant(datum)
 
     def _make(self, record: ir.Tensor) -> torch.Tensor:

@@ -145,6 +145,7 @@ Zip::Zip(Storage file) : file_(std::move(file)) {
     if (!added) {
       Fail(ErrorCode::kBadFile, "the zip file has two entries named {}", Quote(entry->first));
     }
+    has_checksums_ |= entry->second.checksum != 0;
   }
 }
 
@@ -156,8 +157,7 @@ Storage Zip::Open(std::string_view name) const {
   const Entry& entry = found->second;
   if (!entry.stored) {
     Fail(ErrorCode::kUnsupported,
-         "{} is compressed or encrypted. Use the archive as torch.export.save wrote it",
-         Quote(name));
+         "{} is compressed or encrypted. Use the archive as PyTorch wrote it", Quote(name));
   }
   const std::string_view text = AsText(file_.bytes());
   Cursor header(text, entry.header_offset);
@@ -169,7 +169,10 @@ Storage Zip::Open(std::string_view name) const {
     Fail(ErrorCode::kBadFile, "the zip file is damaged: {} is not where it should be", Quote(name));
   }
   header.Take(extra_length);
-  const Storage content = file_.Slice(header.Take(entry.size).data() - text.data(), entry.size);
+  Storage content = file_.Slice(header.Take(entry.size).data() - text.data(), entry.size);
+  if (!has_checksums_) {
+    return content;
+  }
   return Storage::Lazy(entry.size, [content, checksum = entry.checksum, quoted = Quote(name)] {
     if (Crc32(content.bytes()) != checksum) {
       Fail(ErrorCode::kBadFile, "{} does not match its checksum. Copy or download the file again",

@@ -33,6 +33,7 @@ class Zip {
  private:
   Storage file_;
   std::map<std::string_view, Entry> entries_;
+  bool has_checksums_ = false;  // PyTorch can be told to leave them all zero.
 };
 
 }  // namespace gconv::pt2

@@ -6,11 +6,13 @@
 
 #include "archive/archive.h"
 #include "base/error.h"
+#include "base/foreign_files.h"
 #include "base/text.h"
 #include "converters/onnx/onnx.h"
 #include "converters/pt2/pt2.h"
 #include "converters/python/python.h"
 #include "converters/safetensors/safetensors.h"
+#include "converters/state_dict/state_dict.h"
 #include "lower/annotate.h"
 #include "lower/lower.h"
 
@@ -18,6 +20,13 @@ namespace gconv {
 namespace {
 
 using Path = std::filesystem::path;
+
+std::string LowerCase(std::string text) {
+  for (char& letter : text) {
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
+  return text;
+}
 
 void WriteOnnx(const ir::Module& module, const Path& path, const WriteOptions& options) {
   if (lower::NeedsLowering(module)) {
@@ -42,7 +51,16 @@ constexpr auto kFormats = std::to_array<FileFormat>({
      [](const ir::Module& module, const Path& path, const WriteOptions& options) {
        archive::Write(module, path, options.compress);
      }},
+    {"safetensors", ".safetensors", safetensors::Recognizes, state_dict::ReadSafetensors,
+     [](const ir::Module& module, const Path& path, const WriteOptions& options) {
+       state_dict::WriteSafetensors(module, path, options.on_loss);
+     }},
     {"pt2", ".pt2", pt2::Recognizes, pt2::Read, nullptr},
+    {"pytorch", ".pt", state_dict::RecognizesTorchFile, state_dict::ReadTorchFile, nullptr},
+    {"shards", state_dict::kIndexEnding, state_dict::RecognizesIndex, state_dict::ReadShards,
+     [](const ir::Module& module, const Path& path, const WriteOptions& options) {
+       state_dict::WriteShards(module, path, options.on_loss);
+     }},
     {"python", ".py", python::Recognizes,
      [](const Storage& file, const Path& path) { return python::Read(file, path, Annotate); },
      [](const ir::Module& module, const Path& path, const WriteOptions& options) {
@@ -58,36 +76,36 @@ const FileFormat& ArchiveFormat() {
 }
 
 const FileFormat& FormatByContent(Bytes file) {
-  if (file.empty()) {
-    Fail(ErrorCode::kBadFile, "the file is empty. Was a download cut short?");
-  }
-  if (!ArchiveFormat().recognizes(file) && safetensors::Recognizes(file)) {
-    Fail(ErrorCode::kBadFile, "it is a safetensors file, which holds tensors but no model");
-  }
   const auto format =
       std::ranges::find_if(kFormats, [&](const FileFormat& row) { return row.recognizes(file); });
+  // A web page may quote Python.
+  if (format == kFormats.end() || format->name == "python") {
+    RefuseForeignFile(file);
+  }
   if (format == kFormats.end()) {
     Fail(ErrorCode::kBadFile,
-         "it is not a .gmod archive, an ONNX model, a .pt2 file or gconv's readable Python");
+         "it is not a .gmod archive, an ONNX model, a .pt2 file, gconv's readable Python, "
+         "safetensors or a PyTorch state dict");
   }
   return *format;
 }
 
 const FileFormat& FormatByExtension(const Path& path) {
-  const auto format = std::ranges::find(kFormats, LowerCaseExtension(path), &FileFormat::extension);
+  const std::string name = LowerCase(path.filename());
+  const auto format = std::ranges::find_if(kFormats, [&](const FileFormat& row) {
+    return name.size() > row.extension.size() && name.ends_with(row.extension);
+  });
   if (format == kFormats.end() || format->write == nullptr) {
-    Fail(ErrorCode::kInvalidInput, "{}: end the name with .gmod, .onnx or .py to choose a format",
+    Fail(ErrorCode::kInvalidInput,
+         "{}: to choose a format, end the name with .gmod, .onnx or .py, or for weights alone "
+         "with .safetensors or .safetensors.index.json",
          Escape(path.string()));
   }
   return *format;
 }
 
 std::string LowerCaseExtension(const Path& path) {
-  std::string extension = path.extension();
-  for (char& letter : extension) {
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  }
-  return extension;
+  return LowerCase(path.extension());
 }
 
 }  // namespace gconv

@@ -96,7 +96,6 @@ def test_bad_files(command, archive, tmp_path):
         "empty": b"",
         "cut short": archive.read_bytes()[:-100],
         "not a .gmod archive, an ONNX model": b"\x89PNG\r\n\x1a\n" + bytes(200),
-        "holds tensors but no model": INPUTS.read_bytes(),
         "bad: ": MODEL.read_bytes()[:20000],
     }
     rest = [output] if command == "convert" else []

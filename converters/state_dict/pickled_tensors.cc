@@ -1,0 +1,211 @@
+#include "converters/state_dict/pickled_tensors.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <utility>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace gconv::state_dict {
+namespace {
+
+using Kind = Object::Kind;
+
+constexpr size_t kLongestKey = 256;
+constexpr std::string_view kUntypedStorage = "torch.storage.UntypedStorage";
+
+struct Spelling {
+  DType dtype;
+  std::string_view name;
+  std::string_view storage = kUntypedStorage;
+};
+
+// Bytes come first, so that they are what an untyped storage holds.
+constexpr auto kSpellings = std::to_array<Spelling>({
+    {DType::kUInt8, "torch.uint8"},
+    {DType::kUInt8, "torch.uint8", "torch.ByteStorage"},
+    {DType::kBool, "torch.bool", "torch.BoolStorage"},
+    {DType::kInt8, "torch.int8", "torch.CharStorage"},
+    {DType::kInt16, "torch.int16", "torch.ShortStorage"},
+    {DType::kInt32, "torch.int32", "torch.IntStorage"},
+    {DType::kInt64, "torch.int64", "torch.LongStorage"},
+    {DType::kFloat16, "torch.float16", "torch.HalfStorage"},
+    {DType::kBFloat16, "torch.bfloat16", "torch.BFloat16Storage"},
+    {DType::kFloat32, "torch.float32", "torch.FloatStorage"},
+    {DType::kFloat64, "torch.float64", "torch.DoubleStorage"},
+    {DType::kComplex64, "torch.complex64", "torch.ComplexFloatStorage"},
+    {DType::kComplex128, "torch.complex128", "torch.ComplexDoubleStorage"},
+    {DType::kComplex32, "torch.complex32"},
+    {DType::kUInt16, "torch.uint16"},
+    {DType::kUInt32, "torch.uint32"},
+    {DType::kUInt64, "torch.uint64"},
+    {DType::kFloat8E4M3FN, "torch.float8_e4m3fn"},
+    {DType::kFloat8E4M3FNUZ, "torch.float8_e4m3fnuz"},
+    {DType::kFloat8E5M2, "torch.float8_e5m2"},
+    {DType::kFloat8E5M2FNUZ, "torch.float8_e5m2fnuz"},
+    {DType::kFloat8E8M0, "torch.float8_e8m0fnu"},
+    {DType::kFloat4E2M1X2, "torch.float4_e2m1fn_x2"},
+});
+
+// (storage, offset, sizes, strides)
+constexpr std::string_view kTensor1 = "torch._utils._rebuild_tensor";
+// The same, then (requires_grad, hooks[, flags])
+constexpr std::string_view kTensor2 = "torch._utils._rebuild_tensor_v2";
+// The same, with a dtype before the flags
+constexpr std::string_view kTensor3 = "torch._utils._rebuild_tensor_v3";
+// (tensor, requires_grad, hooks), and the same with Python attributes
+constexpr std::string_view kParameter = "torch._utils._rebuild_parameter";
+constexpr std::string_view kParameterWithState = "torch._utils._rebuild_parameter_with_state";
+// (function, class, arguments, Python attributes)
+constexpr std::string_view kTensorWithState = "torch._tensor._rebuild_from_type_v2";
+constexpr std::string_view kTensorClass = "torch.Tensor";
+
+constexpr std::array kOtherNames = {
+    kTensor1, kTensor2, kTensor3, kParameter, kParameterWithState, kTensorWithState, kTensorClass};
+
+std::optional<DType> Find(std::string_view name, std::string_view Spelling::* column) {
+  const auto* row = std::ranges::find(kSpellings, name, column);
+  return row == kSpellings.end() ? std::nullopt : std::optional(row->dtype);
+}
+
+DType Expect(std::optional<DType> dtype) {
+  if (!dtype) {
+    Fail(ErrorCode::kBadFile, "a tensor has no dtype");
+  }
+  return *dtype;
+}
+
+Shape ReadShape(const Object& sequence) {
+  if (std::ssize(sequence.Sequence()) > kMaxRank) {
+    Fail(ErrorCode::kBadFile, "a tensor has more than {} dimensions", kMaxRank);
+  }
+  Shape shape;
+  for (const Object* size : sequence.items) {
+    shape.push_back(size->Integer());
+  }
+  return shape;
+}
+
+// Libraries mark tensors with flags, such as _is_hf_initialized, which nothing needs.
+void RequireOnlyFlags(const Object& attributes) {
+  constexpr size_t kMostFlags = 256;
+  const auto is_flag = [](const Object* item) { return item->kind <= Kind::kText; };
+  if (attributes.items.size() > 2 * kMostFlags || !std::ranges::all_of(attributes.items, is_flag)) {
+    Fail(ErrorCode::kUnsupported, "a tensor has Python attributes that hold data of their own");
+  }
+}
+
+}  // namespace
+
+std::optional<DType> DTypeNamed(std::string_view name) {
+  return Find(name, &Spelling::name);
+}
+
+bool IsTensorName(std::string_view name) {
+  return DTypeNamed(name) || Find(name, &Spelling::storage) ||
+         std::ranges::count(kOtherNames, name) > 0;
+}
+
+// ("storage", class, key, location, count[, None or (key of the part, offset, count)])
+StorageReference::StorageReference(const Object& persistent) {
+  if (persistent.kind != Kind::kPersistent || (*persistent.items[0])[0].Text() != "storage") {
+    Fail(ErrorCode::kBadFile, "a tensor has no storage");
+  }
+  const Object& id = *persistent.items[0];
+  dtype = Expect(Find(id[1].Name(), &Spelling::storage));
+  key = id[2].Text();
+  location = id[3].Text();
+  count = id[4].Integer();
+  if (id.items.size() > 5 && id[5].kind != Kind::kNone) {
+    offset = id[5][1].Integer();
+  }
+  if (key.size() > kLongestKey || count < 0 || count > kMaxElements || offset < 0 ||
+      offset > count) {
+    Fail(ErrorCode::kBadFile, "the storage {} has an impossible key or size", Quote(key));
+  }
+}
+
+ir::Device ParseDevice(std::string_view text) {
+  constexpr size_t kLongestDevice = 64;
+  const size_t colon = text.substr(0, kLongestDevice).find(':');
+  const std::string_view digits = colon == text.npos ? "0" : text.substr(colon + 1);
+  int32_t index = 0;
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), index);
+  if (text.size() > kLongestDevice || error != std::errc() || end != digits.end()) {
+    Fail(ErrorCode::kBadFile, "{} is not a device", Quote(text));
+  }
+  return {std::string(text.substr(0, colon)),
+          colon == text.npos ? std::nullopt : std::optional(index)};
+}
+
+ir::TensorId TensorBuilder::Add(std::string_view function, const Object& arguments) {
+  ir::Tensor tensor = Build(function, arguments, 0);
+  const auto [view, added] =
+      views_.try_emplace({*tensor.storage, tensor.dtype, tensor.sizes, tensor.strides,
+                          tensor.offset, tensor.requires_grad});
+  if (added) {
+    view->second = state_.tensors.Add(std::move(tensor));
+  }
+  return view->second;
+}
+
+ir::Tensor TensorBuilder::Build(std::string_view function, const Object& arguments, int depth) {
+  constexpr int kMostWrappers = 2;
+  if (depth < kMostWrappers && function == kTensorWithState &&
+      arguments[1].Name() == kTensorClass) {
+    RequireOnlyFlags(arguments[3]);
+    return Build(arguments[0].Name(), arguments[2], depth + 1);
+  }
+  if (depth < kMostWrappers && (function == kParameter || function == kParameterWithState) &&
+      arguments[0].kind == Kind::kCall) {
+    if (function == kParameterWithState) {
+      RequireOnlyFlags(arguments[3]);
+    }
+    const Object& data = arguments[0];
+    ir::Tensor tensor = Build(data.items[0]->Name(), *data.items[1], depth + 1);
+    tensor.requires_grad = arguments[1].Integer() != 0;
+    return tensor;
+  }
+  if (function != kTensor1 && function != kTensor2 && function != kTensor3) {
+    Fail(ErrorCode::kBadFile, "{} is called in a way that torch.save never does", Quote(function));
+  }
+  return BuildPlain(function, arguments);
+}
+
+ir::Tensor TensorBuilder::BuildPlain(std::string_view function, const Object& arguments) {
+  const StorageReference storage(arguments[0]);
+  const size_t flags = function == kTensor3 ? 7 : 6;
+  if (arguments.items.size() > flags && !arguments[flags].items.empty()) {
+    Fail(
+        ErrorCode::kUnsupported,
+        "a tensor is a conjugated or negated view. Save it after resolve_conj() and resolve_neg()");
+  }
+  const int64_t offset = arguments[1].Integer();
+  if (offset < 0 || offset > kMaxElements) {
+    Fail(ErrorCode::kBadFile, "a tensor's offset is {}", offset);
+  }
+  return {.dtype = function == kTensor3 ? Expect(DTypeNamed(arguments[6].Name())) : storage.dtype,
+          .sizes = ReadShape(arguments[2]),
+          .strides = ReadShape(arguments[3]),
+          .offset = storage.offset + offset,
+          .storage = Open(storage),
+          .requires_grad = function != kTensor1 && arguments[4].Integer() != 0,
+          .device = ParseDevice(storage.location)};
+}
+
+ir::StorageId TensorBuilder::Open(const StorageReference& reference) {
+  const auto [found, added] = storages_.try_emplace(reference.key);
+  if (added) {
+    found->second = state_.storages.Add(source_(reference.key));
+  }
+  const size_t size = state_.storages[found->second].size();
+  if (std::cmp_less(size, ByteCount(reference.dtype, reference.count))) {
+    Fail(ErrorCode::kBadFile, "the storage {} should have {} bytes, but has {}",
+         Quote(reference.key), ByteCount(reference.dtype, reference.count), size);
+  }
+  return found->second;
+}
+
+}  // namespace gconv::state_dict

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string_view>
+#include <tuple>
+
+#include "converters/state_dict/pickle.h"
+#include "ir/state.h"
+
+// The calls and names by which torch.save describes a tensor.
+
+namespace gconv::state_dict {
+
+// For "torch.float32" and the like.
+std::optional<DType> DTypeNamed(std::string_view name);
+
+// Whether this is one of those, a storage's class, or a function that makes a dense tensor.
+bool IsTensorName(std::string_view name);
+
+// What a persistent id says of a storage.
+struct StorageReference {
+  explicit StorageReference(const Object& persistent);
+
+  std::string_view key;
+  DType dtype;
+  int64_t count;       // Of elements.
+  int64_t offset = 0;  // Until PyTorch 0.4, a storage could be a part of another.
+  std::string_view location;
+};
+
+// From "cuda:1" and the like.
+ir::Device ParseDevice(std::string_view text);
+
+// Gives the bytes of the storage that has this key.
+using StorageSource = std::function<Storage(std::string_view key)>;
+
+// Adds tensors to a state. A state dict does not record ties, so equal views count as one tensor.
+class TensorBuilder {
+ public:
+  TensorBuilder(ir::State& state, StorageSource source)
+      : state_(state), source_(std::move(source)) {}
+
+  // Throws kBadFile unless `function` is one that makes a tensor.
+  ir::TensorId Add(std::string_view function, const Object& arguments);
+
+ private:
+  using View = std::tuple<ir::StorageId, DType, Shape, Shape, int64_t, bool>;
+
+  ir::Tensor Build(std::string_view function, const Object& arguments, int depth);
+  ir::Tensor BuildPlain(std::string_view function, const Object& arguments);
+  ir::StorageId Open(const StorageReference& reference);
+
+  ir::State& state_;
+  StorageSource source_;
+  std::map<std::string_view, ir::StorageId> storages_;
+  std::map<View, ir::TensorId> views_;
+};
+
+}  // namespace gconv::state_dict

@@ -1,0 +1,144 @@
+// torch.save writes a zip file with ROOT/data.pkl, and ROOT/data/KEY for each storage. Before
+// PyTorch 1.6 it wrote five pickles in a row: a magic number, a version, facts about the machine,
+// the object, and its storages' keys. Each storage follows, as a 64-bit count and that many
+// elements.
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <string>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "converters/pt2/zip.h"
+#include "converters/state_dict/pickled_state.h"
+#include "converters/state_dict/state_dict.h"
+
+namespace gconv::state_dict {
+namespace {
+
+// The pickled magic number, which follows the protocol and perhaps a frame's length.
+constexpr std::string_view kLegacyMagic = "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.";
+constexpr int64_t kLegacyVersion = 1001;
+
+bool IsLegacy(std::string_view file) {
+  return file.starts_with('\x80') && file.substr(0, 32).find(kLegacyMagic) != file.npos;
+}
+
+bool IsMainPickle(std::string_view name) {
+  return name.substr(name.find('/') + 1) == "data.pkl";
+}
+
+[[noreturn]] void RefuseByteOrder() {
+  Fail(ErrorCode::kUnsupported, "it was written on a big-endian machine");
+}
+
+ir::Module ReadZip(const Storage& file) {
+  const pt2::Zip zip(file);
+  std::string root;
+  for (const auto& [name, entry] : zip.entries()) {
+    if (IsMainPickle(name)) {
+      root = name.substr(0, name.find('/') + 1);
+    }
+  }
+  if (zip.entries().contains(root + "constants.pkl")) {
+    Fail(
+        ErrorCode::kBadFile,
+        "it is a TorchScript archive, which only PyTorch runs. Use gconv.save or torch.export.save "
+        "on the original model, or save the state_dict() of torch.jit.load's result.");
+  }
+  if (zip.entries().contains(root + "byteorder") &&
+      AsText(zip.Open(root + "byteorder").bytes()) != "little") {
+    RefuseByteOrder();
+  }
+  const Storage data = zip.Open(root + "data.pkl");
+  std::string_view input = AsText(data.bytes());
+  return ReadPickledState(Pickle(input, CheckName), [&](std::string_view key) {
+    return zip.Open(Format("{}data/{}", root, key));
+  });
+}
+
+void CheckLegacyHeader(std::string_view& input) {
+  const Pickle magic(input, CheckName);
+  if (const int64_t version = Pickle(input, CheckName).root().Integer();
+      version != kLegacyVersion) {
+    Fail(ErrorCode::kUnsupported, "it is of version {}, which gconv does not know", version);
+  }
+  const Pickle machine(input, CheckName);
+  const std::vector<const Object*>& facts = machine.root().items;
+  for (size_t i = 0; i + 1 < facts.size(); i += 2) {
+    if (facts[i]->text == "little_endian" && facts[i + 1]->Integer() == 0) {
+      RefuseByteOrder();
+    }
+  }
+}
+
+// `input` is the end of `file`, from the pickle of the keys on.
+std::map<std::string_view, Storage> ReadLegacyStorages(const Storage& file, std::string_view input,
+                                                       const Pickle& main) {
+  std::map<std::string_view, StorageReference> references;
+  for (const Object& object : main.objects()) {
+    if (object.kind == Object::Kind::kPersistent) {
+      const StorageReference reference(object);
+      references.emplace(reference.key, reference);
+    }
+  }
+  const Pickle keys(input, CheckName);
+  std::map<std::string_view, Storage> storages;
+  for (const Object* key : keys.root().Sequence()) {
+    const auto found = references.find(key->Text());
+    if (found == references.end()) {
+      Fail(ErrorCode::kBadFile, "no tensor has the storage {}", Quote(key->text));
+    }
+    int64_t count = 0;
+    const size_t size = ByteCount(found->second.dtype, found->second.count);
+    if (sizeof count + size > input.size()) {
+      Fail(ErrorCode::kBadFile,
+           "the storage {} needs {} bytes, and {} are left. Was a download cut short?",
+           Quote(key->text), sizeof count + size, input.size());
+    }
+    std::memcpy(&count, input.data(), sizeof count);
+    if (count != found->second.count) {
+      Fail(ErrorCode::kBadFile, "the storage {} should have {} elements, but has {}",
+           Quote(key->text), found->second.count, count);
+    }
+    storages[key->text] = file.Slice(file.size() - input.size() + sizeof count, size);
+    input.remove_prefix(sizeof count + size);
+  }
+  return storages;
+}
+
+ir::Module ReadLegacy(const Storage& file) {
+  std::string_view input = AsText(file.bytes());
+  CheckLegacyHeader(input);
+  const Pickle main(input, CheckName);
+  const std::map<std::string_view, Storage> storages = ReadLegacyStorages(file, input, main);
+  return ReadPickledState(main, [&](std::string_view key) {
+    if (!storages.contains(key)) {
+      Fail(ErrorCode::kBadFile, "the file lacks the storage {}", Quote(key));
+    }
+    return storages.at(key);
+  });
+}
+
+}  // namespace
+
+bool RecognizesTorchFile(Bytes file) {
+  const std::optional<std::string_view> first = pt2::FirstEntryName(file);
+  if (!first) {
+    return IsLegacy(AsText(file));
+  }
+  try {
+    const pt2::Zip zip(Storage(file, nullptr));
+    return std::ranges::any_of(zip.entries(),
+                               [](auto& entry) { return IsMainPickle(entry.first); });
+  } catch (const Error&) {
+    return IsMainPickle(*first);
+  }
+}
+
+ir::Module ReadTorchFile(const Storage& file, const std::filesystem::path& /*path*/) {
+  return IsLegacy(AsText(file.bytes())) ? ReadLegacy(file) : ReadZip(file);
+}
+
+}  // namespace gconv::state_dict

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from gconv import _compilers, _forward, _loaded, _native, _state, _tensors
+from gconv import _compilers, _forward, _loaded, _native, _state, _state_dict, _tensors
 from gconv import _ir as ir
 from gconv import _torch_private as private
 from gconv._error import Code, Error
@@ -27,6 +27,8 @@ def load(
     try:
         if into is None and not record.functions:
             raise Error(Code.INVALID_INPUT, "it has no graph. Load it with into=YourModel().")
+        if into is not None and _state_dict.is_state_dict(record):
+            return _state_dict.restore(into, record, _parse_device(device))
         compilers = _compilers.resolve(record.compile_settings, backend, allowed) if compile else {}
         target = _parse_device(device)
         homes = {tensor.device.kind for tensor in record.state.tensors if tensor.device}

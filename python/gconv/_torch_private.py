@@ -28,6 +28,18 @@ _BARE = vars(nn.Module())
 MODULE_INTERNALS = {*_BARE, "_compiled_call_impl", "_flat_weights", "_flat_weight_refs"}
 
 
+# What torch.compile's wrapper calls the module in it, and so adds to the names in a state dict.
+COMPILED_CHILD = "_orig_mod"
+
+
+def state_dict_metadata(state_dict: Any) -> dict[str, Any]:
+    return dict(state_dict._metadata)
+
+
+def set_state_dict_metadata(state_dict: Any, metadata: dict[str, Any]) -> None:
+    state_dict._metadata = metadata
+
+
 def unwrap(module: nn.Module) -> nn.Module:
     """Take off the wrappers that torch.compile and torch.compiler.disable put around a module."""
     frames = sys.modules.get("torch._dynamo.eval_frame")

@@ -1,0 +1,247 @@
+"""Every kind of output, with a fault at each file operation in turn. faults.cc injects them."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from harness import BUILD, GCONV, convert, gconv
+from onnx_cases import parse, rand
+
+FAULTS = BUILD / "tests" / "bin" / "libfaults.so"
+SPLIT = BUILD / "tests" / "bin" / "write_split"
+
+# The words before the source, and those between it and the destination.
+OUTPUTS = {
+    "m.gmod": ([GCONV, "convert"], []),
+    "m.py": ([GCONV, "convert"], []),
+    "m.safetensors": ([GCONV, "convert", "--allow-loss"], []),
+    "m.onnx": ([SPLIT], []),
+    "m.safetensors.index.json": ([SPLIT], []),
+    "y.safetensors": ([GCONV, "run", "--threads", "1"], ["--outputs"]),
+    "y": ([GCONV, "run", "--threads", "1"], ["--outputs"]),
+}
+SIGNALS = {"kill": signal.SIGKILL, "interrupt": signal.SIGINT, "terminate": signal.SIGTERM}
+
+
+def save_model(path, seed, outputs):
+    results = ", ".join(f"float[300] y{i}" for i in range(outputs))
+    nodes = " ".join(f"y{i} = Add(x, w{i})" for i in range(outputs))
+    weights = {f"w{i}": rand(300, seed=10 * seed + i) for i in range(outputs)}
+    onnx.save(parse(f"g (float[300] x) => ({results}) {{ {nodes} }}", weights), path)
+    return path
+
+
+def contents(folder):
+    """What can be read in a folder, hidden files aside."""
+    files = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    return {str(path): (folder / path).read_bytes() for path in files if ".gconv-" not in str(path)}
+
+
+def listing(folder):
+    return {str(path.relative_to(folder)) for path in folder.rglob("*")}
+
+
+def environment(fault="", at=0, lacks=""):
+    settings = {"FAULT": str(int(SIGNALS[fault]) if fault in SIGNALS else fault)}
+    settings |= {"FAULT_AT": str(at), "FAULT_LACKS": lacks, "LD_PRELOAD": str(FAULTS)}
+    return {**os.environ, **settings}
+
+
+@dataclass
+class Scene:
+    """One kind of output, as two models give it."""
+
+    name: str
+    root: Path
+
+    def start(self, model, folder, *fault, **options):
+        before, between = OUTPUTS[self.name]
+        return subprocess.Popen(
+            [*before, self.root / f"{model}.onnx", *between, folder / self.name],
+            env=environment(*fault, **options),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    def write(self, *arguments, **options):
+        """Return the exit code, the operations, and the messages."""
+        process = self.start(*arguments, **options)
+        printed = process.communicate()[1]
+        return process.returncode, re.findall(r"^@(\w+)", printed, re.MULTILINE), printed
+
+    def fresh(self, state):
+        shutil.rmtree(self.root / "work", ignore_errors=True)
+        return shutil.copytree(self.root / state, self.root / "work")
+
+    def holds(self, folder, state):
+        """Whether the destination, and all that it names, is as in the folder `state`."""
+        found, expected = contents(folder), contents(self.root / state)
+        own = [name for name in found if Path(name).parts[0] == self.name]
+        return all(name in expected for name in own) and expected.items() <= found.items()
+
+
+@pytest.fixture(autouse=True, scope="module")
+def signals_at_their_defaults():
+    """Whoever runs the tests may ignore these, which a child would inherit."""
+    ignored = [n for n in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(n) == signal.SIG_IGN]
+    for number in ignored:
+        signal.signal(number, signal.SIG_DFL)
+    yield
+    for number in ignored:
+        signal.signal(number, signal.SIG_IGN)
+
+
+@pytest.fixture(scope="module", params=OUTPUTS)
+def scene(request, tmp_path_factory):
+    made = Scene(request.param, tmp_path_factory.mktemp("scene"))
+    (made.root / "absent").mkdir()
+    for state, seed, outputs in (("old", 1, 3), ("new", 2, 2)):
+        save_model(made.root / f"{state}.onnx", seed, outputs)
+        (made.root / state).mkdir()
+        assert made.write(state, made.root / state)[0] == 0
+    return made
+
+
+def check_each_operation(scene, before, fault, lacks):
+    operations = scene.write("new", scene.fresh(before), lacks=lacks)[1]
+    assert {"open", "write", "sync"} <= set(operations)
+    allowed = listing(scene.root / before) | listing(scene.root / "new")
+    for at, operation in enumerate(operations, 1):
+        if fault == "short" and operation != "write":
+            continue
+        folder = scene.fresh(before)
+        code, _, printed = scene.write("new", folder, fault, at, lacks)
+        where = f"{operation} {at} of {operations}: {printed}"
+        is_new = scene.holds(folder, "new")
+        assert is_new or scene.holds(folder, before), where
+        if fault in SIGNALS:
+            assert code == -SIGNALS[fault], where
+        elif code == 0:
+            # Only a way that is not needed, or a call that needs no room, may fail unreported.
+            assert is_new, where
+            assert fault != "error" or operation in ("open", "link"), where
+        else:
+            assert fault != "short" and code == 3 and "cannot write" in printed, where
+        # A folder of outputs whose last renames fail is whole through its links.
+        if fault != "kill" and not (scene.name == "y" and is_new and code == 3):
+            expected = allowed if is_new else listing(scene.root / before)
+            assert listing(folder) <= expected, where
+        if fault == "kill":
+            assert scene.write("new", folder, lacks=lacks)[0] == 0 and scene.holds(folder, "new")
+
+
+@pytest.mark.parametrize("fault", ["error", "full", "short", "kill", "interrupt"])
+def test_replacing_leaves_all_old_or_all_new(scene, fault):
+    check_each_operation(scene, "old", fault, "")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("fault", ["error", "full", "kill", "terminate"])
+@pytest.mark.parametrize(("before", "lacks"), [("absent", ""), ("old", "tmpfile")])
+def test_new_destinations_and_other_file_systems(scene, before, fault, lacks):
+    check_each_operation(scene, before, fault, lacks)
+
+
+def test_a_file_system_without_links(scene):
+    for before in ("absent", "old", "new"):
+        folder = scene.fresh(before)
+        assert scene.write("new", folder, lacks="links")[0] == 0
+        assert scene.holds(folder, "new") and not any(".gconv-" in name for name in listing(folder))
+
+
+def test_data_is_synced_before_it_is_named_and_names_afterwards(scene):
+    operations = " ".join(scene.write("new", scene.fresh("old"))[1])
+    assert not re.search("write (open|link|rename)", operations)
+    assert operations.endswith("rename sync") or scene.name == "y"
+    assert operations.endswith("sync")
+
+
+def wait_until_stopped(process):
+    assert os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT).si_code == (
+        os.CLD_STOPPED
+    )
+
+
+@pytest.mark.parametrize("other", ["old", "new"])
+def test_a_second_writer_at_each_moment_of_the_first(scene, other):
+    """The first is then told to end, which takes its side files back unless they are in use."""
+    for at in range(1, len(scene.write("new", scene.fresh("old"))[1]) + 1):
+        folder = scene.fresh("old")
+        first = scene.start("new", folder, "stop", at)
+        wait_until_stopped(first)
+        second = scene.start(other, folder)
+        try:
+            second.wait(0.05)
+        except subprocess.TimeoutExpired:
+            assert second.poll() in (None, 0)  # It waits for the first.
+        first.terminate()
+        first.send_signal(signal.SIGCONT)
+        first.communicate()
+        printed = second.communicate()[1]
+        assert second.returncode == 0, printed
+        assert scene.holds(folder, other) or scene.holds(folder, "new"), at
+        assert not any(".gconv-" in name for name in listing(folder))
+
+
+def test_outputs_leave_the_rest_of_their_folder_alone(tmp_path):
+    (tmp_path / "sub").mkdir()
+    for name in ("input_0.pb", "output_7.pb", "output_old.pb", "sub/output_0.pb"):
+        (tmp_path / name).write_text("mine")
+    gconv("run", save_model(tmp_path / "m.onnx", 0, 2), "--outputs", ".", cwd=tmp_path)
+    kept = {"m.onnx", "input_0.pb", "output_old.pb", "sub", "sub/output_0.pb"}
+    assert listing(tmp_path) == kept | {"output_0.pb", "output_1.pb"}
+    assert not any(path.is_symlink() for path in tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["m.gmod", "m.onnx", "m.py"])
+def test_converting_a_file_onto_itself(name, tmp_path):
+    model = save_model(tmp_path / "source.onnx", 0, 2)
+    path = convert(model, tmp_path / name)
+    gconv("convert", path, path, *(["--compress"] if name == "m.gmod" else []))
+    gconv("diff", model, path)
+
+
+def test_a_live_session_keeps_its_weights(tmp_path):
+    from package import gconv as package
+
+    path = convert(save_model(tmp_path / "old.onnx", 1, 1), tmp_path / "m.gmod")
+    session, x = package.Session(path), rand(300)
+    package.convert(save_model(tmp_path / "new.onnx", 2, 1), path)
+    np.testing.assert_array_equal(session(x), x + rand(300, seed=10))
+    np.testing.assert_array_equal(package.Session(path)(x), x + rand(300, seed=20))
+
+
+HOST = """
+import signal, sys
+import gconv
+if sys.argv[3] == "handled":
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(7))
+try:
+    gconv.convert(*sys.argv[1:3])
+except KeyboardInterrupt:
+    sys.exit(8)
+"""
+
+
+@pytest.mark.parametrize(
+    ("fault", "host", "code"),
+    [("interrupt", "", 8), ("terminate", "", -signal.SIGTERM), ("terminate", "handled", 7)],
+)
+def test_python_keeps_its_own_signals_and_no_temporary_file(fault, host, code, tmp_path):
+    pytest.importorskip("package")
+    model = save_model(tmp_path / "m.onnx", 0, 2)
+    settings = {**environment(fault, 2, "tmpfile"), "PYTHONPATH": str(BUILD / "python")}
+    command = [sys.executable, "-B", "-c", HOST, model, tmp_path / "m.py", host]
+    result = subprocess.run(command, env=settings, capture_output=True, text=True, check=False)
+    assert (result.returncode, "@write" in result.stderr) == (code, True), result.stderr
+    assert not any(".gconv-" in name for name in listing(tmp_path))
+    assert (tmp_path / "m.py").exists() == (code > 0)

@@ -1,62 +1,39 @@
 """A model past protobuf's limit converts without its weights being copied into memory."""
 
-import resource
+import filecmp
+import os
 import shutil
-import subprocess
 
 import numpy as np
 import onnx
 import pytest
-from harness import GCONV, run_onnxruntime
-from onnx import TensorProto
-from onnx_cases import parse
+from harness import assert_close, gconv, run_onnxruntime
+from large_models import convert_in_little_memory, write_model
 
-ROWS = 600_000
-COLUMNS = 1024
-MEMORY_LIMIT = 512 << 20
-
-
-def convert_in_little_memory(source, target):
-    # The limit counts the heap, but not files that are mapped read-only.
-    def limit():
-        resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_LIMIT, MEMORY_LIMIT))
-
-    subprocess.run([GCONV, "convert", source, target], preexec_fn=limit, check=True)
-    return target
+pytestmark = pytest.mark.full
 
 
 @pytest.fixture
 def folder(tmp_path):
+    (tmp_path / "out").mkdir()
     yield tmp_path
     shutil.rmtree(tmp_path)  # pytest would keep these gigabytes.
 
 
-@pytest.mark.full
-def test_model_over_2_gb(folder):
-    ids = np.int64([0, 1, ROWS // 2, ROWS - 1])
-    rows = np.random.default_rng(0).standard_normal((len(ids), COLUMNS), np.float32)
-    bias = np.random.default_rng(1).standard_normal(COLUMNS, np.float32)
-    table = np.memmap(folder / "table.bin", np.float32, "w+", shape=(ROWS, COLUMNS))
-    table[ids] = rows
-    table.flush()
-    assert table.nbytes > 2**31
-
-    model = parse(
-        "g (int64[n] ids) => (float[n,?] y) { rows = Gather(table, ids) y = Add(rows, bias) }",
-        {"bias": bias},
-    )
-    model.graph.initializer.add(
-        name="table",
-        data_type=TensorProto.FLOAT,
-        dims=table.shape,
-        data_location=TensorProto.EXTERNAL,
-        external_data=[{"key": "location", "value": "table.bin"}],
-    )
-    (folder / "model.onnx").write_bytes(model.SerializeToString())
-
-    (folder / "out").mkdir()
-    stored = convert_in_little_memory(folder / "model.onnx", folder / "model.gmod")
+def test_5_gib_with_a_tensor_over_2_gib(folder):
+    model, expected = write_model(folder, 5)
+    stored = convert_in_little_memory(model, folder / "model.gmod")
     result = convert_in_little_memory(stored, folder / "out" / "model.onnx")
+    stored.unlink()
     assert sorted(path.suffix for path in result.parent.iterdir()) == [".data", ".onnx"]
+    assert filecmp.cmp(folder / "weights.bin", next(result.parent.glob("*.data")), shallow=False)
     onnx.checker.check_model(result, full_check=True)
-    np.testing.assert_array_equal(run_onnxruntime(result, {"ids": ids})["y"], rows + bias)
+    ids = np.int64([-1, -2, -4096])
+    assert_close(run_onnxruntime(result, {"ids": ids})["y"], expected(ids))
+
+
+def test_compressed_weights_on_a_machine_with_many_cores(folder):
+    model = write_model(folder, 1.125)[0]
+    env = {**os.environ, "OMP_NUM_THREADS": "128"}
+    stored = convert_in_little_memory(model, folder / "model.gmod", "--compress", env=env)
+    gconv("diff", model, convert_in_little_memory(stored, folder / "out" / "model.onnx", env=env))

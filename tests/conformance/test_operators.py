@@ -3,23 +3,21 @@
 import itertools
 
 import numpy as np
-import onnx
 import pytest
+import torch
 from harness import check_session
-from onnx import helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
 from onnx_cases import rand
+from operator_rows import check, ints, row, run, write_model
+from package import raises
 
 X = rand(2, 3, 4, 5)
+EMPTY = rand(2, 0, 4, 5)
+SCALAR = np.float32(0.75)
 LOWEST, HIGHEST = np.iinfo(np.int64).min, np.iinfo(np.int64).max
-
-
-def ints(*values):
-    return np.int64(values)
-
-
-def row(opset, op, *inputs, outputs=1, **attributes):
-    return opset, op, inputs, outputs, attributes
-
+BOXES = np.float32([[0.3, 1.2, 4.1, 2.7], [-4, -3, 3, 9], [2, 2, 2.2, 2], [3, 3, 1, 1]])
+STATISTICS = [rand(3, seed=i) + 2 for i in range(4)]
+NONE = np.float32([])
 
 ROWS = [
     row(11, "Softmax", X),
@@ -95,42 +93,220 @@ ROWS = [
     row(18, "Col2Im", rand(2, 12, 6), ints(4, 5), ints(2, 3), strides=[2, 1], pads=[1, 0, 0, 0]),
     row(12, "Einsum", X, rand(2, 3, 5, 2), rand(2, 6), equation="...ij,...jk,kl->l...i"),
     row(12, "Einsum", rand(2, 3), rand(4, 3, 5), equation="zb,abc"),
+    row(12, "Einsum", rand(3, 2, 3, 3), rand(2, 2), equation="iaii,aa->ai"),
+    row(12, "Einsum", rand(2, 1), rand(4, 3), equation="ij,jk->ik"),
+    row(12, "Einsum", SCALAR, rand(3), equation=",i->i"),
+    *(row(7, op, X * 9) for op in ("Selu", "Softsign", "Elu", "HardSigmoid")),
+    row(7, "Selu", X, alpha=2.0, gamma=3.0),
+    row(10, "ThresholdedRelu", X, alpha=0.25),
+    row(18, "Mish", np.float32([-100, -1, 0, 1, 100])),
+    row(9, "Shrink", X, bias=0.25),
+    row(7, "PRelu", X, rand(3, 1, 1)),
+    row(8, "Mean", X, rand(5), SCALAR),
+    row(11, "BitShift", np.uint8([[1], [255]]), np.uint8([0, 3, 7]), direction="LEFT"),
+    row(11, "BitShift", np.uint64([[2**64 - 1]]), np.uint64([0, 1, 63]), direction="RIGHT"),
+    row(9, "EyeLike", np.zeros((3, 5), np.int32), k=-1, dtype=11),
+    row(9, "OneHot", ints([0, 7], [2, 1]), np.int64(3), ints(4, 9), axis=0),
+    row(11, "OneHot", np.float32([-1, -4, 2]), np.float32([3]), np.float32([-1, 2])),
+    row(11, "Hardmax", np.round(X * 2), axis=-3),
+    row(13, "Hardmax", np.round(X * 2), axis=1),
+    row(11, "Det", rand(3, 7, 7)),
+    row(11, "Det", np.float32([[[0, 1], [2, 0]], [[0, 1], [0, 3]], [[1, 2], [2, 4]]])),
+    row(13, "LRN", rand(2, 7, 3, 2) * 9, size=5, alpha=0.1),
+    row(13, "LRN", X * 9, size=9, alpha=0.1, beta=0.6, bias=2.0),
+    row(7, "LpNormalization", np.float32([[3, -4], [0, 0]])),
+    row(18, "LpPool", rand(2, 3, 9), kernel_shape=[2], dilations=[3], strides=[2], p=1),
+    row(9, "MeanVarianceNormalization", X),
+    row(9, "BatchNormalization", rand(4, 3), *STATISTICS),
+    row(14, "BatchNormalization", rand(4, 3), *STATISTICS, outputs=3, training_mode=1),
+    row(21, "GroupNormalization", rand(2, 6, 5), rand(6), rand(6, seed=1), num_groups=3),
+    row(17, "LayerNormalization", X, rand(5), outputs=(0, 2)),
+    row(10, "ReverseSequence", X, ints(2, 0, 1)),
+    row(24, "TensorScatter", X, rand(2, 2, 4, 5), ints(1, 0), axis=1),
+    row(24, "TensorScatter", X, rand(2, 3, 2, 5)),
+    row(19, "Pad", X, ints(5, 1, 2, 11), None, ints(-1, 2), mode="wrap"),
+    row(11, "Pad", np.int32([[1, 2]]), ints(1, 0, 0, 2), np.int32(7)),
+    row(10, "Resize", X, np.float32([1, 1, 2, 3])),
+    row(13, "Resize", rand(1, 9, 6), None, np.float32([1, 1, 30]), mode="linear"),
+    row(13, "Resize", rand(1, 9, 180), None, np.float32([1, 1, 1 / 30]), mode="linear"),
+    row(13, "Resize", X, None, np.float32([1, 1.5, 0.5, 1]), mode="linear"),
+    row(13, "Resize", np.uint8(X * 99 + 99), None, None, ints(3, 3, 8, 2)),
+    row(
+        18, "Resize", X, None, None, ints(9, 9), axes=[2, 3], keep_aspect_ratio_policy="not_larger"
+    ),
+    row(16, "RoiAlign", X, BOXES, ints(1, 0, 1, 0), output_height=2, sampling_ratio=3),
+    row(16, "RoiAlign", X, BOXES[:3], ints(1, 0, 1), output_width=2, mode="max"),
+    row(10, "RoiAlign", X, BOXES, ints(1, 0, 1, 0), output_height=3, output_width=2),
+    row(7, "MaxRoiPool", X, np.c_[np.float32([1, 0, 1, 0]), BOXES], pooled_shape=[2, 3]),
+    row(17, "STFT", rand(2, 203, 1), np.int64(5), rand(20), np.int64(20)),
+    row(17, "STFT", rand(1, 2000, 1), np.int64(160), None, np.int64(1024)),
+    row(17, "HannWindow", np.int32(7), periodic=0),
+    # Empty tensors, and those of no dimensions.
+    row(13, "Add", EMPTY, rand(5)),
+    row(13, "Concat", EMPTY, X, EMPTY, axis=-3),
+    row(13, "Softmax", EMPTY, axis=1),
+    row(13, "ReduceSum", EMPTY, ints(1)),
+    row(18, "ReduceMax", SCALAR),
+    row(18, "ReduceProd", EMPTY, ints(1), keepdims=0),
+    row(18, "ReduceL1", X, ints(), noop_with_empty_axes=1),
+    row(13, "MatMul", rand(3, 0), rand(0, 2)),
+    row(13, "Gather", X, ints(), axis=2),
+    row(13, "Gather", rand(3), np.int64(-1)),
+    row(13, "Tile", X, ints(1, 0, 1, 2)),
+    row(13, "Expand", SCALAR, ints()),
+    row(13, "Flatten", SCALAR, axis=0),
+    row(13, "Transpose", SCALAR),
+    row(13, "Clip", SCALAR, None, np.float32(0.5)),
+    row(13, "Split", X, ints(0, 5), outputs=2, axis=-1),
+    row(18, "Split", X, outputs=3, num_outputs=3, axis=-1),
+    row(14, "Reshape", EMPTY, ints(0, 7), allowzero=1),
+    row(11, "TopK", X, ints(0), outputs=2),
+    row(11, "Range", np.int32(5), np.int32(2), np.int32(1)),
+    row(11, "Conv", rand(0, 3, 4, 5), rand(2, 3, 2, 2)),
+    row(12, "MaxPool", rand(0, 3, 4, 5), kernel_shape=[2, 2]),
+    row(16, "RoiAlign", X, rand(0, 4), ints()),
+    row(11, "OneHot", ints(), np.int64(3), ints(0, 1)),
+    # Other dtypes.
+    row(13, "Softmax", np.float64(X)),
+    row(13, "Gemm", np.float64(X[0, 0]), np.float64(rand(5, 2))),
+    row(12, "MaxPool", np.int8(X * 99), kernel_shape=[2, 2], pads=[1, 0, 0, 1]),
+    row(12, "Clip", np.int8(X * 99), np.int8(-9)),
+    row(12, "Pow", np.int32([2, -3, 4]), np.float32([3, 2, 0.5])),
+    row(13, "Mod", X, np.float32([0.3]), fmod=1),
+    row(13, "ArgMin", np.int32(X * 2), axis=-1, select_last_index=1),
+    row(14, "CumSum", np.int64(X * 9), np.int64(0)),
+    row(14, "Relu", np.int32([-2, 3])),
+    row(20, "ReduceMin", X > -0.7, ints(-1)),
+    row(17, "DFT", np.float64(rand(2, 12, 2))),
 ]
 
 
-def write_model(path, rows, constant):
-    """Write rows of one opset side by side. All but first inputs are weights if `constant`."""
-    nodes, inputs, weights = [], {}, []
-    for n, (_, op, arrays, outputs, attributes) in enumerate(rows):
-        names = [f"x{n}_{i}" for i in range(len(arrays))]
-        results = [f"y{n}_{i}" for i in range(outputs)]
-        nodes.append(helper.make_node(op, names, results, **attributes))
-        for name, array in zip(names, map(np.asarray, arrays), strict=True):
-            if constant and name != names[0]:
-                weights.append(numpy_helper.from_array(array, name))
-            else:
-                inputs[name] = array
-    declared = [
-        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
-        for name, x in inputs.items()
-    ]
-    results = [onnx.ValueInfoProto(name=name) for node in nodes for name in node.output]
-    graph = helper.make_graph(nodes, "g", declared, results, weights)
-    opsets = [helper.make_opsetid("", rows[0][0])]
-    onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=10), path)
-    return inputs
-
-
-def check(rows, folder, constant=True):
-    inputs = write_model(folder / "model.onnx", rows, constant)
-    # The second call takes another path through the CPU backend.
-    check_session(folder / "model.onnx", [inputs, inputs], folder)
-
-
 @pytest.mark.parametrize("constant", [True, False])
-@pytest.mark.parametrize("case", ROWS, ids=[f"{op}-{opset}" for opset, op, *_ in ROWS])
+@pytest.mark.parametrize("case", ROWS, ids=str)
 def test_operator(case, constant, tmp_path):
     check([case], tmp_path, constant)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("opset", sorted({case.opset for case in ROWS}))
+def test_operators_on_cuda(opset, tmp_path):
+    path = tmp_path / "model.onnx"
+    inputs = write_model(path, [case for case in ROWS if case.opset == opset])
+    check_session(path, [inputs], tmp_path, "cuda")
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        row(13, "LRN", rand(4, 4, 3, 2) * 9, size=4, alpha=0.1),
+        row(19, "Pad", X, ints(9, 12), None, ints(3), mode="reflect"),
+        row(13, "Resize", np.uint8(X * 127 + 128), None, None, ints(2, 3, 7, 9), mode="cubic"),
+        row(11, "BitShift", np.uint32([7, 7]), np.uint32([32, 99]), direction="LEFT"),
+        row(18, "Col2Im", rand(1, 6, 3), ints(11), ints(3), strides=[2], dilations=[3]),
+        row(24, "Swish", X, alpha=0.5),
+    ],
+    ids=str,
+)
+def test_beside_the_reference(case, tmp_path):
+    """onnxruntime refuses these, or gives what ONNX's own code does not."""
+    inputs = write_model(tmp_path / "model.onnx", [case])
+    check(
+        [case],
+        tmp_path,
+        expected=ReferenceEvaluator(str(tmp_path / "model.onnx")).run(None, inputs),
+    )
+
+
+@pytest.mark.parametrize(
+    ("case", "code", "message"),
+    [
+        (row(13, "Div", ints(1, 2), ints(1, 0)), 2, "division by zero"),
+        (row(13, "Mod", np.uint8([1]), np.uint8([0])), 2, "division by zero"),
+        (row(13, "Gather", X, ints(2)), 2, "index 2 is out of range"),
+        (row(13, "ScatterND", rand(3), ints([-4]), rand(1)), 2, "index -4 is out of range"),
+        (row(10, "ReverseSequence", X, ints(1, 3, 1)), 2, "index 3 is out of range"),
+        (row(10, "ReverseSequence", X, ints(1, -1, 1)), 2, "index -1 is out of range"),
+        (row(24, "TensorScatter", X, X[:, :, :2], ints(0, 3)), 2, "index 4 is out of range"),
+        (row(16, "RoiAlign", X, BOXES[:1], ints(2)), 2, "index 2 is out of range"),
+        (row(16, "RoiAlign", X, BOXES[:1] * 1e9, ints(0)), 4, "samples in a bin"),
+        (
+            row(7, "MaxRoiPool", X, np.float32([[2, 0, 0, 1, 1]]), pooled_shape=[1, 1]),
+            2,
+            "no image",
+        ),
+        (row(11, "MaxUnpool", rand(1, 1, 1), ints([[2]]), kernel_shape=[2]), 2, "index 2 is out"),
+        (row(14, "RNN", rand(2, 1, 1), *[rand(1, 1, 1)] * 2, None, np.int32([3])), 2, "index 3"),
+        (row(13, "NegativeLogLikelihoodLoss", rand(1, 3), ints(3)), 2, "index 3 is out of range"),
+        (row(11, "Det", rand(2, 3)), 2, "no determinant"),
+        (row(11, "OneHot", ints(0), np.float32("nan"), ints(0, 1)), 2, "depth cannot be 0"),
+        (row(13, "LRN", X, size=-1), 2, "size cannot be -1"),
+        (row(17, "STFT", rand(1, 9, 1), np.int64(0)), 2, "step cannot be 0"),
+        (row(17, "STFT", rand(1, 9, 1), np.int64(1), rand(10)), 2, "shorter than a frame"),
+        (row(11, "ConvTranspose", X, rand(3, 1, 2, 2), group=2), 2, "does not divide"),
+        (row(11, "ConvTranspose", X, rand(3, 1, 2, 2), pads=[9, 0, 9, 0]), 2, "cannot take"),
+        (row(18, "Col2Im", rand(1, 4, 5), ints(3, 3), ints(2, 2)), 2, "cannot reshape"),
+        (row(12, "Einsum", rand(2, 3), equation="ii"), 2, "no such diagonal"),
+        (row(13, "DepthToSpace", rand(1, 4, 1, 1), blocksize=2, mode="RCD"), 4, 'mode "RCD"'),
+        (row(9, "BatchNormalization", X, *STATISTICS, outputs=5), 4, "its output 3"),
+    ],
+    ids=lambda value: str(value) if isinstance(value, tuple) else "",
+)
+def test_errors(case, code, message, tmp_path):
+    with raises(code, message):
+        run(case, tmp_path)
+
+
+def test_transposed_convolutions(tmp_path):
+    rows = [
+        row(
+            11,
+            "ConvTranspose",
+            rand(2, 4, 5),
+            rand(4, 3, size),
+            rand(3 * group),
+            group=group,
+            strides=[stride],
+            dilations=[dilation],
+            pads=pads,
+            output_padding=[stride // 2],
+        )
+        for size, stride, dilation, group, pads in itertools.product(
+            [1, 3, 4], [1, 2, 5], [1, 2, 3], [1, 4], [[0, 0], [1, 2]]
+        )
+    ]
+    rows += [
+        row(11, "ConvTranspose", X, rand(3, 2, 3, 4), strides=[2, 3], **placement)
+        for placement in (
+            {"auto_pad": "SAME_UPPER"},
+            {"auto_pad": "SAME_LOWER"},
+            {"auto_pad": "VALID"},
+            {"output_shape": [8, 13]},
+        )
+    ]
+    rows.append(row(11, "ConvTranspose", rand(1, 4, 2, 3, 2), rand(4, 1, 2, 3, 2), group=2))
+    check(rows, tmp_path)
+
+
+@pytest.mark.parametrize("length", [1, 2, 15, 96, 509, 521, 1024, 2 * 523, 4099])
+def test_fourier_transforms(length, tmp_path):
+    def pairs(spectrum):
+        return torch.view_as_real(spectrum.resolve_conj()).numpy()
+
+    real, both, given = rand(2, 600, 1), rand(2, 600, 2), np.int64(length)
+    signal = torch.view_as_complex(torch.tensor(both))
+    rows = [
+        row(20, "DFT", real, given, onesided=1),
+        row(20, "DFT", both, given),
+        row(20, "DFT", both, given, inverse=1),
+        row(20, "DFT", both, given, inverse=1, onesided=1),
+    ]
+    expected = [
+        pairs(torch.fft.rfft(torch.tensor(real[..., 0]), length)),
+        pairs(torch.fft.fft(signal, length)),
+        pairs(torch.fft.ifft(signal, length)),
+        torch.fft.irfft(signal, length)[..., None].numpy(),
+    ]
+    check(rows, tmp_path, expected=expected)
 
 
 def test_pooling_windows(tmp_path):
@@ -192,14 +368,13 @@ def test_resizing(tmp_path):
     placements = ["half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel"]
     methods = [{"mode": "linear"}, {"mode": "cubic", "exclude_outside": 1}]
     methods += [{"nearest_mode": mode} for mode in ("floor", "ceil", "round_prefer_floor")]
-    none = np.float32([])
     rows = [
         row(
             13,
             "Resize",
             X,
-            none,
-            none,
+            NONE,
+            NONE,
             ints(2, 3, *sizes),
             coordinate_transformation_mode=placement,
             **method,

@@ -1,4 +1,7 @@
 target_sources(gconv_plan PRIVATE
-  activation.cc call.cc creation.cc einsum.cc fourier.cc grid_sample.cc indexing.cc linear.cc
-  math.cc normalization.cc ordering.cc recurrent.cc reduction.cc resampling.cc rules.cc shape.cc)
+  activation.cc arguments.cc attention.cc call.cc convolution.cc creation.cc einsum.cc
+  fourier.cc idioms.cc indexing.cc linear.cc linear_attention.cc math.cc
+  normalization.cc optimizers.cc ordering.cc padding.cc pooling.cc recurrent.cc reduction.cc
+  regions.cc resampling.cc rules.cc sampling.cc shape.cc signal.cc windows.cc)
+add_subdirectory(microsoft)
 add_subdirectory(quantized)

@@ -1,74 +1,138 @@
-// Activation functions. The rarer ones run by ONNX's own definitions.
+#include "plan/rules/activation.h"
 
+#include <algorithm>
 #include <array>
+#include <cctype>
 #include <cmath>
 #include <numbers>
 
-#include "base/elements.h"
-#include "base/text.h"
+#include "plan/rules/arguments.h"
+#include "plan/rules/idioms.h"
 #include "plan/rules/rules.h"
-#include "prim/elementwise.h"
-#include "prim/layout.h"
 
 namespace gconv::plan {
 namespace {
-
-using prim::MapOp;
-using prim::expr::Map;
-
-// A rule that computes in at least f32, and rounds once.
-template <Value (*Function)(Call&, Value)>
-Results Activation(Call& call) {
-  return Cast(Function(call, Widen(call.Input(0))), call.Input(0).dtype());
-}
 
 Value IfNegative(Value x, Value replacement) {
   return Select(Less(x, ScalarLike(x, 0)), replacement, x);
 }
 
-Value UnitClamp(Value x) {
-  return Min(Max(x, ScalarLike(x, 0)), ScalarLike(x, 1));
-}
-
-Value Relu(Call&, Value x) {
+Value Relu(Value x) {
   return Max(x, ScalarLike(x, 0));
 }
 
-Value LeakyRelu(Call& call, Value x) {
-  return IfNegative(x, x * call.Float("alpha", 0.01));
+Value Sigmoid(Value x) {
+  return Map(MapOp::kSigmoid, {x});
 }
+
+Value Tanh(Value x) {
+  return Map(MapOp::kTanh, {x});
+}
+
+// The definition, log(exp(x) + 1), overflows for x near 100.
+Value Softplus(Value x) {
+  return Relu(x) + Map(MapOp::kLog1p, {Map(MapOp::kExp, {-Abs(x)})});
+}
+
+Value Softsign(Value x) {
+  return x / (Abs(x) + 1);
+}
+
+Value Mish(Value x) {
+  return x * Tanh(Softplus(x));
+}
+
+Value HardSigmoid(Value x, double alpha, double beta) {
+  return Clamp(x * alpha + beta, 0, 1);
+}
+
+Value HardSwish(Value x) {
+  return x * HardSigmoid(x, 1.0 / 6, 0.5);
+}
+
+Value LeakyRelu(Value x, double alpha, double) {
+  return IfNegative(x, x * alpha);
+}
+
+Value ThresholdedRelu(Value x, double alpha, double) {
+  return Select(Less(ScalarLike(x, alpha), x), x, ScalarLike(x, 0));
+}
+
+Value Elu(Value x, double alpha, double) {
+  return IfNegative(x, Map(MapOp::kExpm1, {x}) * alpha);
+}
+
+Value Celu(Value x, double alpha, double) {
+  return IfNegative(x, Map(MapOp::kExpm1, {x / alpha}) * alpha);
+}
+
+Value Selu(Value x, double alpha, double gamma) {
+  return Elu(x, alpha, 0) * gamma;
+}
+
+template <Value (*Function)(Value)>
+Value Plain(Value x, double, double) {
+  return Function(x);
+}
+
+constexpr Activation kCelu = {"Celu", Celu, 1, 1};
+constexpr Activation kElu = {"Elu", Elu, 1, 1};
+constexpr Activation kHardSigmoid = {"HardSigmoid", HardSigmoid, 2, 0.2, 0.5};
+constexpr Activation kHardSwish = {"HardSwish", Plain<HardSwish>};
+constexpr Activation kLeakyRelu = {"LeakyRelu", LeakyRelu, 1, 0.01};
+constexpr Activation kMish = {"Mish", Plain<Mish>};
+constexpr Activation kRelu = {"Relu", Plain<Relu>};
+constexpr Activation kSelu = {"Selu", Selu, 2, 1.67326319217681885, 1.05070102214813232};
+constexpr Activation kSoftplus = {"Softplus", Plain<Softplus>};
+constexpr Activation kSoftsign = {"Softsign", Plain<Softsign>};
+constexpr Activation kThresholdedRelu = {"ThresholdedRelu", ThresholdedRelu, 1, 1};
+
+constexpr auto kActivations = std::to_array<Activation>({
+    kElu,
+    kHardSigmoid,
+    kHardSwish,
+    kLeakyRelu,
+    kRelu,
+    kSelu,
+    kSoftplus,
+    kSoftsign,
+    kThresholdedRelu,
+    {"Affine", [](Value x, double alpha, double beta) { return x * alpha + beta; }, 2, 1, 0},
+    {"Clip", Clamp, 2, -kInfinity, kInfinity},
+    {"ScaledTanh", [](Value x, double alpha, double beta) { return Tanh(x * beta) * alpha; }, 2, 1,
+     1},
+    {"Sigmoid", Plain<Sigmoid>},
+    {"Tanh", Plain<Tanh>},
+});
+
+// A rule that computes in at least f32, and rounds once.
+template <Value (*Function)(Call&, Value)>
+Results Widened(Call& call) {
+  return Cast(Function(call, Widen(call.Input(0))), call.Input(0).dtype());
+}
+
+template <const Activation& Kind>
+Value WithAttributes(Call& call, Value x) {
+  const std::string_view second = Kind.name == "Selu" ? "gamma" : "beta";
+  return Kind.apply(x, Kind.parameter_count > 0 ? call.Float("alpha", Kind.alpha) : 0,
+                    Kind.parameter_count > 1 ? call.Float(second, Kind.beta) : 0);
+}
+
+template <const Activation& Kind>
+constexpr RuleRow kRowOf = {Kind.name, Widened<WithAttributes<Kind>>};
 
 Value PRelu(Call& call, Value x) {
   return IfNegative(x, x * Widen(call.Input(1)));
 }
 
-Value Elu(Call& call, Value x) {
-  return IfNegative(x, Map(MapOp::kExpm1, {x}) * call.Float("alpha", 1));
-}
-
-Value HardSigmoid(Call& call, Value x) {
-  return UnitClamp(x * call.Float("alpha", 0.2) + call.Float("beta", 0.5));
-}
-
-Value HardSwish(Call&, Value x) {
-  return x * UnitClamp(x * (1.0 / 6) + 0.5);
-}
-
-// The definition, log(exp(x) + 1), overflows for x near 100.
-Value Softplus(Call& call, Value x) {
-  return Relu(call, x) + Map(MapOp::kLog1p, {Map(MapOp::kExp, {-Map(MapOp::kAbs, {x})})});
-}
-
 Value Gelu(Call& call, Value x) {
-  const std::string approximate = call.String("approximate", "none");
-  if (approximate == "none") {
-    return x * 0.5 * (Map(MapOp::kErf, {x * (1 / std::numbers::sqrt2)}) + 1);
-  }
-  if (approximate != "tanh") {
-    Fail(ErrorCode::kUnsupported, "gconv does not know the approximation {}", Quote(approximate));
-  }
-  const Value inner = (x + x * x * x * 0.044715) * std::sqrt(2 / std::numbers::pi);
-  return x * 0.5 * (Map(MapOp::kTanh, {inner}) + 1);
+  constexpr auto kForms =
+      std::to_array<Choice<Value (*)(Value)>>({{"none", ExactGelu}, {"tanh", TanhGelu}});
+  return Choose(call, "approximate", "none", kForms)(x);
+}
+
+Value SwishOf(Call& call, Value x) {
+  return Swish(x, call.Float("alpha", 1));
 }
 
 Results Dropout(Call& call) {
@@ -87,18 +151,48 @@ Results Dropout(Call& call) {
 }
 
 constexpr auto kRules = std::to_array<RuleRow>({
+    kRowOf<kCelu>,
+    kRowOf<kElu>,
+    kRowOf<kHardSigmoid>,
+    kRowOf<kHardSwish>,
+    kRowOf<kLeakyRelu>,
+    kRowOf<kMish>,
+    kRowOf<kRelu>,
+    kRowOf<kSelu>,
+    kRowOf<kSoftplus>,
+    kRowOf<kSoftsign>,
+    kRowOf<kThresholdedRelu>,
     {"Dropout", Dropout},
-    {"Elu", Activation<Elu>},
-    {"Gelu", Activation<Gelu>},
-    {"HardSigmoid", Activation<HardSigmoid>},
-    {"HardSwish", Activation<HardSwish>},
-    {"LeakyRelu", Activation<LeakyRelu>},
-    {"PRelu", Activation<PRelu>},
-    {"Relu", Activation<Relu>},
-    {"Softplus", Activation<Softplus>},
+    {"Gelu", Widened<Gelu>},
+    {"PRelu", Widened<PRelu>},
+    {"Swish", Widened<SwishOf>},
 });
 
 }  // namespace
+
+Activation FindActivation(std::string_view name) {
+  const auto lower = [](unsigned char letter) { return std::tolower(letter); };
+  const auto found = std::ranges::find_if(kActivations, [&](const Activation& activation) {
+    return std::ranges::equal(activation.name, name, {}, lower, lower);
+  });
+  if (found == kActivations.end()) {
+    Fail(ErrorCode::kUnsupported, "gconv does not support its activation {}", Quote(name));
+  }
+  return *found;
+}
+
+Value ExactGelu(Value x) {
+  return x * 0.5 * (Map(MapOp::kErf, {x * (1 / std::numbers::sqrt2)}) + 1);
+}
+
+Value TanhGelu(Value x) {
+  const Value inner = (x + x * x * x * 0.044715) * std::sqrt(2 / std::numbers::pi);
+  return x * 0.5 * (Tanh(inner) + 1);
+}
+
+Value Swish(Value x, double alpha) {
+  return x * Sigmoid(x * alpha);
+}
 
 std::span<const RuleRow> ActivationRules() {
   return kRules;

@@ -125,6 +125,14 @@ std::optional<Array> Call::Tensor(std::string_view name) {
   return ToArray(*found->state, Expect<ir::TensorId>(*found->value, name));
 }
 
+const ir::Graph* Call::Graph(std::string_view name) {
+  const std::optional<Argument> found = Find(name);
+  if (found && found->value != FindAttribute(node_, name)) {
+    Fail(ErrorCode::kUnsupported, "gconv does not take its graph {} from a caller", Quote(name));
+  }
+  return found ? &scope_.function().graphs[Expect<ir::GraphId>(*found->value, name)] : nullptr;
+}
+
 void Call::RequireAllRead() const {
   for (size_t i = 0; i < inputs_.size(); ++i) {
     if (inputs_[i] && !inputs_read_[i]) {

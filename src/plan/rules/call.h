@@ -31,7 +31,9 @@ class Call {
 
   int64_t opset() const { return scope_.opset(); }
   prim::expr::Builder& builder() const { return builder_; }
+  const Scope& scope() const { return scope_; }
   size_t output_count() const { return node_.outputs.size(); }
+  bool HasOutput(size_t index) const { return index < output_count() && node_.outputs[index]; }
 
   std::optional<Value> Optional(size_t index);
   Value Input(size_t index);
@@ -54,6 +56,7 @@ class Call {
   std::optional<std::vector<double>> Floats(std::string_view name);
   std::optional<std::vector<std::string>> Strings(std::string_view name);
   std::optional<Array> Tensor(std::string_view name);
+  const ir::Graph* Graph(std::string_view name);
 
   // For an attribute that cannot change the results.
   void Ignore(std::string_view name) { Find(name); }

@@ -1,13 +1,12 @@
-// Operators whose results are known in planning.
+// Operators that make a tensor from little more than its shape.
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 
-#include "base/elements.h"
+#include "plan/rules/arguments.h"
+#include "plan/rules/idioms.h"
 #include "plan/rules/rules.h"
-#include "prim/elementwise.h"
-#include "prim/layout.h"
 
 namespace gconv::plan {
 namespace {
@@ -24,6 +23,14 @@ Array ConstantValue(Call& call) {
   }
   if (const auto floats = call.Floats("value_floats")) {
     return MakeArray(DType::kFloat32, {std::ssize(*floats)}, *floats);
+  }
+  if (call.Has("value_string")) {
+    const std::string text = call.String("value_string", "");
+    return {DType::kString, {}, PackStrings(std::array<std::string_view, 1>{text})};
+  }
+  if (const auto strings = call.Strings("value_strings")) {
+    const std::vector<std::string_view> views(strings->begin(), strings->end());
+    return {DType::kString, {std::ssize(views)}, PackStrings(views)};
   }
   std::optional<Array> tensor = call.Tensor("value");
   call.RequireAllRead();
@@ -76,9 +83,32 @@ Results Range(Call& call) {
   return Cast(start + Cast(iota, start.dtype()) * Widen(Reshape(call.Input(2), {})), dtype);
 }
 
+Results EyeLike(Call& call) {
+  const Value x = WithRank(call.Input(0), 2);
+  const Value diagonal =
+      Positions(call.builder(), x.shape(), 1) - Positions(call.builder(), x.shape(), 0);
+  return Cast(Equal(diagonal, IntegerLike(diagonal, call.Int("k", 0))),
+              ReadDType(call, "dtype", x.dtype()));
+}
+
+// An index that is out of range is no error here: ONNX gives it no hot element.
+Results OneHot(Call& call) {
+  const size_t axis = Axis(call.Int("axis", -1), call.Input(0).rank() + 1);
+  const Value indices = InsertAxis(Cast(call.Input(0), DType::kInt64), axis);
+  const double depth = std::fmin(std::fmax(OneNumber(call, 1), 0), kMaxElements);
+  const Value classes = Iota(call.builder(), Positive(static_cast<int64_t>(depth), "depth"));
+  const Value wrapped = Select(Less(indices, ScalarLike(indices, 0)),
+                               indices + IntegerLike(indices, classes.count()), indices);
+  const Value values = Reshape(call.Input(2), {2});
+  return Select(Equal(wrapped, AlongAxis(classes, axis, indices.rank())), Pick(values, 0, 1),
+                Pick(values, 0, 0));
+}
+
 constexpr auto kRules = std::to_array<RuleRow>({
     {"Constant", Constant},
     {"ConstantOfShape", ConstantOfShape},
+    {"EyeLike", EyeLike},
+    {"OneHot", OneHot},
     {"Range", Range},
     {"Shape", ShapeOf},
     {"Size", Size},

@@ -6,10 +6,8 @@
 #include <functional>
 
 #include "base/text.h"
+#include "plan/rules/idioms.h"
 #include "plan/rules/rules.h"
-#include "prim/compute.h"
-#include "prim/elementwise.h"
-#include "prim/layout.h"
 
 namespace gconv::plan {
 namespace {
@@ -67,6 +65,24 @@ Shape SizesOf(const Operand& operand, const Labels& labels) {
   return sizes;
 }
 
+// Takes the diagonal of any axes that have the same label.
+Operand WithoutRepeats(Operand operand) {
+  for (size_t first = 0; first < operand.labels.size(); ++first) {
+    const char label = operand.labels[first];
+    for (size_t other = operand.labels.rfind(label); other != first;
+         other = operand.labels.rfind(label)) {
+      const int64_t size = operand.value.shape()[first];
+      if (operand.value.shape()[other] != size) {
+        Fail(ErrorCode::kInvalidInput, "{} has no such diagonal", ToString(operand.value));
+      }
+      const Value square = MergeAxes(MoveAxis(operand.value, other, first + 1), first);
+      operand.value = Slice(square, first, 0, size, size + 1);
+      operand.labels.erase(other, 1);
+    }
+  }
+  return operand;
+}
+
 // Sums over each axis whose label is not among `needed`.
 Operand Keep(const Operand& operand, const Labels& needed) {
   std::vector<size_t> summed;
@@ -82,8 +98,13 @@ Operand Keep(const Operand& operand, const Labels& needed) {
 }
 
 Operand Contract(Operand left, Operand right, const Labels& needed) {
-  left = Keep(left, needed + right.labels);
-  right = Keep(right, needed + left.labels);
+  // An axis of size 1 repeats, so the other operand may be summed along it alone.
+  const Labels shared = Filter(left.labels, [&](char label) {
+    return Has(right.labels, label) &&
+           (SizesOf(left, {label})[0] == 1) == (SizesOf(right, {label})[0] == 1);
+  });
+  left = Keep(left, needed + shared);
+  right = Keep(right, needed + shared);
   const Labels common = Filter(left.labels, [&](char label) { return Has(right.labels, label); });
   const Labels batch = Filter(common, [&](char label) { return Has(needed, label); });
   const Labels inner = Filter(common, [&](char label) { return !Has(needed, label); });
@@ -99,7 +120,7 @@ Operand Contract(Operand left, Operand right, const Labels& needed) {
     return Reshape(Arrange(operand, batch + outer + inner), shape);
   };
   if (SizesOf(left, inner) != SizesOf(right, inner)) {
-    Fail(ErrorCode::kUnsupported, "the summed axes of {} and {} differ in size",
+    Fail(ErrorCode::kInvalidInput, "the summed axes of {} and {} differ in size",
          ToString(left.value), ToString(right.value));
   }
   const Value product = MatMul(matrices(left, rows),
@@ -122,11 +143,7 @@ std::vector<Operand> ReadOperands(Call& call, const std::string& terms) {
     if (labels.size() != value.rank()) {
       Fail(ErrorCode::kInvalidInput, "the term {} does not fit {}", Quote(term), ToString(value));
     }
-    if (std::ranges::any_of(labels,
-                            [&](char label) { return std::ranges::count(labels, label) > 1; })) {
-      Fail(ErrorCode::kUnsupported, "gconv does not take diagonals, as {} does", Quote(term));
-    }
-    operands.push_back({Widen(value), labels});
+    operands.push_back(WithoutRepeats({Widen(value), labels}));
   }
   return operands;
 }

@@ -3,22 +3,15 @@
 #include <algorithm>
 #include <array>
 
-#include "base/elements.h"
-#include "base/text.h"
+#include "plan/rules/arguments.h"
+#include "plan/rules/idioms.h"
 #include "plan/rules/rules.h"
-#include "prim/elementwise.h"
-#include "prim/layout.h"
 
 namespace gconv::plan {
 namespace {
 
 using prim::expr::FirstAxes;
 using prim::expr::Integer;
-
-// Each element's position along one axis of `shape`.
-Value Positions(Call& call, const Shape& shape, size_t axis) {
-  return AlongAxis(Iota(call.builder(), shape[axis]), axis, shape.size());
-}
 
 Value SliceAxis(Value x, size_t axis, int64_t start, int64_t end, int64_t step) {
   if (step == 0) {
@@ -76,7 +69,7 @@ std::pair<Value, Value> MergeIndexedAxes(Call& call) {
   for (size_t axis = 0; axis < indexed; ++axis) {
     const auto column = static_cast<int64_t>(axis - batch);
     flat = flat * Integer(call.builder(), shape[axis]) +
-           (axis < batch ? Positions(call, indices.shape(), axis)
+           (axis < batch ? Positions(call.builder(), indices.shape(), axis)
                          : CheckIndices(Slice(indices, last, column, 1), shape[axis]));
   }
   Shape rows = {ElementCount(shape.first(indexed))};
@@ -89,17 +82,15 @@ Results GatherNd(Call& call) {
   return Take(rows, indices, 0);
 }
 
-std::optional<prim::Reduction> ReadReduction(Call& call) {
-  // In the order of prim::Reduction.
-  constexpr auto kNames = std::to_array<std::string_view>({"add", "mul", "min", "max"});
-  const std::string name = call.String("reduction", "none");
-  if (const auto found = std::ranges::find(kNames, name); found != kNames.end()) {
-    return static_cast<prim::Reduction>(found - kNames.begin());
-  }
-  if (name != "none") {
-    Fail(ErrorCode::kUnsupported, "gconv does not know the reduction {}", Quote(name));
-  }
-  return std::nullopt;
+std::optional<Reduction> ReadReduction(Call& call) {
+  constexpr auto kReductions = std::to_array<Choice<std::optional<Reduction>>>({
+      {"none", std::nullopt},
+      {"add", Reduction::kSum},
+      {"mul", Reduction::kProduct},
+      {"min", Reduction::kMin},
+      {"max", Reduction::kMax},
+  });
+  return Choose(call, "reduction", "none", kReductions);
 }
 
 Results ScatterElements(Call& call) {
@@ -114,65 +105,30 @@ Results ScatterNd(Call& call) {
   return Reshape(Put(rows, indices, call.Input(2), ReadReduction(call)), call.Input(0).shape());
 }
 
-// Where a position outside an axis takes its element from.
-int64_t PaddingSource(std::string_view mode, int64_t position, int64_t extent) {
-  const auto wrap = [&](int64_t period) { return (position % period + period) % period; };
-  if (mode == "edge") {
-    return std::clamp<int64_t>(position, 0, extent - 1);
+Results TensorScatter(Call& call) {
+  constexpr auto kWraps = std::to_array<Choice<bool>>({{"linear", false}, {"circular", true}});
+  const Value cache = call.Input(0);
+  const Value update = WithRank(call.Input(1), cache.rank());
+  const size_t axis = Axis(call.Int("axis", -2), cache.rank());
+  if (axis == 0 || update.shape()[axis] > cache.shape()[axis]) {
+    Fail(ErrorCode::kInvalidInput, "cannot write {} into axis {} of {}", ToString(update), axis,
+         ToString(cache));
   }
-  if (mode == "wrap") {
-    return wrap(extent);
+  Value positions = Iota(call.builder(), update.shape()[axis]);
+  if (const std::optional<Value> starts = call.Optional(2)) {
+    positions = positions + AlongAxis(*starts, 0, axis + 1);
   }
-  if (mode != "reflect") {
-    Fail(ErrorCode::kUnsupported, "gconv does not know the padding mode {}", Quote(mode));
+  if (Choose(call, "mode", "linear", kWraps)) {
+    const int64_t size = cache.shape()[axis];
+    positions = CheckIndices(Map(MapOp::kRem, {positions, IntegerLike(positions, size)}), size);
   }
-  const int64_t period = std::max<int64_t>(2 * extent - 2, 1);
-  return std::min(wrap(period), period - wrap(period));
-}
-
-Value PadAxis(Value x, size_t axis, int64_t before, int64_t after, std::string_view mode,
-              Value filler) {
-  if (mode == "constant" || (before <= 0 && after <= 0)) {
-    return Pad(x, axis, before, after, filler);
-  }
-  if (std::max(before, after) > kMaxElements) {
-    Fail(ErrorCode::kInvalidInput, "its padding is too large");
-  }
-  x = Pad(x, axis, std::min<int64_t>(before, 0), std::min<int64_t>(after, 0), filler);
-  before = std::max<int64_t>(before, 0);
-  after = std::max<int64_t>(after, 0);
-  const int64_t extent = x.shape()[axis];
-  if (extent == 0) {
-    Fail(ErrorCode::kInvalidInput, "an empty axis can be padded only with a constant");
-  }
-  Shape sources(before + extent + after);
-  for (int64_t i = 0; i < std::ssize(sources); ++i) {
-    sources[i] = PaddingSource(mode, i - before, extent);
-  }
-  return Take(x, x.builder().Constant(MakeArray(DType::kInt64, {std::ssize(sources)}, sources)),
-              axis);
-}
-
-Results PadAxes(Call& call) {
-  Value x = call.Input(0);
-  const Shape pads = Required(call.IntsOrInput("pads", 11, 1), "pads");
-  const auto axes = Axes(call.Optional(3) ? call.KnownInts(3) : FirstAxes(x.rank()), x.rank());
-  const Value filler =
-      Reshape(call.Optional(2).value_or(ScalarLike(x, call.Float("value", 0))), {});
-  const std::string mode = call.String("mode", "constant");
-  if (pads.size() != 2 * axes.size()) {
-    Fail(ErrorCode::kInvalidInput, "it has {} pads for {} axes", pads.size(), axes.size());
-  }
-  for (size_t i = 0; i < axes.size(); ++i) {
-    x = PadAxis(x, axes[i], pads[i], pads[i + axes.size()], mode, filler);
-  }
-  return x;
+  return WriteAlong(cache, update, positions, axis);
 }
 
 Results Trilu(Call& call) {
   const Value x = call.Input(0);
-  const Value diagonal = Positions(call, x.shape(), Axis(-1, x.rank())) -
-                         Positions(call, x.shape(), Axis(-2, x.rank()));
+  const Value diagonal = Positions(call.builder(), x.shape(), Axis(-1, x.rank())) -
+                         Positions(call.builder(), x.shape(), Axis(-2, x.rank()));
   const Value edge = Reshape(call.Optional(1).value_or(Integer(call.builder(), 0)), {});
   const Value outside = call.Flag("upper", true) ? Less(diagonal, edge) : Less(edge, diagonal);
   return Select(outside, ScalarLike(x, 0), x);
@@ -182,11 +138,12 @@ constexpr auto kRules = std::to_array<RuleRow>({
     {"Gather", Gather},
     {"GatherElements", GatherElements},
     {"GatherND", GatherNd},
-    {"Pad", PadAxes},
+
     {"Scatter", ScatterElements},
     {"ScatterElements", ScatterElements},
     {"ScatterND", ScatterNd},
     {"Slice", SliceOf},
+    {"TensorScatter", TensorScatter},
     {"Trilu", Trilu},
 });
 

@@ -3,15 +3,12 @@
 #include <array>
 #include <limits>
 
-#include "base/elements.h"
+#include "plan/rules/arguments.h"
+#include "plan/rules/idioms.h"
 #include "plan/rules/rules.h"
-#include "prim/elementwise.h"
 
 namespace gconv::plan {
 namespace {
-
-using prim::MapOp;
-using prim::expr::Map;
 
 template <MapOp Op>
 Results Unary(Call& call) {
@@ -38,8 +35,14 @@ Results Variadic(Call& call) {
   return total;
 }
 
+// The sum may be beyond the range of f16.
 Results Mean(Call& call) {
-  return Variadic<MapOp::kAdd>(call).values()[0] / static_cast<double>(call.Inputs().size());
+  const std::vector<Value> inputs = call.Inputs();
+  std::optional<Value> sum;
+  for (const Value input : inputs) {
+    sum = Plus(Widen(input), sum);
+  }
+  return Cast(*sum / static_cast<double>(inputs.size()), inputs[0].dtype());
 }
 
 Results Reciprocal(Call& call) {
@@ -109,6 +112,20 @@ Results Complement(Call& call) {
   return Map(MapOp::kXor, {call.Input(0), ScalarLike(call.Input(0), -1)});
 }
 
+// A shift by the whole width, or more, leaves 0.
+Results BitShift(Call& call) {
+  constexpr auto kDirections =
+      std::to_array<Choice<MapOp>>({{"LEFT", MapOp::kMul}, {"RIGHT", MapOp::kDiv}});
+  const Value x = call.Input(0);
+  if (KindOf(x.dtype()) != DTypeKind::kUnsigned) {
+    Fail(ErrorCode::kUnsupported, "it takes unsigned integers, not {}", ToString(x));
+  }
+  const Value zero = ScalarLike(x, 0);
+  const Value fits = Less(call.Input(1), IntegerLike(x, BitWidth(x.dtype())));
+  const Value power = Map(MapOp::kPow, {ScalarLike(x, 2), Select(fits, call.Input(1), zero)});
+  return Select(fits, Map(Choose(call, "direction", "", kDirections), {x, power}), zero);
+}
+
 Results Where(Call& call) {
   return Select(call.Input(0), call.Input(1), call.Input(2));
 }
@@ -123,6 +140,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
     {"Asinh", Unary<MapOp::kAsinh>},
     {"Atan", Unary<MapOp::kAtan>},
     {"Atanh", Unary<MapOp::kAtanh>},
+    {"BitShift", BitShift},
     {"BitwiseAnd", Binary<MapOp::kAnd>},
     {"BitwiseNot", Complement},
     {"BitwiseOr", Binary<MapOp::kOr>},

@@ -1,44 +1,54 @@
-// Softmax and the norms. ONNX defines several of these by formulas that lose precision far from
-// zero, so each has a rule.
+#include "plan/rules/normalization.h"
 
+#include <algorithm>
 #include <array>
-#include <numeric>
 
-#include "base/dtype.h"
+#include "plan/rules/arguments.h"
+#include "plan/rules/idioms.h"
 #include "plan/rules/rules.h"
-#include "prim/compute.h"
-#include "prim/elementwise.h"
-#include "prim/layout.h"
 
 namespace gconv::plan {
 namespace {
 
 constexpr double kDefaultEpsilon = 1e-5;
 
-template <bool Log>
-Results SoftmaxOf(Call& call) {
+// Before opset 13, these operators treat every axis from the given one on as a single row.
+template <Value (*Function)(Value x, size_t axis)>
+Results AlongRows(Call& call) {
   const Value x = call.Input(0);
   if (call.opset() >= 13) {
-    return Softmax(x, Axis(call.Int("axis", -1), x.rank()), Log);
+    return Function(x, Axis(call.Int("axis", -1), x.rank()));
   }
-  // The older operator treats every axis from the given one on as a single row.
   const size_t axis = Axis(call.Int("axis", 1), x.rank());
   const std::span shape = x.shape();
   const Value rows =
       Reshape(x, {ElementCount(shape.first(axis)), ElementCount(shape.subspan(axis))});
-  return Reshape(Softmax(rows, 1, Log), x.shape());
+  return Reshape(Function(rows, 1), x.shape());
+}
+
+template <bool Log>
+Value SoftmaxOf(Value x, size_t axis) {
+  return Softmax(x, axis, Log);
+}
+
+Value Hardmax(Value x, size_t axis) {
+  if (x.count() == 0) {
+    return x;
+  }
+  const Value best = ArgReduce(x, Reduction::kMax, axis);
+  return Cast(Equal(Positions(x.builder(), x.shape(), axis), best), x.dtype());
 }
 
 // The first input, at no less than the precision that the node asks for.
 Value Stashed(Call& call) {
-  const bool f64 = call.Int("stash_type", 1) == static_cast<int64_t>(DType::kFloat64);
+  const bool f64 = ReadDType(call, "stash_type", DType::kFloat32) == DType::kFloat64;
   return f64 ? Cast(call.Input(0), DType::kFloat64) : call.Input(0);
 }
 
-// An input that has one element a channel, ready to broadcast against x.
-Value PerChannel(Call& call, size_t input, Value x) {
+// A tensor that has one element a channel, ready to broadcast against x.
+Value PerChannel(Value vector, Value x) {
   const size_t axis = Axis(1, x.rank());
-  return AlongAxis(Cast(Reshape(call.Input(input), {x.shape()[axis]}), x.dtype()), axis, x.rank());
+  return AlongAxis(Cast(Reshape(vector, {x.shape()[axis]}), x.dtype()), axis, x.rank());
 }
 
 Results LayerNorm(Call& call) {
@@ -51,39 +61,24 @@ Results LayerNorm(Call& call) {
   if (call.output_count() == 1) {
     return result;
   }
-  std::vector<size_t> axes(x.rank() - axis);
-  std::iota(axes.begin(), axes.end(), axis);
-  const auto size = static_cast<double>(ElementCount(std::span(x.shape()).subspan(axis)));
-  const auto average = [&](Value terms) {
-    return Reduce(terms, prim::Reduction::kSum, axes) / size;
-  };
-  const Value mean = average(Widen(x));
-  const Value centered = Widen(x) - mean;
-  const Value gain = ScalarLike(mean, 1) / Sqrt(average(centered * centered) + epsilon);
-  const DType stash = Required(DTypeFromCode(call.Int("stash_type", 1)), "stash type");
-  return std::vector{result, Cast(mean, stash), Cast(gain, stash)};
+  const Statistics statistics = StatisticsOf(Widen(x), AxesFrom(axis, x.rank()));
+  const DType stash = ReadDType(call, "stash_type", DType::kFloat32);
+  return std::vector{result, Cast(statistics.mean, stash), Cast(statistics.Gain(epsilon), stash)};
 }
 
 Results RmsNorm(Call& call) {
-  const Value x = Stashed(call);
-  const Value result = Norm(x, Axis(call.Int("axis", -1), x.rank()), Cast(call.Input(1), x.dtype()),
+  const Value scale = call.Input(1);
+  Value x = Stashed(call);
+  x = x.dtype() == scale.dtype() ? x : Widen(x);
+  const Value result = Norm(x, Axis(call.Int("axis", -1), x.rank()), Cast(scale, x.dtype()),
                             ScalarLike(x, 0), {call.Float("epsilon", kDefaultEpsilon), false});
-  return Cast(result, call.Input(1).dtype());
+  return Cast(result, scale.dtype());
 }
 
-// Normalises each group of channels, then scales and shifts each of `units` runs of channels.
-Value NormalizeGroups(Call& call, int64_t groups, int64_t units) {
-  const Value x = Widen(Stashed(call));
-  if (groups < 1 || x.shape()[1] % groups != 0) {
-    Fail(ErrorCode::kInvalidInput, "{} does not divide into {} groups", ToString(x), groups);
-  }
-  const int64_t sample = ElementCount(std::span(x.shape()).subspan(1));
-  const Value normal =
-      Norm(Reshape(x, {x.shape()[0], groups, sample / groups}), 2, ScalarLike(x, 1),
-           ScalarLike(x, 0), {call.Float("epsilon", kDefaultEpsilon), true});
-  const Value runs = Reshape(normal, {x.shape()[0], units, sample / std::max<int64_t>(units, 1)});
-  const Value result = runs * PerChannel(call, 1, runs) + PerChannel(call, 2, runs);
-  return Cast(Reshape(result, x.shape()), call.Input(0).dtype());
+Value NormalizeGroupsOf(Call& call, int64_t groups, int64_t units) {
+  const Value result = NormalizeGroups(Widen(Stashed(call)), groups, units, call.Input(1),
+                                       call.Input(2), call.Float("epsilon", kDefaultEpsilon));
+  return Cast(result, call.Input(0).dtype());
 }
 
 int64_t Channels(Call& call) {
@@ -91,39 +86,118 @@ int64_t Channels(Call& call) {
 }
 
 Results InstanceNorm(Call& call) {
-  return NormalizeGroups(call, Channels(call), Channels(call));
+  return NormalizeGroupsOf(call, Channels(call), Channels(call));
 }
 
 Results GroupNorm(Call& call) {
   const int64_t groups = call.Int("num_groups");
   const int64_t channels = Channels(call);
-  return NormalizeGroups(call, groups, call.opset() < 21 ? groups : channels);
+  return NormalizeGroupsOf(call, groups, call.opset() < 21 ? groups : channels);
 }
 
+// Before opset 14, a node is in training if it has further results.
 Results BatchNorm(Call& call) {
-  call.Ignore("momentum");
-  if (call.Flag("training_mode") || !call.Flag("spatial", true)) {
-    Fail(ErrorCode::kUnsupported, "gconv runs batch norm only per channel, and not in training");
-  }
   const Value given = call.Input(0);
-  const Value x = Widen(given.rank() == 1 ? AlongAxis(given, 0, 2) : given);
-  const Value gain = PerChannel(call, 1, x) /
-                     Sqrt(PerChannel(call, 4, x) + call.Float("epsilon", kDefaultEpsilon));
-  const Value result = (x - PerChannel(call, 3, x)) * gain + PerChannel(call, 2, x);
-  return Cast(Reshape(result, given.shape()), given.dtype());
+  Value x = Widen(given.rank() == 1 ? AlongAxis(given, 0, 2) : given);
+  // Otherwise each element of a sample is a channel of its own.
+  while (!call.Flag("spatial", true) && x.rank() > 2) {
+    x = MergeAxes(x, 1);
+  }
+  const auto input = [&](size_t index) { return PerChannel(call.Input(index), x); };
+  const auto normalise = [&](const Statistics& statistics) {
+    const Value gain =
+        input(1) / Sqrt(statistics.variance + call.Float("epsilon", kDefaultEpsilon));
+    return Cast(Reshape((x - statistics.mean) * gain + input(2), given.shape()), given.dtype());
+  };
+  const Statistics running = {input(3), input(4)};
+  const double momentum = call.Float("momentum", 0.9);
+  if (!call.Flag("training_mode", call.opset() < 14 && (call.HasOutput(1) || call.HasOutput(2)))) {
+    return normalise(running);
+  }
+
+  std::vector<size_t> axes = AxesFrom(1, x.rank());
+  axes[0] = 0;
+  const Statistics current = StatisticsOf(x, axes);
+  const auto updated = [&](size_t index, Value latest) {
+    const Value old = call.Input(index);
+    return Cast(Reshape(input(index) * momentum + latest * (1 - momentum), old.shape()),
+                old.dtype());
+  };
+  return std::vector{normalise(current), updated(3, current.mean), updated(4, current.variance)};
+}
+
+Results MeanVarianceNorm(Call& call) {
+  const Value x = Widen(call.Input(0));
+  const Statistics statistics =
+      StatisticsOf(x, Axes(call.Ints("axes").value_or(Shape{0, 2, 3}), x.rank()));
+  return Cast((x - statistics.mean) / (Sqrt(statistics.variance) + 1e-9), call.Input(0).dtype());
+}
+
+// A vector of zeros stays so.
+Results LpNorm(Call& call) {
+  const Value x = Widen(call.Input(0));
+  const auto p = static_cast<double>(Positive(call.Int("p", 2), "p"));
+  const size_t axis = Axis(call.Int("axis", -1), x.rank());
+  const Value norm = Power(ReduceAlong(Power(Abs(x), p), Reduction::kSum, axis), 1 / p);
+  return Cast(x / Select(Equal(norm, ScalarLike(x, 0)), ScalarLike(x, 1), norm),
+              call.Input(0).dtype());
+}
+
+Results LocalResponseNorm(Call& call) {
+  const int64_t channels = Channels(call);
+  const int64_t size = Positive(call.Int("size"), "size");
+  const int64_t before = std::min((size - 1) / 2, channels);
+  const int64_t after = std::min(size / 2, channels);
+  const Value x = MoveAxis(Widen(call.Input(0)), 1, call.Input(0).rank() - 1);
+  const size_t last = x.rank() - 1;
+  const Value squares = PadWithZeros(x * x, last, before, after);
+  std::optional<Value> sum;
+  for (int64_t start = 0; start <= before + after; ++start) {
+    sum = Plus(Slice(squares, last, start, channels), sum);
+  }
+  const Value base =
+      *sum * (call.Float("alpha", 1e-4) / static_cast<double>(size)) + call.Float("bias", 1);
+  return Cast(MoveAxis(x / Power(base, call.Float("beta", 0.75)), last, 1), call.Input(0).dtype());
 }
 
 constexpr auto kRules = std::to_array<RuleRow>({
     {"BatchNormalization", BatchNorm},
     {"GroupNormalization", GroupNorm},
+    {"Hardmax", AlongRows<Hardmax>},
     {"InstanceNormalization", InstanceNorm},
+    {"LRN", LocalResponseNorm},
     {"LayerNormalization", LayerNorm},
-    {"LogSoftmax", SoftmaxOf<true>},
+    {"LogSoftmax", AlongRows<SoftmaxOf<true>>},
+    {"LpNormalization", LpNorm},
+    {"MeanVarianceNormalization", MeanVarianceNorm},
     {"RMSNormalization", RmsNorm},
-    {"Softmax", SoftmaxOf<false>},
+    {"Softmax", AlongRows<SoftmaxOf<false>>},
 });
 
 }  // namespace
+
+Value Statistics::Gain(double epsilon) const {
+  return ScalarLike(variance, 1) / Sqrt(variance + epsilon);
+}
+
+Statistics StatisticsOf(Value x, std::span<const size_t> axes, bool center) {
+  if (!center) {
+    const Value square = Average(x * x, axes);
+    return {ZerosLike(x, square.shape()), square};
+  }
+  const Value mean = Average(x, axes);
+  const Value centered = x - mean;
+  return {mean, Average(centered * centered, axes)};
+}
+
+Value NormalizeGroups(Value x, int64_t groups, int64_t units, Value scale, Value shift,
+                      double epsilon) {
+  const Value normal =
+      Norm(SplitAxis(x, 1, groups), 2, ScalarLike(x, 1), ScalarLike(x, 0), {epsilon, true});
+  const int64_t sample = ElementCount(std::span(x.shape()).subspan(1));
+  const Value runs = Reshape(normal, {x.shape()[0], units, sample / std::max<int64_t>(units, 1)});
+  return Reshape(runs * PerChannel(scale, runs) + PerChannel(shift, runs), x.shape());
+}
 
 std::span<const RuleRow> NormalizationRules() {
   return kRules;

@@ -1,22 +1,14 @@
 // Operators that depend on the order of the elements along an axis.
 
+#include <algorithm>
 #include <array>
 
+#include "plan/rules/arguments.h"
+#include "plan/rules/idioms.h"
 #include "plan/rules/rules.h"
-#include "prim/compute.h"
-#include "prim/elementwise.h"
-#include "prim/layout.h"
 
 namespace gconv::plan {
 namespace {
-
-int64_t OneInteger(Call& call, size_t input) {
-  const Shape values = call.KnownInts(input);
-  if (values.size() != 1) {
-    Fail(ErrorCode::kInvalidInput, "its input {} must have one element", input);
-  }
-  return values[0];
-}
 
 template <prim::Reduction Kind>
 Results Cumulative(Call& call) {
@@ -40,9 +32,24 @@ Results TopK(Call& call) {
   return std::vector{TakeAlong(x, order, axis), order};
 }
 
+Results ReverseSequence(Call& call) {
+  const Value x = call.Input(0);
+  const std::vector<size_t> axes =
+      Axes({call.Int("batch_axis", 1), call.Int("time_axis", 0)}, std::min<size_t>(x.rank(), 2));
+  const size_t batch_axis = axes[0];
+  const size_t time_axis = axes[1];
+  const Value lengths = WithShape(call.Input(1), {x.shape()[batch_axis]});
+  const Value ends = AlongAxis(CheckPositions(lengths, x.shape()[time_axis] + 1), batch_axis, 2);
+  const Shape shape = {x.shape()[0], x.shape()[1]};
+  const Value times = Positions(call.builder(), shape, time_axis);
+  const Value sources = Select(Less(times, ends), ends - times + -1, times);
+  return Take(MergeAxes(x, 0), PositionsAlong(ZerosLike(x, shape), sources, time_axis), 0);
+}
+
 constexpr auto kRules = std::to_array<RuleRow>({
     {"CumProd", Cumulative<prim::Reduction::kProduct>},
     {"CumSum", Cumulative<prim::Reduction::kSum>},
+    {"ReverseSequence", ReverseSequence},
     {"TopK", TopK},
 });
 

@@ -1,93 +1,70 @@
-// RNN, GRU and LSTM. The sequence's length is known in planning, so its steps are unrolled.
+// RNN, GRU and LSTM. The sequence's length is known in planning, so its steps are unrolled. All
+// that does not depend on the state is done for every step at once, which leaves a step one
+// product.
 
 #include <algorithm>
 #include <array>
 #include <string>
 
-#include "base/dtype.h"
-#include "base/text.h"
+#include "plan/rules/activation.h"
+#include "plan/rules/arguments.h"
+#include "plan/rules/idioms.h"
 #include "plan/rules/rules.h"
-#include "prim/compute.h"
-#include "prim/elementwise.h"
-#include "prim/layout.h"
 
 namespace gconv::plan {
 namespace {
 
-using prim::MapOp;
-using prim::expr::Map;
-
-// The hidden state, then an LSTM's cell. Each is [batch, width].
+// The hidden state, then an LSTM's cell. Each is [1, batch, width].
 using State = std::vector<Value>;
 
-Value Activate(std::string_view name, Value x) {
-  if (name == "Relu") {
-    return Max(x, ScalarLike(x, 0));
-  }
-  if (name != "Sigmoid" && name != "Tanh") {
-    Fail(ErrorCode::kUnsupported, "gconv does not support its activation {}", Quote(name));
-  }
-  return Map(name == "Tanh" ? MapOp::kTanh : MapOp::kSigmoid, {x});
-}
-
-// One slice along the first axis, without that axis.
-Value Row(Value x, int64_t index) {
-  return Reshape(Slice(x, 0, index, 1), {x.shape().begin() + 1, x.shape().end()});
-}
-
-// What one direction applies at every step.
+// What one direction applies at every step. Gates lie side by side along the last axis.
 struct Cell {
-  Call& call;
-  int64_t direction;
   int64_t width;
-  Value recurrence;  // [width, gates * width]
-  Value bias;        // Of the recurrence.
-  std::span<const std::string> activations;
+  Value recurrence;  // [1, width, gates * width]
+  std::span<const Activation> activations;
+  std::optional<double> clip;
+  std::optional<Value> late_bias;  // A GRU's, if it resets after the product.
+  std::optional<Value> peepholes;  // An LSTM's.
+  bool couples_gates;
 
   Value Gates(Value all, int64_t first, int64_t count = 1) const {
-    return Slice(all, all.rank() - 1, first * width, count * width);
+    return Slice(all, 2, first * width, count * width);
   }
 
-  Value Recall(Value hidden, int64_t first, int64_t count = 1) const {
-    return MatMul(hidden, Gates(recurrence, first, count)) + Gates(bias, first, count);
+  Value Activate(size_t which, Value x) const {
+    return activations[which](clip ? Clamp(x, -*clip, *clip) : x);
   }
 };
 
 State RnnStep(const Cell& cell, Value input, const State& state) {
-  return {Activate(cell.activations[0], input + cell.Recall(state[0], 0))};
+  return {cell.Activate(0, input + MatMul(state[0], cell.recurrence))};
 }
 
 State GruStep(const Cell& cell, Value input, const State& state) {
   const Value hidden = state[0];
-  const bool resets_late = cell.call.Flag("linear_before_reset");
-  const Value recalled = cell.Recall(hidden, 0, resets_late ? 3 : 2);
+  const Value recalled = MatMul(hidden, cell.Gates(cell.recurrence, 0, cell.late_bias ? 3 : 2));
   const auto gate = [&](int64_t index) {
-    return Activate(cell.activations[0], cell.Gates(input, index) + cell.Gates(recalled, index));
+    return cell.Activate(0, cell.Gates(input, index) + cell.Gates(recalled, index));
   };
   const Value update = gate(0);
   const Value reset = gate(1);
-  const Value kept = resets_late ? reset * cell.Gates(recalled, 2) : cell.Recall(reset * hidden, 2);
-  const Value candidate = Activate(cell.activations[1], cell.Gates(input, 2) + kept);
+  const Value kept = cell.late_bias ? reset * (cell.Gates(recalled, 2) + *cell.late_bias)
+                                    : MatMul(reset * hidden, cell.Gates(cell.recurrence, 2));
+  const Value candidate = cell.Activate(1, cell.Gates(input, 2) + kept);
   return {(hidden - candidate) * update + candidate};
 }
 
 State LstmStep(const Cell& cell, Value input, const State& state) {
-  if (cell.call.Flag("input_forget")) {
-    Fail(ErrorCode::kUnsupported, "gconv does not couple the input and forget gates");
-  }
-  const Value sums = input + cell.Recall(state[0], 0, 4);
+  const Value sums = input + MatMul(state[0], cell.recurrence);
   const auto gate = [&](int64_t index, Value memory) {
-    Value sum = cell.Gates(sums, index);
-    if (const std::optional<Value> peepholes = cell.call.Optional(7)) {
-      const Value rows = Reshape(Widen(*peepholes), {peepholes->count()});
-      sum = sum + cell.Gates(rows, 3 * cell.direction + index) * memory;
-    }
-    return Activate(cell.activations[0], sum);
+    const Value sum = cell.Gates(sums, index);
+    return cell.Activate(0,
+                         cell.peepholes ? sum + cell.Gates(*cell.peepholes, index) * memory : sum);
   };
-  const Value kept = gate(2, state[1]) * state[1];
   const Value admitted = gate(0, state[1]);
-  const Value memory = kept + admitted * Activate(cell.activations[1], cell.Gates(sums, 3));
-  return {gate(1, memory) * Activate(cell.activations[2], memory), memory};
+  const Value kept = (cell.couples_gates ? -admitted + 1 : gate(2, state[1])) * state[1];
+  const Value memory = kept + admitted * cell.Activate(1, cell.Gates(sums, 3));
+  return {gate(1, memory) * cell.activations[2](memory), memory};
 }
 
 struct Network {
@@ -102,6 +79,14 @@ constexpr Network kRnn = {1, 1, 1, "Tanh", RnnStep};
 constexpr Network kGru = {3, 1, 2, "Sigmoid", GruStep};
 constexpr Network kLstm = {4, 2, 3, "Sigmoid", LstmStep};
 
+struct Directions {
+  int64_t count;
+  bool last_is_reverse;
+};
+
+constexpr auto kDirections = std::to_array<Choice<Directions>>(
+    {{"forward", {1, false}}, {"reverse", {1, true}}, {"bidirectional", {2, true}}});
+
 // A node, with its tensors in the layout that has time first.
 class Layer {
  public:
@@ -109,26 +94,19 @@ class Layer {
       : call_(call),
         network_(network),
         batch_first_(call.Flag("layout")),
-        direction_(call.String("direction", "forward")),
-        directions_(direction_ == "bidirectional" ? 2 : 1),
+        directions_(Choose(call, "direction", "forward", kDirections)),
         x_(SwapLayout(Widen(call.Input(0)))),
-        width_(call.Int("hidden_size", call.Input(2).shape()[Axis(2, call.Input(2).rank())])),
-        activations_(ReadActivations()) {
-    if (directions_ == 1 && direction_ != "forward" && direction_ != "reverse") {
-      Fail(ErrorCode::kBadFile, "its direction is {}", Quote(direction_));
-    }
-    if (x_.count() == 0 || width_ < 1 || width_ > INT32_MAX) {
-      Fail(ErrorCode::kInvalidInput, "it cannot run {} at a width of {}", ToString(x_), width_);
-    }
-  }
+        width_(Positive(call.Int("hidden_size", WithRank(call.Input(2), 3).shape()[2]), "width")),
+        activations_(ReadActivations()),
+        lengths_(ReadLengths()) {}
 
   // Every step's hidden state, then the last state.
   std::vector<Value> Run() const {
     std::vector<Value> results = RunDirection(0);
-    if (directions_ == 2) {
+    if (directions_.count == 2) {
       const std::vector<Value> backward = RunDirection(1);
       for (size_t i = 0; i < results.size(); ++i) {
-        results[i] = prim::expr::Concat(std::array{results[i], backward[i]}, results[i].rank() - 3);
+        results[i] = Append(results[i], backward[i], results[i].rank() - 3);
       }
     }
     for (Value& result : results) {
@@ -139,75 +117,118 @@ class Layer {
   }
 
  private:
+  int64_t length() const { return x_.shape()[0]; }
+  int64_t batch() const { return x_.shape()[1]; }
+
   Value SwapLayout(Value x) const {
     return Permute(x, batch_first_ ? Shape{1, 0, 2} : Shape{0, 1, 2});
   }
 
-  std::vector<std::string> ReadActivations() const {
-    std::vector<std::string> names(directions_ * network_.activation_count, "Tanh");
-    names[0] = names[names.size() - network_.activation_count] = network_.first_activation;
-    const std::vector<std::string> given = call_.Strings("activations").value_or(names);
-    if (given.size() < names.size()) {
-      Fail(ErrorCode::kBadFile, "it has {} activations, and needs {}", given.size(), names.size());
+  // Each takes the next alpha and beta if it has a use for them.
+  std::vector<Activation> ReadActivations() const {
+    std::vector<std::string> usual(directions_.count * network_.activation_count, "Tanh");
+    usual[0] = usual[usual.size() - network_.activation_count] = network_.first_activation;
+    const std::vector<std::string> names = call_.Strings("activations").value_or(usual);
+    if (names.size() < usual.size()) {
+      Fail(ErrorCode::kBadFile, "it has {} activations, and needs {}", names.size(), usual.size());
     }
-    return given;
+    std::vector<Activation> activations;
+    std::ranges::transform(names, std::back_inserter(activations), FindActivation);
+    const auto deal = [&](std::string_view name, size_t position, double Activation::* parameter) {
+      const std::vector<double> given = call_.Floats(name).value_or(std::vector<double>());
+      auto next = given.begin();
+      for (Activation& activation : activations) {
+        if (activation.parameter_count > position && next != given.end()) {
+          activation.*parameter = *next++;
+        }
+      }
+    };
+    deal("activation_alpha", 0, &Activation::alpha);
+    deal("activation_beta", 1, &Activation::beta);
+    return activations;
   }
 
-  // One direction's part of a tensor. An absent one is zeros.
-  Value Part(std::optional<Value> x, int64_t direction, Shape shape) const {
-    shape.insert(shape.begin(), directions_);
-    if (x && x->shape() != shape) {
-      Fail(ErrorCode::kInvalidInput, "it has {} where it needs the shape {}", ToString(*x),
-           gconv::ToString(shape));
+  // As [1, batch, 1], or nothing if every row is known to be whole.
+  std::optional<Value> ReadLengths() const {
+    const std::optional<Value> given = call_.Optional(4);
+    if (!given ||
+        (call_.builder().IsConstant(*given) && call_.KnownInts(4) == Shape(batch(), length()))) {
+      return std::nullopt;
     }
-    return Row(x ? Widen(*x) : BroadcastTo(ScalarLike(x_, 0), shape), direction);
+    return CheckPositions(Reshape(*given, {1, batch(), 1}), length() + 1);
+  }
+
+  // One direction's part of a tensor, whose first axis is left with size 1. An absent one is zeros.
+  Value Part(std::optional<Value> x, int64_t direction, Shape shape) const {
+    shape.insert(shape.begin(), directions_.count);
+    return Widen(Slice(x ? WithShape(*x, shape) : ZerosLike(x_, shape), 0, direction, 1));
+  }
+
+  Value Matrix(size_t input, int64_t direction, int64_t depth) const {
+    return Permute(Part(call_.Input(input), direction, {network_.gate_count * width_, depth}),
+                   {0, 2, 1});
+  }
+
+  Value Row(size_t input, int64_t direction, int64_t gates) const {
+    return InsertAxis(Part(call_.Optional(input), direction, {gates * width_}), 0);
   }
 
   State InitialState(int64_t direction) const {
     State state;
     for (size_t i = 0; i < network_.state_count; ++i) {
       const std::optional<Value> given = call_.Optional(5 + i);
-      state.push_back(Part(given ? SwapLayout(*given) : given, direction, {x_.shape()[1], width_}));
+      state.push_back(Part(given ? SwapLayout(*given) : given, direction, {batch(), width_}));
     }
     return state;
   }
 
-  std::vector<Value> RunDirection(int64_t direction) const {
-    const int64_t length = x_.shape()[0];
-    const int64_t batch = x_.shape()[1];
-    const int64_t rows = network_.gate_count * width_;
-    const Value weight = Permute(Part(call_.Input(1), direction, {rows, x_.shape()[2]}), {1, 0});
-    const Value biases = Part(call_.Optional(3), direction, {2 * rows});
-    const Value inputs = MatMul(x_, weight) + Slice(biases, 0, 0, rows);
-    const Cell cell = {call_,
-                       direction,
-                       width_,
-                       Permute(Part(call_.Input(2), direction, {rows, width_}), {1, 0}),
-                       Slice(biases, 0, rows, rows),
-                       std::span(activations_).subspan(direction * network_.activation_count)};
+  // The cell, and what each step adds to its gates as [length, batch, gates * width].
+  std::pair<Cell, Value> Prepare(int64_t direction) const {
+    const bool is_lstm = &network_ == &kLstm;
+    Cell cell = {
+        .width = width_,
+        .recurrence = Matrix(2, direction, width_),
+        .activations = std::span(activations_).subspan(direction * network_.activation_count),
+        .clip = call_.Has("clip") ? std::optional(call_.Float("clip", 0)) : std::nullopt,
+        .couples_gates = is_lstm && call_.Flag("input_forget")};
+    if (is_lstm && call_.Optional(7)) {
+      cell.peepholes = Row(7, direction, 3);
+    }
+    const int64_t gates = network_.gate_count;
+    const Value biases = Row(3, direction, 2 * gates);
+    Value recurrent_bias = cell.Gates(biases, gates, gates);
+    if (&network_ == &kGru && call_.Flag("linear_before_reset")) {
+      cell.late_bias = cell.Gates(recurrent_bias, 2);
+      recurrent_bias = PadWithZeros(cell.Gates(recurrent_bias, 0, 2), 2, 0, width_);
+    }
+    const Value weight = Pick(Matrix(1, direction, x_.shape()[2]), 0, 0);
+    return {cell, MatMul(x_, weight) + (cell.Gates(biases, 0, gates) + recurrent_bias)};
+  }
 
+  std::vector<Value> RunDirection(int64_t direction) const {
+    const auto [cell, inputs] = Prepare(direction);
+    const bool reverse = directions_.last_is_reverse && direction == directions_.count - 1;
     State state = InitialState(direction);
-    std::vector<Value> outputs(length, x_);
-    for (int64_t step = 0; step < length; ++step) {
-      const int64_t time = direction == 1 || direction_ == "reverse" ? length - 1 - step : step;
-      State next = network_.step(cell, Row(inputs, time), state);
-      Value output = next[0];
-      // Past the end of its sequence, a row keeps its state and gives zeros.
-      if (const std::optional<Value> lengths = call_.Optional(4)) {
-        const Value is_live =
-            Less(ScalarLike(*lengths, static_cast<double>(time)), Reshape(*lengths, {batch, 1}));
-        output = Select(is_live, output, ScalarLike(output, 0));
-        for (size_t i = 0; i < next.size(); ++i) {
-          next[i] = Select(is_live, next[i], state[i]);
-        }
+    std::vector outputs(length() + 1, ZerosLike(x_, {0, batch(), width_}));
+    for (int64_t step = 0; step < length(); ++step) {
+      const int64_t time = reverse ? length() - 1 - step : step;
+      State next = network_.step(cell, Slice(inputs, 0, time, 1), state);
+      // Past the end of its sequence, a row keeps its state.
+      for (size_t i = 0; i < next.size() && lengths_; ++i) {
+        next[i] = Select(Less(IntegerLike(*lengths_, time), *lengths_), next[i], state[i]);
       }
-      outputs[time] = Reshape(output, {1, 1, batch, width_});
-      state = next;
+      outputs[time] = next[0];
+      state = std::move(next);
     }
 
-    std::vector<Value> results = {prim::expr::Concat(outputs, 0)};
+    // There it gives zeros, and so does the last state of a sequence that is empty.
+    const auto before_end = [&](Value x) {
+      const Value times = Positions(call_.builder(), x.shape(), 0);
+      return lengths_ ? Select(Less(times, *lengths_), x, ScalarLike(x, 0)) : x;
+    };
+    std::vector results = {InsertAxis(before_end(prim::expr::Concat(outputs, 0)), 1)};
     for (const Value last : state) {
-      results.push_back(Reshape(last, {1, batch, width_}));
+      results.push_back(length() > 0 ? before_end(last) : ZerosLike(last, last.shape()));
     }
     return results;
   }
@@ -215,11 +236,11 @@ class Layer {
   Call& call_;
   const Network& network_;
   bool batch_first_;
-  std::string direction_;
-  int64_t directions_;
+  Directions directions_;
   Value x_;
   int64_t width_;
-  std::vector<std::string> activations_;
+  std::vector<Activation> activations_;
+  std::optional<Value> lengths_;
 };
 
 template <const Network& Kind>

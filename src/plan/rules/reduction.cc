@@ -2,21 +2,14 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
-#include <numeric>
 
-#include "base/dtype.h"
+#include "plan/rules/arguments.h"
+#include "plan/rules/idioms.h"
 #include "plan/rules/rules.h"
-#include "prim/compute.h"
-#include "prim/elementwise.h"
-#include "prim/layout.h"
 
 namespace gconv::plan {
 namespace {
 
-using prim::MapOp;
-using prim::Reduction;
-using prim::expr::Map;
 using AxisList = std::span<const size_t>;
 using Reducer = Value (*)(Value x, AxisList axes);
 
@@ -33,10 +26,8 @@ Value AsFloat(Value x) {
 
 Value Mean(Value x, AxisList axes) {
   // A narrow integer may not hold the sum, or even the count.
-  const Value sum =
-      kSum(IsInteger(x.dtype()) && BitWidth(x.dtype()) < 64 ? Cast(x, DType::kInt64) : x, axes);
-  const int64_t count = x.count() / std::max<int64_t>(sum.count(), 1);
-  return sum / static_cast<double>(count);
+  return Average(IsInteger(x.dtype()) && BitWidth(x.dtype()) < 64 ? Cast(x, DType::kInt64) : x,
+                 axes);
 }
 
 Value SumSquare(Value x, AxisList axes) {
@@ -58,15 +49,9 @@ Value LogSum(Value x, AxisList axes) {
 Value LogSumExp(Value x, AxisList axes) {
   x = AsFloat(x);
   const Value peak = Reduce(x, Reduction::kMax, axes);
-  const Value infinity = ScalarLike(x, std::numeric_limits<double>::infinity());
+  const Value infinity = ScalarLike(x, kInfinity);
   const Value shift = Select(Less(Map(MapOp::kAbs, {peak}), infinity), peak, ScalarLike(x, 0));
   return LogSum(Map(MapOp::kExp, {x - shift}), axes) + shift;
-}
-
-std::vector<size_t> AxesFrom(size_t first, size_t rank) {
-  std::vector<size_t> axes(rank - std::min(first, rank));
-  std::iota(axes.begin(), axes.end(), first);
-  return axes;
 }
 
 Value ApplyKeepdims(Call& call, Value x, AxisList axes) {
@@ -98,6 +83,12 @@ Results GlobalPool(Call& call) {
   return Cast(Function(Widen(x), AxesFrom(2, x.rank())), x.dtype());
 }
 
+Results GlobalLpPool(Call& call) {
+  const Value x = call.Input(0);
+  const auto p = static_cast<double>(Positive(call.Int("p", 2), "p"));
+  return Cast(Power(kSum(Power(Abs(Widen(x)), p), AxesFrom(2, x.rank())), 1 / p), x.dtype());
+}
+
 template <Reduction Kind>
 Results Arg(Call& call) {
   const Value x = call.Input(0);
@@ -114,6 +105,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
     {"ArgMax", Arg<Reduction::kMax>},
     {"ArgMin", Arg<Reduction::kMin>},
     {"GlobalAveragePool", GlobalPool<Mean>},
+    {"GlobalLpPool", GlobalLpPool},
     {"GlobalMaxPool", GlobalPool<Plain<Reduction::kMax>>},
     {"ReduceL1", ReduceAxes<L1>},
     {"ReduceL2", ReduceAxes<L2>},

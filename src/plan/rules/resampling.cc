@@ -3,12 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <functional>
 
-#include "base/elements.h"
-#include "base/text.h"
+#include "plan/rules/arguments.h"
+#include "plan/rules/idioms.h"
 #include "plan/rules/rules.h"
-#include "prim/elementwise.h"
-#include "prim/layout.h"
 
 namespace gconv::plan {
 namespace {
@@ -18,21 +17,23 @@ struct Stretch {
   double input;
   double exact;    // The input times the scale.
   int64_t output;  // That, as a whole number.
+  // What is resized of the axis, as fractions of it.
+  double start = 0;
+  double end = 1;
 
   double scale() const { return exact / input; }
-};
-
-template <typename Function>
-struct Choice {
-  std::string_view name;
-  Function* function;
+  bool changes_anything() const { return exact != input || start != 0 || end != 1; }
 };
 
 // Where in the input position x of the output lies.
-using Placement = double(double x, const Stretch& stretch);
+using Placement = double (*)(double x, const Stretch& stretch);
 
 double HalfPixel(double x, const Stretch& s) {
   return (x + 0.5) * s.input / s.exact - 0.5;
+}
+
+double Cropped(double x, const Stretch& s) {
+  return (s.start + (s.end - s.start) * (s.output > 1 ? x / (s.exact - 1) : 0.5)) * (s.input - 1);
 }
 
 constexpr auto kPlacements = std::to_array<Choice<Placement>>({
@@ -49,9 +50,10 @@ constexpr auto kPlacements = std::to_array<Choice<Placement>>({
        return HalfPixel(x, s) + s.input / 2 * (1 - static_cast<double>(s.output) / s.exact);
      }},
     {"tf_half_pixel_for_nn", [](double x, const Stretch& s) { return HalfPixel(x, s) + 0.5; }},
+    {"tf_crop_and_resize", Cropped},
 });
 
-using Rounding = double(double x);
+using Rounding = double (*)(double x);
 
 constexpr auto kRoundings = std::to_array<Choice<Rounding>>({
     {"round_prefer_floor", [](double x) { return std::ceil(x - 0.5); }},
@@ -60,22 +62,14 @@ constexpr auto kRoundings = std::to_array<Choice<Rounding>>({
     {"ceil", [](double x) { return std::ceil(x); }},
 });
 
-template <typename Function, size_t Size>
-Function* Choose(const std::array<Choice<Function>, Size>& choices, std::string_view name) {
-  const auto found = std::ranges::find(choices, name, &Choice<Function>::name);
-  if (found == choices.end()) {
-    Fail(ErrorCode::kUnsupported, "gconv does not support its mode {}", Quote(name));
-  }
-  return found->function;
-}
-
 struct Method {
   int radius;  // 0 for nearest, 1 for linear, 2 for cubic.
-  Placement* place;
-  Rounding* round;
+  Placement place;
+  Rounding round;  // Null before opset 11: down when enlarging, and up when shrinking.
   double cubic_coefficient;
   bool antialias;
   bool exclude_outside;
+  double filler;  // For what a crop takes from outside the input.
 
   double Weight(double distance) const {
     const double x = std::fabs(distance);
@@ -88,64 +82,89 @@ struct Method {
 };
 
 Method ReadMethod(Call& call) {
-  constexpr auto kModes = std::to_array<std::string_view>({"nearest", "linear", "cubic"});
-  const std::string mode = call.String("mode", "nearest");
-  const auto found = std::ranges::find(kModes, mode);
-  if (found == kModes.end()) {
-    Fail(ErrorCode::kUnsupported, "gconv does not support its mode {}", Quote(mode));
-  }
+  constexpr auto kRadii = std::to_array<Choice<int>>({{"nearest", 0}, {"linear", 1}, {"cubic", 2}});
   const bool old = call.opset() < 11;
-  call.Ignore("extrapolation_value");  // For cropping, which is refused.
-  return {static_cast<int>(found - kModes.begin()),
-          Choose(kPlacements,
-                 call.String("coordinate_transformation_mode", old ? "asymmetric" : "half_pixel")),
-          Choose(kRoundings, call.String("nearest_mode", old ? "floor" : "round_prefer_floor")),
+  return {Choose(call, "mode", "nearest", kRadii),
+          Choose(call, "coordinate_transformation_mode", old ? "asymmetric" : "half_pixel",
+                 kPlacements),
+          old ? nullptr : Choose(call, "nearest_mode", "round_prefer_floor", kRoundings),
           call.Float("cubic_coeff_a", -0.75),
           call.Flag("antialias"),
-          call.Flag("exclude_outside")};
+          call.Flag("exclude_outside"),
+          call.Float("extrapolation_value", 0)};
 }
 
-Value TakeClamped(Value x, const Stretch& stretch, std::vector<double> sources) {
-  for (double& source : sources) {
-    source = std::clamp(source, 0.0, stretch.input - 1);
+Value TakeClamped(Value x, const Stretch& stretch, const std::vector<double>& places) {
+  Shape sources(places.size());
+  std::ranges::transform(places, sources.begin(), [&](double place) {
+    return static_cast<int64_t>(std::fmin(std::fmax(place, 0), stretch.input - 1));
+  });
+  return TakeAt(x, stretch.axis, sources);
+}
+
+Value Nearest(Value x, const Stretch& stretch, const Method& method, std::vector<double> centers) {
+  for (double& center : centers) {
+    const double older = stretch.scale() < 1 ? std::ceil(center) : std::floor(center);
+    center = method.round != nullptr ? method.round(center) : older;
   }
-  return Take(x, x.builder().Constant(MakeArray(DType::kInt64, {stretch.output}, sources)),
-              stretch.axis);
+  return TakeClamped(x, stretch, centers);
+}
+
+Value Interpolate(Value x, const Stretch& stretch, const Method& method,
+                  const std::vector<double>& centers) {
+  const double squeeze = method.antialias ? std::min(stretch.scale(), 1.0) : 1;
+  const auto reach = static_cast<int64_t>(std::ceil(method.radius / squeeze));
+  const auto source = [&](size_t i, int64_t tap) {
+    return std::floor(centers[i]) + static_cast<double>(tap);
+  };
+  const auto weight = [&](size_t i, int64_t tap) {
+    const double place = source(i, tap);
+    const bool excluded = method.exclude_outside && (place < 0 || place >= stretch.input);
+    return excluded ? 0 : method.Weight((place - centers[i]) * squeeze);
+  };
+  std::vector<double> totals(centers.size());
+  for (size_t i = 0; i < centers.size(); ++i) {
+    for (int64_t tap = 1 - reach; tap <= reach; ++tap) {
+      totals[i] += weight(i, tap);
+    }
+  }
+  std::optional<Value> sum;
+  std::vector<double> sources(centers.size());
+  std::vector<double> weights(centers.size());
+  for (int64_t tap = 1 - reach; tap <= reach; ++tap) {
+    for (size_t i = 0; i < centers.size(); ++i) {
+      sources[i] = source(i, tap);
+      weights[i] = totals[i] != 0 ? weight(i, tap) / totals[i] : 0;
+    }
+    const Value factors =
+        AlongAxis(ConstantVector(x.builder(), x.dtype(), weights), stretch.axis, x.rank());
+    sum = Plus(TakeClamped(x, stretch, sources) * factors, sum);
+  }
+  return *sum;
 }
 
 Value Resample(Value x, const Stretch& stretch, const Method& method) {
+  if (stretch.output == 0) {
+    return Slice(x, stretch.axis, 0, 0);
+  }
+  if (stretch.input == 0) {
+    Fail(ErrorCode::kInvalidInput, "cannot enlarge an empty axis of {}", ToString(x));
+  }
   std::vector<double> centers(stretch.output);
+  Shape is_inside(stretch.output);
   for (size_t i = 0; i < centers.size(); ++i) {
     // Scales are f32, so a position that is whole in f32 is meant to be.
     centers[i] = static_cast<float>(method.place(static_cast<double>(i), stretch));
+    is_inside[i] = centers[i] >= 0 && centers[i] <= stretch.input - 1 ? 1 : 0;
   }
-  if (method.radius == 0) {
-    std::ranges::transform(centers, centers.begin(), method.round);
-    return TakeClamped(x, stretch, centers);
+  x = method.radius == 0 ? Nearest(x, stretch, method, centers)
+                         : Interpolate(x, stretch, method, centers);
+  if (method.place != Cropped) {
+    return x;
   }
-
-  const double squeeze = method.antialias ? std::min(stretch.scale(), 1.0) : 1;
-  const auto reach = static_cast<int64_t>(std::ceil(method.radius / squeeze));
-  const auto along_axis = [&](const std::vector<double>& values) {
-    const Value vector = x.builder().Constant(MakeArray(x.dtype(), {stretch.output}, values));
-    return AlongAxis(vector, stretch.axis, x.rank());
-  };
-  std::optional<Value> sum;
-  std::vector<double> totals(centers.size());
-  for (int64_t tap = 1 - reach; tap <= reach; ++tap) {
-    std::vector<double> sources;
-    std::vector<double> weights;
-    for (size_t i = 0; i < centers.size(); ++i) {
-      const double source = std::floor(centers[i]) + static_cast<double>(tap);
-      const bool excluded = method.exclude_outside && (source < 0 || source >= stretch.input);
-      sources.push_back(source);
-      weights.push_back(excluded ? 0 : method.Weight((source - centers[i]) * squeeze));
-      totals[i] += weights.back();
-    }
-    const Value term = TakeClamped(x, stretch, sources) * along_axis(weights);
-    sum = sum ? *sum + term : term;
-  }
-  return *sum / along_axis(totals);
+  const Value mask =
+      AlongAxis(ConstantVector(x.builder(), DType::kBool, is_inside), stretch.axis, x.rank());
+  return Select(mask, x, ScalarLike(x, method.filler));
 }
 
 std::vector<Stretch> ByScales(Value x, std::span<const size_t> axes,
@@ -175,13 +194,42 @@ std::vector<Stretch> BySizes(Call& call, std::span<const size_t> axes,
   return stretches;
 }
 
+// Gives all axes the least, or the greatest, of their scales if the node asks for that.
+std::vector<Stretch> KeepAspect(int direction, std::vector<Stretch> stretches) {
+  if (direction == 0 || stretches.empty()) {
+    return stretches;
+  }
+  const Stretch chosen =
+      std::ranges::max(stretches, {}, [&](const Stretch& s) { return direction * s.scale(); });
+  for (Stretch& stretch : stretches) {
+    stretch.exact = stretch.input * chosen.exact / chosen.input;
+    if (!(stretch.exact < INT32_MAX)) {
+      Fail(ErrorCode::kInvalidInput, "cannot scale an axis by {}", chosen.scale());
+    }
+    stretch.output = std::llround(stretch.exact);
+  }
+  return stretches;
+}
+
+// The region lists where each axis starts, then where each ends.
+void Crop(const std::vector<double>& region, std::span<Stretch> stretches) {
+  if (region.size() != 2 * stretches.size()) {
+    Fail(ErrorCode::kInvalidInput, "its region has {} bounds for {} axes", region.size(),
+         stretches.size());
+  }
+  for (size_t i = 0; i < stretches.size(); ++i) {
+    stretches[i].start = region[i];
+    stretches[i].end = region[stretches.size() + i];
+  }
+}
+
 std::vector<Stretch> ReadStretches(Call& call) {
   const Value x = call.Input(0);
   const std::vector<size_t> axes =
       Axes(call.Ints("axes").value_or(prim::expr::FirstAxes(x.rank())), x.rank());
-  if (call.String("keep_aspect_ratio_policy", "stretch") != "stretch") {
-    Fail(ErrorCode::kUnsupported, "gconv does not resize to keep an aspect ratio");
-  }
+  constexpr auto kPolicies =
+      std::to_array<Choice<int>>({{"stretch", 0}, {"not_larger", -1}, {"not_smaller", 1}});
+  const int policy = Choose(call, "keep_aspect_ratio_policy", "stretch", kPolicies);
   const auto given = [&](size_t input) {
     return call.Optional(input) && call.Input(input).count() > 0;
   };
@@ -195,25 +243,45 @@ std::vector<Stretch> ReadStretches(Call& call) {
     Fail(ErrorCode::kInvalidInput, "it has {} scales or sizes for {} axes", values.size(),
          axes.size());
   }
-  return by_size ? BySizes(call, axes, values) : ByScales(x, axes, values);
+  return by_size ? KeepAspect(policy, BySizes(call, axes, values)) : ByScales(x, axes, values);
+}
+
+Value RoundToIntegers(Value x, DType dtype) {
+  const int bits = BitWidth(dtype) - (KindOf(dtype) == DTypeKind::kSigned ? 1 : 0);
+  const double limit = std::ldexp(1, bits);
+  const double lowest = KindOf(dtype) == DTypeKind::kSigned ? -limit : 0;
+  return Cast(Clamp(Map(MapOp::kRound, {x}), lowest, limit - 1), dtype);
 }
 
 Results Resize(Call& call) {
   const Method method = ReadMethod(call);
-  Value x = Widen(call.Input(0));
-  if (method.radius > 0 && !IsFloat(x.dtype())) {
-    Fail(ErrorCode::kUnsupported, "gconv interpolates only floats");
+  std::vector<Stretch> stretches = ReadStretches(call);
+  if (method.place == Cropped) {
+    Crop(ToVector<double>(call.Known(1)), stretches);
   }
-  for (const Stretch& stretch : ReadStretches(call)) {
-    if (stretch.exact == stretch.input) {
-      continue;
-    }
-    if (stretch.input == 0 || (call.opset() < 11 && method.radius == 0 && stretch.scale() < 1)) {
-      Fail(ErrorCode::kUnsupported, "ONNX does not define this resizing of {}", ToString(x));
-    }
-    x = stretch.output == 0 ? Slice(x, stretch.axis, 0, 0) : Resample(x, stretch, method);
+  std::erase_if(stretches, std::not_fn(&Stretch::changes_anything));
+  Value x = call.Input(0);
+  const DType dtype = x.dtype();
+  const bool rounds = method.radius > 0 && !IsFloat(dtype);
+  if (method.radius > 0) {
+    x = rounds ? Cast(x, BitWidth(dtype) > 16 ? DType::kFloat64 : DType::kFloat32) : Widen(x);
   }
-  return Cast(x, call.Input(0).dtype());
+
+  // Whole pixels are gathered at once, and lie as convolutions read and write them.
+  const bool is_image =
+      x.rank() > 2 && std::ranges::all_of(stretches, [](const Stretch& s) { return s.axis >= 2; });
+  x = is_image ? MoveAxis(x, 1, x.rank() - 1) : x;
+  // The innermost axis is gathered in the shortest runs, so it goes when there is least to gather.
+  std::ranges::sort(stretches, {}, [](const Stretch& s) {
+    const auto axis = static_cast<int64_t>(s.axis);
+    return s.exact < s.input ? axis - kMaxRank : kMaxRank - axis;
+  });
+  for (Stretch& stretch : stretches) {
+    stretch.axis -= is_image ? 1 : 0;
+    x = Resample(x, stretch, method);
+  }
+  x = is_image ? MoveAxis(x, x.rank() - 1, 1) : x;
+  return rounds ? RoundToIntegers(x, dtype) : Cast(x, dtype);
 }
 
 constexpr auto kRules = std::to_array<RuleRow>({{"Resize", Resize}, {"Upsample", Resize}});

@@ -3,33 +3,28 @@
 #include <array>
 #include <unordered_map>
 
+#include "plan/rules/microsoft/microsoft.h"
 #include "plan/rules/quantized/quantized.h"
 
 namespace gconv::plan {
 namespace {
 
 constexpr auto kFamilies = std::to_array<Family>({
-    {ActivationRules},
-    {CreationRules},
-    {EinsumRules},
-    {FourierRules},
-    {GridSampleRules},
-    {IndexingRules},
-    {LinearRules},
-    {MathRules},
-    {NormalizationRules},
-    {OrderingRules},
-    {RecurrentRules},
-    {ReductionRules},
-    {ResamplingRules},
-    {ShapeRules},
+    {ActivationRules}, {AttentionRules},     {ConvolutionRules},
+    {IndexingRules},   {LinearRules},        {LinearAttentionRules},
+    {MathRules},       {NormalizationRules}, {OptimizerRules, "ai.onnx.preview.training"},
+    {OrderingRules},   {PaddingRules},       {PoolingRules},
+    {RecurrentRules},  {ReductionRules},     {RegionRules},
+    {ResamplingRules}, {SamplingRules},      {ShapeRules},
+    {SignalRules},
 });
 
 using RulesByName = std::unordered_map<std::string_view, Rule>;
 
 std::unordered_map<std::string_view, RulesByName> RulesByDomain() {
   std::unordered_map<std::string_view, RulesByName> domains;
-  for (const auto families : {std::span<const Family>(kFamilies), QuantizedFamilies()}) {
+  for (const auto families :
+       {std::span<const Family>(kFamilies), MicrosoftFamilies(), QuantizedFamilies()}) {
     for (const Family& family : families) {
       for (const RuleRow& row : family.rows()) {
         domains[family.domain].emplace(row.name, row.rule);

@@ -41,19 +41,27 @@ struct Family {
 };
 
 std::span<const RuleRow> ActivationRules();
+std::span<const RuleRow> AttentionRules();
+std::span<const RuleRow> ConvolutionRules();
 std::span<const RuleRow> CreationRules();
 std::span<const RuleRow> EinsumRules();
-std::span<const RuleRow> FourierRules();
-std::span<const RuleRow> GridSampleRules();
+std::span<const RuleRow> FlexAttentionRules();
 std::span<const RuleRow> IndexingRules();
 std::span<const RuleRow> LinearRules();
+std::span<const RuleRow> LinearAttentionRules();
 std::span<const RuleRow> MathRules();
 std::span<const RuleRow> NormalizationRules();
+std::span<const RuleRow> OptimizerRules();
 std::span<const RuleRow> OrderingRules();
+std::span<const RuleRow> PaddingRules();
+std::span<const RuleRow> PoolingRules();
 std::span<const RuleRow> RecurrentRules();
 std::span<const RuleRow> ReductionRules();
+std::span<const RuleRow> RegionRules();
 std::span<const RuleRow> ResamplingRules();
+std::span<const RuleRow> SamplingRules();
 std::span<const RuleRow> ShapeRules();
+std::span<const RuleRow> SignalRules();
 
 // The operator's rule, or null.
 Rule FindRule(const ir::OpName& op);

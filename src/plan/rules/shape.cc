@@ -4,8 +4,9 @@
 #include <array>
 #include <numeric>
 
+#include "plan/rules/arguments.h"
+#include "plan/rules/idioms.h"
 #include "plan/rules/rules.h"
-#include "prim/layout.h"
 
 namespace gconv::plan {
 namespace {
@@ -89,8 +90,9 @@ Results DepthToSpace(Call& call) {
   const auto [batch, channels, height, width, block] = ReadBlocks(call);
   const int64_t depth = channels / block / block;
   const Value x = call.Input(0);
+  constexpr auto kDepthIsFirst = std::to_array<Choice<bool>>({{"DCR", false}, {"CRD", true}});
   const Value blocks =
-      call.String("mode", "DCR") == "CRD"
+      Choose(call, "mode", "DCR", kDepthIsFirst)
           ? Permute(Reshape(x, {batch, depth, block, block, height, width}), {0, 1, 4, 2, 5, 3})
           : Permute(Reshape(x, {batch, block, block, depth, height, width}), {0, 3, 4, 1, 5, 2});
   return Reshape(blocks, {batch, depth, height * block, width * block});

@@ -10,12 +10,26 @@ namespace gconv::plan {
 namespace {
 
 constexpr auto kFamilies = std::to_array<Family>({
-    {ActivationRules}, {AttentionRules},     {ConvolutionRules},
-    {IndexingRules},   {LinearRules},        {LinearAttentionRules},
-    {MathRules},       {NormalizationRules}, {OptimizerRules, "ai.onnx.preview.training"},
-    {OrderingRules},   {PaddingRules},       {PoolingRules},
-    {RecurrentRules},  {ReductionRules},     {RegionRules},
-    {ResamplingRules}, {SamplingRules},      {ShapeRules},
+    {ActivationRules},
+    {AttentionRules},
+    {ConvolutionRules},
+    {CreationRules},
+    {EinsumRules},
+    {IndexingRules},
+    {LinearRules},
+    {LinearAttentionRules},
+    {MathRules},
+    {NormalizationRules},
+    {OptimizerRules, "ai.onnx.preview.training"},
+    {OrderingRules},
+    {PaddingRules},
+    {PoolingRules},
+    {RecurrentRules},
+    {ReductionRules},
+    {RegionRules},
+    {ResamplingRules},
+    {SamplingRules},
+    {ShapeRules},
     {SignalRules},
 });
 

@@ -41,8 +41,9 @@ void Prefetch(std::span<const Storage> constants) {
 }
 
 Task MakeTask(const plan::Step& step, Constant* weight) {
-  const bool f32 = step.output.dtype == DType::kFloat32;
-  const bool wide = f32 || step.output.dtype == DType::kFloat64;
+  const DType dtype = step.inputs.empty() ? step.output.dtype : step.inputs[0].dtype;
+  const bool f32 = dtype == DType::kFloat32;
+  const bool wide = f32 || dtype == DType::kFloat64;
   const bool narrow = std::ranges::any_of(
       step.inputs, [](const plan::View& view) { return prim::expr::IsNarrow(view.dtype); });
   return std::visit(
@@ -68,7 +69,16 @@ Task MakeTask(const plan::Step& step, Constant* weight) {
           [&](const prim::Conv& op) {
             return wide ? MakeConv(step, op, weight) : MakePlain(step, op);
           },
-          [&](const auto& op) { return MakePlain(step, op); }},
+          [&](const prim::Scan& op) {
+            const bool quick = op.kind == prim::Reduction::kSum && (f32 || dtype == DType::kInt64);
+            return quick ? MakeRunningSum(step) : MakePlain(step, op);
+          },
+          [&](const prim::ArgReduce& op) {
+            return f32 ? MakeArgReduce(step, op) : MakePlain(step, op);
+          },
+          [&](const prim::ArgSort& op) {
+            return f32 ? MakeArgSort(step, op) : MakePlain(step, op);
+          }},
       step.kernel);
 }
 

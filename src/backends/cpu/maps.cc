@@ -79,6 +79,12 @@ template <typename From, typename To>
 
 [[GCONV_VECTORISED]] bool CastNumbers(DType from, DType to, int64_t count, const std::byte* source,
                                       std::byte* result) {
+  if (to == DType::kBool) {
+    return WithType(from, [&]<typename From>(From) __attribute__((always_inline)) {
+      const auto* x = reinterpret_cast<const From*>(source);
+      return Fill(count, reinterpret_cast<uint8_t*>(result), [=](int64_t i) { return x[i] != 0; });
+    });
+  }
   return WithType(to, [&]<typename To>(To) __attribute__((always_inline)) {
     auto* target = reinterpret_cast<To*>(result);
     if (from == DType::kBool) {
@@ -114,6 +120,10 @@ template <typename T>
       return Fill(count, numbers, [=](int64_t i) { return left(i) - right(i); });
     case kMul:
       return Fill(count, numbers, [=](int64_t i) { return left(i) * right(i); });
+    case kSign:
+      return Fill(count, numbers, [=](int64_t i) {
+        return Choose<T>(x[i] > 0, 1, Choose(x[i] < T{}, static_cast<T>(-1), x[i]));
+      });
     case kMin:
       return Fill(count, numbers, [=](int64_t i) { return Minimum(x[i], y[i]); });
     case kMax:
@@ -214,16 +224,38 @@ bool MapFloats(MapOp op, int64_t count, const Operands& operands, std::byte* res
       return Fill(count, flags, [=](int64_t i) { return (x[i] | y[i]) != 0; });
     case kXor:
       return Fill(count, flags, [=](int64_t i) { return (x[i] != 0) != (y[i] != 0); });
+    case kEqual:
+      return Fill(count, flags, [=](int64_t i) { return (x[i] != 0) == (y[i] != 0); });
+    case kSelect:
+      return MapNumbers(op, DType::kUInt8, count, operands, result);
     default:
       return false;
   }
 }
 
+[[GCONV_VECTORISED]] bool SelectHalves(int64_t count, const Operands& operands, std::byte* result) {
+  return MapAs<uint16_t>(MapOp::kSelect, count, operands, result);
+}
+
+// The interpreter reports a fault.
+[[GCONV_VECTORISED]] bool MapIndices(int64_t count, const Operands& operands, std::byte* result) {
+  const auto* index = reinterpret_cast<const int64_t*>(operands[0]);
+  const auto* size = reinterpret_cast<const int64_t*>(operands[1]);
+  const auto place = [=](int64_t i) {
+    return index[i] + Choose<int64_t>(index[i] < 0, size[i], 0);
+  };
+  int64_t faults = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    faults += static_cast<uint64_t>(place(i)) >= static_cast<uint64_t>(size[i]) ? 1 : 0;
+  }
+  return faults == 0 && Fill(count, reinterpret_cast<int64_t*>(result), place);
+}
+
 // Arithmetic on f16 or bf16, through f32.
 bool MapNarrow(MapOp op, DType dtype, int64_t count, const Operands& operands, std::byte* result) {
   const prim::MapOpInfo& info = InfoOf(op);
-  if (op == MapOp::kSelect || info.gives_bool) {
-    return false;
+  if (op == MapOp::kSelect) {
+    return SelectHalves(count, operands, result);
   }
   constexpr int64_t kBlock = 512;
   constexpr int64_t kWidth = sizeof(uint16_t);
@@ -235,8 +267,12 @@ bool MapNarrow(MapOp op, DType dtype, int64_t count, const Operands& operands, s
     for (int k = 0; k < info.arity; ++k) {
       Widen(dtype, length, operands[k] + start * kWidth, wide[k].data());
     }
-    MapElements(op, DType::kFloat32, DType::kFloat32, length, {first, second}, first);
-    Narrow(dtype, length, wide[0].data(), result + start * kWidth);
+    if (info.gives_bool) {
+      MapElements(op, DType::kFloat32, DType::kBool, length, {first, second}, result + start);
+    } else {
+      MapElements(op, DType::kFloat32, DType::kFloat32, length, {first, second}, first);
+      Narrow(dtype, length, wide[0].data(), result + start * kWidth);
+    }
   }
   return true;
 }
@@ -263,7 +299,8 @@ bool MapQuickly(MapOp op, DType dtype, int64_t count, const Operands& operands, 
     case DType::kBool:
       return MapFlags(op, count, operands, result);
     default:
-      return MapNumbers(op, dtype, count, operands, result);
+      return op == MapOp::kIndex ? MapIndices(count, operands, result)
+                                 : MapNumbers(op, dtype, count, operands, result);
   }
 }
 

@@ -1,35 +1,53 @@
 #include <algorithm>
+#include <array>
 
 #include "backends/cpu/maps.h"
 #include "backends/cpu/taps.h"
 #include "backends/cpu/task.h"
+#include "backends/cpu/vector.h"
 #include "base/dtype.h"
-#include "base/parallel.h"
 #include "prim/interpreter.h"
 
 namespace gconv::cpu {
+namespace {
+
+void Combine(prim::Reduction kind, DType dtype, int64_t channels, Addresses pixels,
+             std::byte* total) {
+  if (dtype == DType::kFloat32) {
+    CombineRows(kind, channels, pixels, AsFloats(total));
+    return;
+  }
+  const auto op = kind == prim::Reduction::kSum ? prim::MapOp::kAdd : prim::MapOp::kMax;
+  for (const std::byte* pixel : pixels) {
+    MapElements(op, dtype, dtype, channels, {total, pixel}, total);
+  }
+}
+
+}  // namespace
 
 Task MakePool(const plan::Step& step, const prim::Pool& kernel) {
   const DType dtype = step.output.dtype;
   const int64_t channels = step.output.shape[1];
-  const int64_t pixels = ElementCount(step.output.shape) / channels;
   const int64_t bytes = ByteCount(dtype, channels);
-  const auto op = kernel.kind == prim::Reduction::kSum ? prim::MapOp::kAdd : prim::MapOp::kMax;
   const Array identity = prim::IdentityOf(kernel.kind, dtype);
   const Array blank = GatherStrided(dtype, identity.data.bytes().data(), {channels}, Shape{0});
-  return [=, taps = Taps(step, kernel.window)](Addresses inputs, std::byte* output) {
-    const Bytes start = blank.data.bytes();
-    const auto run = [&](int64_t begin, int64_t end) {
-      for (int64_t pixel = begin; pixel < end; ++pixel) {
-        std::byte* total = output + pixel * bytes;
-        std::ranges::copy(start, total);
-        taps.ForEach(pixel, [&](int64_t, int64_t source) {
-          MapElements(op, dtype, dtype, channels, {total, inputs[0] + source * bytes}, total);
-        });
+  const auto pool = [=, kind = kernel.kind, start = blank.data.bytes(), owner = blank.data,
+                     taps = Taps(step, kernel.window)](Addresses inputs, std::byte* output,
+                                                       int64_t pixel) {
+    std::byte* total = output + pixel * bytes;
+    std::ranges::copy(start, total);
+    std::array<const std::byte*, 32> pending;
+    size_t count = 0;
+    taps.ForEach(pixel, [&](int64_t, int64_t source) {
+      if (count == pending.size()) {
+        Combine(kind, dtype, channels, pending, total);
+        count = 0;
       }
-    };
-    ParallelFor(pixels, kElementsPerThread / channels, std::ref(run));
+      pending[count++] = inputs[0] + source * bytes;
+    });
+    Combine(kind, dtype, channels, std::span(pending).first(count), total);
   };
+  return ForEachRow(ElementCount(step.output.shape) / channels, channels, pool);
 }
 
 }  // namespace gconv::cpu

@@ -32,7 +32,7 @@ void CopyColumns(const Product& product, const std::byte* right, int64_t batch, 
             width, panel);
 }
 
-// How each matrix of the result is cut into jobs.
+// How each matrix of the result is cut into jobs. Those of the same rows are numbered together.
 class Jobs {
  public:
   Jobs(const Product& product, int64_t width, int64_t element_size)
@@ -53,7 +53,7 @@ class Jobs {
 
   int64_t count() const { return product_.batch * row_cuts_ * column_cuts_; }
   int64_t most_tiles() const { return Ceil(tiles_, row_cuts_); }
-  int64_t Batch(int64_t job) const { return job / column_cuts_ / row_cuts_; }
+  int64_t Batch(int64_t job) const { return job / column_cuts_ % product_.batch; }
 
   Block Part(int64_t job) const {
     const auto row = [&](int64_t cut) {
@@ -62,7 +62,7 @@ class Jobs {
     const auto column = [&](int64_t cut) {
       return std::min(panels_ * cut / column_cuts_ * width_, product_.columns);
     };
-    const int64_t down = job / column_cuts_ % row_cuts_;
+    const int64_t down = job / column_cuts_ / product_.batch;
     const int64_t across = job % column_cuts_;
     return {row(down), row(down + 1), column(across), column(across + 1)};
   }
@@ -90,8 +90,8 @@ class Jobs {
   int64_t column_cuts_;
 };
 
-// Where the pieces of a job's left rows start. The tiles that meet no padding differ only by an
-// offset, and share one table.
+// Where the pieces of a job's left rows start, in the first matrix of the batch. The tiles that
+// meet no padding differ only by an offset, and share one table.
 template <typename T>
 class LeftRows {
  public:
@@ -145,7 +145,7 @@ class LeftRows {
 
  private:
   static int64_t CountZeros(const Product& product) {
-    return product.window == nullptr ? 0 : product.depthwise ? product.columns : product.depth;
+    return product.window != nullptr ? product.left_piece_step : 0;
   }
 
   void Fill(const T* left, int64_t first, int64_t rows, const T** table) const {
@@ -188,9 +188,8 @@ class Worker {
       part_ = jobs_.Part(job);
       top_ = batch_ * product_.result_batch_step / product_.result_row_step;
       side_ = batch_ * product_.result_batch_step % product_.result_row_step;
-      if (job == begin || part_.first_column == 0) {
-        left_.Locate(operands_.left + batch_ * product_.left_batch_step, part_.first_row,
-                     part_.end_row);
+      if (job == begin || (batch_ == 0 && part_.first_column == 0)) {
+        left_.Locate(operands_.left, part_.first_row, part_.end_row);
       }
       for (int64_t column = part_.first_column; column < part_.end_column; column += width_) {
         RunPanel(column, std::min(width_, part_.end_column - column));
@@ -238,7 +237,8 @@ class Worker {
     const int64_t first = slab.first_tap * product_.depth + slab.first_k;
     const int64_t height = slab.taps * slab.depth;
     const int64_t tiles = Ceil(part_.end_row - part_.first_row, kTileRows);
-    const int64_t offset = product_.depthwise ? column : slab.first_k * product_.left_step;
+    const int64_t offset = batch_ * product_.left_batch_step +
+                           (product_.depthwise ? column : slab.first_k * product_.left_step);
     const Finish<T> finish = first + height == height_ ? operands_.finish : Finish<T>();
     const auto& loops = product_.depthwise ? kernel_.weigh : kernel_.multiply;
     const auto whole_loop = kernel_.Choose(loops, kTileRows, columns);

@@ -1,51 +1,12 @@
-// Kernels that treat each row by itself.
+// Reductions, softmax and norms, which treat each row by itself.
 
 #include <algorithm>
 
 #include "backends/cpu/maps.h"
 #include "backends/cpu/task.h"
 #include "backends/cpu/vector.h"
-#include "base/dtype.h"
-#include "base/parallel.h"
-#include "prim/interpreter.h"
 
 namespace gconv::cpu {
-namespace {
-
-// A task that calls `work(inputs, output, row)` for each of `rows`, which are `size` long.
-template <typename Work>
-Task ForEachRow(int64_t rows, int64_t size, Work work) {
-  return [=](Addresses inputs, std::byte* output) {
-    const auto run = [&](int64_t begin, int64_t end) {
-      for (int64_t row = begin; row < end; ++row) {
-        work(inputs, output, row);
-      }
-    };
-    ParallelFor(rows, kElementsPerThread / size, std::ref(run));
-  };
-}
-
-}  // namespace
-
-Task MakeGather(const plan::Step& step) {
-  const Shape& data = step.inputs[0].shape;
-  const int64_t size = data[1];
-  const int64_t count = step.inputs[1].shape[0];
-  const int64_t bytes = data[2] * ByteWidth(step.output.dtype);
-  return ForEachRow(
-      data[0] * count, data[2], [=](Addresses inputs, std::byte* output, int64_t row) {
-        const int64_t index = reinterpret_cast<const int64_t*>(inputs[1])[row % count];
-        std::copy_n(inputs[0] + (row / count * size + index) * bytes, bytes, output + row * bytes);
-      });
-}
-
-Task MakeScatter(const plan::Step& step, const prim::Scatter& kernel) {
-  return [&step, kernel](Addresses inputs, std::byte* output) {
-    const Shape& updates = step.inputs[1].shape;
-    const std::span indices(reinterpret_cast<const int64_t*>(inputs[0]), updates[0]);
-    prim::ScatterRows(kernel, step.output.dtype, updates[1], indices, inputs[1], output);
-  };
-}
 
 Task MakeReduce(const plan::Step& step, const prim::Reduce& kernel) {
   const int64_t rows = step.output.shape[0];

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "backends/cpu/constants.h"
+#include "base/parallel.h"
 #include "plan/schedule.h"
 
 namespace gconv::cpu {
@@ -33,6 +34,19 @@ inline int64_t Ceil(int64_t size, int64_t step) {
 // Less work than this is not worth handing to another thread.
 inline constexpr int64_t kElementsPerThread = 8192;
 
+// A task that calls `work(inputs, output, row)` for each of `rows`, which are `size` long.
+template <typename Work>
+Task ForEachRow(int64_t rows, int64_t size, Work work) {
+  return [=](Addresses inputs, std::byte* output) {
+    const auto run = [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row) {
+        work(inputs, output, row);
+      }
+    };
+    ParallelFor(rows, kElementsPerThread / size, std::ref(run));
+  };
+}
+
 // The step must outlive its task. These take every dtype, and what is gathered needs no alignment.
 Task MakeElementwise(const plan::Step& step, const plan::Elementwise& kernel);
 Task MakeGather(const plan::Step& step);
@@ -46,8 +60,13 @@ Task MakePool(const plan::Step& step, const prim::Pool& kernel);
 Task MakeMatMul(const plan::Step& step, Constant* weight);
 Task MakeConv(const plan::Step& step, const prim::Conv& kernel, Constant* weight);
 
+// This one takes f32 and i64.
+Task MakeRunningSum(const plan::Step& step);
+
 // These take f32.
 Task MakeReduce(const plan::Step& step, const prim::Reduce& kernel);  // Not a product.
+Task MakeArgReduce(const plan::Step& step, const prim::ArgReduce& kernel);
+Task MakeArgSort(const plan::Step& step, const prim::ArgSort& kernel);
 Task MakeSoftmax(const plan::Step& step, const prim::Softmax& kernel);
 Task MakeNorm(const plan::Step& step, const prim::Norm& kernel);
 Task MakeAttention(const plan::Step& step, const prim::Attention& kernel);

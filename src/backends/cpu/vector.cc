@@ -18,17 +18,20 @@ template <typename Term, typename Combine>
   constexpr int64_t kLanes = 16;
   std::array<float, kLanes> lanes;
   lanes.fill(identity);
+  const bool long_enough = begin + kLanes <= end;
   for (; begin + kLanes <= end; begin += kLanes) {
 #pragma omp simd
     for (int64_t i = 0; i < kLanes; ++i) {
       lanes[i] = combine(lanes[i], term(begin + i));
     }
   }
+  if (long_enough) {
 #pragma GCC unroll 4
-  for (int64_t half = kLanes / 2; half > 0; half /= 2) {
+    for (int64_t half = kLanes / 2; half > 0; half /= 2) {
 #pragma omp simd
-    for (int64_t i = 0; i < half; ++i) {
-      lanes[i] = combine(lanes[i], lanes[i + half]);
+      for (int64_t i = 0; i < half; ++i) {
+        lanes[i] = combine(lanes[i], lanes[i + half]);
+      }
     }
   }
   float total = lanes[0];
@@ -44,7 +47,7 @@ template <typename Term>
   constexpr int64_t kBlock = 1024;
   double total = 0;
   for (int64_t start = 0; start < size; start += kBlock) {
-    total += Fold(start, std::min(start + kBlock, size), 0, term, std::plus<float>());
+    total += Fold(start, std::min(start + kBlock, size), 0, term, std::plus<>());
   }
   return total;
 }
@@ -53,6 +56,21 @@ template <typename Term>
 template <typename Term>
 [[gnu::always_inline]] inline float Peak(int64_t size, float floor, Term term) {
   return Fold(0, size, floor, term, [](float peak, float x) { return x > peak ? x : peak; });
+}
+
+// Three rows at a time, so that `total` passes through memory less often.
+template <typename Combine>
+[[gnu::always_inline]] inline void FoldRows(int64_t size, std::span<const std::byte* const> rows,
+                                            float* total, Combine combine) {
+  const auto row = [&](size_t i) { return reinterpret_cast<const float*>(rows[i]); };
+  for (; rows.size() >= 3; rows = rows.subspan(3)) {
+    Fill(size, total, [=, x = row(0), y = row(1), z = row(2)](int64_t i) {
+      return combine(combine(total[i], x[i]), combine(y[i], z[i]));
+    });
+  }
+  for (; !rows.empty(); rows = rows.subspan(1)) {
+    Fill(size, total, [=, x = row(0)](int64_t i) { return combine(total[i], x[i]); });
+  }
 }
 
 [[GCONV_VECTORISED]] float ExtendSoftmax(RunningSoftmax& softmax, int64_t size, float* scores) {
@@ -101,6 +119,15 @@ template <typename Term>
   for (int64_t row = 0; row < rows; ++row) {
     Fill(columns, result,
          [=](int64_t i) { return sign * Maximum(sign * result[i], sign * x[row * step + i]); });
+  }
+}
+
+[[GCONV_VECTORISED]] void CombineRows(prim::Reduction kind, int64_t size,
+                                      std::span<const std::byte* const> rows, float* total) {
+  if (kind == prim::Reduction::kSum) {
+    FoldRows(size, rows, total, std::plus<>());
+  } else {
+    FoldRows(size, rows, total, [](float x, float y) { return Maximum(x, y); });
   }
 }
 

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <span>
 
 #include "prim/ops.h"
 
@@ -20,6 +21,10 @@ float ReduceRow(prim::Reduction kind, int64_t size, const float* x);
 inline constexpr int64_t kColumnsAtOnce = 64;
 void ReduceColumns(prim::Reduction kind, int64_t rows, int64_t step, int64_t columns,
                    const float* x, float* result);
+
+// Adds rows to `total`, or takes their maximum with it.
+void CombineRows(prim::Reduction kind, int64_t size, std::span<const std::byte* const> rows,
+                 float* total);
 
 void SoftmaxRow(const prim::Softmax& softmax, int64_t size, const float* x, float* result);
 void NormRow(const prim::Norm& norm, int64_t size, const float* x, const float* scale,

@@ -41,12 +41,12 @@ template <typename T>
 
 template <typename T>
 [[gnu::always_inline]] inline T Minimum(T x, T y) {
-  return x < y || std::isnan(x) ? x : y;
+  return Choose(std::isnan(x), x, Choose(x < y, x, y));
 }
 
 template <typename T>
 [[gnu::always_inline]] inline T Maximum(T x, T y) {
-  return x > y || std::isnan(x) ? x : y;
+  return Choose(std::isnan(x), x, Choose(x > y, x, y));
 }
 
 // The coefficients run from the constant term up.

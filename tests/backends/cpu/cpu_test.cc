@@ -1,9 +1,11 @@
 #include <algorithm>
+#include <cmath>
 #include <random>
 
 #include <gtest/gtest.h>
 
 #include "backends/cpu/cpu_backend.h"
+#include "base/elements.h"
 #include "base/parallel.h"
 #include "prim/compute.h"
 #include "prim/elementwise.h"
@@ -69,6 +71,30 @@ TEST(CpuBackend, RandomChainsOfLayoutsAndMapsMatchTheInterpreter) {
       return std::vector{values.back(), values[random() % values.size()]};
     };
     test::CheckCase(*MakeBackend(), {"random", build});
+  }
+}
+
+TEST(CpuBackend, OrdersLongRowsWithTiesAndNanAsTheInterpreterDoes) {
+  const std::vector<double> corners = {0.0, -0.0, NAN, -HUGE_VAL, HUGE_VAL, 1e-40, -1e-40};
+  for (const int64_t size : {5, 255, 3000}) {
+    std::mt19937 random(size);
+    std::vector<double> values(4 * size);
+    for (int64_t i = 0; i < 4 * size; ++i) {
+      const bool corner = i >= 2 * size && random() % 8 == 0;
+      const double number =
+          std::ldexp(static_cast<double>(random() % 99) - 49, static_cast<int>(i % 60) - 30);
+      values[i] = corner ? corners[random() % corners.size()] : number;
+    }
+    const auto build = [&](test::Sketch& sketch) {
+      const Value x = sketch.Given(MakeArray(DType::kFloat32, {4, size}, values));
+      const Value turned = Permute(sketch.Given(MakeArray(x.dtype(), {size, 4}, values)), {1, 0});
+      const size_t axis = 1;
+      return std::vector{ArgSort(x, axis, true), ArgSort(x, axis, false),
+                         ArgReduce(x, prim::Reduction::kMax, axis),
+                         ArgReduce(x, prim::Reduction::kMin, axis),
+                         Reduce(turned, prim::Reduction::kMin, {&axis, 1})};
+    };
+    test::CheckCase(*MakeBackend(), {"ordering", build});
   }
 }
 

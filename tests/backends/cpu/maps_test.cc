@@ -65,6 +65,7 @@ TEST(MapElements, CastsAsTheInterpreterDoesInRangeAndOut) {
            {1, 2147483648, -3e9, 1e19, -1e30, NAN, HUGE_VAL}}) {
     for (const DType to : kDTypes) {
       ExpectSameCast(Vector(DType::kBool, values), to);
+      ExpectSameCast(Vector(to, values), DType::kBool);
       for (const DType from : kDTypes) {
         ExpectSameCast(Vector(from, values), to);
       }
@@ -85,7 +86,8 @@ TEST(MapElements, ExactOperationsMatchTheInterpreterOnEveryPairOfCorners) {
   for (const DType dtype : kDTypes) {
     std::vector ops = IsFloat(dtype) ? std::vector{kDiv, kSqrt, kFloor, kCeil, kRound}
                                      : std::vector{kAnd, kOr, kXor};
-    ops.insert(ops.end(), {kNeg, kAbs, kAdd, kSub, kMul, kMin, kMax, kEqual, kLess, kLessEqual});
+    ops.insert(ops.end(),
+               {kNeg, kAbs, kSign, kAdd, kSub, kMul, kMin, kMax, kEqual, kLess, kLessEqual});
     for (const MapOp op : ops) {
       const auto [actual, expected] = BothWays(op, Vector(dtype, left), Vector(dtype, right),
                                                InfoOf(op).gives_bool ? DType::kBool : dtype);

@@ -54,8 +54,9 @@ Storage Storage::Mapped(Bytes bytes, std::shared_ptr<const void> owner) {
 }
 
 Storage Storage::Copy(Bytes bytes) {
-  return Build(bytes.size(),
-               [&](std::span<std::byte> copy) { std::ranges::copy(bytes, copy.begin()); });
+  return Build(bytes.size(), [&](std::span<std::byte> copy) {
+    std::copy_n(bytes.data(), bytes.size(), copy.data());
+  });
 }
 
 Storage Storage::Build(size_t size, const std::function<void(std::span<std::byte>)>& fill) {
@@ -104,7 +105,8 @@ void Storage::ReadPiece(size_t piece, std::span<std::byte> target) const {
   if (read) {
     read(piece, target);
   } else {
-    std::ranges::copy(bytes().subspan(piece * kPieceSize, target.size()), target.begin());
+    // libstdc++ 12's ranges::copy would go a byte at a time, since the source is const.
+    std::copy_n(bytes().data() + piece * kPieceSize, target.size(), target.data());
   }
 }
 

@@ -1,4 +1,4 @@
-gconv_add_layer(gconv_commands SOURCES repro.cc run.cc PUBLIC gconv::gconv)
+gconv_add_layer(gconv_commands SOURCES progress.cc repro.cc run.cc PUBLIC gconv::gconv)
 
 add_executable(gconv_cli main.cc)
 target_link_libraries(gconv_cli PRIVATE gconv_commands deps::cli11)

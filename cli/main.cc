@@ -5,11 +5,13 @@
 #include <cstdio>
 #include <cstring>
 #include <exception>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include <CLI/CLI.hpp>
 
+#include "cli/progress.h"
 #include "cli/repro.h"
 #include "cli/run.h"
 #include "gconv/gconv.h"
@@ -24,10 +26,12 @@ struct Arguments {
   std::string model;
   std::string second;  // The second file of a command that takes two.
   SaveOptions save;
+  std::optional<std::string> base;
   RunOptions run;
   ReproArguments repro;
   std::string target = "cpu";
   bool json = false;
+  bool dot = false;
   std::vector<std::string> architectures;
   int exit_code = 0;
 
@@ -39,13 +43,23 @@ struct Arguments {
   }
 };
 
+std::vector<std::string> Convert(const Arguments& arguments) {
+  ProgressLine line("converting");
+  SaveOptions options = arguments.save;
+  options.base = arguments.base;
+  options.progress = line.Callback();
+  return Module::Load(arguments.model).Save(arguments.second, options);
+}
+
 void AddConvert(CLI::App& app, Arguments& arguments) {
   CLI::App& command = *app.add_subcommand("convert", "Convert a model to another format");
   command.footer("Example: gconv convert model.onnx model.gmod");
-  command.add_option("SRC", arguments.model, "A .gmod, ONNX, .pt2 or readable Python file")
+  command.add_option("SRC", arguments.model, "A model, or its weights, in any format")->required();
+  command.add_option("DST", arguments.second, "Ends in .gmod, .onnx, .py or .safetensors")
       ->required();
-  command.add_option("DST", arguments.second, "Ends in .gmod, .onnx or .py")->required();
   command.add_flag("--compress", arguments.save.compress, "Compress an archive's weights");
+  command.add_option("--base", arguments.base, "Store an archive as its difference from this one")
+      ->option_text("OLD.gmod");
   command
       .add_option("--opset", arguments.save.opset, "For a PyTorch model as ONNX; the default is 21")
       ->check(CLI::Range(1, 1000))
@@ -53,8 +67,7 @@ void AddConvert(CLI::App& app, Arguments& arguments) {
   command.add_flag("--allow-loss", arguments.save.allow_loss,
                    "Warn of what DST has no place for, rather than refuse");
   command.callback([&] {
-    const Module module = Module::Load(arguments.model);
-    for (const std::string& loss : module.Save(arguments.second, arguments.save)) {
+    for (const std::string& loss : Convert(arguments)) {
       std::fprintf(stderr, "gconv: warning: %s\n", loss.c_str());
     }
   });
@@ -123,9 +136,12 @@ void AddInspect(CLI::App& app, Arguments& arguments) {
   CLI::App& command = *app.add_subcommand("inspect", "Show what a model holds");
   command.footer("Example: gconv inspect model.gmod");
   command.add_option("MODEL", arguments.model, "A model in any format")->required();
-  command.add_flag("--json", arguments.json, "Print JSON");
+  CLI::Option* json = command.add_flag("--json", arguments.json, "Print JSON");
+  command.add_flag("--dot", arguments.dot, "Print the graph, for Graphviz")->excludes(json);
   command.callback([&] {
-    std::fputs(Module::Load(arguments.model).Inspect(arguments.format()).c_str(), stdout);
+    const Module module = Module::Load(arguments.model);
+    std::fputs((arguments.dot ? module.Draw() : module.Inspect(arguments.format())).c_str(),
+               stdout);
   });
 }
 
@@ -156,12 +172,18 @@ void AddDiff(CLI::App& app, Arguments& arguments) {
 }
 
 void AddVerify(CLI::App& app, Arguments& arguments) {
-  CLI::App& command = *app.add_subcommand("verify", "Check every byte of an archive");
+  CLI::App& command =
+      *app.add_subcommand("verify", "Check every byte of an archive, and rerun its examples");
   command.footer("Example: gconv verify model.gmod");
   command.add_option("ARCHIVE", arguments.model, "A .gmod file")->required();
   command.callback([&] {
-    Module::Load(arguments.model).Verify();
-    std::puts("The archive is intact.");
+    const Verification verification =
+        Module::Load(arguments.model).Verify(ProgressLine("verifying").Callback());
+    std::printf("The archive is intact.\ncontent id %s\n", verification.content_id.c_str());
+    for (const std::string& sentence : verification.examples) {
+      std::puts(sentence.c_str());
+    }
+    arguments.exit_code = verification.passed ? 0 : kFoundDifference;
   });
 }
 

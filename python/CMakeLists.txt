@@ -7,9 +7,10 @@ find_package(nanobind CONFIG REQUIRED)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/gconv)
 nanobind_add_module(gconv_python NB_SUPPRESS_WARNINGS extension/arrays.cc extension/gpu.cc
-                    extension/module.cc extension/records.cc)
-target_link_libraries(gconv_python PRIVATE gconv::gconv deps::dlpack gconv_cuda gconv_ir
-                                           gconv_pt2_converter gconv_repro)
+                    extension/module.cc extension/records.cc extension/remote.cc
+                    extension/storages.cc)
+target_link_libraries(gconv_python PRIVATE gconv::gconv deps::dlpack gconv_archive gconv_cuda
+                                           gconv_ir gconv_pt2_converter gconv_repro)
 # torch, onnx and onnxruntime each bring other versions of the libraries that are linked in here.
 target_link_options(gconv_python PRIVATE -Wl,--exclude-libs,ALL)
 set_target_properties(gconv_python PROPERTIES OUTPUT_NAME _native

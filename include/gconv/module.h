@@ -1,7 +1,9 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,10 +12,18 @@
 
 namespace gconv {
 
+// Is told what share of the weights has been read, from 0 to 1. The calls come one at a time, on
+// any thread.
+using Progress = std::function<void(double fraction)>;
+
 struct SaveOptions {
   bool compress = false;    // Only an archive can be compressed.
   bool allow_loss = false;  // Drop what the format has no place for, rather than refuse.
   int opset = 0;  // For a PyTorch model written as ONNX: 18 or more. 0 is gconv's choice, now 21.
+  // An archive for the new one to be a difference from. Readers look for a file of that name beside
+  // the new one, then in the folders of GMOD_BASE_PATH.
+  std::optional<std::filesystem::path> base;
+  Progress progress;
 };
 
 enum class ReportFormat { kText, kJson };
@@ -23,17 +33,24 @@ struct Report {
   std::string text;
 };
 
+struct Verification {
+  // 64 hexadecimal digits, which depend on the model but not on how it is stored or on its extras.
+  std::string content_id;
+  bool passed = true;                 // No stored example gave other outputs than its own.
+  std::vector<std::string> examples;  // A sentence on how each one fared.
+};
+
 // A model: its graph and its state. It is immutable, copies are cheap, and any thread may use one.
 // Its weights stay in the mapped file, which may be replaced or removed but not changed in place.
 class Module {
  public:
-  // Opens a .gmod archive, an ONNX file, a .pt2 file or readable Python, told apart by content.
-  // Nothing in the file is ever executed. An archive's tensors are each checked when they are first
-  // used.
+  // Opens a .gmod archive, an ONNX file, a .pt2 file, readable Python or a file of weights, told
+  // apart by content. Nothing in the file is ever executed. An archive's tensors are each checked
+  // when they are first used, and its base is looked for then.
   static Module Load(const std::filesystem::path& path);
 
-  // Writes the format that the extension names: .gmod, .onnx or .py. The file appears whole or not
-  // at all. Returns a sentence for each thing that `allow_loss` dropped.
+  // Writes the format that the extension names: .gmod, .onnx, .py or .safetensors. The file appears
+  // whole or not at all. Returns a sentence for each thing that `allow_loss` dropped.
   std::vector<std::string> Save(const std::filesystem::path& path,
                                 const SaveOptions& options = {}) const;
 
@@ -42,15 +59,19 @@ class Module {
   // archive keeps them, and only SessionOptions::trust_kernels uses them.
   Module WithKernels(const std::string& architecture, const NamedTensors& inputs) const;
 
-  // Checks every byte of the archive that the module came from. Throws kBadFile if any is damaged,
-  // or if the file is not an archive.
-  void Verify() const;
+  // Checks every byte of the archive that the module came from, and of its bases, then reruns its
+  // stored examples on the CPU. Throws kBadFile if any byte is damaged, or if the file is not an
+  // archive.
+  Verification Verify(const Progress& progress = {}) const;
 
   // The parameters and buffers, by name.
   NamedTensors State() const;
 
   // The signature, operators, weights and metadata. No tensor is read.
   std::string Inspect(ReportFormat format = ReportFormat::kText) const;
+
+  // The graph, in Graphviz's DOT language. Throws kUnsupported if there is none.
+  std::string Draw() const;
 
   // Every operator that `target` cannot take: "cpu", "cuda", "onnx" or "python". It needs no
   // device.

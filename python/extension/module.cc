@@ -1,6 +1,5 @@
 // gconv._native, which _native.pyi describes. Whatever reads, writes or computes releases the GIL.
 
-#include <algorithm>
 #include <memory>
 #include <tuple>
 #include <utility>
@@ -17,13 +16,17 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include "api/archives.h"
 #include "api/internals.h"
+#include "archive/reader.h"
 #include "arrays.h"
 #include "converters/pt2/pt2.h"
 #include "gpu.h"
 #include "ir/verify.h"
 #include "records.h"
+#include "remote.h"
 #include "repro/script.h"
+#include "storages.h"
 
 namespace gconv::extension {
 namespace {
@@ -53,6 +56,11 @@ void RaiseError(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
+// Bytes that are not UTF-8 cross as lone surrogates, as in records.
+nb::object ToText(const std::string& text) {
+  return nb::bytes(text.data(), text.size()).attr("decode")("utf-8", "surrogateescape");
+}
+
 void Borrow(Storage* self, const Buffer<const uint8_t>& buffer) {
   new (self) Storage(std::as_bytes(std::span(buffer.data(), buffer.size())),
                      std::make_shared<Buffer<const uint8_t>>(buffer));
@@ -62,7 +70,7 @@ void CopyTo(const Storage& storage, const Buffer<uint8_t>& buffer) {
   if (buffer.size() != storage.size()) {
     Fail(ErrorCode::kInvalidInput, "{} bytes do not fill {}", storage.size(), buffer.size());
   }
-  std::ranges::copy(storage.bytes(), reinterpret_cast<std::byte*>(buffer.data()));
+  CopyStorage(storage, 0, std::as_writable_bytes(std::span(buffer.data(), buffer.size())));
 }
 
 // Nothing is copied: a session keeps no input, and its results share their bytes with nothing.
@@ -116,11 +124,52 @@ Module ModuleOf(nb::handle record) {
   return Internals::Adopt(std::move(module));
 }
 
-void WriteArchive(nb::handle record, const Path& path, bool compress) {
+std::optional<archive::Archive> OpenBase(const std::optional<Module>& base) {
+  return base ? std::optional(AsBase(*base)) : std::nullopt;
+}
+
+void WriteArchive(nb::handle record, const Path& path, bool compress,
+                  const std::optional<Module>& base) {
   const ir::Module module = ModuleFromRecord(record);
   const nb::gil_scoped_release released;
   WithContext("the module cannot be saved", [&] { ir::Verify(module); });
-  ArchiveFormat().write(module, path, {.compress = compress});
+  const std::optional<archive::Archive> opened = OpenBase(base);
+  archive::Write(module, path, compress, opened ? &*opened : nullptr);
+}
+
+std::vector<std::string> Save(const Module& module, const Path& path, bool compress,
+                              bool allow_loss, int opset, const std::optional<Module>& base) {
+  const std::optional<archive::Archive> opened = OpenBase(base);
+  return SaveAgainst(module, path, {.compress = compress, .allow_loss = allow_loss, .opset = opset},
+                     opened ? &*opened : nullptr);
+}
+
+std::tuple<std::string, bool, std::vector<std::string>> Verify(const Module& module) {
+  const auto [content_id, passed, examples] = module.Verify();
+  return {content_id, passed, examples};
+}
+
+// Where the archive is, and then each of its bases, which this finds. Other formats have none.
+nb::list Chain(const Module& module) {
+  std::vector<const archive::Reader*> readers;
+  if (const auto& reader = Internals::Of(module)->archive) {
+    const nb::gil_scoped_release released;
+    readers = reader->Bases();
+    readers.insert(readers.begin(), reader.get());
+  }
+  nb::list locations;
+  for (const archive::Reader* reader : readers) {
+    locations.append(ToText(reader->source()->location()));
+  }
+  return locations;
+}
+
+nb::list EntryNames(const Module& module) {
+  nb::list names;
+  for (const ir::Entry& entry : Internals::Of(module)->module.state.entries) {
+    names.append(ToText(entry.name));
+  }
+  return names;
 }
 
 // The record is a gconv._recording.Input.
@@ -157,14 +206,10 @@ void BindModule(nb::module_& scope) {
   nb::class_<Module>(scope, "Module")
       .def_static("load", &Module::Load, WithoutGil())
       .def_static("of", ModuleOf)
-      .def("verify", &Module::Verify, WithoutGil())
-      .def(
-          "save",
-          [](const Module& module, const Path& path, bool compress, bool allow_loss, int opset) {
-            return module.Save(path,
-                               {.compress = compress, .allow_loss = allow_loss, .opset = opset});
-          },
-          WithoutGil())
+      .def_static("open_remote", OpenRemote)
+      .def("chain", Chain)
+      .def("verify", Verify, WithoutGil())
+      .def("save", Save, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), WithoutGil())
       .def(
           "inspect", [](const Module& module) { return module.Inspect(ReportFormat::kJson); },
           WithoutGil())
@@ -180,6 +225,8 @@ void BindModule(nb::module_& scope) {
           WithoutGil())
       .def("record", [](const Module& module) { return ToRecord(Internals::Of(module)->module); })
       .def("map_storages", MapStorages)
+      .def("entry_names", EntryNames)
+      .def("read_entry", ReadEntry)
       .def("interface", Interface);
 }
 
@@ -206,7 +253,11 @@ void Bind(nb::module_& scope) {
           WithoutGil())
       .def("run", Run);
   scope.def("import_program", ImportProgram);
-  scope.def("write_archive", WriteArchive);
+  scope.def("is_archive", [](const nb::bytes& start) {
+    return archive::Recognizes(AsBytes({start.c_str(), start.size()}));
+  });
+  scope.def("write_archive", WriteArchive, nb::arg(), nb::arg(), nb::arg(),
+            nb::arg("base") = nb::none());
   scope.def("write_reproducer", WriteReproducer);
 }
 

@@ -1,6 +1,7 @@
 """Save a compiled model whole, and run it again at once.
 
-Importing this imports neither torch nor NumPy. Only `save` and `load` need torch.
+Importing this imports neither torch nor NumPy. Only `save`, `load` and `State` need torch.
+Wherever a path is taken, so is any URL that fsspec knows.
 """
 
 from __future__ import annotations
@@ -11,10 +12,12 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from gconv import _native
+from gconv import _files
+from gconv._error import Code as _Code
 from gconv._error import Error
 from gconv._recorder import Recorder
 from gconv._session import Session
+from gconv._stored_state import State
 
 if TYPE_CHECKING:
     import torch
@@ -23,6 +26,7 @@ __all__ = [
     "Error",
     "Recorder",
     "Session",
+    "State",
     "convert",
     "diff",
     "examine",
@@ -44,6 +48,7 @@ def save(
     dynamic_shapes: Mapping[str, Any] | Sequence[Any] | None = None,
     donate: Iterable[str | int] = (),
     compress: bool = False,
+    base: _Path | None = None,
     metadata: Mapping[str, str] | None = None,
 ) -> None:
     """Write a module or a function, compiled or not, to a .gmod archive.
@@ -51,12 +56,13 @@ def save(
     The graph is captured by calling it on the examples. Without any, only the state and the
     compile settings are stored, for `load(path, into=...)`. `dynamic_shapes` is as for
     `torch.export`; by default every size is dynamic that the model permits. `donate` gives the
-    names or positions of the arguments that a call takes over.
+    names or positions of the arguments that a call takes over. With `base`, an archive, only
+    the difference from that is stored.
     """
     from gconv import _save
 
     call = _save.make_call(example_inputs, example_kwargs, dynamic_shapes, donate)
-    _save.save(module, path, call, compress, metadata or {})
+    _save.save(module, path, call, compress, base, metadata or {})
 
 
 def load(
@@ -84,36 +90,48 @@ def convert(
     dst: _Path,
     *,
     compress: bool = False,
+    base: _Path | None = None,
     opset: int | None = None,
     allow_loss: bool = False,
 ) -> None:
     """Write `src` in the format that the extension of `dst` names.
 
     What that format has no place for is an error, or with `allow_loss` a warning. `opset` is for
-    a PyTorch model that is written as ONNX: 18 or more, and 21 by default.
+    a PyTorch model that is written as ONNX: 18 or more, and 21 by default. With `base`, an archive
+    is stored as its difference from that one.
     """
-    for loss in _native.Module.load(src).save(dst, compress, allow_loss, opset or 0):
-        warnings.warn(loss, stacklevel=2)
+    source, opened_base = _files.open_model(src), _files.open_base(base)
+    with _files.destination(dst, opened_base, source) as local:
+        losses = source.save(local, compress, allow_loss, opset or 0, opened_base)
+    for loss in losses:
+        warnings.warn(loss.replace(os.fspath(local), os.fspath(dst)), stacklevel=2)
 
 
 def inspect(path: _Path) -> dict[str, Any]:
     """Return what `gconv inspect --json` prints."""
-    report: dict[str, Any] = json.loads(_native.Module.load(path).inspect())
+    report: dict[str, Any] = json.loads(_files.open_model(path, whole=False).inspect())
     return report
 
 
 def examine(path: _Path, *, target: str = "cpu") -> dict[str, Any]:
     """Return what `gconv examine --json` prints, for "cpu", "cuda", "onnx" or "python"."""
-    report: dict[str, Any] = json.loads(_native.Module.load(path).examine(target))
+    report: dict[str, Any] = json.loads(_files.open_model(path, whole=False).examine(target))
     return report
 
 
 def diff(a: _Path, b: _Path) -> list[dict[str, str | None]]:
     """Return the differences that `gconv diff --json` lists: none if the models are the same."""
-    report = json.loads(_native.Module.load(a).diff(_native.Module.load(b)))
+    report = json.loads(_files.open_model(a).diff(_files.open_model(b)))
     return list(report["differences"])
 
 
-def verify(path: _Path) -> None:
-    """Check every byte of an archive, and raise Error if any is damaged."""
-    _native.Module.load(path).verify()
+def verify(path: _Path) -> dict[str, Any]:
+    """Check every byte of an archive, and rerun its stored examples.
+
+    Returns its `content_id`, and under `examples` a sentence on each. Raises Error with code 3
+    for damage, and with code 1 if an example does not give its stored outputs.
+    """
+    content_id, passed, examples = _files.open_model(path).verify()
+    if not passed:
+        raise Error(_Code.DIFFERENCE, f"{os.fspath(path)}: {'. '.join(examples)}")
+    return {"content_id": content_id, "examples": examples}

@@ -4,6 +4,7 @@ import enum
 
 
 class Code(enum.IntEnum):
+    DIFFERENCE = 1
     INVALID_INPUT = 2
     BAD_FILE = 3
     UNSUPPORTED = 4

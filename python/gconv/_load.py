@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from gconv import _compilers, _forward, _loaded, _native, _state, _state_dict, _tensors
+from gconv import _compilers, _files, _forward, _loaded, _state, _state_dict, _tensors
 from gconv import _ir as ir
 from gconv import _torch_private as private
 from gconv._error import Code, Error
@@ -21,7 +21,7 @@ def load(
     compile: bool,
     allow: Iterable[str],
 ) -> nn.Module:
-    stored = _native.Module.load(path)
+    stored = _files.open_model(path)
     record = stored.record()
     allowed = {allow} if isinstance(allow, str) else set(allow)
     try:

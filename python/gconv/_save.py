@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from gconv import _capture, _compilers, _forward, _native, _state, _tensors, _trace
+from gconv import _capture, _compilers, _files, _forward, _native, _state, _tensors, _trace
 from gconv import _ir as ir
 from gconv import _torch_private as private
 from gconv._arguments import Arguments, Call
@@ -41,6 +41,7 @@ def save(
     path: str | os.PathLike[str],
     call: Call | None,
     compress: bool,
+    base: str | os.PathLike[str] | None,
     metadata: Mapping[str, str],
 ) -> None:
     if Path(path).suffix.lower() != ".gmod":
@@ -48,6 +49,7 @@ def save(
         raise Error(Code.INVALID_INPUT, f"{os.fspath(path)}: save writes a .gmod. {remedy}")
     if not all(isinstance(text, str) for item in metadata.items() for text in item):
         raise Error(Code.INVALID_INPUT, "metadata must map strings to strings")
+    opened_base = _files.open_base(base)
     root = _as_module(target, call)
     writer = _tensors.Writer()
     left_out = _state.collect(root, writer)
@@ -63,7 +65,8 @@ def save(
     if left_out:
         listed = ", ".join(dict.fromkeys(left_out))
         warnings.warn(f"{os.fspath(path)} does not keep: {listed}", stacklevel=3)
-    _native.write_archive(record, path, compress)
+    with _files.destination(path, opened_base) as local:
+        _native.write_archive(record, local, compress, opened_base)
 
 
 def _as_module(target: Any, call: Call | None) -> nn.Module:

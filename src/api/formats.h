@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "archive/archive.h"
 #include "base/loss.h"
 #include "base/storage.h"
 #include "ir/module.h"
@@ -14,6 +15,7 @@ struct WriteOptions {
   bool compress;
   int opset;
   LossHandler on_loss;
+  const archive::Archive* base = nullptr;
 };
 
 struct FileFormat {

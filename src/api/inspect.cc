@@ -7,7 +7,7 @@
 
 #include "api/internals.h"
 #include "api/json.h"
-#include "archive/archive.h"
+#include "archive/reader.h"
 #include "base/overloaded.h"
 #include "ir/text.h"
 #include "lower/lower.h"
@@ -107,6 +107,34 @@ Json CountWeights(const ir::State& state) {
   return {{"count", state.entries.size()}, {"bytes", total}, {"bytes_by_dtype", by_dtype}};
 }
 
+// What only an archive has. Its sizes are of all that it stores, examples and kernels too.
+void AddLayout(const archive::Reader& reader, Json& report) {
+  const archive::Layout& layout = reader.layout();
+  uint64_t raw = 0;
+  uint64_t stored = 0;
+  for (const archive::Placement& placement : layout.placements) {
+    raw += placement.size;
+    stored += placement.stored_size();
+  }
+  report["format_version"] = archive::kFormatVersion;
+  report["file_bytes"] = reader.source()->size();
+  report["features"] = layout.features;
+  report["stored_bytes"] = stored;
+  report["ratio"] = raw == 0 ? 1 : static_cast<double>(stored) / static_cast<double>(raw);
+  if (layout.base) {
+    report["base"] = {{"file_name", layout.base->file_name},
+                      {"content_id", layout.base->content_id}};
+  }
+}
+
+Json CountKernels(const ir::Module& module) {
+  Json counts = Json::object();
+  for (const ir::Kernel& kernel : module.kernels) {
+    counts[kernel.architecture] = counts.value(kernel.architecture, 0) + 1;
+  }
+  return counts;
+}
+
 Json AsObject(const ir::Properties& properties) {
   Json object = Json::object();
   for (const auto& [key, value] : properties) {
@@ -163,6 +191,10 @@ std::string Render(const Json& report) {
   const Json& version = report["format_version"];
   text += Format("format     {}{}, {}\n", string(report["format"]),
                  version.is_null() ? "" : " " + version.dump(), SizeText(report["file_bytes"]));
+  if (const Json& base = report["base"]; !base.is_null()) {
+    text += Format("base       {}, with content id {}\n", Escape(string(base["file_name"])),
+                   string(base["content_id"]));
+  }
   section("producer", report["producers"], [&](const std::string& name, const Json& value) {
     return Escape(name + " " + string(value));
   });
@@ -187,8 +219,18 @@ std::string Render(const Json& report) {
           [](const std::string& dtype, const Json& bytes) {
             return Format("{} of {}", SizeText(bytes), dtype);
           });
+  if (const Json& ratio = report["ratio"]; !ratio.is_null()) {
+    text += Format("ratio      {:.1f}%: stored in {}\n", 100 * ratio.get<double>(),
+                   SizeText(report["stored_bytes"]));
+  }
   section("operators", report["operators"], [](const std::string& name, const Json& count) {
     return Format("{:<6}{}", count.dump(), name);
+  });
+  if (report["examples"] != 0) {
+    text += Format("examples   {}\n", report["examples"].dump());
+  }
+  section("kernels", report["kernels"], [](const std::string& architecture, const Json& count) {
+    return Format("{} for {}", count.dump(), Escape(architecture));
   });
   section("metadata", report["metadata"], [&](const std::string& key, const Json& value) {
     return Format("{} = {}", Escape(key), Quote(string(value)));
@@ -200,10 +242,13 @@ std::string Render(const Json& report) {
 
 std::string Module::Inspect(ReportFormat format) const {
   const ir::Module& module = impl_->module;
-  const bool archived = impl_->format == &ArchiveFormat();
   Json report = {{"format", impl_->format->name},
-                 {"format_version", archived ? Json(archive::FormatVersion(impl_->file)) : Json()},
+                 {"format_version", nullptr},
                  {"file_bytes", impl_->file.size()},
+                 {"stored_bytes", nullptr},
+                 {"ratio", nullptr},
+                 {"features", Json::array()},
+                 {"base", nullptr},
                  {"producers", AsObject(module.producers)},
                  {"opsets", Json::object()},
                  {"compile", Json::parse(lower::CompileSettingsJson(module))},
@@ -214,7 +259,12 @@ std::string Module::Inspect(ReportFormat format) const {
                  {"guards", Json::array()},
                  {"weights", CountWeights(module.state)},
                  {"operators", CountOperators(module)},
+                 {"examples", module.examples.size()},
+                 {"kernels", CountKernels(module)},
                  {"metadata", AsObject(module.notes.metadata)}};
+  if (impl_->archive != nullptr) {
+    AddLayout(*impl_->archive, report);
+  }
   if (module.main() != nullptr) {
     AddPorts(*module.main(), report);
   }

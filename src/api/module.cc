@@ -17,41 +17,21 @@ const ir::Function& Module::Impl::main() const {
 
 Module::Module(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 
+Module Internals::Open(const std::shared_ptr<const archive::Source>& source) {
+  auto [module, reader] = archive::Open(source);
+  return Module(std::make_shared<const Module::Impl>(Module::Impl{
+      source->name(), source->mapping(), &ArchiveFormat(), std::move(module), std::move(reader)}));
+}
+
 Module Module::Load(const std::filesystem::path& path) {
   const TraceSpan span("load", "module");
   return ReadFile(path, [&](const Storage& file) {
     const FileFormat& format = FormatByContent(file.bytes());
+    if (&format == &ArchiveFormat()) {
+      return Internals::Open(archive::LocalSource(file, path));
+    }
     return Module(std::make_shared<const Impl>(Impl{path, file, &format, format.read(file, path)}));
   });
-}
-
-std::vector<std::string> Module::Save(const std::filesystem::path& path,
-                                      const SaveOptions& options) const {
-  const FileFormat& format = FormatByExtension(path);
-  if (options.compress && &format != &ArchiveFormat()) {
-    Fail(ErrorCode::kInvalidInput, "only a .gmod archive can be compressed");
-  }
-  if (options.opset != 0 && format.name != "onnx") {
-    Fail(ErrorCode::kInvalidInput, "only an .onnx file can be given an opset");
-  }
-  std::vector<std::string> losses;
-  const auto on_loss = [&](const std::string& what) {
-    losses.push_back(Format("{} has no place for {}", Escape(path.string()), what));
-    if (!options.allow_loss) {
-      Fail(ErrorCode::kUnsupported, "{}. Use a .gmod archive, or --allow-loss to go on without.",
-           losses.back());
-    }
-  };
-  Guarded([&] { format.write(impl_->module, path, {options.compress, options.opset, on_loss}); });
-  return losses;
-}
-
-void Module::Verify() const {
-  if (impl_->format != &ArchiveFormat()) {
-    Fail(ErrorCode::kBadFile, "{} is not a .gmod archive, so it has no checksums to verify",
-         Escape(impl_->path.string()));
-  }
-  Guarded([&] { archive::Verify(impl_->file, impl_->path); });
 }
 
 NamedTensors Module::State() const {

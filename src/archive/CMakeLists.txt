@@ -1,8 +1,10 @@
 set(schema ${PROJECT_SOURCE_DIR}/schema/gmod.fbs)
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
+# The names and the reflection let the decoder report fields that it does not know.
 add_custom_command(
   OUTPUT ${generated}/schema/gmod_generated.h
-  COMMAND ${FLATC} --cpp --scoped-enums --warnings-as-errors -o ${generated}/schema ${schema}
+  COMMAND ${FLATC} --cpp --scoped-enums --gen-name-strings --reflect-types --warnings-as-errors
+          -o ${generated}/schema ${schema}
   DEPENDS ${schema} ${FLATC}
   VERBATIM)
 add_library(gconv_schema INTERFACE ${generated}/schema/gmod_generated.h)
@@ -10,8 +12,9 @@ target_include_directories(gconv_schema SYSTEM INTERFACE ${generated})
 target_link_libraries(gconv_schema INTERFACE deps::flatbuffers)
 
 gconv_add_layer(gconv_archive
-  SOURCES codec.cc decode_index.cc encode_index.cc header.cc read_storages.cc reader.cc
+  SOURCES codec.cc content_id.cc decode_index.cc duplicates.cc encode_index.cc find_base.cc
+          frames.cc header.cc pieces.cc placement.cc planes.cc reader.cc source.cc verify.cc
           write_storages.cc writer.cc
   PUBLIC gconv_ir
-  PRIVATE gconv_schema deps::zstd)
-set_source_files_properties(codec.cc PROPERTIES COMPILE_OPTIONS -O3)
+  PRIVATE gconv_schema deps::openssl deps::zstd)
+set_source_files_properties(planes.cc PROPERTIES COMPILE_OPTIONS -O3)

@@ -1,29 +1,46 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
+#include <string>
 
+#include "archive/source.h"
 #include "base/storage.h"
 #include "ir/module.h"
 
-// The .gmod file, as docs/format.md describes it. Damage throws kBadFile. A sound file that needs
-// a newer gconv throws kUnsupported.
+// The .gmod file, as docs/format.md describes it. Damage, and a missing or wrong base, throw
+// kBadFile. A sound file that needs a newer gconv throws kUnsupported.
 
 namespace gconv::archive {
 
-// Whether `file` starts as an archive does, even if it is cut short.
+class Reader;
+
+struct Archive {
+  ir::Module module;
+  std::shared_ptr<const Reader> reader;  // What the module's storages read through.
+};
+
+// Whether `file` starts as an archive does, even if it is cut short or has one byte wrong.
 bool Recognizes(Bytes file);
 
 // Checks and reads the header and the index, and touches nothing else. Each storage is checked
-// when it is first used, and is then a span of `file` unless it was compressed. Only the errors
-// of that later check name `path`.
+// when it is first used, and the first use of any finds the base. Only those later errors name
+// the file.
+Archive Open(std::shared_ptr<const Source> source);
+
+// The module that Open gives for a mapped file.
 ir::Module Read(const Storage& file, const std::filesystem::path& path);
 
-// Replaces `path` atomically, or leaves it untouched. A module always gives the same bytes.
-void Write(const ir::Module& module, const std::filesystem::path& path, bool compress);
+// Replaces `path` atomically, or leaves it untouched. A module and a base always give the same
+// bytes. Throws kInvalidInput if `path` is the base, or a base of that.
+void Write(const ir::Module& module, const std::filesystem::path& path, bool compress,
+           const Archive* base = nullptr);
 
-// Checks every byte, in bounded memory. The error names `path` and each damaged tensor.
-void Verify(const Storage& file, const std::filesystem::path& path);
+// Checks every byte of an archive whose storages are still unused, and of its bases, in bounded
+// memory. Returns the content id. An error names the file and each damaged tensor.
+std::string Verify(const Archive& archive);
 
-int FormatVersion(const Storage& file);
+// Throws kInvalidInput if `path` is one of the bases that `reader` needs.
+void ProtectBases(const Reader& reader, const std::filesystem::path& path);
 
 }  // namespace gconv::archive

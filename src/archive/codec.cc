@@ -3,138 +3,225 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstdint>
 #include <cstring>
 #include <memory>
+#include <optional>
+#include <vector>
 
-#include <zstd.h>
-#include <zstd_errors.h>
-
+#include "archive/frames.h"
+#include "archive/planes.h"
 #include "base/dtype.h"
-#include "base/error.h"
 
 namespace gconv::archive {
 namespace {
 
-// A zstd block gives at most 128 KiB, and takes at least 4 bytes.
-constexpr size_t kHighestRatio = ZSTD_BLOCKSIZE_MAX / 4;
+// The values of these two are stored.
+enum class Transform : uint8_t {
+  kNone,
+  kRotateOne,  // A float's sign goes to the bottom, and its exponent fills the top byte.
+  kRotateTwo,  // The exponent's highest bit follows, to make room for the mantissa's.
+  kDifference,
+};
+enum class Method : uint8_t { kCopied, kPacked, kFrame };
 
-template <typename Word, int Rotation>
-void Split(const std::byte* __restrict elements, size_t count, std::byte* __restrict planes) {
-  for (size_t plane = 0; plane < sizeof(Word); ++plane) {
-    for (size_t i = 0; i < count; ++i) {
-      Word word = 0;
-      std::memcpy(&word, elements + i * sizeof(Word), sizeof(Word));
-      planes[plane * count + i] = static_cast<std::byte>(std::rotl(word, Rotation) >> (8 * plane));
-    }
-  }
+constexpr size_t kHeadSize = 2;  // The width and the transform.
+
+int Rotation(Transform transform) {
+  return transform == Transform::kDifference ? 0 : static_cast<int>(transform);
 }
 
-template <typename Word, int Rotation>
-void Merge(const std::byte* __restrict planes, size_t count, std::byte* __restrict elements) {
-  for (size_t i = 0; i < count; ++i) {
-    Word word = 0;
-    for (size_t plane = 0; plane < sizeof(Word); ++plane) {
-      word |= static_cast<Word>(planes[plane * count + i]) << (8 * plane);
-    }
-    word = std::rotr(word, Rotation);
-    std::memcpy(elements + i * sizeof(Word), &word, sizeof(Word));
-  }
-}
-
-struct Shuffle {
-  Planes planes;
-  void (*split)(const std::byte* elements, size_t count, std::byte* planes);
-  void (*merge)(const std::byte* planes, size_t count, std::byte* elements);
+// Fresh memory for each chunk would cost more in page faults than the coding does. Pages that are
+// never touched cost nothing.
+struct Workspace {
+  std::array<std::byte, kPieceSize> planes;
+  std::array<std::byte, kPieceSize> differences;
+  // Room for a whole encoding and two attempts at its last plane, which is at most one chunk.
+  std::array<std::byte, 2 * kPieceSize + kPieceSize / 4> encoding;
 };
 
-template <typename Word, int Rotation>
-constexpr Shuffle kShuffle = {
-    {sizeof(Word), Rotation != 0}, Split<Word, Rotation>, Merge<Word, Rotation>};
-
-constexpr std::array kShuffles = {
-    kShuffle<uint8_t, 0>,  kShuffle<uint8_t, 1>,  kShuffle<uint16_t, 0>, kShuffle<uint16_t, 1>,
-    kShuffle<uint32_t, 0>, kShuffle<uint32_t, 1>, kShuffle<uint64_t, 0>, kShuffle<uint64_t, 1>,
-};
-
-const Shuffle* FindShuffle(Planes planes) {
-  const auto* found = std::ranges::find(kShuffles, planes, &Shuffle::planes);
-  return found == kShuffles.end() ? nullptr : found;
+Workspace& ThreadWorkspace() {
+  thread_local const auto workspace = std::make_unique_for_overwrite<Workspace>();
+  return *workspace;
 }
 
-// Whether a zstd call succeeded. Running out of memory says nothing about the data, so it throws.
-bool Succeeded(size_t result) {
-  if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation) {
-    Fail(ErrorCode::kDevice, "out of memory in zstd");
+// Whether any 8 bytes of a sample occur twice. A run of neighbours, and then steps as long as that
+// run, are every distance apart, so they find a pattern of any period.
+bool Repeats(Bytes chunk) {
+  constexpr size_t kRun = 256;
+  std::vector<uint64_t> sample;
+  for (size_t i = 0; i < chunk.size() / sizeof(uint64_t); i += i < kRun ? 1 : kRun) {
+    std::memcpy(&sample.emplace_back(), &chunk[i * sizeof(uint64_t)], sizeof(uint64_t));
   }
-  return ZSTD_isError(result) == 0;
+  std::ranges::sort(sample);
+  return std::ranges::adjacent_find(sample) != sample.end();
 }
 
-using Compressor = std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)>;
+enum class Texture { kNoise, kSkewed, kRuns };
 
-Compressor MakeCompressor(Planes planes) {
-  Compressor compressor(ZSTD_createCCtx(), ZSTD_freeCCtx);
-  if (!compressor) {
-    Fail(ErrorCode::kDevice, "out of memory in zstd");
+// Judges a plane, whose bytes can take this many values, by a sample of them.
+Texture Judge(Bytes plane, size_t values) {
+  constexpr size_t kSample = 2048;
+  std::array<uint32_t, 256> counts = {};
+  size_t taken = 0;
+  size_t equal_pairs = 0;
+  size_t equal_neighbours = 0;
+  for (size_t i = 1; i < plane.size(); i += plane.size() / kSample | 1) {
+    equal_pairs += counts[static_cast<uint8_t>(plane[i])]++;
+    equal_neighbours += plane[i] == plane[i - 1] ? 1 : 0;
+    ++taken;
   }
-  ZSTD_CCtx_setParameter(compressor.get(), ZSTD_c_compressionLevel, 1);
-  if (planes.rotated) {
-    // Matches among floats are chance, and cost more than the bytes they replace.
-    ZSTD_CCtx_setParameter(compressor.get(), ZSTD_c_minMatch, 7);
-    ZSTD_CCtx_setParameter(compressor.get(), ZSTD_c_hashLog, 6);
+  if (2 * equal_neighbours > taken) {
+    return Texture::kRuns;
   }
-  return compressor;
+  // With a tenth more equal pairs than noise has, entropy coding saves at most 0.14 bits a byte.
+  const size_t pairs = taken * (taken - 1) / 2;
+  return 10 * equal_pairs * values <= 11 * pairs ? Texture::kNoise : Texture::kSkewed;
+}
+
+// Writes the method and the bytes that store `plane` smallest, and returns the room that is left.
+std::span<std::byte> EncodePlane(Bytes plane, bool packable, bool repeats,
+                                 std::span<std::byte> room) {
+  const std::span<std::byte> target = room.subspan(1);
+  Method method = packable ? Method::kPacked : Method::kCopied;
+  size_t size = packable ? PackedSize(plane.size()) : plane.size();
+  const auto attempt = [&](Effort effort) {
+    const std::span<std::byte> free = target.subspan(method == Method::kFrame ? size : 0);
+    const std::optional<size_t> frame = EncodeFrame(plane, effort, free);
+    if (frame && *frame < size) {
+      if (method == Method::kFrame) {
+        std::memcpy(target.data(), free.data(), *frame);
+      }
+      method = Method::kFrame;
+      size = *frame;
+    }
+  };
+  const Texture texture = Judge(plane, packable ? 128 : 256);
+  if (texture != Texture::kNoise) {
+    attempt(Effort::kEntropy);
+  }
+  if (repeats || texture == Texture::kRuns) {
+    attempt(Effort::kMatches);
+  }
+  if (method == Method::kPacked) {
+    Pack(plane, target.data());
+  } else if (method == Method::kCopied) {
+    std::memcpy(target.data(), plane.data(), plane.size());
+  }
+  room[0] = static_cast<std::byte>(method);
+  return target.subspan(size);
+}
+
+// The result is in the thread's workspace.
+Bytes Encode(Bytes elements, size_t width, Transform transform, bool repeats) {
+  Workspace& workspace = ThreadWorkspace();
+  SplitPlanes(elements, width, Rotation(transform), workspace.planes.data());
+  workspace.encoding[0] = static_cast<std::byte>(width);
+  workspace.encoding[1] = static_cast<std::byte>(transform);
+  std::span<std::byte> room = std::span(workspace.encoding).subspan(kHeadSize);
+  const size_t count = elements.size() / width;
+  for (size_t plane = 0; plane < width; ++plane) {
+    room = EncodePlane(Bytes(workspace.planes).subspan(plane * count, count),
+                       plane == 0 && transform == Transform::kRotateTwo, repeats, room);
+  }
+  return {workspace.encoding.data(), room.data()};
+}
+
+Bytes EncodeAlone(Bytes chunk, DType dtype, size_t width) {
+  if (width == 1 || !(IsFloat(dtype) || KindOf(dtype) == DTypeKind::kComplex)) {
+    return Encode(chunk, width, Transform::kNone, true);
+  }
+  // The mantissa's highest bit depends on the exponent, and coding them together saves about 0.05
+  // bits an element. That pays for a larger table only in a large chunk. It needs the exponent's
+  // highest bit to be 0 throughout, as it is for numbers below 2.
+  constexpr size_t kLargeChunk = size_t{64} << 10;
+  const bool repeats = Repeats(chunk);
+  const bool further = !repeats && chunk.size() >= kLargeChunk &&
+                       (dtype == DType::kFloat32 || dtype == DType::kBFloat16) &&
+                       (BitsInUse(chunk, width) >> (8 * width - 2) & 1) == 0;
+  return Encode(chunk, width, further ? Transform::kRotateTwo : Transform::kRotateOne, repeats);
+}
+
+size_t WidthOf(DType dtype, size_t size) {
+  const size_t width = ByteWidth(dtype) / (KindOf(dtype) == DTypeKind::kComplex ? 2 : 1);
+  return width != 0 && size % width == 0 ? width : 1;
+}
+
+// Takes one plane off the front of `stored`. Returns where its bytes are, which is `room` unless
+// they can be used as they lie, or null if it is malformed.
+const std::byte* DecodePlane(Bytes& stored, std::span<std::byte> room) {
+  if (stored.empty()) {
+    return nullptr;
+  }
+  const auto method = static_cast<Method>(stored[0]);
+  const Bytes rest = stored.subspan(1);
+  std::optional<size_t> size;
+  if (method == Method::kFrame) {
+    size = DecodeFrame(rest, room);
+  } else if (method < Method::kFrame) {
+    size = method == Method::kPacked ? PackedSize(room.size()) : room.size();
+  }
+  if (!size || *size > rest.size()) {
+    return nullptr;
+  }
+  if (method == Method::kPacked) {
+    Unpack(rest.data(), room);
+  }
+  stored = rest.subspan(*size);
+  return method == Method::kCopied ? rest.data() : room.data();
 }
 
 }  // namespace
 
-Planes ChoosePlanes(DType dtype, size_t size) {
-  const bool complex = KindOf(dtype) == DTypeKind::kComplex;
-  const auto width = static_cast<uint8_t>(ByteWidth(dtype) / (complex ? 2 : 1));
-  if (width == 0 || size % width != 0) {
-    return {};
+size_t Compress(std::span<std::byte> chunk, DType dtype, Bytes base) {
+  const size_t width = WidthOf(dtype, chunk.size());
+  const std::span differences = std::span(ThreadWorkspace().differences).first(base.size());
+  if (!base.empty()) {
+    Subtract(chunk, base.data(), width, differences.data());
   }
-  return {width, complex || IsFloat(dtype)};
-}
-
-bool IsPlausible(Planes planes, size_t size, size_t stored_size) {
-  return FindShuffle(planes) != nullptr && size % planes.width == 0 && stored_size < size &&
-         size <= stored_size * kHighestRatio;
-}
-
-std::optional<std::vector<std::byte>> Compress(Bytes chunk, Planes planes) {
-  // A compressed chunk costs room in the index, and a copy where a raw one is used in place.
-  const size_t least_saving = 64 + chunk.size() / 32;
-  if (chunk.size() <= least_saving) {
-    return std::nullopt;
-  }
-  const size_t count = chunk.size() / planes.width;
-  std::vector<std::byte> split(chunk.size());
-  FindShuffle(planes)->split(chunk.data(), count, split.data());
-
-  // A frame for each plane, so that no two share an entropy table.
-  const Compressor compressor = MakeCompressor(planes);
-  std::vector<std::byte> stored(chunk.size() - least_saving);
-  size_t used = 0;
-  for (size_t start = 0; start < split.size(); start += count) {
-    const size_t written = ZSTD_compress2(compressor.get(), stored.data() + used,
-                                          stored.size() - used, split.data() + start, count);
-    if (!Succeeded(written)) {
-      return std::nullopt;
+  // A compressed chunk costs a copy, where a raw one is used in place.
+  const size_t least_saving = 16 + chunk.size() / 32;
+  size_t size = chunk.size();
+  const auto keep_if_smaller = [&](Bytes encoding) {
+    if (encoding.size() < size && encoding.size() + least_saving <= chunk.size()) {
+      std::memcpy(chunk.data(), encoding.data(), encoding.size());
+      size = encoding.size();
     }
-    used += written;
+  };
+  keep_if_smaller(EncodeAlone(chunk, dtype, width));
+  if (!base.empty()) {
+    keep_if_smaller(Encode(differences, width, Transform::kDifference, Repeats(differences)));
   }
-  stored.resize(used);
-  return stored;
+  return size;
 }
 
-bool Decompress(Bytes stored, Planes planes, std::span<std::byte> chunk) {
-  std::vector<std::byte> split(chunk.size());
-  const size_t size = ZSTD_decompress(split.data(), split.size(), stored.data(), stored.size());
-  if (!Succeeded(size) || size != chunk.size()) {
+bool Decompress(Bytes stored, bool has_base, std::span<std::byte> chunk) {
+  if (stored.size() < kHeadSize) {
     return false;
   }
-  FindShuffle(planes)->merge(split.data(), size / planes.width, chunk.data());
-  return true;
+  const auto width = static_cast<size_t>(stored[0]);
+  const auto transform = static_cast<Transform>(stored[1]);
+  if (!std::has_single_bit(width) || width > kMostPlanes || chunk.size() % width != 0 ||
+      transform > (has_base ? Transform::kDifference : Transform::kRotateTwo)) {
+    return false;
+  }
+  stored = stored.subspan(kHeadSize);
+  Workspace& workspace = ThreadWorkspace();
+  const size_t count = chunk.size() / width;
+  std::array<const std::byte*, kMostPlanes> planes = {};
+  for (size_t plane = 0; plane < width; ++plane) {
+    planes[plane] = DecodePlane(stored, std::span(workspace.planes).subspan(plane * count, count));
+    if (planes[plane] == nullptr) {
+      return false;
+    }
+  }
+  if (transform == Transform::kDifference) {
+    MergePlanes(planes, width, 0, std::span(workspace.differences).first(chunk.size()));
+    AddBack(workspace.differences.data(), width, chunk);
+  } else {
+    MergePlanes(planes, width, Rotation(transform), chunk);
+  }
+  return stored.empty();
 }
 
 }  // namespace gconv::archive

@@ -1,6 +1,8 @@
+#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "archive/index.h"
@@ -40,7 +42,7 @@ const schema::Index& CheckStructure(Bytes index) {
 void CheckFeatures(const std::vector<std::string>& features) {
   std::vector<std::string> unknown;
   for (const std::string& feature : features) {
-    if (feature != kCompressionFeature) {
+    if (std::ranges::count(kKnownFeatures, feature) == 0) {
       unknown.push_back(Quote(feature));
     }
   }
@@ -77,6 +79,30 @@ class Decoder {
     budget_ -= size;
   }
 
+  // A vtable ends with the last field that is present, so a newer field makes it longer than any
+  // of this schema's.
+  template <typename Stored>
+  void NoteNewerFields(const Stored& stored) {
+    if constexpr (requires { Stored::MiniReflectTypeTable(); }) {
+      const uint8_t* vtable = reinterpret_cast<const flatbuffers::Table&>(stored).GetVTable();
+      const size_t known = Stored::MiniReflectTypeTable()->num_elems;
+      if (flatbuffers::ReadScalar<flatbuffers::voffset_t>(vtable) >
+          flatbuffers::FieldIndexToOffset(known)) {
+        NoteExtended(Stored::GetFullyQualifiedName());
+      }
+    }
+  }
+
+  void NoteExtended(std::string_view table) {
+    extended_.emplace(table.substr(table.rfind('.') + 1));
+  }
+
+  template <typename Stored>
+  auto Visit(const Stored& stored) {
+    NoteNewerFields(stored);
+    return Decode(stored);
+  }
+
   std::string Decode(const flatbuffers::String& stored) {
     Spend(stored.size());
     return stored.str();
@@ -88,7 +114,7 @@ class Decoder {
     std::vector<decltype(Decode(*stored[0]))> items;
     items.reserve(stored.size());
     for (const Stored* item : stored) {
-      items.push_back(Decode(*item));
+      items.push_back(Visit(*item));
     }
     return items;
   }
@@ -109,12 +135,12 @@ class Decoder {
   // A field whose absence means that it is empty.
   template <typename Stored>
   auto Field(const Stored* stored) {
-    return stored != nullptr ? Decode(*stored) : decltype(Decode(*stored))();
+    return stored != nullptr ? Visit(*stored) : decltype(Decode(*stored))();
   }
 
   template <typename Stored>
   auto Optional(const Stored* stored) {
-    return stored != nullptr ? std::optional(Decode(*stored)) : std::nullopt;
+    return stored != nullptr ? std::optional(Visit(*stored)) : std::nullopt;
   }
 
   std::pair<std::string, std::string> Decode(const schema::Property& stored) {
@@ -319,23 +345,31 @@ class Decoder {
             Field(stored.kernels())};
   }
 
-  static Planes Decode(const schema::Planes& stored) { return {stored.width(), stored.rotated()}; }
-
-  Chunk Decode(const schema::Chunk& stored) {
-    return {stored.hash(), stored.stored_size(), Optional(stored.planes())};
+  Placement Decode(const schema::Storage& stored) {
+    return {stored.offset(),
+            stored.size(),
+            Scalars<uint64_t>(stored.hashes()),
+            Scalars<uint64_t>(stored.ends()),
+            stored.same_as(),
+            stored.base()};
   }
 
-  Placement Decode(const schema::Storage& stored) {
-    return {stored.offset(), stored.size(), Field(stored.chunks())};
+  BaseReference Decode(const schema::Base& stored) {
+    return {Field(stored.file_name()), Field(stored.content_id()), stored.index_hash()};
   }
 
   size_t budget_;
+  std::set<std::string> extended_;
 };
 
 DecodedIndex Decoder::DecodeRoot(const schema::Index& stored) {
+  NoteNewerFields(stored);
+  std::vector<std::string> features = Field(stored.required_features());
   // First, because what follows may hold enum values that only a newer reader knows.
-  CheckFeatures(Field(stored.required_features()));
-  return {Field(stored.module_()), Field(stored.storages())};
+  CheckFeatures(features);
+  return {Field(stored.module_()),
+          {std::move(features), Field(stored.storages()), Optional(stored.base())},
+          std::move(extended_)};
 }
 
 }  // namespace

@@ -63,7 +63,7 @@ class Encoder {
  public:
   explicit Encoder(FlatBufferBuilder& builder) : builder_(builder) {}
 
-  Offset<schema::Index> EncodeRoot(const ir::Module& module, std::span<const Placement> placements);
+  Offset<schema::Index> EncodeRoot(const ir::Module& module, const Layout& layout);
 
  private:
   // The fields come in braces, which fixes the order that they are built in, and so the bytes.
@@ -118,6 +118,7 @@ class Encoder {
   }
 
   static int64_t Encode(int64_t number) { return number; }
+  static uint64_t Encode(uint64_t number) { return number; }
   static uint32_t Encode(ir::ValueId id) { return Code(id); }
   static uint32_t Encode(std::optional<ir::ValueId> id) { return id ? Code(*id) : kNoValue; }
 
@@ -332,38 +333,30 @@ class Encoder {
                                         Field(producers), Field(examples), Field(kernels)});
   }
 
-  Offset<schema::Planes> Encode(const Planes& planes) {
-    const auto& [width, rotated] = planes;
-    return Table(schema::CreatePlanes, {width, rotated});
-  }
-
-  Offset<schema::Chunk> Encode(const Chunk& chunk) {
-    const auto& [hash, stored_size, planes] = chunk;
-    return Table(schema::CreateChunk, {hash, stored_size, Field(planes)});
-  }
-
   Offset<schema::Storage> Encode(const Placement& placement) {
-    const auto& [offset, size, chunks] = placement;
-    return Table(schema::CreateStorage, {offset, size, Field(chunks)});
+    const auto& [offset, size, hashes, ends, same_as, base] = placement;
+    return Table(schema::CreateStorage, {offset, size, Field(hashes), Field(ends), same_as, base});
+  }
+
+  Offset<schema::Base> Encode(const BaseReference& base) {
+    const auto& [file_name, content_id, index_hash] = base;
+    return Table(schema::CreateBase, {Field(file_name), Field(content_id), index_hash});
   }
 
   FlatBufferBuilder& builder_;
 };
 
-Offset<schema::Index> Encoder::EncodeRoot(const ir::Module& module,
-                                          std::span<const Placement> placements) {
-  std::vector<std::string> features;
-  if (std::ranges::any_of(placements, &Placement::compressed)) {
-    features.emplace_back(kCompressionFeature);
-  }
-  return Table(schema::CreateIndex, {Field(features), Field(placements), Encode(module)});
+Offset<schema::Index> Encoder::EncodeRoot(const ir::Module& module, const Layout& layout) {
+  const auto& [features, placements, base] = layout;
+  return Table(schema::CreateIndex,
+               {Field(features), Field(placements), Encode(module), Field(base)});
 }
 
 }  // namespace
 
-Storage EncodeIndex(const ir::Module& module, std::span<const Placement> placements) {
+Storage EncodeIndex(const ir::Module& module, const Layout& layout) {
   const auto builder = std::make_shared<FlatBufferBuilder>();
-  schema::FinishIndexBuffer(*builder, Encoder(*builder).EncodeRoot(module, placements));
+  schema::FinishIndexBuffer(*builder, Encoder(*builder).EncodeRoot(module, layout));
   return Storage(std::as_bytes(std::span(builder->GetBufferPointer(), builder->GetSize())),
                  builder);
 }

@@ -18,7 +18,6 @@ struct StoredHeader {
   std::array<char, 8> magic = kMagic;
   uint64_t version = kFormatVersion;
   Header header;
-  std::array<uint64_t, 2> reserved = {};
   uint64_t hash = 0;
 };
 
@@ -47,9 +46,13 @@ void CheckFileSize(const Header& header, uint64_t file_size) {
 
 }  // namespace
 
-bool StartsWithMagic(Bytes file) {
-  const std::string_view magic(kMagic.data(), kMagic.size());
-  return !file.empty() && magic.starts_with(AsText(file).substr(0, magic.size()));
+bool ResemblesMagic(Bytes file) {
+  const std::string_view start = AsText(file).substr(0, kMagic.size());
+  size_t wrong = 0;
+  for (size_t i = 0; i < start.size(); ++i) {
+    wrong += start[i] == kMagic[i] ? 0 : 1;
+  }
+  return !start.empty() && wrong <= (start.size() == kMagic.size() ? 1 : 0);
 }
 
 std::array<std::byte, kHeaderSize> EncodeHeader(const Header& header) {
@@ -58,19 +61,19 @@ std::array<std::byte, kHeaderSize> EncodeHeader(const Header& header) {
   return std::bit_cast<std::array<std::byte, kHeaderSize>>(stored);
 }
 
-Header DecodeHeader(Bytes file) {
-  if (file.size() < kHeaderSize) {
+Header DecodeHeader(Bytes start, uint64_t file_size) {
+  if (file_size < kHeaderSize) {
     Fail(ErrorCode::kBadFile,
-         "the file has {} bytes, and a .gmod header alone takes {}. Was it cut short?", file.size(),
+         "the file has {} bytes, and a .gmod header alone takes {}. Was it cut short?", file_size,
          kHeaderSize);
   }
-  if (!StartsWithMagic(file)) {
+  if (!ResemblesMagic(start)) {
     Fail(ErrorCode::kBadFile, "it is not a .gmod file: it does not start with the magic number");
   }
   StoredHeader stored;
-  std::memcpy(&stored, file.data(), sizeof(stored));
+  std::memcpy(&stored, start.data(), sizeof(stored));
   // Before the version, so that damage is never taken for a newer format.
-  if (stored.hash != HashOf(stored)) {
+  if (stored.magic != kMagic || stored.hash != HashOf(stored)) {
     Fail(ErrorCode::kBadFile, "the header is damaged: its hash does not match. Fetch a new copy.");
   }
   if (stored.version != kFormatVersion) {
@@ -78,7 +81,7 @@ Header DecodeHeader(Bytes file) {
          "the file is in format version {}, and this gconv reads version {}. Upgrade gconv.",
          stored.version, kFormatVersion);
   }
-  CheckFileSize(stored.header, file.size());
+  CheckFileSize(stored.header, file_size);
   return stored.header;
 }
 

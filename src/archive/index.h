@@ -1,12 +1,15 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <span>
+#include <optional>
+#include <set>
+#include <string>
 #include <string_view>
 #include <vector>
 
-#include "archive/storages.h"
+#include "archive/placement.h"
 #include "base/storage.h"
 #include "ir/module.h"
 
@@ -17,19 +20,37 @@ namespace gconv::archive {
 // Safely below FlatBuffers' 2 GiB, which its builder does not enforce.
 inline constexpr size_t kLargestIndex = 2'000'000'000;
 
+inline constexpr std::string_view kBaseFeature = "base";
+inline constexpr std::string_view kDuplicatesFeature = "duplicates";
 inline constexpr std::string_view kCompressionFeature = "zstd-planes";
+inline constexpr std::array kKnownFeatures = {kBaseFeature, kDuplicatesFeature,
+                                              kCompressionFeature};
 
 // Stands in a node's outputs for one that is left out.
 inline constexpr uint32_t kNoValue = UINT32_MAX;
 
-struct DecodedIndex {
-  ir::Module module;  // With no storages, and not yet verified.
-  std::vector<Placement> placements;
+// The schema's Base.
+struct BaseReference {
+  std::string file_name;
+  std::string content_id;
+  uint64_t index_hash = 0;
 };
 
-// `placements` has one item for each of the module's storages. Throws kUnsupported if the index
-// would be too large.
-Storage EncodeIndex(const ir::Module& module, std::span<const Placement> placements);
+// What the index holds besides the module.
+struct Layout {
+  std::vector<std::string> features;
+  std::vector<Placement> placements;  // One for each of the module's storages.
+  std::optional<BaseReference> base;
+};
+
+struct DecodedIndex {
+  ir::Module module;  // With no storages, and not yet verified.
+  Layout layout;
+  std::set<std::string> extended;  // The tables that have fields from a newer schema.
+};
+
+// Throws kUnsupported if the index would be too large.
+Storage EncodeIndex(const ir::Module& module, const Layout& layout);
 
 // Takes time and memory in proportion to the size of `index`, whatever it holds. Throws kBadFile
 // if its structure is wrong, and kUnsupported if it requires a feature that is not known.

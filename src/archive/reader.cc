@@ -1,14 +1,15 @@
-#include <memory>
-#include <string>
-#include <utility>
-#include <vector>
+#include "archive/reader.h"
 
-#include "archive/archive.h"
-#include "archive/header.h"
-#include "archive/index.h"
-#include "archive/storages.h"
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "archive/codec.h"
+#include "archive/content_id.h"
+#include "archive/frames.h"
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/parallel.h"
 #include "base/text.h"
 #include "base/trace.h"
 #include "ir/verify.h"
@@ -16,37 +17,107 @@
 namespace gconv::archive {
 namespace {
 
-// Something with a name that a storage holds the bytes of.
-struct Owner {
-  std::string_view kind;
-  std::string name;
-};
+Storage ReadIndex(const Source& source, const Header& header) {
+  Storage stored = source.Range(header.index_offset, header.index_size);
+  if (Hash(stored.bytes()) != header.index_hash) {
+    Fail(ErrorCode::kBadFile, "the index is damaged: its hash does not match. Fetch a new copy.");
+  }
+  if (header.decoded_index_size == 0) {
+    return stored;
+  }
+  const auto fail = [&] {
+    Fail(ErrorCode::kBadFile, "the index is malformed: its {} bytes do not give {}", stored.size(),
+         header.decoded_index_size);
+  };
+  if (header.decoded_index_size > std::min(kLargestIndex, kHighestIndexRatio * stored.size())) {
+    fail();
+  }
+  return Storage::Build(header.decoded_index_size, [&](std::span<std::byte> target) {
+    if (DecodeFrame(stored.bytes(), target) != stored.size()) {
+      fail();
+    }
+  });
+}
 
-// What the lazy storages of one open archive share.
-struct Source {
-  Storage file;
-  std::filesystem::path path;
-  uint64_t index_offset = 0;
-  std::vector<Placement> placements;
-  std::vector<std::vector<Owner>> owners;  // By storage.
-};
+void CheckReference(const BaseReference& base) {
+  if (!IsBareFileName(base.file_name)) {
+    Fail(ErrorCode::kBadFile, "its base is called {}, which is not a bare file name",
+         Quote(base.file_name));
+  }
+  if (base.content_id.size() != kContentIdSize ||
+      base.content_id.find_first_not_of("0123456789abcdef") != std::string::npos) {
+    Fail(ErrorCode::kBadFile, "its base has {} for a content id", Quote(base.content_id));
+  }
+}
 
-struct OpenArchive {
-  ir::Module module;
-  std::shared_ptr<const Source> source;
-};
+// Has the bytes of `original`, and an identity of its own.
+Storage Duplicate(const Storage& original) {
+  return Storage::Lazy(
+      original.size(), [original] { return original; },
+      [original](size_t piece, std::span<std::byte> target) { original.ReadPiece(piece, target); });
+}
 
-std::vector<std::vector<Owner>> FindOwners(const ir::Module& module) {
+std::span<std::byte> ThreadScratch(size_t size) {
+  thread_local const auto scratch =
+      std::make_unique_for_overwrite<std::array<std::byte, kPieceSize>>();
+  return std::span(*scratch).first(size);
+}
+
+}  // namespace
+
+Archive Reader::Open(std::shared_ptr<const Source> source, std::vector<uint64_t> dependents) {
+  const TraceSpan span("archive", "open");
+  const auto reader = std::make_shared<Reader>();
+  const Header header =
+      DecodeHeader(source->Range(0, std::min(source->size(), kHeaderSize)).bytes(), source->size());
+  auto [module, layout, extended] = DecodeIndex(ReadIndex(*source, header).bytes());
+  if (layout.base) {
+    CheckReference(*layout.base);
+  }
+  CheckPlacements(layout.placements, header.index_offset, layout.base.has_value());
+  if (header.reserved != 0) {
+    extended.emplace("the header");
+  }
+
+  reader->source_ = std::move(source);
+  reader->lineage_ = std::move(dependents);
+  reader->lineage_.push_back(header.index_hash);
+  reader->header_ = header;
+  reader->layout_ = std::move(layout);
+  reader->extended_ = std::move(extended);
+  auto& storages = module.state.storages;
+  for (const Placement& placement : reader->layout_.placements) {
+    storages.Add(placement.same_as ? Duplicate(storages[ir::StorageId{*placement.same_as}])
+                                   : LazyStorage(reader, storages.size()));
+  }
+  ir::Verify(module);
+  reader->FindOwners(module);
+  return {std::move(module), reader};
+}
+
+Storage Reader::LazyStorage(const std::shared_ptr<const Reader>& reader, size_t storage) {
+  return Storage::Lazy(
+      reader->layout_.placements[storage].size,
+      [reader, storage] { return reader->ReadStorage(storage); },
+      [reader, storage](size_t piece, std::span<std::byte> target) {
+        reader->ReadChunk(storage, piece, target);
+      });
+}
+
+void Reader::FindOwners(const ir::Module& module) {
   const ir::State& state = module.state;
-  std::vector<std::vector<Owner>> owners(state.storages.size());
+  owners_.resize(state.storages.size());
+  const auto own = [&](ir::StorageId id, const Owner& owner) {
+    owners_[layout_.placements[Index(id)].same_as.value_or(Index(id))].push_back(owner);
+  };
   const auto add = [&](ir::TensorId id, const Owner& owner) {
     const ir::Tensor& tensor = state.tensors[id];
     if (tensor.storage) {
-      owners[Index(*tensor.storage)].push_back(owner);
+      own(*tensor.storage, owner);
       return;
     }
     for (const ir::TensorId part : {tensor.sparse->values, tensor.sparse->indices}) {
-      owners[Index(*state.tensors[part].storage)].push_back(owner);
+      own(*state.tensors[part].storage, owner);
     }
   };
   for (const ir::Entry& entry : state.entries) {
@@ -61,96 +132,132 @@ std::vector<std::vector<Owner>> FindOwners(const ir::Module& module) {
     }
   }
   for (const ir::Kernel& kernel : module.kernels) {
-    owners[Index(kernel.code)].push_back({"kernel", kernel.key});
+    own(kernel.code, {"kernel", kernel.key});
   }
-  return owners;
 }
 
-std::string DescribeStorage(const Source& source, size_t storage) {
+std::string Reader::Describe(size_t storage) const {
   std::vector<std::string> names;
-  for (const Owner& owner : source.owners[storage]) {
+  for (const Owner& owner : owners_[storage]) {
     names.push_back(Format("{} {}", owner.kind, Quote(owner.name)));
   }
   return Format("{} (stored from byte {})",
                 names.empty() ? "an unnamed tensor" : Join(names, " and "),
-                source.placements[storage].offset);
+                layout_.placements[storage].offset);
 }
 
-[[noreturn]] void FailDamaged(const Source& source, std::string_view parts) {
+void Reader::FailDamaged(std::string_view parts) const {
   Fail(ErrorCode::kBadFile, "{}: the file is damaged in {}. Fetch a new copy.",
-       Escape(source.path.string()), parts);
+       Escape(source_->name()), parts);
 }
 
-Storage LazyStorage(const std::shared_ptr<const Source>& source, size_t storage) {
-  const auto read_whole = [source, storage] {
-    const TraceSpan span("archive", "check storage");
-    const std::optional<Storage> bytes = ReadStorage(source->file, source->placements[storage]);
-    if (!bytes) {
-      FailDamaged(*source, DescribeStorage(*source, storage));
-    }
-    return *bytes;
-  };
-  static_assert(kChunkSize == kPieceSize);
-  const auto read_piece = [source, storage](size_t piece, std::span<std::byte> target) {
-    if (!ReadChunk(source->file.bytes(), source->path, source->placements[storage], piece,
-                   target)) {
-      FailDamaged(*source, DescribeStorage(*source, storage));
-    }
-  };
-  return Storage::Lazy(source->placements[storage].size, read_whole, read_piece);
-}
-
-OpenArchive Open(const Storage& file, const std::filesystem::path& path) {
-  const TraceSpan span("archive", "open");
-  const Header header = DecodeHeader(file.bytes());
-  const Bytes index = file.bytes().subspan(header.index_offset);
-  if (Hash(index) != header.index_hash) {
-    Fail(ErrorCode::kBadFile, "the index is damaged: its hash does not match. Fetch a new copy.");
+const Base* Reader::base() const {
+  if (!layout_.base) {
+    return nullptr;
   }
-  auto [module, placements] = DecodeIndex(index);
-  CheckPlacements(placements, header.index_offset);
-
-  const auto source =
-      std::make_shared<Source>(Source{file, path, header.index_offset, std::move(placements)});
-  for (size_t i = 0; i < source->placements.size(); ++i) {
-    module.state.storages.Add(LazyStorage(source, i));
+  const std::scoped_lock lock(base_mutex_);
+  if (!base_ && !base_error_) {
+    try {
+      base_ = FindBase(*layout_.base, *source_, lineage_);
+    } catch (const Error&) {
+      base_error_ = std::current_exception();
+    }
   }
-  ir::Verify(module);
-  source->owners = FindOwners(module);
-  return {std::move(module), source};
+  if (base_error_) {
+    std::rethrow_exception(base_error_);
+  }
+  return &*base_;
 }
 
-}  // namespace
+std::vector<const Reader*> Reader::Bases() const {
+  std::vector<const Reader*> readers;
+  for (const Base* next = base(); next != nullptr; next = next->reader->base()) {
+    readers.push_back(next->reader.get());
+  }
+  return readers;
+}
+
+// Every storage asks for the base, so that whether a missing one is noticed does not depend on
+// which tensors happened to change.
+Storage Reader::Counterpart(size_t storage) const {
+  const Base* found = base();
+  const std::optional<uint32_t> number = layout_.placements[storage].base;
+  if (!number) {
+    return {};
+  }
+  if (*number >= found->storages.size()) {
+    FailDamaged(Describe(storage));
+  }
+  return found->storages[*number];
+}
+
+bool Reader::ReadStored(const Chunk& chunk, std::span<std::byte> target) const {
+  if (source_->TryRead(chunk.offset, target) && Hash(target) == chunk.hash) {
+    return true;
+  }
+  const Storage stored = source_->Range(chunk.offset, chunk.stored_size);
+  std::copy_n(stored.bytes().data(), stored.size(), target.data());
+  return Hash(target) == chunk.hash;
+}
+
+void Reader::ReadChunk(size_t storage, size_t number, std::span<std::byte> target) const {
+  const Chunk chunk = layout_.placements[storage].chunk(number);
+  const Storage counterpart = Counterpart(storage);
+  // The base comes first, so that a chain of any length needs no more memory than one link.
+  const bool has_base = !chunk.raw() && PieceSize(counterpart.size(), number) == chunk.size;
+  if (has_base) {
+    counterpart.ReadPiece(number, target);
+  }
+  bool sound = has_base;
+  if (chunk.raw()) {
+    sound = ReadStored(chunk, target);
+  } else if (!chunk.unchanged()) {
+    const std::span<std::byte> stored = ThreadScratch(chunk.stored_size);
+    sound = ReadStored(chunk, stored) && Decompress(stored, has_base, target);
+  }
+  if (!sound) {
+    FailDamaged(Describe(storage));
+  }
+}
+
+Storage Reader::ReadStorage(size_t storage) const {
+  const TraceSpan span("archive", "check storage");
+  const Placement& placement = layout_.placements[storage];
+  const auto count = static_cast<int64_t>(placement.hashes.size());
+  Storage counterpart = Counterpart(storage);
+  if (placement.stored_size() == 0 && counterpart.size() == placement.size) {
+    return counterpart;
+  }
+  if (!placement.in_place()) {
+    return Storage::Build(placement.size, [&](std::span<std::byte> target) {
+      ParallelJobs(count, [&](int64_t i) {
+        ReadChunk(storage, i, target.subspan(i * kPieceSize, PieceSize(placement.size, i)));
+      });
+    });
+  }
+  Storage stored = source_->Range(placement.offset, placement.size);
+  const Bytes bytes = stored.bytes();
+  ParallelFor(count, 1, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const Chunk chunk = placement.chunk(i);
+      if (Hash(bytes.subspan(i * kPieceSize, chunk.size)) != chunk.hash) {
+        FailDamaged(Describe(storage));
+      }
+    }
+  });
+  return stored;
+}
 
 bool Recognizes(Bytes file) {
-  return StartsWithMagic(file);
+  return ResemblesMagic(file);
+}
+
+Archive Open(std::shared_ptr<const Source> source) {
+  return Reader::Open(std::move(source), {});
 }
 
 ir::Module Read(const Storage& file, const std::filesystem::path& path) {
-  return Open(file, path).module;
-}
-
-void Verify(const Storage& file, const std::filesystem::path& path) {
-  const std::shared_ptr<const Source> source =
-      WithContext(Escape(path.string()), [&] { return Open(file, path).source; });
-  std::vector<std::string> damaged;
-  for (size_t i = 0; i < source->placements.size(); ++i) {
-    if (!IsIntact(file.bytes(), source->placements[i])) {
-      damaged.push_back(DescribeStorage(*source, i));
-    }
-  }
-  if (const std::optional<uint64_t> position =
-          FindDamagedPadding(file.bytes(), source->placements, source->index_offset)) {
-    damaged.push_back(Format("the padding at byte {}", *position));
-  }
-  if (!damaged.empty()) {
-    FailDamaged(*source, Join(damaged, ", "));
-  }
-}
-
-int FormatVersion(const Storage& file) {
-  DecodeHeader(file.bytes());
-  return kFormatVersion;
+  return Open(LocalSource(file, path)).module;
 }
 
 }  // namespace gconv::archive

@@ -1,119 +1,165 @@
+#include "archive/write_storages.h"
+
 #include <array>
 #include <ranges>
+#include <string_view>
+#include <unordered_map>
 #include <utility>
 
+#include "archive/codec.h"
+#include "archive/content_id.h"
+#include "archive/duplicates.h"
 #include "archive/header.h"
-#include "archive/storages.h"
+#include "archive/reader.h"
 #include "base/hash.h"
-#include "base/parallel.h"
 
 namespace gconv::archive {
 namespace {
 
-// A large storage starts on a page, so that it can be mapped by itself.
+// A large raw storage starts on a page, so that it can be mapped by itself.
 constexpr uint64_t kLargeStorage = uint64_t{64} << 10;
 constexpr uint64_t kPageSize = 4096;
 
-// What bounds the memory that compression takes.
-constexpr int64_t kChunksPerThread = 8;
+// How one storage is to be stored.
+struct Plan {
+  Storage bytes;
+  DType dtype = DType::kUndefined;  // That of the first tensor that views it.
+  std::optional<uint32_t> same_as;
+  std::optional<uint32_t> base;  // The number of `counterpart` among the base's storages.
+  Storage counterpart;
+  bool unchanged = false;
+};
+
+// Pairs each storage with the base's storage of a tensor of the same name.
+void MatchByName(const ir::State& state, const ir::Module& base, std::vector<Plan>& plans) {
+  std::unordered_map<ir::StorageId, uint32_t> numbers;
+  for (const ir::StorageId id : ContentStorages(base)) {
+    numbers.emplace(id, static_cast<uint32_t>(numbers.size()));
+  }
+  std::unordered_map<std::string_view, std::optional<ir::StorageId>> by_name;
+  for (const ir::Entry& entry : base.state.entries) {
+    by_name.emplace(entry.name, base.state.tensors[entry.tensor].storage);
+  }
+  for (const ir::Entry& entry : std::views::reverse(state.entries)) {
+    const std::optional<ir::StorageId> ours = state.tensors[entry.tensor].storage;
+    if (const std::optional<ir::StorageId> theirs = by_name[entry.name]; ours && theirs) {
+      plans[Index(*ours)].base = numbers.at(*theirs);
+      plans[Index(*ours)].counterpart = base.state.storages[*theirs];
+    }
+  }
+}
+
+// Finds the storages that the base, whatever it calls them, or an earlier storage has already.
+void MatchByContent(std::vector<Storage> storages, std::vector<Plan>& plans) {
+  const size_t in_base = storages.size();
+  for (const Plan& plan : plans) {
+    storages.push_back(plan.bytes);
+  }
+  const std::vector<size_t> originals = FindOriginals(storages);
+  for (size_t i = 0; i < plans.size(); ++i) {
+    const size_t original = originals[in_base + i];
+    if (plans[i].bytes.size() == 0) {
+      continue;
+    }
+    if (original < in_base) {
+      plans[i].base = static_cast<uint32_t>(original);
+      plans[i].unchanged = true;
+    } else if (original != in_base + i) {
+      plans[i].same_as = static_cast<uint32_t>(original - in_base);
+    }
+  }
+}
+
+std::vector<Plan> MakePlans(const ir::State& state, const Archive* base) {
+  std::vector<Plan> plans;
+  for (const Storage& storage : state.storages) {
+    plans.push_back({storage});
+  }
+  for (const ir::Tensor& tensor : std::views::reverse(state.tensors)) {
+    if (tensor.storage) {
+      plans[Index(*tensor.storage)].dtype = tensor.dtype;
+    }
+  }
+  if (base != nullptr) {
+    MatchByName(state, base->module, plans);
+  }
+  MatchByContent(base != nullptr ? Base(*base).storages : std::vector<Storage>(), plans);
+  return plans;
+}
+
+// Leaves the stored bytes at the start of `buffer`, and returns how many there are.
+size_t EncodeChunk(const Plan& plan, size_t number, bool compress, std::span<std::byte> buffer) {
+  if (plan.unchanged || buffer.empty()) {
+    return 0;
+  }
+  plan.bytes.ReadPiece(number, buffer);
+  if (PieceSize(plan.counterpart.size(), number) != buffer.size()) {
+    return compress || plan.base ? Compress(buffer, plan.dtype) : buffer.size();
+  }
+  thread_local std::vector<std::byte> before;
+  before.resize(buffer.size());
+  plan.counterpart.ReadPiece(number, before);
+  return AsText(before) == AsText(buffer) ? 0 : Compress(buffer, plan.dtype, before);
+}
 
 void PadTo(uint64_t alignment, OutputFile& file) {
   static constexpr std::array<std::byte, kPageSize> kZeros = {};
   file.Append(Bytes(kZeros).first((alignment - file.size() % alignment) % alignment));
 }
 
-// For each storage, the dtype of the first tensor that views it, or kUndefined.
-std::vector<DType> StorageDTypes(const ir::State& state) {
-  std::vector<DType> dtypes(state.storages.size());
-  for (const ir::Tensor& tensor : std::views::reverse(state.tensors)) {
-    if (tensor.storage) {
-      dtypes[Index(*tensor.storage)] = tensor.dtype;
-    }
+void AppendChunk(const Piece& piece, Bytes stored, uint64_t hash, Placement& placement,
+                 OutputFile& file) {
+  if (piece.number == 0) {
+    const bool large = placement.size >= kLargeStorage && stored.size() == piece.size;
+    PadTo(large ? kPageSize : kAlignment, file);
+    placement.offset = file.size();
   }
-  return dtypes;
+  if (piece.size != 0) {
+    file.Append(stored);
+    placement.hashes.push_back(stored.empty() ? 0 : hash);
+    placement.ends.push_back(file.size() - placement.offset);
+  }
 }
-
-// Encodes chunks in parallel and appends them in order. A batch runs across storages, so that
-// small ones keep the threads busy too.
-class StorageWriter {
- public:
-  explicit StorageWriter(OutputFile& file) : file_(file) {}
-
-  // `bytes` must stay alive until Finish. They are compressed if there are `planes`.
-  void Add(Bytes bytes, std::optional<Planes> planes) {
-    placements_.push_back({.size = bytes.size()});
-    // An empty storage has one empty piece, which gives it an offset.
-    do {
-      const Bytes chunk = bytes.first(std::min<size_t>(bytes.size(), kChunkSize));
-      bytes = bytes.subspan(chunk.size());
-      batch_.push_back({placements_.size() - 1, chunk, planes});
-      if (std::ssize(batch_) >= kChunksPerThread * ThreadCount()) {
-        Flush();
-      }
-    } while (!bytes.empty());
-  }
-
-  std::vector<Placement> Finish() && {
-    Flush();
-    PadTo(kAlignment, file_);
-    return std::move(placements_);
-  }
-
- private:
-  struct Piece {
-    size_t storage;
-    Bytes bytes;
-    std::optional<Planes> planes;
-    std::optional<std::vector<std::byte>> compressed;
-    uint64_t hash = 0;
-
-    Bytes stored() const { return compressed ? Bytes(*compressed) : bytes; }
-  };
-
-  void Flush() {
-    ParallelFor(std::ssize(batch_), 1, [&](int64_t begin, int64_t end) {
-      for (Piece& piece : std::span(batch_).subspan(begin, end - begin)) {
-        if (piece.planes) {
-          piece.compressed = Compress(piece.bytes, *piece.planes);
-        }
-        piece.hash = Hash(piece.stored());
-      }
-    });
-    for (const Piece& piece : batch_) {
-      Append(piece);
-    }
-    batch_.clear();
-  }
-
-  void Append(const Piece& piece) {
-    Placement& placement = placements_[piece.storage];
-    if (placement.chunks.empty()) {
-      PadTo(placement.size >= kLargeStorage ? kPageSize : kAlignment, file_);
-      placement.offset = file_.size();
-    }
-    if (!piece.bytes.empty()) {
-      file_.Append(piece.stored());
-      placement.chunks.push_back(
-          {piece.hash, piece.stored().size(), piece.compressed ? piece.planes : std::nullopt});
-    }
-  }
-
-  OutputFile& file_;
-  std::vector<Piece> batch_;
-  std::vector<Placement> placements_;
-};
 
 }  // namespace
 
-std::vector<Placement> WriteStorages(const ir::State& state, bool compress, OutputFile& file) {
-  const std::vector<DType> dtypes = StorageDTypes(state);
-  StorageWriter writer(file);
-  for (size_t i = 0; i < dtypes.size(); ++i) {
-    const Bytes bytes = state.storages[static_cast<ir::StorageId>(i)].bytes();
-    writer.Add(bytes,
-               compress ? std::optional(ChoosePlanes(dtypes[i], bytes.size())) : std::nullopt);
+std::vector<Placement> WriteStorages(const ir::State& state, bool compress, const Archive* base,
+                                     OutputFile& file) {
+  const std::vector<Plan> plans = MakePlans(state, base);
+  std::vector<Placement> placements;
+  std::vector<Piece> pieces;
+  for (size_t i = 0; i < plans.size(); ++i) {
+    const Plan& plan = plans[i];
+    placements.push_back({.size = plan.bytes.size(), .same_as = plan.same_as});
+    if (plan.bytes.size() == 0) {
+      pieces.push_back({i, 0, 0});  // This gives it an offset.
+    } else if (!plan.same_as) {
+      AddPieces(i, plan.bytes.size(), pieces);
+    }
   }
-  return std::move(writer).Finish();
+
+  std::vector<std::pair<size_t, uint64_t>> sizes_and_hashes(pieces.size());
+  const auto encode = [&](size_t position, std::span<std::byte> buffer) {
+    const Piece& piece = pieces[position];
+    const size_t size = EncodeChunk(plans[piece.storage], piece.number, compress, buffer);
+    sizes_and_hashes[position] = {size, Hash(buffer.first(size))};
+  };
+  const auto append = [&](size_t position, std::span<std::byte> buffer) {
+    const Piece& piece = pieces[position];
+    const auto [size, hash] = sizes_and_hashes[position];
+    AppendChunk(piece, buffer.first(size), hash, placements[piece.storage], file);
+  };
+  ForEachPieceInOrder(pieces, encode, append);
+  PadTo(kAlignment, file);
+
+  for (size_t i = 0; i < plans.size(); ++i) {
+    if (placements[i].stored_size() == placements[i].size) {
+      placements[i].ends.clear();
+    } else if (!plans[i].same_as) {
+      placements[i].base = plans[i].base;
+    }
+  }
+  return placements;
 }
 
 }  // namespace gconv::archive

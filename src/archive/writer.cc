@@ -1,25 +1,104 @@
+#include <algorithm>
 #include <array>
+#include <system_error>
+#include <vector>
 
 #include "archive/archive.h"
+#include "archive/content_id.h"
+#include "archive/frames.h"
 #include "archive/header.h"
 #include "archive/index.h"
-#include "archive/storages.h"
+#include "archive/reader.h"
+#include "archive/write_storages.h"
+#include "base/error.h"
 #include "base/hash.h"
 #include "base/output_file.h"
+#include "base/text.h"
 #include "base/trace.h"
 #include "ir/verify.h"
 
 namespace gconv::archive {
+namespace {
 
-void Write(const ir::Module& module, const std::filesystem::path& path, bool compress) {
+namespace fs = std::filesystem;
+
+void Protect(const Reader& base, const fs::path& path) {
+  std::error_code ignored;
+  if (fs::equivalent(base.source()->location(), path, ignored)) {
+    Fail(ErrorCode::kInvalidInput,
+         "cannot overwrite {}: it is a base that the archive needs. Write to another name.",
+         Escape(path.string()));
+  }
+}
+
+BaseReference ReferTo(const Archive& base, const fs::path& path) {
+  const Reader& reader = *base.reader;
+  Protect(reader, path);
+  ProtectBases(reader, path);
+  if (reader.Bases().size() >= kLongestChain) {
+    Fail(ErrorCode::kUnsupported,
+         "a chain of bases may be {} long. Convert {} without --base, and start a new one from it.",
+         kLongestChain, Escape(reader.source()->name()));
+  }
+  const std::string file_name = fs::path(reader.source()->location()).filename();
+  if (!IsBareFileName(file_name)) {
+    Fail(ErrorCode::kInvalidInput, "a base cannot be called {}. Rename it.", Quote(file_name));
+  }
+  return {file_name, ContentId(base.module), reader.header().index_hash};
+}
+
+std::vector<std::string> RequiredFeatures(const Layout& layout) {
+  const auto duplicate = [](const Placement& placement) { return placement.same_as.has_value(); };
+  const auto compressed = [](const Placement& placement) { return !placement.ends.empty(); };
+  std::vector<std::string> features;
+  if (layout.base) {
+    features.emplace_back(kBaseFeature);
+  }
+  if (std::ranges::any_of(layout.placements, duplicate)) {
+    features.emplace_back(kDuplicatesFeature);
+  }
+  if (std::ranges::any_of(layout.placements, compressed)) {
+    features.emplace_back(kCompressionFeature);
+  }
+  return features;
+}
+
+void AppendIndex(Bytes index, bool compress, OutputFile& file) {
+  Header header = {.index_offset = file.size()};
+  // As with a chunk, a small saving is not worth decoding.
+  std::vector<std::byte> frame(compress ? index.size() - index.size() / 8 : 0);
+  const auto size = compress ? EncodeFrame(index, Effort::kMatches, frame) : std::nullopt;
+  if (size && index.size() <= kHighestIndexRatio * *size) {
+    header.decoded_index_size = index.size();
+    index = Bytes(frame).first(*size);
+  }
+  header.index_size = index.size();
+  header.index_hash = Hash(index);
+  file.Overwrite(0, EncodeHeader(header));
+  file.Append(index);
+}
+
+}  // namespace
+
+void ProtectBases(const Reader& reader, const fs::path& path) {
+  for (const Reader* base : reader.Bases()) {
+    Protect(*base, path);
+  }
+}
+
+void Write(const ir::Module& module, const fs::path& path, bool compress, const Archive* base) {
   const TraceSpan span("archive", "write");
   // A module that could not be read back must not replace a file that can.
   ir::Verify(module);
   OutputFile file(path);
+  Layout layout;
+  if (base != nullptr) {
+    layout.base = ReferTo(*base, path);
+  }
   file.Append(std::array<std::byte, kHeaderSize>{});
-  const Storage index = EncodeIndex(module, WriteStorages(module.state, compress, file));
-  file.Overwrite(0, EncodeHeader({file.size(), index.size(), Hash(index.bytes())}));
-  file.Append(index.bytes());
+  layout.placements = WriteStorages(module.state, compress, base, file);
+  layout.features = RequiredFeatures(layout);
+  AppendIndex(EncodeIndex(module, layout).bytes(), compress || base != nullptr, file);
   file.Commit();
 }
 

@@ -1,3 +1,4 @@
 gconv_add_test(archive_test
-  SOURCES compression_test.cc damage_test.cc ladder_test.cc modules.cc round_trip_test.cc
-  NEEDS gconv_archive gconv_schema)
+  SOURCES base_test.cc compression_test.cc content_id_test.cc damage_test.cc ladder_test.cc
+          modules.cc round_trip_test.cc
+  NEEDS gconv::gconv gconv_archive gconv_schema)

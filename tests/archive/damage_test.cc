@@ -66,6 +66,15 @@ TEST_F(DamageTest, ADamagedSourceLeavesTheOldFile) {
   }
 }
 
+TEST(Damage, NamesEachTensorThatSharesAStoredCopy) {
+  const Array bytes = RandomBytes(100);
+  std::string file = Save(StateOf({{"a", bytes}, {"b", bytes}}));
+  Flip(file, Find(file, bytes));
+  EXPECT_TRUE(Fails(kBadFile, R"(in tensor "a" and tensor "b")", [&] { Check(file); }));
+  EXPECT_TRUE(
+      Fails(kBadFile, "\"b\"", [&] { Load(file).state.storages[ir::StorageId{1}].bytes(); }));
+}
+
 TEST(Damage, NamesWhateverAStorageHolds) {
   const ir::Module module = EveryField();
   std::string file = Save(module);

@@ -8,6 +8,7 @@
 
 #include "archive/archive.h"
 #include "base/elements.h"
+#include "base/error.h"
 #include "tests/support/files.h"
 
 namespace gconv::archive {
@@ -169,9 +170,9 @@ ir::Module StateOf(const std::vector<NamedArray>& tensors) {
   return module;
 }
 
-Array Gaussian(DType dtype, int64_t count) {
+Array Gaussian(DType dtype, int64_t count, double deviation) {
   std::minstd_rand random(count);
-  std::normal_distribution<double> normal(0, 0.02);
+  std::normal_distribution<double> normal(0, deviation);
   std::vector<double> values(count);
   std::ranges::generate(values, [&] { return normal(random); });
   return MakeArray(dtype, {count}, values);
@@ -195,8 +196,9 @@ ir::Module Load(std::string_view file) {
   return Read(Storage::Copy(AsBytes(file)), "model.gmod");
 }
 
-void Check(std::string_view file) {
-  Verify(Storage::Copy(AsBytes(file)), "model.gmod");
+std::string Check(std::string_view file) {
+  const auto source = LocalSource(Storage::Copy(AsBytes(file)), "model.gmod");
+  return Verify(WithContext(source->name(), [&] { return Open(source); }));
 }
 
 size_t Find(std::string_view file, const Array& array) {

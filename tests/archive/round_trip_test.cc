@@ -20,7 +20,6 @@ TEST(RoundTrip, KeepsEveryField) {
     for (const bool compress : {false, true}) {
       const std::string file = Save(module, compress);
       EXPECT_TRUE(Recognizes(AsBytes(file)));
-      EXPECT_EQ(FormatVersion(Storage::Copy(AsBytes(file))), 1);
       EXPECT_NO_THROW(Check(file));
       EXPECT_TRUE(Load(file) == module);
       EXPECT_TRUE(Save(Load(file), compress) == file);
@@ -61,6 +60,25 @@ TEST(RoundTrip, StoragesAreAlignedSpansOfTheMapping) {
     offsets.push_back(storage.bytes().data() - file.bytes().data());
   }
   EXPECT_THAT(offsets, testing::ElementsAre(64, 4096, 74'112));
+}
+
+TEST(RoundTrip, StoresIdenticalStoragesOnceAndKeepsThemApart) {
+  const Array noise = RandomBytes(2 * kMebibyte + 5);
+  std::string nearly(AsText(noise.data.bytes()));
+  ++nearly.back();
+  const auto copy = [&](Bytes bytes) {
+    return Array{noise.dtype, noise.shape, Storage::Copy(bytes)};
+  };
+  const ir::Module module = StateOf({{"a", noise},
+                                     {"b", copy(AsBytes(nearly))},
+                                     {"c", copy(noise.data.bytes())},
+                                     {"d", copy(AsBytes(nearly))}});
+  const std::string file = Save(module);
+  EXPECT_LT(file.size(), 2 * nearly.size() + 10'000);
+  const ir::Module loaded = Load(file);
+  EXPECT_TRUE(loaded == module);
+  EXPECT_NE(loaded.state.storages[ir::StorageId{0}].id(),
+            loaded.state.storages[ir::StorageId{2}].id());
 }
 
 TEST(RoundTrip, ReadsFromMemoryThatIsNotAligned) {

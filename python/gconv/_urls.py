@@ -1,0 +1,165 @@
+"""Files on other machines, through fsspec."""
+
+import contextlib
+import mmap
+import os
+import tempfile
+import urllib.parse
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+from gconv import _native
+from gconv._error import Code, Error
+
+
+@contextlib.contextmanager
+def _failing_to(verb: str, url: str) -> Iterator[None]:
+    """Each of fsspec's file systems has exceptions of its own."""
+    try:
+        yield
+    except Error:
+        raise
+    except ImportError as error:
+        raise Error(Code.UNSUPPORTED, f"cannot {verb} {url}: {error}") from error
+    except FileNotFoundError as error:
+        raise Error(Code.BAD_FILE, f"cannot {verb} {url}: No such file or folder") from error
+    except Exception as error:
+        reason = f"{type(error).__name__}: {error}"
+        raise Error(Code.BAD_FILE, f"cannot {verb} {url}: {reason}") from error
+
+
+def _resolve(url: str) -> tuple[Any, str]:
+    """Return the file system, or None for this machine's, and the path within it."""
+    with _failing_to("open", url):
+        import fsspec
+
+        system, path = fsspec.url_to_fs(url)
+    return None if "file" in _protocols(system) else system, path
+
+
+def _protocols(system: Any) -> Collection[str]:
+    return (system.protocol,) if isinstance(system.protocol, str) else tuple(system.protocol)
+
+
+@contextlib.contextmanager
+def _stand_in(url: str, path: str) -> Iterator[Path]:
+    """Yield a temporary path of the same name, and put the URL in its place in any message."""
+    with tempfile.TemporaryDirectory(prefix="gconv-") as folder:
+        local = Path(folder, path.rpartition("/")[2][-200:] or "model")
+        try:
+            yield local
+        except Error as error:
+            message = str(error).replace(str(local), url).replace(folder, url.rpartition("/")[0])
+            raise Error(error.code, message) from error.__cause__
+
+
+class Remote:
+    """One file, as the extension reads it. With `whole`, it is downloaded in one go."""
+
+    def __init__(self, name: str, system: Any, path: str, whole: bool) -> None:
+        self.name, self.location = name, system.unstrip_protocol(path)
+        self._system, self._path, self._whole = system, path, whole
+        with _failing_to("read", name):
+            system.invalidate_cache(path)
+            facts = system.info(path)
+        if facts["type"] == "directory":
+            raise Error(Code.BAD_FILE, f"cannot read {name}: it is a folder")
+        if facts["size"] is None:
+            raise Error(Code.BAD_FILE, f"cannot read {name}: the server does not give its size")
+        self.size = int(facts["size"])
+
+    def read(self, offset: int, size: int) -> bytes:
+        if size == 0:
+            return b""
+        with _failing_to("read", self.name):
+            data = self._system.cat_file(self._path, start=offset, end=offset + size)
+        if len(data) == self.size:  # Some servers ignore a range.
+            data = data[offset : offset + size]
+        if len(data) != size:
+            problem = f"{len(data)} bytes came for {size}. Was it replaced?"
+            raise Error(Code.BAD_FILE, f"cannot read {self.name}: {problem}")
+        return bytes(data)
+
+    def download(self, local: Path) -> None:
+        with _failing_to("read", self.name):
+            self._system.get_file(self._path, str(local))
+
+    def local_copy(self) -> _native.Storage | None:
+        if not self._whole or self.size == 0:
+            return None
+        with _stand_in(self.name, self._path) as local, _failing_to("read", self.name):
+            self.download(local)
+            with local.open("rb") as file:
+                return _native.Storage(
+                    mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE, mmap.PROT_READ)
+                )
+
+    def beside(self, file_name: bytes) -> "Remote | None":
+        name = file_name.decode(errors="replace")
+        if "http" in _protocols(self._system):
+            name = urllib.parse.quote(urllib.parse.unquote(name), safe="")
+        path = "".join((*self._path.rpartition("/")[:2], name))
+        shown = "".join((*self.name.rpartition("/")[:2], name))
+        # The name comes from a file, and some file systems decode what they are given.
+        if "/" in urllib.parse.unquote(name):
+            return None
+        with _failing_to("read", shown):
+            self._system.invalidate_cache(path)
+            found = self._system.isfile(path)
+        return Remote(shown, self._system, path, self._whole) if found else None
+
+    def neighbours(self) -> list[bytes]:
+        with _failing_to("list the folder of", self.name):
+            paths = self._system.ls(self._path.rpartition("/")[0], detail=False)
+        return [os.fsencode(path.rpartition("/")[2]) for path in paths if path != self._path]
+
+
+def open_model(url: str, whole: bool) -> _native.Module:
+    system, path = _resolve(url)
+    if system is None:
+        return _native.Module.load(path)
+    remote = Remote(url, system, path, whole)
+    if _native.is_archive(remote.read(0, min(remote.size, 8))):
+        return _native.Module.open_remote(remote)
+    # Any other format is read from a copy, whose mapping outlives its name.
+    with _stand_in(url, path) as local:
+        remote.download(local)
+        try:
+            return _native.Module.load(local)
+        except Error as error:
+            if error.code != Code.BAD_FILE or not _fetch_side_files(remote, local):
+                raise
+        return _native.Module.load(local)
+
+
+def _fetch_side_files(remote: Remote, local: Path) -> bool:
+    """Download the files beside `remote` whose names it holds, and return whether there are any."""
+    names: list[bytes] = []
+    # A server may have no listing, and the error that led here says more than that.
+    with contextlib.suppress(Error, ValueError), local.open("rb") as file:
+        text = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+        names = [name for name in remote.neighbours() if name.strip(b".") and text.find(name) >= 0]
+    found = {name: side for name in names if (side := remote.beside(name))}
+    for name, side in found.items():
+        side.download(local.with_name(os.fsdecode(name)))
+    return bool(found)
+
+
+@contextlib.contextmanager
+def upload(url: str, bases: Collection[str]) -> Iterator[Path]:
+    """Yield a path to write, and then upload it, after any files that were written beside it."""
+    system, path = _resolve(url)
+    if system is None:
+        yield Path(path)
+        return
+    if system.unstrip_protocol(path) in bases:
+        problem = "it is a base that the archive needs. Write to another name."
+        raise Error(Code.INVALID_INPUT, f"cannot overwrite {url}: {problem}")
+    with _stand_in(url, path) as local:
+        yield local
+        folder = "".join(path.rpartition("/")[:2])
+        with _failing_to("write", url):
+            for side in sorted(set(local.parent.iterdir()) - {local}):
+                system.put_file(str(side), folder + side.name)
+            system.put_file(str(local), path)

@@ -1,0 +1,78 @@
+// Module::Save.
+
+#include "api/archives.h"
+#include "api/internals.h"
+#include "api/progress.h"
+#include "archive/reader.h"
+
+namespace gconv {
+namespace {
+
+void CheckOptions(const FileFormat& format, const SaveOptions& options, bool has_base) {
+  if (options.compress && &format != &ArchiveFormat()) {
+    Fail(ErrorCode::kInvalidInput, "only a .gmod archive can be compressed");
+  }
+  if (has_base && &format != &ArchiveFormat()) {
+    Fail(ErrorCode::kInvalidInput, "only a .gmod archive can have a base");
+  }
+  if (options.opset != 0 && format.name != "onnx") {
+    Fail(ErrorCode::kInvalidInput, "only an .onnx file can be given an opset");
+  }
+}
+
+}  // namespace
+
+archive::Archive AsBase(const Module& module) {
+  const auto& source = *Internals::Of(module);
+  if (source.archive == nullptr) {
+    Fail(ErrorCode::kBadFile, "{} cannot be a base, since it is not a .gmod archive",
+         Escape(source.path.string()));
+  }
+  return {source.module, source.archive};
+}
+
+std::vector<std::string> SaveAgainst(const Module& module, const std::filesystem::path& path,
+                                     const SaveOptions& options, const archive::Archive* base) {
+  const auto& source = *Internals::Of(module);
+  const FileFormat& format = FormatByExtension(path);
+  CheckOptions(format, options, base != nullptr);
+  std::vector<std::string> losses;
+  const auto lose = [&](std::string sentence, std::string_view remedy) {
+    if (!options.allow_loss) {
+      Fail(ErrorCode::kUnsupported, "{}. {}, or --allow-loss to go on without.", sentence, remedy);
+    }
+    losses.push_back(std::move(sentence));
+  };
+  const auto on_loss = [&](const std::string& what) {
+    lose(Format("{} has no place for {}", Escape(path.string()), what), "Use a .gmod archive");
+  };
+  Guarded([&] {
+    if (source.archive != nullptr) {
+      archive::ProtectBases(*source.archive, path);
+      for (const std::string& part : source.archive->extended()) {
+        lose(Format("{} has unknown fields in {}, which this gconv cannot rewrite",
+                    Escape(source.path.string()), part),
+             "Use a newer gconv");
+      }
+    }
+    std::optional<ir::Module> watched;
+    if (options.progress) {
+      ReportReading(options.progress, watched.emplace(source.module).state);
+    }
+    format.write(watched ? *watched : source.module, path,
+                 {options.compress, options.opset, on_loss, base});
+  });
+  return losses;
+}
+
+std::vector<std::string> Module::Save(const std::filesystem::path& path,
+                                      const SaveOptions& options) const {
+  if (!options.base) {
+    return SaveAgainst(*this, path, options, nullptr);
+  }
+  CheckOptions(FormatByExtension(path), options, true);
+  const archive::Archive base = AsBase(Load(*options.base));
+  return SaveAgainst(*this, path, options, &base);
+}
+
+}  // namespace gconv

@@ -1,0 +1,61 @@
+// Module::Verify.
+
+#include "api/internals.h"
+#include "api/progress.h"
+#include "archive/reader.h"
+
+namespace gconv {
+namespace {
+
+NamedTensors Tensors(const ir::State& state,
+                     const std::vector<std::pair<std::string, ir::TensorId>>& stored) {
+  NamedTensors tensors;
+  for (const auto& [name, id] : stored) {
+    tensors.push_back({name, Internals::Wrap(ToArray(state, id))});
+  }
+  return tensors;
+}
+
+// Each example has a session to itself, since a call may write buffers.
+void Rerun(const Module& module, size_t number, Verification& verification) {
+  const ir::Module& stored = Internals::Of(module)->module;
+  const ir::Example& example = stored.examples[number];
+  std::string outcome;
+  try {
+    const NamedTensors outputs = Session(module).Run(Tensors(stored.state, example.inputs));
+    const std::vector<std::string> differences =
+        Compare(outputs, Tensors(stored.state, example.outputs));
+    if (!differences.empty()) {
+      verification.passed = false;
+      outcome = Format("does not give its stored outputs: {}", Join(differences, "; "));
+    } else {
+      outcome = example.outputs.empty() ? "runs, and has no stored outputs to compare"
+                                        : "gives its stored outputs";
+    }
+  } catch (const Error& error) {
+    // Every byte is known to be sound by now, so this is a limit of gconv's runtime.
+    outcome = Format("was not rerun, since gconv cannot run it: {}", error.what());
+  }
+  verification.examples.push_back(Format("example {} {}", number + 1, outcome));
+}
+
+}  // namespace
+
+Verification Module::Verify(const Progress& progress) const {
+  if (impl_->archive == nullptr) {
+    Fail(ErrorCode::kBadFile, "{} is not a .gmod archive, so it has no checksums to verify",
+         Escape(impl_->path.string()));
+  }
+  return Guarded([&] {
+    // Opened afresh, since a storage that has been used is not checked again.
+    archive::Archive fresh = archive::Open(impl_->archive->source());
+    ReportReading(progress, fresh.module.state);
+    Verification verification = {.content_id = archive::Verify(fresh)};
+    for (size_t number = 0; number < impl_->module.examples.size(); ++number) {
+      Rerun(*this, number, verification);
+    }
+    return verification;
+  });
+}
+
+}  // namespace gconv

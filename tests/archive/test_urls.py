@@ -1,0 +1,190 @@
+"""Models at URLs, on an S3 server that these tests start on the loopback interface."""
+
+import contextlib
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+import uuid
+from pathlib import Path
+
+import fsspec
+import numpy as np
+import onnx
+import pytest
+import s3fs
+import torch
+from harness import DIGITS, assert_close
+from package import assert_near, assert_same, gconv, raises, run_python
+from safetensors.numpy import load_file
+from torch import nn
+
+KEY, SECRET = "dummy-key", "dummy-secret"
+
+
+def wait_until_ready(server, endpoint):
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    deadline = time.monotonic() + 60
+    while server.poll() is None and time.monotonic() < deadline:
+        with contextlib.suppress(OSError), direct.open(f"{endpoint}/minio/health/cluster", None, 5):
+            return
+        time.sleep(0.05)
+    pytest.fail(f"minio did not start: exit code {server.poll()}")
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    minio = shutil.which("minio", path=Path(sys.executable).parent) or shutil.which("minio")
+    if minio is None:
+        pytest.skip("the minio server is not installed")
+    folder = tmp_path_factory.mktemp("minio")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    settings = {
+        "HOME": str(folder),
+        "MINIO_ROOT_USER": KEY,
+        "MINIO_ROOT_PASSWORD": SECRET,
+        "MINIO_UPDATE": "off",
+        "MINIO_BROWSER": "off",
+        "MINIO_CALLHOME_ENABLE": "off",
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+    command = [minio, "server", "--quiet", "--address", address, folder / "data"]
+    options = {"endpoint_url": f"http://{address}", "key": KEY, "secret": SECRET}
+    with subprocess.Popen(command, env=settings) as server, pytest.MonkeyPatch.context() as patch:
+        try:
+            patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+            for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+                patch.delenv(name)
+            patch.setitem(fsspec.config.conf, "s3", options)
+            wait_until_ready(server, options["endpoint_url"])
+            yield s3fs.S3FileSystem(**options)
+        finally:
+            server.kill()
+
+
+@pytest.fixture
+def bucket(s3):
+    name = uuid.uuid4().hex
+    s3.mkdir(name)
+    return f"s3://{name}"
+
+
+@pytest.fixture
+def fetched(monkeypatch):
+    """The size of each body that the server has sent."""
+    sizes, call = [], s3fs.S3FileSystem._call_s3
+
+    async def counting(self, method, *args, **kwargs):
+        response = await call(self, method, *args, **kwargs)
+        if method == "get_object":
+            sizes.append(response["ContentLength"])
+        return response
+
+    monkeypatch.setattr(s3fs.S3FileSystem, "_call_s3", counting)
+    return sizes
+
+
+def make_model():
+    return nn.Sequential(nn.Linear(512, 1536), nn.ReLU(), nn.Linear(1536, 16)).eval()
+
+
+def test_every_function_takes_a_url(s3, bucket, tmp_path):
+    model, x, url = make_model(), torch.randn(2, 512), f"{bucket}/runs/a model.gmod"
+    gconv.save(model, url, (x,))
+    gconv.convert(url, tmp_path / "copy.gmod")
+    assert s3.cat_file(url) == (tmp_path / "copy.gmod").read_bytes()
+    assert_same(gconv.load(url)(x), model(x))
+    assert_near(gconv.Session(url)(x), model(x))
+    for function in (gconv.inspect, gconv.examine, gconv.verify):
+        assert function(url) == function(tmp_path / "copy.gmod")
+    assert gconv.diff(url, f"file://{tmp_path}/copy.gmod") == []
+
+
+@pytest.mark.parametrize("compress", [False, True])
+def test_inspect_and_one_tensor_fetch_only_their_ranges(s3, bucket, fetched, compress):
+    model, url = make_model(), f"{bucket}/model.gmod"
+    gconv.save(model, url, compress=compress)
+    report = gconv.inspect(url)
+    assert 0 < sum(fetched) <= report["file_bytes"] - report["stored_bytes"] + 8 < 16_000
+    state = gconv.State(url)
+    for name in ("2.weight", "0.weight"):
+        fetched.clear()
+        assert state[name].equal(model.get_parameter(name))
+        assert 0 < sum(fetched) <= model.get_parameter(name).nbytes
+
+
+def test_a_base_is_found_beside_a_url_or_on_the_path(s3, bucket, fetched, tmp_path, monkeypatch):
+    model, old, new = make_model(), f"{bucket}/old.gmod", f"{bucket}/new.gmod"
+    gconv.save(model, old)
+    model[2].weight.data *= 1.01
+    gconv.save(model, new, base=old)
+    fetched.clear()
+    assert gconv.State(new)["2.weight"].equal(model[2].weight)
+    assert sum(fetched) < 2 * model[2].weight.nbytes + 16_000
+    assert_same(gconv.load(new, into=make_model()).state_dict(), model.state_dict())
+    with raises(2, "it is a base"):
+        gconv.save(model, old, base=new)
+    with raises(2, "it is a base"):
+        gconv.convert(new, old)
+
+    s3.get_file(old, str(tmp_path / "old.gmod"))
+    s3.rm_file(old)
+    with raises(3, f'{new}: its base, "old.gmod"'):
+        gconv.verify(new)
+    monkeypatch.setenv("GMOD_BASE_PATH", str(tmp_path))
+    assert gconv.State(new)["0.bias"].equal(model[0].bias)
+
+
+def test_other_formats_travel_with_their_side_files(s3, bucket, tmp_path):
+    onnx.save(onnx.load(DIGITS / "model.onnx"), tmp_path / "m.onnx", save_as_external_data=True)
+    for path in tmp_path.iterdir():
+        s3.put_file(str(path), f"{bucket}/{path.name}")
+    gconv.convert(f"{bucket}/m.onnx", f"{bucket}/code/m.py")
+    _, probabilities = gconv.Session(f"{bucket}/code/m.py")(
+        **load_file(DIGITS / "inputs.safetensors")
+    )
+    assert_close(
+        np.asarray(probabilities), load_file(DIGITS / "expected.safetensors")["probabilities"]
+    )
+
+
+def test_failures_name_the_url(s3, bucket):
+    url = f"{bucket}/model.gmod"
+    with raises(3, f"cannot read {url}: No such file"):
+        gconv.inspect(url)
+    with raises(3, "cannot write s3://no-such-bucket/model.gmod"):
+        gconv.convert(DIGITS / "model.onnx", "s3://no-such-bucket/model.gmod")
+    s3.pipe_file(url, b"\xff" * 100)
+    with raises(3, f"{url}: it is not a .gmod archive"):
+        gconv.inspect(url)
+
+    gconv.save(make_model(), url, compress=True)
+    content = bytearray(s3.cat_file(url))
+    content[len(content) // 2] ^= 1
+    s3.pipe_file(url, bytes(content))
+    state = gconv.State(url)
+    assert state["2.bias"].shape == (16,)
+    for read in (lambda: state["0.weight"], lambda: gconv.load(url, into=make_model())):
+        with raises(3, f'{url}: the file is damaged in tensor "0.weight"'):
+            read()
+    s3.rm_file(url)
+    with raises(3, f"cannot read {url}"):
+        state["0.weight"]
+
+
+def test_fsspec_is_needed_only_for_a_url():
+    script = f"""
+import sys, gconv
+gconv.inspect({str(DIGITS / "model.onnx")!r})
+assert "fsspec" not in sys.modules
+sys.modules["fsspec"] = None
+try:
+    gconv.inspect("memory://model.gmod")
+except gconv.Error as error:
+    print(int(error.code), error)
+"""
+    assert run_python("-c", script).startswith("4 cannot open memory://model.gmod: ")

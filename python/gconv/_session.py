@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from gconv import _gpu, _native, _plain
+from gconv import _files, _gpu, _native, _plain
 from gconv import _ir as ir
 from gconv._calling import Convention
 from gconv._error import Code, Error
@@ -34,7 +34,7 @@ class Session:
         trust_kernels: bool = False,
         tf32: bool = False,
     ) -> None:
-        module = _native.Module.load(path)
+        module = _files.open_model(path)
         if (device := str(device)) != "cpu":
             _gpu.find_libraries()
         self._session = _native.Session(module, device, threads or 0, trust_kernels, tf32)

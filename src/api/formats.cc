@@ -49,7 +49,7 @@ void Annotate(ir::Module& module) {
 constexpr auto kFormats = std::to_array<FileFormat>({
     {"gmod", ".gmod", archive::Recognizes, archive::Read,
      [](const ir::Module& module, const Path& path, const WriteOptions& options) {
-       archive::Write(module, path, options.compress);
+       archive::Write(module, path, options.compress, options.base);
      }},
     {"safetensors", ".safetensors", safetensors::Recognizes, state_dict::ReadSafetensors,
      [](const ir::Module& module, const Path& path, const WriteOptions& options) {

@@ -31,6 +31,7 @@ struct Module::Impl {
   Storage file;
   const FileFormat* format;
   ir::Module module;
+  std::shared_ptr<const archive::Reader> archive;  // Null unless it came from one.
 
   // Throws kUnsupported if the module has no graph.
   const ir::Function& main() const;
@@ -46,6 +47,7 @@ struct Internals {
   static const cuda::SharedBytes* OnGpu(const Tensor& tensor) { return tensor.impl_->on_gpu.get(); }
   static const Array& Of(const Tensor& tensor) { return tensor.impl_->array; }
   static const auto& Of(const Module& module) { return module.impl_; }
+  static Module Open(const std::shared_ptr<const archive::Source>& source);
   // For a module that comes from no file, and has been verified.
   static Module Adopt(ir::Module module) {
     return Module(std::make_shared<const Module::Impl>(

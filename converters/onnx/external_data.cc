@@ -50,11 +50,7 @@ Storage ExternalData::Load(const ir::Properties& place, uint64_t size, std::stri
          length);
   }
   const std::string location = FindEntry(place, "location").value_or("");
-  const fs::path path = Resolve(location, subject);
-  if (!files_.contains(path)) {
-    files_.emplace(path, WithContext(subject, [&] { return MapFile(path); }));
-  }
-  const Storage& file = files_.at(path);
+  const Storage& file = Open(location, subject);
   if (offset + size > file.size()) {
     if (AsText(file.bytes()).starts_with(kGitLfsMark)) {
       WithContext(Escape(location), [&] { RefuseForeignFile(file.bytes()); });
@@ -64,6 +60,18 @@ Storage ExternalData::Load(const ir::Properties& place, uint64_t size, std::stri
          offset + size, Escape(location), file.size());
   }
   return file.Slice(offset, size);
+}
+
+const Storage& ExternalData::Open(const std::string& location, std::string_view subject) {
+  // Following a path's links takes longer than all else about a tensor.
+  if (!by_location_.contains(location)) {
+    const fs::path path = Resolve(location, subject);
+    if (!by_path_.contains(path)) {
+      by_path_.emplace(path, WithContext(subject, [&] { return MapFile(path); }));
+    }
+    by_location_.emplace(location, by_path_.at(path));
+  }
+  return by_location_.at(location);
 }
 
 fs::path ExternalData::Resolve(const std::string& location, std::string_view subject) const {

@@ -23,10 +23,12 @@ class ExternalData {
   Storage Load(const ir::Properties& place, uint64_t size, std::string_view subject);
 
  private:
+  const Storage& Open(const std::string& location, std::string_view subject);
   std::filesystem::path Resolve(const std::string& location, std::string_view subject) const;
 
   std::filesystem::path model_;
-  std::map<std::filesystem::path, Storage> files_;
+  std::map<std::filesystem::path, Storage> by_path_;
+  std::map<std::string, Storage> by_location_;
 };
 
 }  // namespace gconv::onnx

@@ -17,6 +17,29 @@
 namespace gconv::state_dict {
 namespace {
 
+// Transformers 4 refuses a file that has metadata but names no format. So when gconv's own notes
+// end the metadata, it adds one after them, and takes it off again on reading.
+constexpr std::string_view kFormatKey = "format";
+constexpr std::string_view kFormat = "pt";
+
+bool IsOwnKey(std::string_view key) {
+  return key == kSharingKey || key == kVersionsKey;
+}
+
+void AddFormat(ir::Properties& metadata) {
+  if (!metadata.empty() && IsOwnKey(metadata.back().first) &&
+      std::ranges::count(metadata, kFormatKey, &ir::Properties::value_type::first) == 0) {
+    metadata.emplace_back(kFormatKey, kFormat);
+  }
+}
+
+void RemoveFormat(ir::Properties& metadata) {
+  if (metadata.size() > 1 && IsOwnKey(metadata[metadata.size() - 2].first) &&
+      metadata.back().first == kFormatKey && metadata.back().second == kFormat) {
+    metadata.pop_back();
+  }
+}
+
 // Whether a checkpoint's tree has a leaf other than a tensor.
 bool HasPlainData(const ir::Datum& datum) {
   const auto* collection = datum.As<ir::Collection>();
@@ -88,6 +111,7 @@ ir::Properties WritableMetadata(const ir::Notes& notes, const LossHandler& on_lo
 ir::Module FromContents(safetensors::Contents contents) {
   ir::Module module;
   module.notes.metadata = std::move(contents.metadata);
+  RemoveFormat(module.notes.metadata);
   for (NamedArray& tensor : contents.tensors) {
     module.state.entries.Add(
         {std::move(tensor.name), ir::AddTensor(module.state, std::move(tensor.array))});
@@ -110,6 +134,7 @@ safetensors::Contents ToContents(const ir::Module& module, const LossHandler& on
   if (std::optional<std::string> note = DescribeSharing(module.state, entries, on_loss)) {
     contents.metadata.emplace_back(kSharingKey, std::move(*note));
   }
+  AddFormat(contents.metadata);
   for (const ir::Entry& entry : entries) {
     contents.tensors.push_back({entry.name, ToArray(module.state, entry.tensor)});
   }

@@ -71,6 +71,7 @@ def test_ties_and_views_come_back(name, tmp_path):
     assert package.inspect(written)["weights"]["bytes"] == 4 * (24 + 2)
     copies, metadata = read_safetensors(next(tmp_path.glob("*.safetensors")))
     assert_same_tensors(copies, tensors)
+    assert metadata["format"] == "pt"
 
     # Another tool changes one copy, and keeps the metadata.
     copies["tied"] = copies["tied"] + 1

@@ -151,6 +151,21 @@ def test_names_from_compiled_modules_fit_plain_ones_and_back(save):
     )
 
 
+def test_a_file_from_python_2(tmp_path):
+    """It has byte strings, decimal integers, a dict made from pairs, and a part of a storage."""
+    storage = b"(U\7storagectorch\nFloatStorage\nU\1aU\3cpuI6\nU\1bK\1K\5\x87tQ"
+    tensor = b"ctorch._utils\n_rebuild_tensor\nq\1(" + storage + b"K\1K\2\x85\x8a\1\2\x85tR"
+    main = b"\x80\2ccollections\nOrderedDict\n]](U\1w" + tensor + b"ea\x85R."
+    head = [0x1950A86A20F9469CFC6C, 1001, {"little_endian": True}]
+    path = tmp_path / "old.pth"
+    with path.open("wb") as file:
+        file.writelines([*(pickle.dumps(each, 2) for each in head), main, pickle.dumps(["a"], 2)])
+        file.writelines([np.int64(6).tobytes(), np.arange(6, dtype=np.float32).tobytes()])
+    expected = torch.load(path, weights_only=False)
+    assert expected["w"].tolist() == [2, 4]
+    assert_same_tensors(tensors_in(path), expected)
+
+
 def test_shards(save, tmp_path):
     tensors = {"a": torch.randn(3), "b": torch.randn(2, 2).t(), "c": torch.arange(4)}
     places = {"a": "one.bin", "b": "two.bin", "c": "two.bin"}

@@ -10,6 +10,7 @@
 
 #include "api/inputs.h"
 #include "api/internals.h"
+#include "base/interruption.h"
 #include "repro/minimize.h"
 #include "repro/script.h"
 
@@ -80,8 +81,8 @@ class Trials {
       : script_(std::move(script)), options_(options) {}
 
   bool Fails(const repro::Case& candidate) {
-    const Scratch scratch(script_.parent_path());
-    const fs::path path = scratch.path / script_.filename();
+    const ProvisionalName scratch = MakeScratchFolder(script_.parent_path());
+    const fs::path path = scratch.path() / script_.filename();
     try {
       repro::WriteScript(candidate, path);
     } catch (const Error& error) {
@@ -91,7 +92,7 @@ class Trials {
       throw;
     }
     is_first_ = false;
-    const std::vector<fs::path> files(fs::directory_iterator{scratch.path},
+    const std::vector<fs::path> files(fs::directory_iterator{scratch.path()},
                                       fs::directory_iterator{});
     size_t nodes = 0;
     for (const ir::Graph& graph : candidate.module.main()->graphs) {
@@ -105,24 +106,15 @@ class Trials {
   }
 
  private:
-  struct Scratch {
-    explicit Scratch(const fs::path& parent) {
-      fs::create_directories(parent);
-      std::string name = parent / "candidate.XXXXXX";
-      if (mkdtemp(name.data()) == nullptr) {
-        throw fs::filesystem_error("", parent, std::error_code(errno, std::generic_category()));
-      }
-      path = name;
+  static ProvisionalName MakeScratchFolder(const fs::path& parent) {
+    fs::create_directories(parent);
+    std::string name = parent / "candidate.XXXXXX";
+    const Uninterrupted uninterrupted;
+    if (mkdtemp(name.data()) == nullptr) {
+      throw fs::filesystem_error("", parent, std::error_code(errno, std::generic_category()));
     }
-    Scratch(const Scratch&) = delete;
-    Scratch& operator=(const Scratch&) = delete;
-    ~Scratch() {
-      std::error_code ignored;
-      fs::remove_all(path, ignored);
-    }
-
-    fs::path path;
-  };
+    return ProvisionalName(name);
+  }
 
   // The smallest so far is always in place, should the search be interrupted. It is written anew,
   // since the command may have changed or removed the files that it was given.

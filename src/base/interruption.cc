@@ -1,13 +1,20 @@
 #include "base/interruption.h"
 
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <csignal>
+#include <string_view>
 #include <thread>
 #include <utility>
 #include <vector>
 
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
+
+#include "base/descriptor.h"
 
 namespace gconv {
 namespace {
@@ -21,6 +28,26 @@ thread_local int nesting = 0;
 std::vector<const ProvisionalName*>& Names() {
   static auto* const names = new std::vector<const ProvisionalName*>();
   return *names;
+}
+
+// std::filesystem and readdir allocate, which a signal handler must not. No link is followed.
+void RemoveTree(int parent, const char* name) {
+  if (unlinkat(parent, name, 0) == 0) {
+    return;
+  }
+  const Descriptor folder(openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  std::array<dirent64, 4> buffer;
+  const auto read = [&] { return syscall(SYS_getdents64, folder.get(), &buffer, sizeof buffer); };
+  for (auto size = read(); size > 0; size = read()) {
+    for (decltype(size) at = 0; at < size;) {
+      const auto* entry = reinterpret_cast<dirent64*>(reinterpret_cast<char*>(&buffer) + at);
+      if (const std::string_view child = entry->d_name; child != "." && child != "..") {
+        RemoveTree(folder.get(), entry->d_name);
+      }
+      at += entry->d_reclen;
+    }
+  }
+  unlinkat(parent, name, AT_REMOVEDIR);
 }
 
 bool TryLock() {
@@ -103,7 +130,7 @@ void ProvisionalName::Release() {
 
 void ProvisionalName::Remove() const {
   if (owner_ == getpid()) {
-    unlink(path_.c_str());
+    RemoveTree(AT_FDCWD, path_.c_str());
   }
 }
 

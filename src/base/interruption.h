@@ -19,8 +19,8 @@ class Uninterrupted {
   ~Uninterrupted();
 };
 
-// A file's name that is removed when this is destroyed or such a signal comes. Make the name and
-// this object within one Uninterrupted.
+// A file, or a folder with its contents, that is removed when this is destroyed or such a signal
+// comes. Make it and this object within one Uninterrupted.
 class ProvisionalName {
  public:
   explicit ProvisionalName(std::filesystem::path path);

@@ -202,6 +202,13 @@ def test_outputs_leave_the_rest_of_their_folder_alone(tmp_path):
     assert not any(path.is_symlink() for path in tmp_path.iterdir())
 
 
+def test_interrupting_a_search_for_a_reproducer_leaves_no_candidate(tmp_path):
+    model, out = save_model(tmp_path / "m.onnx", 0, 2), tmp_path / "out"
+    command = 'mkdir -p "$(dirname "$1")/a/b" && ln -s ../.. "$1.link" && kill -INT $PPID; : {}'
+    gconv("repro", model, out, "--minimize", command, code=-signal.SIGINT)
+    assert listing(tmp_path) == {"m.onnx", "out"}
+
+
 @pytest.mark.parametrize("name", ["m.gmod", "m.onnx", "m.py"])
 def test_converting_a_file_onto_itself(name, tmp_path):
     model = save_model(tmp_path / "source.onnx", 0, 2)

@@ -67,6 +67,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gibibytes", type=float, default=5)
     parser.add_argument("--rounds", type=int, default=3)
+    # The usual folder for temporary files may be in memory, where a sync costs nothing.
+    parser.add_argument("--folder", default=harness.BUILD, help="where to put the files")
     arguments = parser.parse_args()
     print(
         f"{arguments.gibibytes:g} GiB of weights in the page cache, with 512 MiB of memory; "
@@ -74,8 +76,8 @@ def main() -> None:
     )
     print("| Task | gconv | Beside | Its time | Ratio |")
     print("|---|--:|---|--:|--:|")
-    # The usual folder for temporary files may be in memory.
-    with tempfile.TemporaryDirectory(dir=harness.BUILD) as scratch:
+
+    with tempfile.TemporaryDirectory(dir=arguments.folder) as scratch:
         measure(Path(scratch), arguments.gibibytes, arguments.rounds)
 
 

@@ -23,7 +23,7 @@ def run_gconv(model, inputs, device="cpu", code=0, options=()):
             onnx.save_tensor(numpy_helper.from_array(array, key), folder / f"input_{i}.pb")
         files = ("--inputs", folder, "--outputs", folder, "--device", device)
         result = gconv("run", model, *files, *options, code=code, env=on_device(device))
-        outputs = sorted(folder.glob("output_*.pb"))
+        outputs = [folder / f"output_{i}.pb" for i, _ in enumerate(folder.glob("output_*"))]
         arrays = [numpy_helper.to_array(onnx.load_tensor(path)) for path in outputs]
         return arrays if code == 0 else result.stderr
 

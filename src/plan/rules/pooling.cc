@@ -1,4 +1,4 @@
-// Pools over a sliding window, and the inverse of one.
+#include "plan/rules/pooling.h"
 
 #include <algorithm>
 #include <array>
@@ -58,29 +58,7 @@ Results MaxPool(Call& call) {
 }
 
 Results AveragePool(Call& call) {
-  const Value x = call.Input(0);
-  const Window window = ReadPoolWindow(call, x);
-  const Value sum = Pool(Widen(x), WithOverhang(call, x, window), Reduction::kSum);
-  const bool counts_padding = call.Flag("count_include_pad");
-  Value divisor = ScalarLike(sum, 1);
-  for (size_t axis = 0; axis < window.sizes.size(); ++axis) {
-    const int64_t before = window.pads_before[axis];
-    const int64_t begin = counts_padding ? 0 : before;
-    const int64_t end =
-        before + x.shape()[axis + 2] + (counts_padding ? window.pads_after[axis] : 0);
-    Shape counts(sum.shape()[axis + 2]);
-    for (int64_t position = 0; position < std::ssize(counts); ++position) {
-      const auto taps_below = [&](int64_t limit) {
-        const int64_t distance = limit - position * window.strides[axis];
-        return std::clamp<int64_t>((distance + window.dilations[axis] - 1) / window.dilations[axis],
-                                   0, window.sizes[axis]);
-      };
-      counts[position] = taps_below(end) - taps_below(begin);
-    }
-    divisor = divisor *
-              AlongAxis(ConstantVector(call.builder(), sum.dtype(), counts), axis + 2, x.rank());
-  }
-  return Cast(sum / divisor, x.dtype());
+  return AverageWindows(call, call.Input(0));
 }
 
 Results LpPool(Call& call) {
@@ -123,6 +101,31 @@ constexpr auto kRules = std::to_array<RuleRow>({
 });
 
 }  // namespace
+
+Value AverageWindows(Call& call, Value x) {
+  const Window window = ReadPoolWindow(call, x);
+  const Value sum = Pool(Widen(x), WithOverhang(call, x, window), Reduction::kSum);
+  const bool counts_padding = call.Flag("count_include_pad");
+  Value divisor = ScalarLike(sum, 1);
+  for (size_t axis = 0; axis < window.sizes.size(); ++axis) {
+    const int64_t before = window.pads_before[axis];
+    const int64_t begin = counts_padding ? 0 : before;
+    const int64_t end =
+        before + x.shape()[axis + 2] + (counts_padding ? window.pads_after[axis] : 0);
+    Shape counts(sum.shape()[axis + 2]);
+    for (int64_t position = 0; position < std::ssize(counts); ++position) {
+      const auto taps_below = [&](int64_t limit) {
+        const int64_t distance = limit - position * window.strides[axis];
+        return std::clamp<int64_t>((distance + window.dilations[axis] - 1) / window.dilations[axis],
+                                   0, window.sizes[axis]);
+      };
+      counts[position] = taps_below(end) - taps_below(begin);
+    }
+    divisor = divisor *
+              AlongAxis(ConstantVector(call.builder(), sum.dtype(), counts), axis + 2, x.rank());
+  }
+  return Cast(sum / divisor, x.dtype());
+}
 
 std::span<const RuleRow> PoolingRules() {
   return kRules;

@@ -2,6 +2,8 @@
 // that does not depend on the state is done for every step at once, which leaves a step one
 // product.
 
+#include "plan/rules/recurrent.h"
+
 #include <algorithm>
 #include <array>
 #include <string>
@@ -17,10 +19,13 @@ namespace {
 // The hidden state, then an LSTM's cell. Each is [1, batch, width].
 using State = std::vector<Value>;
 
+// Multiplies by the part of a weight that belongs to `count` gates from `first` on.
+using Multiplier = std::function<Value(Value x, int64_t first, int64_t count)>;
+
 // What one direction applies at every step. Gates lie side by side along the last axis.
 struct Cell {
   int64_t width;
-  Value recurrence;  // [1, width, gates * width]
+  Multiplier recall;
   std::span<const Activation> activations;
   std::optional<double> clip;
   std::optional<Value> late_bias;  // A GRU's, if it resets after the product.
@@ -37,25 +42,25 @@ struct Cell {
 };
 
 State RnnStep(const Cell& cell, Value input, const State& state) {
-  return {cell.Activate(0, input + MatMul(state[0], cell.recurrence))};
+  return {cell.Activate(0, input + cell.recall(state[0], 0, 1))};
 }
 
 State GruStep(const Cell& cell, Value input, const State& state) {
   const Value hidden = state[0];
-  const Value recalled = MatMul(hidden, cell.Gates(cell.recurrence, 0, cell.late_bias ? 3 : 2));
+  const Value recalled = cell.recall(hidden, 0, cell.late_bias ? 3 : 2);
   const auto gate = [&](int64_t index) {
     return cell.Activate(0, cell.Gates(input, index) + cell.Gates(recalled, index));
   };
   const Value update = gate(0);
   const Value reset = gate(1);
   const Value kept = cell.late_bias ? reset * (cell.Gates(recalled, 2) + *cell.late_bias)
-                                    : MatMul(reset * hidden, cell.Gates(cell.recurrence, 2));
+                                    : cell.recall(reset * hidden, 2, 1);
   const Value candidate = cell.Activate(1, cell.Gates(input, 2) + kept);
   return {(hidden - candidate) * update + candidate};
 }
 
 State LstmStep(const Cell& cell, Value input, const State& state) {
-  const Value sums = input + MatMul(state[0], cell.recurrence);
+  const Value sums = input + cell.recall(state[0], 0, 4);
   const auto gate = [&](int64_t index, Value memory) {
     const Value sum = cell.Gates(sums, index);
     return cell.Activate(0,
@@ -90,9 +95,8 @@ constexpr auto kDirections = std::to_array<Choice<Directions>>(
 // A node, with its tensors in the layout that has time first.
 class Layer {
  public:
-  Layer(Call& call, const Network& network)
-      : call_(call),
-        network_(network),
+  Layer(Call& call, const Network& network, WeightProduct product = {})
+ : call_(call), network_(network), product_(std::move(product)),
         batch_first_(call.Flag("layout")),
         directions_(Choose(call, "direction", "forward", kDirections)),
         x_(SwapLayout(Widen(call.Input(0)))),
@@ -164,9 +168,16 @@ class Layer {
     return Widen(Slice(x ? WithShape(*x, shape) : ZerosLike(x_, shape), 0, direction, 1));
   }
 
-  Value Matrix(size_t input, int64_t direction, int64_t depth) const {
-    return Permute(Part(call_.Input(input), direction, {network_.gate_count * width_, depth}),
-                   {0, 2, 1});
+  Multiplier ByWeight(size_t input, int64_t direction, int64_t depth) const {
+    if (product_) {
+      return [this, input, direction](Value x, int64_t first, int64_t count) {
+        return Slice(product_(x, input, direction), 2, first * width_, count * width_);
+      };
+    }
+    const Value rows = Part(call_.Input(input), direction, {network_.gate_count * width_, depth});
+    return [this, matrix = Permute(Pick(rows, 0, 0), {1, 0})](Value x, int64_t first, int64_t count) {
+      return MatMul(x, Slice(matrix, 1, first * width_, count * width_));
+    };
   }
 
   Value Row(size_t input, int64_t direction, int64_t gates) const {
@@ -187,7 +198,7 @@ class Layer {
     const bool is_lstm = &network_ == &kLstm;
     Cell cell = {
         .width = width_,
-        .recurrence = Matrix(2, direction, width_),
+        .recall = ByWeight(2, direction, width_),
         .activations = std::span(activations_).subspan(direction * network_.activation_count),
         .clip = call_.Has("clip") ? std::optional(call_.Float("clip", 0)) : std::nullopt,
         .couples_gates = is_lstm && call_.Flag("input_forget")};
@@ -201,8 +212,8 @@ class Layer {
       cell.late_bias = cell.Gates(recurrent_bias, 2);
       recurrent_bias = PadWithZeros(cell.Gates(recurrent_bias, 0, 2), 2, 0, width_);
     }
-    const Value weight = Pick(Matrix(1, direction, x_.shape()[2]), 0, 0);
-    return {cell, MatMul(x_, weight) + (cell.Gates(biases, 0, gates) + recurrent_bias)};
+    const Value products = ByWeight(1, direction, x_.shape()[2])(x_, 0, gates);
+    return {cell, products + (cell.Gates(biases, 0, gates) + recurrent_bias)};
   }
 
   std::vector<Value> RunDirection(int64_t direction) const {
@@ -235,6 +246,7 @@ class Layer {
 
   Call& call_;
   const Network& network_;
+  WeightProduct product_;
   bool batch_first_;
   Directions directions_;
   Value x_;
@@ -255,6 +267,10 @@ constexpr auto kRules = std::to_array<RuleRow>({
 });
 
 }  // namespace
+
+Results LstmWith(Call& call, WeightProduct product) {
+  return Layer(call, kLstm, std::move(product)).Run();
+}
 
 std::span<const RuleRow> RecurrentRules() {
   return kRules;

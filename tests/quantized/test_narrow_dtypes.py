@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
-from single_nodes import Node, on_each_device
+from single_nodes import Node
 
 FLOATS = [
     ml_dtypes.float8_e4m3fn,
@@ -22,9 +22,9 @@ def every(dtype):
     return np.arange(2**info.bits, dtype=np.uint8).view(dtype)
 
 
-def cast(x, dtype, device="cpu", fed=1, **attributes):
+def cast(x, dtype, fed=1, **attributes):
     to = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-    return Node("Cast", x, to=to, opset=25, fed=fed, **attributes).in_gconv(device)[0]
+    return Node("Cast", x, to=to, opset=25, fed=fed, **attributes).in_gconv()[0]
 
 
 def assert_same(actual, expected):
@@ -44,10 +44,9 @@ def test_every_code_widens(dtype, fed):
     assert_same(cast(x, np.float32, fed=fed), x.astype(np.float32))
 
 
-@on_each_device
 @pytest.mark.parametrize("saturate", [0, 1])
 @pytest.mark.parametrize("dtype", FLOATS)
-def test_floats_round_to_the_nearest_and_halves_to_even(dtype, saturate, device):
+def test_floats_round_to_the_nearest_and_halves_to_even(dtype, saturate):
     x = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
     if dtype == ml_dtypes.float4_e2m1fn:
         x = x[~np.isnan(x)]
@@ -55,7 +54,7 @@ def test_floats_round_to_the_nearest_and_halves_to_even(dtype, saturate, device)
         x = np.concatenate([x, np.nextafter(x, np.float32(0)), np.nextafter(x, 2 * x)])[1:]
         largest = np.float32(ml_dtypes.finfo(dtype).max)
         expected = (x.clip(-largest, largest) if saturate else x).astype(dtype)
-    assert_same(cast(x, dtype, device, saturate=saturate), expected)
+    assert_same(cast(x, dtype, saturate=saturate), expected)
 
 
 def test_an_f64_is_rounded_once():
@@ -74,11 +73,10 @@ def test_exponents_round_as_in_onnxruntime(mode, saturate):
     assert_same(node.in_gconv()[0], node.in_onnxruntime()[0])
 
 
-@on_each_device
 @pytest.mark.parametrize("dtype", INTEGERS)
-def test_integers_round_and_wrap(dtype, device):
+def test_integers_round_and_wrap(dtype):
     x = np.arange(-20, 20.1, 0.25, dtype=np.float32)
-    assert_same(cast(x, dtype, device), np.rint(x).astype(np.int8).astype(dtype))
+    assert_same(cast(x, dtype), np.rint(x).astype(np.int8).astype(dtype))
 
 
 def test_one_narrow_dtype_becomes_another():
@@ -110,16 +108,15 @@ def test_elements_are_moved_unchanged(op, dtype, width):
     np.testing.assert_array_equal(actual.view(np.uint8), rearrange(x.view(np.uint8)), strict=True)
 
 
-@on_each_device
 @pytest.mark.parametrize(
     ("source", "target"),
     [(np.int32, np.float32), (np.complex64, np.int64), (np.int8, FLOATS[0]), INTEGERS[:2]],
 )
-def test_a_bit_cast_keeps_every_bit(source, target, device):
+def test_a_bit_cast_keeps_every_bit(source, target):
     limit = 16 if source in INTEGERS else 256
     codes = np.random.RandomState(0).randint(0, limit, 999 * np.dtype(source).itemsize, np.uint8)
     to = helper.np_dtype_to_tensor_dtype(np.dtype(target))
-    (actual,) = Node("BitCast", codes.view(source), to=to, opset=26).in_gconv(device)
+    (actual,) = Node("BitCast", codes.view(source), to=to, opset=26).in_gconv()
     assert (actual.dtype, actual.tobytes()) == (target, codes.tobytes())
 
 

@@ -5,12 +5,12 @@ import json
 import numpy as np
 import onnx
 import pytest
-from harness import check_session, run_onnxruntime
+from harness import check_session
 from onnx_cases import parse, rand
 from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
-from single_nodes import on_each_device, run_gconv
+from single_nodes import run_gconv, run_on_one_thread
 
 
 def classifier():
@@ -91,7 +91,10 @@ WAYS = {
     "QuantizeLinear": (classifier, static(quant_format=QuantFormat.QDQ, **SIGNED)),
     "QLinearConv": (classifier, static(**OPERATORS, **SIGNED)),
     "MatMulNBits": (tagger, four_bit("MatMul", "Gather")),
-    "DequantizeLinear": (tagger, four_bit("MatMul", quant_format=QuantFormat.QDQ, is_symmetric=True)),
+    "DequantizeLinear": (
+        tagger,
+        four_bit("MatMul", quant_format=QuantFormat.QDQ, is_symmetric=True),
+    ),
 }
 
 
@@ -108,12 +111,11 @@ def write(op, folder):
     return source, target, inputs
 
 
-@on_each_device
 @pytest.mark.parametrize("op", WAYS)
-def test_the_difference_is_small_beside_the_error_of_quantising(op, device, tmp_path):
+def test_the_difference_is_small_beside_the_error_of_quantising(op, tmp_path):
     source, target, inputs = write(op, tmp_path)
-    unquantised, expected = (run_onnxruntime(path, inputs)["y"] for path in (source, target))
-    (actual,) = run_gconv(target, inputs, device)
+    unquantised, expected = (run_on_one_thread(path, inputs)[0] for path in (source, target))
+    (actual,) = run_gconv(target, inputs)
     assert np.linalg.norm(actual - expected) < 0.2 * np.linalg.norm(expected - unquantised)
 
 

@@ -6,7 +6,7 @@ import pytest
 from harness import assert_close
 from onnx import TensorProto, helper
 from onnx.reference import ReferenceEvaluator
-from single_nodes import MICROSOFT, Node, on_each_device
+from single_nodes import MICROSOFT, Node
 
 RANDOM = np.random.RandomState(0)
 U8, I8, F16, F32 = np.uint8, np.int8, np.float16, np.float32
@@ -101,6 +101,46 @@ def softmax(opset):
     return node
 
 
+def lstm(dtype, directions, per_column=False, lengths=None, **attributes):
+    x, width = reals(6, 3, 20), 24
+    shape = (directions, 4 * width) if per_column else (directions,)
+    zero_points = np.full(shape, 128 if dtype == U8 else 0, dtype)
+    return microsoft(
+        "DynamicQuantizeLSTM",
+        *(
+            x,
+            weights(dtype, directions, 20, 4 * width),
+            weights(dtype, directions, width, 4 * width),
+        ),
+        *(reals(directions, 8 * width), lengths, *reals(2, directions, 3, width), None),
+        *(scales(*shape, around=0.003), zero_points, scales(*shape, around=0.003), zero_points),
+        hidden_size=width,
+        outputs=3,
+        **attributes,
+    )
+
+
+def attention(mask=None, past=None, **attributes):
+    return microsoft(
+        "QAttention",
+        *(levels(U8, 2, 5, 32), weights(I8, 32, 96), reals(96), scales(), scales(96, around=0.003)),
+        *(mask, U8(120), weights(I8, 96) // I8(8), past),
+        num_heads=4,
+        outputs=1 if past is None else 2,
+        **attributes,
+    )
+
+
+def embedding():
+    ids, segments = (RANDOM.randint(0, size, (2, 5), np.int32) for size in (30, 2))
+    tables = [levels(U8, *shape) for shape in [(30, 16), (9, 16), (2, 16), (16,), (16,)]]
+    mask = np.int32([[1, 1, 1, 1, 1], [1, 1, 0, 0, 0]])
+    parameters = *scales(5), *levels(U8, 5)
+    return microsoft(
+        "QEmbedLayerNormalization", ids, segments, *tables, mask, *parameters, outputs=2
+    )
+
+
 HALVES = np.arange(-600, 600, dtype=F32) / 4
 INT4, UINT4 = ml_dtypes.int4, ml_dtypes.uint4
 
@@ -135,6 +175,29 @@ ALIKE = [
         "QLinearMatMul",
         *(*operand(I8, 2, 30, 70), weights(I8, 70, 40), *affine(I8, 40), *affine(I8, around=0.2)),
     ),
+    Node("ConvInteger", levels(U8, 2, 6, 19), levels(U8, 9, 2, 4), U8(7), group=3, dilations=[2]),
+    Node(
+        "ConvInteger",
+        levels(U8, 1, 2, 5, 6, 4),
+        levels(U8, 3, 2, 2, 3, 1),
+        U8(9),
+        U8(200),
+        auto_pad="SAME_LOWER",
+        strides=[2, 1, 3],
+    ),
+    Node(
+        "QLinearConv",
+        *(*operand(U8, 2, 40, 9, 8), weights(I8, 34, 40, 3, 3), scales(34), np.zeros(34, I8)),
+        *(*affine(U8, around=1), levels(np.int16, 34).astype(np.int32)),
+        pads=[1, 0, 2, 1],
+    ),
+    Node(
+        "QLinearConv",
+        *(*operand(U8, 2, 8, 9, 8), *operand(U8, 16, 1, 3, 3), *affine(U8, around=0.1)),
+        group=8,
+        pads=[1, 1, 1, 1],
+        strides=[2, 1],
+    ),
     microsoft("QuantizeLinear", reals(40, 5, 7) * 3, *affine(U8, 7), axis=2),
     microsoft("DequantizeLinear", levels(np.int16, 4, 5), scales(5), levels(np.int16, 5)),
     microsoft("DynamicQuantizeMatMul", reals(2, 9, 700), weights(I8, 700, 33), scales(33)),
@@ -146,6 +209,11 @@ ALIKE = [
     ),
     q_gemm(U8, None, ()),
     q_gemm(I8, levels(np.int16, 11).astype(np.int32), affine(I8, around=1)),
+    lstm(U8, 1),
+    lstm(I8, 2, per_column=True, direction="bidirectional"),
+    attention(np.int32([5, 3])),
+    attention(past=reals(2, 2, 4, 3, 8), unidirectional=1),
+    embedding(),
     n_bits(4, 256, 32),
     n_bits(4, 140, 16, "packed", bias=True),
     n_bits(4, 96, 32, "float"),
@@ -182,15 +250,30 @@ NEARLY_ALIKE = [
     microsoft(
         "QLinearWhere", reals(30, 30) > 0, *operand(I8, 30), *operand(I8, 30, 1), *affine(I8)
     ),
+    microsoft(
+        "QLinearAveragePool",
+        *operand(U8, 2, 9, 8, 7),
+        *affine(U8),
+        kernel_shape=[3, 2],
+        pads=[1, 0, 1, 1],
+    ),
+    microsoft(
+        "QLinearAveragePool",
+        *operand(I8, 2, 9, 8, 7),
+        *affine(I8),
+        kernel_shape=[2, 3],
+        strides=[2, 2],
+        ceil_mode=1,
+        channels_last=1,
+    ),
     microsoft("QLinearGlobalAveragePool", *operand(U8, 9, 30, 3, 5), *affine(U8)),
     microsoft("QLinearGlobalAveragePool", *operand(I8, 9, 7, 30), *affine(I8), channels_last=1),
 ]
 
 
-@on_each_device
 @pytest.mark.parametrize("node", ALIKE, ids=repr)
-def test_results_are_onnxruntimes(node, device):
-    for actual, expected in zip(node.in_gconv(device), node.in_onnxruntime(), strict=True):
+def test_results_are_onnxruntimes(node):
+    for actual, expected in zip(node.in_gconv(), node.in_onnxruntime(), strict=True):
         assert_close(actual, expected)
 
 
@@ -257,15 +340,32 @@ def extremes(dtype, *shape):
     return (np.iinfo(dtype).max - RANDOM.randint(0, 2, shape)).astype(dtype)
 
 
-@on_each_device
 @pytest.mark.parametrize("fed", [1, 4], ids=["weights", "inputs"])
 @pytest.mark.parametrize("depth", [0, 258, 261, 2000, 70001])
-def test_products_are_exact_and_wrap_at_32_bits(depth, fed, device):
+def test_products_are_exact_and_wrap_at_32_bits(depth, fed):
     left, right = extremes(U8, 3, depth), extremes(I8, depth, 5)
     rows, columns = U8([0, 1, 255]), I8([-128, -127, 0, 127, -128])
     expected = (left.astype(int) - rows[:, None]) @ (right.astype(int) - columns)
-    (actual,) = Node("MatMulInteger", left, right, rows, columns, fed=fed).in_gconv(device)
+    (actual,) = Node("MatMulInteger", left, right, rows, columns, fed=fed).in_gconv()
     np.testing.assert_array_equal(actual, expected.astype(np.int32), strict=True)
+
+
+@pytest.mark.parametrize(("channels", "groups", "side"), [(64, 1, 3), (1, 32, 5), (1, 2, 17)])
+def test_convolutions_are_exact(channels, groups, side):
+    image, weight = (
+        extremes(U8, 1, groups * channels, 20, 20),
+        extremes(I8, 32, channels, side, side),
+    )
+    zero_points = levels(I8, 32) // I8(64) - I8(126)
+    windows = np.lib.stride_tricks.sliding_window_view(image[0].astype(int), (side, side), (1, 2))
+    filters = weight.astype(int) - zero_points[:, None, None, None]
+    expected = np.einsum(
+        "gchwij,gfcij->gfhw",
+        windows.reshape(groups, channels, *windows.shape[1:]),
+        filters.reshape(groups, -1, *filters.shape[1:]),
+    )
+    node = Node("ConvInteger", image, weight, None, zero_points, group=groups)
+    np.testing.assert_array_equal(node.in_gconv()[0].ravel(), expected.ravel())
 
 
 X = reals(4, 6)
@@ -281,7 +381,7 @@ X = reals(4, 6)
         (Node("QuantizeLinear", X, scales(), np.int32(0)), 4, "does not quantise to i32"),
         (Node("MatMulInteger", levels(np.int16, 2, 2), levels(U8, 2, 2)), 4, "8-bit numbers"),
         (Node("MatMulInteger", *levels(U8, 3, 2, 2)), 2, "do not fit u8[2, 2]"),
-        (microsoft("MatMulNBits", X, levels(U8, 8), X, K=6, N=1, block_size=0), 3, "block_size"),
+        (microsoft("MatMulNBits", X, levels(U8, 8), X, K=6, N=1, block_size=0), 2, "block_size"),
         (microsoft("MatMulNBits", X, levels(U8, 8), X, K=6, N=9, block_size=16), 2, "reshape"),
         (microsoft("MatMulNBits", X, X, X, K=6, N=1, block_size=16, bits=3), 4, "not 3"),
         (block_gather(levels(INT4, 10, 16), scales(10, 1)), 2, "index 17 is out of range"),

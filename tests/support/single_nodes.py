@@ -5,14 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import pytest
-from harness import gconv, on_device, run_onnxruntime
+import onnxruntime
+from harness import gconv, on_device
 from onnx import helper, numpy_helper
 
 MICROSOFT = "com.microsoft"
-on_each_device = pytest.mark.parametrize(
-    "device", ["cpu", pytest.param("cuda", marks=pytest.mark.full)]
-)
 
 
 def run_gconv(model, inputs, device="cpu", code=0, options=()):
@@ -26,6 +23,15 @@ def run_gconv(model, inputs, device="cpu", code=0, options=()):
         outputs = [folder / f"output_{i}.pb" for i, _ in enumerate(folder.glob("output_*"))]
         arrays = [numpy_helper.to_array(onnx.load_tensor(path)) for path in outputs]
         return arrays if code == 0 else result.stderr
+
+
+def run_on_one_thread(model, inputs):
+    """Return onnxruntime's outputs in order. More threads would change its quantised LSTM's."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(str(model), options).run(None, inputs)
 
 
 class Node:
@@ -62,7 +68,7 @@ class Node:
         return self._through_a_file(run_gconv, device, 0, ("--repeat", 2))
 
     def in_onnxruntime(self):
-        return list(self._through_a_file(run_onnxruntime).values())
+        return self._through_a_file(run_on_one_thread)
 
     def failure(self, code):
         return self._through_a_file(run_gconv, "cpu", code)

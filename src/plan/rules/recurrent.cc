@@ -96,7 +96,9 @@ constexpr auto kDirections = std::to_array<Choice<Directions>>(
 class Layer {
  public:
   Layer(Call& call, const Network& network, WeightProduct product = {})
- : call_(call), network_(network), product_(std::move(product)),
+      : call_(call),
+        network_(network),
+        product_(std::move(product)),
         batch_first_(call.Flag("layout")),
         directions_(Choose(call, "direction", "forward", kDirections)),
         x_(SwapLayout(Widen(call.Input(0)))),
@@ -175,9 +177,10 @@ class Layer {
       };
     }
     const Value rows = Part(call_.Input(input), direction, {network_.gate_count * width_, depth});
-    return [this, matrix = Permute(Pick(rows, 0, 0), {1, 0})](Value x, int64_t first, int64_t count) {
-      return MatMul(x, Slice(matrix, 1, first * width_, count * width_));
-    };
+    return
+        [this, matrix = Permute(Pick(rows, 0, 0), {1, 0})](Value x, int64_t first, int64_t count) {
+          return MatMul(x, Slice(matrix, 1, first * width_, count * width_));
+        };
   }
 
   Value Row(size_t input, int64_t direction, int64_t gates) const {

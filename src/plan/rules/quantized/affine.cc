@@ -1,28 +1,18 @@
 #include "plan/rules/quantized/affine.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "base/elements.h"
+#include "plan/rules/idioms.h"
 #include "plan/rules/quantized/narrow.h"
-#include "prim/compute.h"
-#include "prim/elementwise.h"
-#include "prim/layout.h"
 
 namespace gconv::plan {
 namespace {
 
-using prim::MapOp;
-using prim::expr::Map;
-
 Value AsParameter(Value x) {
   const Value numbers = Convert(x, DType::kFloat32);
   return x.count() == 1 ? Reshape(numbers, {}) : numbers;
-}
-
-Value Clamp(Value x, Limits limits) {
-  return Min(Max(x, ScalarLike(x, limits.lowest)), ScalarLike(x, limits.highest));
 }
 
 bool IsZero(Value x) {
@@ -61,9 +51,13 @@ Affine ReadPerTensor(Call& call, size_t first, DType dtype) {
   return affine;
 }
 
-Levels ReadLevels(Call& call, size_t first) {
-  const Value levels = call.Input(first);
-  return {levels, {ReadScale(call, first + 1), ReadZeroPoint(call, first + 2, levels.dtype())}};
+Levels ReadOperand(Call& call, size_t levels, size_t scale, size_t zero_point) {
+  const Value x = call.Input(levels);
+  return {x, {ReadScale(call, scale), ReadZeroPoint(call, zero_point, x.dtype())}};
+}
+
+Levels ReadOperand(Call& call, size_t first) {
+  return ReadOperand(call, first, first + 1, first + 2);
 }
 
 Value PerAxis(Value parameter, const Shape& shape, size_t axis) {
@@ -89,12 +83,7 @@ Value PerBlock(Value parameter, const Shape& shape, size_t axis, int64_t block_s
          "scales or zero points of shape {} do not fit blocks of {} along axis {} of {}",
          gconv::ToString(parameter.shape()), block_size, axis, gconv::ToString(shape));
   }
-  Shape split = blocks;
-  split.insert(split.begin() + static_cast<int64_t>(axis) + 1, 1);
-  parameter = Reshape(parameter, split);
-  split[axis + 1] = size;
-  blocks[axis] *= size;
-  return Slice(Reshape(BroadcastTo(parameter, split), blocks), axis, 0, shape[axis]);
+  return Slice(RepeatEach(parameter, axis, size), axis, 0, shape[axis]);
 }
 
 Value Centered(Value levels, Value zero_point) {
@@ -109,7 +98,8 @@ Value Dequantize(Value levels, const Affine& affine) {
 Value NearestLevels(Value steps, Value zero_point, DType dtype, bool saturate) {
   const Value offset = BroadcastTo(Cast(zero_point, steps.dtype()), steps.shape());
   if (IsInteger(dtype) && BitWidth(dtype) <= 16) {
-    return Convert(Clamp(Map(MapOp::kRound, {steps}) + offset, LimitsOf(dtype)), dtype);
+    const auto [lowest, highest] = LimitsOf(dtype);
+    return Convert(Clamp(Map(MapOp::kRound, {steps}) + offset, lowest, highest), dtype);
   }
   if (!IsFloat(dtype) || BitWidth(dtype) > 8) {
     Fail(ErrorCode::kUnsupported, "gconv does not quantise to {}", DTypeName(dtype));
@@ -123,16 +113,16 @@ Value Quantize(Value x, const Affine& affine, DType dtype) {
 
 Levels QuantizeDynamically(Value x) {
   x = Convert(x, DType::kFloat32);
-  const Limits limits = LimitsOf(DType::kUInt8);
-  const auto extreme = [&](prim::Reduction kind) {
-    return Reshape(Reduce(Reshape(x, {x.count()}), kind, std::array<size_t, 1>{0}), {});
+  const double highest = LimitsOf(DType::kUInt8).highest;
+  const auto extreme = [&](Reduction kind) {
+    return Reshape(ReduceAlong(Reshape(x, {x.count()}), kind, 0), {});
   };
   const Value zero = ScalarLike(x, 0);
-  const Value least = Min(extreme(prim::Reduction::kMin), zero);
-  const Value range = Max(extreme(prim::Reduction::kMax), zero) - least;
+  const Value least = Min(extreme(Reduction::kMin), zero);
+  const Value range = Max(extreme(Reduction::kMax), zero) - least;
   // Any scale suits a tensor of zeros, and onnxruntime's is 1.
-  const Value scale = Select(Equal(range, zero), ScalarLike(x, 1), range / limits.highest);
-  const Affine affine = {scale, Map(MapOp::kRound, {Clamp(zero - least / scale, limits)})};
+  const Value scale = Select(Equal(range, zero), ScalarLike(x, 1), range / highest);
+  const Affine affine = {scale, Map(MapOp::kRound, {Clamp(zero - least / scale, 0, highest)})};
   return {Quantize(x, affine, DType::kUInt8), affine};
 }
 

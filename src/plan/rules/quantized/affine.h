@@ -43,8 +43,9 @@ Value ReadZeroPoint(Call& call, size_t index, DType dtype);
 // Inputs `first` and the next, which must have one element each: a scale and a zero point.
 Affine ReadPerTensor(Call& call, size_t first, DType dtype);
 
-// Inputs `first` and the next two: levels, their scales and their zero points.
-Levels ReadLevels(Call& call, size_t first);
+// Levels, their scales and their zero points: these inputs, or `first` and the next two.
+Levels ReadOperand(Call& call, size_t levels, size_t scale, size_t zero_point);
+Levels ReadOperand(Call& call, size_t first);
 
 // A parameter that is a scalar or has an element for each place along `axis` of `shape`.
 Value PerAxis(Value parameter, const Shape& shape, size_t axis);

@@ -5,13 +5,12 @@
 #include <vector>
 
 #include "base/elements.h"
+#include "plan/rules/arguments.h"
+#include "plan/rules/idioms.h"
 #include "plan/rules/quantized/affine.h"
 #include "plan/rules/quantized/narrow.h"
 #include "plan/rules/quantized/quantized.h"
 #include "prim/bits.h"
-#include "prim/compute.h"
-#include "prim/elementwise.h"
-#include "prim/layout.h"
 
 namespace gconv::plan {
 namespace {
@@ -32,11 +31,7 @@ int64_t CeilDivide(int64_t count, int64_t size) {
 
 // An attribute that counts elements.
 int64_t ReadSize(Call& call, std::string_view name, std::optional<int64_t> fallback = {}) {
-  const int64_t size = call.Int(name, fallback);
-  if (size < 1 || size > INT32_MAX) {
-    Fail(ErrorCode::kBadFile, "its {} is {}", name, size);
-  }
-  return size;
+  return Positive(call.Int(name, fallback), name);
 }
 
 // The unsigned dtype that has the node's number of bits.
@@ -167,8 +162,7 @@ Results GatherBlockQuantized(Call& call) {
   const Value indices = CheckIndices(Reshape(given, {given.count()}), table.shape()[axis]);
   const Value levels = Take(table, indices, axis);
   const auto gather = [&](Value x) {
-    return Take(x, axis == blocked ? indices / prim::expr::Integer(call.builder(), size) : indices,
-                axis);
+    return Take(x, axis == blocked ? indices / IntegerLike(indices, size) : indices, axis);
   };
   const auto spread = [&](Value x) {
     return axis == blocked ? x : PerBlock(x, levels.shape(), blocked, size);

@@ -1,11 +1,9 @@
 // Casts.
 
-#include <algorithm>
 #include <array>
-#include <string>
 
 #include "base/dtype.h"
-#include "base/text.h"
+#include "plan/rules/arguments.h"
 #include "plan/rules/quantized/narrow.h"
 #include "plan/rules/quantized/quantized.h"
 #include "prim/bits.h"
@@ -14,14 +12,10 @@ namespace gconv::plan {
 namespace {
 
 Rounding ReadRounding(Call& call) {
-  // In the order of Rounding::Direction.
-  constexpr auto kNames = std::to_array<std::string_view>({"up", "down", "nearest"});
-  const std::string name = call.String("round_mode", "up");
-  const auto found = std::ranges::find(kNames, name);
-  if (found == kNames.end()) {
-    Fail(ErrorCode::kUnsupported, "gconv does not know the rounding {}", Quote(name));
-  }
-  return {call.Flag("saturate", true), static_cast<Rounding::Direction>(found - kNames.begin())};
+  using enum Rounding::Direction;
+  constexpr auto kDirections = std::to_array<Choice<Rounding::Direction>>(
+      {{"up", kUp}, {"down", kDown}, {"nearest", kNearest}});
+  return {call.Flag("saturate", true), Choose(call, "round_mode", "up", kDirections)};
 }
 
 DType ReadTarget(Call& call) {

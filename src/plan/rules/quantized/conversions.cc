@@ -4,7 +4,6 @@
 
 #include "base/dtype.h"
 #include "plan/rules/quantized/affine.h"
-#include "plan/rules/quantized/narrow.h"
 #include "plan/rules/quantized/quantized.h"
 #include "prim/elementwise.h"
 #include "prim/layout.h"
@@ -13,7 +12,7 @@ namespace gconv::plan {
 namespace {
 
 // An attribute that names a dtype, or by 0 leaves it to `fallback`.
-DType ReadDType(Call& call, std::string_view name, DType fallback) {
+DType ReadDTypeOr(Call& call, std::string_view name, DType fallback) {
   const int64_t code = call.Int(name, 0);
   return code == 0 ? fallback : Required(DTypeFromCode(code), name);
 }
@@ -42,8 +41,8 @@ DType RealDType(Value scale) {
 Value QuantizeInput(Call& call, DType precision) {
   const std::optional<Value> zero_point = call.Optional(2);
   const DType dtype =
-      ReadDType(call, "output_dtype", zero_point ? zero_point->dtype() : DType::kUInt8);
-  precision = ReadDType(call, "precision", precision);
+      ReadDTypeOr(call, "output_dtype", zero_point ? zero_point->dtype() : DType::kUInt8);
+  precision = ReadDTypeOr(call, "precision", precision);
   if (!IsFloat(precision)) {
     Fail(ErrorCode::kUnsupported, "gconv does not divide in {}", DTypeName(precision));
   }
@@ -65,7 +64,7 @@ Results QuantizeLinear(Call& call) {
 Results DequantizeLinear(Call& call) {
   const Value levels = call.Input(0);
   return Cast(Dequantize(levels, ReadAffine(call, levels.dtype())),
-              ReadDType(call, "output_dtype", RealDType(call.Input(1))));
+              ReadDTypeOr(call, "output_dtype", RealDType(call.Input(1))));
 }
 
 Results DynamicQuantizeLinear(Call& call) {

@@ -3,17 +3,13 @@
 #include <array>
 #include <vector>
 
+#include "plan/rules/idioms.h"
+#include "plan/rules/pooling.h"
 #include "plan/rules/quantized/affine.h"
 #include "plan/rules/quantized/quantized.h"
-#include "prim/compute.h"
-#include "prim/elementwise.h"
-#include "prim/layout.h"
 
 namespace gconv::plan {
 namespace {
-
-using prim::MapOp;
-using prim::expr::Map;
 
 // The numbers of the levels in input `first`, whose scale and zero point come next.
 Value ReadReal(Call& call, size_t first) {
@@ -67,27 +63,22 @@ Results Join(Call& call) {
 }
 
 Value AverageWholly(Call&, Value image) {
-  Shape shape(image.rank(), 1);
-  shape[0] = image.shape()[0];
-  shape[1] = image.shape()[1];
-  const int64_t pixels = ElementCount(std::span(image.shape()).subspan(2));
-  const Value sums = Reduce(Reshape(image, {shape[0], shape[1], pixels}), prim::Reduction::kSum,
-                            std::array<size_t, 1>{2});
-  return Reshape(sums / static_cast<double>(pixels), shape);
+  return Average(image, AxesFrom(2, image.rank()));
 }
 
-// `Average` takes an image with its channels first.
-template <Value (*Average)(Call&, Value)>
+// `Pooling` takes an image with its channels first.
+template <Value (*Pooling)(Call&, Value)>
 Results Pooled(Call& call) {
   const Value x = ReadReal(call, 0);
   const size_t second = Axis(1, x.rank());
   const size_t channels = call.Flag("channels_last") ? x.rank() - 1 : second;
-  return AsLevels(call, MoveAxis(Average(call, MoveAxis(x, channels, second)), second, channels),
+  return AsLevels(call, MoveAxis(Pooling(call, MoveAxis(x, channels, second)), second, channels),
                   3);
 }
 
 constexpr auto kRules = std::to_array<RuleRow>({
     {"QLinearAdd", Binary<MapOp::kAdd>},
+    {"QLinearAveragePool", Pooled<AverageWindows>},
     {"QLinearConcat", Join},
     {"QLinearGlobalAveragePool", Pooled<AverageWholly>},
     {"QLinearLeakyRelu", LeakyRelu},

@@ -4,6 +4,7 @@
 
 #include "plan/rules/quantized/exact.h"
 #include "plan/rules/quantized/quantized.h"
+#include "plan/rules/windows.h"
 #include "prim/elementwise.h"
 #include "prim/layout.h"
 
@@ -16,12 +17,6 @@ Levels ReadUnscaled(Call& call, size_t index, size_t zero_point) {
   return {levels,
           {Scalar(call.builder(), DType::kFloat32, 1),
            ReadZeroPoint(call, zero_point, levels.dtype())}};
-}
-
-Levels ReadScaled(Call& call, size_t index, size_t scale, size_t zero_point) {
-  Levels operand = ReadUnscaled(call, index, zero_point);
-  operand.affine.scale = ReadScale(call, scale);
-  return operand;
 }
 
 // `sums` plus an i32 bias, if there is one.
@@ -43,7 +38,7 @@ Results MatMulInteger(Call& call) {
 }
 
 Results QLinearMatMul(Call& call) {
-  return Requantize(call, 6, ExactProduct(ReadLevels(call, 0), ReadLevels(call, 3)));
+  return Requantize(call, 6, ExactProduct(ReadOperand(call, 0), ReadOperand(call, 3)));
 }
 
 // The product, scaled, plus the float bias that is input `bias`.
@@ -54,17 +49,17 @@ Value RealProduct(Call& call, const Levels& left, const Levels& right, size_t bi
 }
 
 Results MatMulIntegerToFloat(Call& call) {
-  return Cast(RealProduct(call, ReadScaled(call, 0, 2, 4), ReadScaled(call, 1, 3, 5), 6),
+  return Cast(RealProduct(call, ReadOperand(call, 0, 2, 4), ReadOperand(call, 1, 3, 5), 6),
               call.Input(2).dtype());
 }
 
 Results DynamicQuantizeMatMul(Call& call) {
-  return RealProduct(call, QuantizeDynamically(call.Input(0)), ReadLevels(call, 1), 4);
+  return RealProduct(call, QuantizeDynamically(call.Input(0)), ReadOperand(call, 1), 4);
 }
 
 Results QGemm(Call& call) {
   const auto matrix = [&](size_t first, std::string_view transposed) {
-    Levels operand = ReadLevels(call, first);
+    Levels operand = ReadOperand(call, first);
     operand.levels = Permute(operand.levels, call.Flag(transposed) ? Shape{1, 0} : Shape{0, 1});
     return operand;
   };
@@ -75,8 +70,28 @@ Results QGemm(Call& call) {
   return call.Optional(7) ? Requantize(call, 7, product) : product.Real();
 }
 
+Scaled Convolve(Call& call, const Levels& image, const Levels& weight) {
+  const prim::Window window = ReadConvWindow(call, image.levels, weight.levels);
+  return ExactConvolution(image, weight, window, call.Int("group", 1));
+}
+
+Results ConvInteger(Call& call) {
+  return Cast(Convolve(call, ReadUnscaled(call, 0, 2), ReadUnscaled(call, 1, 3)).sums,
+              DType::kInt32);
+}
+
+Results QLinearConv(Call& call) {
+  Scaled result = Convolve(call, ReadOperand(call, 0), ReadOperand(call, 3));
+  if (const std::optional<Value> bias = call.Optional(8)) {
+    result.sums = WithBias(result.sums, AlongAxis(*bias, 1, result.sums.rank()));
+  }
+  return Requantize(call, 6, result);
+}
+
 constexpr auto kRules = std::to_array<RuleRow>({
+    {"ConvInteger", ConvInteger},
     {"MatMulInteger", MatMulInteger},
+    {"QLinearConv", QLinearConv},
     {"QLinearMatMul", QLinearMatMul},
 });
 

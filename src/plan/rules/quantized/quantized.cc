@@ -13,6 +13,7 @@ std::span<const Family> QuantizedFamilies() {
       {MicrosoftConversionRules, kMicrosoftDomain},
       {MicrosoftIntegerProductRules, kMicrosoftDomain},
       {MicrosoftLayerRules, kMicrosoftDomain},
+      {MicrosoftNetworkRules, kMicrosoftDomain},
   });
   return kFamilies;
 }

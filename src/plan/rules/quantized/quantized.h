@@ -17,6 +17,7 @@ std::span<const RuleRow> MicrosoftBlockRules();
 std::span<const RuleRow> MicrosoftConversionRules();
 std::span<const RuleRow> MicrosoftIntegerProductRules();
 std::span<const RuleRow> MicrosoftLayerRules();
+std::span<const RuleRow> MicrosoftNetworkRules();
 
 // All of the above.
 std::span<const Family> QuantizedFamilies();

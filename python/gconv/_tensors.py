@@ -183,6 +183,8 @@ class Reader:
             device = self._device or decode_device(record.device)
             try:
                 self._storages[record.storage] = self._place(record.storage, device)
+            except Error:
+                raise
             except (AssertionError, ImportError, RuntimeError) as error:
                 message = f"cannot use {device}: {error}. Choose another with device=."
                 raise Error(Code.DEVICE, message) from error

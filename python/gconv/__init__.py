@@ -45,6 +45,7 @@ def save(
     example_inputs: Sequence[Any] | torch.Tensor | None = None,
     *,
     example_kwargs: Mapping[str, Any] | None = None,
+    example_outputs: Any = None,
     dynamic_shapes: Mapping[str, Any] | Sequence[Any] | None = None,
     donate: Iterable[str | int] = (),
     compress: bool = False,
@@ -54,15 +55,16 @@ def save(
     """Write a module or a function, compiled or not, to a .gmod archive.
 
     The graph is captured by calling it on the examples. Without any, only the state and the
-    compile settings are stored, for `load(path, into=...)`. `dynamic_shapes` is as for
-    `torch.export`; by default every size is dynamic that the model permits. `donate` gives the
-    names or positions of the arguments that a call takes over. With `base`, an archive, only
-    the difference from that is stored.
+    compile settings are stored, for `load(path, into=...)`. `example_outputs` is what the module
+    returns for them, for `verify` to compare with. `dynamic_shapes` is as for `torch.export`; by
+    default every size is dynamic that the model permits. `donate` gives the names or positions of
+    the arguments that a call takes over. With `base`, an archive, only the difference from that is
+    stored.
     """
     from gconv import _save
 
     call = _save.make_call(example_inputs, example_kwargs, dynamic_shapes, donate)
-    _save.save(module, path, call, compress, base, metadata or {})
+    _save.save(module, path, call, example_outputs, compress, base, metadata or {})
 
 
 def load(

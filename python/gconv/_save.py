@@ -1,6 +1,7 @@
 """gconv.save."""
 
 import copy
+import json
 import os
 import types
 import warnings
@@ -14,7 +15,7 @@ from torch import nn
 from gconv import _capture, _compilers, _files, _forward, _native, _state, _tensors, _trace
 from gconv import _ir as ir
 from gconv import _torch_private as private
-from gconv._arguments import Arguments, Call
+from gconv._arguments import Arguments, Call, Flattener
 from gconv._error import Code, Error
 from gconv._loaded import LoadedModule, Program
 
@@ -40,6 +41,7 @@ def save(
     target: Callable[..., Any],
     path: str | os.PathLike[str],
     call: Call | None,
+    outputs: Any,
     compress: bool,
     base: str | os.PathLike[str] | None,
     metadata: Mapping[str, str],
@@ -49,6 +51,8 @@ def save(
         raise Error(Code.INVALID_INPUT, f"{os.fspath(path)}: save writes a .gmod. {remedy}")
     if not all(isinstance(text, str) for item in metadata.items() for text in item):
         raise Error(Code.INVALID_INPUT, "metadata must map strings to strings")
+    if outputs is not None and call is None:
+        raise Error(Code.INVALID_INPUT, "example_outputs needs example inputs")
     opened_base = _files.open_base(base)
     root = _as_module(target, call)
     writer = _tensors.Writer()
@@ -61,7 +65,9 @@ def save(
     for module_path, compilation in compilations.items():
         record.compile_settings.append(_compilers.describe(module_path, compilation))
         left_out += (f"{name} (an argument of torch.compile)" for name in compilation.unrecorded)
-    left_out += _add_graph(record, private.unwrap(root), call, writer)
+    left_out += _add_graph(record, private.unwrap(root), call, writer, afresh=outputs is not None)
+    if outputs is not None:
+        _add_outputs(record, outputs, writer)
     if left_out:
         listed = ", ".join(dict.fromkeys(left_out))
         warnings.warn(f"{os.fspath(path)} does not keep: {listed}", stacklevel=3)
@@ -104,12 +110,17 @@ def _program_of(module: nn.Module) -> Program | None:
 
 
 def _add_graph(
-    record: ir.Module, module: nn.Module, call: Call | None, writer: _tensors.Writer
+    record: ir.Module,
+    module: nn.Module,
+    call: Call | None,
+    writer: _tensors.Writer,
+    *,
+    afresh: bool,
 ) -> list[str]:
-    """Returns a phrase for each thing left out."""
+    """Returns a phrase for each thing left out. Unless `afresh`, a loaded graph may be reused."""
     program = _program_of(module)
     unchanged = call is None or not (call.dynamic_shapes or call.donate or _trace.outer_autocasts())
-    if program and unchanged and (function := _rebound(program, writer.state)):
+    if program and unchanged and not afresh and (function := _rebound(program, writer.state)):
         record.functions.append(function)
         return []
     if call is None:
@@ -132,6 +143,21 @@ def _add_graph(
     record.functions.append(function)
     record.examples.append(example)
     return left_out
+
+
+def _add_outputs(record: ir.Module, outputs: Any, writer: _tensors.Writer) -> None:
+    """Store the tensors among `outputs` with the example, under the names that a session gives."""
+    flattener = Flattener(open_objects=True)
+    flattener.describe(outputs, ())
+    given = [leaf.value for leaf in flattener.leaves]
+    ports = [x for x in json.loads(_native.Module.of(record).inspect())["outputs"] if x["dtype"]]
+    if [tensor.dim() for tensor in given] != [len(port["shape"]) for port in ports]:
+        wanted = ", ".join(port["type"] for port in ports)
+        raise Error(Code.INVALID_INPUT, f"example_outputs is not what the module returns: {wanted}")
+    record.examples[0].outputs = [
+        (port["name"], writer.add(tensor.detach().clone()))
+        for port, tensor in zip(ports, given, strict=True)
+    ]
 
 
 def _rebound(program: Program, state: ir.State) -> ir.Function | None:

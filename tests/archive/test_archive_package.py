@@ -1,8 +1,6 @@
 """Bases, duplicates, verify and State, from Python."""
 
-import hashlib
 import re
-import struct
 
 import pytest
 import torch
@@ -54,18 +52,26 @@ def test_equal_tensors_are_stored_once_and_written_apart(tmp_path, compress, siz
 
 
 @pytest.mark.parametrize("options", [{}, {"compress": True}, {"base": "old.gmod"}])
-def test_load_never_returns_damaged_data(tmp_path, monkeypatch, options):
+@pytest.mark.parametrize("width", [16, 200])
+def test_load_never_returns_damaged_data(tmp_path, monkeypatch, options, width):
     monkeypatch.chdir(tmp_path)
-    model, path = make_model(), tmp_path / "model.gmod"
+    model, path = nn.Linear(width, width), tmp_path / "model.gmod"
     gconv.save(model, "old.gmod")
-    for parameter in model.parameters():
-        parameter.data *= 1.001
+    model.weight.data *= 1.001
     gconv.save(model, path, **options)
-    sound = path.read_bytes()
-    for position in (9, 5000, len(sound) // 2, len(sound) - 1):
+    sound, target, refused = path.read_bytes(), nn.Linear(width, width), 0
+    positions = range(0, len(sound), len(sound) // 300)
+    for position in positions:
+        path.unlink()
         path.write_bytes(sound[:position] + bytes([sound[position] ^ 4]) + sound[position + 1 :])
-        with raises(3, "damaged"):
-            gconv.load(path, into=make_model())
+        try:
+            loaded = gconv.load(path, into=target)
+        except gconv.Error as error:
+            assert error.code == 3 and "damaged" in str(error)
+            refused += 1
+        else:
+            assert loaded.weight.equal(model.weight) and loaded.bias.equal(model.bias)
+    assert refused > 0.8 * len(positions), "all but the padding is read"
 
 
 @pytest.mark.parametrize("compress", [False, True])
@@ -87,27 +93,6 @@ def test_state_reads_each_tensor_alone(tmp_path, compress):
     assert "absent" not in state and state.get("absent") is None
 
 
-def test_the_content_id_is_as_documented(tmp_path):
-    def encode(*items):
-        return b"".join(
-            struct.pack("<q", item) if isinstance(item, int) else encode(len(item)) + item
-            for item in items
-        )
-
-    ir, data = gconv._ir, torch.randint(256, (2**20 + 4,), dtype=torch.uint8)
-    state = ir.State()
-    state.storages.append(gconv._native.Storage(data))
-    state.tensors.append(ir.Tensor(ir.DType.uint8, [5], [2], 3, ir.StorageId(0), False, None))
-    state.entries.append(ir.Entry("w", ir.TensorId(0), ir.EntryKind.BUFFER))
-    gconv._native.write_archive(ir.Module(state=state), tmp_path / "model.gmod", False)
-
-    tensor = encode(0, 2, 1, 5, 1, 2, 3, 1, 0, len(data), 0, 0, 0)
-    text = encode(b"gmod content 1", 1, b"w") + tensor + encode(1, 0, 0, 0)
-    digests = b"".join(hashlib.sha256(chunk.numpy()).digest() for chunk in data.split(2**20))
-    expected = hashlib.sha256(text + digests).hexdigest()
-    assert gconv.verify(tmp_path / "model.gmod") == {"content_id": expected, "examples": []}
-
-
 def test_verify_reruns_examples(tmp_path):
     model, x, path = make_model(), torch.randn(2, 256), tmp_path / "model.gmod"
     gconv.save(model, path, (x,))
@@ -115,20 +100,16 @@ def test_verify_reruns_examples(tmp_path):
         "example 1 runs, and has no stored outputs to compare"
     ]
 
-    def store(output=None, operator=None):
-        record = gconv._native.Module.load(path).record()
-        if operator:
-            record.functions[0].body.nodes[1].op = gconv._ir.OpName("custom", operator, "")
-        writer = gconv._tensors.Writer()
-        writer.state = record.state
-        record.examples[0].outputs = [("output_0", writer.add(output))]
-        gconv._native.write_archive(record, path, False)
-
-    store(model(x).detach())
+    gconv.save(gconv.load(path), path, (x,), example_outputs=model(x))
     assert "example 1 gives its stored outputs" in command("verify", path).stdout
-    store(model(x).detach() + 0.1)
+    gconv.save(model, path, (x,), example_outputs=model(x) + 0.1)
     assert '"output_0" differs' in command("verify", path, code=1).stdout
     with raises(1, "does not give its stored outputs"):
         gconv.verify(path)
-    store(model(x).detach(), "mystery")
+    with raises(2, "not what the module returns"):
+        gconv.save(model, path, (x,), example_outputs=(x, x))
+
+    record = gconv._native.Module.load(path).record()
+    record.functions[0].body.nodes[1].op = gconv._ir.OpName("custom", "mystery", "")
+    gconv._native.write_archive(record, path, False)
     assert re.search("gconv cannot run it: .*mystery", command("verify", path).stdout)

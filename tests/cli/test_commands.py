@@ -154,8 +154,8 @@ def test_wrong_usage(archive, tmp_path):
 
 
 def test_every_unsupported_operator_is_listed(tmp_path):
-    text = "g (float[2,2] x) => (float y) { a = local.Odd(x) b = local.Odd(a) y = Det(b) }"
-    fails(4, "local.Odd (2 nodes), onnx.Det (1 node)", "run", save_model(tmp_path, text))
+    text = "g (float[2,2] x) => (float y) { a = local.Odd(x) b = local.Odd(a) y = local.Rare(b) }"
+    fails(4, "local.Odd (2 nodes), local.Rare (1 node)", "run", save_model(tmp_path, text))
 
 
 def test_an_unknown_attribute_is_refused_rather_than_ignored(tmp_path):

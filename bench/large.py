@@ -14,7 +14,7 @@ from pathlib import Path
 import harness
 import large_models
 
-INSPECTIONS = 31
+INSPECTIONS = 201
 
 
 def timed(action: Callable[[], object]) -> float:

@@ -179,17 +179,26 @@ void Stream(std::span<const Storage> storages, const std::function<void(Bytes)>&
   };
   const size_t capacity = kPieceSize * std::clamp(4 * ThreadCount(), 8, 32);
   // NOLINTNEXTLINE(modernize-avoid-c-arrays): a vector would touch memory that may go unused.
-  const auto buffer = std::make_unique_for_overwrite<std::byte[]>(capacity);
+  const auto memory = std::make_unique_for_overwrite<std::byte[]>(2 * capacity);
+  std::byte* buffer = memory.get();
+  std::byte* other_buffer = buffer + capacity;
   std::vector<Piece> batch;
   size_t filled = 0;
+  Bytes ready;
+  // Reads a batch into one buffer while the last batch is consumed from the other.
   const auto flush = [&] {
-    const auto read = [&](int64_t job) {
-      batch[job].storage->ReadPiece(batch[job].number, batch[job].target);
-    };
     // Starting threads would take longer than a small file does.
-    const ThreadLimit limit(filled > kPieceSize ? 0 : 1);
-    ParallelJobs(std::ssize(batch), read);
-    consume({buffer.get(), std::exchange(filled, 0)});
+    const ThreadLimit limit(ready.size() + filled > kPieceSize ? 0 : 1);
+    ParallelJobs(std::ssize(batch) + 1, [&](int64_t job) {
+      if (job == 0) {
+        consume(ready);
+      } else {
+        const Piece& piece = batch[job - 1];
+        piece.storage->ReadPiece(piece.number, piece.target);
+      }
+    });
+    ready = {buffer, std::exchange(filled, 0)};
+    std::swap(buffer, other_buffer);
     batch.clear();
   };
   for (const Storage& storage : storages) {
@@ -198,11 +207,12 @@ void Stream(std::span<const Storage> storages, const std::function<void(Bytes)>&
       if (filled + size > capacity) {
         flush();
       }
-      batch.push_back({&storage, start / kPieceSize, {buffer.get() + filled, size}});
+      batch.push_back({&storage, start / kPieceSize, {buffer + filled, size}});
       filled += size;
     }
   }
   flush();
+  consume(ready);
 }
 
 }  // namespace gconv

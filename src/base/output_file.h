@@ -52,7 +52,7 @@ class OutputFile {
 void WriteFile(const std::filesystem::path& path, std::span<const Bytes> pieces);
 
 // Hands the storages' bytes to `consume` in order, a few megabytes at a time, so that one that is
-// decoded as it is read is never whole in memory.
+// decoded as it is read is never whole in memory. The calls may come from other threads.
 void Stream(std::span<const Storage> storages, const std::function<void(Bytes)>& consume);
 
 // For the other writers in this folder.

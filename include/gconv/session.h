@@ -31,6 +31,10 @@ class Session {
   // model's order. They belong to the caller, and outlive later calls and the session. The session
   // stays usable after an error.
   //
+  // A sequence "s" is the i64 scalar "s[length]", then the tensors "s[0]", "s[1]" and so on. An
+  // optional "o" is the bool scalar "o[present]", then what it holds, named as if that were "o".
+  // An input needs its length only if that is 0, and an optional that is left out is empty.
+  //
   // If any input is on the session's GPU, so are the outputs. They are complete on return.
   //
   // If a PyTorch model writes an input, its new value follows the outputs, under the input's name.

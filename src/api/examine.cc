@@ -91,6 +91,7 @@ SharedModule AsOnnx(const SharedModule& module, Findings& findings) {
 void ExamineRunning(const SharedModule& module, Findings& findings) {
   const plan::Scope scope(module, {onnx::HasDefinition, onnx::Definition});
   plan::Survey(scope, SampleTypes(scope.function()), findings.Refuse());
+  RequireDistinctNames(scope.function());
 }
 
 void ForOnnx(const SharedModule& module, Findings& findings) {
@@ -106,7 +107,7 @@ void ForCpu(const SharedModule& module, Findings& findings) {
 void ForCuda(const SharedModule& module, Findings& findings) {
   if (const SharedModule lowered = AsOnnx(module, findings)) {
     ForEachNode(*lowered, [&](const ir::Function& function, const ir::Node& node) {
-      if (plan::FindHostStep(node.op) != nullptr) {
+      if (plan::IsHostDriven(node.op)) {
         findings.on_host.Add(function, node, "the host drives it, between segments");
       }
     });

@@ -40,12 +40,32 @@ bool Fits(const Array& array, const ir::Type& type) {
          (!type.shape || std::ranges::equal(*type.shape, array.shape, fits));
 }
 
+// A sequence's elements need only share the declared dtype, since exporters seldom get their shapes
+// right.
+void CheckType(const Bundle& bundle, const ir::Type& declared) {
+  ir::Type type = AsTensor(WithoutOptional(declared));
+  if (bundle.sequence && !bundle.tensors.empty()) {
+    const DType dtype = type.element[0].dtype;
+    type = {ir::TypeKind::kTensor, dtype != DType::kUndefined ? dtype : bundle.tensors[0].dtype()};
+  }
+  for (const Tensor& tensor : bundle.tensors) {
+    if (!Fits(Internals::Of(tensor), type)) {
+      Fail(ErrorCode::kInvalidInput, "{}input {} must be {}, but is {}",
+           bundle.sequence ? "each element of " : "", Quote(bundle.name), ToString(type),
+           ToString(tensor.dtype(), tensor.shape()));
+    }
+  }
+}
+
 std::vector<Shape> SizesOf(const ir::Function& function,
-                           std::span<const std::optional<Array>> arrays) {
-  std::vector<Shape> sizes;
-  for (size_t i = 0; i < arrays.size(); ++i) {
-    const bool integer = function.values[function.body().inputs[i]].type.kind == ir::TypeKind::kInt;
-    sizes.push_back(integer ? ToVector<int64_t>(*arrays[i]) : arrays[i]->shape);
+                           std::span<const std::optional<Bundle>> bundles) {
+  std::vector<Shape> sizes(bundles.size());
+  for (size_t i = 0; i < bundles.size(); ++i) {
+    if (bundles[i] && bundles[i]->is_tensor()) {
+      const Array& array = Internals::Of(bundles[i]->tensors[0]);
+      const ir::TypeKind kind = function.values[function.body().inputs[i]].type.kind;
+      sizes[i] = kind == ir::TypeKind::kInt ? ToVector<int64_t>(array) : array.shape;
+    }
   }
   return sizes;
 }
@@ -74,36 +94,50 @@ std::vector<const ir::Value*> RequiredInputs(const ir::Function& function) {
   return inputs;
 }
 
-std::vector<std::optional<Array>> MatchInputs(const ir::Function& function,
-                                              const NamedTensors& given) {
+std::vector<std::optional<Bundle>> MatchBundles(const ir::Function& function,
+                                                const NamedTensors& given) {
   const std::vector<ir::ValueId>& ids = function.body().inputs;
-  std::vector<std::optional<Array>> arrays(ids.size());
-  for (const NamedTensor& input : given) {
-    const auto id = std::ranges::find(
-        ids, input.name,
-        [&](ir::ValueId value) -> const std::string& { return function.values[value].name; });
-    if (id == ids.end()) {
-      Fail(ErrorCode::kInvalidInput, "there is no input {}. {}", Quote(input.name),
-           ListRequired(function));
-    }
-    const ir::Value& declared = function.values[*id];
-    const Array& array = Internals::Of(input.tensor);
-    if (!Fits(array, AsTensor(declared.type))) {
-      Fail(ErrorCode::kInvalidInput, "input {} must be {}, but is {}", Quote(input.name),
-           ToString(AsTensor(declared.type)), ToString(array.dtype, array.shape));
-    }
-    if (std::exchange(arrays[id - ids.begin()], array)) {
-      Fail(ErrorCode::kInvalidInput, "input {} is given twice", Quote(input.name));
+  BundleReader reader(given);
+  std::vector<std::optional<Bundle>> bundles;
+  bundles.reserve(ids.size());
+  for (const ir::ValueId id : ids) {
+    bundles.push_back(reader.Take(function.values[id].name, function.values[id].type));
+  }
+  if (const std::optional<std::string_view> unknown = reader.Leftover()) {
+    Fail(ErrorCode::kInvalidInput, "there is no input {}. {}", Quote(*unknown),
+         ListRequired(function));
+  }
+  for (size_t i = 0; i < ids.size(); ++i) {
+    if (bundles[i]) {
+      CheckType(*bundles[i], function.values[ids[i]].type);
     }
   }
   for (size_t i = 0; i < ids.size(); ++i) {
-    if (!arrays[i] && FindWeight(function.body(), ids[i]) == nullptr) {
-      Fail(ErrorCode::kInvalidInput, "input {} is missing. {}", Quote(function.values[ids[i]].name),
+    const ir::Value& declared = function.values[ids[i]];
+    if (bundles[i] || FindWeight(function.body(), ids[i]) != nullptr) {
+      continue;
+    }
+    if (declared.type.kind != ir::TypeKind::kOptional) {
+      Fail(ErrorCode::kInvalidInput, "input {} is missing. {}", Quote(declared.name),
            ListRequired(function));
     }
+    bundles[i] = Bundle{.name = declared.name, .optional = true, .present = false};
   }
   if (function.signature) {
-    CheckGuards(function, SizesOf(function, arrays));
+    CheckGuards(function, SizesOf(function, bundles));
+  }
+  return bundles;
+}
+
+std::vector<std::optional<Array>> MatchInputs(const ir::Function& function,
+                                              const NamedTensors& given) {
+  std::vector<std::optional<Array>> arrays;
+  for (const std::optional<Bundle>& bundle : MatchBundles(function, given)) {
+    if (bundle && !bundle->is_tensor()) {
+      Fail(ErrorCode::kUnsupported, "input {} is no tensor, and this takes only tensors",
+           Quote(bundle->name));
+    }
+    arrays.push_back(bundle ? std::optional(Internals::Of(bundle->tensors[0])) : std::nullopt);
   }
   return arrays;
 }
@@ -154,8 +188,9 @@ NamedTensors RandomInputs(const ir::Function& function) {
   for (size_t i = 0; i < types.size(); ++i) {
     const ir::ValueId id = function.body().inputs[i];
     const ir::Value& input = function.values[id];
-    if (!types[i]) {
-      if (FindWeight(function.body(), id) != nullptr) {
+    if (!types[i] || types[i]->dtype == DType::kString) {
+      if (FindWeight(function.body(), id) != nullptr ||
+          input.type.kind == ir::TypeKind::kOptional) {
         continue;
       }
       Fail(ErrorCode::kInvalidInput, "cannot make up input {}, which is {}. Give the inputs.",

@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "api/bundle.h"
 #include "base/array.h"
 #include "gconv/tensor.h"
 #include "ir/function.h"
@@ -17,7 +18,11 @@ std::vector<const ir::Value*> RequiredInputs(const ir::Function& function);
 
 // Puts `given` in the function's order, with gaps where defaults serve. Throws kInvalidInput for a
 // name that is unknown, repeated or missing, for a dtype or shape other than the declared one, or
-// for sizes outside a PyTorch model's guards.
+// for sizes outside a PyTorch model's guards. An optional that is left out is empty.
+std::vector<std::optional<Bundle>> MatchBundles(const ir::Function& function,
+                                                const NamedTensors& given);
+
+// The same, for callers that take only tensors. Any other input throws kUnsupported.
 std::vector<std::optional<Array>> MatchInputs(const ir::Function& function,
                                               const NamedTensors& given);
 

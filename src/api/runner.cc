@@ -13,8 +13,8 @@
 namespace gconv {
 namespace {
 
-bool IsOnGpu(const NamedTensor& tensor) {
-  return Internals::OnGpu(tensor.tensor) != nullptr;
+bool IsOnGpu(const Tensor& tensor) {
+  return Internals::OnGpu(tensor) != nullptr;
 }
 
 }  // namespace
@@ -39,70 +39,70 @@ Runner::Runner(Runnable runnable, std::unique_ptr<plan::Backend> backend)
       backend_(std::move(backend)),
       gpu_(dynamic_cast<cuda::Backend*>(backend_.get())),
       program_(plan::Scope(runnable_.module, {onnx::HasDefinition, onnx::Definition}), *backend_),
-      carried_(runnable_.module->main()->body().inputs.size()) {}
+      carried_(runnable_.module->main()->body().inputs.size()) {
+  RequireDistinctNames(method_);
+}
 
 NamedTensors Runner::Run(const NamedTensors& inputs) {
-  plan::Slots slots = Bind(inputs);
-  if (gpu_ == nullptr || std::ranges::none_of(inputs, IsOnGpu)) {
-    return Collect(program_.Run(slots), /*on_gpu=*/false);
+  const bool on_gpu = gpu_ != nullptr && std::ranges::any_of(inputs, IsOnGpu, &NamedTensor::tensor);
+  // They outlive the results' collection, so that a result which is an input is seen to be shared.
+  const plan::Slots slots = Bind(inputs, on_gpu);
+  NamedTensors outputs = Collect(program_.Run(slots), on_gpu);
+  if (on_gpu) {
+    gpu_->Synchronize();
   }
-
-  for (size_t i = 0; i < method_.body().inputs.size(); ++i) {
-    const auto input = std::ranges::find(inputs, InputName(i), &NamedTensor::name);
-    if (input != inputs.end() && IsOnGpu(*input) && ElementCount(input->tensor.shape()) > 0) {
-      slots[i] = Import(*input);
-    }
-  }
-  NamedTensors outputs = Collect(program_.Run(slots), /*on_gpu=*/true);
-  gpu_->Synchronize();
   return outputs;
 }
 
 void Runner::Rehearse(const NamedTensors& inputs) {
-  const std::vector<plan::Slot> results = program_.Run(Bind(inputs));
+  const std::vector<plan::Slot> results = program_.Run(Bind(inputs, /*on_gpu=*/false));
   for (size_t i = 0; i < runnable_.written.size(); ++i) {
     carried_[runnable_.written[i]] = results[output_names_.size() + i].Unfolded();
   }
 }
 
-plan::Slots Runner::Bind(const NamedTensors& inputs) const {
-  std::vector<std::optional<Array>> arrays = MatchInputs(method_, inputs);
+plan::Slots Runner::Bind(const NamedTensors& inputs, bool on_gpu) {
+  const std::vector<std::optional<Bundle>> bundles = MatchBundles(method_, inputs);
   plan::Slots slots = carried_;
-  for (size_t i = 0; i < arrays.size(); ++i) {
-    if (arrays[i]) {
-      slots[i] = plan::Slot(*std::move(arrays[i]));
+  for (size_t i = 0; i < bundles.size(); ++i) {
+    if (bundles[i]) {
+      slots[i] = Import(*bundles[i], on_gpu);
     }
   }
   return slots;
 }
 
-const std::string& Runner::InputName(size_t position) const {
-  return method_.values[method_.body().inputs[position]].name;
-}
-
-plan::Slot Runner::Import(const NamedTensor& input) {
-  const Tensor& tensor = input.tensor;
-  return {{tensor.dtype(), tensor.shape()},
-          WithContext([&] { return Format("input {}", Quote(input.name)); },
-                      [&] { return gpu_->Import(*Internals::OnGpu(tensor)); })};
+plan::Slot Runner::Import(const Bundle& input, bool on_gpu) {
+  const auto convert = [&](const Tensor& tensor) {
+    if (!on_gpu || !IsOnGpu(tensor) || ElementCount(tensor.shape()) == 0) {
+      return plan::Slot(Internals::Of(tensor));
+    }
+    return plan::Slot({tensor.dtype(), tensor.shape()},
+                      WithContext([&] { return Format("input {}", Quote(input.name)); },
+                                  [&] { return gpu_->Import(*Internals::OnGpu(tensor)); }));
+  };
+  if (!input.sequence) {
+    return input.present ? convert(input.tensors[0]) : plan::Slot::Nothing();
+  }
+  std::vector<plan::Slot> elements;
+  std::ranges::transform(input.tensors, std::back_inserter(elements), convert);
+  return plan::Slot::Sequence(std::move(elements));
 }
 
 // Each result shares its bytes with nothing, so that Python may hand them on as writable. Nor
 // does a buffer keep those of an input, which may be borrowed.
 NamedTensors Runner::Collect(std::vector<plan::Slot> results, bool on_gpu) {
-  const auto take = [&](plan::Slot& result) {
-    return on_gpu ? Export(std::move(result)) : Internals::Wrap(std::move(result).Take(*backend_));
-  };
   NamedTensors outputs;
   for (size_t i = 0; i < output_names_.size(); ++i) {
-    outputs.push_back({output_names_[i], take(results[i])});
+    Spread(Output(i, std::move(results[i]), on_gpu), outputs);
   }
+  const std::vector<ir::ValueId>& inputs = method_.body().inputs;
   for (size_t i = 0; i < runnable_.written.size(); ++i) {
     plan::Slot& result = results[output_names_.size() + i];
-    if (const size_t position = runnable_.written[i]; position < method_.body().inputs.size()) {
-      outputs.push_back({InputName(position), take(result)});
+    if (const size_t position = runnable_.written[i]; position < inputs.size()) {
+      outputs.push_back({method_.values[inputs[position]].name, Take(std::move(result), on_gpu)});
     } else if (on_gpu && ElementCount(result.type().shape) > 0) {
-      const Tensor kept = take(result);
+      const Tensor kept = Take(std::move(result), on_gpu);
       carried_[position] = plan::Slot({kept.dtype(), kept.shape()}, Internals::OnGpu(kept)->memory);
     } else {
       carried_[position] = result.Detached(*backend_);
@@ -111,11 +111,32 @@ NamedTensors Runner::Collect(std::vector<plan::Slot> results, bool on_gpu) {
   return outputs;
 }
 
+Bundle Runner::Output(size_t position, plan::Slot result, bool on_gpu) {
+  const bool present = result.kind() != plan::Slot::Kind::kNothing;
+  const ir::TypeKind declared = method_.body().results[position].type.kind;
+  Bundle bundle = {.name = output_names_[position],
+                   .optional = !present || declared == ir::TypeKind::kOptional,
+                   .present = present,
+                   .sequence = result.kind() == plan::Slot::Kind::kSequence};
+  if (bundle.sequence) {
+    for (size_t i = 0; i < result.length(); ++i) {
+      bundle.tensors.push_back(Take(result.Element(i), on_gpu));
+    }
+  } else if (present) {
+    bundle.tensors.push_back(Take(std::move(result), on_gpu));
+  }
+  return bundle;
+}
+
+Tensor Runner::Take(plan::Slot result, bool on_gpu) {
+  return on_gpu && result.type().dtype != DType::kString
+             ? Export(std::move(result))
+             : Internals::Wrap(std::move(result).Take(*backend_));
+}
+
 Tensor Runner::Export(plan::Slot result) {
   auto [dtype, shape] = result.type();
-  if (dtype == DType::kString) {
-    return Internals::Wrap(std::move(result).Take(*backend_));
-  }
+
   const auto size = static_cast<size_t>(ByteCount(dtype, ElementCount(shape)));
   // The slot goes first, so that it does not count as an owner of the memory.
   plan::Memory memory = plan::Slot(std::move(result)).OnDevice(*backend_);

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "api/bundle.h"
 #include "gconv/gconv.h"
 #include "ir/module.h"
 #include "plan/program.h"
@@ -35,10 +36,11 @@ class Runner {
   void Rehearse(const NamedTensors& inputs);
 
  private:
-  plan::Slots Bind(const NamedTensors& inputs) const;
-  const std::string& InputName(size_t position) const;
-  plan::Slot Import(const NamedTensor& input);
+  plan::Slots Bind(const NamedTensors& inputs, bool on_gpu);
+  plan::Slot Import(const Bundle& input, bool on_gpu);
   NamedTensors Collect(std::vector<plan::Slot> results, bool on_gpu);
+  Bundle Output(size_t position, plan::Slot result, bool on_gpu);
+  Tensor Take(plan::Slot result, bool on_gpu);
   Tensor Export(plan::Slot result);
 
   Runnable runnable_;

@@ -43,10 +43,18 @@ std::string Describe(const NamedTensor& tensor) {
   const Array& array = Internals::Of(tensor.tensor);
   const int64_t count = ElementCount(array.shape);
   std::string line = Format("{}: {}", Escape(tensor.name), ToString(array.dtype, array.shape));
-  if (!IsArithmetic(array.dtype) || count == 0) {
+  if (count == 0 || (!IsArithmetic(array.dtype) && array.dtype != DType::kString)) {
     return line;
   }
   line += " =";
+  const std::string ending = count > kShown ? " ..." : "";
+  if (array.dtype == DType::kString) {
+    const std::vector<std::string_view> strings = UnpackStrings(array.data.bytes(), count);
+    for (const std::string_view text : std::span(strings).first(std::min(count, kShown))) {
+      line += ' ' + Quote(text);
+    }
+    return line + ending;
+  }
   WithWideType(array.dtype, [&]<typename T>(T) {
     for (const T value : ToVector<T>({array.dtype, {std::min(count, kShown)}, array.data})) {
       if constexpr (std::is_integral_v<T>) {
@@ -56,7 +64,7 @@ std::string Describe(const NamedTensor& tensor) {
       }
     }
   });
-  return count > kShown ? line + " ..." : line;
+  return line + ending;
 }
 
 }  // namespace gconv

@@ -4,10 +4,12 @@
 #include <cstring>
 #include <system_error>
 
+#include "api/bundle.h"
 #include "api/inputs.h"
 #include "api/internals.h"
 #include "base/output_file.h"
 #include "base/output_folder.h"
+#include "converters/onnx/containers.h"
 #include "converters/onnx/onnx.h"
 #include "converters/safetensors/safetensors.h"
 
@@ -31,21 +33,55 @@ NamedTensors ReadSafetensors(const Storage& file) {
   return tensors;
 }
 
+// A file does not say which kind of value it holds, so the declared one is assumed.
+Bundle ReadBundle(const Storage& file, ir::TypeKind kind) {
+  if (kind != ir::TypeKind::kList && kind != ir::TypeKind::kOptional) {
+    NamedArray tensor = onnx::ReadTensor(file);
+    return {.name = std::move(tensor.name), .tensors = {Internals::Wrap(std::move(tensor.array))}};
+  }
+  const onnx::Container container =
+      kind == ir::TypeKind::kList ? onnx::ReadSequence(file) : onnx::ReadOptional(file);
+  Bundle bundle = {container.name, container.optional, container.present, container.sequence};
+  for (const Array& array : container.tensors) {
+    bundle.tensors.push_back(Internals::Wrap(array));
+  }
+  return bundle;
+}
+
+void WriteBundle(const Bundle& bundle, const fs::path& path) {
+  if (bundle.is_tensor()) {
+    onnx::WriteTensor({bundle.name, Internals::Of(bundle.tensors[0])}, path);
+    return;
+  }
+  onnx::Container container = {bundle.name, bundle.optional, bundle.present, bundle.sequence};
+  for (const Tensor& tensor : bundle.tensors) {
+    container.tensors.push_back(Internals::Of(tensor));
+  }
+  onnx::WriteContainer(container, path);
+}
+
+struct Expected {
+  std::string name;
+  ir::TypeKind kind;
+};
+
 // A numbered file goes by its own name if that is among `known`, and otherwise by its position.
 NamedTensors ReadTensors(const fs::path& path, std::string_view stem,
                          const std::vector<std::string>& known,
-                         const std::vector<std::string>& by_position) {
+                         const std::vector<Expected>& by_position) {
   std::error_code ignored;
   if (!fs::is_directory(path, ignored)) {
     return ReadFile(path, ReadSafetensors);
   }
   NamedTensors tensors;
   for (size_t i = 0; fs::exists(Numbered(path, stem, i), ignored); ++i) {
-    NamedArray tensor = ReadFile(Numbered(path, stem, i), onnx::ReadTensor);
-    if (std::ranges::count(known, tensor.name) == 0 && i < by_position.size()) {
-      tensor.name = by_position[i];
+    const ir::TypeKind kind = i < by_position.size() ? by_position[i].kind : ir::TypeKind::kTensor;
+    Bundle bundle = ReadFile(Numbered(path, stem, i),
+                             [&](const Storage& file) { return ReadBundle(file, kind); });
+    if (std::ranges::count(known, bundle.name) == 0 && i < by_position.size()) {
+      bundle.name = by_position[i].name;
     }
-    tensors.push_back({std::move(tensor.name), Internals::Wrap(std::move(tensor.array))});
+    Spread(bundle, tensors);
   }
   return tensors;
 }
@@ -74,9 +110,9 @@ void WriteFolder(const NamedTensors& outputs, const fs::path& folder) {
            name.substr(end) == ".pb";
   };
   ReplaceFiles(folder, is_output, [&](const fs::path& stage) {
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      onnx::WriteTensor({outputs[i].name, Internals::Of(outputs[i].tensor)},
-                        Numbered(stage, "output", i));
+    size_t number = 0;
+    for (const Bundle& bundle : Regroup(outputs)) {
+      WriteBundle(bundle, Numbered(stage, "output", number++));
     }
   });
 }
@@ -89,16 +125,20 @@ NamedTensors Module::LoadInputs(const fs::path& path) const {
   for (const ir::ValueId id : function.body().inputs) {
     all.push_back(function.values[id].name);
   }
-  std::vector<std::string> required;
+  std::vector<Expected> required;
   for (const ir::Value* input : RequiredInputs(function)) {
-    required.push_back(input->name);
+    required.push_back({input->name, input->type.kind});
   }
   return ReadTensors(path, "input", all, required);
 }
 
 NamedTensors Module::LoadOutputs(const fs::path& path) const {
   const std::vector<std::string> names = ResultNames(impl_->main());
-  NamedTensors outputs = ReadTensors(path, "output", names, names);
+  std::vector<Expected> results;
+  for (const ir::Result& result : impl_->main().body().results) {
+    results.push_back({names[results.size()], result.type.kind});
+  }
+  NamedTensors outputs = ReadTensors(path, "output", names, results);
   if (outputs.empty() && !names.empty()) {
     Fail(ErrorCode::kInvalidInput, "{} holds no outputs", Escape(path.string()));
   }

@@ -3,7 +3,7 @@
 #include <list>
 #include <map>
 #include <memory>
-#include <utility>
+#include <unordered_map>
 #include <vector>
 
 #include "plan/host/steps.h"
@@ -21,29 +21,48 @@ class Program {
 
   // Throws kUnsupported, as RequireSupport does.
   Program(Scope scope, Backend& backend);
+  Program(const Program&) = delete;
+  Program& operator=(const Program&) = delete;
 
-  // An input that is absent takes its default, if it has one.
+  // An input that is absent takes its default, if it has one. Before anything runs, the first call
+  // throws kUnsupported as RequireNodes does.
   std::vector<Slot> Run(const Slots& inputs);
 
  private:
-  struct Plan {
-    Segment segment;
-    // The function that the node after the segment calls, and the input types it was defined for.
-    std::unique_ptr<Program> callee;
-    std::vector<ir::Type> callee_types;
+  struct GraphPlans {
+    LastUses last_uses;
+    std::unordered_map<size_t, std::list<Segment>> by_position;  // The latest used first.
   };
 
-  std::vector<Slot> RunGraph(ir::GraphId id, const Slots& inputs, Frame& frame);
-  Plan& PlanFrom(ir::GraphId id, size_t position, const Frame& frame);
-  void RunHostStep(const ir::Node& node, Plan& plan, Frame& frame);
-  std::vector<Slot> RunCall(const ir::Node& node, const Slots& inputs, Plan& plan);
-  std::optional<Slot> Find(ir::ValueId id, const Frame& frame) const;
+  // A function that a node calls, and the input types that it was defined for.
+  struct Callee {
+    std::vector<ir::Type> types;
+    std::unique_ptr<Program> program;
+  };
+
+  // What the host keeps for a node that it drives. It outlives plans, as a random stream must.
+  struct Driver {
+    std::vector<std::optional<ir::ValueId>> inputs;
+    HostStep step;  // Null for a call.
+    std::list<Callee> callees;
+  };
+
+  void CheckNodes(const Slots& inputs);
+  std::vector<Slot> RunGraph(ir::GraphId id, const Slots& inputs, Frame& frame, bool in_loop);
+  GraphPlans& PlansOf(ir::GraphId id);
+  const Segment& PlanFrom(ir::GraphId id, size_t position, const Frame& frame, bool in_loop);
+  Driver& DriverOf(const ir::Node& node);
+  void Drive(const ir::Node& node, Frame& frame, bool in_loop);
+  Program& CalleeOf(const ir::Node& node, const Slots& inputs, std::list<Callee>& callees);
+  std::optional<Slot> Find(ir::ValueId id, const Frame& frame);
 
   Scope scope_;
   Backend& backend_;
   WeightCache weights_;
-  std::map<ir::GraphId, LastUses> last_uses_;
-  std::map<std::pair<ir::GraphId, size_t>, std::list<Plan>> plans_;  // The latest used first.
+  bool nodes_checked_ = false;
+  std::map<ir::GraphId, GraphPlans> plans_;
+  std::unordered_map<const ir::Node*, Driver> drivers_;
+  Frame weight_slots_;  // Those that the host has passed on, so that each is uploaded once.
 };
 
 }  // namespace gconv::plan

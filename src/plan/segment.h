@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 #include <unordered_map>
-#include <utility>
+#include <variant>
 #include <vector>
 
 #include "plan/backend.h"
@@ -20,12 +20,20 @@ using LastUses = std::unordered_map<ir::ValueId, size_t>;
 
 LastUses FindLastUses(const ir::Function& function, const ir::Graph& graph);
 
+// Where a segment starts.
+struct Site {
+  const Scope& scope;
+  const ir::Graph& graph;
+  const LastUses& last_uses;
+  size_t position;
+  bool in_loop;
+};
+
 // A run of a graph's nodes, planned for the shapes that a frame held and compiled as one. It goes
 // on until a node needs the host, or needs elements that the run itself computes.
 class Segment {
  public:
-  Segment(const Scope& scope, const ir::Graph& graph, const LastUses& last_uses, size_t begin,
-          const Frame& frame, Backend& backend, WeightCache& weights);
+  Segment(const Site& site, const Frame& frame, Backend& backend, WeightCache& weights);
 
   // Whether the plan holds for this frame too.
   bool Fits(const Frame& frame) const;
@@ -41,9 +49,23 @@ class Segment {
   // What planning assumed of a value in the frame.
   struct Guard {
     ir::ValueId value;
-    std::optional<prim::TensorType>
-        type;  // Nothing: it is absent, as an input with a default may be.
+    std::optional<Slot::Kind> kind;  // Nothing: it is absent, as an input with a default may be.
+    prim::TensorType type;
     std::optional<Storage> elements;
+  };
+
+  // One of the executable's results.
+  struct Computed {
+    size_t index;
+    prim::TensorType type;
+  };
+
+  // A value is computed, or is another in the frame, or was known in planning.
+  using Origin = std::variant<Computed, ir::ValueId, Slot>;
+
+  struct Output {
+    ir::ValueId value;
+    std::variant<Origin, std::vector<Origin>> origin;  // Several make a sequence.
   };
 
   class Planner;
@@ -53,11 +75,10 @@ class Segment {
   bool ends_at_host_step_ = false;
   std::vector<Guard> guards_;
   std::vector<ir::ValueId> inputs_;
-  std::vector<std::pair<ir::ValueId, prim::TensorType>> outputs_;
-  std::vector<std::pair<ir::ValueId, Slot>> folded_outputs_;
+  std::vector<Output> outputs_;
   std::vector<ir::ValueId> spent_;
   std::vector<WeightCache::Lease> derived_weights_;
-  std::unique_ptr<Executable> executable_;  // Null if everything was folded.
+  std::unique_ptr<Executable> executable_;  // Null if there is nothing to compute.
 };
 
 }  // namespace gconv::plan

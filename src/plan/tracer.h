@@ -8,42 +8,48 @@
 
 #include "plan/rules/call.h"
 #include "plan/scope.h"
+#include "plan/traced.h"
 #include "prim/builder.h"
 
 namespace gconv::plan {
-
-// Thrown for a node that the host has to drive, such as a loop or a branch on data.
-struct NeedsHost {};
 
 // Translates the nodes of one function into prim. Calls, and branches on constants, dissolve.
 class Tracer {
  public:
   // Supplies a value that no traced node defines, or nothing if it is a weight or was left out.
-  using Source = std::function<std::optional<Value>(ir::ValueId)>;
+  using Source = std::function<std::optional<Traced>(ir::ValueId)>;
 
-  Tracer(const Scope& scope, prim::expr::Builder& builder, Source source);
+  Tracer(const Scope& scope, prim::expr::Builder& builder, Source source = nullptr);
 
   // Throws NeedsElements or NeedsHost if the node cannot join the graph, which stays sound.
   void Trace(const ir::Node& node);
 
-  std::optional<Value> Find(ir::ValueId id);
-  void Bind(ir::ValueId id, Value value) { values_.insert_or_assign(id, value); }
+  std::optional<Traced> Find(ir::ValueId id);
+  void Bind(ir::ValueId id, const Traced& value) { values_.insert_or_assign(id, value); }
+  TracedInputs InputsOf(const ir::Node& node);
+
+  // The region that the node runs, if it is an If whose condition is a constant.
+  std::optional<ir::GraphId> KnownBranch(const ir::Node& node, const TracedInputs& inputs);
 
  private:
-  using Inputs = std::vector<std::optional<Value>>;
-
-  std::vector<Value> Translate(const ir::Node& node, Inputs inputs);
-  std::vector<Value> Dissolve(const ir::Graph& graph);
-  std::vector<Value> DissolveCall(const ir::Node& node, const Inputs& inputs);
+  std::vector<Traced> Translate(const ir::Node& node, const TracedInputs& inputs);
+  std::vector<Traced> Dissolve(const ir::Graph& graph);
+  std::vector<Traced> DissolveCall(const ir::Node& node, const TracedInputs& inputs);
 
   const Scope& scope_;
   prim::expr::Builder& builder_;
   Source source_;
-  std::unordered_map<ir::ValueId, Value> values_;
+  std::unordered_map<ir::ValueId, Traced> values_;
   std::string label_;  // If not empty, that of the call being dissolved, which its nodes take on.
 };
 
 // The value that each of a node's inputs names, or nothing where it is left out.
 std::vector<std::optional<ir::ValueId>> InputIds(const ir::Node& node);
+
+// The type of each tensor among the inputs. That of any other is unknown.
+std::vector<ir::Type> TypesOf(const TracedInputs& inputs);
+
+// Whether gconv has a rule or a host step for the operator, rather than needing its definition.
+bool IsBuiltIn(const ir::OpName& op);
 
 }  // namespace gconv::plan

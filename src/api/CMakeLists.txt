@@ -1,5 +1,5 @@
 gconv_add_layer(gconv
-  SOURCES compare.cc diff.cc dlpack.cc draw.cc examine.cc formats.cc inputs.cc inspect.cc kernels.cc
+  SOURCES bundle.cc compare.cc diff.cc dlpack.cc draw.cc examine.cc formats.cc inputs.cc inspect.cc kernels.cc
           module.cc progress.cc repro.cc runner.cc save.cc session.cc tensor.cc tensor_files.cc
           trace.cc verify.cc
   PRIVATE gconv_archive gconv_cpu gconv_cuda gconv_diff gconv_ir gconv_lower gconv_onnx_converter

@@ -9,6 +9,7 @@
 #include "plan/rules/arguments.h"
 #include "plan/rules/idioms.h"
 #include "plan/rules/rules.h"
+#include "plan/traced.h"
 
 namespace gconv::plan {
 namespace {
@@ -143,7 +144,7 @@ Results Dropout(Call& call) {
     return ToVector<double>(call.Known(input)) == std::vector{0.0};
   };
   if (call.Optional(2) && !is_zero(2) && !(ratio && is_zero(1))) {
-    Fail(ErrorCode::kUnsupported, "gconv does not run dropout in training mode");
+    throw NeedsHost{};  // Which draws the mask.
   }
   const Value x = call.Input(0);
   const Value keep = Scalar(call.builder(), call.opset() < 10 ? x.dtype() : DType::kBool, 1);

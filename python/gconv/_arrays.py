@@ -1,10 +1,12 @@
 """A session's inputs and results: NumPy arrays, or torch tensors if torch is already in use.
 
-Nothing is copied here but an input that is strided, or on a device that is no CUDA GPU.
+Nothing is copied here but an input that is strided, or on a device that is no CUDA GPU, and the
+elements that NumPy lays out differently: strings, and those narrower than a byte.
 """
 
 import contextlib
 import importlib
+import math
 import sys
 from typing import Any
 
@@ -15,6 +17,17 @@ from gconv import _gpu
 from gconv import _ir as ir
 from gconv._error import Code, Error
 from gconv._native import GpuTensor, Storage
+
+# The names that ml_dtypes has for those that gconv packs, and their widths in bits.
+_PACKED = {
+    ir.DType.packed_int2: ("int2", 2),
+    ir.DType.packed_uint2: ("uint2", 2),
+    ir.DType.packed_int4: ("int4", 4),
+    ir.DType.packed_uint4: ("uint4", 4),
+    ir.DType.packed_float4: ("float4_e2m1fn", 4),
+}
+_BY_NAME = {**ir.DType.__members__, **{name: dtype for dtype, (name, _) in _PACKED.items()}}
+_LENGTH_BYTES = 8  # Before each string.
 
 
 def is_torch(value: object) -> bool:
@@ -50,16 +63,25 @@ def take(name: str, value: Any) -> tuple[ir.DType, list[int], Storage] | GpuTens
     if _gpu.holds(value):
         return _gpu.take(value)
     array = np.asarray(adopt(value))
-    if array.dtype.name not in ir.DType.__members__ or not array.dtype.isnative:
+    if array.dtype.kind in "OSTU":
+        return ir.DType.string, list(array.shape), Storage(_pack_strings(name, array))
+    dtype = _BY_NAME.get(array.dtype.name)
+    if dtype is None or not array.dtype.isnative:
         raise Error(Code.INVALID_INPUT, f"input {name!r} has the unknown dtype {array.dtype}")
-    return ir.DType[array.dtype.name], list(array.shape), Storage(array.ravel().view(np.uint8))
+    data = array.ravel().view(np.uint8)
+    if dtype in _PACKED:
+        bits = np.unpackbits(data[:, None], axis=1, count=_PACKED[dtype][1], bitorder="little")
+        data = np.packbits(bits, bitorder="little")
+    return dtype, list(array.shape), Storage(data)
 
 
 def give(result: tuple[int, list[int], NDArray[np.uint8]] | GpuTensor, for_torch: bool) -> Any:
+    """A result whose dtype torch lacks is an array regardless."""
     if isinstance(result, GpuTensor):
         return _gpu.to_torch(result) if for_torch else _gpu.GpuArray(result)
-    dtype, shape, data = result
-    return (as_torch if for_torch else as_numpy)(ir.DType(dtype), shape, data)
+    code, shape, data = result
+    for_torch = for_torch and code != ir.DType.string and code not in _PACKED
+    return (as_torch if for_torch else as_numpy)(ir.DType(code), shape, data)
 
 
 def overwrite(name: str, target: Any, value: Any) -> None:
@@ -74,16 +96,42 @@ def overwrite(name: str, target: Any, value: Any) -> None:
 
 
 def as_numpy(dtype: ir.DType, shape: list[int], data: NDArray[np.uint8]) -> Any:
-    if dtype.name not in np.sctypeDict:
+    if dtype == ir.DType.string:
+        return _unpack_strings(data.tobytes(), math.prod(shape)).reshape(shape)
+    name, width = _PACKED.get(dtype, (dtype.name, None))
+    if name not in np.sctypeDict:
         with contextlib.suppress(ImportError):
-            importlib.import_module("ml_dtypes")  # This teaches NumPy bfloat16 and float8.
-    if dtype.name not in np.sctypeDict:
-        message = f"NumPy has no {dtype.name}. Pass torch tensors, or install ml_dtypes."
+            importlib.import_module("ml_dtypes")  # This teaches NumPy bfloat16 and narrower types.
+    if name not in np.sctypeDict:
+        message = f"NumPy has no {name}. Pass torch tensors, or install ml_dtypes."
         raise Error(Code.UNSUPPORTED, message)
-    return data.view(dtype.name).reshape(shape)
+    if width:
+        bits = np.unpackbits(data, count=math.prod(shape) * width, bitorder="little")
+        data = np.packbits(bits.reshape(-1, width), axis=1, bitorder="little")
+    return data.view(name).reshape(shape)
 
 
 def as_torch(dtype: ir.DType, shape: list[int], data: NDArray[np.uint8]) -> Any:
     from gconv import _tensors
 
     return _tensors.from_row_major(dtype, shape, data)
+
+
+def _pack_strings(name: str, array: NDArray[Any]) -> NDArray[np.uint8]:
+    packed = bytearray()
+    for item in array.flat:
+        if not isinstance(item, str | bytes):
+            message = f"input {name!r} holds {type(item).__name__} objects, which are no strings"
+            raise Error(Code.INVALID_INPUT, message)
+        text = item.encode(errors="surrogateescape") if isinstance(item, str) else item
+        packed += len(text).to_bytes(_LENGTH_BYTES, "little") + text
+    return np.frombuffer(packed, np.uint8)
+
+
+def _unpack_strings(data: bytes, count: int) -> NDArray[np.object_]:
+    strings, end = np.empty(count, object), 0
+    for i in range(count):
+        start = end + _LENGTH_BYTES
+        end = start + int.from_bytes(data[end:start], "little")
+        strings[i] = data[start:end].decode(errors="surrogateescape")
+    return strings

@@ -1,6 +1,5 @@
-"""Each model in ONNX's test data runs to its expected outputs or is refused. None is wrong."""
+"""The command line runs each model in ONNX's test data, but for the listed refusals."""
 
-import functools
 import os
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,37 +8,46 @@ import onnx_cases
 import onnx_corpus
 import pytest
 from harness import gconv, on_device
+from onnx_expectations import is_random, name_of, refused
 
-PASSING_AT_LEAST = 1338
 REFUSED = 4
 
 
 def check_all(run, models):
+    listed = refused()
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        results = dict(zip(models, pool.map(run, models), strict=True))
-    wrong = {
-        path.parent.name: result.stderr
-        for path, result in results.items()
-        if result.returncode not in (0, REFUSED)
+        results = dict(zip(map(name_of, models), pool.map(run, models), strict=True))
+    assert not {
+        name: result.stderr
+        for name, result in results.items()
+        if result.returncode not in ((0, REFUSED) if name in listed else (0,))
     }
-    assert not wrong
-    return sum(result.returncode == 0 for result in results.values())
 
 
-def run_on_its_data(model, device="cpu"):
-    data = model.parent / "test_data_set_0"
-    options = ("--inputs", data, "--expect", data, "--threads", 1, "--device", device)
-    return gconv("run", model, *options, code=None, env=on_device(device))
+def expectation(path):
+    return () if is_random(name_of(path)) else ("--expect", path.parent / "test_data_set_0")
 
 
-def test_on_the_cpu():
-    assert check_all(run_on_its_data, onnx_corpus.models()) >= PASSING_AT_LEAST
+def run_on_its_data(path, device="cpu"):
+    options = ("--inputs", path.parent / "test_data_set_0", "--threads", 1, "--device", device)
+    return gconv("run", path, *options, *expectation(path), code=None, env=on_device(device))
+
+
+def test_a_sample_on_the_cpu():
+    """test_onnx_backend.py runs them all, so this is for the files of each kind of value."""
+    unusual = ("seq", "opt", "str", "test_cast_")
+    models = [
+        path
+        for i, path in enumerate(onnx_corpus.models())
+        if i % 10 == 0 or any(word in path.parent.name for word in unusual)
+    ]
+    check_all(run_on_its_data, models)
 
 
 @pytest.mark.full
-def test_on_cuda():
-    run = functools.partial(run_on_its_data, device="cuda")
-    assert check_all(run, onnx_corpus.models()) >= PASSING_AT_LEAST
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_all(device):
+    check_all(lambda path: run_on_its_data(path, device), onnx_corpus.models())
 
 
 def test_in_the_interpreter(tmp_path):
@@ -47,16 +55,17 @@ def test_in_the_interpreter(tmp_path):
 
     def run_folded(path):
         model, data = onnx.load(path), path.parent / "test_data_set_0"
+        if not all(declared.type.HasField("tensor_type") for declared in model.graph.input):
+            return run_on_its_data(path)
         for i, declared in enumerate(model.graph.input):
-            if declared.type.HasField("tensor_type"):
-                model.graph.initializer.append(onnx.load_tensor(data / f"input_{i}.pb"))
-                model.graph.initializer[-1].name = declared.name
+            model.graph.initializer.append(onnx.load_tensor(data / f"input_{i}.pb"))
+            model.graph.initializer[-1].name = declared.name
         folded = tmp_path / f"{path.parent.name}.onnx"
         onnx.save(model, folded)
-        return gconv("run", folded, "--expect", data, "--threads", 1, code=None)
+        return gconv("run", folded, *expectation(path), "--threads", 1, code=None)
 
     models = [path for path in onnx_corpus.models("node") if "expanded" not in path.parent.name]
-    assert check_all(run_folded, models) >= 800
+    check_all(run_folded, models)
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.full)])

@@ -103,3 +103,80 @@ def test_functions_with_attributes_and_a_branch_inside(check):
                 else_branch = e () => (float[3] b) { b = Add(x, x) }>
         }""")
     check(model, [{"x": rand(3), "flag": np.array(flag)} for flag in (True, False, True)])
+
+
+def test_a_window_that_moves_with_the_pass_needs_no_new_plans(check):
+    model = parse("""
+        g (float[n,2] x, int64 count) => (float[?,3,2] all)
+        <int64[1] zero = {0}, int64[1] three = {3}> {
+            all = Loop(count, "") <body = b (int64 i, bool go) => (bool again, float[3,2] row) {
+                again = Identity(go)
+                start = Unsqueeze(i, zero)
+                end = Add(start, three)
+                window = Slice(x, start, end)
+                row = Tanh(window)
+            }>
+        }""")
+    # One reaches the loop, one the Slice, and one goes on from there.
+    assert check(model, [{"x": rand(60, 2), "count": np.array(count)} for count in (50, 7)]) == 3
+
+
+def test_a_sequence_of_known_form_dissolves(check):
+    model = parse("""
+        g (float[5,2] x) => (float[2,2,2] y, int64 count)
+        <int64 two = {2}, int64 first = {0}, int64 middle = {-2}> {
+            parts = SplitToSequence(x, two)
+            count = SequenceLength(parts)
+            a = SequenceAt(parts, first)
+            b = SequenceAt(parts, middle)
+            c = Mul(a, b)
+            pair = SequenceConstruct(c, b)
+            maybe = Optional(pair)
+            surely = OptionalGetElement(maybe)
+            y = ConcatFromSequence<axis = -1, new_axis = 1>(surely)
+        }""")
+    assert check(model, [{"x": rand(5, 2)}]) == 1
+
+
+def test_a_growing_sequence_needs_no_new_plans(check):
+    model = parse("""
+        g (float[n,2] x) => (float[?] y) {
+            rows = SplitToSequence<keepdims = 0>(x)
+            count = SequenceLength(rows)
+            none = SequenceEmpty()
+            all = Loop(count, "", none) <
+                body = b (int64 i, bool go, seq(float[2]) done)
+                      => (bool again, seq(float[2]) more) {
+                    again = Identity(go)
+                    row = SequenceAt(rows, i)
+                    squared = Mul(row, row)
+                    more = SequenceInsert(done, squared)
+                }>
+            y = ConcatFromSequence<axis = 0>(all)
+        }""")
+    assert check(model, [{"x": rand(50, 2, seed=seed)} for seed in (0, 1)]) == 4
+
+
+def test_a_scan_plans_its_body_once(check):
+    model = parse("""
+        g (float[2] start, float[n,2] x) => (float[2] last, float[n,2] all) {
+            last, all = Scan(start, x) <num_scan_inputs = 1,
+                body = b (float[2] sum, float[2] row) => (float[2] next, float[2] out) {
+                    next = Add(sum, row)
+                    out = Neg(next)
+                }>
+        }""")
+    assert check(model, [{"start": rand(2), "x": rand(50, 2, seed=seed)} for seed in (0, 1)]) == 2
+
+
+def test_a_large_constant_stays_one_in_later_segments(check):
+    model = parse("""
+        g (float[2,80] x) => (float[?,80] y) {
+            tied = Identity(w)
+            h = MatMul(x, tied)
+            largest = ReduceMax<keepdims = 0>(h, last)
+            keep = Greater(largest, zero)
+            rows = Compress<axis = 0>(h, keep)
+            y = MatMul(rows, tied)
+        }""", {"w": rand(80, 80), "last": np.int64([1]), "zero": np.float32(0)})  # fmt: skip
+    assert check(model, [{"x": rand(2, 80, seed=seed)} for seed in (0, 1)]) == 2

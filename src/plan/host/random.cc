@@ -10,35 +10,85 @@
 #include <random>
 
 #include "base/elements.h"
+#include "base/parallel.h"
 #include "plan/host/arrays.h"
 #include "plan/host/steps.h"
 
 namespace gconv::plan {
 namespace {
 
-// The standard fixes an engine's output but not a distribution's, so only the engine is used.
-// Copies share their state.
+// A number from 0 up to 1, from the highest 53 of the bits.
+double Fraction(uint64_t bits) {
+  return static_cast<double>(static_cast<int64_t>(bits >> 11)) * 0x1p-53;
+}
+
+// The generator SplitMix64. Each number follows from its position, so threads can share the work.
+class Numbers {
+ public:
+  explicit Numbers(uint64_t seed) : state_(Mix(seed)) {}
+
+  double operator[](int64_t position) const { return Fraction(Mix(StateAt(position))); }
+  void Skip(int64_t count) { state_ = StateAt(count); }
+
+ private:
+  static uint64_t Mix(uint64_t x) {
+    x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
+    x = (x ^ x >> 27) * 0x94d049bb133111eb;
+    return x ^ x >> 31;
+  }
+
+  uint64_t StateAt(int64_t position) const {
+    return state_ + static_cast<uint64_t>(position) * 0x9e3779b97f4a7c15;
+  }
+
+  uint64_t state_;
+};
+
+// Sets the elements of a block that starts at position `first`, on any thread. It may use the
+// numbers at those positions, and at the next.
+using Draw = std::function<void(const Numbers& numbers, int64_t first, std::span<double> block)>;
+
+// A node's numbers. Copies share their place.
 class Stream {
  public:
-  explicit Stream(std::optional<uint32_t> seed)
-      : engine_(std::make_shared<std::mt19937>(seed ? *seed : std::random_device()())) {}
+  explicit Stream(Call& attributes) : numbers_(std::make_shared<Numbers>(ReadSeed(attributes))) {}
 
-  // From 0 up to 1, with 53 random bits. For one seed these are NumPy's, as ONNX's reference is.
-  double Next() const {
-    const uint64_t high = (*engine_)() >> 5;
-    const uint64_t low = (*engine_)() >> 6;
-    return static_cast<double>(static_cast<int64_t>(high << 26 | low)) * 0x1p-53;
+  Slot Generate(DType dtype, const Shape& shape, const Draw& draw) const {
+    constexpr int64_t kBlock = 2048;
+    constexpr int64_t kBlocksForAThread = 8;
+    const std::optional<int64_t> count = CheckedElementCount(shape);
+    if (!count) {
+      Fail(ErrorCode::kInvalidInput, "the shape {} is negative or too large", ToString(shape));
+    }
+    const auto fill = [&](std::span<std::byte> bytes) {
+      const auto fill_blocks = [&](int64_t begin, int64_t end) {
+        std::vector<double> block;
+        for (int64_t first = begin * kBlock; first < end * kBlock; first += kBlock) {
+          block.resize(std::min(kBlock, *count - first));
+          draw(*numbers_, first, block);
+          StoreElements<double>(dtype, block, bytes.data() + ByteCount(dtype, first));
+        }
+      };
+      ParallelFor((*count + kBlock - 1) / kBlock, kBlocksForAThread, fill_blocks);
+    };
+    Slot result(Array{dtype, shape, Storage::Build(ByteCount(dtype, *count), fill)});
+    numbers_->Skip(*count + 1);
+    return result;
   }
 
  private:
-  std::shared_ptr<std::mt19937> engine_;
-};
+  static uint64_t ReadSeed(Call& attributes) {
+    if (attributes.Has("seed")) {
+      // Its lowest bits are 0, and Mix would leave a seed of 0 as it is.
+      return std::bit_cast<uint64_t>(attributes.Float("seed", 0)) + 1;
+    }
+    std::random_device device;
+    const uint64_t high = device();
+    return high << 32 | device();
+  }
 
-// For the operators whose seed is a float.
-Stream ReadStream(Call& attributes) {
-  const auto bits = std::bit_cast<uint32_t>(static_cast<float>(attributes.Float("seed", 0)));
-  return Stream(attributes.Has("seed") ? std::optional(bits) : std::nullopt);
-}
+  std::shared_ptr<Numbers> numbers_;
+};
 
 DType RequireDType(DType dtype, bool allowed) {
   if (!allowed || !IsArithmetic(dtype)) {
@@ -52,24 +102,6 @@ std::optional<DType> ReadDType(Call& attributes) {
   return code == 0 ? std::nullopt : std::optional(Required(DTypeFromCode(code), "dtype"));
 }
 
-// Has `draw` fill the elements a block at a time, so that they are never all held as doubles.
-Slot Generate(DType dtype, const Shape& shape, const std::function<void(std::span<double>)>& draw) {
-  constexpr int64_t kBlock = 2048;
-  const std::optional<int64_t> count = CheckedElementCount(shape);
-  if (!count) {
-    Fail(ErrorCode::kInvalidInput, "the shape {} is negative or too large", ToString(shape));
-  }
-  const auto fill = [&](std::span<std::byte> bytes) {
-    std::vector<double> block;
-    for (int64_t first = 0; first < *count; first += kBlock) {
-      block.resize(std::min(kBlock, *count - first));
-      draw(block);
-      StoreElements<double>(dtype, block, bytes.data() + ByteCount(dtype, first));
-    }
-  };
-  return Slot(Array{dtype, shape, Storage::Build(ByteCount(dtype, *count), fill)});
-}
-
 class Uniform {
  public:
   explicit Uniform(Call& attributes)
@@ -81,11 +113,12 @@ class Uniform {
 
   Slot operator()(const Stream& stream, DType dtype, const Shape& shape) const {
     const double top = Top(dtype);
-    return Generate(dtype, shape, [&](std::span<double> block) {
+    const auto draw = [&](const Numbers& numbers, int64_t position, std::span<double> block) {
       for (double& value : block) {
-        value = std::min(low_ + (high_ - low_) * stream.Next(), top);
+        value = std::min(low_ + (high_ - low_) * numbers[position++], top);
       }
-    });
+    };
+    return stream.Generate(dtype, shape, draw);
   }
 
  private:
@@ -110,14 +143,15 @@ class Normal {
 
   // By Box and Muller's transform, which gives two at a time.
   Slot operator()(const Stream& stream, DType dtype, const Shape& shape) const {
-    return Generate(dtype, shape, [&](std::span<double> block) {
-      for (size_t i = 0; i < block.size(); i += 2) {
-        const double radius = scale_ * std::sqrt(-2 * std::log(1 - stream.Next()));
-        const double angle = 2 * std::numbers::pi * stream.Next();
+    const auto draw = [&](const Numbers& numbers, int64_t first, std::span<double> block) {
+      for (int64_t i = 0; i < std::ssize(block); i += 2) {
+        const double radius = scale_ * std::sqrt(-2 * std::log(1 - numbers[first + i]));
+        const double angle = 2 * std::numbers::pi * numbers[first + i + 1];
         block[i] = mean_ + radius * std::cos(angle);
-        block[std::min(i + 1, block.size() - 1)] = mean_ + radius * std::sin(angle);
+        block[std::min(i + 1, std::ssize(block) - 1)] = mean_ + radius * std::sin(angle);
       }
-    });
+    };
+    return stream.Generate(dtype, shape, draw);
   }
 
  private:
@@ -128,7 +162,7 @@ class Normal {
 template <typename Distribution>
 HostStep Random(const HostNode& host) {
   const DType dtype = ReadDType(host.attributes).value_or(DType::kFloat32);
-  return [draw = Distribution(host.attributes), stream = ReadStream(host.attributes),
+  return [draw = Distribution(host.attributes), stream = Stream(host.attributes),
           dtype = RequireDType(dtype, IsFloat(dtype)),
           shape = Required(host.attributes.Ints("shape"), "shape")](const HostCall&) {
     return std::vector{draw(stream, dtype, shape)};
@@ -137,7 +171,7 @@ HostStep Random(const HostNode& host) {
 
 template <typename Distribution>
 HostStep RandomLike(const HostNode& host) {
-  return [draw = Distribution(host.attributes), stream = ReadStream(host.attributes),
+  return [draw = Distribution(host.attributes), stream = Stream(host.attributes),
           chosen = ReadDType(host.attributes)](const HostCall& call) {
     const prim::TensorType& model = call.Given(0).type();
     const DType dtype = chosen.value_or(model.dtype);
@@ -147,15 +181,17 @@ HostStep RandomLike(const HostNode& host) {
 
 // ONNX's definition has the comparison the wrong way round, and this follows its text.
 HostStep Bernoulli(const HostNode& host) {
-  return [stream = ReadStream(host.attributes),
+  return [stream = Stream(host.attributes),
           chosen = ReadDType(host.attributes)](const HostCall& call) {
     const Array x = call.Input(0);
-    std::vector<double> values = ToVector<double>(x);
-    for (double& value : values) {
-      value = stream.Next() < value ? 1 : 0;
-    }
-    const DType dtype = RequireDType(chosen.value_or(x.dtype), true);
-    return std::vector{Slot(MakeArray(dtype, x.shape, values))};
+    const std::vector<double> chances = ToVector<double>(x);
+    const auto draw = [&](const Numbers& numbers, int64_t first, std::span<double> block) {
+      for (int64_t i = 0; i < std::ssize(block); ++i) {
+        block[i] = numbers[first + i] < chances[first + i] ? 1 : 0;
+      }
+    };
+    const DType dtype = RequireDType(chosen.value_or(x.dtype), /*allowed=*/true);
+    return std::vector{stream.Generate(dtype, x.shape, draw)};
   };
 }
 
@@ -174,7 +210,7 @@ void Accumulate(std::span<double> row) {
 
 HostStep Multinomial(const HostNode& host) {
   const DType dtype = ReadDType(host.attributes).value_or(DType::kInt32);
-  return [stream = ReadStream(host.attributes), samples = host.attributes.Int("sample_size", 1),
+  return [stream = Stream(host.attributes), samples = host.attributes.Int("sample_size", 1),
           dtype = RequireDType(dtype, dtype == DType::kInt32 || dtype == DType::kInt64)](
              const HostCall& call) {
     const Array x = call.Input(0);
@@ -186,22 +222,28 @@ HostStep Multinomial(const HostNode& host) {
     for (int64_t i = 0; i < x.shape[0]; ++i) {
       Accumulate(row(i));
     }
-    int64_t drawn = 0;
-    return std::vector{Generate(dtype, {x.shape[0], samples}, [&](std::span<double> block) {
-      for (double& value : block) {
-        const std::span<double> bounds = row(drawn++ / samples);
-        const auto found = std::ranges::upper_bound(bounds, stream.Next() * bounds.back());
-        value = static_cast<double>(found - bounds.begin());
+    const auto draw = [&](const Numbers& numbers, int64_t first, std::span<double> block) {
+      for (int64_t i = 0; i < std::ssize(block); ++i) {
+        const std::span<double> bounds = row((first + i) / samples);
+        const auto found = std::ranges::upper_bound(bounds, numbers[first + i] * bounds.back());
+        block[i] = static_cast<double>(found - bounds.begin());
       }
-    })};
+    };
+    return std::vector{stream.Generate(dtype, {x.shape[0], samples}, draw)};
   };
 }
 
-// In training mode. Its rule serves otherwise.
+// As NumPy's RandomState makes one.
+double NextFraction(std::mt19937& engine) {
+  const uint64_t high = engine() >> 5;
+  const uint64_t low = engine() >> 6;
+  return Fraction(high << 37 | low << 11);
+}
+
+// In training mode; its rule serves otherwise. A seed gives the mask that ONNX's reference does.
 HostStep Dropout(const HostNode& host) {
-  const auto seed = static_cast<uint32_t>(host.attributes.Int("seed", 0));
-  const Stream stream(host.attributes.Has("seed") ? std::optional(seed) : std::nullopt);
-  return [stream](const HostCall& call) {
+  const auto seed = static_cast<uint32_t>(host.attributes.Int("seed", std::random_device()()));
+  return [engine = std::mt19937(seed)](const HostCall& call) mutable {
     const Array x = call.Input(0);
     const double ratio = call.Has(1) ? OneNumber(call.Input(1)) : 0.5;
     if (!(ratio >= 0 && ratio < 1)) {
@@ -210,7 +252,7 @@ HostStep Dropout(const HostNode& host) {
     std::vector<double> values = ToVector<double>(x);
     std::vector<double> mask(values.size());
     for (size_t i = 0; i < values.size(); ++i) {
-      mask[i] = stream.Next() >= ratio ? 1 : 0;
+      mask[i] = NextFraction(engine) >= ratio ? 1 : 0;
       values[i] *= mask[i] / (1 - ratio);
     }
     return std::vector{Slot(MakeArray(x.dtype, x.shape, values)),

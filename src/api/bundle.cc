@@ -76,10 +76,6 @@ Bundle TakeFirst(std::span<const NamedTensor>& rest) {
 
 }  // namespace
 
-const ir::Type& WithoutOptional(const ir::Type& type) {
-  return type.kind == ir::TypeKind::kOptional ? type.element[0] : type;
-}
-
 void Spread(const Bundle& bundle, NamedTensors& tensors) {
   if (bundle.optional) {
     tensors.push_back(kPresent.Make(bundle.name, bundle.present ? 1 : 0));
@@ -143,7 +139,7 @@ BundleReader::BundleReader(const NamedTensors& tensors) : tensors_(tensors) {
 
 std::optional<Bundle> BundleReader::Take(const std::string& name, const ir::Type& declared) {
   Bundle bundle = {.name = name, .optional = declared.kind == ir::TypeKind::kOptional};
-  if (WithoutOptional(declared).kind == ir::TypeKind::kList) {
+  if ((bundle.optional ? declared.element[0] : declared).kind == ir::TypeKind::kList) {
     bundle.present = bundle.sequence = TakeElements(bundle);
   } else if (const Tensor* tensor = TakeTensor(name)) {
     bundle.tensors.push_back(*tensor);

@@ -24,9 +24,6 @@ struct Bundle {
   bool is_tensor() const { return !optional && !sequence; }
 };
 
-// What an optional holds, and any other type itself.
-const ir::Type& WithoutOptional(const ir::Type& type);
-
 // Appends the bundle's tensors, and those that give its form.
 void Spread(const Bundle& bundle, NamedTensors& tensors);
 

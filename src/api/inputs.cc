@@ -43,7 +43,7 @@ bool Fits(const Array& array, const ir::Type& type) {
 // A sequence's elements need only share the declared dtype, since exporters seldom get their shapes
 // right.
 void CheckType(const Bundle& bundle, const ir::Type& declared) {
-  ir::Type type = AsTensor(WithoutOptional(declared));
+  ir::Type type = AsTensor(bundle.optional ? declared.element[0] : declared);
   if (bundle.sequence && !bundle.tensors.empty()) {
     const DType dtype = type.element[0].dtype;
     type = {ir::TypeKind::kTensor, dtype != DType::kUndefined ? dtype : bundle.tensors[0].dtype()};

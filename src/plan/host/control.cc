@@ -210,6 +210,7 @@ HostStep ScanAlongAxes(const HostNode& host) {
     Stacks stacks = scanner.Run(call, state, inputs, axes, inputs[0].shape[axes[0]]);
 
     std::vector<Slot> outputs;
+    outputs.reserve(scanner.state_count() + stacks.size());
     for (size_t i = 0; i < scanner.state_count(); ++i) {
       outputs.push_back(*state[i]);
     }
@@ -282,6 +283,7 @@ std::vector<Slot> ScanBatch(const Scanner& scanner, const HostCall& call) {
   }
 
   std::vector<Slot> outputs;
+  outputs.reserve(state_count + scanner.body().stacked_count());
   for (size_t i = 0; i < state_count; ++i) {
     outputs.emplace_back(batch > 0 ? Stack(std::move(last_states[i]), 0) : inputs[i]);
   }

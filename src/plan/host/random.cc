@@ -124,9 +124,10 @@ class Uniform {
  private:
   // A number that does not round to the upper bound, which is no part of the range.
   double Top(DType dtype) const {
-    for (double gap = (high_ - low_) * 0x1p-53; gap > 0 && gap < high_ - low_; gap *= 2) {
-      if (OneNumber(MakeArray<double>(dtype, {}, {high_ - gap})) < high_) {
-        return high_ - gap;
+    for (int exponent = -53; exponent < 0; ++exponent) {
+      const double top = high_ - std::ldexp(high_ - low_, exponent);
+      if (OneNumber(MakeArray<double>(dtype, {}, {top})) < high_) {
+        return top;
       }
     }
     return low_;

@@ -87,24 +87,28 @@ std::vector<Group> SortSlices(const Array& x, size_t axis, Shape& order) {
   const auto below = [](T left, T right) {
     return left < right || (std::isnan(right) && !std::isnan(left));
   };
-  const auto less = [&](int64_t left, int64_t right) {
+  const auto compare = [&](int64_t left, int64_t right) {
     for (auto row = values.begin(); row != values.end(); row += period) {
       for (int64_t i = 0; i < inner; ++i) {
         const T first = row[left * inner + i];
         const T second = row[right * inner + i];
         if (below(first, second) || below(second, first)) {
-          return below(first, second);
+          return below(first, second) ? -1 : 1;
         }
       }
     }
-    return false;
+    return 0;
   };
   order.resize(x.shape[axis]);
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, less);
+  std::ranges::sort(order, [&](int64_t left, int64_t right) {
+    const int sign = compare(left, right);
+    return sign != 0 ? sign < 0 : left < right;
+  });
   std::vector<Group> groups;
   for (auto start = order.begin(); start != order.end();) {
-    const auto end = std::find_if(start, order.end(), [&](int64_t i) { return less(*start, i); });
+    const auto end =
+        std::find_if(start, order.end(), [&](int64_t i) { return compare(*start, i) != 0; });
     groups.push_back({*start, {start, end}});
     start = end;
   }

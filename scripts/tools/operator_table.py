@@ -21,6 +21,7 @@ PAGE = ROOT / "docs" / "operators.md"
 GCONV = Path(os.environ.get("GCONV_BUILD_DIR", ROOT / "build")) / "bin" / "gconv"
 OLDEST_OPSET = 7
 MICROSOFT = "com.microsoft"
+UNKNOWN = "gconv cannot run this operator"  # Any other reason is the fault of the made-up node.
 HEADER = "| Operator | Runs from opset | Limits |\n|---|---|---|\n"
 # A domain's heading, the text after it, and its table.
 SECTION = re.compile(rf"(^### `(\S+)`\n.*?){re.escape(HEADER)}((?:\|[^\n]*\n)*)", re.M | re.S)
@@ -55,7 +56,7 @@ def refused(operators: list[Operator], opset: int) -> set[Operator]:
     report = json.loads(result.stdout)
     if report["obstacles"]:
         raise RuntimeError(f"opset {opset}: {report['obstacles']}")
-    names = {entry["operator"] for entry in report["unsupported"]}
+    names = {entry["operator"] for entry in report["unsupported"] if UNKNOWN in entry["reasons"]}
     return {operator for operator in operators if ".".join(operator) in names}
 
 

@@ -153,7 +153,10 @@ class Scheduler {
   }
 
   Expression Add(const prim::Concat& op, const prim::Node& node) {
-    const Layout layout = Fusable(node.operands[0]).NaturalLayout(node.type.shape.size());
+    // A thin part, such as a margin, says little about how the whole is best laid out.
+    const NodeId largest = std::ranges::max(
+        node.operands, {}, [&](NodeId id) { return graph_.nodes[id].type.shape[op.axis]; });
+    const Layout layout = Fusable(largest).NaturalLayout(node.type.shape.size());
     const View whole = NewTensor(node.type, layout);
     View part = whole;
     for (const NodeId operand : node.operands) {

@@ -71,6 +71,15 @@ struct Method {
   bool exclude_outside;
   double filler;  // For what a crop takes from outside the input.
 
+  // Antialiasing widens the filter as much as the axis shrinks.
+  double Squeeze(const Stretch& stretch) const {
+    return antialias ? std::min(stretch.scale(), 1.0) : 1;
+  }
+
+  int64_t Reach(const Stretch& stretch) const {
+    return static_cast<int64_t>(std::ceil(radius / Squeeze(stretch)));
+  }
+
   double Weight(double distance) const {
     const double x = std::fabs(distance);
     const double a = cubic_coefficient;
@@ -94,12 +103,13 @@ Method ReadMethod(Call& call) {
           call.Float("extrapolation_value", 0)};
 }
 
-Value TakeClamped(Value x, const Stretch& stretch, const std::vector<double>& places) {
+Value TakeClamped(Value x, size_t axis, const std::vector<double>& places) {
+  const auto last = static_cast<double>(x.shape()[axis] - 1);
   Shape sources(places.size());
   std::ranges::transform(places, sources.begin(), [&](double place) {
-    return static_cast<int64_t>(std::fmin(std::fmax(place, 0), stretch.input - 1));
+    return static_cast<int64_t>(std::fmin(std::fmax(place, 0), last));
   });
-  return TakeAt(x, stretch.axis, sources);
+  return TakeAt(x, axis, sources);
 }
 
 Value Nearest(Value x, const Stretch& stretch, const Method& method, std::vector<double> centers) {
@@ -107,20 +117,21 @@ Value Nearest(Value x, const Stretch& stretch, const Method& method, std::vector
     const double older = stretch.scale() < 1 ? std::ceil(center) : std::floor(center);
     center = method.round != nullptr ? method.round(center) : older;
   }
-  return TakeClamped(x, stretch, centers);
+  return TakeClamped(x, stretch.axis, centers);
 }
 
-Value Interpolate(Value x, const Stretch& stretch, const Method& method,
-                  const std::vector<double>& centers) {
-  const double squeeze = method.antialias ? std::min(stretch.scale(), 1.0) : 1;
-  const auto reach = static_cast<int64_t>(std::ceil(method.radius / squeeze));
+// `read(places)` gives the input at these whole positions, which may lie outside it.
+template <typename Read>
+Value Blend(const Stretch& stretch, const Method& method, const std::vector<double>& centers,
+            Read read) {
+  const int64_t reach = method.Reach(stretch);
   const auto source = [&](size_t i, int64_t tap) {
     return std::floor(centers[i]) + static_cast<double>(tap);
   };
   const auto weight = [&](size_t i, int64_t tap) {
     const double place = source(i, tap);
     const bool excluded = method.exclude_outside && (place < 0 || place >= stretch.input);
-    return excluded ? 0 : method.Weight((place - centers[i]) * squeeze);
+    return excluded ? 0 : method.Weight((place - centers[i]) * method.Squeeze(stretch));
   };
   std::vector<double> totals(centers.size());
   for (size_t i = 0; i < centers.size(); ++i) {
@@ -136,11 +147,52 @@ Value Interpolate(Value x, const Stretch& stretch, const Method& method,
       sources[i] = source(i, tap);
       weights[i] = totals[i] != 0 ? weight(i, tap) / totals[i] : 0;
     }
-    const Value factors =
-        AlongAxis(ConstantVector(x.builder(), x.dtype(), weights), stretch.axis, x.rank());
-    sum = Plus(TakeClamped(x, stretch, sources) * factors, sum);
+    const Value taken = read(sources);
+    const bool uniform = std::ranges::count(weights, weights[0]) == std::ssize(weights);
+    const Value factors = uniform ? ScalarLike(taken, weights[0])
+                                  : ConstantVector(taken.builder(), taken.dtype(), weights);
+    sum = Plus(taken * AlongAxis(factors, stretch.axis, taken.rank()), sum);
   }
   return *sum;
+}
+
+// Enlarging by a small whole factor is that many interleaved filters, which need no gather.
+Value InterpolateInPhases(Value x, const Stretch& stretch, const Method& method,
+                          const std::vector<double>& centers) {
+  const size_t axis = stretch.axis;
+  const int64_t size = x.shape()[axis];
+  const int64_t margin = method.radius;
+  const Value padded = prim::expr::Concat(
+      std::array{TakeAt(x, axis, Shape(margin, 0)), x, TakeAt(x, axis, Shape(margin, size - 1))},
+      axis);
+  const auto read = [&](std::vector<double> places) {
+    for (double& place : places) {
+      place += static_cast<double>(margin);
+    }
+    return TakeClamped(padded, axis, places);
+  };
+  const int64_t factor = stretch.output / size;
+  std::vector<Value> phases;
+  std::vector<double> own(size);
+  for (int64_t phase = 0; phase < factor; ++phase) {
+    for (int64_t i = 0; i < size; ++i) {
+      own[i] = centers[i * factor + phase];
+    }
+    phases.push_back(InsertAxis(Blend(stretch, method, own, read), axis + 1));
+  }
+  return MergeAxes(prim::expr::Concat(phases, axis + 1), axis);
+}
+
+Value Interpolate(Value x, const Stretch& stretch, const Method& method,
+                  const std::vector<double>& centers) {
+  constexpr double kMostPhases = 8;
+  const double scale = stretch.scale();
+  if (scale == std::floor(scale) && scale <= kMostPhases) {
+    return InterpolateInPhases(x, stretch, method, centers);
+  }
+  return Blend(stretch, method, centers, [&](const std::vector<double>& places) {
+    return TakeClamped(x, stretch.axis, places);
+  });
 }
 
 Value Resample(Value x, const Stretch& stretch, const Method& method) {
@@ -267,9 +319,11 @@ Results Resize(Call& call) {
     x = rounds ? Cast(x, BitWidth(dtype) > 16 ? DType::kFloat64 : DType::kFloat32) : Widen(x);
   }
 
-  // Whole pixels are gathered at once, and lie as convolutions read and write them.
+  // Pixels of many channels are gathered whole, and lie as convolutions read and write them.
+  constexpr int64_t kManyChannels = 8;
   const bool is_image =
-      x.rank() > 2 && std::ranges::all_of(stretches, [](const Stretch& s) { return s.axis >= 2; });
+      x.rank() > 2 && x.shape()[1] >= kManyChannels &&
+      std::ranges::all_of(stretches, [](const Stretch& s) { return s.axis >= 2; });
   x = is_image ? MoveAxis(x, 1, x.rank() - 1) : x;
   // The innermost axis is gathered in the shortest runs, so it goes when there is least to gather.
   std::ranges::sort(stretches, {}, [](const Stretch& s) {

@@ -10,26 +10,13 @@ namespace gconv::plan {
 namespace {
 
 constexpr auto kFamilies = std::to_array<Family>({
-    {ActivationRules},
-    {AttentionRules},
-    {ConvolutionRules},
-    {CreationRules},
-    {EinsumRules},
-    {IndexingRules},
-    {LinearRules},
-    {LinearAttentionRules},
-    {MathRules},
-    {NormalizationRules},
-    {OptimizerRules, "ai.onnx.preview.training"},
-    {OrderingRules},
-    {PaddingRules},
-    {PoolingRules},
-    {RecurrentRules},
-    {ReductionRules},
-    {RegionRules},
-    {ResamplingRules},
-    {SamplingRules},
-    {ShapeRules},
+    {ActivationRules}, {AttentionRules},     {ConvolutionRules},
+    {CreationRules},   {EinsumRules},        {FlexAttentionRules, "ai.onnx.preview"},
+    {IndexingRules},   {LinearRules},        {LinearAttentionRules},
+    {MathRules},       {NormalizationRules}, {OptimizerRules, "ai.onnx.preview.training"},
+    {OrderingRules},   {PaddingRules},       {PoolingRules},
+    {RecurrentRules},  {ReductionRules},     {RegionRules},
+    {ResamplingRules}, {SamplingRules},      {ShapeRules},
     {SignalRules},
 });
 

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace gconv::plan {
+
+// Whether one of ONNX's operators means the same in an opset before kOldestOpset as it does there.
+bool IsSettledBy(std::string_view name, int64_t opset);
+
+}  // namespace gconv::plan

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "plan/host/steps.h"
+#include "plan/rules/early_opsets.h"
 #include "plan/tracer.h"
 
 namespace gconv::plan {
@@ -19,9 +20,14 @@ bool CanRun(const Scope& scope, const ir::OpName& op, int64_t opset) {
   if (op.domain != ir::kOnnxDomain) {
     return IsBuiltIn(op);
   }
-  if (opset < kOldestOpset || opset > kNewestOpset) {
+  if (opset < 1 || opset > kNewestOpset) {
     Fail(ErrorCode::kUnsupported, "gconv runs ONNX opsets {} to {}, and this model uses opset {}",
          kOldestOpset, kNewestOpset, opset);
+  }
+  if (opset < kOldestOpset && !IsSettledBy(op.name, opset)) {
+    Fail(ErrorCode::kUnsupported,
+         "{} had another meaning in opset {}, and gconv runs ONNX opsets {} to {}", op.name, opset,
+         kOldestOpset, kNewestOpset);
   }
   return IsBuiltIn(op) || scope.definitions().exists(op, opset);
 }

@@ -7,7 +7,7 @@ import pytest
 import torch
 from harness import check_session
 from onnx_cases import rand
-from operator_rows import check, ints, row, run, write_model
+from operator_rows import assert_survives_mutation, check, ints, row, run, write_model
 from package import raises
 from torch.nn import functional
 
@@ -135,6 +135,13 @@ def test_beside_onnxruntime(family, constant, tmp_path):
 def test_on_cuda(family, tmp_path):
     inputs = write_model(tmp_path / "model.onnx", list(family())[::3], constant=False)
     check_session(tmp_path / "model.onnx", [inputs], tmp_path, "cuda")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("family", FAMILIES)
+def test_malformed(family, tmp_path):
+    for case in list(family())[:: 1 if family is others else 7]:
+        assert_survives_mutation(case, tmp_path)
 
 
 def test_those_that_onnxruntime_runs_only_on_a_gpu(tmp_path):

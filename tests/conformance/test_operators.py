@@ -3,12 +3,14 @@
 import itertools
 
 import numpy as np
+import onnx
 import pytest
 import torch
-from harness import check_session
+from harness import check_session, run_onnxruntime
 from onnx.reference import ReferenceEvaluator
 from onnx_cases import rand
-from operator_rows import check, ints, row, run, write_model
+from onnxruntime.capi import onnxruntime_pybind11_state as onnxruntime_state
+from operator_rows import assert_survives_mutation, check, check_model, ints, row, run, write_model
 from package import raises
 
 X = rand(2, 3, 4, 5)
@@ -18,6 +20,10 @@ LOWEST, HIGHEST = np.iinfo(np.int64).min, np.iinfo(np.int64).max
 BOXES = np.float32([[0.3, 1.2, 4.1, 2.7], [-4, -3, 3, 9], [2, 2, 2.2, 2], [3, 3, 1, 1]])
 STATISTICS = [rand(3, seed=i) + 2 for i in range(4)]
 NONE = np.float32([])
+ONNXRUNTIME_REFUSALS = tuple(
+    getattr(onnxruntime_state, name)
+    for name in ("Fail", "InvalidArgument", "InvalidGraph", "NotImplemented")
+)
 
 ROWS = [
     row(11, "Softmax", X),
@@ -126,6 +132,7 @@ ROWS = [
     row(24, "TensorScatter", X, rand(2, 3, 2, 5)),
     row(19, "Pad", X, ints(5, 1, 2, 11), None, ints(-1, 2), mode="wrap"),
     row(11, "Pad", np.int32([[1, 2]]), ints(1, 0, 0, 2), np.int32(7)),
+    row(13, "Resize", rand(2, 8, 1, 3), None, np.float32([1, 1, 2, 4]), mode="cubic"),
     row(10, "Resize", X, np.float32([1, 1, 2, 3])),
     row(13, "Resize", rand(1, 9, 6), None, np.float32([1, 1, 30]), mode="linear"),
     row(13, "Resize", rand(1, 9, 180), None, np.float32([1, 1, 1 / 30]), mode="linear"),
@@ -185,6 +192,98 @@ ROWS = [
 @pytest.mark.parametrize("case", ROWS, ids=str)
 def test_operator(case, constant, tmp_path):
     check([case], tmp_path, constant)
+
+
+def versions_of(case):
+    """The case at each opset that changes its operator, and whose schema it fits."""
+    history = onnx.defs.get_all_schemas_with_history()
+    for schema in (each for each in history if (each.domain, each.name) == ("", case.op)):
+        if schema.min_input <= len(case.inputs) <= schema.max_input and set(case.attributes) <= set(
+            schema.attributes
+        ):
+            yield case._replace(opset=max(schema.since_version, 7))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("case", ROWS, ids=str)
+def test_every_version(case, tmp_path):
+    path, compared = tmp_path / "model.onnx", 0
+    for version in {str(each): each for each in versions_of(case)}.values():
+        inputs = write_model(path, [version])
+        try:
+            expected = run_onnxruntime(path, inputs).values()
+        except ONNXRUNTIME_REFUSALS:
+            continue
+        check_model(path, inputs, expected)
+        compared += 1
+    assert compared > 0
+
+
+def test_opsets_before_7(tmp_path):
+    """An operator runs there unless its schema was yet to change."""
+    for schema in onnx.defs.get_all_schemas_with_history():
+        if schema.domain == "" and schema.since_version < 7:
+            since = onnx.defs.get_schema(schema.name, 7).since_version
+            if since > schema.since_version:
+                with raises(4, f"{schema.name} had another meaning in opset {since - 1}"):
+                    run(row(since - 1, schema.name, X), tmp_path)
+    check([row(1, "Not", X > 0)], tmp_path, expected=[X <= 0])
+
+
+def is_single(x):
+    return x is not None and x.dtype == np.float32
+
+
+# Their float inputs are not all data, or rounding them decides a result.
+ONLY_SINGLE = {"Resize", "Upsample", "OneHot", "Pow", "Mod"}
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float16, 4e-3), (np.float64, 1e-4)])
+def test_other_floats(dtype, tolerance, tmp_path):
+    """onnxruntime has few kernels for these, so it is given the same numbers in f32."""
+    path = tmp_path / "model.onnx"
+
+    def converted(case, convert):
+        return case._replace(inputs=[convert(x) if is_single(x) else x for x in case.inputs])
+
+    for case in ROWS:
+        if case.op not in ONLY_SINGLE and is_single(case.inputs[0]):
+            case = converted(case, lambda x: np.float32(dtype(x)))
+            expected = run_onnxruntime(path, write_model(path, [case])).values()
+            for actual, wanted in zip(run(converted(case, dtype), tmp_path), expected, strict=True):
+                scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
+                np.testing.assert_allclose(
+                    actual, wanted, atol=tolerance * scale, err_msg=str(case)
+                )
+
+
+# Of operators that other tests compare, to be spoilt like the rest.
+MORE_ROWS = [
+    row(14, "LSTM", rand(2, 1, 2), *[rand(1, 8, 2)] * 2, rand(1, 16), np.int32([1]), hidden_size=2),
+    row(19, "DeformConv", rand(1, 2, 3, 3), rand(2, 2, 2, 2), rand(1, 8, 2, 2), offset_group=1),
+    row(11, "MaxUnpool", rand(1, 1, 2), ints([[0, 3]]), ints(1, 1, 5), kernel_shape=[3]),
+    row(20, "GridSample", X, rand(2, 2, 2, 2), padding_mode="reflection"),
+    row(11, "ConvTranspose", X, rand(3, 2, 2, 2), output_shape=[5, 6]),
+    row(17, "MelWeightMatrix", *ints(4, 16, 8000), *np.float32([0, 4000])),
+    row(
+        23, "RotaryEmbedding", X, rand(4, 2), rand(4, 2), ints([0, 1, 2, 3]), rotary_embedding_dim=4
+    ),
+    row(
+        27,
+        "LinearAttention",
+        *[rand(1, 2, 2)] * 3,
+        None,
+        *[rand(1, 2, 1)] * 2,
+        q_num_heads=1,
+        kv_num_heads=1,
+    ),
+]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("case", ROWS + MORE_ROWS, ids=str)
+def test_malformed(case, tmp_path):
+    assert_survives_mutation(case, tmp_path)
 
 
 @pytest.mark.full
@@ -379,6 +478,8 @@ def test_resizing(tmp_path):
             coordinate_transformation_mode=placement,
             **method,
         )
-        for sizes, placement, method in itertools.product([(8, 3), (7, 16)], placements, methods)
+        for sizes, placement, method in itertools.product(
+            [(8, 3), (7, 16), (12, 10)], placements, methods
+        )
     ]
     check(rows, tmp_path)

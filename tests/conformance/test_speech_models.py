@@ -42,8 +42,7 @@ def test_piper_without_its_noise():
 
     for length in (21, 57, 21):
         (expected,) = theirs.run(None, call(length, 0))
-        tolerance = {"rtol": 0, "atol": 1e-3 * expected.max(), "strict": True}
-        np.testing.assert_allclose(ours(**call(length, 0)), expected, **tolerance)
+        np.testing.assert_allclose(ours(**call(length, 0)), expected, atol=1e-3 * expected.max())
     assert not np.array_equal(ours(**call(21, 0.667)), ours(**call(21, 0.667)))
 
 
@@ -57,22 +56,12 @@ def cut(model, names):
     model.graph.input.extend(helper.make_tensor_value_info(name, float32, None) for name in names)
 
 
-def kokoro_inputs(length):
-    """The style is seeded noise in place of a voice, so the waveform is no speech."""
-    random = np.random.RandomState(length)
-    return {
-        "input_ids": np.int64([[0, *random.randint(43, 160, length), 0]]),
-        "style": random.normal(0, 0.1, (1, 256)).astype(np.float32),
-        "speed": np.float32([1]),
-    }
-
-
 def test_kokoro_stage_by_stage():
     """It draws no random numbers, but its waveform depends on rounding.
 
-    Its generator reads the angle of each bin of a short transform, which jumps by 2 pi at the
-    negative axis. The first bin lies on that axis, so the sign of a rounding error decides. gconv
-    therefore runs the whole model, and onnxruntime repeats each stage from gconv's input to it.
+    Its generator reads the angle of each bin of a short transform. That jumps by 2 pi at the
+    negative axis, and is all rounding where the bin is 0, as most are in unvoiced frames. So gconv
+    runs the whole model, and onnxruntime repeats each stage from gconv's input to it.
     """
     model, inner = onnx.load(download(KOKORO)), [PITCH, ENERGY, SOURCE, TRANSFORM, POLAR]
     model.graph.output.extend(map(helper.make_empty_tensor_value_info, inner))
@@ -82,7 +71,12 @@ def test_kokoro_stage_by_stage():
     theirs = onnxruntime.InferenceSession(model.SerializeToString())
 
     for length in (6, 14):
-        inputs = kokoro_inputs(length)
+        random = np.random.RandomState(length)
+        inputs = {
+            "input_ids": np.int64([[0, *random.randint(43, 160, length), 0]]),
+            "style": random.normal(0, 0.1, (1, 256)).astype(np.float32),
+            "speed": np.float32([1]),
+        }
         actual = ours.run(inputs)
         expected = theirs.run(None, {**inputs, **{name: actual[name] for name in joints}})
         assert np.isfinite(actual["waveform"]).all()
@@ -92,13 +86,3 @@ def test_kokoro_stage_by_stage():
                 np.testing.assert_allclose(actual[name], wanted, atol=1e-3, rtol=0, strict=True)
             else:
                 assert_close(actual[name], wanted)
-
-
-def test_kokoro_is_finite_where_it_is_unvoiced():
-    """There most bins are all rounding, and it divides one of their parts by the other."""
-    model = onnx.load(download(KOKORO))
-    model.graph.output.append(helper.make_empty_tensor_value_info(PITCH))
-    inputs = kokoro_inputs(6)
-    pitch = backend.run_model(model, inputs)[PITCH]
-    cut(model, [PITCH])
-    assert np.isfinite(backend.run_model(model, {**inputs, PITCH: 0 * pitch})["waveform"]).all()

@@ -45,7 +45,7 @@ def write_model(path, rows, constant=True):
             if name and constant and name != names[0]:
                 weights.append(numpy_helper.from_array(array, name))
             elif name:
-                inputs[name] = array
+                inputs[name] = array.copy()  # In row-major order.
     declared = [
         helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
         for name, x in inputs.items()
@@ -84,3 +84,43 @@ def run(case, folder, constant=False):
     path = folder / "model.onnx"
     inputs = write_model(path, [case], constant)
     return run_gconv(gconv.Session(path, threads=1), inputs)
+
+
+def mutations(case):
+    """The case with one input or attribute spoilt, in each of several ways."""
+    extremes = (0, -1, -7, 2**62, -(2**63))
+    for i, x in enumerate(case.inputs):
+        if x is None:
+            continue
+        x = np.asarray(x)
+        spoilt = [None, x[None], np.zeros((), x.dtype), x.reshape(-1), x.astype(bool)]
+        spoilt += [x[:0], x[..., :0], x[..., 1:]] if x.ndim else []
+        if x.dtype == np.int64:
+            spoilt += [np.full_like(x, value) for value in extremes]
+        elif x.dtype.kind == "f":
+            spoilt += [np.full_like(x, value) for value in (np.nan, -np.inf)]
+        for other in spoilt:
+            yield case._replace(inputs=(*case.inputs[:i], other, *case.inputs[i + 1 :]))
+    for name, value in case.attributes.items():
+        spoilt = [None, "?", np.nan, *extremes]
+        if isinstance(value, list):
+            spoilt = [
+                None,
+                value * 2,
+                value[1:] or None,
+                *([each] * len(value) for each in extremes),
+            ]
+        for other in spoilt:
+            yield case._replace(attributes=case.attributes | {name: other})
+
+
+def assert_survives_mutation(case, folder):
+    """Each mutation runs, or raises an error that blames the model. Some must do the latter."""
+    codes = set()
+    for mutation in mutations(case):
+        try:
+            run(mutation, folder)
+        except gconv.Error as error:
+            assert error.code in (2, 3, 4), f"{mutation!r}: {error}"
+            codes.add(error.code)
+    assert codes

@@ -36,6 +36,12 @@ if(GCONV_PYTHON)
   add_subdirectory(python)
 endif()
 
+if(SKBUILD)
+  include(python/Install.cmake)
+elseif(PROJECT_IS_TOP_LEVEL)
+  include(Install)
+endif()
+
 if(GCONV_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -32,6 +32,9 @@ gconv_find(protobuf HEADER google/protobuf/message_lite.h LIBRARY gconv_protobuf
 gconv_find(onnx HEADER onnx/onnx_pb.h LIBRARY gconv_onnx NEEDS deps::protobuf
            DEFINES ONNX_ML=1 ONNX_NAMESPACE=gconv_onnx ONNX_USE_LITE_PROTO=1 __ONNX_NO_DOC_STRINGS)
 
+# The licence texts of all those, which installed copies carry.
+find_path(licences_DIR onnx/LICENSE PATH_SUFFIXES share/licences REQUIRED)
+
 if(GCONV_TESTS)
   gconv_find(gtest HEADER gtest/gtest.h LIBRARY gtest)
   gconv_find(gmock HEADER gmock/gmock.h LIBRARY gmock NEEDS deps::gtest)

@@ -30,5 +30,3 @@ file(WRITE ${distribution}/METADATA
      "Metadata-Version: 2.1\nName: gconv\nVersion: ${PROJECT_VERSION}\n")
 file(WRITE ${distribution}/entry_points.txt
      "[torch_dynamo_backends]\ngconv = gconv._backend:backend\n")
-
-install(TARGETS gconv_python LIBRARY DESTINATION gconv)

@@ -1,6 +1,6 @@
 """Install what gconv is built, tested and linted with, and print where it is.
 
-Usage: provision.py {sdk,python,lint}
+Usage: provision.py {sdk,python,lint,peers}
 
 Each component lives in the user's cache, in a folder named after its recipe, so checkouts share
 it and a changed recipe installs afresh. Nothing outside that cache is touched.
@@ -9,6 +9,7 @@ it and a changed recipe installs afresh. Nothing outside that cache is touched.
 import argparse
 import fcntl
 import hashlib
+import json
 import os
 import shutil
 import subprocess
@@ -19,6 +20,17 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 RECIPES = ROOT / "scripts" / "dependencies"
 CACHE = Path(os.environ["GCONV_BUILD_CACHE"])
+BUNDLED = {
+    "cli11",
+    "dlpack",
+    "flatbuffers",
+    "fmt",
+    "libopenssl-static",
+    "libprotobuf",
+    "nlohmann_json",
+    "xxhash",
+    "zstd-static",
+}
 
 
 def run(*command: str | Path, path: Path | None = None) -> None:
@@ -71,6 +83,16 @@ def conda_install(prefix: Path, recipe: str) -> None:
     run(sys.executable, script, prefix, CACHE / "packages", *packages(recipe), path=bootstrap())
 
 
+def collect_licences(conda: Path, folder: Path) -> None:
+    """Copy the licence texts of the libraries that end up inside gconv."""
+    for record in (conda / "conda-meta").glob("*.json"):
+        package = json.loads(record.read_text())
+        if package["name"] in BUNDLED:
+            texts = Path(package["extracted_package_dir"]) / "info" / "licenses"
+            shutil.copytree(texts, folder / package["name"])
+    shutil.copytree(next(bootstrap().glob("onnx-*.dist-info")) / "licenses", folder / "onnx")
+
+
 def install_sdk(folder: Path) -> None:
     conda = folder / "conda"
     conda_install(conda, "sdk.txt")
@@ -85,6 +107,7 @@ def install_sdk(folder: Path) -> None:
     )
     run("cmake", "--build", build, "--target", "install", "--parallel", str(os.cpu_count() or 1))
     shutil.rmtree(build)
+    collect_licences(conda, folder / "share" / "licences")
 
 
 def sdk() -> Path:
@@ -101,12 +124,21 @@ def python() -> Path:
     return cached("python", [RECIPES / "python.txt", RECIPES / "python-pypi.txt"], install_python)
 
 
+def from_conda(name: str) -> Path:
+    recipe = f"{name}.txt"
+    return cached(name, [RECIPES / recipe], lambda folder: conda_install(folder, recipe))
+
+
 def lint() -> Path:
-    return cached("lint", [RECIPES / "lint.txt"], lambda folder: conda_install(folder, "lint.txt"))
+    return from_conda("lint")
+
+
+def peers() -> Path:
+    return from_conda("peers")
 
 
 def main() -> None:
-    components = {component.__name__: component for component in (sdk, python, lint)}
+    components = {component.__name__: component for component in (sdk, python, lint, peers)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("component", choices=components)
     try:

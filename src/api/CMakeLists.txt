@@ -8,3 +8,15 @@ gconv_add_layer(gconv
 target_include_directories(gconv PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_compile_features(gconv PUBLIC cxx_std_20)
 add_library(gconv::gconv ALIAS gconv)
+
+# The installed form of the library. Within the build, the layers are linked statically.
+set_target_properties(gconv PROPERTIES CXX_VISIBILITY_PRESET default VISIBILITY_INLINES_HIDDEN ON)
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+add_library(gconv_shared SHARED $<TARGET_OBJECTS:gconv>)
+target_link_libraries(gconv_shared PRIVATE gconv)
+target_link_options(gconv_shared PRIVATE -Wl,--version-script=${exports} -Wl,--no-undefined)
+target_include_directories(gconv_shared INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_compile_features(gconv_shared INTERFACE cxx_std_20)
+# Option structs grow, so a program is rebuilt for each release.
+set_target_properties(gconv_shared PROPERTIES OUTPUT_NAME gconv EXPORT_NAME gconv
+  SOVERSION ${PROJECT_VERSION} INSTALL_RPATH "$ORIGIN" LINK_DEPENDS ${exports})

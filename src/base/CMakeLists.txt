@@ -7,3 +7,5 @@ gconv_add_layer(gconv_base
 target_include_directories(gconv_base PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(gconv_base PUBLIC GCONV_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(hash.cc PROPERTIES COMPILE_OPTIONS -O3)
+# It defines a public function.
+set_source_files_properties(dtype.cc PROPERTIES COMPILE_OPTIONS -fvisibility=default)

@@ -1,0 +1,13 @@
+"""Start the wheel's `gconv` command. This is outside the package, which is slower to import."""
+
+import os
+import signal
+import sys
+
+
+def main() -> None:
+    # Python ignores these, and a program that it starts would too.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    folder = __file__.rpartition(os.sep)[0]
+    os.execv(f"{folder}/gconv/gconv", ["gconv", *sys.argv[1:]])

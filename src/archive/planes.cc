@@ -3,13 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-// Each function is compiled for several instruction sets, and the best is chosen when the program
-// loads. What they call must be inlined to take on theirs.
-#ifdef __x86_64__
-#define GCONV_VECTORISED gnu::target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")
-#else
-#define GCONV_VECTORISED
-#endif
+#include "base/vectorised.h"
 
 namespace gconv::archive {
 namespace {

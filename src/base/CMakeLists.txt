@@ -7,5 +7,9 @@ gconv_add_layer(gconv_base
 target_include_directories(gconv_base PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(gconv_base PUBLIC GCONV_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(hash.cc PROPERTIES COMPILE_OPTIONS -O3)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  target_sources(gconv_base PRIVATE hash_avx2.cc)
+  set_source_files_properties(hash_avx2.cc PROPERTIES COMPILE_OPTIONS "-O2;-mavx2")
+endif()
 # It defines a public function.
 set_source_files_properties(dtype.cc PROPERTIES COMPILE_OPTIONS -fvisibility=default)

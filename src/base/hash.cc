@@ -8,7 +8,14 @@
 
 namespace gconv {
 
+uint64_t HashWithAvx2(const void* bytes, size_t size);  // In hash_avx2.cc.
+
 uint64_t Hash(Bytes bytes) {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2")) {
+    return HashWithAvx2(bytes.data(), bytes.size());
+  }
+#endif
   return XXH3_64bits(bytes.data(), bytes.size());
 }
 

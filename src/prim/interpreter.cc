@@ -174,7 +174,7 @@ class Evaluator {
 
   Array operator()(const Scatter& op) const {
     return FromBytes([&](std::byte* result) {
-      std::ranges::copy(operands_[0].data.bytes(), result);
+      std::copy_n(operands_[0].data.bytes().data(), operands_[0].data.size(), result);
       ScatterRows(op, dtype_, shape_[1], ToVector<int64_t>(operands_[1]),
                   operands_[2].data.bytes().data(), result);
     });

@@ -35,7 +35,7 @@ Task MakePool(const plan::Step& step, const prim::Pool& kernel) {
                      taps = Taps(step, kernel.window)](Addresses inputs, std::byte* output,
                                                        int64_t pixel) {
     std::byte* total = output + pixel * bytes;
-    std::ranges::copy(start, total);
+    std::copy_n(start.data(), bytes, total);
     std::array<const std::byte*, 32> pending;
     size_t count = 0;
     taps.ForEach(pixel, [&](int64_t, int64_t source) {

@@ -8,15 +8,10 @@
 #include <limits>
 #include <numbers>
 
+#include "base/vectorised.h"
+
 // Branch-free f32 functions that a compiler can vectorise. Each is within 5e-7 of the true value,
 // relatively, and keeps NaN. They must be inlined to take on their caller's instruction set.
-
-// Compiles such a caller for several, of which the best is chosen when the program loads.
-#ifdef __x86_64__
-#define GCONV_VECTORISED gnu::target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")
-#else
-#define GCONV_VECTORISED
-#endif
 
 namespace gconv::cpu {
 

@@ -58,7 +58,7 @@ Array Assemble(DType dtype, const Shape& shape, const ForEachRun& for_each_run) 
   for_each_run([&](Bytes run) { size += run.size(); });
   const auto fill = [&](std::span<std::byte> bytes) {
     std::byte* next = bytes.data();
-    for_each_run([&](Bytes run) { next = std::ranges::copy(run, next).out; });
+    for_each_run([&](Bytes run) { next = std::copy_n(run.data(), run.size(), next); });
   };
   return {dtype, shape, Storage::Build(size, fill)};
 }

@@ -1,0 +1,9 @@
+#pragma once
+
+// As an attribute, compiles a function for several instruction sets, of which the best is chosen
+// when the program loads. What it calls must be inlined to take on that one.
+#ifdef __x86_64__
+#define GCONV_VECTORISED gnu::target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")
+#else
+#define GCONV_VECTORISED
+#endif

@@ -17,7 +17,7 @@ def cpp_names():
         text=True,
     )
     functions = {
-        name for name in re.findall(r" (gconv::[\w:~=]+)", listing) if "::Impl" not in name
+        name for name in re.findall(r" T (gconv::[\w:~=]+)", listing) if "::Impl" not in name
     }
     # Types, fields and enumerators have no symbols.
     declared = set()

@@ -4,12 +4,15 @@
 #include <utility>
 
 #include "base/error.h"
+#include "ir/inlining.h"
 #include "ir/verify.h"
 
 namespace gconv::plan {
 
 Scope::Scope(const std::shared_ptr<const ir::Module>& module, Definitions definitions)
-    : Scope(module, *module->main(), definitions, 0) {}
+    : Scope(module, *module->main(), definitions, 0) {
+  ir::CheckInlining(*module);
+}
 
 Scope::Scope(std::shared_ptr<const ir::Module> module, const ir::Function& function,
              Definitions definitions, int64_t inherited_opset)

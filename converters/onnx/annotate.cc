@@ -7,13 +7,19 @@
 #include <onnx/shape_inference/implementation.h>
 
 #include "base/text.h"
+#include "converters/onnx/child_process.h"
 #include "converters/onnx/function_writer.h"
 #include "converters/onnx/onnx.h"
 #include "converters/onnx/opsets.h"
 #include "converters/onnx/types.h"
+#include "ir/inlining.h"
 
 namespace gconv::onnx {
 namespace {
+
+// What inference may take. A node of 30 bytes may be given a type of some kilobytes.
+constexpr uint64_t kLeastMemory = uint64_t{128} << 20;
+constexpr uint64_t kMemoryPerByte = 256;
 
 // The types of a function's values, by position.
 using Types = std::vector<ir::Type>;
@@ -50,9 +56,12 @@ ir::Function Stripped(const ir::Module& module) {
   return function;
 }
 
-// Inference makes up a name for each size that it does not know.
+// Inference makes up a name for each size that it does not know, and has no limit on rank.
 void ForgetMadeUpSizes(ir::Type& type) {
   std::ranges::for_each(type.element, ForgetMadeUpSizes);
+  if (type.shape && std::ssize(*type.shape) > kMaxRank) {
+    type.shape.reset();
+  }
   for (size_t axis = 0; type.shape && axis < type.shape->size(); ++axis) {
     ir::Dim& size = (*type.shape)[axis];
     if (const auto* name = std::get_if<std::string>(&size); name && name->starts_with("unk__")) {
@@ -78,7 +87,26 @@ void Collect(const proto::GraphProto& graph, Types& types) {
   }
 }
 
+// ONNX's inference takes attributes and sizes on trust: some make it divide by zero, read out of
+// bounds or fill all memory. So it has a process of its own.
+proto::GraphProto InferApart(const std::string& model_bytes) {
+  const auto infer = [&] {
+    auto model = Parse<proto::ModelProto>(AsBytes(model_bytes), "it");
+    proto::shape_inference::InferShapes(model, proto::OpSchemaRegistry::Instance(),
+                                        proto::ShapeInferenceOptions(false, 0, true));
+    return Serialize(model.graph());
+  };
+  proto::OpSchemaRegistry::Schema("Identity");  // Building the registry takes a lock.
+  const std::optional<std::string> graph =
+      RunInChild(infer, kLeastMemory + kMemoryPerByte * model_bytes.size());
+  if (!graph) {
+    Fail(ErrorCode::kUnsupported, "ONNX's inference failed");
+  }
+  return Parse<proto::GraphProto>(AsBytes(*graph), "it");
+}
+
 Types Infer(const ir::Module& module) {
+  ir::CheckInlining(module);
   const ir::Function function = Stripped(module);
   TensorWriter tensors(module.state);
   proto::ModelProto model;
@@ -88,11 +116,9 @@ Types Infer(const ir::Module& module) {
   for (const ir::Function& local : std::span(module.functions).subspan(1)) {
     *model.add_functions() = WriteLocalFunction(local, tensors);
   }
-  model = Parse<proto::ModelProto>(AsBytes(tensors.Sketch(model, wire::Message::kModel)), "it");
-  proto::shape_inference::InferShapes(model, proto::OpSchemaRegistry::Instance(),
-                                      proto::ShapeInferenceOptions(false, 0, true));
+
   Types types(function.values.size());
-  Collect(model.graph(), types);
+  Collect(InferApart(tensors.Sketch(model, wire::Message::kModel)), types);
   for (const ir::Graph& graph : function.graphs) {
     for (const ir::Weight& weight : graph.weights) {
       const ir::Tensor& tensor = module.state.tensors[module.state.entries[weight.entry].tensor];

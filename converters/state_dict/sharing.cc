@@ -69,7 +69,10 @@ void DescribeViews(const ir::State& state, std::vector<const ir::Entry*> views,
 
 // Whether `view` lies within its storage, and has the elements of the tensor `copy`.
 bool Agrees(const ir::State& state, ir::Tensor view, ir::TensorId copy) {
-  if (view.dtype != state.tensors[copy].dtype || view.sizes != state.tensors[copy].sizes) {
+  // An expanded tensor, which only a PyTorch shard has, could fill all memory if it were compared.
+  const ir::Tensor& stored = state.tensors[copy];
+  if (view.dtype != stored.dtype || view.sizes != stored.sizes ||
+      !IsContiguous(stored.sizes, stored.strides)) {
     return false;
   }
   ir::Module trial;

@@ -14,8 +14,16 @@ namespace {
 using ir::Datum;
 
 // A short file could otherwise double a list on each line, or take its millionth item.
-constexpr size_t kMostCopiedItems = 20'000'000;
-constexpr int64_t kMostResults = 100'000;
+constexpr int64_t kMostItems = 100'000;
+constexpr size_t kMostItemsInAll = 20'000'000;
+
+// Adds the items of one list to those that reading has made so far.
+void Spend(size_t items, size_t& spent, size_t offset) {
+  spent += items;
+  if (items > kMostItems || spent > kMostItemsInAll) {
+    FailAt(offset, "the lists in this code are too large");
+  }
+}
 
 // Counts the items of `datum` at any depth, and refuses one that nests too deeply.
 size_t CountItems(const Datum& datum, int depth, size_t offset) {
@@ -151,10 +159,7 @@ Term Interpreter::Lookup(const Expression& name) {
       FailAt(name.offset, "`{}` is read before it is assigned, or after it is deleted", name.text);
     }
     if (const auto* datum = std::get_if<Datum>(&found->second)) {
-      copied_ += CountItems(*datum, 0, name.offset) - 1;
-    }
-    if (copied_ > kMostCopiedItems) {
-      FailAt(name.offset, "the lists in this code are too large");
+      Spend(CountItems(*datum, 0, name.offset) - 1, copied_, name.offset);
     }
     return found->second;
   }
@@ -225,12 +230,13 @@ Term Interpreter::ItemOf(const Term& whole, const Datum& key, size_t offset) {
   if (const auto* results = std::get_if<Results>(&whole)) {
     const int64_t count = results->returns == Returns::kTuple
                               ? std::ssize(FindOverload(assembler_.node(results->node).op)->fields)
-                              : kMostResults;
+                              : kMostItems;
     if (position == nullptr || *position < 0 || *position >= count) {
       FailAt(offset, "expected the position of one of the call's results, from 0");
     }
     // A call that gives a tuple has all of its outputs, taken or not.
     auto& outputs = assembler_.node(results->node).outputs;
+    Spend(std::max<int64_t>(*position + 1 - std::ssize(outputs), 0), copied_, offset);
     outputs.resize(results->returns == Returns::kTuple ? count : outputs.size());
     return Datum(operations_.Output(*results, *position));
   }

@@ -1,6 +1,6 @@
 """Install what gconv is built, tested and linted with, and print where it is.
 
-Usage: provision.py {sdk,python,lint,peers}
+Usage: provision.py {sdk,python,lint,peers,fuzz}
 
 Each component lives in the user's cache, in a folder named after its recipe, so checkouts share
 it and a changed recipe installs afresh. Nothing outside that cache is touched.
@@ -137,8 +137,12 @@ def peers() -> Path:
     return from_conda("peers")
 
 
+def fuzz() -> Path:
+    return from_conda("fuzz")
+
+
 def main() -> None:
-    components = {component.__name__: component for component in (sdk, python, lint, peers)}
+    components = {component.__name__: component for component in (sdk, python, lint, peers, fuzz)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("component", choices=components)
     try:

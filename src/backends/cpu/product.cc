@@ -1,6 +1,6 @@
 // The result is cut into jobs whose left rows stay in the second-level cache. A job takes the right
-// matrix a panel at a time, and a panel a slab of its rows at a time. While the tiles of the job go
-// through one slab, they fetch the next from memory.
+// matrix a panel at a time, and a panel a slab at a time: all its taps, for part of the depth.
+// While the tiles of the job go through one slab, they fetch the next from memory.
 
 #include "backends/cpu/product.h"
 
@@ -23,13 +23,49 @@ constexpr int64_t kFewestJobTiles = 22;
 constexpr int64_t kMostJobTiles = 128;
 constexpr int64_t kMultipliesPerThread = int64_t{1} << 16;
 
+// A slab's part of the depth.
+int64_t SlabDepth(const Product& product) {
+  constexpr int64_t kShallowest = 32;
+  const int64_t most = std::max(kSlabRows / product.taps, kShallowest);
+  return Ceil(product.depth, Ceil(product.depth, most));
+}
+
+struct Slab {
+  int64_t batch;
+  int64_t first_column;
+  int64_t columns;
+  int64_t width;  // Its columns, rounded up to whole vectors.
+  int64_t first_k;
+  int64_t depth;
+};
+
+// Calls `visit` on each slab of a panel.
+template <typename T, typename Visit>
+void ForEachSlab(const Product& product, const TileKernel<T>& kernel, int64_t batch, int64_t column,
+                 Visit visit) {
+  const int64_t columns = std::min(kernel.PanelWidth(product.columns), product.columns - column);
+  const int64_t depth = SlabDepth(product);
+  for (int64_t k = 0; k < product.depth; k += depth) {
+    visit(Slab{batch, column, columns, kernel.Padded(columns), k,
+               std::min(depth, product.depth - k)});
+  }
+}
+
+// Where a slab lies among the panels.
 template <typename T>
-void CopyColumns(const Product& product, const std::byte* right, int64_t batch, int64_t first,
-                 int64_t count, int64_t width, T* panel) {
-  const int64_t offset = batch * product.right_batch_step + first * product.right_column_step;
-  CopyPanel({right + offset * static_cast<int64_t>(sizeof(T)), count, product.taps, product.depth,
-             product.right_row_step, product.right_column_step},
-            width, panel);
+int64_t OffsetOf(const Slab& slab, const Product& product, const TileKernel<T>& kernel) {
+  const int64_t earlier = slab.batch * kernel.Padded(product.columns) + slab.first_column;
+  return (earlier * product.depth + slab.first_k * slab.width) * product.taps;
+}
+
+template <typename T>
+void CopySlab(const Slab& slab, const Product& product, const std::byte* right, T* target) {
+  const int64_t offset = slab.batch * product.right_batch_step +
+                         slab.first_column * product.right_column_step +
+                         slab.first_k * product.taps * product.right_row_step;
+  CopyPanel({right + offset * static_cast<int64_t>(sizeof(T)), slab.columns, product.taps,
+             slab.depth, product.right_row_step, product.right_column_step},
+            slab.width, target);
 }
 
 // How each matrix of the result is cut into jobs. Those of the same rows are numbered together.
@@ -113,7 +149,7 @@ class LeftRows {
     // A piece of an image's three channels would be all overhead.
     const bool adjacent =
         product.window != nullptr && !product.depthwise && product.left_piece_step == product.depth;
-    line_ = adjacent && product.taps * product.depth <= kSlabRows ? product.window->line() : 1;
+    line_ = adjacent && SlabDepth(product) == product.depth ? product.window->line() : 1;
   }
 
   int64_t line() const { return line_; }
@@ -177,8 +213,9 @@ class Worker {
         kernel_(kernel),
         jobs_(jobs),
         width_(kernel.PanelWidth(product.columns)),
-        height_(product.taps * product.depth),
-        copy_bytes_(operands.panels != nullptr ? 0 : height_ * width_ * sizeof(T)),
+        copy_bytes_(operands.panels != nullptr
+                        ? 0
+                        : product.taps * SlabDepth(product) * width_ * sizeof(T)),
         scratch_(ThreadScratch(copy_bytes_ + LeftRows<T>::Bytes(product, jobs.most_tiles()))),
         left_(product, jobs.most_tiles(), scratch_ + copy_bytes_) {}
 
@@ -192,7 +229,7 @@ class Worker {
         left_.Locate(operands_.left, part_.first_row, part_.end_row);
       }
       for (int64_t column = part_.first_column; column < part_.end_column; column += width_) {
-        RunPanel(column, std::min(width_, part_.end_column - column));
+        ForEachSlab(product_, kernel_, batch_, column, [&](const Slab& slab) { RunSlab(slab); });
       }
       if (operands_.done) {
         operands_.done({top_ + part_.first_row, top_ + part_.end_row, side_ + part_.first_column,
@@ -202,65 +239,47 @@ class Worker {
   }
 
  private:
-  // Some whole taps of a panel, or part of one.
-  struct Slab {
-    int64_t first_tap;
-    int64_t taps;
-    int64_t first_k;
-    int64_t depth;
-  };
-
-  const T* Panel(int64_t column, int64_t columns) const {
+  const T* Fetch(const Slab& slab) const {
     if (operands_.panels != nullptr) {
-      return operands_.panels + (batch_ * kernel_.Padded(product_.columns) + column) * height_;
+      return operands_.panels + OffsetOf(slab, product_, kernel_);
     }
     T* const copy = reinterpret_cast<T*>(scratch_);
-    CopyColumns(product_, operands_.right, batch_, column, columns, kernel_.Padded(columns), copy);
+    CopySlab(slab, product_, operands_.right, copy);
     return copy;
   }
 
-  void RunPanel(int64_t column, int64_t columns) const {
-    const T* const panel = Panel(column, columns);
-    const int64_t depth = Ceil(product_.depth, Ceil(product_.depth, kSlabRows));
-    const int64_t most_taps = depth < product_.depth ? 1 : kSlabRows / depth;
-    const int64_t taps = Ceil(product_.taps, Ceil(product_.taps, most_taps));
-    for (int64_t tap = 0; tap < product_.taps; tap += taps) {
-      for (int64_t k = 0; k < product_.depth; k += depth) {
-        RunSlab({tap, std::min(taps, product_.taps - tap), k, std::min(depth, product_.depth - k)},
-                panel, column, columns);
-      }
-    }
-  }
-
-  void RunSlab(const Slab& slab, const T* panel, int64_t column, int64_t columns) const {
-    const int64_t width = kernel_.Padded(columns);
-    const int64_t first = slab.first_tap * product_.depth + slab.first_k;
-    const int64_t height = slab.taps * slab.depth;
+  void RunSlab(const Slab& slab) const {
+    const int64_t column = slab.first_column;
+    const int64_t height = product_.taps * slab.depth;
     const int64_t tiles = Ceil(part_.end_row - part_.first_row, kTileRows);
     const int64_t offset = batch_ * product_.left_batch_step +
                            (product_.depthwise ? column : slab.first_k * product_.left_step);
-    const Finish<T> finish = first + height == height_ ? operands_.finish : Finish<T>();
+    const bool last = slab.first_k + slab.depth == product_.depth;
+    const Finish<T> finish = last ? operands_.finish : Finish<T>();
     const auto& loops = product_.depthwise ? kernel_.weigh : kernel_.multiply;
-    const auto whole_loop = kernel_.Choose(loops, kTileRows, columns);
-    const std::array taps = {slab.taps, slab.taps / left_.line()};
+    const auto whole_loop = kernel_.Choose(loops, kTileRows, slab.columns);
+    const std::array taps = {product_.taps, product_.taps / left_.line()};
     Tile<T> tile = {.left_step = product_.left_step,
-                    .panel = panel + first * width,
-                    .columns = columns,
+                    .panel = Fetch(slab),
+                    .columns = slab.columns,
                     .sums_step = product_.result_row_step,
-                    .accumulate = first > 0};
-    tile.ahead = reinterpret_cast<uintptr_t>(tile.panel + height * width);
-    tile.ahead_step = std::min<int64_t>(Ceil(width * sizeof(T), tiles), 64);
+                    .accumulate = slab.first_k > 0};
+    tile.ahead = reinterpret_cast<uintptr_t>(tile.panel);
+    if (operands_.panels != nullptr) {
+      tile.ahead += height * slab.width * sizeof(T);
+      tile.ahead_step = std::min<int64_t>(Ceil(slab.width * sizeof(T), tiles), 64);
+    }
     for (int64_t i = 0; i < tiles; ++i) {
       const int64_t row = part_.first_row + i * kTileRows;
       const auto& left = left_[i];
-      tile.left = left.table + slab.first_tap * kTileRows;
+      tile.left = left.table;
       tile.left_offset = left.offset + offset;
       tile.taps = taps[left.joined];
       tile.depth = left.joined ? slab.depth * left_.line() : slab.depth;
       tile.sums = operands_.result + (top_ + row) * tile.sums_step + side_ + column;
       tile.finish = finish.From(top_ + row, side_ + column);
       const int64_t rows = part_.end_row - row;
-      (rows < kTileRows ? kernel_.Choose(loops, rows, columns) : whole_loop)(tile);
+      (rows < kTileRows ? kernel_.Choose(loops, rows, slab.columns) : whole_loop)(tile);
       tile.ahead += tile.ahead_step * height;
     }
   }
@@ -270,7 +289,6 @@ class Worker {
   const TileKernel<T>& kernel_;
   const Jobs& jobs_;
   int64_t width_;
-  int64_t height_;
   int64_t copy_bytes_;
   std::byte* scratch_;
   LeftRows<T> left_;
@@ -300,14 +318,11 @@ void MakePanels(const Product& product, const std::byte* right, const TileKernel
                 T* panels) {
   const int64_t width = kernel.PanelWidth(product.columns);
   const int64_t count = Ceil(product.columns, width);
-  const int64_t height = product.taps * product.depth;
   ParallelFor(product.batch * count, 1, [&](int64_t begin, int64_t end) {
     for (int64_t job = begin; job < end; ++job) {
-      const int64_t batch = job / count;
-      const int64_t column = job % count * width;
-      const int64_t columns = std::min(width, product.columns - column);
-      CopyColumns(product, right, batch, column, columns, kernel.Padded(columns),
-                  panels + (batch * kernel.Padded(product.columns) + column) * height);
+      ForEachSlab(product, kernel, job / count, job % count * width, [&](const Slab& slab) {
+        CopySlab(slab, product, right, panels + OffsetOf(slab, product, kernel));
+      });
     }
   });
 }

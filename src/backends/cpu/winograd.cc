@@ -120,23 +120,28 @@ struct Target {
 }
 // NOLINTEND(modernize-avoid-c-arrays)
 
-[[gnu::always_inline]] inline std::array<float, 4> Widened(float first, float second, float third) {
-  return {first, (first + second + third) / 2, (first - second + third) / 2, third};
+using Row = std::array<float, 3>;
+
+// One column of a filter, whose taps are `step` apart, times a row of the transform.
+[[gnu::always_inline]] inline float Weighed(const Row& row, const float* column, int64_t step) {
+  return row[0] * column[0] + row[1] * column[3 * step] + row[2] * column[6 * step];
 }
 
-// [tap][count] as [place][count].
+// [tap][count] as [place][count]. It takes a row of places at a time, since the cache cannot hold a
+// line of each of the sixteen when they lie a power of two apart.
 [[GCONV_VECTORISED]] void TransformTaps(const float* taps, int64_t count, float* places) {
+  for (const Row& row : {Row{1, 0, 0}, Row{0.5, 0.5, 0.5}, Row{0.5, -0.5, 0.5}, Row{0, 0, 1}}) {
 #pragma omp simd
-  for (int64_t i = 0; i < count; ++i) {
-    const auto column = [&](int64_t x) {
-      return Widened(taps[x * count + i], taps[(3 + x) * count + i], taps[(6 + x) * count + i]);
-    };
-    const std::array columns = {column(0), column(1), column(2)};
-#pragma GCC unroll 16
-    for (int64_t place = 0; place < kPlaces; ++place) {
-      const int64_t y = place / 4;
-      places[place * count + i] = Widened(columns[0][y], columns[1][y], columns[2][y])[place % 4];
+    for (int64_t i = 0; i < count; ++i) {
+      const float first = Weighed(row, taps + i, count);
+      const float second = Weighed(row, taps + count + i, count);
+      const float third = Weighed(row, taps + 2 * count + i, count);
+      places[i] = first;
+      places[count + i] = (first + second + third) / 2;
+      places[2 * count + i] = (first - second + third) / 2;
+      places[3 * count + i] = third;
     }
+    places += 4 * count;
   }
 }
 

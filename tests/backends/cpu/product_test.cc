@@ -156,7 +156,7 @@ TEST(Product, RandomMatricesWithEpiloguesMatchTheInterpreter) {
 TEST(Product, RandomConvolutionsWithEpiloguesMatchTheInterpreter) {
   CheckRandom(120, [](test::Sketch& sketch, Dice& dice) {
     const int64_t groups = dice.OneOf({1, 1, 1, 2, 21, 70});
-    const int64_t channels = groups > 2 ? 1 : dice.OneOf({1, 3, 3, 10, 100});
+    const int64_t channels = groups > 2 ? 1 : dice.OneOf({1, 3, 3, 10, 100, 130});
     const int64_t features = groups > 2 ? dice.OneOf({1, 1, 2}) : dice.Between(1, 200 / channels);
     const int64_t rank = dice.OneOf({1, 2, 2, 3});
     Shape image = {dice.Between(1, 2), groups * channels};

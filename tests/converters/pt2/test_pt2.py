@@ -457,6 +457,6 @@ def test_a_damaged_weight_is_found_when_it_is_read(entries, path):
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_torchs_other_zip_files_are_not_taken_for_archives(path):
     torch.save(nn.Linear(2, 2).state_dict(), path)
-    assert "it is not a" in gconv("inspect", path, code=3).stderr
+    assert json.loads(gconv("inspect", path, "--json").stdout)["format"] != "pt2"
     torch.jit.trace(nn.Linear(2, 2), torch.randn(2)).save(str(path))
     assert "it is not a" in gconv("inspect", path, code=3).stderr

@@ -52,6 +52,14 @@ class Constant {
   // Copies the weight if it has to.
   const std::byte* Aligned();
 
+  // Says that a step reads only a little of this. The second time, when the process is evidently
+  // staying, it gives back the pages that checking brought in.
+  void NoteSparseUse() {
+    if (sparse_uses_ < 2 && ++sparse_uses_ == 2) {
+      source_.Evict(0, source_.size());
+    }
+  }
+
   // The rearrangement known as `key` of a view of this, whose strides are not negative.
   std::shared_ptr<Rearrangement> Rearranged(const std::string& key, const plan::View& view);
 
@@ -59,6 +67,7 @@ class Constant {
   Storage source_;
   WeightMemory& memory_;
   Storage aligned_;
+  int sparse_uses_ = 0;
   std::map<std::string, std::weak_ptr<Rearrangement>> rearranged_;
 };
 

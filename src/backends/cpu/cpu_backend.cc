@@ -1,6 +1,7 @@
 #include "backends/cpu/cpu_backend.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -40,6 +41,7 @@ void Prefetch(std::span<const Storage> constants) {
   });
 }
 
+// `weight` is the constant that the step's WeightInput lies in, or null.
 Task MakeTask(const plan::Step& step, Constant* weight) {
   const DType dtype = step.inputs.empty() ? step.output.dtype : step.inputs[0].dtype;
   const bool f32 = dtype == DType::kFloat32;
@@ -49,7 +51,7 @@ Task MakeTask(const plan::Step& step, Constant* weight) {
   return std::visit(
       Overloaded{
           [&](const plan::Elementwise& op) { return MakeElementwise(step, op); },
-          [&](const prim::Gather&) { return MakeGather(step); },
+          [&](const prim::Gather&) { return MakeGather(step, weight); },
           [&](const prim::Reduce& op) {
             return f32 && op.kind != prim::Reduction::kProduct ? MakeReduce(step, op)
                                                                : MakePlain(step, op);
@@ -82,11 +84,15 @@ Task MakeTask(const plan::Step& step, Constant* weight) {
       step.kernel);
 }
 
-// Whether a step reads this input at any alignment, so that a weight can stay where it lies.
-bool TakesUnaligned(const plan::Step& step, size_t input) {
+// The input that is apt to be a large weight. The step reads it at any alignment, so that it can
+// stay where it lies.
+std::optional<size_t> WeightInput(const plan::Step& step) {
+  if (std::holds_alternative<prim::Gather>(step.kernel)) {
+    return 0;
+  }
   const bool product = std::holds_alternative<prim::MatMul>(step.kernel) ||
                        std::holds_alternative<prim::Conv>(step.kernel);
-  return product ? input == 1 : input == 0 && std::holds_alternative<prim::Gather>(step.kernel);
+  return product ? std::optional<size_t>(1) : std::nullopt;
 }
 
 class Executable final : public plan::Executable {
@@ -98,8 +104,8 @@ class Executable final : public plan::Executable {
       return Constant(source, resources.weight_memory);
     });
     for (const plan::Step& step : schedule_.steps) {
-      Constant* weight = step.inputs.size() > 1 ? ConstantOf(step.inputs[1]) : nullptr;
-      tasks_.push_back(MakeTask(step, weight));
+      const std::optional<size_t> weight = WeightInput(step);
+      tasks_.push_back(MakeTask(step, weight ? ConstantOf(step.inputs[*weight]) : nullptr));
     }
   }
 
@@ -120,7 +126,7 @@ class Executable final : public plan::Executable {
     const auto readable = [&](const plan::Step& step, size_t input) -> const std::byte* {
       const plan::View& view = step.inputs[input];
       if (Constant* constant = ConstantOf(view)) {
-        return TakesUnaligned(step, input) ? constant->unaligned() : constant->Aligned();
+        return WeightInput(step) == input ? constant->unaligned() : constant->Aligned();
       }
       const plan::Buffer& buffer = schedule_.buffers[view.buffer];
       return buffer.space == Space::kInput

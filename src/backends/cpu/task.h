@@ -49,7 +49,7 @@ Task ForEachRow(int64_t rows, int64_t size, Work work) {
 
 // The step must outlive its task. These take every dtype, and what is gathered needs no alignment.
 Task MakeElementwise(const plan::Step& step, const plan::Elementwise& kernel);
-Task MakeGather(const plan::Step& step);
+Task MakeGather(const plan::Step& step, Constant* table);  // Null unless it is a constant.
 Task MakeScatter(const plan::Step& step, const prim::Scatter& kernel);
 
 // This one takes every dtype but f16 and bf16.

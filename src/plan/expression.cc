@@ -45,9 +45,9 @@ Expression Expression::Of(const Array& scalar) {
 
 Expression Expression::Of(prim::MapOp op, DType dtype,
                           std::span<const Expression* const> operands) {
-  Expression merged;
-  Apply last{op, {}};
-  for (size_t k = 0; k < operands.size(); ++k) {
+  Expression merged = *operands[0];
+  Apply last{op, {merged.program.size() - 1}};
+  for (size_t k = 1; k < operands.size(); ++k) {
     std::vector<size_t> moved;
     for (Instruction instruction : operands[k]->program) {
       if (auto* load = std::get_if<Load>(&instruction.action)) {

@@ -12,6 +12,7 @@
 #include "plan/arena.h"
 #include "plan/epilogues.h"
 #include "plan/expression.h"
+#include "plan/reads.h"
 #include "plan/view.h"
 
 namespace gconv::plan {
@@ -75,8 +76,16 @@ class Scheduler {
       : graph_(graph), preferences_(preferences), shared_(FindShared(graph)) {}
 
   Schedule Run() && {
+    std::vector<size_t> reads = CountReads(graph_);
+    expressions_.reserve(graph_.nodes.size());
     for (const prim::Node& node : graph_.nodes) {
       expressions_.push_back(std::visit([&](const auto& op) { return Add(op, node); }, node.op));
+      // Each map of a chain holds the program of all those before it.
+      for (const NodeId operand : node.operands) {
+        if (--reads[operand] == 0) {
+          expressions_[operand] = {};
+        }
+      }
     }
     for (const NodeId output : graph_.outputs) {
       AddOutput(output);

@@ -96,6 +96,7 @@ Graph Builder::Finish(std::span<const Value> outputs) {
   }
 
   Graph graph;
+  graph.nodes.reserve(std::count(needed.begin(), needed.end(), true));
   std::vector<NodeId> renumbered(slots_.size());
   for (NodeId id = 0; id < slots_.size(); ++id) {
     if (needed[id]) {

@@ -68,7 +68,8 @@ std::optional<std::string> KeyOf(const prim::Node& node) {
 prim::Graph MergeDuplicates(prim::Graph graph) {
   prim::Graph merged;
   std::vector<prim::NodeId> renumbered;
-  std::unordered_map<std::string, prim::NodeId> known;
+  std::unordered_map<std::string, prim::NodeId> known(graph.nodes.size());
+  merged.nodes.reserve(graph.nodes.size());
   for (prim::Node& node : graph.nodes) {
     for (prim::NodeId& operand : node.operands) {
       operand = renumbered[operand];

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/elements.h"
+#include "plan/reads.h"
 #include "prim/layout.h"
 
 namespace gconv::plan {
@@ -10,16 +11,7 @@ namespace gconv::plan {
 using prim::MapOp;
 using prim::expr::Value;
 
-Transcript::Transcript(const prim::Graph& source) : source_(source), readers_(source.nodes.size()) {
-  for (const prim::Node& node : source.nodes) {
-    for (const prim::NodeId operand : node.operands) {
-      ++readers_[operand];
-    }
-  }
-  for (const prim::NodeId output : source.outputs) {
-    ++readers_[output];
-  }
-}
+Transcript::Transcript(const prim::Graph& source) : source_(source), readers_(CountReads(source)) {}
 
 prim::Graph Transcript::Write(const std::function<std::optional<Value>(Term)>& replace) {
   const auto copies_of = [&](const std::vector<prim::NodeId>& ids) {

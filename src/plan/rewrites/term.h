@@ -27,7 +27,7 @@ class Transcript {
   friend class Term;
 
   const prim::Graph& source_;
-  std::vector<uint32_t> readers_;
+  std::vector<size_t> readers_;
   prim::expr::Builder builder_;
   std::vector<prim::expr::Value> copies_;
 };

@@ -459,4 +459,4 @@ def test_torchs_other_zip_files_are_not_taken_for_archives(path):
     torch.save(nn.Linear(2, 2).state_dict(), path)
     assert json.loads(gconv("inspect", path, "--json").stdout)["format"] != "pt2"
     torch.jit.trace(nn.Linear(2, 2), torch.randn(2)).save(str(path))
-    assert "it is not a" in gconv("inspect", path, code=3).stderr
+    assert "it is a TorchScript archive" in gconv("inspect", path, code=3).stderr

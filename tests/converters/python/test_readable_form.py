@@ -94,8 +94,12 @@ def test_local_functions(tmp_path):
     assert_same(load(code)(x, torch.tensor(True)), (elu(x.clamp(max=0.25), 2.0), elu(x, 0.5)))
 
 
+# Taken before any test runs, since libraries add names of their own to the class as they work.
+MODULE_NAMES = dir(torch.nn.Module())
+
+
 def test_names_that_python_or_torch_already_uses(tmp_path):
-    words = [*dir(torch.nn.Module()), "constants", "constants.a", "get", "get!", "a.0", "a.0.b"]
+    words = [*MODULE_NAMES, "constants", "constants.a", "get", "get!", "a.0", "a.0.b"]
     words += ["a.00", "0", "0.1", ".", "a..b", "l", "_", "math", "Tensor", "Opset", "x\n'\"é"]
     model = parse("g (float[2] x) => (float[2] y) { y = Sum(x) }")
     for i, word in enumerate(words):

@@ -55,7 +55,7 @@ class Constant {
   // Says that a step reads only a little of this. The second time, when the process is evidently
   // staying, it gives back the pages that checking brought in.
   void NoteSparseUse() {
-    if (sparse_uses_ < 2 && ++sparse_uses_ == 2) {
+    if (++sparse_uses_ == 2) {
       source_.Evict(0, source_.size());
     }
   }
@@ -67,7 +67,7 @@ class Constant {
   Storage source_;
   WeightMemory& memory_;
   Storage aligned_;
-  int sparse_uses_ = 0;
+  int64_t sparse_uses_ = 0;
   std::map<std::string, std::weak_ptr<Rearrangement>> rearranged_;
 };
 

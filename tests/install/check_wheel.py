@@ -28,9 +28,10 @@ for name in sys.argv[1:]:
 import gconv, onnx, onnxruntime, torch
 assert gconv.__file__.startswith(sys.prefix)
 
+torch.set_grad_enabled(False)
 model = torch.nn.Sequential(torch.nn.Linear(512, 512), torch.nn.GELU()).eval()
 x = torch.randn(64, 512)
-expected = model(x).detach()
+expected = model(x)
 gconv.save(torch.compile(model, backend="eager"), "model.gmod", (x,))
 gconv.convert("model.gmod", "model.onnx")
 onnx.checker.check_model("model.onnx")

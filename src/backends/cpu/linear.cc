@@ -86,6 +86,8 @@ class ProductTask {
     const auto run_rest = [&](Block block) { epilogue_.RunRest(inputs, output, block); };
     if constexpr (std::is_same_v<T, float>) {
       operands.finish = epilogue_.FinishAt(inputs);
+    }
+    if (epilogue_.has_rest()) {
       operands.done = std::ref(run_rest);
     }
     Multiply(product_, operands, kernel);

@@ -25,14 +25,12 @@ add_library(deps::cuda INTERFACE IMPORTED GLOBAL)
 target_include_directories(deps::cuda INTERFACE ${cuda_INCLUDE_DIR})
 
 gconv_add_layer(gconv_cuda
-  SOURCES attention.cc
-          blas.cc compiler.cc cuda_backend.cc device.cc driver.cc elementwise.cc executable.cc
-          indexing.cc kernel_cache.cc kernel_source.cc libraries.cc mat_mul.cc memory.cc rows.cc
-          windows.cc
-          disk_cache.cc precompile.cc shared_bytes.cc upload.cc
+  SOURCES attention.cc blas.cc compiler.cc cuda_backend.cc device.cc disk_cache.cc driver.cc
+          elementwise.cc executable.cc graph.cc indexing.cc kernel_cache.cc kernel_source.cc
+          libraries.cc mat_mul.cc memory.cc precompile.cc replay.cc rows.cc shared_bytes.cc
+          sources.cc step_timer.cc upload.cc windows.cc
   PUBLIC gconv_plan
   PRIVATE deps::cuda)
-target_sources(gconv_cuda PRIVATE graph.cc replay.cc sources.cc step_timer.cc)
 
 find_path(cudnn_INCLUDE_DIR cudnn_graph.h HINTS ${cuda_INCLUDE_DIR} ENV CUDNN_HOME
           PATH_SUFFIXES include)
@@ -48,8 +46,7 @@ endif()
 
 gconv_embed(gconv_cuda gconv::cuda::KernelFiles
   kernels/arguments.h kernels/elements.cuh kernels/loops.cuh kernels/operations.cuh
-  kernels/packs.cuh kernels/rows.cuh
-  kernels/attention.cu
-  kernels/arg_reduce.cu kernels/arg_sort.cu kernels/elementwise.cu kernels/gather.cu
-  kernels/mat_mul.cu kernels/norm.cu kernels/pool.cu kernels/reduce.cu kernels/scan.cu
-  kernels/scatter.cu kernels/softmax.cu kernels/unfold.cu)
+  kernels/packs.cuh kernels/rows.cuh kernels/tiles.cuh
+  kernels/arg_reduce.cu kernels/arg_sort.cu kernels/attention.cu kernels/elementwise.cu
+  kernels/gather.cu kernels/mat_mul.cu kernels/norm.cu kernels/pool.cu kernels/reduce.cu
+  kernels/scan.cu kernels/scatter.cu kernels/softmax.cu kernels/unfold.cu)

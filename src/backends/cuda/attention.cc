@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 #include <limits>
 #include <string>
 
@@ -45,10 +46,18 @@ std::string DefineEdits(const Attention& kernel, const plan::Step& step) {
                 calls);
 }
 
+// The kernel is compiled for a few sizes of head, which no length of sequence changes.
+int64_t SpanOf(const plan::Step& step) {
+  constexpr int64_t kLeast = 32;
+  const auto size = static_cast<uint64_t>(std::max(step.inputs[1].shape[3], step.output.shape[3]));
+  return std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil(size)), kLeast,
+                             kMaxSpanBytes / ByteWidth(step.output.dtype));
+}
+
 KernelSource SourceOf(const Attention& kernel, const plan::Step& step) {
   const bool hides = kernel.guard == RowGuard::kZeroHiddenRows;
   const DType last_mask = hides ? step.inputs.back().dtype : DType::kFloat32;
-  return {"attention", DefineElement(step.output.dtype) +
+  return {"attention", DefineElement(step.output.dtype) + DefineNumber("kSpan", SpanOf(step)) +
                            DefineFlag("kZeroWeights", kernel.guard == RowGuard::kZeroWeights) +
                            DefineFlag("kZeroHiddenRows", hides) +
                            Format("using LastMask = {};\n", DeviceType(last_mask)) +
@@ -66,10 +75,12 @@ Heads& InputOf(AttentionArguments& arguments, size_t input) {
 AttentionArguments ArgumentsOf(const Attention& kernel, const plan::Step& step) {
   const Shape& shape = step.output.shape;
   const int64_t bands = (shape[2] + kAttentionQueries - 1) / kAttentionQueries;
-  const int64_t slices = (shape[3] + kAttentionColumns - 1) / kAttentionColumns;
+  const int64_t slices = (shape[3] + SpanOf(step) - 1) / SpanOf(step);
   AttentionArguments arguments = {
       .mask_count = static_cast<int>(step.inputs.size() - Attention::kFirstMask),
-      .heads = shape[1],
+      .heads = DivisorOf(shape[1]),
+      .bands = DivisorOf(bands),
+      .slices = DivisorOf(slices),
       .queries = shape[2],
       .keys = step.inputs[1].shape[2],
       .depth = step.inputs[1].shape[3],

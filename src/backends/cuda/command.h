@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -38,6 +40,20 @@ struct Command {
 
 inline int64_t CountPacks(int64_t elements) {
   return (elements + kPackSize - 1) / kPackSize;
+}
+
+// Whether a view's last axis falls into packs of `size` that are all whole and aligned.
+inline bool HasWholePacks(const plan::View& view, int64_t size) {
+  const auto is_multiple = [&](int64_t count) { return count % size == 0; };
+  return view.strides.back() == 1 && is_multiple(view.shape.back()) && is_multiple(view.offset) &&
+         std::all_of(view.strides.begin(), view.strides.end() - 1, is_multiple);
+}
+
+// The reciprocal is rounded up to 64 bits, which is exact for any dividend of 63.
+inline Divisor DivisorOf(int64_t value) {
+  const int shift = static_cast<int>(std::bit_width(static_cast<U64>(value - 1)));
+  const __uint128_t scaled = __uint128_t{1} << (63 + shift);
+  return {value, static_cast<U64>(scaled / static_cast<U64>(value)) + 1, shift};
 }
 
 inline Address Displace(Address address, DType dtype, int64_t elements) {

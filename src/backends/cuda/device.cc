@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 
 #include "base/error.h"
 
@@ -73,9 +72,9 @@ Grid Device::GridForItems(int64_t count) const {
 }
 
 Grid Device::GridForRows(int64_t rows, int64_t size) const {
-  constexpr int64_t kColumnsPerThread = 4;
-  const int64_t threads = std::clamp<int64_t>(size / kColumnsPerThread, kWarpSize, kMaxThreads);
-  return Bounded(rows, std::bit_ceil(static_cast<unsigned>(threads)));
+  constexpr int64_t kColumnsPerWarp = int64_t{kWarpSize} * kHeldPacks * kPackSize;
+  const int64_t warps = (size + kColumnsPerWarp - 1) / kColumnsPerWarp;
+  return Bounded(rows, static_cast<unsigned>(std::min<int64_t>(warps * kWarpSize, kMaxThreads)));
 }
 
 Grid Device::Bounded(int64_t blocks, unsigned threads) const {

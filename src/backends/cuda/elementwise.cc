@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
+#include <limits>
 #include <span>
 #include <string>
 #include <variant>
@@ -46,7 +48,7 @@ Expression Translate(std::span<const plan::Instruction> program) {
     const Overloaded translate = {
         [&](const plan::Load& load) {
           expression.loads +=
-              Format("  const auto p{} = LoadPack<{}>(inputs[{}]);\n", i, type, load.input);
+              Format("  const auto p{} = cursor.template Load<{}>({});\n", i, type, load.input);
           return Format("p{}[i]", i);
         },
         [&](const plan::Literal& literal) {
@@ -65,14 +67,36 @@ Expression Translate(std::span<const plan::Instruction> program) {
   return expression;
 }
 
+// Narrow elements fill an access only if a thread takes more of them.
+int64_t EvenPackSize(const plan::Step& step) {
+  const auto is_narrow = [](const plan::View& view) {
+    return 2 * kPackSize * ByteWidth(view.dtype) <= kWidestAccess;
+  };
+  return is_narrow(step.output) && std::ranges::all_of(step.inputs, is_narrow) ? 2 * kPackSize
+                                                                               : kPackSize;
+}
+
+bool IsEven(const plan::Step& step) {
+  const auto is_even = [size = EvenPackSize(step)](const plan::View& view) {
+    int64_t reach = 0;
+    for (size_t axis = 0; axis < view.shape.size(); ++axis) {
+      reach += (view.shape[axis] - 1) * std::abs(view.strides[axis]);
+    }
+    return HasWholePacks(view, size) && reach < std::numeric_limits<int32_t>::max();
+  };
+  return is_even(step.output) && std::ranges::all_of(step.inputs, is_even);
+}
+
 KernelSource SourceOf(const Expression& expression, const plan::Step& step) {
   return {"elementwise",
           Format("{}constexpr int kInputs = {};\n"
-                 "__device__ inline Pack<Element> Evaluate(const ElementwiseArguments& arguments, "
-                 "const Place* inputs) {{\n"
-                 "{}  return MakePack<Element>([&](int i) {{\n{}  }});\n}}\n",
-                 DefineElement(step.output.dtype), step.inputs.size(), expression.loads,
-                 expression.statements)};
+                 "constexpr int kEvenPackSize = {};\n"
+                 "template <typename Cursor>\n"
+                 "__device__ auto Evaluate(const ElementwiseArguments& arguments, "
+                 "const Cursor& cursor) {{\n"
+                 "{}  return MakePack<Element, Cursor::kSize>([&](int i) {{\n{}  }});\n}}\n",
+                 DefineElement(step.output.dtype), step.inputs.size(), EvenPackSize(step),
+                 expression.loads, expression.statements)};
 }
 
 // The arguments for the last `rank` axes, without addresses.
@@ -81,12 +105,14 @@ ElementwiseArguments ArgumentsOf(const Expression& expression, const plan::Step&
   const auto copy_last = [&](const Shape& values, I64* target) {
     std::ranges::reverse_copy(std::span(values).last(rank), target);
   };
+  const bool even = IsEven(step);
   Shape packs = step.output.shape;
-  packs.back() = CountPacks(packs.back());
+  packs.back() = even ? packs.back() / EvenPackSize(step) : CountPacks(packs.back());
   ElementwiseArguments arguments = {.count = ElementCount(std::span(packs).last(rank)),
                                     .width = step.output.shape.back(),
-                                    .rank = static_cast<int>(rank)};
-  copy_last(packs, arguments.shape);
+                                    .rank = static_cast<int>(rank),
+                                    .even = even};
+  std::transform(packs.rbegin(), packs.rbegin() + arguments.rank, arguments.shape, DivisorOf);
   copy_last(step.output.strides, arguments.output.strides);
   for (size_t i = 0; i < step.inputs.size(); ++i) {
     copy_last(step.inputs[i].strides, arguments.inputs[i].strides);

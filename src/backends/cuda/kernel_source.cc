@@ -30,8 +30,8 @@ void RequireArithmetic(DType dtype) {
 
 std::string TextOf(const KernelSource& source) {
   std::string text;
-  for (const char* shared :
-       {"arguments.h", "elements.cuh", "operations.cuh", "loops.cuh", "packs.cuh", "rows.cuh"}) {
+  for (const char* shared : {"arguments.h", "elements.cuh", "operations.cuh", "loops.cuh",
+                             "packs.cuh", "rows.cuh", "tiles.cuh"}) {
     text += FileText(shared);
   }
   return text + "#line 1 \"definitions\"\n" + source.definitions + FileText(source.name + ".cu");
@@ -66,6 +66,10 @@ std::string DefineOpaqueElement(DType dtype) {
 std::string DefineReduction(prim::Reduction kind) {
   static constexpr std::array kClasses = {"Sum", "Product", "Minimum", "Maximum"};
   return Format("using Reduction = {}<Value<Element>>;\n", kClasses.at(static_cast<size_t>(kind)));
+}
+
+std::string DefineNumber(std::string_view name, int64_t value) {
+  return Format("constexpr int {} = {};\n", name, value);
 }
 
 std::string DefineFlag(std::string_view name, bool value) {

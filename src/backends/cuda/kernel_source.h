@@ -1,6 +1,7 @@
 #pragma once
 
 #include <compare>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -9,7 +10,8 @@
 
 namespace gconv::cuda {
 
-// One instance of a kernel. No size is ever part of it, so a new shape compiles nothing.
+// One instance of a kernel. No size is part of it, but for a class of attention heads' sizes, so a
+// new batch or length compiles nothing.
 struct KernelSource {
   // "arg_reduce" stands for the function ArgReduce, in kernels/arg_reduce.cu.
   std::string name;
@@ -32,6 +34,7 @@ std::string DefineElement(DType dtype);
 // For kernels that only move elements, and so can serve every dtype of one width.
 std::string DefineOpaqueElement(DType dtype);
 std::string DefineReduction(prim::Reduction kind);
+std::string DefineNumber(std::string_view name, int64_t value);
 std::string DefineFlag(std::string_view name, bool value);
 
 }  // namespace gconv::cuda

@@ -24,9 +24,13 @@ Command PrepareRows(const Sources& sources, const plan::Step& step, Resources& r
   CUfunction function = resources.kernels.Get(sources[0]);
   const Device& device = *resources.device;
   const Shape& shape = step.inputs[0].shape;
-  RowArguments model = {.rows = shape[0], .size = shape[1], .epsilon = epsilon};
+  const auto is_even = [](const plan::View& view) { return HasWholePacks(view, kPackSize); };
+  RowArguments model = {.rows = shape[0],
+                        .size = shape[1],
+                        .even = is_even(step.output) && std::ranges::all_of(step.inputs, is_even),
+                        .epsilon = epsilon};
   for (size_t i = prim::Norm::kFirstAddend; i < step.inputs.size(); ++i) {
-    model.addend_strides[model.addend_count++] = step.inputs[i].strides[0];
+    model.addend_strides[i - prim::Norm::kFirstAddend] = step.inputs[i].strides[0];
   }
   return {[=, &device](const Operands& operands) {
     RowArguments arguments = model;
@@ -35,8 +39,8 @@ Command PrepareRows(const Sources& sources, const plan::Step& step, Resources& r
     if (operands.inputs.size() > 1) {
       arguments.scale = operands.inputs[1];
       arguments.bias = operands.inputs[2];
-      std::copy_n(operands.inputs.begin() + prim::Norm::kFirstAddend, model.addend_count,
-                  arguments.addends);
+      std::copy(operands.inputs.begin() + prim::Norm::kFirstAddend, operands.inputs.end(),
+                arguments.addends);
     }
     device.Launch(function, device.GridForRows(arguments.rows, arguments.size), arguments);
   }};
@@ -105,7 +109,9 @@ Command Prepare(const prim::Softmax& kernel, const plan::Step& step, Resources& 
 }
 
 Sources SourcesOf(const prim::Norm& kernel, const plan::Step& step) {
-  return RowSource("norm", DefineFlag("kCenter", kernel.center), step);
+  const auto addends = static_cast<int64_t>(step.inputs.size() - prim::Norm::kFirstAddend);
+  return RowSource("norm", DefineFlag("kCenter", kernel.center) + DefineNumber("kAddends", addends),
+                   step);
 }
 
 Command Prepare(const prim::Norm& kernel, const plan::Step& step, Resources& resources) {

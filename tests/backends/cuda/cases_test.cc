@@ -66,6 +66,21 @@ class WithoutArena final : public plan::Backend {
   plan::Backend& inner_;
 };
 
+// Heads that fill each size of tile, that leave one part empty, and that need several.
+Values AttentionOfEachSpan(Sketch& s, DType dtype) {
+  Values results;
+  for (const int64_t size : {32, 43, 128, 136}) {
+    const auto heads = [&](int64_t length, double low) {
+      return Widen(Permute(s.Input({1, length, 2, size}, dtype, low, low + 2), {0, 2, 1, 3}));
+    };
+    const Value query = heads(67, -1);
+    const Value scores = MatMul(query, Permute(heads(75, -1), {0, 1, 3, 2})) * 0.4;
+    const Value weights = Softmax(scores + s.Input({67, 75}), 3, false);
+    results.push_back(Cast(MatMul(weights, heads(75, 0)), dtype));
+  }
+  return results;
+}
+
 // The limits and the choices that only this backend has.
 std::vector<Case> OwnCases() {
   return {
@@ -81,6 +96,12 @@ std::vector<Case> OwnCases() {
                        Reduce(x, prim::Reduction::kMax, std::array<size_t, 1>{1}),
                        ArgReduce(x, prim::Reduction::kMax, 1)};
        }},
+      {"AttentionOfEachSpanInF32",
+       [](Sketch& s) { return AttentionOfEachSpan(s, DType::kFloat32); }},
+      {"AttentionOfEachSpanInF16",
+       [](Sketch& s) { return AttentionOfEachSpan(s, DType::kFloat16); }},
+      {"AttentionOfEachSpanInBf16",
+       [](Sketch& s) { return AttentionOfEachSpan(s, DType::kBFloat16); }},
       {"IntegerMatMul",
        [](Sketch& s) {
          const Value x = s.Input({2, 5, 7}, DType::kInt32, -1e9, 1e9);

@@ -10,12 +10,20 @@ using I64 = long long;
 using U64 = unsigned long long;
 using Address = U64;
 
-// The threads in a block: a power of two, from one warp to the most.
+// The threads in a block: whole warps, up to the most.
 inline constexpr int kWarpSize = 32;
 inline constexpr int kMaxThreads = 256;
 
 // A thread takes this many neighbouring elements at a time, in one access where it can.
 inline constexpr int kPackSize = 4;
+inline constexpr int kWidestAccess = 16;  // In bytes.
+
+// A size that indices are divided by. A GPU has no instruction for that, so they are multiplied.
+struct Divisor {
+  I64 value;
+  U64 multiplier;
+  int shift;
+};
 
 // The first fault of a run. Kernels carry on with a safe value, since a trap would ruin CUDA for
 // the whole process.
@@ -41,7 +49,10 @@ struct ElementwiseArguments {
   I64 count;
   I64 width;  // Of the innermost axis, in elements.
   int rank;
-  I64 shape[kMaxAxes];
+  // Whether all packs are whole and aligned, and have kEvenPackSize elements, and all indices fit
+  // in 31 bits.
+  bool even;
+  Divisor shape[kMaxAxes];
   Strided output;
   Strided inputs[kMaxInputs];
   U64 literals[kMaxLiterals];
@@ -62,17 +73,18 @@ struct GatherArguments {
 };
 
 inline constexpr int kMaxAddends = 2;
+inline constexpr int kHeldPacks = 4;  // Of a row, by each thread.
 
 struct RowArguments {
   Address input;
   Address output;
   I64 rows;
   I64 size;
+  bool even;  // Whether all packs are whole and aligned.
   // For Norm alone.
   Address scale;
   Address bias;
   double epsilon;
-  int addend_count;
   Address addends[kMaxAddends];
   I64 addend_strides[kMaxAddends];  // From one row to the next.
 };
@@ -130,10 +142,13 @@ struct Heads {
 
 inline constexpr int kMaxEdits = 8;
 
-// One job: a block of so many threads finds this much of one head's result.
+// The rows of a product that one warp takes.
+inline constexpr int kBandRows = 16;
+
+// One job: a block finds so many rows of one head's result, and at most so many bytes of each.
 inline constexpr int kAttentionThreads = 128;
-inline constexpr int kAttentionQueries = 32;
-inline constexpr int kAttentionColumns = 64;
+inline constexpr int kAttentionQueries = kAttentionThreads / kWarpSize * kBandRows;
+inline constexpr int kMaxSpanBytes = 256;
 
 struct AttentionArguments {
   Heads query;
@@ -143,7 +158,9 @@ struct AttentionArguments {
   Heads masks[kMaxEdits];
   float numbers[kMaxEdits];
   int mask_count;
-  I64 heads;
+  Divisor heads;
+  Divisor bands;   // Of kAttentionQueries, in a head.
+  Divisor slices;  // Of a result's width.
   I64 queries;
   I64 keys;
   I64 depth;

@@ -1,20 +1,17 @@
-// Given: Element; kZeroWeights; kZeroHiddenRows, and LastMask, the type of the mask that it reads;
-// and ApplyEdits, which calls a Score's methods in turn.
+// Given: Element; kSpan, the most of a head's depth or width that is in shared memory at once;
+// kZeroWeights; kZeroHiddenRows, and LastMask, the type of the mask that it reads; and ApplyEdits,
+// which calls a Score's methods in turn.
 //
-// A block takes kAttentionQueries queries of one head and kAttentionColumns columns of their
-// result. It goes through the keys a tile at a time, keeping a running softmax for each query. Each
-// thread holds kEach by kEach of the tile's scores, and as many of the result's sums.
+// A block takes kAttentionQueries queries of one head, a band to each warp, and kSpan columns of
+// their result. It goes through the keys a tile at a time, keeping a running softmax for each
+// query.
 
-constexpr int kEach = 4;
-constexpr int kAcross = kAttentionColumns / kEach;  // The threads that share a query.
-constexpr int kKeys = kAttentionColumns;
-constexpr int kDepth = 32;  // How much of each query and key is in shared memory at once.
-static_assert(kAttentionThreads == kAttentionQueries / kEach * kAcross);
+// As many as leave the tiles within the 48 KiB that any kernel may have.
+constexpr int kKeys = kSpan * sizeof(Element) < kMaxSpanBytes ? 64 : 32;
 
-template <typename Type>
-__device__ auto ElementOf(const Heads& heads, I64 batch, I64 head, I64 row, I64 column) {
-  return Load<Type>(heads.address, batch * heads.strides[0] + head * heads.strides[1] +
-                                       row * heads.strides[2] + column * heads.strides[3]);
+__device__ inline I64 OffsetOf(const Heads& heads, I64 batch, I64 head, I64 row, I64 column) {
+  return batch * heads.strides[0] + head * heads.strides[1] + row * heads.strides[2] +
+         column * heads.strides[3];
 }
 
 struct Score {
@@ -22,12 +19,15 @@ struct Score {
   I64 batch;
   I64 head;
   I64 query;
-  I64 key;
+  I64 first_key;  // Of the tile.
+  int key;        // Within it.
   float value;
 
   template <typename Type>
   __device__ auto Mask(int mask) const {
-    return ElementOf<Type>(arguments.masks[mask], batch, head, query, key);
+    const Heads& heads = arguments.masks[mask];
+    const Type* row = &At<Type>(heads.address, OffsetOf(heads, batch, head, query, first_key));
+    return Widen(row[key * heads.strides[3]]);
   }
 
   __device__ void Scale(int edit) { value *= arguments.numbers[edit]; }
@@ -48,12 +48,11 @@ struct Score {
   }
 };
 
-// Rows are one longer than they need be, which spreads a column over the banks.
 struct Shared {
-  float queries[kAttentionQueries][kDepth + 1];
-  float weights[kAttentionQueries][kKeys + 1];
-  float keys_or_values[kKeys][kAttentionColumns + 1];
-  float partials[kAttentionQueries][kAcross + 1];
+  Tile<Element, kAttentionQueries, kSpan> queries;
+  Tile<Element, kKeys, kSpan> keys;
+  Tile<Element, kKeys, kSpan> values;
+  Tile<Element, kAttentionQueries, kKeys> weights;
 };
 
 // What one thread does of one block's job.
@@ -61,185 +60,124 @@ class Attender {
  public:
   __device__ Attender(const AttentionArguments& arguments, Shared& shared, I64 job)
       : arguments_(arguments), shared_(shared) {
-    const I64 slices = (arguments.width + kAttentionColumns - 1) / kAttentionColumns;
-    const I64 bands = (arguments.queries + kAttentionQueries - 1) / kAttentionQueries;
-    first_column_ = job % slices * kAttentionColumns;
-    first_query_ = job / slices % bands * kAttentionQueries;
-    head_ = job / slices / bands % arguments.heads;
-    batch_ = job / slices / bands / arguments.heads;
-    ForEachOwn([&](int i, int j) {
-      peaks_[i] = Lowest<float>();
-      totals_[i] = 0;
-      sums_[i][j] = 0;
-    });
+    first_column_ = TakeIndex(job, arguments.slices) * kSpan;
+    first_query_ = TakeIndex(job, arguments.bands) * kAttentionQueries;
+    head_ = TakeIndex(job, arguments.heads);
+    batch_ = job;
   }
 
   __device__ void Run() {
     for (I64 first_key = 0; first_key < arguments_.keys; first_key += kKeys) {
-      Multiply(first_key);
-      Edit(first_key);
-      Weigh();
-      Mix(first_key);
+      Scores scores = Multiply(first_key);
+      Edit(scores, first_key);
+      Weigh(scores);
+      __syncwarp();
+      sums_.AddProduct</*kTranspose=*/false>(shared_.weights, shared_.values);
     }
     Finish();
   }
 
  private:
-  static __device__ int Lane() { return threadIdx.x % kAcross; }
-  static __device__ int OwnRow(int i) { return threadIdx.x / kAcross * kEach + i; }
-  static __device__ int OwnColumn(int j) { return j * kAcross + Lane(); }
+  using Scores = Band<kKeys>;
+  using Sums = Band<kSpan>;
 
-  // A score, until Weigh has run.
-  __device__ float& Weight(int i, int j) const { return shared_.weights[OwnRow(i)][OwnColumn(j)]; }
-
-  template <typename Visit>
-  static __device__ void ForEachOwn(Visit visit) {
-#pragma unroll
-    for (int i = 0; i < kEach; ++i) {
-#pragma unroll
-      for (int j = 0; j < kEach; ++j) {
-        visit(i, j);
-      }
-    }
-  }
-
-  // Copies Columns columns from `row` and `column` on, with zeros past the matrix's edges.
-  template <int Columns, int Rows, int Pitch>
+  template <typename Target>
   __device__ void Stage(const Heads& source, I64 row, I64 rows, I64 column, I64 columns,
-                        float (&target)[Rows][Pitch]) const {
-#pragma unroll 4
-    for (int item = threadIdx.x; item < Rows * Columns; item += kAttentionThreads) {
-      const int i = item / Columns;
-      const int j = item % Columns;
-      const bool inside = row + i < rows && column + j < columns;
-      target[i][j] = inside ? ElementOf<Element>(source, batch_, head_, row + i, column + j) : 0;
-    }
+                        Target& target) const {
+    const I64 offset = OffsetOf(source, batch_, head_, row, column);
+    target.template Fill<kAttentionThreads>(&At<Element>(source.address, offset), rows - row,
+                                            source.strides[2], columns - column, source.strides[3]);
   }
 
-  __device__ void Multiply(I64 first_key) const {
-    float scores[kEach][kEach] = {};
+  // Also fetches the tile's values.
+  __device__ Scores Multiply(I64 first_key) const {
+    Scores scores;
     const I64 depth = arguments_.depth;
-    for (I64 start = 0; start < depth; start += kDepth) {
-      Stage<kDepth>(arguments_.query, first_query_, arguments_.queries, start, depth,
-                    shared_.queries);
-      Stage<kDepth>(arguments_.key, first_key, arguments_.keys, start, depth,
-                    shared_.keys_or_values);
+    for (I64 start = 0; start < depth; start += kSpan) {
       __syncthreads();
-#pragma unroll 4
-      for (int k = 0; k < kDepth; ++k) {
-        ForEachOwn([&](int i, int j) {
-          scores[i][j] += shared_.queries[OwnRow(i)][k] * shared_.keys_or_values[OwnColumn(j)][k];
-        });
+      if (first_key == 0 || depth > kSpan) {
+        Stage(arguments_.query, first_query_, arguments_.queries, start, depth, shared_.queries);
       }
-      __syncthreads();
+      Stage(arguments_.key, first_key, arguments_.keys, start, depth, shared_.keys);
+      if (start == 0) {
+        Stage(arguments_.value, first_key, arguments_.keys, first_column_, arguments_.width,
+              shared_.values);
+      }
+      AwaitTiles();
+      scores.AddProduct</*kTranspose=*/true>(shared_.queries, shared_.keys);
     }
-    ForEachOwn([&](int i, int j) { Weight(i, j) = scores[i][j]; });
+    return scores;
   }
 
-  // In a loop over shared memory, so that the registers needed do not grow with the edits. What
-  // lies past the last query or key gets no weight.
-  __device__ void Edit(I64 first_key) const {
-#pragma unroll 2
-    for (int own = 0; own < kEach * kEach; ++own) {
-      const I64 query = first_query_ + OwnRow(own / kEach);
-      const I64 key = first_key + OwnColumn(own % kEach);
-      float& value = Weight(own / kEach, own % kEach);
-      if (query < arguments_.queries && key < arguments_.keys) {
-        Score score = {arguments_, batch_, head_, query, key, value};
-        ApplyEdits(score);
-        value = score.value;
-      } else {
-        value = Lowest<float>();
-      }
-    }
-  }
-
-  // Gives each of `own` the reduction over the threads that share its query.
-  template <typename Reduction>
-  __device__ void ReduceAcross(float (&own)[kEach]) const {
-#pragma unroll
-    for (int i = 0; i < kEach; ++i) {
-      shared_.partials[OwnRow(i)][Lane()] = own[i];
-    }
-    __syncthreads();
-#pragma unroll
-    for (int i = 0; i < kEach; ++i) {
-      own[i] = Reduction::Identity();
-#pragma unroll 4
-      for (int lane = 0; lane < kAcross; ++lane) {
-        own[i] = Reduction::Combine(own[i], shared_.partials[OwnRow(i)][lane]);
-      }
-    }
-    __syncthreads();
-  }
-
-  // A score of NaN or inf makes its query's total NaN, and adds nothing to the sums.
-  __device__ void Weigh() {
-    float peaks[kEach] = {peaks_[0], peaks_[1], peaks_[2], peaks_[3]};
-    ForEachOwn([&](int i, int j) {
-      const float score = Weight(i, j);
-      peaks[i] = score > peaks[i] && score < Highest<float>() ? score : peaks[i];
+  // Past the last query or key, masks are read at the last, so that no branch keeps loads apart.
+  __device__ void Edit(Scores& scores, I64 first_key) const {
+    const int last = static_cast<int>(Min<I64>(arguments_.keys - first_key, kKeys)) - 1;
+    scores.ForEachOwn([&](int i, int j, float& value) {
+      const I64 query = Min(first_query_ + Scores::Row(i), arguments_.queries - 1);
+      const int column = Scores::Column(j);
+      Score score = {arguments_, batch_, head_, query, first_key, Min(column, last), value};
+      ApplyEdits(score);
+      value = column <= last ? score.value : Lowest<float>();
     });
-    ReduceAcross<Maximum<float>>(peaks);
-#pragma unroll
-    for (int i = 0; i < kEach; ++i) {
-      const float shift = peaks[i] == Lowest<float>() ? 0 : peaks[i];
-      const float decay = exp(peaks_[i] - shift);
-      peaks_[i] = peaks[i];
-      totals_[i] *= decay;
-#pragma unroll
-      for (int j = 0; j < kEach; ++j) {
-        const float weight = exp(Weight(i, j) - shift);
-        totals_[i] += weight;
-        sums_[i][j] *= decay;
-        Weight(i, j) = weight < Highest<float>() ? weight : 0;
-      }
-    }
   }
 
-  __device__ void Mix(I64 first_key) {
-    Stage<kAttentionColumns>(arguments_.value, first_key, arguments_.keys, first_column_,
-                             arguments_.width, shared_.keys_or_values);
-    __syncthreads();
-#pragma unroll 4
-    for (int key = 0; key < kKeys; ++key) {
-      ForEachOwn([&](int i, int j) {
-        sums_[i][j] += shared_.weights[OwnRow(i)][key] * shared_.keys_or_values[key][OwnColumn(j)];
-      });
+  // A score of NaN or inf spoils its query's total. For kZeroWeights it must spare the sums.
+  __device__ void Weigh(Scores& scores) {
+    float peaks[] = {peaks_[0], peaks_[1]};
+    scores.ForEachOwn([&](int i, int, float score) {
+      peaks[i] = kZeroWeights && score == Highest<float>() ? peaks[i] : fmax(peaks[i], score);
+    });
+    float shifts[Scores::kRows];
+    float decays[Scores::kRows];
+#pragma unroll
+    for (int i = 0; i < Scores::kRows; ++i) {
+      const float peak = Scores::ReduceAcross<Maximum<float>>(peaks[i]);
+      shifts[i] = peak == Lowest<float>() ? 0 : peak;
+      decays[i] = exp(peaks_[i] - shifts[i]);
+      peaks_[i] = peak;
+      totals_[i] *= decays[i];
     }
-    __syncthreads();
+    sums_.ForEachOwn([&](int i, int, float& sum) { sum *= decays[i]; });
+    scores.ForEachOwn([&](int i, int, float& score) {
+      const float weight = exp(score - shifts[i]);
+      totals_[i] += weight;
+      score = kZeroWeights && !(weight < Highest<float>()) ? 0 : weight;
+    });
+    scores.CopyTo(shared_.weights);
   }
 
   __device__ bool IsHidden(I64 query) const {
     const Heads& mask = arguments_.masks[arguments_.mask_count - 1];
 #pragma unroll 1
     for (I64 key = 0; key < arguments_.keys; ++key) {
-      if (ElementOf<LastMask>(mask, batch_, head_, query, key) != Lowest<float>()) {
+      const I64 offset = OffsetOf(mask, batch_, head_, query, key);
+      if (Load<LastMask>(mask.address, offset) != Lowest<float>()) {
         return false;
       }
     }
     return true;
   }
 
-  __device__ void Finish() {
-    ReduceAcross<Sum<float>>(totals_);
-    const Heads& output = arguments_.output;
+  __device__ void Finish() const {
+    const int columns = static_cast<int>(Min<I64>(arguments_.width - first_column_, kSpan));
 #pragma unroll
-    for (int i = 0; i < kEach; ++i) {
-      const I64 query = first_query_ + OwnRow(i);
-      const bool sound = totals_[i] > 0 && totals_[i] < Highest<float>();
-      const bool hidden =
-          kZeroHiddenRows && !sound && query < arguments_.queries && IsHidden(query);
+    for (int i = 0; i < Sums::kRows; ++i) {
+      const float total = Sums::ReduceAcross<Sum<float>>(totals_[i]);
+      const I64 query = first_query_ + Sums::Row(i);
+      if (query >= arguments_.queries) {
+        continue;
+      }
+      const bool sound = total > 0 && total < Highest<float>();
+      const bool hidden = kZeroHiddenRows && !sound && IsHidden(query);
       // A value that is not finite still gives NaN, as it does against a weight of 0.
       const float unsound = kZeroWeights ? 0 : __uint_as_float(~kSignBit);
-      const float factor = sound ? 1 / totals_[i] : unsound;
-      const I64 start =
-          batch_ * output.strides[0] + head_ * output.strides[1] + query * output.strides[2];
+      const float factor = sound ? 1 / total : unsound;
+      const I64 start = OffsetOf(arguments_.output, batch_, head_, query, first_column_);
+      Element* row = &At<Element>(arguments_.output.address, start);
 #pragma unroll
-      for (int j = 0; j < kEach; ++j) {
-        const I64 column = first_column_ + OwnColumn(j);
-        if (query < arguments_.queries && column < arguments_.width) {
-          Store<Element>(output.address, start + column, hidden ? 0 : sums_[i][j] * factor);
+      for (int j = 0; j < Sums::kOwn; ++j) {
+        if (Sums::Column(j) < columns) {
+          row[Sums::Column(j)] = Convert<Element>(hidden ? 0 : sums_.at[i][j] * factor);
         }
       }
     }
@@ -251,9 +189,9 @@ class Attender {
   I64 head_;
   I64 first_query_;
   I64 first_column_;
-  float peaks_[kEach];
-  float totals_[kEach];  // Of this thread's weights alone, until the end.
-  float sums_[kEach][kEach];
+  float peaks_[Sums::kRows] = {Lowest<float>(), Lowest<float>()};
+  float totals_[Sums::kRows] = {};  // Of this thread's weights alone, until the end.
+  Sums sums_;
 };
 
 extern "C" __global__ void Attention(const __grid_constant__ AttentionArguments arguments) {

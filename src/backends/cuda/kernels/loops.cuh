@@ -1,5 +1,18 @@
 // The ways in which kernels share out their work. Each covers any count with a grid of any size.
 
+// Divides `item`, which is not negative, and returns the remainder.
+__device__ inline I64 TakeIndex(I64& item, const Divisor& size) {
+  const I64 whole = item;
+  item = __umul64hi(2 * static_cast<U64>(whole), size.multiplier) >> size.shift;
+  return whole - item * size.value;
+}
+
+__device__ inline I32 TakeIndex(I32& item, const Divisor& size) {
+  const I32 whole = item;
+  item = __umulhi(2 * static_cast<U32>(whole), (size.multiplier >> 32) + 1) >> size.shift;
+  return whole - item * static_cast<I32>(size.value);
+}
+
 // Gives each thread its share of [0, count).
 template <typename Visit>
 __device__ void ForEachItem(I64 count, Visit visit) {
@@ -61,6 +74,7 @@ __device__ T ReduceBlock(T own) {
   }
   __syncthreads();
   total = totals[0];
+#pragma unroll 1
   for (unsigned warp = 1; warp < blockDim.x / kWarpSize; ++warp) {
     total = Reduction::Combine(total, totals[warp]);
   }

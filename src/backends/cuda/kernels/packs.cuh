@@ -1,18 +1,25 @@
-// Wide accesses. Each looks at its own address, so one kernel serves every size and alignment.
+// Wide accesses. One kernel serves every size and alignment: unless the host has seen that all
+// packs are whole and aligned, each access looks at its own address.
 
-template <typename Element>
-struct alignas(kPackSize * sizeof(Element) < 16 ? kPackSize * sizeof(Element) : 16) Pack {
-  Element elements[kPackSize];
+template <typename Element, int kSize = kPackSize>
+struct alignas(kSize * sizeof(Element) < kWidestAccess ? kSize * sizeof(Element) : kWidestAccess)
+    Pack {
+  Element elements[kSize];
+
+  static __device__ const Pack& From(const Element& first) {
+    return reinterpret_cast<const Pack&>(first);
+  }
+  static __device__ Pack& From(Element& first) { return reinterpret_cast<Pack&>(first); }
 
   __device__ Value<Element> operator[](int i) const { return Widen(elements[i]); }
 };
 
 // Converts `compute(i)` for each element i of a pack.
-template <typename Element, typename Compute>
-__device__ Pack<Element> MakePack(Compute compute) {
-  Pack<Element> pack;
+template <typename Element, int kSize = kPackSize, typename Compute>
+__device__ Pack<Element, kSize> MakePack(Compute compute) {
+  Pack<Element, kSize> pack;
 #pragma unroll
-  for (int i = 0; i < kPackSize; ++i) {
+  for (int i = 0; i < kSize; ++i) {
     pack.elements[i] = Convert<Element>(compute(i));
   }
   return pack;
@@ -33,11 +40,11 @@ __device__ bool IsWide(const Place& place) {
 }
 
 // A short pack is filled with its first element, which is as safe to compute with as any.
-template <typename Element>
+template <typename Element, bool kEven = false>
 __device__ Pack<Element> LoadPack(const Place& place) {
   const Element* first = &At<Element>(place.address, place.offset);
-  if (IsWide<Element>(place)) {
-    return *reinterpret_cast<const Pack<Element>*>(first);
+  if (kEven || IsWide<Element>(place)) {
+    return Pack<Element>::From(*first);
   }
   Pack<Element> pack;
 #pragma unroll
@@ -47,11 +54,11 @@ __device__ Pack<Element> LoadPack(const Place& place) {
   return pack;
 }
 
-template <typename Element>
+template <bool kEven = false, typename Element>
 __device__ void StorePack(const Place& place, const Pack<Element>& pack) {
   Element* first = &At<Element>(place.address, place.offset);
-  if (IsWide<Element>(place)) {
-    *reinterpret_cast<Pack<Element>*>(first) = pack;
+  if (kEven || IsWide<Element>(place)) {
+    Pack<Element>::From(*first) = pack;
     return;
   }
 #pragma unroll

@@ -12,18 +12,24 @@ __device__ Total FoldPack(Total total, const Pack<Element>& pack, I64 column, I6
   return total;
 }
 
-// A row that a block goes over several times. Its first 4,096 elements are read only once, into
-// registers.
-template <typename Element, bool kHasAddends>
+// A row that a block goes over several times. Each thread reads its first kHeldPacks packs only
+// once, into registers.
+template <typename Element, int kAddends, bool kEven>
 class Row {
  public:
   using Values = Pack<Value<Element>>;
 
+  // Past the row's end its start is read again, since a branch would make each load wait in turn.
   __device__ Row(const RowArguments& arguments, I64 row) : arguments_(arguments), row_(row) {
 #pragma unroll
-    for (int turn = 0; turn < kHeld; ++turn) {
-      held_[turn] = Column(turn) < arguments.size ? Fetch(Column(turn)) : Values{};
+    for (int turn = 0; turn < kHeldPacks; ++turn) {
+      held_[turn] = Fetch(Column(turn) < arguments.size ? Column(turn) : 0);
     }
+  }
+
+  // From the same row of another matrix, whose rows are `stride` apart.
+  __device__ Pack<Element> PackOf(Address matrix, I64 stride, I64 column) const {
+    return LoadPack<Element, kEven>(PlaceIn(matrix, stride, column));
   }
 
   // Reduces `term(value)`.
@@ -31,7 +37,7 @@ class Row {
   __device__ auto Reduce(Term term) const {
     auto own = Reduction::Identity();
     ForOwnPacks([&](I64 column, const Values& pack) {
-      own = FoldPack<Reduction>(own, pack, column, arguments_.size,
+      own = FoldPack<Reduction>(own, pack, 0, kEven ? kPackSize : arguments_.size - column,
                                 [&](Value<Element> value, I64) { return term(value); });
     });
     return ReduceBlock<Reduction>(own);
@@ -41,27 +47,23 @@ class Row {
   template <typename Compute>
   __device__ void Transform(Compute compute) const {
     ForOwnPacks([&](I64 column, const Values& pack) {
-      StorePack(PlaceIn(arguments_.output, column), compute(column, pack));
+      StorePack<kEven>(PlaceIn(arguments_.output, arguments_.size, column), compute(column, pack));
     });
   }
 
  private:
-  static constexpr int kHeld = 4;
+  static __device__ I64 Column(U32 turn) { return (turn * blockDim.x + threadIdx.x) * kPackSize; }
 
-  static __device__ I64 Column(I64 turn) { return (turn * blockDim.x + threadIdx.x) * kPackSize; }
-
-  __device__ Place PlaceIn(Address matrix, I64 column) const {
-    return {matrix, row_ * arguments_.size + column, arguments_.size - column};
+  __device__ Place PlaceIn(Address matrix, I64 stride, I64 column) const {
+    return {matrix, row_ * stride + column, arguments_.size - column};
   }
 
   __device__ Values Fetch(I64 column) const {
-    const auto own = LoadPack<Element>(PlaceIn(arguments_.input, column));
+    const auto own = PackOf(arguments_.input, arguments_.size, column);
     Values sums = MakePack<Value<Element>>([&](int i) { return own[i]; });
-#pragma unroll 1
-    for (int term = 0; kHasAddends && term < arguments_.addend_count; ++term) {
-      const I64 offset = row_ * arguments_.addend_strides[term] + column;
-      const auto addend =
-          LoadPack<Element>({arguments_.addends[term], offset, arguments_.size - column});
+#pragma unroll
+    for (int term = 0; term < kAddends; ++term) {
+      const auto addend = PackOf(arguments_.addends[term], arguments_.addend_strides[term], column);
       sums = MakePack<Value<Element>>([&](int i) { return sums[i] + addend[i]; });
     }
     return sums;
@@ -70,20 +72,21 @@ class Row {
   template <typename Visit>
   __device__ void ForOwnPacks(Visit visit) const {
 #pragma unroll
-    for (int turn = 0; turn < kHeld; ++turn) {
+    for (int turn = 0; turn < kHeldPacks; ++turn) {
       if (Column(turn) < arguments_.size) {
         visit(Column(turn), held_[turn]);
       }
     }
 #pragma unroll 1
-    for (I64 turn = kHeld; Column(turn) < arguments_.size; ++turn) {
-      visit(Column(turn), Fetch(Column(turn)));
+    for (I64 column = Column(kHeldPacks); column < arguments_.size;
+         column += blockDim.x * kPackSize) {
+      visit(column, Fetch(column));
     }
   }
 
   const RowArguments& arguments_;
   I64 row_;
-  Values held_[kHeld];
+  Values held_[kHeldPacks];
 };
 
 // The columns of one row that one block takes.

@@ -89,6 +89,18 @@ inline unsigned __float_as_uint(float value) {
   return __builtin_bit_cast(unsigned, value);
 }
 
+inline unsigned __umulhi(unsigned x, unsigned y) {
+  return static_cast<unsigned long long>(x) * y >> 32;
+}
+
+inline unsigned long long __umul64hi(unsigned long long x, unsigned long long y) {
+  return static_cast<unsigned __int128>(x) * y >> 64;
+}
+
+inline void __syncwarp() {
+  __shfl_sync(~0U, 0, 0);
+}
+
 // Only one thread runs at a time.
 inline unsigned atomicCAS(unsigned* target, unsigned expected, unsigned desired) {
   const unsigned old = *target;
@@ -120,6 +132,7 @@ STANDIN_MATH(exp)
 STANDIN_MATH(expm1)
 STANDIN_MATH(fabs)
 STANDIN_MATH(floor)
+STANDIN_MATH(fmax)
 STANDIN_MATH(fmod)
 STANDIN_MATH(log)
 STANDIN_MATH(log1p)

@@ -92,6 +92,7 @@ bool Run(const std::string& model, const RunOptions& options) {
   } else {
     PrintText(outputs, times);
   }
+  std::fflush(stdout);  // Letting go of a GPU takes a while.
   const std::vector<std::string> differences = Compare(outputs, expected);
   for (const std::string& difference : differences) {
     std::fprintf(stderr, "gconv: output %s\n", difference.c_str());

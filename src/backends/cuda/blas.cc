@@ -113,6 +113,14 @@ bool Blas::Takes(DType dtype, const MatMulArguments& product) {
          TransposeOf(right, k, n) && result && result->operation == CUBLAS_OP_N;
 }
 
+void Blas::Preload() {
+  const TraceSpan span("cuda", "load cuBLAS");
+  try {
+    Cublas();
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+  }
+}
+
 Blas::Blas(const Device& device, plan::Pool& pool)
     : device_(device), workspace_(pool.TakeFresh(kWorkspaceSize)) {
   const TraceSpan span("cuda", "start cuBLAS");

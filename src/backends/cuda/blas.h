@@ -17,6 +17,9 @@ class Blas {
   // column-major, and the output is row-major. Addresses do not matter.
   static bool Takes(DType dtype, const MatMulArguments& product);
 
+  // Loads the library ahead of need. A failure is left for the first product to report.
+  static void Preload();
+
   Blas(const Device& device, plan::Pool& pool);
   Blas(const Blas&) = delete;
   Blas& operator=(const Blas&) = delete;

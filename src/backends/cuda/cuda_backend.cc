@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <future>
+#include <thread>
 #include <utility>
 
 #include "backends/cuda/command.h"
@@ -123,6 +124,10 @@ class CudaBackend final : public Backend {
 
 std::unique_ptr<Backend> MakeBackend(int device, const Options& options) {
   const TraceSpan span("cuda", "start the driver");
+  // Nearly every model needs cuBLAS, which loads in less time than the driver takes to start. The
+  // driver is loaded first, since the loader does one thing at a time.
+  Driver();
+  const std::jthread blas(Blas::Preload);
   return std::make_unique<CudaBackend>(device, options);
 }
 

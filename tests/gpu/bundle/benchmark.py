@@ -70,13 +70,13 @@ def time_model(machine, report, setting):
     succeed(warmed[setting])
     folder = folder_of(machine, setting)
 
-    def first_result(**options):
+    def first_result():
         command = GCONV, "run", folder / "model.gmod", "--device", "cuda"
         inputs = "--inputs", folder / "inputs.safetensors"
-        return 1000 * succeed(machine.run(*command, *inputs, **options)).seconds
+        cache = {"XDG_CACHE_HOME": str(folder / "cache")}
+        return 1000 * succeed(machine.run(*command, *inputs, env=cache, await_answer=True)).seconds
 
-    empty = {"XDG_CACHE_HOME": str(folder / "cache")}
-    first = {"gconv, empty cache": first_result(env=empty), "gconv": first_result(env=empty)}
+    first = {"gconv, empty cache": first_result(), "gconv": first_result()}
     start = time.time()
     times = figures_of(machine.python("tasks.py", "measure", folder, *setting))
     first["torch.compile"] = 1000 * (times["first_result_at"] - start)

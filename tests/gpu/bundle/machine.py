@@ -6,6 +6,7 @@ import dataclasses
 import importlib.machinery
 import importlib.metadata
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -43,7 +44,7 @@ class Outcome:
     code: int | None  # None if the time ran out.
     output: str
     errors: str
-    seconds: float
+    seconds: float  # Until it began to answer, if that was awaited, or else until it ended.
 
     def problem(self):
         """The end of what it said, on one line."""
@@ -82,7 +83,7 @@ class Machine:
             "Host": f"{self.cores} cores, Python {sys.version.split()[0]}, PyTorch {torch}",
         }
 
-    def run(self, *command, until=1.0, env=None):
+    def run(self, *command, until=1.0, env=None, await_answer=False):
         """Run a command until, at most, that share of the whole time has passed."""
         start, allowed = time.monotonic(), until * self.seconds - self.elapsed()
         if allowed <= 0:
@@ -100,8 +101,11 @@ class Machine:
         except OSError as error:
             return Outcome(127, "", str(error), 0)
         try:
-            output, errors = process.communicate(timeout=allowed)
-            return Outcome(process.returncode, output, errors, time.monotonic() - start)
+            answered = await_answer and select.select([process.stdout], [], [], allowed)[0]
+            answered_at = time.monotonic()
+            output, errors = process.communicate(timeout=allowed - (answered_at - start))
+            end = answered_at if answered else time.monotonic()
+            return Outcome(process.returncode, output, errors, end - start)
         except subprocess.TimeoutExpired:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)

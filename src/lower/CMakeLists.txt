@@ -1,7 +1,6 @@
 gconv_add_layer(gconv_lower
-  SOURCES annotate.cc
-          call.cc emitter.cc lower.cc metadata.cc ops.cc translator.cc value.cc weights.cc
-          rearrange.cc reduce.cc
+  SOURCES annotate.cc call.cc emitter.cc lower.cc metadata.cc ops.cc piece_count.cc rearrange.cc
+          reduce.cc translator.cc value.cc weights.cc
           rules/activation.cc
           rules/arithmetic.cc
           rules/attention.cc

@@ -9,6 +9,7 @@
 #include "base/dtype.h"
 #include "base/error.h"
 #include "lower/lower.h"
+#include "lower/piece_count.h"
 #include "lower/rules/rules.h"
 #include "lower/translator.h"
 #include "passes/aliases.h"
@@ -18,7 +19,8 @@
 namespace gconv::lower {
 namespace {
 
-constexpr int64_t kMostPieces = 100'000;
+// In a whole graph. Each costs memory, and a few bytes of code can ask for any number.
+constexpr int64_t kMostUnreadPieces = 30'000;
 
 bool IsNumber(const ir::Type& type) {
   return type.kind == ir::TypeKind::kInt || type.kind == ir::TypeKind::kFloat ||
@@ -35,33 +37,6 @@ bool HasRules(const ir::Function& function) {
       return IsMode(node) || FindRule(passes::PureForm(node.op).value_or(node.op)) != nullptr;
     });
   });
-}
-
-const ir::Datum* Argument(const ir::Node& node, size_t position, std::string_view name) {
-  return position < node.inputs.size() ? &node.inputs[position] : FindAttribute(node, name);
-}
-
-// How many tensors an operator that splits one gives, if that is fixed. Code may take only some.
-std::optional<int64_t> CountPieces(const ir::Node& node, const infer::Dims& dims) {
-  const std::string& name = node.op.name;
-  const ir::Datum* how = node.inputs.size() > 1 ? &node.inputs[1] : nullptr;
-  if (const auto* list = how != nullptr ? how->As<ir::Collection>() : nullptr) {
-    const bool sized = name == "split" || name == "split_with_sizes";
-    return sized ? std::optional(std::ssize(list->items)) : std::nullopt;
-  }
-  const int64_t number = how != nullptr && how->Is<int64_t>() ? *how->As<int64_t>() : 0;
-  const ir::Datum* dim = Argument(node, name == "unbind" ? 1 : 2, "dim");
-  const int64_t axis = dim != nullptr && dim->Is<int64_t>() ? *dim->As<int64_t>() : 0;
-  if (name != "unbind" &&
-      !(number > 0 && (name == "split" || name == "chunk" || name == "tensor_split"))) {
-    return std::nullopt;
-  }
-  const std::optional<int64_t> total = infer::Fixed(dims[infer::Axis(axis, std::ssize(dims))]);
-  if (name == "unbind" || name == "tensor_split" || total.value_or(0) == 0) {
-    return name == "unbind" ? total : name == "split" ? std::nullopt : std::optional(number);
-  }
-  const int64_t size = name == "chunk" ? (*total - 1) / number + 1 : number;
-  return (*total - 1) / size + 1;
 }
 
 class Annotator {
@@ -184,14 +159,20 @@ class Annotator {
       return false;
     }
     try {
-      const auto* first = node.inputs.empty() ? nullptr : node.inputs[0].As<ir::ValueId>();
-      if (first != nullptr && node.op.domain == ir::kAtenDomain) {
-        const int64_t count = CountPieces(node, values_[Index(*first)]->dims()).value_or(0);
-        node.outputs.resize(std::max<size_t>(node.outputs.size(), std::min(count, kMostPieces)));
-      }
+      AddUnreadPieces(node);
       return Apply(node, true) || Apply(node, false);
     } catch (const Error&) {
       return false;
+    }
+  }
+
+  // Code may take only some pieces of a split, and is written back as unpacking them all.
+  void AddUnreadPieces(ir::Node& node) {
+    const auto value_of = [&](ir::ValueId id) { return *values_[Index(id)]; };
+    const int64_t unread = CountPieces(node, value_of).value_or(0) - std::ssize(node.outputs);
+    if (unread > 0 && unread <= spare_pieces_) {
+      spare_pieces_ -= unread;
+      node.outputs.resize(node.outputs.size() + unread);
     }
   }
 
@@ -276,6 +257,7 @@ class Annotator {
   std::vector<bool> read_;
   std::vector<const ir::Node*> modes_;  // Around the node in hand.
   bool lowerable_;
+  int64_t spare_pieces_ = kMostUnreadPieces;
 };
 
 }  // namespace

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
+#include <numeric>
 
 #include "base/error.h"
 #include "lower/emitter.h"
@@ -75,18 +77,32 @@ std::vector<Value> Pieces(Value x, int64_t axis, const std::vector<Value>& sizes
   return Op(sizes.size(), "Split", {x, Pack(x.emitter(), sizes)}, {{"axis", Axis(axis, x.rank())}});
 }
 
-// As many pieces as were recorded: all of `size` but the last.
+// Edited code may take only the first pieces, and then the node has no result for the others.
+// `sizes` is what the results should have, and `rest` what is left of the axis after them.
+std::vector<Value> FirstPieces(Value x, int64_t axis, std::vector<Value> sizes, Value rest) {
+  const size_t count = sizes.size();
+  if (rest.AsInt() != 0) {
+    sizes.push_back(rest);
+  }
+  const std::vector<Value> pieces = Pieces(x, axis, sizes);
+  return {pieces.begin(), pieces.begin() + static_cast<std::ptrdiff_t>(count)};
+}
+
+// As many pieces as there are results: all of `size` but the last, which may be shorter.
 std::vector<Value> EqualPieces(Call& call, int64_t axis, Value size) {
   if (call.result_count() == 0) {
     Fail(ErrorCode::kBadFile, "it has no results");
   }
   const Value x = call.Self();
   std::vector<Value> sizes(call.result_count() - 1, size);
-  sizes.push_back(SizeOf(x, axis) - size * static_cast<double>(sizes.size()));
-  // Code that takes only the first pieces of a dynamic size does not say how many there are.
-  if (!sizes.back().AsInt()) {
-    call.emitter().Assert(Not(Less(size, sizes.back())));
+  const Value left = SizeOf(x, axis) - size * static_cast<double>(sizes.size());
+  if (left.AsInt() && size.AsInt()) {
+    sizes.push_back(Int(call.emitter(), std::min(*left.AsInt(), *size.AsInt())));
+    return FirstPieces(x, axis, sizes, Int(call.emitter(), *left.AsInt() - *sizes.back().AsInt()));
   }
+  // With a dynamic size, the results are taken to be all that there are.
+  call.emitter().Assert(Not(Less(size, left)));
+  sizes.push_back(left);
   return Pieces(x, axis, sizes);
 }
 
@@ -112,7 +128,10 @@ Results SplitInSections(Call& call) {
   for (int64_t i = 0; std::cmp_less(i, call.result_count()); ++i) {
     sizes.push_back((total + (count - static_cast<double>(i + 1))) / count);
   }
-  return Pieces(call.Self(), axis, sizes);
+  const bool has_all = count.AsInt() == std::ssize(sizes);
+  const Value rest = has_all ? Int(call.emitter(), 0)
+                             : std::accumulate(sizes.begin(), sizes.end(), total, std::minus());
+  return FirstPieces(call.Self(), axis, sizes, rest);
 }
 
 Results SplitAtIndices(Call& call) {

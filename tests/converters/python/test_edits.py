@@ -97,6 +97,9 @@ BODIES = [
     "y = x.clone()\ny[0] = x[1]\ny[:, 2] = 5\ny += 1\ny.mul_(2)\nreturn y",
     "best, at = x.max(1)\nreturn best, at, x.min(dim=0).values, torch.max(x, x * 2), x.topk(2)[1]",
     "a, b = x.chunk(2, dim=1)\nreturn torch.cat([b, a], dim=1), x.split(2, 1)[0], x.unbind(1)[2]",
+    "n = x.shape[1] // 2\nreturn x.split(n, 1)[0], x.chunk(n, 1)[1], x.tensor_split(n, 1)[0]",
+    "return torch.unsafe_chunk(x, 2, 1)[0], aten.split_copy.Tensor(x, 2, 1)[1]",
+    "return x.tensor_split([1, 4], 1)[0], aten.unbind_copy.int(x, 1)[1]",
     "return torch.where(x > 0, x, 0.0), x.where(x > 0, -x), x.clamp(min=0), x.to(torch.float64)",
     "return x.masked_fill(x < 0, float('-inf')), x + torch.ones(4, 6, dtype=x.dtype), x.to('cpu')",
     "return F.relu(x), F.gelu(x, approximate='tanh'), F.softmax(x, dim=0), F.pad(x, (1, 0))",
@@ -109,6 +112,17 @@ BODIES = [
     "def up(t):\n    return t + 1\ndef down(t):\n    return t - 1\n"
     "return torch.cond(x.sum() > 0, up, down, (x,))",
 ]
+
+
+def test_the_first_of_more_pieces_than_are_counted(tmp_path):
+    def first_pieces(x):
+        return x.split(2)[0], x.tensor_split(50_000)[1], x.chunk(50_000)[1]
+
+    (code := tmp_path / "printed.py").write_text(
+        'def forward(self, x: "f32[100000]"):\n' + inspect.getsource(first_pieces).split("\n")[1]
+    )
+    x = torch.arange(100_000.0)
+    assert_means(code, first_pieces, x, in_pytorch=False)
 
 
 @pytest.mark.parametrize("body", BODIES)

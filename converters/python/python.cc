@@ -124,6 +124,7 @@ ir::Module Build(const Outline& outline, WeightsReader& weights, const Annotator
   }
   if (record.Get("dialect") == kPyTorchDialect) {
     aten::ReadState(weights, module);
+    ir::Verify(module);  // Building the graph reads some of the tensors.
     AddPyTorchGraph(outline.Get(kModelClass), fingerprint, weights, annotate, module);
   } else {
     AddOnnxFunctions(ParseModel(outline.Get(kModelClass)), fingerprint, weights, annotate, module);

@@ -13,6 +13,8 @@ from harness import assert_close, run_onnxruntime
 from onnx_cases import parse, rand
 from package import gconv, raises
 from pytorch_code import round_trip
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
 from torch import nn
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._pytree import tree_leaves
@@ -325,3 +327,21 @@ def test_a_boxed_forward_as_pytorch_prints_it(tmp_path):
     arguments = [X]
     assert_agree(gconv.load(code)(arguments), X.sin())
     assert arguments == []
+
+
+@pytest.mark.parametrize(
+    "view", [f'"strides": [{2**40}], "offset": 0', '"strides": [], "offset": 0']
+)
+def test_a_forged_view_in_the_weights_file_is_refused_before_it_is_read(view, tmp_path):
+    module = make(lambda self, x: x[self.rows])
+    module.register_buffer("rows", torch.tensor([0, 9, 1])[::2])
+    gconv.save(module, tmp_path / "model.gmod", (X,))
+    gconv.convert(tmp_path / "model.gmod", code := tmp_path / "model.py")
+    [weights] = tmp_path.glob("*.safetensors")
+    with safe_open(weights, "pt") as file:
+        metadata = file.metadata()
+    table = metadata["gconv.state tensors"]
+    metadata["gconv.state tensors"] = table.replace('"strides": [2], "offset": 0', view)
+    save_file(load_file(weights), tmp_path / "forged.safetensors", metadata)
+    replace(code, weights.name, "forged.safetensors")
+    assert "tensor 0: it " in harness.gconv("inspect", code, code=3).stderr

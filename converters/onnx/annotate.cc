@@ -1,5 +1,6 @@
 #include <algorithm>
-#include <exception>
+#include <charconv>
+#include <iterator>
 #include <string>
 #include <utility>
 #include <vector>
@@ -75,8 +76,11 @@ void Collect(const proto::GraphProto& graph, Types& types) {
     for (const proto::ValueInfoProto& declaration : *declarations) {
       ir::Type type = ReadType(declaration.type());
       ForgetMadeUpSizes(type);
-      if (type.kind != ir::TypeKind::kUnknown) {
-        types.at(std::stoull(declaration.name())) = std::move(type);
+      const std::string& name = declaration.name();
+      size_t position = types.size();
+      std::from_chars(name.data(), name.data() + name.size(), position);
+      if (type.kind != ir::TypeKind::kUnknown && position < types.size()) {
+        types[position] = std::move(type);
       }
     }
   }
@@ -97,17 +101,18 @@ proto::GraphProto InferApart(const std::string& model_bytes) {
     return Serialize(model.graph());
   };
   proto::OpSchemaRegistry::Schema("Identity");  // Building the registry takes a lock.
+  const uint64_t memory = kLeastMemory + kMemoryPerByte * model_bytes.size();
   const std::optional<std::string> graph =
-      RunInChild(infer, kLeastMemory + kMemoryPerByte * model_bytes.size());
+      WithContext("inferring its types", [&] { return RunInChild(infer, memory); });
   if (!graph) {
     Fail(ErrorCode::kUnsupported, "ONNX's inference failed");
   }
   return Parse<proto::GraphProto>(AsBytes(*graph), "it");
 }
 
-Types Infer(const ir::Module& module) {
+// `function` is the module's main one, stripped.
+Types Infer(const ir::Module& module, const ir::Function& function) {
   ir::CheckInlining(module);
-  const ir::Function function = Stripped(module);
   TensorWriter tensors(module.state);
   proto::ModelProto model;
   model.set_ir_version(proto::IR_VERSION);
@@ -126,6 +131,21 @@ Types Infer(const ir::Module& module) {
       type = type == ir::Type() ? ir::TensorType(tensor.dtype, tensor.sizes) : type;
     }
   }
+  return types;
+}
+
+// A graph that ONNX finds unsound is still kept, with only the types that need no inference.
+Types InferOrKeep(const ir::Module& module) {
+  const ir::Function function = Stripped(module);
+  try {
+    return Infer(module, function);
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::kDevice) {
+      throw;
+    }
+  }
+  Types types;
+  std::ranges::transform(function.values, std::back_inserter(types), &ir::Value::type);
   return types;
 }
 
@@ -152,15 +172,7 @@ ir::Type Merged(ir::Type inferred, const ir::Type& declared) {
 
 void Annotate(ir::Module& module) {
   ir::Function& function = module.functions[0];
-  Types types(function.values.size());
-  try {
-    types = Infer(module);
-  } catch (const std::exception&) {
-    // A graph that ONNX finds unsound is still kept, but none of its inner types is believed.
-    for (const ir::ValueId input : function.body().inputs) {
-      types[Index(input)] = function.values[input].type;
-    }
-  }
+  Types types = InferOrKeep(module);
   for (ir::Graph& graph : function.graphs) {
     for (ir::Result& result : graph.results) {
       result.type = Merged(types[Index(result.value)], result.type);

@@ -179,3 +179,18 @@ def test_edited_code_is_read_even_if_its_types_cannot_be_inferred(name, tmp_path
     assert result.returncode == 0 and not result.stderr, result.stderr
     report = json.loads(confined("inspect", "--json", tmp_path / "model.gmod").stdout)
     assert "onnx.Abs" in report["operators"] and "onnx.Neg" not in report["operators"]
+
+
+def test_types_that_only_the_code_can_tell_outlast_a_failed_inference(tmp_path):
+    model = parse(
+        """g (int64[4] x) => (int64[2] y) <float[7] told, int64[9] stale> {
+            told = custom.Op(x) stale = Neg(x) a = SplitToSequence(x, zero) y = Neg(a)
+        }""",
+        {"zero": np.array(0)},
+    )
+    model.opset_import.append(onnx.helper.make_opsetid("custom", 1))
+    onnx.save(model, tmp_path / "model.onnx")
+    code = convert(tmp_path / "model.onnx", tmp_path / "model.py")
+    code.write_text(code.read_text().replace("onnx.Neg(", "onnx.Abs("))
+    edited = onnx.load(convert(code, tmp_path / "edited.onnx"))
+    assert list(edited.graph.value_info) == [model.graph.value_info[0]]

@@ -4,11 +4,12 @@ gconv_add_layer(gconv_python_converter
           graph_builder_statements.cc idioms.cc layout.cc lexer.cc literals.cc method_printer.cc
           method_printer_nodes.cc names.cc outline.cc parser.cc printer.cc python.cc record.cc
           runnable.cc scope.cc source_error.cc support.cc unsupported.cc weights_file.cc
-          aten/assembler.cc aten/body_printer.cc aten/builder.cc aten/data.cc aten/declaration.cc
-          aten/interpreter.cc aten/interpreter_calls.cc aten/interpreter_expressions.cc
-          aten/interpreter_regions.cc aten/library.cc aten/operations.cc aten/operators.cc
-          aten/printer.cc aten/prologue.cc aten/schemas.cc aten/signature_printer.cc
-          aten/size_checks.cc aten/stand_ins.cc aten/state_tables.cc aten/variables.cc
+          aten/assembler.cc aten/body_printer.cc aten/budget.cc aten/builder.cc aten/data.cc
+          aten/declaration.cc aten/interpreter.cc aten/interpreter_calls.cc
+          aten/interpreter_expressions.cc aten/interpreter_regions.cc aten/library.cc
+          aten/operations.cc aten/operators.cc aten/printer.cc aten/prologue.cc aten/schemas.cc
+          aten/signature_printer.cc aten/size_checks.cc aten/stand_ins.cc aten/state_tables.cc
+          aten/variables.cc
   PUBLIC gconv_ir
   PRIVATE gconv_safetensors)
 gconv_embed(gconv_python_converter gconv::python::SupportFiles

@@ -107,8 +107,9 @@ void AddPyTorchGraph(Tokens model, std::string_view fingerprint, WeightsReader& 
                      const Annotator& annotate, ir::Module& module) {
   const bool has_graph =
       Digest(model) != Digest(Outline(aten::kModelWithoutGraph).Get(kModelClass));
+  const size_t code_size = model.back().offset - model.front().offset;
   const bool edited =
-      has_graph && aten::AddFunction(ParseModel(model), fingerprint, weights, module);
+      has_graph && aten::AddFunction(ParseModel(model), code_size, fingerprint, weights, module);
   ir::Verify(module);
   if (edited) {
     annotate(module);

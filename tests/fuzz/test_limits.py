@@ -78,6 +78,12 @@ def doubled_list():
     return pickle.dumps(doubled, 2)
 
 
+def copies(first, count=20_000):
+    """Code that keeps many copies of one variable."""
+    return forward("x = x + 1", *first, *(f"v{i} = y" for i in range(count)))
+
+
+LONG = "a" * 100_000
 SPLIT = "y = torch.ops.aten.split.Tensor(x, 1)[{}]"
 PAST_A_LIMIT = {
     "rank of a weight": (lambda: with_weight([1] * 65), "too large"),
@@ -92,6 +98,26 @@ PAST_A_LIMIT = {
     "nested code": (lambda: forward("y = " + "(" * 10**5 + "x" + ")" * 10**5), "nests"),
     "identifier": (lambda: forward("y" * 1001 + " = x"), "at most 1000"),
     "doubled list": (lambda: forward("y = [x]", *["y = [y, y]"] * 50), "lists .* too large"),
+    "copied list": (lambda: copies([f"y = {[0] * 50_000}"]), "lists .* too large"),
+    "copied string": (lambda: copies([f"y = '{LONG}'"]), "lists .* too large"),
+    "copied symbol": (lambda: copies([f"y = torch_symbol('{LONG}')"]), "lists .* too large"),
+    "copied class": (lambda: copies([f"y = typed_data('list', '{LONG}', [])"]), "lists .* large"),
+    "copied member": (lambda: copies([f"y = getattr(self, '{LONG}')"]), "lists .* too large"),
+    "copied global": (lambda: copies(["y = torch", *[f"y = y.{LONG[:999]}"] * 100]), "too large"),
+    "copied argument": (
+        lambda: forward(
+            f"expect_constant(x, {[0] * 50_000})", *(f"v{i} = x" for i in range(20_000))
+        ),
+        "lists .* too large",
+    ),
+    "copied sizes": (
+        lambda: forward("s = x.shape", f"y = [{'s,' * 20_000}]").replace(b"4", b"1," * 64, 1),
+        "lists .* too large",
+    ),
+    "long type": (
+        lambda: forward(f"x = [{'x,' * 20_000}]").replace(b"4", f"'{LONG}'".encode(), 1),
+        "4096 characters",
+    ),
     "late result": (lambda: forward(SPLIT.format(100_000)), "the position of one"),
     "many late results": (lambda: forward(*[SPLIT.format(99_999)] * 1000), "lists .* too large"),
 }
@@ -103,6 +129,19 @@ def test_a_file_is_refused(name, tmp_path):
     (tmp_path / "model").write_bytes(make())
     result = confined("inspect", tmp_path / "model")
     assert result.returncode == 3 and re.search(pattern, result.stderr), result.stderr
+
+
+WITHIN_THE_LIMITS = {
+    "items taken one by one": [f"y = [{'x,' * 5000}]", *(f"v{i} = y[{i}]" for i in range(5000))],
+    "pieces that nothing reads": [f"v{i} = torch.ones({20_000 + i}).unbind()[0]" for i in range(50)],
+}
+
+
+@pytest.mark.parametrize("name", WITHIN_THE_LIMITS)
+def test_code_is_read_in_little_memory(name, tmp_path):
+    (tmp_path / "model.py").write_bytes(forward(*WITHIN_THE_LIMITS[name]))
+    result = confined("inspect", tmp_path / "model.py")
+    assert result.returncode == 0, result.stderr
 
 
 def test_a_pickle_cannot_unfold(tmp_path):

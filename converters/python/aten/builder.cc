@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include "converters/python/annotation.h"
+#include "converters/python/aten/declaration.h"
 #include "converters/python/aten/interpreter.h"
 #include "converters/python/fingerprint.h"
 #include "converters/python/source_error.h"
@@ -41,8 +41,9 @@ std::map<std::string, ir::ValueId> AddWeights(Assembler& assembler, WeightsReade
       FailDamaged(record.Get("entry"));
     }
     const bool typed = !record.Get("type").empty();
-    assembler.Declare(*id, "weight", record,
-                      typed ? RecordedType(record) : assembler.function().values[*id].type);
+    assembler.Declare(
+        *id, "weight", record,
+        typed ? DeclaredType(nullptr, record) : assembler.function().values[*id].type);
     if (const std::string variable = record.Get("variable"); !variable.empty()) {
       aliases[variable] = *id;
     }
@@ -101,12 +102,14 @@ void ReviseExamples(ir::Module& module) {
 
 }  // namespace
 
-bool AddFunction(const Class& model, std::string_view fingerprint, WeightsReader& weights,
-                 ir::Module& module) {
+bool AddFunction(const Class& model, size_t code_size, std::string_view fingerprint,
+                 WeightsReader& weights, ir::Module& module) {
   const Definition& forward = FindForward(model);
   ir::Function& function = module.functions.emplace_back();
   Assembler assembler(module.state, function);
-  Interpreter(assembler, weights, AddWeights(assembler, weights)).Run(model, forward);
+
+  Interpreter(assembler, weights, Budget(code_size), AddWeights(assembler, weights))
+      .Run(model, forward);
   ApplyRecord(weights.Take(subject::kFunction, ""), function);
   const bool edited = Fingerprint(module) != fingerprint;
   assembler.Finish(edited);

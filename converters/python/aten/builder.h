@@ -8,10 +8,10 @@
 
 namespace gconv::python::aten {
 
-// Adds to `module`, which has its state, the function that the class's `forward` means. It is not
-// yet verified. Returns whether it differs from the one that had this `fingerprint`, in which case
-// only the types of its inputs and weights can be trusted. Throws SourceError.
-bool AddFunction(const Class& model, std::string_view fingerprint, WeightsReader& weights,
-                 ir::Module& module);
+// Adds to `module`, whose state is verified, the function that the class's `forward` means. That is
+// not yet verified. Returns whether it differs from the one that had this `fingerprint`, in which
+// case only the types of its inputs and weights can be trusted. Throws SourceError.
+bool AddFunction(const Class& model, size_t code_size, std::string_view fingerprint,
+                 WeightsReader& weights, ir::Module& module);
 
 }  // namespace gconv::python::aten

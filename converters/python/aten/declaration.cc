@@ -2,15 +2,36 @@
 
 #include "converters/python/annotation.h"
 #include "converters/python/idioms.h"
+#include "converters/python/source_error.h"
+#include "converters/python/weights_file.h"
 
 namespace gconv::python::aten {
 namespace {
+
+// A type is copied to every result that has it, and its sizes to every value that follows from it.
+constexpr size_t kLongestType = 4096;
 
 ir::Type OnSomeDevice(ir::Type type) {
   if (type.kind == ir::TypeKind::kTensor && !type.device) {
     type.device = {"cpu"};
   }
   return type;
+}
+
+ir::Type ReadDeclaration(const Expression* annotation, const Record& record) {
+  ir::Type recorded = RecordedType(record);
+  if (annotation == nullptr) {
+    return recorded;
+  }
+  if (annotation->form == Form::kString) {
+    const ir::Type written = OnSomeDevice(ReadAnnotation(*annotation));
+    return written == OnSomeDevice(recorded) ? recorded : written;
+  }
+  const std::string name = DottedName(*annotation);
+  if (name == "torch.SymInt") {
+    return {ir::TypeKind::kInt};
+  }
+  return name == "int" || name == "float" || name == "bool" ? ParseType(name) : recorded;
 }
 
 }  // namespace
@@ -27,19 +48,15 @@ bool IsFullyAnnotated(const ir::Type& type) {
 }
 
 ir::Type DeclaredType(const Expression* annotation, const Record& record) {
-  ir::Type recorded = RecordedType(record);
-  if (annotation == nullptr) {
-    return recorded;
+  ir::Type type = ReadDeclaration(annotation, record);
+  if ((type.shape && std::ssize(*type.shape) > kMaxRank) || TypeText(type).size() > kLongestType) {
+    if (annotation == nullptr) {
+      FailDamaged(record.Get("type"));
+    }
+    FailAt(annotation->offset, "a type may have at most {} dimensions and {} characters", kMaxRank,
+           kLongestType);
   }
-  if (annotation->form == Form::kString) {
-    const ir::Type written = OnSomeDevice(ReadAnnotation(*annotation));
-    return written == OnSomeDevice(recorded) ? recorded : written;
-  }
-  const std::string name = DottedName(*annotation);
-  if (name == "torch.SymInt") {
-    return {ir::TypeKind::kInt};
-  }
-  return name == "int" || name == "float" || name == "bool" ? ParseType(name) : recorded;
+  return type;
 }
 
 ir::Type TypeOfTensor(const ir::Tensor& tensor) {

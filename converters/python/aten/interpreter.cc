@@ -52,17 +52,18 @@ std::string FirstVariable(const Statement& statement) {
 
 }  // namespace
 
-Interpreter::Interpreter(Assembler& assembler, WeightsReader& weights,
+Interpreter::Interpreter(Assembler& assembler, WeightsReader& weights, Budget budget,
                          std::map<std::string, ir::ValueId> aliases)
     : assembler_(assembler),
       operations_(assembler),
       weights_(weights),
+      budget_(budget),
       stand_ins_(weights),
       aliases_(std::move(aliases)) {}
 
 void Interpreter::Run(const Class& model, const Definition& forward) {
   model_ = &model;
-  Prologue prologue = ReadPrologue(forward, assembler_, weights_);
+  Prologue prologue = ReadPrologue(forward, assembler_, weights_, budget_);
   Environment environment;
   environment.variables["self"] = Member{"", &model};
   for (auto& [variable, tree] : prologue.variables) {

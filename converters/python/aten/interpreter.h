@@ -9,6 +9,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include "converters/python/aten/budget.h"
 #include "converters/python/aten/stand_ins.h"
 #include "converters/python/aten/terms.h"
 #include "converters/python/weights_file.h"
@@ -20,7 +21,7 @@ namespace gconv::python::aten {
 class Interpreter {
  public:
   // `aliases` are the variables that stand for a weight which is bound more than once.
-  Interpreter(Assembler& assembler, WeightsReader& weights,
+  Interpreter(Assembler& assembler, WeightsReader& weights, Budget budget,
               std::map<std::string, ir::ValueId> aliases);
 
   // Fills in the function's body and its signature.
@@ -51,6 +52,8 @@ class Interpreter {
   ir::Datum Data(const Expression& expression);
   ir::Datum ToDatum(const Term& term, size_t offset);
   ir::Datum ResultsToDatum(const Results& results, size_t offset);
+  // Null unless `name` is a variable's.
+  const Term* FindVariable(const Expression& name) const;
   Term Lookup(const Expression& name);
   Term MemberOf(const Term& owner, const std::string& name, size_t offset);
   Term TensorMember(ir::ValueId tensor, const std::string& name, size_t offset);
@@ -108,6 +111,7 @@ class Interpreter {
   Assembler& assembler_;
   Operations operations_;
   WeightsReader& weights_;
+  Budget budget_;
   StandInReader stand_ins_;
   std::map<std::string, ir::ValueId> aliases_;
   const Class* model_ = nullptr;
@@ -117,7 +121,6 @@ class Interpreter {
   std::unordered_set<const Definition*> inlined_;
   bool in_wrapper_ = false;
   size_t depth_ = 0;
-  size_t copied_ = 0;  // How many items of collections variables have given out.
   size_t modes_ = 0;
   size_t nameless_ = 0;
 };

@@ -156,6 +156,9 @@ Term Interpreter::CallGlobal(const std::string& name, const Expression& call) {
   std::optional<Datum> made = Construct(name, node, call.offset);
   if (!made && IsIdentifier(name)) {
     made = stand_ins_.Construct(name, node, call.offset);
+    if (made) {
+      budget_.SpendOnCopy(*made, call.offset);  // Its names come from the weights file.
+    }
   }
   if (made) {
     return *std::move(made);

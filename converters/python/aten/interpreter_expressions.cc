@@ -6,44 +6,36 @@
 #include "converters/python/aten/interpreter.h"
 #include "converters/python/aten/operators.h"
 #include "converters/python/source_error.h"
-#include "ir/verify.h"
 
 namespace gconv::python::aten {
 namespace {
 
 using ir::Datum;
 
-// A short file could otherwise double a list on each line, or take its millionth item.
-constexpr int64_t kMostItems = 100'000;
-constexpr size_t kMostItemsInAll = 20'000'000;
+constexpr int64_t kMostResults = 100'000;
 
-// Adds the items of one list to those that reading has made so far.
-void Spend(size_t items, size_t& spent, size_t offset) {
-  spent += items;
-  if (items > kMostItems || spent > kMostItemsInAll) {
-    FailAt(offset, "the lists in this code are too large");
-  }
+// The key in a subscript of one item, or else None.
+Datum KeyIn(const std::vector<IndexPart>& index) {
+  const bool one_item = index.size() == 1 && index[0].kind == IndexPart::Kind::kItem;
+  return one_item ? index[0].items[0] : Datum();
 }
 
-// Counts the items of `datum` at any depth, and refuses one that nests too deeply.
-size_t CountItems(const Datum& datum, int depth, size_t offset) {
-  const auto* collection = datum.As<ir::Collection>();
-  if (collection == nullptr) {
-    const auto* text = datum.As<std::string>();
-    const auto* blob = datum.As<ir::Blob>();
-    const size_t bytes = text != nullptr ? text->size() : blob != nullptr ? blob->bytes.size() : 0;
-    return 1 + bytes / sizeof(Datum);
+const Datum& FindItem(const Datum& whole, const Datum& key, size_t offset) {
+  const auto* collection = whole.As<ir::Collection>();
+  if (collection == nullptr || collection->kind == ir::CollectionKind::kSet) {
+    FailAt(offset, "this has no items");
   }
-  if (depth > ir::kMaxNesting) {
-    FailAt(offset, "this nests more than {} deep", ir::kMaxNesting);
+  const int64_t count = std::ssize(collection->items);
+  int64_t found = std::ranges::find(collection->keys, key) - collection->keys.begin();
+  if (found == std::ssize(collection->keys)) {
+    const auto* position = key.As<int64_t>();
+    const bool ordered = position != nullptr && collection->kind != ir::CollectionKind::kDict;
+    found = !ordered ? count : *position < 0 ? *position + count : *position;
   }
-  size_t count = 1;
-  for (const auto* parts : {&collection->keys, &collection->items}) {
-    for (const Datum& part : *parts) {
-      count += CountItems(part, depth + 1, offset);
-    }
+  if (found < 0 || found >= count) {
+    FailAt(offset, "there is no such item");
   }
-  return count;
+  return collection->items[found];
 }
 
 std::optional<Closure> FindNestedClass(const Class& owner, std::string_view name) {
@@ -119,9 +111,10 @@ Datum Interpreter::ToDatum(const Term& term, size_t offset) {
           },
           [&](const Closure& closure) { return Datum(AddRegion(closure, nullptr, {}).first); },
           [&](const Sizes& sizes) {
+            const size_t rank = TrustedType(sizes.tensor, offset).shape->size();
+            budget_.SpendOnValues(rank, offset);
             std::vector<Datum> items;
-            for (size_t rank = TrustedType(sizes.tensor, offset).shape->size();
-                 items.size() < rank;) {
+            while (items.size() < rank) {
               items.push_back(ToDatum(ItemOf(sizes, std::ssize(items), offset), offset));
             }
             return MakeTuple(std::move(items));
@@ -149,21 +142,33 @@ Datum Interpreter::ResultsToDatum(const Results& results, size_t offset) {
   return MakeTuple(std::move(items));
 }
 
-Term Interpreter::Lookup(const Expression& name) {
+const Term* Interpreter::FindVariable(const Expression& name) const {
   for (const Environment* scope = environment_; scope != nullptr; scope = scope->outer) {
-    const auto found = scope->variables.find(name.text);
-    if (found == scope->variables.end()) {
-      continue;
+    if (const auto found = scope->variables.find(name.text); found != scope->variables.end()) {
+      return &found->second;
     }
-    if (std::holds_alternative<Unbound>(found->second)) {
-      FailAt(name.offset, "`{}` is read before it is assigned, or after it is deleted", name.text);
-    }
-    if (const auto* datum = std::get_if<Datum>(&found->second)) {
-      Spend(CountItems(*datum, 0, name.offset) - 1, copied_, name.offset);
-    }
-    return found->second;
   }
-  return Global{name.text};
+  return nullptr;
+}
+
+Term Interpreter::Lookup(const Expression& name) {
+  const Term* variable = FindVariable(name);
+  if (variable == nullptr) {
+    return Global{name.text};
+  }
+  std::visit(Overloaded{[&](Unbound) {
+                          FailAt(name.offset,
+                                 "`{}` is read before it is assigned, or after it is deleted",
+                                 name.text);
+                        },
+                        [&](const Datum& datum) { budget_.SpendOnCopy(datum, name.offset); },
+                        [&](const auto& other) {
+                          if constexpr (requires { other.name; }) {
+                            budget_.Spend(other.name.size(), name.offset);
+                          }
+                        }},
+             *variable);
+  return *variable;
 }
 
 Term Interpreter::MemberOf(const Term& owner, const std::string& name, size_t offset) {
@@ -230,38 +235,33 @@ Term Interpreter::ItemOf(const Term& whole, const Datum& key, size_t offset) {
   if (const auto* results = std::get_if<Results>(&whole)) {
     const int64_t count = results->returns == Returns::kTuple
                               ? std::ssize(FindOverload(assembler_.node(results->node).op)->fields)
-                              : kMostItems;
+                              : kMostResults;
     if (position == nullptr || *position < 0 || *position >= count) {
       FailAt(offset, "expected the position of one of the call's results, from 0");
     }
     // A call that gives a tuple has all of its outputs, taken or not.
     auto& outputs = assembler_.node(results->node).outputs;
-    Spend(std::max<int64_t>(*position + 1 - std::ssize(outputs), 0), copied_, offset);
+    budget_.SpendOnValues(std::max<int64_t>(*position - std::ssize(outputs), 0), offset);
     outputs.resize(results->returns == Returns::kTuple ? count : outputs.size());
     return Datum(operations_.Output(*results, *position));
   }
-  const Datum datum = ToDatum(whole, offset);
-  const auto* collection = datum.As<ir::Collection>();
-  if (collection == nullptr || collection->kind == ir::CollectionKind::kSet) {
-    FailAt(offset, "this has no items");
-  }
-  const int64_t count = std::ssize(collection->items);
-  int64_t found = std::ranges::find(collection->keys, key) - collection->keys.begin();
-  if (found == std::ssize(collection->keys)) {
-    const bool ordered = position != nullptr && collection->kind != ir::CollectionKind::kDict;
-    found = !ordered ? count : *position < 0 ? *position + count : *position;
-  }
-  if (found < 0 || found >= count) {
-    FailAt(offset, "there is no such item");
-  }
-  return collection->items[found];
+  return FindItem(ToDatum(whole, offset), key, offset);
 }
 
 Term Interpreter::Subscript(const Expression& expression) {
-  const Term whole = Evaluate(expression.items[0]);
+  // PyTorch takes a region's results one by one, which must not cost a copy of them all each time.
+  const Expression& owner = expression.items[0];
+  if (const auto* held =
+          std::get_if<Datum>(owner.form == Form::kName ? FindVariable(owner) : nullptr);
+      held != nullptr && held->Is<ir::Collection>()) {
+    const Datum& item = FindItem(*held, KeyIn(ReadIndex(expression)), expression.offset);
+    budget_.SpendOnCopy(item, expression.offset);
+    return item;
+  }
+
+  const Term whole = Evaluate(owner);
   const std::vector<IndexPart> index = ReadIndex(expression);
-  const bool one_item = index.size() == 1 && index[0].kind == IndexPart::Kind::kItem;
-  const Datum key = one_item ? index[0].items[0] : Datum();
+  const Datum key = KeyIn(index);
   if (const auto* member = std::get_if<Member>(&whole);
       member != nullptr && key.Is<int64_t>() && !member->name.empty()) {
     const std::string name = Format("{}.{}", member->name, *key.As<int64_t>());

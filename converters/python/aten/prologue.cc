@@ -44,7 +44,7 @@ class Reader {
   Reader(const Definition& forward, Assembler& assembler, WeightsReader& weights)
       : forward_(forward), assembler_(assembler), weights_(weights) {}
 
-  Prologue Run() {
+  Prologue Run(Budget& budget) {
     const std::span<const Parameter> parameters = std::span(forward_.parameters).subspan(1);
     std::vector<Slot*> roots;
     for (const Parameter& parameter : parameters) {
@@ -75,6 +75,7 @@ class Reader {
       prologue.parameters.push_back(Describe(parameters[i], *roots[i]));
     }
     for (const auto& [variable, slot] : variables_) {
+      budget.SpendOnCopy(slot->tree, forward_.offset);
       prologue.variables.emplace_back(variable, slot->cleared ? ir::MakeList({}) : slot->tree);
     }
     return prologue;
@@ -299,8 +300,9 @@ class Reader {
 
 }  // namespace
 
-Prologue ReadPrologue(const Definition& forward, Assembler& assembler, WeightsReader& weights) {
-  return Reader(forward, assembler, weights).Run();
+Prologue ReadPrologue(const Definition& forward, Assembler& assembler, WeightsReader& weights,
+                      Budget& budget) {
+  return Reader(forward, assembler, weights).Run(budget);
 }
 
 }  // namespace gconv::python::aten

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "converters/python/aten/assembler.h"
+#include "converters/python/aten/budget.h"
 #include "converters/python/syntax.h"
 #include "converters/python/weights_file.h"
 
@@ -20,6 +21,7 @@ struct Prologue {
 
 // Adds the function's inputs. A parameter is one input unless its record or these statements show
 // it to be a container or a constant. Throws SourceError.
-Prologue ReadPrologue(const Definition& forward, Assembler& assembler, WeightsReader& weights);
+Prologue ReadPrologue(const Definition& forward, Assembler& assembler, WeightsReader& weights,
+                      Budget& budget);
 
 }  // namespace gconv::python::aten

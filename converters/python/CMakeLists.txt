@@ -3,7 +3,8 @@ gconv_add_layer(gconv_python_converter
           graph_builder.cc graph_builder_calls.cc graph_builder_operations.cc
           graph_builder_statements.cc idioms.cc layout.cc lexer.cc literals.cc method_printer.cc
           method_printer_nodes.cc names.cc outline.cc parser.cc printer.cc python.cc record.cc
-          runnable.cc scope.cc source_error.cc support.cc unsupported.cc weights_file.cc
+          runnable.cc scope.cc side_file.cc source_error.cc support.cc unsupported.cc
+          weights_file.cc
           aten/assembler.cc aten/body_printer.cc aten/budget.cc aten/builder.cc aten/data.cc
           aten/declaration.cc aten/interpreter.cc aten/interpreter_calls.cc
           aten/interpreter_expressions.cc aten/interpreter_regions.cc aten/library.cc

@@ -4,7 +4,6 @@
 #include <utility>
 #include <vector>
 
-#include "base/input_file.h"
 #include "base/text.h"
 #include "converters/python/aten/builder.h"
 #include "converters/python/aten/printer.h"
@@ -15,6 +14,7 @@
 #include "converters/python/literals.h"
 #include "converters/python/outline.h"
 #include "converters/python/printer.h"
+#include "converters/python/side_file.h"
 #include "converters/python/source_error.h"
 #include "converters/python/unsupported.h"
 #include "ir/verify.h"
@@ -25,7 +25,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int64_t kFormatVersion = 1;
-constexpr std::string_view kWeightsExtension = ".safetensors";
+
 constexpr std::string_view kPyTorchDialect = "pytorch";
 
 // Nothing from the model is in it. The linter would otherwise take shapes for Python's own types.
@@ -71,23 +71,6 @@ void CheckVersion(const Expression& setting) {
          "this is version {} of the readable form, and this gconv reads up to {}. Update gconv.",
          version, kFormatVersion);
   }
-}
-
-// Maps the weights file. A name that ends in a hash, as those that gconv gives do, must match the
-// content.
-safetensors::Contents OpenWeights(const Expression& setting, const fs::path& folder) {
-  const fs::path name = setting.text;
-  if (setting.form != Form::kString || name.extension() != kWeightsExtension ||
-      setting.text.find_first_of(std::string_view("/\0", 2)) != std::string::npos) {
-    FailAt(setting.offset, "expected the plain name of a {} file in the same folder",
-           kWeightsExtension);
-  }
-  const Storage file = MapFile(folder / name);
-  return WithContext(Escape(setting.text), [&] {
-    safetensors::Contents contents = safetensors::Read(file);
-    CheckSideFile(name, file.bytes());
-    return contents;
-  });
 }
 
 safetensors::Contents ReadMetadata(const Expression& setting) {
@@ -178,7 +161,7 @@ ir::Module Read(const Storage& file, const fs::path& path, const Annotator& anno
     const Expression name = ParseSetting(outline.Get(kWeightsSetting));
     const safetensors::Contents contents =
         name.IsName("None") ? ReadMetadata(ParseSetting(outline.Get(kMetadataSetting)))
-                            : OpenWeights(name, path.parent_path());
+                            : OpenSafetensors(name, path.parent_path());
     WeightsReader weights(contents);
     outline.Check(weights.Take(subject::kSupport, "").GetAll("statement"));
     return Build(outline, weights, annotate);

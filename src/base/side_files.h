@@ -18,7 +18,8 @@ namespace gconv {
 class SideFiles {
  public:
   // Writes the concatenation of `pieces`, and returns the name that it will have in the folder of
-  // `main`: `<stem>.<content hash><extension>`.
+  // `main`: `<stem>.<content hash><extension>`. The extension has one dot, or no check finds the
+  // hash.
   std::string Add(const std::filesystem::path& main, std::string_view stem,
                   std::string_view extension, std::span<const Storage> pieces);
 

@@ -7,13 +7,13 @@
 #include <utility>
 
 #include "base/embedded.h"
-#include "base/input_file.h"
 #include "base/side_files.h"
 #include "base/text.h"
 #include "converters/python/aten/data.h"
 #include "converters/python/literals.h"
 #include "converters/python/parser.h"
 #include "converters/python/python.h"
+#include "converters/python/side_file.h"
 #include "converters/python/source_error.h"
 #include "converters/safetensors/safetensors.h"
 #include "repro/input_table.h"
@@ -30,7 +30,6 @@ using python::Code;
 
 constexpr std::string_view kInputsSetting = "INPUTS";
 constexpr std::string_view kValuesSetting = "INPUT_VALUES";
-constexpr std::string_view kValuesExtension = ".inputs.safetensors";
 
 // For each parameter of `forward` in order, its argument.
 Datum Arguments(const Case& reproduced) {
@@ -89,15 +88,8 @@ std::string Appendix(const Case& reproduced, const std::optional<std::string>& v
 }
 
 std::vector<NamedArray> OpenValues(const python::Expression& setting, const fs::path& folder) {
-  if (setting.IsName("None")) {
-    return {};
-  }
-  if (setting.form != python::Form::kString ||
-      setting.text.find_first_of(std::string_view("/\0", 2)) != std::string::npos) {
-    python::FailAt(setting.offset, "expected the plain name of a file in the same folder");
-  }
-  const Storage file = MapFile(folder / setting.text);
-  return WithContext(Escape(setting.text), [&] { return safetensors::Read(file).tensors; });
+  return setting.IsName("None") ? std::vector<NamedArray>()
+                                : python::OpenSafetensors(setting, folder).tensors;
 }
 
 }  // namespace
@@ -118,8 +110,8 @@ void WriteScript(Case reproduced, const fs::path& path) {
   SideFiles side_files;
   std::optional<std::string> values;
   if (!real.tensors.empty()) {
-    values =
-        side_files.Add(path, path.stem().string(), kValuesExtension, safetensors::Encode(real));
+    values = side_files.Add(path, path.stem().string() + ".inputs", python::kWeightsExtension,
+                            safetensors::Encode(real));
   }
   reproduced.module.examples.clear();
   reproduced.module.compile_settings.clear();

@@ -94,6 +94,16 @@ def test_given_inputs_are_kept(tmp_path):
         gconv("run", model, "--expect", DIGITS / "expected.safetensors")
 
 
+def test_damaged_input_values_are_neither_read_nor_kept(tmp_path):
+    arguments = (DIGITS / "model.onnx", tmp_path, "--inputs", DIGITS / "inputs.safetensors")
+    script = repro(*arguments)
+    [values] = tmp_path.glob("*.inputs.*")
+    content = values.read_bytes()
+    values.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
+    assert "does not match the hash" in gconv("run", script, code=3).stderr
+    assert "holds something else" in gconv("repro", *arguments, code=3).stderr
+
+
 def test_gconv_and_the_script_draw_the_same_inputs(tmp_path):
     model = save_onnx(
         tmp_path,

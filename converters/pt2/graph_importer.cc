@@ -8,6 +8,7 @@
 #include "converters/pt2/names.h"
 #include "converters/pt2/origin.h"
 #include "converters/pt2/types.h"
+#include "ir/pytorch.h"
 #include "ir/verify.h"
 
 namespace gconv::pt2 {
@@ -116,7 +117,7 @@ void GraphImporter::ImportNodes() {
 void GraphImporter::ImportNode(const Json& source) {
   ir::Node node{ParseTarget(source["target"].String())};
   ReadOrigin(source["metadata"], node);
-  if (node.op.domain != kHigherOrderDomain) {
+  if (node.op.domain != ir::kHigherOrderDomain) {
     ReadArguments(source["inputs"].Items(), node);
   } else if (node.op.name == "invoke_subgraph") {
     Dissolve(source);
@@ -126,7 +127,7 @@ void GraphImporter::ImportNode(const Json& source) {
   }
   const std::vector<const std::string*> names = NamesIn(source["outputs"].Items());
   // A region has no result for a None, and neither has an operator that returns nothing else.
-  const bool keeps_gaps = node.op.domain != kRegionDomain && names.size() > 1;
+  const bool keeps_gaps = node.op.domain != ir::kRegionDomain && names.size() > 1;
   for (const std::string* name : names) {
     if (name != nullptr) {
       node.outputs.emplace_back(DefineName(*name));
@@ -134,7 +135,7 @@ void GraphImporter::ImportNode(const Json& source) {
       node.outputs.emplace_back();
     }
   }
-  if (node.op.domain == kRegionDomain) {
+  if (node.op.domain == ir::kRegionDomain) {
     CheckRegions(node);
   }
   target().nodes.push_back(std::move(node));

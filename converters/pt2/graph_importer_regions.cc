@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "converters/pt2/graph_importer.h"
 #include "converters/pt2/names.h"
+#include "ir/pytorch.h"
 
 namespace gconv::pt2 {
 namespace {
@@ -61,7 +62,7 @@ void GraphImporter::ImportHigherOrder(Arguments arguments, ir::Node& node) {
     return;
   }
   RequireArguments(arguments, region->least_arguments);
-  node.op = {std::string(kRegionDomain), std::string(region->name)};
+  node.op = {std::string(ir::kRegionDomain), std::string(region->name)};
   (this->*region->read)(arguments, node);
 }
 
@@ -178,7 +179,7 @@ void GraphImporter::AddResult(const Datum& result) {
   } else if (result.Is<int64_t>()) {
     // Only a value can be a result, so the constant n is returned as n + 0.
     const ir::ValueId sum = function_.values.Add({namer_.Claim("constant"), {ir::TypeKind::kInt}});
-    target().nodes.push_back({.op = {std::string(kPythonDomain), "add"},
+    target().nodes.push_back({.op = {std::string(ir::kPythonDomain), "add"},
                               .inputs = {result, int64_t{0}},
                               .outputs = {sum}});
     AddResult(sum);

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "ir/pytorch.h"
 
 namespace gconv::pt2 {
 namespace {
@@ -19,17 +20,17 @@ struct Home {
 };
 
 constexpr auto kHomes = std::to_array<Home>({
-    {"torch.ops.higher_order", "", kHigherOrderDomain},
-    {"torch._functorch.predispatch", "", kFunctorchDomain},
-    {"torch", "sym_", kPythonDomain},
-    {"torch", "_sym_", kPythonDomain},
-    {"_operator", "", kPythonDomain},
-    {"math", "", kPythonDomain},
+    {"torch.ops.higher_order", "", ir::kHigherOrderDomain},
+    {"torch._functorch.predispatch", "", ir::kFunctorchDomain},
+    {"torch", "sym_", ir::kPythonDomain},
+    {"torch", "_sym_", ir::kPythonDomain},
+    {"_operator", "", ir::kPythonDomain},
+    {"math", "", ir::kPythonDomain},
 });
 
 // A library of one of these names would be mistaken for what gconv means by it.
-constexpr std::array kReservedDomains = {ir::kOnnxDomain, kPythonDomain, kRegionDomain,
-                                         kHigherOrderDomain, kFunctorchDomain};
+constexpr std::array kReservedDomains = {ir::kOnnxDomain, ir::kPythonDomain, ir::kRegionDomain,
+                                         ir::kHigherOrderDomain, ir::kFunctorchDomain};
 
 // Removes and returns what follows the last dot.
 std::string_view PopName(std::string_view& path) {

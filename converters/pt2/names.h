@@ -6,11 +6,6 @@
 
 namespace gconv::pt2 {
 
-inline constexpr std::string_view kPythonDomain = "python";
-inline constexpr std::string_view kRegionDomain = "torch";
-inline constexpr std::string_view kHigherOrderDomain = "higher_order";
-inline constexpr std::string_view kFunctorchDomain = "functorch";
-
 // How many characters at the start of `text` form an ASCII identifier.
 size_t IdentifierLength(std::string_view text);
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <span>
 #include <vector>
 
@@ -14,6 +13,7 @@
 #include "converters/python/parser.h"
 #include "converters/python/source_error.h"
 #include "converters/python/weights_file.h"
+#include "ir/pytorch.h"
 
 namespace gconv::python {
 namespace {
@@ -156,20 +156,6 @@ std::string DeviceText(const ir::Device& device) {
   return device.index ? Format("{}:{}", device.kind, *device.index) : device.kind;
 }
 
-ir::Device ParseDevice(std::string_view text) {
-  const size_t colon = std::min(text.find(':'), text.size());
-  ir::Device device{std::string(text.substr(0, colon))};
-  bool sound = IsIdentifier(device.kind);
-  if (colon < text.size()) {
-    const auto [end, error] = std::from_chars(&text[colon] + 1, text.end(), device.index.emplace());
-    sound = sound && error == std::errc() && end == text.end() && *device.index >= 0;
-  }
-  if (!sound) {
-    FailAt(0, "expected a device such as cpu or cuda:0");
-  }
-  return device;
-}
-
 std::string TypeText(const ir::Type& type) {
   return TextWithoutDevice(type) + (type.device ? DeviceText(*type.device) : "");
 }
@@ -192,7 +178,10 @@ ir::Type ParseType(std::string_view text) {
     return ReadType(ParseExpression(text));
   }
   ir::Type type = ReadType(ParseExpression(text.substr(0, end + 1)));
-  type.device = ParseDevice(text.substr(end + 1));
+  type.device = ir::ParseDevice(text.substr(end + 1));
+  if (!type.device) {
+    FailAt(0, "expected a device such as cpu or cuda:0");
+  }
   return type;
 }
 

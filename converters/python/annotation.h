@@ -25,7 +25,7 @@ std::string Annotation(const ir::Type& type);
 std::string Annotated(const std::string& variable, const ir::Type& type);
 
 // These throw SourceError.
-ir::Device ParseDevice(std::string_view text);
+
 ir::Type ParseType(std::string_view text);
 ir::Type ReadAnnotation(const Expression& annotation);
 

@@ -14,33 +14,13 @@
 #include "base/text.h"
 #include "converters/python/lexer.h"
 #include "converters/python/source_error.h"
+#include "ir/pytorch.h"
 
 namespace gconv::python {
 namespace {
 
 constexpr int64_t kMaxLiteralElements = 16;
 constexpr size_t kMaxLiteralRank = 4;
-
-struct TorchDType {
-  DType dtype;
-  std::string_view name;
-};
-
-constexpr auto kTorchDTypes = std::to_array<TorchDType>({
-    {DType::kBool, "bool"},
-    {DType::kInt8, "int8"},
-    {DType::kInt16, "int16"},
-    {DType::kInt32, "int32"},
-    {DType::kInt64, "int64"},
-    {DType::kUInt8, "uint8"},
-    {DType::kUInt16, "uint16"},
-    {DType::kUInt32, "uint32"},
-    {DType::kUInt64, "uint64"},
-    {DType::kFloat16, "float16"},
-    {DType::kBFloat16, "bfloat16"},
-    {DType::kFloat32, "float32"},
-    {DType::kFloat64, "float64"},
-});
 
 bool SameBits(double left, double right) {
   return std::bit_cast<uint64_t>(left) == std::bit_cast<uint64_t>(right);
@@ -261,15 +241,14 @@ std::optional<double> ReadFloat(const Expression& expression) {
 }
 
 std::optional<std::string> DTypeLiteral(DType dtype) {
-  const auto row = std::ranges::find(kTorchDTypes, dtype, &TorchDType::dtype);
-  return row == kTorchDTypes.end() ? std::nullopt : std::optional(Format("torch.{}", row->name));
+  return IsArithmetic(dtype) ? std::optional<std::string>(ir::TorchName(dtype)) : std::nullopt;
 }
 
 std::optional<DType> ReadDType(const Expression& expression) {
-  const auto row = std::ranges::find_if(kTorchDTypes, [&](const TorchDType& known) {
-    return expression.IsMember("torch", known.name);
-  });
-  return row == kTorchDTypes.end() ? std::nullopt : std::optional(row->dtype);
+  const std::optional<DType> dtype = expression.IsMember("torch", expression.text)
+                                         ? ir::DTypeFromTorchName("torch." + expression.text)
+                                         : std::nullopt;
+  return dtype && IsArithmetic(*dtype) ? dtype : std::nullopt;
 }
 
 std::optional<Code> TensorLiteral(const Array& array) {

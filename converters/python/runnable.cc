@@ -15,6 +15,7 @@
 #include "converters/python/python.h"
 #include "converters/python/support.h"
 #include "converters/python/weights_file.h"
+#include "ir/pytorch.h"
 
 namespace gconv::python {
 namespace {
@@ -192,7 +193,7 @@ Reason CheckCall(const Call& call, const Helper& helper) {
 Reason WhyNotRunnable(const ir::Module& module, const ir::Function& function,
                       const ir::Node& node) {
   if (function.signature) {
-    const bool refused = node.op.domain != aten::kRegionDomain &&
+    const bool refused = node.op.domain != ir::kRegionDomain &&
                          aten::CalleeCode(node.op).starts_with(aten::kRefusedOperator);
     return refused ? Reason("generated code may not call it") : std::nullopt;
   }

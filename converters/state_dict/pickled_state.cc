@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "converters/state_dict/json_text.h"
+#include "ir/pytorch.h"
 #include "ir/verify.h"
 
 namespace gconv::state_dict {
@@ -47,7 +48,7 @@ Datum MakeComplex(const Object& arguments) {
 }
 
 Datum MakeDevice(const Object& arguments) {
-  ir::Device device = ParseDevice(arguments[0].Text());
+  ir::Device device = ReadDevice(arguments[0].Text());
   if (arguments.items.size() > 1) {
     device.index = static_cast<int32_t>(arguments[1].Integer());
   }
@@ -181,7 +182,7 @@ class StateReader {
       case Kind::kCall:
         return ReadCall(object, path, depth);
       case Kind::kName:
-        if (const std::optional<DType> dtype = DTypeNamed(object.text)) {
+        if (const std::optional<DType> dtype = ir::DTypeFromTorchName(object.text)) {
           return *dtype;
         }
         Refuse(path, Format("the class or function {}", Quote(object.text)));

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "ir/pytorch.h"
 
 namespace gconv::state_dict {
 namespace {
@@ -14,39 +14,26 @@ namespace {
 using Kind = Object::Kind;
 
 constexpr size_t kLongestKey = 256;
-constexpr std::string_view kUntypedStorage = "torch.storage.UntypedStorage";
 
-struct Spelling {
-  DType dtype;
+struct StorageClass {
   std::string_view name;
-  std::string_view storage = kUntypedStorage;
+  DType dtype;
 };
 
-// Bytes come first, so that they are what an untyped storage holds.
-constexpr auto kSpellings = std::to_array<Spelling>({
-    {DType::kUInt8, "torch.uint8"},
-    {DType::kUInt8, "torch.uint8", "torch.ByteStorage"},
-    {DType::kBool, "torch.bool", "torch.BoolStorage"},
-    {DType::kInt8, "torch.int8", "torch.CharStorage"},
-    {DType::kInt16, "torch.int16", "torch.ShortStorage"},
-    {DType::kInt32, "torch.int32", "torch.IntStorage"},
-    {DType::kInt64, "torch.int64", "torch.LongStorage"},
-    {DType::kFloat16, "torch.float16", "torch.HalfStorage"},
-    {DType::kBFloat16, "torch.bfloat16", "torch.BFloat16Storage"},
-    {DType::kFloat32, "torch.float32", "torch.FloatStorage"},
-    {DType::kFloat64, "torch.float64", "torch.DoubleStorage"},
-    {DType::kComplex64, "torch.complex64", "torch.ComplexFloatStorage"},
-    {DType::kComplex128, "torch.complex128", "torch.ComplexDoubleStorage"},
-    {DType::kComplex32, "torch.complex32"},
-    {DType::kUInt16, "torch.uint16"},
-    {DType::kUInt32, "torch.uint32"},
-    {DType::kUInt64, "torch.uint64"},
-    {DType::kFloat8E4M3FN, "torch.float8_e4m3fn"},
-    {DType::kFloat8E4M3FNUZ, "torch.float8_e4m3fnuz"},
-    {DType::kFloat8E5M2, "torch.float8_e5m2"},
-    {DType::kFloat8E5M2FNUZ, "torch.float8_e5m2fnuz"},
-    {DType::kFloat8E8M0, "torch.float8_e8m0fnu"},
-    {DType::kFloat4E2M1X2, "torch.float4_e2m1fn_x2"},
+constexpr auto kStorageClasses = std::to_array<StorageClass>({
+    {"torch.storage.UntypedStorage", DType::kUInt8},
+    {"torch.ByteStorage", DType::kUInt8},
+    {"torch.BoolStorage", DType::kBool},
+    {"torch.CharStorage", DType::kInt8},
+    {"torch.ShortStorage", DType::kInt16},
+    {"torch.IntStorage", DType::kInt32},
+    {"torch.LongStorage", DType::kInt64},
+    {"torch.HalfStorage", DType::kFloat16},
+    {"torch.BFloat16Storage", DType::kBFloat16},
+    {"torch.FloatStorage", DType::kFloat32},
+    {"torch.DoubleStorage", DType::kFloat64},
+    {"torch.ComplexFloatStorage", DType::kComplex64},
+    {"torch.ComplexDoubleStorage", DType::kComplex128},
 });
 
 // (storage, offset, sizes, strides)
@@ -65,9 +52,9 @@ constexpr std::string_view kTensorClass = "torch.Tensor";
 constexpr std::array kOtherNames = {
     kTensor1, kTensor2, kTensor3, kParameter, kParameterWithState, kTensorWithState, kTensorClass};
 
-std::optional<DType> Find(std::string_view name, std::string_view Spelling::* column) {
-  const auto* row = std::ranges::find(kSpellings, name, column);
-  return row == kSpellings.end() ? std::nullopt : std::optional(row->dtype);
+std::optional<DType> DTypeOfStorage(std::string_view class_name) {
+  const auto* row = std::ranges::find(kStorageClasses, class_name, &StorageClass::name);
+  return row == kStorageClasses.end() ? std::nullopt : std::optional(row->dtype);
 }
 
 DType Expect(std::optional<DType> dtype) {
@@ -99,12 +86,8 @@ void RequireOnlyFlags(const Object& attributes) {
 
 }  // namespace
 
-std::optional<DType> DTypeNamed(std::string_view name) {
-  return Find(name, &Spelling::name);
-}
-
 bool IsTensorName(std::string_view name) {
-  return DTypeNamed(name) || Find(name, &Spelling::storage) ||
+  return ir::DTypeFromTorchName(name) || DTypeOfStorage(name) ||
          std::ranges::count(kOtherNames, name) > 0;
 }
 
@@ -114,7 +97,7 @@ StorageReference::StorageReference(const Object& persistent) {
     Fail(ErrorCode::kBadFile, "a tensor has no storage");
   }
   const Object& id = *persistent.items[0];
-  dtype = Expect(Find(id[1].Name(), &Spelling::storage));
+  dtype = Expect(DTypeOfStorage(id[1].Name()));
   key = id[2].Text();
   location = id[3].Text();
   count = id[4].Integer();
@@ -127,17 +110,12 @@ StorageReference::StorageReference(const Object& persistent) {
   }
 }
 
-ir::Device ParseDevice(std::string_view text) {
-  constexpr size_t kLongestDevice = 64;
-  const size_t colon = text.substr(0, kLongestDevice).find(':');
-  const std::string_view digits = colon == text.npos ? "0" : text.substr(colon + 1);
-  int32_t index = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), index);
-  if (text.size() > kLongestDevice || error != std::errc() || end != digits.end()) {
+ir::Device ReadDevice(std::string_view text) {
+  const std::optional<ir::Device> device = ir::ParseDevice(text);
+  if (!device) {
     Fail(ErrorCode::kBadFile, "{} is not a device", Quote(text));
   }
-  return {std::string(text.substr(0, colon)),
-          colon == text.npos ? std::nullopt : std::optional(index)};
+  return *device;
 }
 
 ir::TensorId TensorBuilder::Add(std::string_view function, const Object& arguments) {
@@ -186,13 +164,14 @@ ir::Tensor TensorBuilder::BuildPlain(std::string_view function, const Object& ar
   if (offset < 0 || offset > kMaxElements) {
     Fail(ErrorCode::kBadFile, "a tensor's offset is {}", offset);
   }
-  return {.dtype = function == kTensor3 ? Expect(DTypeNamed(arguments[6].Name())) : storage.dtype,
+  return {.dtype = function == kTensor3 ? Expect(ir::DTypeFromTorchName(arguments[6].Name()))
+                                        : storage.dtype,
           .sizes = ReadShape(arguments[2]),
           .strides = ReadShape(arguments[3]),
           .offset = storage.offset + offset,
           .storage = Open(storage),
           .requires_grad = function != kTensor1 && arguments[4].Integer() != 0,
-          .device = ParseDevice(storage.location)};
+          .device = ReadDevice(storage.location)};
 }
 
 ir::StorageId TensorBuilder::Open(const StorageReference& reference) {

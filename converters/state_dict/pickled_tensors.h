@@ -14,10 +14,7 @@
 
 namespace gconv::state_dict {
 
-// For "torch.float32" and the like.
-std::optional<DType> DTypeNamed(std::string_view name);
-
-// Whether this is one of those, a storage's class, or a function that makes a dense tensor.
+// Whether this is a dtype, a storage's class, or a function that makes a dense tensor.
 bool IsTensorName(std::string_view name);
 
 // What a persistent id says of a storage.
@@ -31,8 +28,8 @@ struct StorageReference {
   std::string_view location;
 };
 
-// From "cuda:1" and the like.
-ir::Device ParseDevice(std::string_view text);
+// Throws kBadFile unless it is such as "cuda:1".
+ir::Device ReadDevice(std::string_view text);
 
 // Gives the bytes of the storage that has this key.
 using StorageSource = std::function<Storage(std::string_view key)>;

@@ -8,6 +8,7 @@
 
 #include "base/dtype.h"
 #include "base/error.h"
+#include "ir/pytorch.h"
 #include "lower/lower.h"
 #include "lower/piece_count.h"
 #include "lower/rules/rules.h"
@@ -21,15 +22,6 @@ namespace {
 
 // In a whole graph. Each costs memory, and a few bytes of code can ask for any number.
 constexpr int64_t kMostUnreadPieces = 30'000;
-
-bool IsNumber(const ir::Type& type) {
-  return type.kind == ir::TypeKind::kInt || type.kind == ir::TypeKind::kFloat ||
-         type.kind == ir::TypeKind::kBool;
-}
-
-bool IsMode(const ir::Node& node) {
-  return node.op.domain == "torch" && (node.op.name == "autocast" || node.op.name == "grad_mode");
-}
 
 bool HasRules(const ir::Function& function) {
   return std::ranges::all_of(function.graphs, [](const ir::Graph& graph) {
@@ -86,7 +78,7 @@ class Annotator {
 
   void Walk(ir::GraphId id) {
     for (ir::Node& node : function_.graphs[id].nodes) {
-      if (node.op.domain == "torch") {
+      if (node.op.domain == ir::kRegionDomain) {
         VisitRegions(node);
       } else if (!TryRule(node)) {
         ir::ForEachArgument<ir::GraphId>(node, [&](ir::GraphId region) {

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "infer/promotion.h"
+#include "ir/pytorch.h"
 #include "lower/ops.h"
 #include "lower/translator.h"
 
@@ -38,9 +39,7 @@ std::span<const ir::Datum> Items(const ir::Datum& datum) {
 Operand ToOperand(const Translator& translator, const ir::Datum& datum, std::string_view name) {
   Emitter& emitter = translator.emitter();
   if (const auto* id = datum.As<ir::ValueId>()) {
-    const ir::TypeKind kind = translator.function().values[*id].type.kind;
-    return {translator.Lookup(*id), kind == ir::TypeKind::kInt || kind == ir::TypeKind::kFloat ||
-                                        kind == ir::TypeKind::kBool};
+    return {translator.Lookup(*id), IsNumber(translator.function().values[*id].type)};
   }
   if (const auto* id = datum.As<ir::TensorId>()) {
     return {Constant(emitter, ToArray(translator.state(), *id))};

@@ -10,6 +10,7 @@
 #include "base/dtype.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "ir/pytorch.h"
 #include "passes/autocast_policy.h"
 
 namespace gconv::passes {
@@ -55,8 +56,7 @@ class Inliner {
  private:
   void Append(ir::GraphId id, const Modes& modes, std::vector<ir::Node>& nodes) {
     for (ir::Node& node : std::exchange(function_.graphs[id].nodes, {})) {
-      if (node.op.domain == "torch" &&
-          (node.op.name == "autocast" || node.op.name == "grad_mode")) {
+      if (IsMode(node)) {
         WithContext([&] { return Describe(function_, node); }, [&] { Inline(node, modes, nodes); });
         continue;
       }

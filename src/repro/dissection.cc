@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/format.h"
+#include "ir/pytorch.h"
 #include "repro/modes.h"
 
 namespace gconv::repro {
@@ -23,8 +24,8 @@ constexpr auto kControlFlow = std::to_array<ControlFlow>({
     {ir::kOnnxDomain, "If"},
     {ir::kOnnxDomain, "Loop", "body", 1},
     {ir::kOnnxDomain, "Scan"},
-    {"torch", "cond"},
-    {"torch", "while_loop", "condition"},
+    {ir::kRegionDomain, "cond"},
+    {ir::kRegionDomain, "while_loop", "condition"},
 });
 
 const ControlFlow* FindControlFlow(const ir::Node& node) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "ir/pytorch.h"
 
 namespace gconv::repro {
 namespace {
@@ -79,10 +80,6 @@ void Close(ir::Function& function, ir::Node& mode, Counts& reads) {
 }
 
 }  // namespace
-
-bool IsMode(const ir::Node& node) {
-  return node.op.domain == "torch" && (node.op.name == "autocast" || node.op.name == "grad_mode");
-}
 
 void OpenModes(ir::Function& function) {
   Replacements originals;

@@ -2,12 +2,10 @@
 
 #include "ir/function.h"
 
-// A mode is an autocast or grad-mode region. It runs once and in place, so while a graph is cut up
-// it is simplest for the nodes after it to read its values directly. That is not valid IR.
+// A mode runs once and in place, so while a graph is cut up it is simplest for the nodes after it
+// to read its values directly. That is not valid IR.
 
 namespace gconv::repro {
-
-bool IsMode(const ir::Node& node);
 
 // Takes the outputs and results from every mode, and points their readers at the values inside. It
 // leaves the signature alone.

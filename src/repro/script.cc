@@ -16,6 +16,7 @@
 #include "converters/python/side_file.h"
 #include "converters/python/source_error.h"
 #include "converters/safetensors/safetensors.h"
+#include "ir/pytorch.h"
 #include "repro/input_table.h"
 
 namespace gconv::repro {
@@ -56,11 +57,9 @@ Code ArgumentCode(const ir::Function& function, const Datum& tree) {
   const python::aten::Speller spell = [&](const Datum& part) -> std::optional<Code> {
     if (const auto* id = part.As<ir::ValueId>()) {
       const ir::Value& value = function.values[*id];
-      const bool is_number = value.type.kind == ir::TypeKind::kInt ||
-                             value.type.kind == ir::TypeKind::kFloat ||
-                             value.type.kind == ir::TypeKind::kBool;
-      return Code{
-          Format("inputs[{}]{}", python::StringLiteral(value.name), is_number ? ".item()" : "")};
+
+      return Code{Format("inputs[{}]{}", python::StringLiteral(value.name),
+                         IsNumber(value.type) ? ".item()" : "")};
     }
     const auto* record = part.As<ir::Collection>();
     if (record != nullptr && record->kind >= ir::CollectionKind::kNamedTuple) {

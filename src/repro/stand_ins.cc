@@ -10,8 +10,8 @@
 #include "base/dtype.h"
 #include "base/elements.h"
 #include "base/error.h"
+#include "ir/pytorch.h"
 #include "ir/size_formula.h"
-#include "repro/modes.h"
 #include "repro/slice.h"
 
 namespace gconv::repro {

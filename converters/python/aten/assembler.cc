@@ -5,8 +5,8 @@
 
 #include "base/format.h"
 #include "converters/python/aten/declaration.h"
-#include "converters/python/aten/operators.h"
 #include "converters/python/names.h"
+#include "ir/pytorch.h"
 
 namespace gconv::python::aten {
 
@@ -38,7 +38,7 @@ void Assembler::Declare(ir::ValueId id, const std::string& variable, const Recor
                         ir::Type type) {
   const std::string name = record.Get("name");
   Facts& facts = facts_[Index(id)];
-  facts.is_number = facts.is_number.value_or(IsNumberType(type));
+  facts.is_number = facts.is_number.value_or(ir::IsNumber(type));
   function_.values[id] = {name.empty() ? variable : name, std::move(type), record.GetNotes()};
   facts.naming = name.empty() ? Naming::kVariable : Naming::kRecorded;
 }
@@ -145,7 +145,7 @@ void Assembler::Finish(bool edited) {
   for (size_t i = 0; i < facts_.size(); ++i) {
     const auto id = static_cast<ir::ValueId>(i);
     ir::Type& type = function_.values[id].type;
-    if (edited && IsNumber(id) != IsNumberType(type)) {
+    if (edited && IsNumber(id) != ir::IsNumber(type)) {
       type = {IsNumber(id) ? ir::TypeKind::kInt : ir::TypeKind::kUnknown};
     }
     const bool keeps_name =

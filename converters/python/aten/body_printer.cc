@@ -11,6 +11,7 @@
 #include "converters/python/aten/signature_printer.h"
 #include "converters/python/lexer.h"
 #include "converters/python/literals.h"
+#include "ir/pytorch.h"
 
 namespace gconv::python::aten {
 namespace {
@@ -55,7 +56,7 @@ class Lifetimes {
 
   void Walk(const ir::Graph& graph) {
     for (const ir::Node& node : graph.nodes) {
-      if (IsMode(node)) {
+      if (IsWithBlock(node)) {
         const ir::Graph& body = function_.graphs[*node.attributes[0].value.As<ir::GraphId>()];
         Walk(body);
         for (const ir::Result& result : body.results) {
@@ -90,7 +91,7 @@ bool HasRegions(const ir::Node& node, std::string_view first, std::string_view s
     return node.attributes[position].name == name &&
            node.attributes[position].value.Is<ir::GraphId>();
   };
-  return node.op.domain == kRegionDomain && node.attributes.size() == 2 && is(0, first) &&
+  return node.op.domain == ir::kRegionDomain && node.attributes.size() == 2 && is(0, first) &&
          is(1, second);
 }
 
@@ -152,7 +153,7 @@ class BodyPrinter {
 
   void PrintNodes(const ir::Graph& graph) {
     for (const ir::Node& node : graph.nodes) {
-      IsMode(node) ? PrintMode(node) : PrintAssignment(node);
+      IsWithBlock(node) ? PrintMode(node) : PrintAssignment(node);
       PrintDeaths(&node);
     }
   }
@@ -219,7 +220,7 @@ class BodyPrinter {
     Code header = Context(*mode);
     RecordMode(*mode);
     std::vector<const ir::Node*> joined;
-    while (BodyOf(*mode).nodes.size() == 1 && IsMode(BodyOf(*mode).nodes[0]) &&
+    while (BodyOf(*mode).nodes.size() == 1 && IsWithBlock(BodyOf(*mode).nodes[0]) &&
            SharesResults(*mode)) {
       mode = joined.emplace_back(BodyOf(*mode).nodes.data());
       header = Context(*mode).Between(OneLine(header) + ", ");
@@ -279,7 +280,7 @@ class BodyPrinter {
     });
   }
 
-  bool IsNumber(ir::ValueId id) const { return IsNumberType(function_.values[id].type); }
+  bool IsNumber(ir::ValueId id) const { return ir::IsNumber(function_.values[id].type); }
 
   // Python's own operator, if what it is given makes that mean the same.
   std::optional<Code> InfixCode(const ir::Node& node) {

@@ -17,6 +17,7 @@
 #include "converters/python/parser.h"
 #include "converters/python/source_error.h"
 #include "converters/python/weights_file.h"
+#include "ir/pytorch.h"
 
 namespace gconv::python::aten {
 namespace {
@@ -30,17 +31,8 @@ struct NamedDType {
   DType dtype;
 };
 
-// Besides those that DTypeLiteral knows. A dtype's first name is the one written.
-constexpr auto kDTypes = std::to_array<NamedDType>({
-    {"torch.complex32", DType::kComplex32},
-    {"torch.complex64", DType::kComplex64},
-    {"torch.complex128", DType::kComplex128},
-    {"torch.float8_e4m3fn", DType::kFloat8E4M3FN},
-    {"torch.float8_e4m3fnuz", DType::kFloat8E4M3FNUZ},
-    {"torch.float8_e5m2", DType::kFloat8E5M2},
-    {"torch.float8_e5m2fnuz", DType::kFloat8E5M2FNUZ},
-    {"torch.float8_e8m0fnu", DType::kFloat8E8M0},
-    {"torch.float4_e2m1fn_x2", DType::kFloat4E2M1X2},
+// They are read, and never written.
+constexpr auto kDTypeAliases = std::to_array<NamedDType>({
     {"torch.cfloat", DType::kComplex64},
     {"torch.cdouble", DType::kComplex128},
     {"torch.half", DType::kFloat16},
@@ -90,12 +82,11 @@ std::string BytesCode(std::string_view bytes) {
 }
 
 std::string DTypeCode(DType dtype) {
-  const auto* row = std::ranges::find(kDTypes, dtype, &NamedDType::dtype);
-  const std::optional<std::string> usual = DTypeLiteral(dtype);
-  if (!usual && row == kDTypes.end()) {
+  const std::optional<std::string_view> name = ir::TorchName(dtype);
+  if (!name) {
     Fail(ErrorCode::kUnsupported, "readable code for PyTorch has no dtype {}", DTypeName(dtype));
   }
-  return usual ? *usual : std::string(row->name);
+  return std::string(*name);
 }
 
 Code CollectionCode(const ir::Collection& collection, const Speller& special) {
@@ -139,11 +130,7 @@ std::optional<Datum> MakeDevice(Arguments arguments) {
   if (text == nullptr || (arguments.size() > 1 && index == nullptr)) {
     return std::nullopt;
   }
-  try {
-    return ParseDevice(index != nullptr ? Format("{}:{}", *text, *index) : *text);
-  } catch (const SourceError&) {
-    return std::nullopt;
-  }
+  return ir::ParseDevice(index != nullptr ? Format("{}:{}", *text, *index) : *text);
 }
 
 std::optional<Datum> MakeEmptySet(Arguments arguments) {
@@ -315,12 +302,8 @@ std::optional<Datum> FindConstant(std::string_view dotted) {
   if (std::ranges::count(kSymbols, dotted) > 0) {
     return ir::Symbol{std::string(dotted)};
   }
-  if (const auto* row = std::ranges::find(kDTypes, dotted, &NamedDType::name);
-      row != kDTypes.end()) {
-    return row->dtype;
-  }
-  const Expression member{Form::kMember, 0, std::string(last), {{.text = "torch"}}};
-  return in_torch ? std::optional<Datum>(ReadDType(member)) : std::nullopt;
+  const auto* alias = std::ranges::find(kDTypeAliases, dotted, &NamedDType::name);
+  return alias != kDTypeAliases.end() ? alias->dtype : ir::DTypeFromTorchName(dotted);
 }
 
 std::optional<Datum> Construct(std::string_view dotted, const ir::Node& call, size_t offset) {

@@ -130,7 +130,7 @@ void Interpreter::RunAssignment(const Statement& statement) {
   const std::optional<NodeRef> before = assembler_.LastNode();
   Term term = Evaluate(*statement.value);
   if (const std::optional<NodeRef> last = assembler_.LastNode();
-      last && last != before && !in_wrapper_ && !IsMode(assembler_.node(*last))) {
+      last && last != before && !in_wrapper_ && !IsWithBlock(assembler_.node(*last))) {
     const std::string variable = FirstVariable(statement);
     ApplyRecord(*last, weights_.Take(subject::kNode,
                                      variable.empty() ? Format("call.{}", nameless_++) : variable));

@@ -9,6 +9,7 @@
 #include "converters/python/literals.h"
 #include "converters/python/parser.h"
 #include "converters/python/source_error.h"
+#include "ir/pytorch.h"
 
 namespace gconv::python::aten {
 
@@ -144,7 +145,7 @@ Term Interpreter::CallGlobal(const std::string& name, const Expression& call) {
     if (const Infix* infix = FindInfix(*op); infix != nullptr && on_tensors) {
       return operations_.Operate(infix->symbol, std::move(node.inputs), call.offset);
     }
-    if (op->domain == kPythonDomain && on_tensors) {
+    if (op->domain == ir::kPythonDomain && on_tensors) {
       return CallFunction(op->name == "abs" ? "aten.abs" : name, std::move(node), call.offset);
     }
     if (name == "math.sqrt" && node.inputs.size() == 1 && AsReal(node.inputs[0]) >= 0.0) {

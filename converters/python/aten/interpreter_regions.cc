@@ -7,6 +7,7 @@
 #include "converters/python/aten/operators.h"
 #include "converters/python/idioms.h"
 #include "converters/python/source_error.h"
+#include "ir/pytorch.h"
 #include "ir/verify.h"
 
 namespace gconv::python::aten {
@@ -29,7 +30,7 @@ constexpr auto kWhileLoops = std::to_array<std::string_view>(
     {"run_while_loop", "torch._higher_order_ops.while_loop", "torch.ops.higher_order.while_loop"});
 
 ir::Node RegionNode(std::string name, std::vector<Datum> inputs) {
-  return {{std::string(kRegionDomain), std::move(name)}, std::move(inputs)};
+  return {{std::string(ir::kRegionDomain), std::move(name)}, std::move(inputs)};
 }
 
 ir::Node Autocast(const ir::Node& call, size_t offset) {
@@ -243,7 +244,7 @@ Datum Interpreter::Inline(const Closure& closure, const std::vector<Datum>* like
     const Record record = weights_.Take(subject::kValue, parameter.name);
     ir::Type type = DeclaredType(parameter.annotation ? &*parameter.annotation : nullptr, record);
     const ir::ValueId id = assembler_.AddInput(like != nullptr ? !operations_.IsTensor((*like)[i])
-                                                               : IsNumberType(type));
+                                                               : ir::IsNumber(type));
     assembler_.Declare(id, parameter.name, record, std::move(type));
     environment.variables[parameter.name] = Datum(id);
   }

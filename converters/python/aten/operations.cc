@@ -7,6 +7,7 @@
 #include "converters/python/aten/data.h"
 #include "converters/python/aten/operators.h"
 #include "converters/python/source_error.h"
+#include "ir/pytorch.h"
 
 namespace gconv::python::aten {
 namespace {
@@ -120,7 +121,8 @@ Datum Operations::Operate(std::string_view symbol, std::vector<Datum> operands, 
     FailAt(offset, "`{}` needs tensors or numbers", symbol);
   }
   return Output(
-      Call({{std::string(kPythonDomain), std::string(infix->on_numbers)}, std::move(operands)}), 0);
+      Call({{std::string(ir::kPythonDomain), std::string(infix->on_numbers)}, std::move(operands)}),
+      0);
 }
 
 ir::ValueId Operations::OperateOnTensors(std::string_view symbol, std::vector<Datum> operands,

@@ -8,12 +8,10 @@
 #include "converters/python/expression_parser.h"
 #include "converters/python/literals.h"
 #include "converters/python/names.h"
+#include "ir/pytorch.h"
 
 namespace gconv::python::aten {
 namespace {
-
-constexpr std::string_view kHigherOrderDomain = "higher_order";
-constexpr std::string_view kVmapDomain = "functorch";
 
 constexpr auto kInfixes = std::to_array<Infix>({
     {"+", 2, "add", "add", "add"},
@@ -54,17 +52,17 @@ constexpr std::string_view kVmapCalls =
 
 // The first row that has an operator is how it is written.
 constexpr auto kHomes = std::to_array<Home>({
-    {"operator.", kPythonDomain,
+    {"operator.", ir::kPythonDomain,
      " abs add and_ eq floordiv ge gt le lshift lt mod mul ne neg not_ or_ pos pow rshift sub"
      " truediv xor "},
-    {"math.", kPythonDomain, " ceil floor log2 sqrt trunc "},
-    {"torch.", kPythonDomain,
+    {"math.", ir::kPythonDomain, " ceil floor log2 sqrt trunc "},
+    {"torch.", ir::kPythonDomain,
      " _sym_sqrt sym_float sym_int sym_ite sym_max sym_min sym_not sym_sqrt sym_sum "},
-    {"", kPythonDomain, " abs round "},
-    {"predispatch.", kVmapDomain, kVmapCalls},
-    {"torch._functorch.predispatch.", kVmapDomain, kVmapCalls},
-    {"run_", kHigherOrderDomain, " flex_attention "},
-    {"torch.ops.higher_order.", kHigherOrderDomain, " associative_scan map_impl scan "},
+    {"", ir::kPythonDomain, " abs round "},
+    {"predispatch.", ir::kFunctorchDomain, kVmapCalls},
+    {"torch._functorch.predispatch.", ir::kFunctorchDomain, kVmapCalls},
+    {"run_", ir::kHigherOrderDomain, " flex_attention "},
+    {"torch.ops.higher_order.", ir::kHigherOrderDomain, " associative_scan map_impl scan "},
 });
 
 // Libraries that reach files or the terminal, what `torch.ops` has besides libraries, and domains
@@ -106,8 +104,8 @@ const Infix* FindInfix(std::string_view symbol, size_t operands) {
 
 const Infix* FindInfix(const ir::OpName& op) {
   const auto* row = std::ranges::find(kInfixes, op.name, &Infix::on_numbers);
-  return row == kInfixes.end() || op.domain != kPythonDomain || !op.overload.empty() ? nullptr
-                                                                                     : row;
+  return row == kInfixes.end() || op.domain != ir::kPythonDomain || !op.overload.empty() ? nullptr
+                                                                                         : row;
 }
 
 std::string CalleeCode(const ir::OpName& op) {
@@ -141,7 +139,7 @@ std::optional<ir::OpName> ReadCallee(std::string_view dotted) {
   if (parts.size() == 2 && parts[0] != ir::kAtenDomain) {
     parts.emplace_back("default");
   }
-  if (parts.size() != 3 || parts[0] == kRegionDomain || parts[0] == kPythonDomain) {
+  if (parts.size() != 3 || parts[0] == ir::kRegionDomain || parts[0] == ir::kPythonDomain) {
     return std::nullopt;
   }
   return ir::OpName{std::string(parts[0]), std::string(parts[1]),
@@ -152,25 +150,18 @@ Returns ReturnsOf(const ir::OpName& op) {
   if (const Overload* overload = FindOverload(op)) {
     return overload->returns;
   }
-  if (op.domain == kVmapDomain) {
+  if (op.domain == ir::kFunctorchDomain) {
     return op.name.ends_with("_batch_dim") ? Returns::kTensor : Returns::kUnknown;
   }
-  if (op.domain == kHigherOrderDomain) {
+  if (op.domain == ir::kHigherOrderDomain) {
     return Returns::kList;
   }
-  return op.domain == kPythonDomain ? Returns::kNumber : Returns::kUnknown;
+  return op.domain == ir::kPythonDomain ? Returns::kNumber : Returns::kUnknown;
 }
 
-bool IsNumberType(const ir::Type& type) {
-  return type.kind == ir::TypeKind::kInt || type.kind == ir::TypeKind::kFloat ||
-         type.kind == ir::TypeKind::kBool;
-}
-
-bool IsMode(const ir::Node& node) {
+bool IsWithBlock(const ir::Node& node) {
   const bool has_body = node.attributes.size() == 1 && node.attributes[0].value.Is<ir::GraphId>();
-  return node.op.domain == kRegionDomain && has_body &&
-         (node.op.name == "autocast" ? node.inputs.size() == 4
-                                     : node.op.name == "grad_mode" && node.inputs.size() == 1);
+  return ir::IsMode(node) && has_body && node.inputs.size() == (node.op.name == "autocast" ? 4 : 1);
 }
 
 }  // namespace gconv::python::aten

@@ -11,10 +11,6 @@
 
 namespace gconv::python::aten {
 
-// Arithmetic on sizes, and the regions.
-inline constexpr std::string_view kPythonDomain = "python";
-inline constexpr std::string_view kRegionDomain = "torch";
-
 // Takes an operator's domain, name and overload as strings, and gives a function that raises.
 inline constexpr std::string_view kRefusedOperator = "refused_operator";
 
@@ -40,9 +36,7 @@ std::optional<ir::OpName> ReadCallee(std::string_view dotted);
 
 Returns ReturnsOf(const ir::OpName& op);
 
-bool IsNumberType(const ir::Type& type);
-
-// Whether the node is a region of autocast or of a grad mode, which is a `with` block.
-bool IsMode(const ir::Node& node);
+// Whether the node is a mode, with just the arguments that a `with` block gives it.
+bool IsWithBlock(const ir::Node& node);
 
 }  // namespace gconv::python::aten

@@ -8,9 +8,9 @@
 
 #include "converters/python/aten/data.h"
 #include "converters/python/aten/declaration.h"
-#include "converters/python/aten/operators.h"
 #include "converters/python/idioms.h"
 #include "converters/python/source_error.h"
+#include "ir/pytorch.h"
 #include "ir/verify.h"
 
 namespace gconv::python::aten {
@@ -283,7 +283,7 @@ class Reader {
       return slot.tree = *slot.container;
     }
     ir::Type type = DeclaredType(slot.annotation, slot.record);
-    const ir::ValueId id = assembler_.AddInput(IsNumberType(type));
+    const ir::ValueId id = assembler_.AddInput(ir::IsNumber(type));
     assembler_.Declare(id, slot.variable.empty() ? slot.place : slot.variable, slot.record,
                        std::move(type));
     return slot.tree = id;

@@ -8,10 +8,9 @@
 #include <utility>
 
 #include "base/embedded.h"
-#include "converters/python/annotation.h"
 #include "converters/python/lexer.h"
 #include "converters/python/names.h"
-#include "converters/python/source_error.h"
+#include "ir/pytorch.h"
 
 namespace gconv::python::aten {
 
@@ -155,11 +154,11 @@ class Binder {
       return ConvertList(datum, type.substr(0, type.find('[')), type[type.size() - 2]);
     }
     if (const auto* text = datum.As<std::string>(); text != nullptr && type == "device") {
-      try {
-        datum = ParseDevice(*text);
-      } catch (const SourceError&) {
+      const std::optional<ir::Device> device = ir::ParseDevice(*text);
+      if (!device) {
         return false;
       }
+      datum = *device;
     }
     const auto* value = datum.As<ir::ValueId>();
     const bool integer =

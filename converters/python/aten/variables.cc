@@ -70,8 +70,8 @@ void Variables::FindUses(ir::GraphId id) {
     ir::ForEachArgument<ir::GraphId>(node, [&](ir::GraphId region) {
       const std::vector<ir::Result>& results = function_.graphs[region].results;
       for (size_t i = 0; i < results.size(); ++i) {
-        const bool idle =
-            IsMode(node) && i < node.outputs.size() && node.outputs[i] && !IsUsed(*node.outputs[i]);
+        const bool idle = IsWithBlock(node) && i < node.outputs.size() && node.outputs[i] &&
+                          !IsUsed(*node.outputs[i]);
         used_[Index(results[i].value)] = IsUsed(results[i].value) || !idle;
       }
       FindUses(region);
@@ -115,7 +115,7 @@ void Variables::NameGraph(ir::GraphId id) {
       }
       NameGraph(region);
     });
-    if (IsMode(node)) {
+    if (IsWithBlock(node)) {
       ShareResults(node);
     }
     NameOutputs(node);

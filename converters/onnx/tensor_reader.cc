@@ -249,13 +249,9 @@ ir::TensorId TensorReader::AddSparse(ir::TensorId values, proto::SparseTensorPro
 }
 
 ir::EntryId TensorReader::AddEntry(const std::string& name, ir::TensorId tensor) {
-  std::string unique = name;
-  while (!entry_names_.emplace(unique, 0).second) {
-    unique = Format("{}_{}", name, ++entry_names_[name]);
-  }
   const bool learned = IsFloat(state_.tensors[tensor].dtype);
-  return state_.entries.Add(
-      {std::move(unique), tensor, learned ? ir::EntryKind::kParameter : ir::EntryKind::kBuffer});
+  return state_.entries.Add({entry_names_.Claim(name), tensor,
+                             learned ? ir::EntryKind::kParameter : ir::EntryKind::kBuffer});
 }
 
 }  // namespace gconv::onnx

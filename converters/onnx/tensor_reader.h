@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <filesystem>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
+#include "base/unique_names.h"
 #include "converters/onnx/external_data.h"
 #include "converters/onnx/residue.h"
 #include "converters/onnx/wire.h"
@@ -45,7 +45,7 @@ class TensorReader {
   ir::State& state_;
   ExternalData external_;
   std::vector<wire::Payload> payloads_;
-  std::unordered_map<std::string, int64_t> entry_names_;  // Each with the last suffix tried.
+  UniqueNames entry_names_;
 };
 
 }  // namespace gconv::onnx

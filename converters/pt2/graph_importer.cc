@@ -35,15 +35,7 @@ void ReadOrigin(const Json& metadata, ir::Node& node) {
 
 }  // namespace
 
-std::string ValueNamer::Claim(const std::string& wanted) {
-  std::string name = wanted;
-  while (!last_suffix_.emplace(name, 0).second) {
-    name = Format("{}_{}", wanted, ++last_suffix_[wanted]);
-  }
-  return name;
-}
-
-GraphImporter::GraphImporter(const Json& graph, ir::Function& function, ValueNamer& namer,
+GraphImporter::GraphImporter(const Json& graph, ir::Function& function, UniqueNames& namer,
                              ir::GraphId target, int depth)
     : graph_(graph), function_(function), namer_(namer), target_(target), depth_(depth) {
   if (depth > ir::kMaxNesting) {

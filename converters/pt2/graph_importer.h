@@ -6,26 +6,19 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/unique_names.h"
 #include "converters/pt2/json.h"
 #include "ir/function.h"
 
 namespace gconv::pt2 {
 
-// Gives each value of a function a name of its own, so that no region hides an outer value.
-class ValueNamer {
- public:
-  std::string Claim(const std::string& wanted);
-
- private:
-  std::unordered_map<std::string, int64_t> last_suffix_;  // For each name that is taken.
-};
-
 // Adds one serialised graph to a function. Such a graph is closed: it knows only its own names,
 // and is handed whatever it needs from outside as an input.
 class GraphImporter {
  public:
-  // Nodes go to the end of `target`. The first three arguments must outlive the importer.
-  GraphImporter(const Json& graph, ir::Function& function, ValueNamer& namer, ir::GraphId target,
+  // Nodes go to the end of `target`. `namer` serves the whole function, so that no region hides an
+  // outer value. The first three arguments must outlive the importer.
+  GraphImporter(const Json& graph, ir::Function& function, UniqueNames& namer, ir::GraphId target,
                 int depth = 0);
 
   // Makes the value that an Argument names, with its recorded type.
@@ -76,7 +69,7 @@ class GraphImporter {
 
   const Json& graph_;
   ir::Function& function_;
-  ValueNamer& namer_;
+  UniqueNames& namer_;
   ir::GraphId target_;
   int depth_;
   std::unordered_map<std::string_view, Record> records_;

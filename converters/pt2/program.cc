@@ -174,7 +174,7 @@ class ProgramReader {
   const Json& graph_module_;
   const ir::State& state_;
   ir::Function function_{.name = {.name = "forward"}};
-  ValueNamer namer_;
+  UniqueNames namer_;
   GraphImporter importer_;
   std::unordered_map<std::string_view, ir::EntryId> entries_;
   Targets inputs_;

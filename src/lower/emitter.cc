@@ -2,12 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <unordered_map>
-#include <unordered_set>
 #include <utility>
 
 #include "base/elements.h"
 #include "base/error.h"
+#include "base/unique_names.h"
 #include "lower/ops.h"
 #include "passes/dead_nodes.h"
 #include "passes/renumber.h"
@@ -51,21 +50,6 @@ void RequireDType(DType dtype, int64_t opset) {
 ir::Type TypeOf(const infer::Facts& facts) {
   return {.kind = ir::TypeKind::kTensor, .dtype = facts.dtype, .shape = facts.dims};
 }
-
-class UniqueNames {
- public:
-  std::string Claim(const std::string& wish) {
-    std::string name = wish;
-    while (!taken_.insert(name).second) {
-      name = Format("{}_{}", wish, ++suffixes_[wish]);
-    }
-    return name;
-  }
-
- private:
-  std::unordered_set<std::string> taken_;
-  std::unordered_map<std::string, int64_t> suffixes_;
-};
 
 void NameValues(ir::Function& function) {
   UniqueNames names;
@@ -252,7 +236,7 @@ ir::Function Emitter::Finish() && {
   }
   UniqueNames entry_names;
   for (const ir::Entry& entry : state_.entries) {
-    entry_names.Claim(entry.name);
+    entry_names.Reserve(entry.name);
   }
   for (size_t index = 0; index < records_.size(); ++index) {
     if (const std::optional<Array>& constant = records_[index].constant; constant && used[index]) {

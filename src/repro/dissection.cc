@@ -4,9 +4,11 @@
 #include <array>
 #include <string_view>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "base/format.h"
+#include "base/unique_names.h"
 #include "ir/pytorch.h"
 #include "repro/modes.h"
 
@@ -69,14 +71,6 @@ std::vector<ir::GraphId> RegionsOf(const ir::Node& node) {
   return regions;
 }
 
-std::string ClaimName(const std::string& wanted, std::unordered_set<std::string>& taken) {
-  std::string name = wanted;
-  for (int number = 1; !taken.insert(name).second; ++number) {
-    name = Format("{}_{}", wanted, number);
-  }
-  return name;
-}
-
 Dissection::Dissection(const Case& original)
     : module_(original.module),
       function_(*original.module.main()),
@@ -94,9 +88,9 @@ Dissection::Dissection(const Case& original)
   for (const Input& input : original.inputs) {
     inputs.emplace(input.name, &input);
   }
-  std::unordered_set<std::string> taken;
+  UniqueNames names;
   for (const ir::ValueId id : function_.body().inputs) {
-    taken.insert(function_.values[id].name);
+    names.Reserve(function_.values[id].name);
     if (const auto input = inputs.find(function_.values[id].name); input != inputs.end()) {
       SetStandIn(id, *input->second);
     }
@@ -104,14 +98,14 @@ Dissection::Dissection(const Case& original)
   for (const ir::Graph& graph : function_.graphs) {
     for (const ir::Weight& weight : graph.weights) {
       if (std::ranges::count(graph.inputs, weight.value) == 0) {
-        function_.values[weight.value].name = ClaimName(function_.values[weight.value].name, taken);
+        function_.values[weight.value].name = names.Claim(function_.values[weight.value].name);
       }
     }
   }
   for (size_t i = 0; i < facts_.size(); ++i) {
     if (facts_[i].producer) {
       std::string& name = function_.values[static_cast<ir::ValueId>(i)].name;
-      name = ClaimName(name, taken);
+      name = names.Claim(name);
     }
   }
 }

@@ -2,8 +2,6 @@
 
 #include <cstddef>
 #include <optional>
-#include <string>
-#include <unordered_set>
 #include <vector>
 
 #include "ir/module.h"
@@ -76,8 +74,5 @@ class Dissection {
 bool IsControlFlow(const ir::Node& node);
 
 std::vector<ir::GraphId> RegionsOf(const ir::Node& node);
-
-// `wanted`, with a number after it if it is taken.
-std::string ClaimName(const std::string& wanted, std::unordered_set<std::string>& taken);
 
 }  // namespace gconv::repro

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/format.h"
+#include "base/unique_names.h"
 #include "converters/python/lexer.h"
 #include "ir/verify.h"
 #include "passes/renumber.h"
@@ -148,7 +149,7 @@ class Slicer {
       read_.insert(whole.parts()[part].reads.begin(), whole.parts()[part].reads.end());
     }
     for (const ir::Value& value : function_.values) {
-      names_.insert(value.name);
+      names_.Reserve(value.name);
     }
   }
 
@@ -205,7 +206,7 @@ class Slicer {
   void AddClone(ir::ValueId id, ir::Graph& target) {
     const ir::Value& value = source_.values[id];
     if (value.type.kind == ir::TypeKind::kTensor) {
-      clones_[id] = function_.values.Add({ClaimName(value.name, names_), value.type});
+      clones_[id] = function_.values.Add({names_.Claim(value.name), value.type});
       target.nodes.push_back({.op = {std::string(ir::kAtenDomain), "clone"},
                               .inputs = {id},
                               .outputs = {clones_[id]}});
@@ -223,7 +224,7 @@ class Slicer {
     for (const ir::ValueId id : body.inputs) {
       ir::Value& value = function_.values[id];
       if (whole_[id].producer || (from_pytorch_ && !python::IsIdentifier(value.name))) {
-        value = {ClaimName(Format("input_{}", inputs.size()), names_), value.type};
+        value = {names_.Claim(Format("input_{}", inputs.size())), value.type};
       }
       if (const std::optional<Input>& stand_in = whole_[id].stand_in) {
         value.type = TypeFor(value.type, *stand_in);
@@ -249,7 +250,7 @@ class Slicer {
   std::vector<ir::ValueId> results_;
   ir::Function function_;
   std::set<ir::ValueId> read_;
-  std::unordered_set<std::string> names_;
+  UniqueNames names_;
   std::unordered_set<ir::ValueId> to_clone_;
   std::unordered_map<ir::ValueId, ir::ValueId> clones_;
 };

@@ -7,8 +7,6 @@
 
 namespace gconv::python {
 
-inline constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-
 enum class TokenKind { kName, kNumber, kString, kSymbol, kNewline, kIndent, kDedent, kEnd };
 
 struct Token {

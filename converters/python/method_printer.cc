@@ -39,11 +39,11 @@ void MethodPrinter::Print() {
 }
 
 void MethodPrinter::Emit(const Code& code, size_t indent) {
-  context_.printed.code += Lines(code, indent);
+  context_.code += Lines(code, indent);
 }
 
 void MethodPrinter::EmitBlankLine() {
-  std::string& code = context_.printed.code;
+  std::string& code = context_.code;
   code += code.ends_with("\n\n") ? "" : "\n";
 }
 

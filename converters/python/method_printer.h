@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <limits>
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <unordered_set>
@@ -10,7 +11,6 @@
 
 #include "converters/python/layout.h"
 #include "converters/python/names.h"
-#include "converters/python/printer.h"
 #include "converters/python/weights_file.h"
 
 namespace gconv::python {
@@ -28,7 +28,8 @@ struct PrintContext {
   WeightsWriter& weights;
   PathNamer paths;
   std::map<ir::OpName, PrintedMethod> methods;
-  PrintedModel printed;
+  std::string code;                 // The statement `class Model(torch.nn.Module): ...`.
+  std::set<std::string> operators;  // The names of the helpers that it calls.
 };
 
 // Prints one function as a method, with its regions as nested functions.

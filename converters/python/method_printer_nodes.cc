@@ -52,7 +52,7 @@ void MethodPrinter::PrintNode(const ir::Node& node, const std::string& graph, si
   weights_.Put(subject::kNode, place,
                Record().AddUnlessEmpty("name", node.name).AddNotes(node.notes));
   Code call = Call(node, method, {indent, place, first});
-  context_.printed.code += AssignmentLines(targets, false, std::move(call), indent);
+  context_.code += AssignmentLines(targets, false, std::move(call), indent);
 }
 
 Code MethodPrinter::Call(const ir::Node& node, const PrintedMethod* method, const Site& site) {
@@ -77,7 +77,7 @@ Code MethodPrinter::Call(const ir::Node& node, const PrintedMethod* method, cons
 }
 
 std::string MethodPrinter::Callee(const ir::OpName& op) {
-  context_.printed.operators.insert(HelperName(op));
+  context_.operators.insert(HelperName(op));
   const std::string overload = op.overload.empty() ? "" : "." + EncodeName(op.overload);
   return Format("{}.{}{}", opset_variables_.at(op.domain), EncodeName(op.name), overload);
 }

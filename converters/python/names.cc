@@ -17,6 +17,9 @@ namespace {
 constexpr size_t kLongestName = 56;
 constexpr size_t kDeepestPath = 16;
 
+// The first part of the path of every tensor that is an attribute rather than a weight.
+constexpr std::string_view kConstants = "constants";
+
 constexpr auto kReservedGlobals = std::to_array<std::string_view>(
     {"Opset", "default", "from_bits", "onnx_type", "self", "torch", "tuple"});
 

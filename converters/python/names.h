@@ -14,9 +14,6 @@
 
 namespace gconv::python {
 
-// The first part of the path of every tensor that is an attribute rather than a weight.
-inline constexpr std::string_view kConstants = "constants";
-
 // Whether `text` is a small number as Python prints one.
 bool IsIndex(std::string_view text);
 

@@ -34,15 +34,15 @@ void NameMethods(const ir::Module& module, PrintContext& context) {
 Sections PrintOnnx(const ir::Module& module, WeightsWriter& weights) {
   PrintContext context{module.state, weights};
   NameMethods(module, context);
-  context.printed.code = "class Model(torch.nn.Module):\n";
+  context.code = "class Model(torch.nn.Module):\n";
   MethodPrinter(context, *module.main(), "forward").Print();
   for (const ir::Function& function : std::span(module.functions).subspan(1)) {
-    context.printed.code += "\n";
+    context.code += "\n";
     MethodPrinter(context, function, context.methods[function.name].identifier).Print();
   }
-  Support support = SupportFor(context.printed.operators);
+  Support support = SupportFor(context.operators);
   return {.imports = std::move(support.imports),
-          .model = std::move(context.printed.code),
+          .model = std::move(context.code),
           .support = std::move(support.definitions)};
 }
 

@@ -52,10 +52,8 @@ std::string MetadataStatement(const ir::Properties& metadata) {
 std::string FileText(const Sections& code, std::string_view weights, std::string_view ending) {
   const std::string_view gap = code.compile_settings.empty() ? "" : "\n\n";
   return Format(
-      "{}{}\n\n{}\n{} = {}\n{} = {}\n{}{}{}\n\n{}\n\n# The rest is support code, which gconv "
-      "expects "
-      "to "
-      "find as it wrote it.{}{}",
+      "{}{}\n\n{}\n{} = {}\n{} = {}\n{}{}{}\n\n{}\n\n"
+      "# The rest is support code, which gconv expects to find as it wrote it.{}{}",
       kHeading, code.excuses, code.imports, kFormatSetting, kFormatVersion, kWeightsSetting,
       weights, code.preamble, gap, code.compile_settings, code.model, code.support.substr(1),
       ending);

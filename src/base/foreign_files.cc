@@ -21,8 +21,7 @@ struct Signature {
 
 constexpr std::string_view kWebPage =
     "an HTML page, which a server sent in place of the file. Check the address and your access, "
-    "and "
-    "download the raw file";
+    "and download the raw file";
 constexpr std::string_view kPickle =
     "a pickle that torch.save did not write. Save the tensors as safetensors";
 constexpr std::string_view kTensorRt =

@@ -102,27 +102,11 @@ Results Pool(const Query& query) {
   return {result, {DType::kInt64, result.dims}};
 }
 
-Results GlobalPool(const Query& query) {
-  return {WithSpatial(query, 1)};
-}
-
 Results LayerNormalization(const Query& query) {
   Facts statistic{static_cast<DType>(query.Int("stash_type", 1)), query.Input(0).dims};
   const int64_t first = Axis(query.Int("axis", -1), query.Rank(0));
   std::fill(statistic.dims.begin() + first, statistic.dims.end(), 1);
   return {LikeInput(query)[0], statistic, statistic};
-}
-
-Results Resize(const Query& query) {
-  Facts result = LikeInput(query)[0];
-  const Shape axes = query.Ints("axes");
-  const size_t count = axes.empty() ? result.dims.size() : axes.size();
-  const Dims sizes = query.Has(3) ? query.Elements(3) : Dims(count);
-  Require(sizes.size() == count, "it needs one size for each axis");
-  for (size_t i = 0; i < count; ++i) {
-    result.dims[axes.empty() ? i : Axis(axes[i], query.Rank(0))] = sizes[i];
-  }
-  return {result};
 }
 
 Results GridSample(const Query& query) {
@@ -139,18 +123,11 @@ constexpr auto kRows = std::to_array<Row>({
     {"Conv", Conv},
     {"ConvTranspose", ConvTranspose},
     {"Gemm", Gemm},
-    {"GlobalAveragePool", GlobalPool},
-    {"GlobalMaxPool", GlobalPool},
     {"GridSample", GridSample},
-    {"GroupNormalization", LikeInput},
-    {"InstanceNormalization", LikeInput},
     {"LayerNormalization", LayerNormalization},
     {"LogSoftmax", LikeInput},
-    {"LpPool", Pool},
     {"MatMul", MatMul},
     {"MaxPool", Pool},
-    {"RMSNormalization", LikeInput},
-    {"Resize", Resize},
     {"Softmax", LikeInput},
 });
 

@@ -18,8 +18,7 @@ bool IsWideUnsigned(DType dtype) {
   return KindOf(dtype) == DTypeKind::kUnsigned && dtype != DType::kUInt8;
 }
 
-}  // namespace
-
+// torch.promote_types.
 DType PromoteTypes(DType a, DType b) {
   if (a == b) {
     return a;
@@ -37,6 +36,8 @@ DType PromoteTypes(DType a, DType b) {
   }
   return has_float ? DType::kFloat32 : DType::kInt16;  // f16 with bf16, or i8 with u8.
 }
+
+}  // namespace
 
 DType ResultType(std::span<const Promotable> operands) {
   std::array<std::optional<DType>, 3> by_standing;

@@ -16,8 +16,7 @@ struct Promotable {
   Standing standing;
 };
 
-// torch.promote_types and torch.result_type. What PyTorch does not promote throws kUnsupported.
-DType PromoteTypes(DType a, DType b);
+// torch.result_type. What PyTorch does not promote throws kUnsupported.
 DType ResultType(std::span<const Promotable> operands);
 
 }  // namespace gconv::infer

@@ -33,11 +33,6 @@ Results ShapeOf(const Query& query) {
   return {{DType::kInt64, {end - start}, Dims(first + start, first + end)}};
 }
 
-Results Size(const Query& query) {
-  const std::optional<int64_t> count = FixedCount(query.Input(0).dims);
-  return {{DType::kInt64, {}, Dims{count ? ir::Dim(*count) : ir::Dim()}}};
-}
-
 // The size that stands for -1, given the others.
 ir::Dim Remaining(Dims source, const Dims& others) {
   Dims divisors;
@@ -182,7 +177,6 @@ constexpr auto kRows = std::to_array<Row>({
     {"Range", Range},
     {"Reshape", Reshape},
     {"Shape", ShapeOf},
-    {"Size", Size},
     {"Split", Split},
     {"Squeeze", Squeeze},
     {"Tile", Tile},

@@ -9,6 +9,10 @@
 namespace gconv::ir {
 namespace {
 
+// How many nodes calls may add to a main method. Sixty functions that each call the next twice fit
+// in a few kilobytes.
+constexpr int64_t kMaxInlinedNodes = 4'000'000;
+
 // Counts are doubles, which cannot wrap around.
 class Counter {
  public:

@@ -18,8 +18,8 @@ bool Lists(const std::array<std::string_view, kCount>& names, std::string_view n
 
 // The operators that runtimes have for every dtype.
 constexpr auto kForAnyDType = std::to_array<std::string_view>(
-    {"BitShift", "Cast", "Concat", "Gather", "GatherElements", "GatherND", "Identity", "If", "Loop",
-     "Reshape", "Shape", "Size", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"});
+    {"Cast", "Concat", "Gather", "GatherElements", "GatherND", "Identity", "If", "Loop", "Reshape",
+     "Shape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"});
 constexpr auto kForBool = std::to_array<std::string_view>(
     {"And", "Equal", "Expand", "NonZero", "Not", "Or", "Tile", "Trilu", "Xor"});
 constexpr auto kComparisons =

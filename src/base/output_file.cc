@@ -4,7 +4,6 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
-#include <memory>
 #include <random>
 #include <string>
 #include <utility>
@@ -13,7 +12,6 @@
 #include <sys/stat.h>
 
 #include "base/error.h"
-#include "base/parallel.h"
 #include "base/text.h"
 
 namespace gconv {
@@ -169,50 +167,6 @@ void WriteFile(const fs::path& path, std::span<const Bytes> pieces) {
     file.Append(piece);
   }
   file.Commit();
-}
-
-void Stream(std::span<const Storage> storages, const std::function<void(Bytes)>& consume) {
-  struct Piece {
-    const Storage* storage;
-    size_t number;
-    std::span<std::byte> target;
-  };
-  const size_t capacity = kPieceSize * std::clamp(4 * ThreadCount(), 8, 32);
-  // NOLINTNEXTLINE(modernize-avoid-c-arrays): a vector would touch memory that may go unused.
-  const auto memory = std::make_unique_for_overwrite<std::byte[]>(2 * capacity);
-  std::byte* buffer = memory.get();
-  std::byte* other_buffer = buffer + capacity;
-  std::vector<Piece> batch;
-  size_t filled = 0;
-  Bytes ready;
-  // Reads a batch into one buffer while the last batch is consumed from the other.
-  const auto flush = [&] {
-    // Starting threads would take longer than a small file does.
-    const ThreadLimit limit(ready.size() + filled > kPieceSize ? 0 : 1);
-    ParallelJobs(std::ssize(batch) + 1, [&](int64_t job) {
-      if (job == 0) {
-        consume(ready);
-      } else {
-        const Piece& piece = batch[job - 1];
-        piece.storage->ReadPiece(piece.number, piece.target);
-      }
-    });
-    ready = {buffer, std::exchange(filled, 0)};
-    std::swap(buffer, other_buffer);
-    batch.clear();
-  };
-  for (const Storage& storage : storages) {
-    for (size_t start = 0; start < storage.size(); start += kPieceSize) {
-      const size_t size = std::min(kPieceSize, storage.size() - start);
-      if (filled + size > capacity) {
-        flush();
-      }
-      batch.push_back({&storage, start / kPieceSize, {buffer + filled, size}});
-      filled += size;
-    }
-  }
-  flush();
-  consume(ready);
 }
 
 }  // namespace gconv

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <functional>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -50,10 +49,6 @@ class OutputFile {
 
 // Writes the concatenation of `pieces` as an OutputFile.
 void WriteFile(const std::filesystem::path& path, std::span<const Bytes> pieces);
-
-// Hands the storages' bytes to `consume` in order, a few megabytes at a time, so that one that is
-// decoded as it is read is never whole in memory. The calls may come from other threads.
-void Stream(std::span<const Storage> storages, const std::function<void(Bytes)>& consume);
 
 // For the other writers in this folder.
 namespace output {

@@ -13,6 +13,7 @@
 #include "base/hash.h"
 #include "base/input_file.h"
 #include "base/interruption.h"
+#include "base/stream.h"
 
 namespace gconv {
 namespace {

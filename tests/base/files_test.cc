@@ -12,6 +12,7 @@
 #include "base/input_file.h"
 #include "base/output_file.h"
 #include "base/side_files.h"
+#include "base/stream.h"
 #include "tests/support/errors.h"
 
 namespace gconv {

@@ -106,6 +106,21 @@ def test_interpolation(agrees, rank):
     agrees(cases, image(rank))
 
 
+@pytest.mark.parametrize("rank", [1, 2])
+def test_factors_that_leave_a_size_as_it_is_or_double_it(agrees, rank):
+    """PyTorch ignores such a factor in some modes, and for the nearest pixel in small images."""
+    blends = [["linear"], ["bilinear", "bicubic"]][rank - 1]
+    modes = [{"mode": mode} for mode in ["nearest", "nearest-exact", *blends]]
+    modes += [{"mode": mode, "antialias": True} for mode in blends if rank == 2]
+
+    def cases(x):
+        return tuple(F.interpolate(x, scale_factor=f, **mode) for f in (1.1, 2.1) for mode in modes)
+
+    small, large = randn(2, 3, *(4, 6)[:rank]), randn(3, 2, *(5, 113)[:rank])
+    agrees(cases, small)
+    agrees(cases, small, also=[large])
+
+
 def test_interpolation_by_sizes_and_scales(agrees):
     def cases(x):
         return (

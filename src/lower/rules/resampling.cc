@@ -2,6 +2,7 @@
 // coordinates otherwise than PyTorch, which can move a result by a whole pixel.
 
 #include <array>
+#include <cmath>
 #include <numeric>
 #include <optional>
 #include <vector>
@@ -20,7 +21,7 @@ struct Ruler {
   int64_t axis;
   Value from;  // The sizes.
   Value to;
-  std::optional<double> factor;
+  std::optional<Value> given_step;  // An f64, if a scale factor sets it rather than the sizes.
   bool aligns_corners;
 
   // The distance in the input between neighbouring outputs.
@@ -28,7 +29,7 @@ struct Ruler {
     if (aligns_corners) {
       return Cast(from - 1, dtype) / Cast(Max(to - 1, Int(to.emitter(), 1)), dtype);
     }
-    return factor ? Scalar(to.emitter(), dtype, 1 / *factor) : Cast(from, dtype) / Cast(to, dtype);
+    return given_step ? Cast(*given_step, dtype) : Cast(from, dtype) / Cast(to, dtype);
   }
 
   Value Outputs(DType dtype) const { return Cast(Iota(to), dtype); }
@@ -59,11 +60,7 @@ Value NearestExact(Value x, const Ruler& ruler) {
 }
 
 Value Linear(Value x, const Ruler& ruler) {
-  Value centers = Max(ruler.Centers(x.dtype()), ScalarLike(x, 0));
-  if (ruler.factor) {
-    // PyTorch copies an axis whose size stays, whatever the factor.
-    centers = Where(Equal(ruler.from, ruler.to), ruler.Outputs(x.dtype()), centers);
-  }
+  const Value centers = Max(ruler.Centers(x.dtype()), ScalarLike(x, 0));
   const Value left = Op("Floor", {centers});
   const Value fraction = centers - left;
   return ruler.Weigh(x, left, 1 - fraction) + ruler.Weigh(x, left + 1, fraction);
@@ -129,34 +126,65 @@ std::optional<double> ReadScale(Call& call, size_t position, size_t axes_after) 
 
 using Method = Value (*)(Value x, const Ruler& ruler);
 
-Value Resample(Call& call, Value x, Method method, size_t factors_position, bool aligns_corners) {
+// Where PyTorch's CPU kernels go by an axis's sizes, whatever its scale factor.
+enum class Shortcut {
+  kNone,
+  kSameSize,
+  kSmallImage,  // The same size or twice it, if the result's height and width add up to at most
+                // 128.
+};
+
+// `results` are the sizes of all the result's spatial axes.
+Value WithShortcut(Value step, Shortcut shortcut, Value from, Value to,
+                   const std::vector<Value>& results) {
+  if (shortcut == Shortcut::kNone || (shortcut == Shortcut::kSmallImage && results.size() != 2)) {
+    return step;
+  }
+  const Value copying = Where(Equal(from, to), ScalarLike(step, 1), step);
+  if (shortcut == Shortcut::kSameSize) {
+    return copying;
+  }
+  const Value doubling = Where(Equal(from * 2, to), ScalarLike(step, 0.5), copying);
+  return Where(Less(Int(step.emitter(), 128), results[0] + results[1]), step, doubling);
+}
+
+Value Resample(Call& call, Value x, Method method, Shortcut shortcut, size_t factors_position,
+               bool aligns_corners) {
   const bool has_sizes = call.Has(1, "output_size");
-  const auto sizes = has_sizes ? call.Sizes(1, "output_size") : std::vector<Value>();
+  auto sizes = has_sizes ? call.Sizes(1, "output_size") : std::vector<Value>();
   const auto factors =
       has_sizes ? std::vector<double>() : call.Floats(factors_position, "scale_factors");
   const int64_t count = has_sizes ? std::ssize(sizes) : std::ssize(factors);
   if (count + 2 != x.rank()) {
     Fail(ErrorCode::kBadFile, "a tensor of rank {} has not {} spatial axes", x.rank(), count);
   }
+  for (int64_t i = std::ssize(sizes); i < count; ++i) {
+    sizes.push_back(ScaleSize(SizeOf(x, i + 2), factors[i]));
+  }
   for (int64_t i = count - 1; i >= 0; --i) {
-    const Value from = SizeOf(x, i + 2);
-    const Value to = has_sizes ? sizes[i] : ScaleSize(from, factors[i]);
-    const std::optional<double> factor =
-        has_sizes ? ReadScale(call, factors_position + i, count - 1 - i) : factors[i];
-    x = method(x, {i + 2, from, to, factor, aligns_corners});
+    Ruler ruler{i + 2, SizeOf(x, i + 2), sizes[i], std::nullopt, aligns_corners};
+    if (const std::optional<double> factor =
+            has_sizes ? ReadScale(call, factors_position + i, count - 1 - i) : factors[i]) {
+      const bool agrees_with_sizes = !has_sizes && std::fmod(*factor, 1) == 0;
+      ruler.given_step =
+          WithShortcut(Scalar(call.emitter(), DType::kFloat64, 1 / *factor),
+                       agrees_with_sizes ? Shortcut::kNone : shortcut, ruler.from, ruler.to, sizes);
+    }
+    x = method(x, ruler);
   }
   return x;
 }
 
-template <Method kWhich>
+template <Method kWhich, Shortcut kShortcut>
 Results Pick(Call& call) {
-  return Resample(call, call.Self(), kWhich, 2, false);
+  return Resample(call, call.Self(), kWhich, kShortcut, 2, false);
 }
 
-template <Method kWhich>
+template <Method kWhich, Shortcut kShortcut>
 Results Blend(Call& call) {
   const Value x = ReadImage(call);
-  return Cast(Resample(call, Widen(x), kWhich, 3, call.Flag(2, "align_corners")), x.dtype());
+  return Cast(Resample(call, Widen(x), kWhich, kShortcut, 3, call.Flag(2, "align_corners")),
+              x.dtype());
 }
 
 Results GridSample(Call& call) {
@@ -207,27 +235,27 @@ Results AffineGrid(Call& call) {
 }
 
 constexpr auto kRules = std::to_array<RuleRow>({
-    {"_upsample_bicubic2d_aa", Blend<SmoothCubic>},
-    {"_upsample_bicubic2d_aa.vec", Blend<SmoothCubic>},
-    {"_upsample_bilinear2d_aa", Blend<SmoothLinear>},
-    {"_upsample_bilinear2d_aa.vec", Blend<SmoothLinear>},
-    {"_upsample_lanczos2d_aa.vec", Blend<SmoothLanczos>},
-    {"_upsample_nearest_exact1d.vec", Pick<NearestExact>},
-    {"_upsample_nearest_exact2d.vec", Pick<NearestExact>},
-    {"_upsample_nearest_exact3d.vec", Pick<NearestExact>},
+    {"_upsample_bicubic2d_aa", Blend<SmoothCubic, Shortcut::kSameSize>},
+    {"_upsample_bicubic2d_aa.vec", Blend<SmoothCubic, Shortcut::kSameSize>},
+    {"_upsample_bilinear2d_aa", Blend<SmoothLinear, Shortcut::kSameSize>},
+    {"_upsample_bilinear2d_aa.vec", Blend<SmoothLinear, Shortcut::kSameSize>},
+    {"_upsample_lanczos2d_aa.vec", Blend<SmoothLanczos, Shortcut::kSameSize>},
+    {"_upsample_nearest_exact1d.vec", Pick<NearestExact, Shortcut::kNone>},
+    {"_upsample_nearest_exact2d.vec", Pick<NearestExact, Shortcut::kNone>},
+    {"_upsample_nearest_exact3d.vec", Pick<NearestExact, Shortcut::kNone>},
     {"affine_grid_generator", AffineGrid},
     {"grid_sampler", GridSample},
     {"grid_sampler_2d", GridSample},
     {"grid_sampler_3d", GridSample},
-    {"upsample_bicubic2d.vec", Blend<Cubic>},
-    {"upsample_bilinear2d", Blend<Linear>},
-    {"upsample_bilinear2d.vec", Blend<Linear>},
-    {"upsample_linear1d.vec", Blend<Linear>},
-    {"upsample_nearest1d.vec", Pick<Nearest>},
-    {"upsample_nearest2d", Pick<Nearest>},
-    {"upsample_nearest2d.vec", Pick<Nearest>},
-    {"upsample_nearest3d.vec", Pick<Nearest>},
-    {"upsample_trilinear3d.vec", Blend<Linear>},
+    {"upsample_bicubic2d.vec", Blend<Cubic, Shortcut::kNone>},
+    {"upsample_bilinear2d", Blend<Linear, Shortcut::kSameSize>},
+    {"upsample_bilinear2d.vec", Blend<Linear, Shortcut::kSameSize>},
+    {"upsample_linear1d.vec", Blend<Linear, Shortcut::kSameSize>},
+    {"upsample_nearest1d.vec", Pick<Nearest, Shortcut::kSmallImage>},
+    {"upsample_nearest2d", Pick<Nearest, Shortcut::kSmallImage>},
+    {"upsample_nearest2d.vec", Pick<Nearest, Shortcut::kSmallImage>},
+    {"upsample_nearest3d.vec", Pick<Nearest, Shortcut::kSmallImage>},
+    {"upsample_trilinear3d.vec", Blend<Linear, Shortcut::kSameSize>},
 });
 
 }  // namespace

@@ -53,6 +53,17 @@ Value TrueDivide(Value a, Value b) {
   return Real(a) / Real(b);
 }
 
+// A whole number to a negative power is a float, so the sign must be known or else be checked.
+Value Power(Value base, Value exponent) {
+  if (exponent.AsInt().value_or(0) < 0) {
+    return Op("Pow", {Real(base), Real(exponent)});
+  }
+  if (!IsFloat(exponent.dtype())) {
+    exponent.emitter().Assert(Not(Less(exponent, ScalarLike(exponent, 0))));
+  }
+  return Op("Pow", {base, exponent});
+}
+
 Value Greater(Value a, Value b) {
   return Less(b, a);
 }
@@ -148,7 +159,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
     {"python::not_", Negation},
     {"python::or_", Connective<"Or">},
     {"python::pos", OfNumber<Unary<"Identity">>},
-    {"python::pow", Arithmetic<Binary<"Pow">>},
+    {"python::pow", Arithmetic<Power>},
     {"python::round", ToWhole<Unary<"Round">>},
     {"python::sqrt", OfReal<"Sqrt">},
     {"python::sub", Arithmetic<operator- >},

@@ -95,6 +95,7 @@ BODIES = [
     "return x.sum(dim=1, keepdim=True), torch.mean(input=x, axis=0), x.sum(), x.softmax(dim=-1)",
     "return x.view(-1, 3), x.reshape((x.size(0), 3, -1)).permute(2, 0, 1), x / x.numel()",
     "rows, columns = x.shape\nreturn x.view(rows * 2, columns // 2) / math.sqrt(2), x / x.dim()",
+    "n = x.shape[1]\nreturn x * n**-1, x * 2**-n, x * n**-0.5, x * 2 ** x.shape[0]",
     "return x[0], x[:, 1:5:2], x[..., None, -1], x[None, 1:], x[torch.tensor([2, 0])]",
     "y = x.clone()\ny[0] = x[1]\ny[:, 2] = 5\ny += 1\ny.mul_(2)\nreturn y",
     "best, at = x.max(1)\nreturn best, at, x.min(dim=0).values, torch.max(x, x * 2), x.topk(2)[1]",
@@ -114,6 +115,13 @@ BODIES = [
     "def up(t):\n    return t + 1\ndef down(t):\n    return t - 1\n"
     "return torch.cond(x.sum() > 0, up, down, (x,))",
 ]
+
+
+def test_a_power_that_would_turn_out_a_fraction_fails_the_run(code):
+    set_body(code, "return x * 2 ** (4 - x.shape[0])")
+    assert_agree(gconv.Session(code)(X[:2]), X[:2] * 4)
+    with raises(2, "out of range"):
+        gconv.Session(code)(torch.cat([X, X]))
 
 
 def test_the_first_of_more_pieces_than_are_counted(tmp_path):

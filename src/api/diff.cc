@@ -5,6 +5,7 @@
 
 #include "api/internals.h"
 #include "api/json.h"
+#include "api/shortened.h"
 #include "lower/lower.h"
 
 namespace gconv {
@@ -39,14 +40,6 @@ std::optional<ir::Module> ExportedLike(const ir::Module& module, const ir::Modul
   }
 }
 
-std::string Shortened(const std::string& text) {
-  size_t length = std::min(text.size(), kLongestLine);
-  while (!IsUtf8(std::string_view(text).substr(0, length))) {
-    --length;
-  }
-  return text.substr(0, length) + (length < text.size() ? "..." : "");
-}
-
 std::string AsLines(const std::vector<diff::Difference>& differences) {
   if (differences.empty()) {
     return "No differences.\n";
@@ -54,9 +47,9 @@ std::string AsLines(const std::vector<diff::Difference>& differences) {
   std::string text;
   for (const diff::Difference& difference :
        std::span(differences).first(std::min(differences.size(), kDifferencesShown))) {
-    text += Format("{}: {}\n", difference.part, Shortened(difference.where));
-    text += difference.a ? Format("  - {}\n", Shortened(*difference.a)) : "";
-    text += difference.b ? Format("  + {}\n", Shortened(*difference.b)) : "";
+    text += Format("{}: {}\n", difference.part, Shortened(difference.where, kLongestLine));
+    text += difference.a ? Format("  - {}\n", Shortened(*difference.a, kLongestLine)) : "";
+    text += difference.b ? Format("  + {}\n", Shortened(*difference.b, kLongestLine)) : "";
   }
   if (differences.size() > kDifferencesShown) {
     text +=

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "api/internals.h"
+#include "api/shortened.h"
 
 namespace gconv {
 namespace {
@@ -14,17 +15,12 @@ constexpr size_t kLongestLine = 120;
 std::string Label(const std::vector<std::string>& escaped_lines) {
   std::string label;
   for (const std::string& line : escaped_lines) {
-    size_t length = std::min(line.size(), kLongestLine);
-    while (!IsUtf8(std::string_view(line).substr(0, length))) {
-      --length;
-    }
     label += label.empty() || line.empty() ? "" : "\\n";
-    for (const char letter : std::string_view(line).substr(0, length)) {
+    for (const char letter : Shortened(line, kLongestLine)) {
       label += letter == '"' || letter == '\\' ? "\\" : "";
       label += letter;
       label += letter == '&' ? "amp;" : "";
     }
-    label += length < line.size() ? "..." : "";
   }
   return Format("label=\"{}\"", label);
 }
@@ -137,7 +133,7 @@ class Drawing {
 }  // namespace
 
 std::string Module::Draw() const {
-  impl_->main();
+  impl_->RequireGraph();
   const ir::Module& module = impl_->module;
   std::string text = "digraph model {\n  node [fontname=\"sans-serif\", fontsize=10];\n";
   for (size_t i = 0; i < module.functions.size(); ++i) {

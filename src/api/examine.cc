@@ -5,9 +5,10 @@
 #include <map>
 #include <utility>
 
-#include "api/inputs.h"
+#include "api/bundle.h"
 #include "api/internals.h"
 #include "api/json.h"
+#include "api/samples.h"
 #include "converters/onnx/onnx.h"
 #include "converters/python/python.h"
 #include "ir/text.h"
@@ -172,7 +173,7 @@ Report Module::Examine(std::string_view target, ReportFormat format) const {
   Findings findings;
   try {
     if (row->examine != ForPython) {
-      impl_->main();
+      impl_->RequireGraph();
     }
     Guarded([&] { row->examine({impl_, &impl_->module}, findings); });
   } catch (const Error& error) {

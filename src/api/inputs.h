@@ -7,11 +7,16 @@
 #include "base/array.h"
 #include "gconv/tensor.h"
 #include "ir/function.h"
-#include "prim/graph.h"
 
 // A function's inputs, as callers see them.
 
 namespace gconv {
+
+// Nothing if the size is unknown or symbolic, or negative, as some exporters write an unknown one.
+std::optional<int64_t> FixedSize(const ir::Dim& dim);
+
+// A Python number is passed as a tensor of rank 0. Any other type stays as it is.
+ir::Type AsTensor(const ir::Type& type);
 
 // Those that have no default, in order.
 std::vector<const ir::Value*> RequiredInputs(const ir::Function& function);
@@ -25,13 +30,5 @@ std::vector<std::optional<Bundle>> MatchBundles(const ir::Function& function,
 // The same, for callers that take only tensors. Any other input throws kUnsupported.
 std::vector<std::optional<Array>> MatchInputs(const ir::Function& function,
                                               const NamedTensors& given);
-
-// A type for each input, or nothing if it has a default or says too little. An open size is 1 on
-// the first axis and 32 on the others, or the nearest that its range allows.
-std::vector<std::optional<prim::TensorType>> SampleTypes(const ir::Function& function);
-
-// The same values every time, of the SampleTypes: floats from -1 to 1, and otherwise 0 or 1, which
-// any mask and any table of two rows accepts.
-NamedTensors RandomInputs(const ir::Function& function);
 
 }  // namespace gconv

@@ -33,7 +33,8 @@ struct Module::Impl {
   ir::Module module;
   std::shared_ptr<const archive::Reader> archive;  // Null unless it came from one.
 
-  // Throws kUnsupported if the module has no graph.
+  // Both throw kUnsupported if the module has no graph.
+  void RequireGraph() const;
   const ir::Function& main() const;
 };
 

@@ -1,17 +1,19 @@
 #include <utility>
 
-#include "api/inputs.h"
 #include "api/internals.h"
 #include "archive/archive.h"
 #include "base/trace.h"
-#include "repro/script.h"
 
 namespace gconv {
 
-const ir::Function& Module::Impl::main() const {
+void Module::Impl::RequireGraph() const {
   if (module.main() == nullptr) {
     Fail(ErrorCode::kUnsupported, "{} holds state but no graph", Escape(path.string()));
   }
+}
+
+const ir::Function& Module::Impl::main() const {
+  RequireGraph();
   return *module.main();
 }
 
@@ -42,25 +44,6 @@ NamedTensors Module::State() const {
       tensors.push_back({entry.name, Internals::Wrap(ToArray(state, entry.tensor))});
     }
     return tensors;
-  });
-}
-
-NamedTensors Module::SampleInputs() const {
-  return Guarded([&] {
-    NamedTensors inputs;
-    if (const auto own = repro::ReadInputs(impl_->file, impl_->path)) {
-      for (const repro::Input& input : *own) {
-        inputs.push_back({input.name, Internals::Wrap(Elements(input))});
-      }
-      return inputs;
-    }
-    if (impl_->module.examples.empty()) {
-      return RandomInputs(impl_->main());
-    }
-    for (const auto& [name, tensor] : impl_->module.examples[0].inputs) {
-      inputs.push_back({name, Internals::Wrap(ToArray(impl_->module.state, tensor))});
-    }
-    return inputs;
   });
 }
 

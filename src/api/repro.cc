@@ -10,6 +10,7 @@
 
 #include "api/inputs.h"
 #include "api/internals.h"
+#include "api/samples.h"
 #include "base/interruption.h"
 #include "repro/minimize.h"
 #include "repro/script.h"
@@ -54,11 +55,7 @@ std::vector<repro::Input> ChooseInputs(const Module& module, const ReproOptions&
 }
 
 std::vector<Array> RunCase(const repro::Case& slice) {
-  NamedTensors inputs;
-  inputs.reserve(slice.inputs.size());
-  for (const repro::Input& input : slice.inputs) {
-    inputs.push_back({input.name, Internals::Wrap(Elements(input))});
-  }
+  const NamedTensors inputs = ReproducerTensors(slice.inputs);
   std::vector<Array> results;
   for (const NamedTensor& output : Session(Internals::Adopt(slice.module)).Run(inputs)) {
     results.push_back(Internals::Of(output.tensor));

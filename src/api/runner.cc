@@ -21,7 +21,7 @@ bool IsOnGpu(const Tensor& tensor) {
 
 Runnable::Runnable(const Module& original, bool has_f16) : source(original) {
   const auto& loaded = Internals::Of(original);
-  loaded->main();
+  loaded->RequireGraph();
   if (!lower::NeedsLowering(loaded->module)) {
     module = {loaded, &loaded->module};
     return;
@@ -136,7 +136,6 @@ Tensor Runner::Take(plan::Slot result, bool on_gpu) {
 
 Tensor Runner::Export(plan::Slot result) {
   auto [dtype, shape] = result.type();
-
   const auto size = static_cast<size_t>(ByteCount(dtype, ElementCount(shape)));
   // The slot goes first, so that it does not count as an owner of the memory.
   plan::Memory memory = plan::Slot(std::move(result)).OnDevice(*backend_);

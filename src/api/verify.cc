@@ -2,19 +2,11 @@
 
 #include "api/internals.h"
 #include "api/progress.h"
+#include "api/samples.h"
 #include "archive/reader.h"
 
 namespace gconv {
 namespace {
-
-NamedTensors Tensors(const ir::State& state,
-                     const std::vector<std::pair<std::string, ir::TensorId>>& stored) {
-  NamedTensors tensors;
-  for (const auto& [name, id] : stored) {
-    tensors.push_back({name, Internals::Wrap(ToArray(state, id))});
-  }
-  return tensors;
-}
 
 // Each example has a session to itself, since a call may write buffers.
 void Rerun(const Module& module, size_t number, Verification& verification) {
@@ -22,9 +14,9 @@ void Rerun(const Module& module, size_t number, Verification& verification) {
   const ir::Example& example = stored.examples[number];
   std::string outcome;
   try {
-    const NamedTensors outputs = Session(module).Run(Tensors(stored.state, example.inputs));
+    const NamedTensors outputs = Session(module).Run(ExampleTensors(stored.state, example.inputs));
     const std::vector<std::string> differences =
-        Compare(outputs, Tensors(stored.state, example.outputs));
+        Compare(outputs, ExampleTensors(stored.state, example.outputs));
     if (!differences.empty()) {
       verification.passed = false;
       outcome = Format("does not give its stored outputs: {}", Join(differences, "; "));

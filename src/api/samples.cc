@@ -1,0 +1,114 @@
+#include "api/samples.h"
+
+#include <algorithm>
+#include <random>
+
+#include "api/inputs.h"
+#include "api/internals.h"
+#include "base/elements.h"
+#include "ir/size_formula.h"
+#include "repro/script.h"
+
+namespace gconv {
+namespace {
+
+// The same values every time, of the SampleTypes: floats from -1 to 1, and otherwise 0 or 1, which
+// any mask and any table of two rows accepts.
+NamedTensors RandomInputs(const ir::Function& function) {
+  std::mt19937 random;  // NOLINT(bugprone-random-generator-seed): it must be repeatable.
+  const std::vector<std::optional<prim::TensorType>> types = SampleTypes(function);
+  NamedTensors inputs;
+  for (size_t i = 0; i < types.size(); ++i) {
+    const ir::ValueId id = function.body().inputs[i];
+    const ir::Value& input = function.values[id];
+    if (!types[i] || types[i]->dtype == DType::kString) {
+      if (FindWeight(function.body(), id) != nullptr ||
+          input.type.kind == ir::TypeKind::kOptional) {
+        continue;
+      }
+      Fail(ErrorCode::kInvalidInput, "cannot make up input {}, which is {}. Give the inputs.",
+           Quote(input.name), ToString(input.type));
+    }
+    const auto& [dtype, shape] = *types[i];
+    std::vector<double> values(ElementCount(shape));
+    for (double& value : values) {
+      const auto bits = static_cast<uint32_t>(random());
+      value = IsFloat(dtype) ? bits * 0x1p-31 - 1 : bits % 2;
+    }
+    inputs.push_back({input.name, Internals::Wrap(MakeArray(dtype, shape, values))});
+  }
+  return inputs;
+}
+
+}  // namespace
+
+NamedTensors ReproducerTensors(std::span<const repro::Input> inputs) {
+  NamedTensors tensors;
+  tensors.reserve(inputs.size());
+  for (const repro::Input& input : inputs) {
+    tensors.push_back({input.name, Internals::Wrap(Elements(input))});
+  }
+  return tensors;
+}
+
+NamedTensors ExampleTensors(const ir::State& state,
+                            std::span<const std::pair<std::string, ir::TensorId>> stored) {
+  NamedTensors tensors;
+  tensors.reserve(stored.size());
+  for (const auto& [name, id] : stored) {
+    tensors.push_back({name, Internals::Wrap(ToArray(state, id))});
+  }
+  return tensors;
+}
+
+std::vector<std::optional<prim::TensorType>> SampleTypes(const ir::Function& function) {
+  ir::SizeBindings chosen;
+  const auto choose = [&](const ir::Dim& dim, int64_t usual) {
+    const auto* formula = std::get_if<std::string>(&dim);
+    if (formula == nullptr) {
+      return FixedSize(dim).value_or(usual);
+    }
+    for (const ir::SizeSymbol& symbol : function.symbols) {
+      if (formula->find(symbol.name) != std::string::npos) {
+        const int64_t capped = std::min(usual, symbol.max.value_or(usual));
+        chosen.emplace(symbol.name, std::max(capped, symbol.min.value_or(0)));
+      }
+    }
+    const std::optional<double> size =
+        function.signature ? ir::EvaluateFormula(*formula, chosen) : std::nullopt;
+    const bool usable = size && *size >= 0 && *size <= static_cast<double>(kMaxElements);
+    return usable ? static_cast<int64_t>(*size) : chosen.emplace(*formula, usual).first->second;
+  };
+
+  const std::vector<const ir::Value*> required = RequiredInputs(function);
+  auto next = required.begin();
+  std::vector<std::optional<prim::TensorType>> types;
+  for (const ir::ValueId id : function.body().inputs) {
+    types.emplace_back();
+    if (next == required.end() || *next != &function.values[id]) {
+      continue;
+    }
+    const ir::Type type = AsTensor((*next++)->type);
+    Shape shape;
+    for (const ir::Dim& dim : type.shape.value_or(std::vector<ir::Dim>())) {
+      shape.push_back(choose(dim, shape.empty() ? 1 : 32));
+    }
+    if (type.shape && type.dtype != DType::kUndefined && CheckedElementCount(shape)) {
+      types.back() = {type.dtype, std::move(shape)};
+    }
+  }
+  return types;
+}
+
+NamedTensors Module::SampleInputs() const {
+  return Guarded([&] {
+    if (const auto own = repro::ReadInputs(impl_->file, impl_->path)) {
+      return ReproducerTensors(*own);
+    }
+    const ir::Module& module = impl_->module;
+    return module.examples.empty() ? RandomInputs(impl_->main())
+                                   : ExampleTensors(module.state, module.examples[0].inputs);
+  });
+}
+
+}  // namespace gconv

@@ -5,11 +5,11 @@
 #include <unordered_map>
 #include <vector>
 
+#include "api/inputs.h"
 #include "api/inspect_text.h"
 #include "api/internals.h"
 #include "api/json.h"
 #include "archive/reader.h"
-#include "base/overloaded.h"
 #include "ir/text.h"
 #include "lower/lower.h"
 #include "lower/metadata.h"
@@ -17,17 +17,20 @@
 namespace gconv {
 namespace {
 
+Json SizeJson(const ir::Dim& dim) {
+  const auto* symbol = std::get_if<std::string>(&dim);
+  return symbol != nullptr ? Json(*symbol) : Json(FixedSize(dim));
+}
+
 Json Port(const std::string& name, const ir::Type& type) {
   Json port = {{"name", name}, {"type", ToString(type)}, {"dtype", nullptr}, {"shape", nullptr}};
-  if (type.kind == ir::TypeKind::kTensor) {
+  if (type.kind == ir::TypeKind::kTensor && type.dtype != DType::kUndefined) {
     port["dtype"] = DTypeName(type.dtype);
   }
   if (type.shape) {
     port["shape"] = Json::array();
     for (const ir::Dim& dim : *type.shape) {
-      port["shape"].push_back(std::visit(Overloaded{[](std::monostate) { return Json(); },
-                                                    [](const auto& size) { return Json(size); }},
-                                         dim));
+      port["shape"].push_back(SizeJson(dim));
     }
   }
   return port;

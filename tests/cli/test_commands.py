@@ -74,6 +74,17 @@ def test_inspect_agrees_with_the_onnx_package(archive):
     assert "image: f32[batch, 1, 8, 8]" in gconv("inspect", archive).stdout
 
 
+def test_inspect_gives_null_for_what_a_model_leaves_unknown(tmp_path):
+    model = parse("g (float[2] x) => (y) { y = Neg(x) }")
+    declared = onnx.helper.make_tensor_value_info("x", 0, [-1, None, "n", 0])
+    model.graph.input[0].CopyFrom(declared)
+    onnx.save(model, tmp_path / "model.onnx")
+    report = json.loads(gconv("inspect", tmp_path / "model.onnx", "--json").stdout)
+    (x,), (y,) = report["inputs"], report["outputs"]
+    assert (x["dtype"], x["shape"]) == (None, [None, None, "n", 0])
+    assert (y["dtype"], y["shape"]) == (None, None)
+
+
 def test_names_cannot_drive_the_terminal(tmp_path):
     model = parse("g (float[2] x) => (float[2] y) { y = Neg(x) }")
     model.graph.output[0].name = model.graph.node[0].output[0] = model.producer_name = "\x1b[2J\n"

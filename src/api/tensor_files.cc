@@ -1,7 +1,8 @@
 // Inputs and outputs on disk: a safetensors file, or a folder laid out as ONNX's test data is.
 
 #include <algorithm>
-#include <cstring>
+#include <charconv>
+#include <map>
 #include <system_error>
 
 #include "api/bundle.h"
@@ -18,8 +19,35 @@ namespace {
 
 namespace fs = std::filesystem;
 
-fs::path Numbered(const fs::path& folder, std::string_view stem, size_t number) {
-  return folder / Format("{}_{}.pb", stem, number);
+// The N of a file that is called STEM_N.pb.
+std::optional<size_t> NumberOf(std::string_view name, std::string_view stem) {
+  const std::string prefix = Format("{}_", stem);
+  if (!name.starts_with(prefix)) {
+    return std::nullopt;
+  }
+  size_t number = 0;
+  const char* last = name.data() + name.size();
+  const auto [end, failure] = std::from_chars(name.data() + prefix.size(), last, number);
+  const bool matches = failure == std::errc() && std::string_view(end, last) == ".pb";
+  return matches ? std::optional(number) : std::nullopt;
+}
+
+// The numbers may have gaps, as when an output is not to be compared.
+std::multimap<size_t, fs::path> NumberedFiles(const fs::path& folder, std::string_view stem) {
+  std::multimap<size_t, fs::path> files;
+  try {
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+      const std::optional<size_t> number = NumberOf(entry.path().filename().string(), stem);
+      // While SaveOutputs switches a folder, a link that leads nowhere stands for no file.
+      if (number && entry.exists()) {
+        files.emplace(*number, entry.path());
+      }
+    }
+  } catch (const fs::filesystem_error& error) {
+    Fail(ErrorCode::kBadFile, "cannot read {}: {}", Escape(folder.string()),
+         error.code().message());
+  }
+  return files;
 }
 
 NamedTensors ReadSafetensors(const Storage& file) {
@@ -74,10 +102,9 @@ NamedTensors ReadTensors(const fs::path& path, std::string_view stem,
     return ReadFile(path, ReadSafetensors);
   }
   NamedTensors tensors;
-  for (size_t i = 0; fs::exists(Numbered(path, stem, i), ignored); ++i) {
+  for (const auto& [i, numbered] : NumberedFiles(path, stem)) {
     const ir::TypeKind kind = i < by_position.size() ? by_position[i].kind : ir::TypeKind::kTensor;
-    Bundle bundle = ReadFile(Numbered(path, stem, i),
-                             [&](const Storage& file) { return ReadBundle(file, kind); });
+    Bundle bundle = ReadFile(numbered, [&](const Storage& file) { return ReadBundle(file, kind); });
     if (std::ranges::count(known, bundle.name) == 0 && i < by_position.size()) {
       bundle.name = by_position[i].name;
     }
@@ -105,14 +132,12 @@ void WriteSafetensors(const NamedTensors& outputs, const fs::path& path) {
 
 void WriteFolder(const NamedTensors& outputs, const fs::path& folder) {
   const auto is_output = [](const std::string& name) {
-    const size_t end = name.find_first_not_of("0123456789", std::strlen("output_"));
-    return name.starts_with("output_") && end > std::strlen("output_") && end != name.npos &&
-           name.substr(end) == ".pb";
+    return NumberOf(name, "output").has_value();
   };
   ReplaceFiles(folder, is_output, [&](const fs::path& stage) {
     size_t number = 0;
     for (const Bundle& bundle : Regroup(outputs)) {
-      WriteBundle(bundle, Numbered(stage, "output", number++));
+      WriteBundle(bundle, stage / Format("output_{}.pb", number++));
     }
   });
 }

@@ -54,6 +54,23 @@ def test_run_exits_with_1_for_other_outputs_than_expected(archive, tmp_path):
     assert '"probabilities" differs in 1 of 100 elements; element 33' in result.stderr
 
 
+def test_a_gap_in_a_folders_numbers_hides_no_file(tmp_path):
+    text = "g (float[2] x) => (float[2] a, b, c) { a = Neg(x) b = Abs(x) c = Add(x, x) }"
+    model, x = save_model(tmp_path, text), np.float32([1, -2])
+
+    def put(name, array):
+        onnx.save_tensor(numpy_helper.from_array(array), tmp_path / f"{name}.pb")
+
+    run = "run", model, "--inputs", tmp_path, "--expect", tmp_path
+    for name, array in {"input_0": x, "output_0": -x, "output_2": x + x, "output_x": x}.items():
+        put(name, array)
+    gconv(*run)
+    put("output_2", x)
+    assert '"c" differs' in gconv(*run, code=1).stderr
+    put("input_2", x)
+    fails(2, "there is no input", *run)
+
+
 def test_run_reports_times_as_json(archive):
     assert set(json.loads(gconv("run", archive, "--json").stdout)) == {"load_ms", "first_run_ms"}
     assert json.loads(gconv("run", archive, "--json", "--repeat", 2).stdout)["median_ms"] > 0

@@ -117,7 +117,6 @@ void AddCompile(CLI::App& app, Arguments& arguments) {
       ->option_text("sm_NN[,...]");
   command.add_option("--inputs", arguments.run.inputs, "Inputs like those it will be run on")
       ->option_text("X");
-  command.add_flag("--compress", arguments.save.compress, "Compress the archive's weights");
   command.callback([&] {
     if (!arguments.second.ends_with(".gmod")) {
       throw Error(ErrorCode::kInvalidInput, "only a .gmod archive can hold kernels");
@@ -128,7 +127,7 @@ void AddCompile(CLI::App& app, Arguments& arguments) {
     for (const std::string& architecture : arguments.architectures) {
       module = module.WithKernels(architecture, inputs);
     }
-    module.Save(arguments.second, arguments.save);
+    module.Save(arguments.second);
   });
 }
 

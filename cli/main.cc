@@ -5,11 +5,13 @@
 #include <cstdio>
 #include <cstring>
 #include <exception>
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include <CLI/CLI.hpp>
+#include <strings.h>
 
 #include "cli/progress.h"
 #include "cli/repro.h"
@@ -118,7 +120,7 @@ void AddCompile(CLI::App& app, Arguments& arguments) {
   command.add_option("--inputs", arguments.run.inputs, "Inputs like those it will be run on")
       ->option_text("X");
   command.callback([&] {
-    if (!arguments.second.ends_with(".gmod")) {
+    if (strcasecmp(std::filesystem::path(arguments.second).extension().c_str(), ".gmod") != 0) {
       throw Error(ErrorCode::kInvalidInput, "only a .gmod archive can hold kernels");
     }
     Module module = Module::Load(arguments.model);

@@ -47,8 +47,13 @@ def test_stored_kernels_are_used_only_if_trusted(compiled, tmp_path):
 def test_the_model_is_unchanged_and_the_result_repeatable(compiled, tmp_path):
     gconv("diff", MODEL, compiled)
     gconv("verify", compiled)
-    compile_for(compiled, tmp_path / "again.gmod", "--arch", "sm_90", *CHECKED[:2])
-    assert (tmp_path / "again.gmod").read_bytes() == compiled.read_bytes()
+    compile_for(compiled, tmp_path / "AGAIN.GMOD", "--arch", "sm_90", *CHECKED[:2])
+    assert (tmp_path / "AGAIN.GMOD").read_bytes() == compiled.read_bytes()
+
+
+def test_kernels_survive_compression(compiled, tmp_path):
+    gconv("convert", compiled, tmp_path / "small.gmod", "--compress")
+    assert not run(tmp_path / "small.gmod", tmp_path, "--trust-kernels", *CHECKED)
 
 
 def test_architectures_add_up_and_segments_after_a_host_step_are_found(tmp_path):

@@ -83,7 +83,7 @@ void AddRun(CLI::App& app, Arguments& arguments) {
   RunOptions& options = arguments.run;
   const CLI::Range positive(1, 1'000'000'000);
   command.add_option("MODEL", arguments.model, "A model in any format")->required();
-  command.add_option("--inputs", options.inputs, "The inputs; without them, seeded random ones")
+  command.add_option("--inputs", options.inputs, "The default is a stored or seeded example")
       ->option_text("X");
   command.add_option("--outputs", options.outputs, "Where to write the outputs")->option_text("Y");
   command.add_option("--expect", options.expect, "Exit with 1 unless the outputs match these")
@@ -161,7 +161,7 @@ void AddExamine(CLI::App& app, Arguments& arguments) {
 
 void AddDiff(CLI::App& app, Arguments& arguments) {
   CLI::App& command = *app.add_subcommand("diff", "Show where two models differ");
-  command.footer("Example: gconv diff model.gmod edited.py");
+  command.footer("Example: gconv diff model.gmod model.py");
   command.add_option("A", arguments.model, "A model in any format")->required();
   command.add_option("B", arguments.second, "Another")->required();
   command.add_flag("--json", arguments.json, "Print JSON");
@@ -207,6 +207,7 @@ void AddRepro(CLI::App& app, Arguments& arguments) {
 int Dispatch(int count, const char* const* words) {
   CLI::App app("Save, convert and run compiled models.", "gconv");
   app.set_version_flag("--version", "gconv " GCONV_VERSION);
+  app.footer("gconv COMMAND --help lists a command's options, and gives an example.");
   app.require_subcommand(0, 1);
   Arguments arguments;
   for (const auto add :

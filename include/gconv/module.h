@@ -16,14 +16,15 @@ namespace gconv {
 // any thread.
 using Progress = std::function<void(double fraction)>;
 
+// Like every struct of options, it grows at its end, and each field has a default.
 struct SaveOptions {
   bool compress = false;    // Only an archive can be compressed.
   bool allow_loss = false;  // Drop what the format has no place for, rather than refuse.
   int opset = 0;  // For a PyTorch model written as ONNX: 18 or more. 0 is gconv's choice, now 21.
   // An archive for the new one to be a difference from. Readers look for a file of that name beside
   // the new one, then in the folders of GMOD_BASE_PATH.
-  std::optional<std::filesystem::path> base;
-  Progress progress;
+  std::optional<std::filesystem::path> base = std::nullopt;
+  Progress progress = nullptr;
 };
 
 enum class ReportFormat { kText, kJson };
@@ -49,8 +50,9 @@ class Module {
   // when they are first used, and its base is looked for then.
   static Module Load(const std::filesystem::path& path);
 
-  // Writes the format that the extension names: .gmod, .onnx, .py or .safetensors. The file appears
-  // whole or not at all. Returns a sentence for each thing that `allow_loss` dropped.
+  // Writes the format that the extension names: .gmod, .onnx, .py, .safetensors or
+  // .safetensors.index.json. The file appears whole or not at all. Returns a sentence for each
+  // thing that `allow_loss` dropped.
   std::vector<std::string> Save(const std::filesystem::path& path,
                                 const SaveOptions& options = {}) const;
 
@@ -64,7 +66,7 @@ class Module {
   // archive.
   Verification Verify(const Progress& progress = {}) const;
 
-  // The parameters and buffers, by name.
+  // Every named tensor, such as the parameters and buffers. A sparse one throws kUnsupported.
   NamedTensors State() const;
 
   // The signature, operators, weights and metadata. No tensor is read.

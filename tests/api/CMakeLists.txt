@@ -1,4 +1,5 @@
-gconv_add_test(api_test SOURCES api_test.cc NEEDS gconv::gconv deps::dlpack)
+gconv_add_test(api_test SOURCES api_test.cc options_test.cc NEEDS gconv::gconv deps::dlpack)
+set_source_files_properties(options_test.cc PROPERTIES COMPILE_OPTIONS -Wmissing-field-initializers)
 target_compile_definitions(api_test PRIVATE GCONV_TESTDATA="${PROJECT_SOURCE_DIR}/testdata")
 
 # Built here too, so that it is linted.

@@ -36,12 +36,10 @@ __all__ = [
     "verify",
 ]
 
-_Path = str | os.PathLike[str]
-
 
 def save(
     module: Callable[..., Any],
-    path: _Path,
+    path: _files.PathOrUrl,
     example_inputs: Sequence[Any] | torch.Tensor | None = None,
     *,
     example_kwargs: Mapping[str, Any] | None = None,
@@ -49,7 +47,7 @@ def save(
     dynamic_shapes: Mapping[str, Any] | Sequence[Any] | None = None,
     donate: Iterable[str | int] = (),
     compress: bool = False,
-    base: _Path | None = None,
+    base: _files.PathOrUrl | None = None,
     metadata: Mapping[str, str] | None = None,
 ) -> None:
     """Write a module or a function, compiled or not, to a .gmod archive.
@@ -68,7 +66,7 @@ def save(
 
 
 def load(
-    path: _Path,
+    path: _files.PathOrUrl,
     *,
     into: torch.nn.Module | None = None,
     device: str | torch.device | None = None,
@@ -88,11 +86,11 @@ def load(
 
 
 def convert(
-    src: _Path,
-    dst: _Path,
+    src: _files.PathOrUrl,
+    dst: _files.PathOrUrl,
     *,
     compress: bool = False,
-    base: _Path | None = None,
+    base: _files.PathOrUrl | None = None,
     opset: int | None = None,
     allow_loss: bool = False,
 ) -> None:
@@ -109,25 +107,25 @@ def convert(
         warnings.warn(loss.replace(os.fspath(local), os.fspath(dst)), stacklevel=2)
 
 
-def inspect(path: _Path) -> dict[str, Any]:
+def inspect(path: _files.PathOrUrl) -> dict[str, Any]:
     """Return what `gconv inspect --json` prints."""
     report: dict[str, Any] = json.loads(_files.open_model(path, whole=False).inspect())
     return report
 
 
-def examine(path: _Path, *, target: str = "cpu") -> dict[str, Any]:
+def examine(path: _files.PathOrUrl, *, target: str = "cpu") -> dict[str, Any]:
     """Return what `gconv examine --json` prints, for "cpu", "cuda", "onnx" or "python"."""
     report: dict[str, Any] = json.loads(_files.open_model(path, whole=False).examine(target))
     return report
 
 
-def diff(a: _Path, b: _Path) -> list[dict[str, str | None]]:
+def diff(a: _files.PathOrUrl, b: _files.PathOrUrl) -> list[dict[str, str | None]]:
     """Return the differences that `gconv diff --json` lists: none if the models are the same."""
     report = json.loads(_files.open_model(a).diff(_files.open_model(b)))
     return list(report["differences"])
 
 
-def verify(path: _Path) -> dict[str, Any]:
+def verify(path: _files.PathOrUrl) -> dict[str, Any]:
     """Check every byte of an archive, and rerun its stored examples.
 
     Returns its `content_id`, and under `examples` a sentence on each. Raises Error with code 3

@@ -81,7 +81,7 @@ def give(result: tuple[int, list[int], NDArray[np.uint8]] | GpuTensor, for_torch
         return _gpu.to_torch(result) if for_torch else _gpu.GpuArray(result)
     code, shape, data = result
     for_torch = for_torch and code != ir.DType.string and code not in _PACKED
-    return (as_torch if for_torch else as_numpy)(ir.DType(code), shape, data)
+    return (_as_torch if for_torch else as_numpy)(ir.DType(code), shape, data)
 
 
 def overwrite(name: str, target: Any, value: Any) -> None:
@@ -111,7 +111,7 @@ def as_numpy(dtype: ir.DType, shape: list[int], data: NDArray[np.uint8]) -> Any:
     return data.view(name).reshape(shape)
 
 
-def as_torch(dtype: ir.DType, shape: list[int], data: NDArray[np.uint8]) -> Any:
+def _as_torch(dtype: ir.DType, shape: list[int], data: NDArray[np.uint8]) -> Any:
     from gconv import _tensors
 
     return _tensors.from_row_major(dtype, shape, data)

@@ -63,10 +63,8 @@ class DynamoGraph:
         ]
         shapes = [_open_sizes(self.inputs[i]) for i in positions] if general else None
         declared = _with_parameters([self.inputs[i].name for i in positions])
-        arguments, writer = (
-            Arguments(declared, Call(tuple(leaves), {}, shapes, ())),
-            _tensors.Writer(),
-        )
+        arguments = Arguments(declared, Call(tuple(leaves), {}, shapes, ()))
+        writer = _tensors.Writer()
         with (
             _capture.as_refusal(),
             private.outside_compilation(),

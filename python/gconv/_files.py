@@ -10,13 +10,13 @@ from gconv import _native
 PathOrUrl = str | os.PathLike[str]
 
 
-def _is_url(path: PathOrUrl) -> bool:
+def is_url(path: PathOrUrl) -> bool:
     return isinstance(path, str) and re.match(r"[A-Za-z][\w+.:-]*://", path) is not None
 
 
 def open_model(path: PathOrUrl, *, whole: bool = True) -> _native.Module:
     """Open a model and its bases, to read all of it, or else only what is asked for."""
-    if _is_url(path):
+    if is_url(path):
         from gconv import _urls
 
         module = _urls.open_model(os.fspath(path), whole)
@@ -36,7 +36,7 @@ def destination(
     path: PathOrUrl, base: _native.Module | None, source: _native.Module | None = None
 ) -> Iterator[PathOrUrl]:
     """Yield a local path to write. For a URL, what is written there is uploaded afterwards."""
-    if not _is_url(path):
+    if not is_url(path):
         yield path
         return
     from gconv import _urls

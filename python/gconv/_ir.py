@@ -92,9 +92,8 @@ class Role(enum.IntEnum):
 
 
 class TypeKind(enum.IntEnum):
-    UNKNOWN, TENSOR, SPARSE_TENSOR, INT, FLOAT, BOOL, STRING, LIST, OPTIONAL, MAP, OPAQUE = range(
-        11
-    )
+    UNKNOWN, TENSOR, SPARSE_TENSOR, INT, FLOAT, BOOL, STRING = range(7)
+    LIST, OPTIONAL, MAP, OPAQUE = range(7, 11)
 
 
 NUMBERS = (TypeKind.INT, TypeKind.FLOAT, TypeKind.BOOL)

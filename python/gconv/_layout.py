@@ -49,20 +49,17 @@ class Layout:
         sizes = {name: inputs[position] for name, position in self._symbols.items()}
         for group in self._groups:
             views = {i: _view(self._results[i], sizes) for i in group.results}
+            first = group.results[0]
             if group.source is not None:
                 base = inputs[group.source]
                 shift = base.storage_offset() - _view(self._inputs[group.source], sizes)[2]
                 for i, (shape, strides, offset) in views.items():
                     view = base.detach().as_strided(shape, strides, offset + shift)
                     results[i] = base if self._results[i] is self._inputs[group.source] else view
-            elif len(views) > 1 or any(
-                tuple(v[1]) != results[i].stride() for i, v in views.items()
-            ):
-                storage = results[group.results[0]].new_empty(
-                    max(extent(*v) for v in views.values())
-                )
+            elif len(views) > 1 or tuple(views[first][1]) != results[first].stride():
+                storage = results[first].new_empty(max(extent(*view) for view in views.values()))
                 for i, view in views.items():
-                    results[i] = fill(storage.as_strided(*view), results[i])
+                    results[i] = _fill(storage.as_strided(*view), results[i])
 
     def _needs_work(self, group: _Group) -> bool:
         examples = [self._results[i] for i in group.results]
@@ -89,7 +86,7 @@ def extent(shape: Sequence[int], strides: Sequence[int], offset: int) -> int:
     return offset + (0 if 0 in shape else reach + 1)
 
 
-def fill(target: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+def _fill(target: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
     """As `copy_`, but for a target that is expanded too."""
     once = tuple(slice(None if stride else 1) for stride in target.stride())
     target[once].copy_(values[once])

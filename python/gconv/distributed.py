@@ -38,8 +38,8 @@ from torch.distributed.checkpoint.planner import (
 from torch.distributed.checkpoint.storage import StorageReader, StorageWriter, WriteResult
 from torch.futures import Future
 
+from gconv import _files, _native, _plain, _tensors
 from gconv import _ir as ir
-from gconv import _native, _plain, _tensors
 from gconv._error import Code, Error
 
 __all__ = ["Reader", "Writer"]
@@ -64,7 +64,7 @@ class Writer(StorageWriter):
 
     @classmethod
     def validate_checkpoint_id(cls, checkpoint_id: _Path) -> bool:
-        return _is_local(checkpoint_id)
+        return not _files.is_url(checkpoint_id)
 
     def set_up_storage_writer(self, is_coordinator: bool, *args: Any, **kwargs: Any) -> None:
         if not kwargs.get("use_collectives", True):
@@ -129,7 +129,7 @@ class Reader(StorageReader):
 
     @classmethod
     def validate_checkpoint_id(cls, checkpoint_id: _Path) -> bool:
-        return _is_local(checkpoint_id)
+        return not _files.is_url(checkpoint_id)
 
     def read_metadata(self) -> Metadata:
         return _read_index(self._folder)
@@ -169,12 +169,8 @@ class _Place:
     position: int
 
 
-def _is_local(path: _Path) -> bool:
-    return "://" not in os.fspath(path)
-
-
 def _local(path: _Path) -> Path:
-    if not _is_local(path):
+    if _files.is_url(path):
         raise Error(Code.UNSUPPORTED, f"{os.fspath(path)}: a checkpoint needs a folder, not a URL")
     return Path(path)
 

@@ -17,7 +17,7 @@ from gconv import _inductor, _plain, _tensors
 from gconv import _ir as ir
 from gconv import _torch_private as private
 from gconv._error import Code, Error
-from gconv._recorder import Recorder
+from gconv._recorder import Recorder, inner_backend
 
 NEXT = ir.Symbol("next")
 
@@ -38,7 +38,7 @@ def describe(compiler: object) -> list[ir.Wrapper]:
 
 def _describe(compiler: Any) -> list[ir.Wrapper]:
     if isinstance(compiler, Recorder):
-        inner = compiler.backend
+        inner = inner_backend(compiler)
         return _describe(registered(inner) if isinstance(inner, str) else inner)
     if name := private.backend_name(compiler):
         return [ir.Wrapper(name)]

@@ -35,12 +35,12 @@ class Recorder:
     ) -> None:
         if not isinstance(backend, str) and not callable(backend):
             raise Error(Code.INVALID_INPUT, f"{backend!r} is neither a name nor a function")
-        self.backend = backend
+        self._backend = backend
         self._real_inputs, self._failure_folder = real_inputs, failure_folder
         self._recordings: list[Recording] = []
 
     def __repr__(self) -> str:
-        return f"gconv.Recorder({self.backend!r})"
+        return f"gconv.Recorder({self._backend!r})"
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy starts with no graphs."""
@@ -57,7 +57,7 @@ class Recorder:
         from gconv import _torch_private as private
         from gconv._recording import Recording
 
-        compiler = private.bind_backend(self.backend, mode, options)
+        compiler = private.bind_backend(self._backend, mode, options)
         recording = Recording(module, example_inputs, self._real_inputs)
         try:
             compiled: Callable[..., Any] = compiler(module, example_inputs)
@@ -65,7 +65,7 @@ class Recorder:
             raise
         except Exception as error:
             self._recordings.append(recording)
-            name = getattr(self.backend, "__name__", self.backend)
+            name = getattr(self._backend, "__name__", self._backend)
             failure = f"the backend {name} raised {type(error).__name__}: {error}"
             raise Error(Code.UNSUPPORTED, f"{failure}\n{self._save_failure()}") from error
         self._recordings.append(recording)
@@ -99,3 +99,7 @@ class Recorder:
             return f"A reproducer is in {self._save(len(self._recordings) - 1, folder).absolute()}"
         except (Error, OSError) as error:
             return f"No reproducer could be written: {error}"
+
+
+def inner_backend(recorder: Recorder) -> str | Callable[..., Any]:
+    return recorder._backend

@@ -19,7 +19,7 @@ from torch import nn
 
 from gconv import _ir as ir
 from gconv import _snapshot
-from gconv._recorder import Recorder
+from gconv._recorder import Recorder, inner_backend
 
 # Modules
 
@@ -178,7 +178,8 @@ def _read_context(context: Any) -> Compilation:
     # The context's own flags do not survive pickling.
     found.fullgraph = found.wrappers[1] is convert_frame.ConvertFrameAssert
     while isinstance(recorder := getattr(compiler, "compiler_fn", None), Recorder):
-        dynamic, compiler = compiler.dynamic, bind_backend(recorder.backend, **compiler.kwargs)
+        dynamic = compiler.dynamic
+        compiler = bind_backend(inner_backend(recorder), **compiler.kwargs)
         compiler.dynamic = dynamic
     found.compiler = compiler
     if type(compiler) is torch._TorchCompileWrapper:

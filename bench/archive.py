@@ -5,9 +5,10 @@ import os
 import statistics
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
+
+from timing import hardware, timed
 
 import gconv
 
@@ -22,10 +23,7 @@ def medians(tasks: list[Task], rounds: int, outputs: list[Path]) -> list[float]:
         for task in tasks:
             for output in outputs:
                 output.unlink(missing_ok=True)
-            start = time.perf_counter()
-            result = task()
-            row.append(1000 * (time.perf_counter() - start))
-            del result
+            row.append(timed(task))
         rows.append(row)
     return [statistics.median(column) for column in zip(*rows[1:], strict=True)]
 
@@ -99,7 +97,8 @@ def main() -> None:
         os.execv(sys.executable, [sys.executable, *sys.argv])
 
     models = arguments.models or ["minilm", "distilgpt2", "distilbert"]
-    print(f"{arguments.threads} threads; milliseconds, medians of {arguments.rounds}\n")
+    setting = f"{hardware()}, {arguments.threads} threads"
+    print(f"{setting}; milliseconds, medians of {arguments.rounds}\n")
     speeds = " | ".join(f"{name} | ZipNN | in memory" for name in ("Compress", "Decompress"))
     print(f"| Weights | Size | ZipNN | {speeds} |\n|---|{'--:|' * 8}")
     for model in (name for name in models if name != "distilbert"):

@@ -6,21 +6,14 @@ import shutil
 import statistics
 import subprocess
 import tempfile
-import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import harness
 import large_models
+from timing import hardware, timed
 
 INSPECTIONS = 201
-
-
-def timed(action: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    action()
-    return time.perf_counter() - start
 
 
 def synced_copy(source: Path, target: Path) -> None:
@@ -34,7 +27,7 @@ def inspect(path: Path) -> None:
 
 def row(name: str, ours: list[float], peer: str, theirs: list[float]) -> None:
     mine, other = statistics.median(ours), statistics.median(theirs)
-    print(f"| {name} | {1000 * mine:,.1f} | {peer} | {1000 * other:,.1f} | {mine / other:.2f} |")
+    print(f"| {name} | {mine:,.1f} | {peer} | {other:,.1f} | {mine / other:.2f} |")
 
 
 def measure(folder: Path, gibibytes: float, rounds: int) -> None:
@@ -71,8 +64,8 @@ def main() -> None:
     parser.add_argument("--folder", default=harness.BUILD, help="where to put the files")
     arguments = parser.parse_args()
     print(
-        f"{arguments.gibibytes:g} GiB of weights in the page cache, with 512 MiB of memory; "
-        f"milliseconds, medians of {arguments.rounds}, and for `inspect` of {INSPECTIONS}\n"
+        f"{hardware()}; {arguments.gibibytes:g} GiB of weights in the page cache, with 512 MiB of "
+        f"memory; milliseconds, medians of {arguments.rounds}, and for `inspect` of {INSPECTIONS}\n"
     )
     print("| Task | gconv | Beside | Its time | Ratio |")
     print("|---|--:|---|--:|--:|")

@@ -3,7 +3,6 @@
 import argparse
 import statistics
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -14,6 +13,7 @@ import reference_models
 from onnx.helper import make_node
 from processes import output_of, report_of
 from safetensors.numpy import load_file
+from timing import hardware, timed
 
 import gconv
 
@@ -100,9 +100,7 @@ def new_length_ms(name: str) -> float:
 
     def call_ms(length: int) -> float:
         inputs = reference_models.text_inputs(1, length)
-        start = time.perf_counter()
-        session(**{key: inputs[key] for key in names})
-        return 1000 * (time.perf_counter() - start)
+        return timed(lambda: session(**{key: inputs[key] for key in names}))
 
     return statistics.median(call_ms(length) - call_ms(length) for length in range(100, 129))
 
@@ -111,6 +109,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     rounds = parser.parse_args().rounds
+    print(f"{hardware()}; medians of {rounds}\n")
     for name in ("bert_any_length", "minilm"):
         print(f"A new length costs {new_length_ms(name):.1f} ms on `{name}`.")
     print()

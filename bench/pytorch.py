@@ -6,13 +6,13 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import harness
 import seeded_models
 import torch
 from safetensors.numpy import load_file
+from timing import hardware, timed
 
 
 def in_python(task: str, *files: Path) -> list[float]:
@@ -23,17 +23,11 @@ def in_python(task: str, *files: Path) -> list[float]:
     return [float(word) for word in printed.splitlines()[-1].split()]
 
 
-def convert(source: Path, target: Path) -> float:
-    start = time.perf_counter()
-    harness.convert(source, target)
-    return 1000 * (time.perf_counter() - start)
-
-
 def measure(folder: Path, scratch: Path, rounds: int) -> list[str]:
     """Return the cells for the first load, the second, and the export."""
     program, exported = folder / "model.pt2", scratch / "model.onnx"
     archive = harness.convert(program, scratch / "model.gmod")
-    convert(program, exported)
+    harness.convert(program, exported)
     outputs = harness.run_onnxruntime(exported, load_file(folder / "inputs.safetensors"))
     harness.assert_close(
         outputs["output_0"], load_file(folder / "expected.safetensors")["output_0"]
@@ -45,7 +39,8 @@ def measure(folder: Path, scratch: Path, rounds: int) -> list[str]:
         for earlier in scratch.glob("*.onnx*"):
             earlier.unlink()
         os.sync()
-        ours.append([*in_python("gconv.load", archive), convert(program, exported)])
+        loads = in_python("gconv.load", archive)
+        ours.append([*loads, timed(lambda: harness.convert(program, exported))])
         theirs.append(in_python("torch", program, scratch / "peer.onnx"))
     medians = (map(statistics.median, zip(*rows, strict=True)) for rows in (ours, theirs))
     return [f"{a:.0f} | {b:.0f} | {b / a:.1f}" for a, b in zip(*medians, strict=True)]
@@ -57,7 +52,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
 
-    print(f"torch {torch.__version__}; milliseconds, medians of {arguments.rounds}\n")
+    print(f"{hardware()}, torch {torch.__version__}; milliseconds, medians of {arguments.rounds}\n")
     columns = ("First load", "Second load", "To ONNX")
     print(f"| Model | {' | '.join(f'{name} | torch | Speed-up' for name in columns)} |")
     print("|---|" + "--:|" * 3 * len(columns))

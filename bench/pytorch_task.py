@@ -6,16 +6,9 @@ Usage: pytorch_task.py gconv.load MODEL.gmod          prints the times of two lo
 
 import importlib
 import sys
-import time
-from collections.abc import Callable
 
 import torch
-
-
-def timed(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return 1000 * (time.perf_counter() - start)
+from timing import timed
 
 
 def time_gconv(model: str) -> list[float]:

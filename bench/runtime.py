@@ -2,17 +2,16 @@
 
 import argparse
 import json
-import re
 import statistics
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import harness
 import onnxruntime
 import reference_models
 from processes import output_of, report_of
+from timing import hardware, timed
 
 STEADY_SECONDS = 0.5
 FEWEST_CALLS = 5
@@ -22,9 +21,7 @@ Sample = tuple[float, float, float]
 
 
 def sample_gconv(run: list[object], calls: int) -> Sample:
-    start = time.perf_counter()
-    output_of(*run)
-    first = 1000 * (time.perf_counter() - start)
+    first = timed(lambda: output_of(*run))
     report = report_of(*run, "--repeat", calls)
     return first, report["median_ms"], report["peak_mib"]
 
@@ -73,10 +70,9 @@ def main() -> None:
     arguments = parser.parse_args()
     folders = map(reference_models.folder_of, arguments.models or reference_models.BENCHMARKED)
 
-    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     print(
-        f"{processor[1] if processor else 'Unknown processor'}, onnxruntime "
-        f"{onnxruntime.__version__}; milliseconds and MiB, medians of {arguments.rounds}"
+        f"{hardware()}, onnxruntime {onnxruntime.__version__}; "
+        f"milliseconds and MiB, medians of {arguments.rounds}"
     )
     with tempfile.TemporaryDirectory() as scratch:
         archives = {folder: Path(scratch) / f"{folder.name}.gmod" for folder in folders}

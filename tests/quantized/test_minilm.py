@@ -1,20 +1,14 @@
 """Each variant of a published sentence encoder gives onnxruntime's results."""
 
-import functools
-
 import numpy as np
 import onnx
 import pytest
 from harness import assert_close, run_onnxruntime
+from minilm_variants import REMADE, distance, download, remake, sentence_inputs
 from single_nodes import run_gconv
 
 pytestmark = pytest.mark.full
 
-SENTENCES = [
-    "The harbour froze in January, and the ferries did not sail again until the middle of March.",
-    "How long should rye bread rest before it is cut?",
-    "A compiler turns source code into instructions that a processor can run.",
-]
 # What limits each variant's agreement: f32's rounding, f16's, or that of 8-bit activations.
 PUBLISHED = {
     "model": "f32",
@@ -28,28 +22,9 @@ PUBLISHED = {
 }
 
 
-@functools.cache
-def download(variant):
-    from huggingface_hub import errors, hf_hub_download
-
-    try:
-        return hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{variant}.onnx")
-    except errors.EntryNotFoundError:
-        if variant == "model":
-            raise
-        pytest.skip(f"the hub does not serve {variant}.onnx")
-
-
 @pytest.fixture(scope="module")
 def inputs():
-    from transformers import AutoTokenizer
-
-    tokenizer = AutoTokenizer.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
-    return dict(tokenizer(SENTENCES, padding=True, return_tensors="np"))
-
-
-def distance(actual, expected):
-    return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
+    return sentence_inputs()
 
 
 def check_integer_products(path, inputs, folder):
@@ -78,7 +53,7 @@ def check_integer_products(path, inputs, folder):
 
 
 def check(path, rounding, inputs, folder):
-    """docs/quantization.md has the measurements behind these limits."""
+    """docs/quantization.md has the reasons for these limits."""
     (actual,), (expected,) = run_gconv(path, inputs), run_onnxruntime(path, inputs).values()
     if rounding == "f32":
         assert_close(actual, expected)
@@ -94,37 +69,19 @@ def check(path, rounding, inputs, folder):
 
 @pytest.mark.parametrize("variant", PUBLISHED)
 def test_a_published_variant(variant, inputs, tmp_path):
-    check(download(variant), PUBLISHED[variant], inputs, tmp_path)
+    from huggingface_hub import errors
 
-
-def remake(variant, path):
-    from onnxruntime import quantization
-    from onnxruntime.quantization.matmul_bnb4_quantizer import MatMulBnb4Quantizer
-    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
-    from onnxruntime.transformers.float16 import convert_float_to_float16
-
-    if variant == "model_uint8":
-        unsigned = quantization.QuantType.QUInt8
-        quantization.quantize_dynamic(download("model"), path, weight_type=unsigned)
-        return
-    model = onnx.load(download("model"))
-    if variant != "model_fp16":
-        quantizer = (
-            MatMulBnb4Quantizer(model, MatMulBnb4Quantizer.NF4, block_size=64)
-            if variant == "model_bnb4"
-            else MatMulNBitsQuantizer(model, block_size=32, is_symmetric=True)
-        )
-        quantizer.process()
-        model = quantizer.model.model
-    if variant.endswith("16"):
-        model = convert_float_to_float16(model, keep_io_types=True)
-    onnx.save(model, path)
+    try:
+        path = download(variant)
+    except errors.EntryNotFoundError:
+        if variant == "model":
+            raise
+        pytest.skip(f"the hub does not serve {variant}.onnx")
+    check(path, PUBLISHED[variant], inputs, tmp_path)
 
 
 @pytest.mark.filterwarnings("ignore:the float32 number")
-@pytest.mark.parametrize(
-    "variant", ["model_fp16", "model_uint8", "model_q4", "model_q4f16", "model_bnb4"]
-)
+@pytest.mark.parametrize("variant", REMADE)
 def test_a_variant_made_with_onnxruntimes_tools(variant, inputs, tmp_path):
     remake(variant, tmp_path / "remade.onnx")
     check(tmp_path / "remade.onnx", PUBLISHED[variant], inputs, tmp_path)

@@ -55,7 +55,11 @@ def decode_constant(datum: ir.Datum) -> Any:
 def take(name: str, value: Any) -> tuple[ir.DType, list[int], Storage] | GpuTensor:
     """Return a tensor that is on a GPU, or else its dtype, shape and row-major bytes."""
     if is_torch(value):
-        if value.is_cuda and not sys.modules["torch"].version.hip:
+        torch = sys.modules["torch"]
+        if value.layout is not torch.strided or value.is_meta:
+            problem = f"input {name!r} is sparse or on the meta device"
+            raise Error(Code.INVALID_INPUT, f"{problem}. Pass a dense tensor that has elements.")
+        if value.is_cuda and not torch.version.hip:
             return _gpu.from_torch(value)
         from gconv import _tensors
 

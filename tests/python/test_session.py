@@ -52,6 +52,9 @@ def test_an_onnx_model_takes_arrays_or_tensors():
         session(x.astype(np.float64))
     with raises(2, "2 inputs were given"):
         session(x, x)
+    for hollow in (torch.from_numpy(x).to_sparse(), torch.from_numpy(x).to("meta")):
+        with raises(2, "Pass a dense tensor"):
+            session(hollow)
 
 
 class Foreign:

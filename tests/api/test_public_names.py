@@ -1,11 +1,12 @@
 """What is public is kept forever, so a name joins public_names.txt only on purpose."""
 
+import importlib
 import inspect
 import re
 import subprocess
 from pathlib import Path
 
-from harness import BUILD, ROOT, gconv
+from harness import BUILD, DIGITS, ROOT, gconv
 from package import gconv as package
 
 PINNED = Path(__file__).with_name("public_names.txt")
@@ -37,15 +38,28 @@ def python_names():
         bare = [parameter.replace(annotation=parameter.empty) for parameter in parameters]
         return f"{name}{inspect.Signature(bare)}"
 
-    names = {f"gconv.{path.stem}" for path in (ROOT / "python/gconv").glob("[a-z]*.py")}
-    for name in package.__all__:
-        value = getattr(package, name)
-        names.add(describe(f"gconv.{name}", value))
-        for member, found in vars(value).items() if inspect.isclass(value) else ():
-            if not member.startswith("_"):
-                qualified = f"gconv.{name}.{member}"
-                names.add(describe(qualified, found) if callable(found) else qualified)
+    stems = (path.stem for path in (ROOT / "python/gconv").glob("[a-z]*.py"))
+    names = set()
+    for module in (package, *(importlib.import_module(f"gconv.{stem}") for stem in stems)):
+        for name in module.__all__:
+            value, qualified = getattr(module, name), f"{module.__name__}.{name}"
+            names.add(describe(qualified, value))
+            # What a class overrides is its base's to define.
+            for member, found in vars(value).items() if inspect.isclass(value) else ():
+                if not member.startswith("_") and not hasattr(value.__base__, member):
+                    names.add(describe(f"{qualified}.{member}", found))
     return names
+
+
+def attribute_names():
+    model = DIGITS / "model.onnx"
+    objects = package.Error(2, ""), package.Recorder(), package.Session(model), package.State(model)
+    return {
+        f"gconv.{type(each).__name__}.{name}"
+        for each in objects
+        for name in vars(each)
+        if not name.startswith("_")
+    }
 
 
 def command_line_names():
@@ -58,5 +72,5 @@ def command_line_names():
 
 
 def test_the_public_names_are_the_pinned_ones():
-    found = cpp_names() | python_names() | command_line_names()
+    found = cpp_names() | python_names() | attribute_names() | command_line_names()
     assert sorted(found) == PINNED.read_text().splitlines()

@@ -42,6 +42,17 @@ TEST_F(DigitsTest, StateAndResultsSurviveEachFormat) {
   EXPECT_THAT(module.State(), testing::Contains(testing::Field(&NamedTensor::name, "head.weight")));
 }
 
+TEST_F(DigitsTest, RunsOnTheCallersBytes) {
+  const std::vector<float> pixels(64);
+  const Tensor image(DType::kFloat32, {1, 1, 8, 8}, std::as_bytes(std::span(pixels)));
+  Session session(module, {.threads = 2});
+  const NamedTensors outputs = session.Run({{"image", image}});
+  ASSERT_EQ(outputs.size(), 2);
+  EXPECT_EQ(outputs[1].name, "probabilities");
+  EXPECT_THAT(outputs[1].tensor.shape(), ElementsAre(1, 10));
+  EXPECT_NE(image.bytes().data(), static_cast<const void*>(pixels.data()));
+}
+
 TEST_F(DigitsTest, ASessionOutlivesItsModuleAndItsFile) {
   Session session = [&] {
     const test::ScratchFolder scratch;

@@ -26,8 +26,3 @@ if(GCONV_WERROR)
 endif()
 # An RPATH, unlike a RUNPATH, also serves dlopen calls made from other libraries.
 add_link_options(-Wl,--gc-sections -Wl,--as-needed -Wl,--disable-new-dtags)
-if(GCONV_SANITIZE)
-  # Unoptimised, since instrumented code takes longer to optimise than the tests take to run it.
-  add_compile_options(-fsanitize=${GCONV_SANITIZE} -fno-sanitize-recover=all -O0 -g1)
-  add_link_options(-fsanitize=${GCONV_SANITIZE})
-endif()

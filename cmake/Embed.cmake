@@ -1,23 +1,15 @@
-# The build step behind gconv_embed: writes FILES into the C++ source OUTPUT, as FUNCTION.
-
-string(REGEX MATCH "^(.*)::(.*)$" _ ${FUNCTION})
-set(namespace ${CMAKE_MATCH_1})
-set(name ${CMAKE_MATCH_2})
-set(rows "")
-foreach(file IN LISTS FILES)
-  get_filename_component(base ${file} NAME)
-  file(READ ${file} text)
-  string(APPEND rows "      {\"${base}\", R\"embedded(${text})embedded\"},\n")
-endforeach()
-file(WRITE ${OUTPUT} "#include \"base/embedded.h\"
-
-namespace ${namespace} {
-
-std::span<const EmbeddedFile> ${name}() {
-  static constexpr EmbeddedFile kFiles[] = {
-${rows}  };
-  return kFiles;
-}
-
-}  // namespace ${namespace}
-")
+# gconv_embed(<target> <qualified function name> <file>...)
+# Compiles text files into <target>, defining `std::span<const EmbeddedFile> function()`.
+function(gconv_embed target function)
+  string(MAKE_C_IDENTIFIER ${function} stem)
+  set(output ${CMAKE_CURRENT_BINARY_DIR}/${stem}.cc)
+  list(TRANSFORM ARGN PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/ OUTPUT_VARIABLE files)
+  set(script ${PROJECT_SOURCE_DIR}/cmake/WriteEmbedded.cmake)
+  add_custom_command(
+    OUTPUT ${output}
+    COMMAND ${CMAKE_COMMAND} -DOUTPUT=${output} -DFUNCTION=${function} "-DFILES=${files}"
+            -P ${script}
+    DEPENDS ${files} ${script}
+    VERBATIM)
+  target_sources(${target} PRIVATE ${output})
+endfunction()

@@ -15,19 +15,3 @@ function(gconv_add_layer target)
   target_include_directories(${target} PUBLIC ${root})
   target_link_libraries(${target} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
 endfunction()
-
-# gconv_embed(<target> <qualified function name> <file>...)
-# Compiles text files into <target>, defining `std::span<const EmbeddedFile> function()`.
-function(gconv_embed target function)
-  string(MAKE_C_IDENTIFIER ${function} stem)
-  set(output ${CMAKE_CURRENT_BINARY_DIR}/${stem}.cc)
-  list(TRANSFORM ARGN PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/ OUTPUT_VARIABLE files)
-  set(script ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
-  add_custom_command(
-    OUTPUT ${output}
-    COMMAND ${CMAKE_COMMAND} -DOUTPUT=${output} -DFUNCTION=${function} "-DFILES=${files}"
-            -P ${script}
-    DEPENDS ${files} ${script}
-    VERBATIM)
-  target_sources(${target} PRIVATE ${output})
-endfunction()

@@ -3,12 +3,17 @@ include(GoogleTest)
 # Tests are many and run briefly, so optimising them would cost more than it saves.
 add_compile_options(-O0)
 
+# All that ctest runs.
+add_custom_target(unit_tests)
+
 # gconv_add_test(<target> SOURCES <file>... NEEDS <target>...)
 function(gconv_add_test target)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;NEEDS")
   add_executable(${target} ${arg_SOURCES})
   target_link_libraries(${target} PRIVATE ${arg_NEEDS} gconv_test_support deps::gtest_main)
-  set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  set_target_properties(${target} PROPERTIES
+                        RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  add_dependencies(unit_tests ${target})
   gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
 endfunction()
 

@@ -2,7 +2,7 @@
 
 Usage: scripts/operator-table
 
-The limits are written by hand in the page itself, and are kept.
+The column of limits is edited in the page itself, and is kept.
 """
 
 import json

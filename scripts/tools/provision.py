@@ -1,6 +1,6 @@
 """Install what gconv is built, tested and linted with, and print where it is.
 
-Usage: provision.py {sdk,python,lint,peers,fuzz}
+Usage: provision.py {sdk,python,llvm,peers}
 
 Each component lives in the user's cache, in a folder named after its recipe, so checkouts share
 it and a changed recipe installs afresh. Nothing outside that cache is touched.
@@ -129,24 +129,19 @@ def from_conda(name: str) -> Path:
     return cached(name, [RECIPES / recipe], lambda folder: conda_install(folder, recipe))
 
 
-def lint() -> Path:
-    return from_conda("lint")
-
-
-def peers() -> Path:
-    return from_conda("peers")
-
-
-def fuzz() -> Path:
-    return from_conda("fuzz")
+COMPONENTS: dict[str, Callable[[], Path]] = {
+    "sdk": sdk,
+    "python": python,
+    "llvm": lambda: from_conda("llvm"),
+    "peers": lambda: from_conda("peers"),
+}
 
 
 def main() -> None:
-    components = {component.__name__: component for component in (sdk, python, lint, peers, fuzz)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("component", choices=components)
+    parser.add_argument("component", choices=COMPONENTS)
     try:
-        print(components[parser.parse_args().component]())
+        print(COMPONENTS[parser.parse_args().component]())
     except subprocess.CalledProcessError as error:
         sys.exit(f"Setting up failed; it is safe to run again. The failing command:\n  {error}")
 

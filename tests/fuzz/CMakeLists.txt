@@ -15,8 +15,9 @@ target_link_libraries(make_seeds PRIVATE gconv_fuzz_targets)
 # Every build compiles the entry points, but only that of scripts/fuzz has a libFuzzer to link.
 add_library(gconv_fuzz_entry OBJECT fuzzer.cc)
 target_link_libraries(gconv_fuzz_entry PUBLIC gconv_fuzz_targets)
-if(CMAKE_BUILD_TYPE STREQUAL "Fuzz")
+if(GCONV_FUZZ)
   add_executable(fuzzer)
   target_link_libraries(fuzzer PRIVATE gconv_fuzz_entry -fsanitize=fuzzer)
+  # Only the readers' coverage should guide the search.
   target_compile_options(gconv_fuzz_targets PRIVATE -O1 -fno-sanitize=fuzzer-no-link)
 endif()

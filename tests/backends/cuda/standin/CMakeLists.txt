@@ -29,6 +29,7 @@ set_source_files_properties(fibers.cc PROPERTIES COMPILE_OPTIONS
 gconv_add_standin(cublas 13 cublas.cc gemm.cc)
 target_link_libraries(standin_cublas PRIVATE standin_cuda)
 set_source_files_properties(gemm.cc PROPERTIES COMPILE_OPTIONS "-O3;-fopenmp-simd")
+target_compile_options(standin_cublas PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
 
 gconv_add_standin(nvrtc 13 nvrtc.cc)
 target_compile_definitions(standin_nvrtc PRIVATE STANDIN_REAL_NVRTC="${nvrtc_LIBRARY}")

@@ -45,8 +45,8 @@ else()
 endif()
 
 gconv_embed(gconv_cuda gconv::cuda::KernelFiles
-  kernels/arguments.h kernels/elements.cuh kernels/loops.cuh kernels/operations.cuh
-  kernels/packs.cuh kernels/rows.cuh kernels/tiles.cuh
+  kernels/arguments.h kernels/elements.cuh kernels/fragments.cuh kernels/loops.cuh
+  kernels/operations.cuh kernels/packs.cuh kernels/rows.cuh kernels/tiles.cuh
   kernels/arg_reduce.cu kernels/arg_sort.cu kernels/attention.cu kernels/elementwise.cu
   kernels/gather.cu kernels/mat_mul.cu kernels/norm.cu kernels/pool.cu kernels/reduce.cu
   kernels/scan.cu kernels/scatter.cu kernels/softmax.cu kernels/unfold.cu)

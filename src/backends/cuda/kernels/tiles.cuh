@@ -102,12 +102,9 @@ struct Band {
   // Adds the warp's rows of `left` times `right`, or times its transpose.
   template <bool kTranspose, typename Element, int kAllRows, int kDepth, typename Right>
   __device__ void AddProduct(const Tile<Element, kAllRows, kDepth>& left, const Right& right) {
-#if __CUDA_ARCH__ >= 800
-    if constexpr (sizeof(Element) == 2) {
+    if constexpr (kHasTensorCores && sizeof(Element) == 2) {
       AddOnTensorCores<kTranspose, Element, kDepth>(left, right);
-    } else
-#endif
-    {
+    } else {
       AddPlainly<kTranspose, Element, kDepth>(left, right);
     }
   }
@@ -134,60 +131,26 @@ struct Band {
     }
   }
 
-#if __CUDA_ARCH__ >= 800
-  // Four matrices of 8 by 8, for each of which eight lanes name a row.
-  template <bool kTranspose>
-  static __device__ void LoadFragments(const void* row, U32 (&parts)[4]) {
-    const auto address = static_cast<U32>(__cvta_generic_to_shared(row));
-    if constexpr (kTranspose) {
-      asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                   : "=r"(parts[0]), "=r"(parts[1]), "=r"(parts[2]), "=r"(parts[3])
-                   : "r"(address)
-                   : "memory");
-    } else {
-      asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                   : "=r"(parts[0]), "=r"(parts[1]), "=r"(parts[2]), "=r"(parts[3])
-                   : "r"(address)
-                   : "memory");
-    }
-  }
-
-  // Adds 16 by 16 times 16 by 8 to this thread's columns j and j + 1.
-  template <typename Element>
-  __device__ void Accumulate(int j, const U32 (&left)[4], U32 upper, U32 lower) {
-#define GCONV_MMA(type)                                                        \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                   \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"   \
-      : "+f"(at[0][j]), "+f"(at[0][j + 1]), "+f"(at[1][j]), "+f"(at[1][j + 1]) \
-      : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(upper), "r"(lower))
-    if constexpr (kSame<Element, F16>) {
-      GCONV_MMA("f16");
-    } else {
-      GCONV_MMA("bf16");
-    }
-#undef GCONV_MMA
-  }
-
   template <bool kTranspose, typename Element, int kDepth, typename Left, typename Right>
   __device__ void AddOnTensorCores(const Left& left, const Right& right) {
     const int lane = threadIdx.x % kWarpSize;
     const int first_row = threadIdx.x / kWarpSize * kBandRows;
 #pragma unroll
     for (int k = 0; k < kDepth; k += 16) {
-      U32 rows[4];
+      Fragment rows[4];
       LoadFragments<false>(&left.at[first_row + lane % 16][k + lane / 16 * 8], rows);
 #pragma unroll
       for (int column = 0; column < kColumns; column += 16) {
         // The instruction wants the right operand by columns, as a transposed one is stored.
-        U32 columns[4];
+        Fragment columns[4];
         LoadFragments<!kTranspose>(
             kTranspose ? &right.at[column + lane / 16 * 8 + lane % 8][k + lane / 8 % 2 * 8]
                        : &right.at[k + lane % 16][column + lane / 16 * 8],
             columns);
-        Accumulate<Element>(column / 4, rows, columns[0], columns[1]);
-        Accumulate<Element>(column / 4 + 2, rows, columns[2], columns[3]);
+        const int j = column / 4;
+        MultiplyFragments<Element>(rows, &columns[0], &at[0][j], &at[1][j]);
+        MultiplyFragments<Element>(rows, &columns[2], &at[0][j + 2], &at[1][j + 2]);
       }
     }
   }
-#endif
 };

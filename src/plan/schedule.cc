@@ -23,11 +23,6 @@ using prim::NodeId;
 // Up to this many copies of one number, such as a norm's absent bias, are not worth a step.
 constexpr int64_t kLargestFilledConstant = 16384;
 
-template <typename... Kinds>
-bool IsAnyOf(const prim::Op& op) {
-  return (std::holds_alternative<Kinds>(op) || ...);
-}
-
 // Which nodes are read by more than one kernel. A fusable node runs in the kernel of its readers if
 // they all have the same one. Each operand of a whole kernel is stored by a kernel of its own.
 std::vector<bool> FindShared(const prim::Graph& graph) {
@@ -43,8 +38,8 @@ std::vector<bool> FindShared(const prim::Graph& graph) {
   }
   for (auto id = static_cast<NodeId>(graph.nodes.size()); id-- > 0;) {
     const prim::Node& node = graph.nodes[id];
-    const bool fused = IsAnyOf<prim::Map, prim::Reshape, prim::Permute, prim::Slice>(node.op);
-    const bool whole = !fused && !IsAnyOf<prim::Concat>(node.op);
+    const bool fused = prim::IsAnyOf<prim::Map, prim::Reshape, prim::Permute, prim::Slice>(node.op);
+    const bool whole = !fused && !prim::IsAnyOf<prim::Concat>(node.op);
     for (size_t i = 0; i < node.operands.size(); ++i) {
       const Reader own = {id, whole ? i : 0};
       read(node.operands[i], fused && !shared[id] ? read_by[id].value_or(own) : own);

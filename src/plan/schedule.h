@@ -84,6 +84,7 @@ using Kernel = std::variant<Elementwise, prim::Gather, prim::Scatter, prim::Scan
 //                than its width. Its batch stride is not negative, and may be 0.
 //   Conv, Pool   The first input and the output are dense and channels-last: in memory,
 //                [batch, ..., channels].
+//   Reduce       The input may be column-major, if the backend's Preferences allow it.
 //   Scatter      Its inputs are the indices and the updates. The output already holds the data.
 //   Norm         The rows of an addend are any distance apart, or all the same one.
 //   Attention    The inputs have any strides. The output's are positive, and the last is 1.

@@ -169,4 +169,9 @@ using Op = std::variant<Input, Constant, Map, Reshape, Permute, Broadcast, Slice
                         Scatter, Scan, ArgSort, Reduce, ArgReduce, MatMul, Conv, Pool, Softmax,
                         Norm, Attention, Reinterpret>;
 
+template <typename... Kinds>
+bool IsAnyOf(const Op& op) {
+  return (std::holds_alternative<Kinds>(op) || ...);
+}
+
 }  // namespace gconv::prim

@@ -15,11 +15,6 @@ using prim::MapOp;
 using prim::expr::IsNarrow;
 using prim::expr::Value;
 
-template <typename... Kinds>
-bool IsAnyOf(const prim::Op& op) {
-  return (std::holds_alternative<Kinds>(op) || ...);
-}
-
 // The same values in `dtype`, if it is known to hold them exactly.
 std::optional<Value> Narrowed(Term term, DType dtype, int steps_left = 4) {
   if (term.Is(MapOp::kCast) && term.operand(0).dtype() == dtype) {
@@ -33,7 +28,7 @@ std::optional<Value> Narrowed(Term term, DType dtype, int steps_left = 4) {
       return term.builder().Constant(std::move(narrow));
     }
   }
-  if (steps_left > 0 && IsAnyOf<prim::Reshape, prim::Permute, prim::Broadcast>(term.node().op)) {
+  if (steps_left > 0 && prim::IsAnyOf<prim::Reshape, prim::Permute, prim::Broadcast>(term.node().op)) {
     if (const std::optional<Value> x = Narrowed(term.operand(0), dtype, steps_left - 1)) {
       return term.As<prim::Reshape>() != nullptr
                  ? Reshape(*x, term.shape())
@@ -47,7 +42,7 @@ std::optional<Value> Narrowed(Term term, DType dtype, int steps_left = 4) {
 std::optional<Value> NarrowedKernel(Term term, DType dtype) {
   const std::optional<Term> kernel = term.Sole();
   if (!kernel || kernel->dtype() != DType::kFloat32 ||
-      !IsAnyOf<prim::MatMul, prim::Conv, prim::Pool, prim::Softmax, prim::Norm>(
+      !prim::IsAnyOf<prim::MatMul, prim::Conv, prim::Pool, prim::Softmax, prim::Norm>(
           kernel->node().op)) {
     return std::nullopt;
   }
@@ -83,7 +78,7 @@ std::optional<Value> AbsorbCasts(Term cast) {
 
 bool IsNarrowKernel(const prim::Graph& graph, const prim::Node& node) {
   const auto narrow = [&](prim::NodeId id) { return IsNarrow(graph.nodes[id].type.dtype); };
-  return IsAnyOf<prim::MatMul, prim::Conv, prim::Pool, prim::Reduce, prim::Softmax, prim::Norm,
+  return prim::IsAnyOf<prim::MatMul, prim::Conv, prim::Pool, prim::Reduce, prim::Softmax, prim::Norm,
                  prim::Attention>(node.op) &&
          std::ranges::any_of(node.operands, narrow);
 }

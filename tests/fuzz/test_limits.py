@@ -133,7 +133,9 @@ def test_a_file_is_refused(name, tmp_path):
 
 WITHIN_THE_LIMITS = {
     "items taken one by one": [f"y = [{'x,' * 5000}]", *(f"v{i} = y[{i}]" for i in range(5000))],
-    "pieces that nothing reads": [f"v{i} = torch.ones({20_000 + i}).unbind()[0]" for i in range(50)],
+    "pieces that nothing reads": [
+        f"v{i} = torch.ones({20_000 + i}).unbind()[0]" for i in range(50)
+    ],
 }
 
 

@@ -70,7 +70,7 @@ Expression Translate(std::span<const plan::Instruction> program) {
 // Narrow elements fill an access only if a thread takes more of them.
 int64_t EvenPackSize(const plan::Step& step) {
   const auto is_narrow = [](const plan::View& view) {
-    return 2 * kPackSize * ByteWidth(view.dtype) <= kWidestAccess;
+    return ByteWidth(view.dtype) * 2 * kPackSize <= kWidestAccess;
   };
   return is_narrow(step.output) && std::ranges::all_of(step.inputs, is_narrow) ? 2 * kPackSize
                                                                                : kPackSize;

@@ -28,7 +28,8 @@ std::optional<Value> Narrowed(Term term, DType dtype, int steps_left = 4) {
       return term.builder().Constant(std::move(narrow));
     }
   }
-  if (steps_left > 0 && prim::IsAnyOf<prim::Reshape, prim::Permute, prim::Broadcast>(term.node().op)) {
+  if (steps_left > 0 &&
+      prim::IsAnyOf<prim::Reshape, prim::Permute, prim::Broadcast>(term.node().op)) {
     if (const std::optional<Value> x = Narrowed(term.operand(0), dtype, steps_left - 1)) {
       return term.As<prim::Reshape>() != nullptr
                  ? Reshape(*x, term.shape())
@@ -78,8 +79,8 @@ std::optional<Value> AbsorbCasts(Term cast) {
 
 bool IsNarrowKernel(const prim::Graph& graph, const prim::Node& node) {
   const auto narrow = [&](prim::NodeId id) { return IsNarrow(graph.nodes[id].type.dtype); };
-  return prim::IsAnyOf<prim::MatMul, prim::Conv, prim::Pool, prim::Reduce, prim::Softmax, prim::Norm,
-                 prim::Attention>(node.op) &&
+  return prim::IsAnyOf<prim::MatMul, prim::Conv, prim::Pool, prim::Reduce, prim::Softmax,
+                       prim::Norm, prim::Attention>(node.op) &&
          std::ranges::any_of(node.operands, narrow);
 }
 

@@ -29,7 +29,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("variants", nargs="*", help=", ".join(variants))
     arguments = parser.parse_args()
-    logging.disable(logging.INFO)  # The quantisers report every node.
+    logging.disable(logging.WARNING)  # The quantisers report every node.
 
     print(f"{hardware()}, onnxruntime {onnxruntime.__version__}\n")
     columns = "gconv to onnxruntime | onnxruntime, optimised to not | onnxruntime to the f32 model"

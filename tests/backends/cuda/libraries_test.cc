@@ -27,7 +27,7 @@ TEST(CudaLibraries, AMissingLibraryIsNamedWithTheRemedy) {
 
 TEST(CudaLibraries, AnAddedFolderIsSearched) {
   Dl_info known = {};
-  ASSERT_NE(dladdr(dlsym(RTLD_DEFAULT, "malloc"), &known), 0);
+  ASSERT_NE(dladdr(dlsym(RTLD_DEFAULT, "gnu_get_libc_version"), &known), 0);
   const ScratchFolder folder;
   std::filesystem::create_symlink(known.dli_fname, folder / "libgconv_added.so.13");
   cuda::SearchForLibrariesIn(folder.path());

@@ -22,9 +22,10 @@ target_sources(standin_cuda PRIVATE capture.cc events.cc)
 gconv_embed(standin_cuda gconv::standin::ShimFiles machine.h shim.cuh)
 target_compile_definitions(standin_cuda PRIVATE
   STANDIN_COMPILER="${standin_COMPILER}" STANDIN_CACHE="${PROJECT_BINARY_DIR}/tests/standin-cache")
-# Neither sanitizers nor shadow stacks can follow a switch of stacks.
+# Neither sanitizers nor shadow stacks can follow a switch of stacks, and a tail call would give up
+# the frame that a later jump returns to.
 set_source_files_properties(fibers.cc PROPERTIES COMPILE_OPTIONS
-                            "-fno-sanitize=all;-fcf-protection=none")
+                            "-fno-sanitize=all;-fcf-protection=none;-fno-optimize-sibling-calls")
 
 gconv_add_standin(cublas 13 cublas.cc gemm.cc)
 target_link_libraries(standin_cublas PRIVATE standin_cuda)

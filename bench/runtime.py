@@ -50,7 +50,8 @@ def measure(folder: Path, archive: Path, threads: int, rounds: int) -> list[tupl
 
 
 def print_table(archives: dict[Path, Path], threads: int, rounds: int) -> None:
-    print(f"\n| Model, at {threads} thread(s) |", *(f"{x} | Peer | Ratio |" for x in MEASURES))
+    count = "1 thread" if threads == 1 else f"{threads} threads"
+    print(f"\n| Model, at {count} |", *(f"{x} | Peer | Ratio |" for x in MEASURES))
     print("|---|" + "--:|" * 3 * len(MEASURES))
     ratios = []
     for folder, archive in archives.items():

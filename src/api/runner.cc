@@ -61,6 +61,30 @@ void Runner::Rehearse(const NamedTensors& inputs) {
   }
 }
 
+NamedTensors Runner::WrittenBuffers() {
+  const ir::Function& program = *runnable_.module->main();
+  NamedTensors buffers;
+  for (size_t i = 0; i < carried_.size(); ++i) {
+    if (carried_[i]) {
+      buffers.push_back(
+          {program.values[program.body().inputs[i]].name, Take(*carried_[i], /*on_gpu=*/false)});
+    }
+  }
+  return buffers;
+}
+
+void Runner::RestoreBuffers(const NamedTensors& buffers) {
+  const ir::Function& program = *runnable_.module->main();
+  const auto name_at = [&](size_t i) { return program.values[program.body().inputs[i]].name; };
+  for (const auto& [name, tensor] : buffers) {
+    const auto position = std::ranges::find(runnable_.written, name, name_at);
+    if (position == runnable_.written.end()) {
+      Fail(ErrorCode::kInvalidInput, "the model writes no buffer {}", Quote(name));
+    }
+    carried_[*position] = plan::Slot(Internals::Of(tensor)).Detached(*backend_);
+  }
+}
+
 plan::Slots Runner::Bind(const NamedTensors& inputs, bool on_gpu) {
   const std::vector<std::optional<Bundle>> bundles = MatchBundles(method_, inputs);
   plan::Slots slots = carried_;

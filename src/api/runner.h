@@ -35,6 +35,10 @@ class Runner {
   // A call whose results are never fetched.
   void Rehearse(const NamedTensors& inputs);
 
+  // Copies of the buffers that calls have written, and the way to give them to a new runner.
+  NamedTensors WrittenBuffers();
+  void RestoreBuffers(const NamedTensors& buffers);
+
  private:
   plan::Slots Bind(const NamedTensors& inputs, bool on_gpu);
   plan::Slot Import(const Bundle& input, bool on_gpu);

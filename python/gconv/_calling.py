@@ -21,12 +21,6 @@ def _mismatch(expected: str, actual: object) -> Error:
     return Error(Code.INVALID_INPUT, f"{expected}, but is {shown}")
 
 
-def _wrong_dtype(place: str, expected: object, actual: object) -> Error:
-    problem = f"{place} must be {expected}, as when the model was saved, but is {actual}"
-    remedy = "Cast it, or save the model with an example of that dtype."
-    return Error(Code.INVALID_INPUT, f"{problem}. {remedy}")
-
-
 def _failed_guard(guard: str, sizes: Mapping[str, int]) -> Error:
     shown = ", ".join(f"{symbol} is {size}" for symbol, size in sizes.items())
     remedy = "Save the model with an example that takes the same path through it."
@@ -50,16 +44,10 @@ class Convention:
         is_tensor: Callable[[object], bool],
         decode: Callable[[ir.Datum], Any],
         adopt: Callable[[Any], Any] | None = None,
-        *,
-        dtype_of: Callable[[ir.DType], Any] | None = None,
     ) -> None:
-        """`adopt` converts what is given for an input, before it is checked.
-
-        With `dtype_of`, a tensor's `dtype` must equal what that gives for the declared one.
-        """
+        """`adopt` converts what is given for an input, before it is checked."""
         self._source, self._function, self._signature = source, function, signature
         self._is_tensor, self._decode, self._adopt = is_tensor, decode, adopt
-        self._dtype_of = dtype_of
         self._parameters = sorted(signature.parameters, key=lambda each: each.keyword_only)
         # Each symbolic size of an input: its expression, the code that reads it, and its place.
         self._sizes: list[tuple[str, str, str]] = []
@@ -177,10 +165,6 @@ class Convention:
             elif size is not None:
                 conditions.append(f"{name}.shape[{axis}] == {size:d}")
         self._require(conditions, name, expected)
-        if self._dtype_of and declared.dtype != ir.DType.undefined:
-            dtype = source.refer(self._dtype_of(declared.dtype))
-            error = source.call(_wrong_dtype, source.refer(place), dtype, f"{name}.dtype")
-            source.add(f"if {name}.dtype != {dtype}: raise {error}")
 
     def _check_sizes(self) -> None:
         if not self._unpacked.issuperset(self._function.body.inputs):

@@ -1,7 +1,7 @@
 """A session's inputs and results: NumPy arrays, or torch tensors if torch is already in use.
 
-Nothing is copied here but an input that is strided, or on a device that is no CUDA GPU, and the
-elements that NumPy lays out differently: strings, and those narrower than a byte.
+Nothing is copied here but an input that is a list, strided, big-endian or on a device that is no
+CUDA GPU, and the elements that NumPy lays out differently: strings, and those narrower than a byte.
 """
 
 import contextlib
@@ -28,14 +28,22 @@ _PACKED = {
 }
 _BY_NAME = {**ir.DType.__members__, **{name: dtype for dtype, (name, _) in _PACKED.items()}}
 _LENGTH_BYTES = 8  # Before each string.
+_PYTHON_DATA = (list, tuple, range, bool, int, float, complex)
 
 
 def is_torch(value: object) -> bool:
     return "torch" in sys.modules and sys.modules["torch"].is_tensor(value)
 
 
-def adopt(value: Any) -> Any:
-    """Return a view as an array of any other library's tensor, and anything else as it is."""
+def adopt(value: Any, declared: ir.Value | None = None) -> Any:
+    """Return as an array any other library's tensor, or Python's data for a `declared` tensor.
+
+    Anything else is returned as it is.
+    """
+    if isinstance(value, _PYTHON_DATA) and not isinstance(value, np.generic):
+        if declared is None or declared.type.kind in ir.NUMBERS:
+            return value
+        return _from_python(declared.name, value, declared.type.dtype)
     if isinstance(value, np.ndarray) or is_torch(value) or not hasattr(value, "__dlpack__"):
         return value
     if _gpu.holds(value):
@@ -67,10 +75,12 @@ def take(name: str, value: Any) -> tuple[ir.DType, list[int], Storage] | GpuTens
     if _gpu.holds(value):
         return _gpu.take(value)
     array = np.asarray(adopt(value))
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder("="))
     if array.dtype.kind in "OSTU":
         return ir.DType.string, list(array.shape), Storage(_pack_strings(name, array))
     dtype = _BY_NAME.get(array.dtype.name)
-    if dtype is None or not array.dtype.isnative:
+    if dtype is None:
         raise Error(Code.INVALID_INPUT, f"input {name!r} has the unknown dtype {array.dtype}")
     data = array.ravel().view(np.uint8)
     if dtype in _PACKED:
@@ -102,17 +112,57 @@ def overwrite(name: str, target: Any, value: Any) -> None:
 def as_numpy(dtype: ir.DType, shape: list[int], data: NDArray[np.uint8]) -> Any:
     if dtype == ir.DType.string:
         return _unpack_strings(data.tobytes(), math.prod(shape)).reshape(shape)
-    name, width = _PACKED.get(dtype, (dtype.name, None))
+    if dtype in _PACKED:
+        width = _PACKED[dtype][1]
+        bits = np.unpackbits(data, count=math.prod(shape) * width, bitorder="little")
+        data = np.packbits(bits.reshape(-1, width), axis=1, bitorder="little")
+    return data.view(_numpy_name(dtype)).reshape(shape)
+
+
+def _numpy_name(dtype: ir.DType) -> str:
+    name = _PACKED[dtype][0] if dtype in _PACKED else dtype.name
     if name not in np.sctypeDict:
         with contextlib.suppress(ImportError):
             importlib.import_module("ml_dtypes")  # This teaches NumPy bfloat16 and narrower types.
     if name not in np.sctypeDict:
         message = f"NumPy has no {name}. Pass torch tensors, or install ml_dtypes."
         raise Error(Code.UNSUPPORTED, message)
-    if width:
-        bits = np.unpackbits(data, count=math.prod(shape) * width, bitorder="little")
-        data = np.packbits(bits.reshape(-1, width), axis=1, bitorder="little")
-    return data.view(name).reshape(shape)
+    return name
+
+
+def _from_python(name: str, value: Any, dtype: ir.DType) -> NDArray[Any]:
+    """The array is read-only, since the caller would never see what a model wrote to it."""
+    try:
+        if dtype == ir.DType.undefined:
+            array = np.array(value)
+        elif dtype == ir.DType.string:
+            array = np.array(value, object)
+        else:
+            array = _convert(value, _numpy_name(dtype))
+    except (OverflowError, TypeError, ValueError) as error:
+        message = f"input {name!r} cannot be made an array of {dtype.name}: {error}"
+        raise Error(Code.INVALID_INPUT, message) from None
+    array.flags.writeable = False
+    return array
+
+
+def _convert(value: Any, dtype: str) -> NDArray[Any]:
+    """Raise ValueError if a number would change by more than a float's rounding."""
+    given = np.array(value)
+    if not np.can_cast(given.dtype, np.complex128 if "complex" in dtype else np.float64):
+        raise ValueError("it holds something other than real numbers of up to 64 bits")
+    with np.errstate(all="ignore"):
+        if "float" in dtype or "complex" in dtype:
+            array = given.astype(dtype)
+            changed = np.isfinite(given) != np.isfinite(array)
+        else:
+            # NumPy may have rounded large integers, to give them one dtype with the rest.
+            given = given if given.dtype.kind in "biu" else np.array(value, object)
+            array = given.astype(dtype)
+            changed = given.astype(object) != array.astype(object)
+    if changed.any():
+        raise ValueError(f"that cannot hold {given[changed].flat[0]}")
+    return array
 
 
 def _as_torch(dtype: ir.DType, shape: list[int], data: NDArray[np.uint8]) -> Any:

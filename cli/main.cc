@@ -78,8 +78,9 @@ void AddConvert(CLI::App& app, Arguments& arguments) {
 void AddRun(CLI::App& app, Arguments& arguments) {
   CLI::App& command = *app.add_subcommand("run", "Run a model");
   command.footer(
-      "X, Y and Z are a .safetensors file, or a folder of input_N.pb or output_N.pb files.\n"
-      "Example: gconv run model.gmod --inputs x.safetensors --outputs y.safetensors");
+      "X, Y and Z are a .safetensors, .npz or .npy file, or a folder of input_N.pb or output_N.pb\n"
+      "files.\n"
+      "Example: gconv run model.gmod --inputs x.npz --outputs y.npz");
   RunOptions& options = arguments.run;
   const CLI::Range positive(1, 1'000'000'000);
   command.add_option("MODEL", arguments.model, "A model in any format")->required();

@@ -26,6 +26,7 @@ gconv_find(fmt HEADER fmt/base.h)
 gconv_find(json HEADER nlohmann/json.hpp)
 gconv_find(openssl HEADER openssl/sha.h LIBRARY libcrypto.a NEEDS Threads::Threads)
 gconv_find(xxhash HEADER xxhash.h DEFINES XXH_INLINE_ALL)
+gconv_find(zlib HEADER zlib.h LIBRARY libz.a DEFINES ZLIB_CONST)
 gconv_find(zstd HEADER zstd.h LIBRARY libzstd.a)
 gconv_find(protobuf HEADER google/protobuf/message_lite.h LIBRARY gconv_protobuf
            DEFINES google=gconv_google)

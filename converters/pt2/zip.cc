@@ -26,6 +26,8 @@ constexpr size_t kMaxCommentSize = 0xffff;
 constexpr uint16_t kZip64Field = 1;
 constexpr uint32_t kSeeZip64Field = 0xffffffff;
 constexpr uint16_t kEncryptedFlag = 1;
+constexpr uint16_t kStoredCode = 0;
+constexpr uint16_t kDeflatedCode = 8;
 
 // Reads forwards, and never past the end.
 class Cursor {
@@ -101,6 +103,13 @@ std::string_view FindZip64Field(Cursor extra) {
   return {};
 }
 
+Zip::Method MethodOf(uint16_t flags, uint16_t code) {
+  if ((flags & kEncryptedFlag) != 0 || (code != kStoredCode && code != kDeflatedCode)) {
+    return Zip::Method::kOther;
+  }
+  return code == kStoredCode ? Zip::Method::kStored : Zip::Method::kDeflated;
+}
+
 std::pair<std::string_view, Zip::Entry> ReadEntry(Cursor& directory) {
   directory.Expect(kDirectoryHeader);
   directory.Take(4);  // Versions.
@@ -123,7 +132,9 @@ std::pair<std::string_view, Zip::Entry> ReadEntry(Cursor& directory) {
       *field = wide.Read<uint64_t>();
     }
   }
-  return {name, {header_offset, size, checksum, method == 0 && (flags & kEncryptedFlag) == 0}};
+  const Zip::Method packing = MethodOf(flags, method);
+  const bool stored = packing == Zip::Method::kStored;
+  return {name, {header_offset, size, stored ? size : packed_size, checksum, packing}};
 }
 
 }  // namespace
@@ -149,16 +160,16 @@ Zip::Zip(Storage file) : file_(std::move(file)) {
   }
 }
 
-Storage Zip::Open(std::string_view name) const {
+const Zip::Entry& Zip::Find(std::string_view name) const {
   const auto found = entries_.find(name);
   if (found == entries_.end()) {
     Fail(ErrorCode::kBadFile, "the archive lacks {}", Quote(name));
   }
-  const Entry& entry = found->second;
-  if (!entry.stored) {
-    Fail(ErrorCode::kUnsupported,
-         "{} is compressed or encrypted. Use the archive as PyTorch wrote it", Quote(name));
-  }
+  return found->second;
+}
+
+Storage Zip::Packed(std::string_view name) const {
+  const Entry& entry = Find(name);
   const std::string_view text = AsText(file_.bytes());
   Cursor header(text, entry.header_offset);
   header.Expect(kLocalHeader);
@@ -169,7 +180,16 @@ Storage Zip::Open(std::string_view name) const {
     Fail(ErrorCode::kBadFile, "the zip file is damaged: {} is not where it should be", Quote(name));
   }
   header.Take(extra_length);
-  Storage content = file_.Slice(header.Take(entry.size).data() - text.data(), entry.size);
+  return file_.Slice(header.Take(entry.packed_size).data() - text.data(), entry.packed_size);
+}
+
+Storage Zip::Open(std::string_view name) const {
+  const Entry& entry = Find(name);
+  if (entry.method != Method::kStored) {
+    Fail(ErrorCode::kUnsupported,
+         "{} is compressed or encrypted. Use the archive as PyTorch wrote it", Quote(name));
+  }
+  Storage content = Packed(name);
   if (!has_checksums_) {
     return content;
   }

@@ -15,11 +15,14 @@ std::optional<std::string_view> FirstEntryName(Bytes file);
 // The entries of a zip file, as its central directory lists them. Damage throws kBadFile.
 class Zip {
  public:
+  enum class Method { kStored, kDeflated, kOther };  // Whatever is encrypted is kOther.
+
   struct Entry {
     uint64_t header_offset;
     uint64_t size;
+    uint64_t packed_size;
     uint32_t checksum;
-    bool stored;  // Neither compressed nor encrypted.
+    Method method;
   };
 
   explicit Zip(Storage file);
@@ -30,7 +33,12 @@ class Zip {
   // stored throws kUnsupported.
   Storage Open(std::string_view name) const;
 
+  // An entry's bytes as they lie in the file, unchecked.
+  Storage Packed(std::string_view name) const;
+
  private:
+  const Entry& Find(std::string_view name) const;
+
   Storage file_;
   std::map<std::string_view, Entry> entries_;
   bool has_checksums_ = false;  // PyTorch can be told to leave them all zero.

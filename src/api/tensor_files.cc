@@ -1,4 +1,4 @@
-// Inputs and outputs on disk: a safetensors file, or a folder laid out as ONNX's test data is.
+// Inputs and outputs on disk: safetensors, NumPy's files, or a folder as in ONNX's test data.
 
 #include <algorithm>
 #include <charconv>
@@ -10,6 +10,7 @@
 #include "api/internals.h"
 #include "base/output_file.h"
 #include "base/output_folder.h"
+#include "converters/numpy/numpy.h"
 #include "converters/onnx/containers.h"
 #include "converters/onnx/onnx.h"
 #include "converters/safetensors/safetensors.h"
@@ -19,8 +20,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The N of a file that is called STEM_N.pb.
-std::optional<size_t> NumberOf(std::string_view name, std::string_view stem) {
+// The N of a name that is STEM_N and then the extension.
+std::optional<size_t> NumberOf(std::string_view name, std::string_view stem,
+                               std::string_view extension = ".pb") {
   const std::string prefix = Format("{}_", stem);
   if (!name.starts_with(prefix)) {
     return std::nullopt;
@@ -28,7 +30,7 @@ std::optional<size_t> NumberOf(std::string_view name, std::string_view stem) {
   size_t number = 0;
   const char* last = name.data() + name.size();
   const auto [end, failure] = std::from_chars(name.data() + prefix.size(), last, number);
-  const bool matches = failure == std::errc() && std::string_view(end, last) == ".pb";
+  const bool matches = failure == std::errc() && std::string_view(end, last) == extension;
   return matches ? std::optional(number) : std::nullopt;
 }
 
@@ -48,17 +50,6 @@ std::multimap<size_t, fs::path> NumberedFiles(const fs::path& folder, std::strin
          error.code().message());
   }
   return files;
-}
-
-NamedTensors ReadSafetensors(const Storage& file) {
-  if (!safetensors::Recognizes(file.bytes())) {
-    Fail(ErrorCode::kBadFile, "it is not a safetensors file or a folder of .pb files");
-  }
-  NamedTensors tensors;
-  for (NamedArray& tensor : safetensors::Read(file).tensors) {
-    tensors.push_back({std::move(tensor.name), Internals::Wrap(std::move(tensor.array))});
-  }
-  return tensors;
 }
 
 // A file does not say which kind of value it holds, so the declared one is assumed.
@@ -93,15 +84,47 @@ struct Expected {
   ir::TypeKind kind;
 };
 
+// numpy.savez calls the arrays that it is given without names arr_0, arr_1 and so on.
+std::vector<NamedArray> ReadArrays(const Storage& file, const std::vector<std::string>& known,
+                                   const std::vector<Expected>& by_position) {
+  if (numpy::RecognizesNpy(file.bytes())) {
+    if (by_position.size() != 1) {
+      Fail(ErrorCode::kInvalidInput,
+           "it is one array with no name, and the model has {}. Name each, with numpy.savez",
+           by_position.size());
+    }
+    return {{by_position[0].name, numpy::ReadNpy(file)}};
+  }
+  if (numpy::RecognizesNpz(file.bytes())) {
+    std::vector<NamedArray> arrays = numpy::ReadNpz(file);
+    for (NamedArray& array : arrays) {
+      const size_t position = NumberOf(array.name, "arr", "").value_or(by_position.size());
+      if (std::ranges::count(known, array.name) == 0 && position < by_position.size()) {
+        array.name = by_position[position].name;
+      }
+    }
+    return arrays;
+  }
+  if (!safetensors::Recognizes(file.bytes())) {
+    Fail(ErrorCode::kBadFile,
+         "it is not a safetensors file, an .npy or .npz file, or a folder of .pb files");
+  }
+  return safetensors::Read(file).tensors;
+}
+
 // A numbered file goes by its own name if that is among `known`, and otherwise by its position.
 NamedTensors ReadTensors(const fs::path& path, std::string_view stem,
                          const std::vector<std::string>& known,
                          const std::vector<Expected>& by_position) {
   std::error_code ignored;
-  if (!fs::is_directory(path, ignored)) {
-    return ReadFile(path, ReadSafetensors);
-  }
   NamedTensors tensors;
+  if (!fs::is_directory(path, ignored)) {
+    const auto read = [&](const Storage& file) { return ReadArrays(file, known, by_position); };
+    for (NamedArray& named : ReadFile(path, read)) {
+      tensors.push_back({std::move(named.name), Internals::Wrap(std::move(named.array))});
+    }
+    return tensors;
+  }
   for (const auto& [i, numbered] : NumberedFiles(path, stem)) {
     const ir::TypeKind kind = i < by_position.size() ? by_position[i].kind : ir::TypeKind::kTensor;
     Bundle bundle = ReadFile(numbered, [&](const Storage& file) { return ReadBundle(file, kind); });
@@ -113,21 +136,37 @@ NamedTensors ReadTensors(const fs::path& path, std::string_view stem,
   return tensors;
 }
 
-void WriteSafetensors(const NamedTensors& outputs, const fs::path& path) {
-  safetensors::Contents contents;
+// A graph may list one output twice.
+std::vector<NamedArray> DistinctArrays(const NamedTensors& outputs) {
+  std::vector<NamedArray> arrays;
   for (const auto& [name, tensor] : outputs) {
-    // A graph may list one output twice.
-    const auto earlier = std::ranges::find(contents.tensors, name, &NamedArray::name);
-    if (earlier == contents.tensors.end() ||
-        AsText(earlier->array.data.bytes()) != AsText(tensor.bytes())) {
-      contents.tensors.push_back({name, Internals::Of(tensor)});
+    const auto earlier = std::ranges::find(arrays, name, &NamedArray::name);
+    if (earlier == arrays.end() || AsText(earlier->array.data.bytes()) != AsText(tensor.bytes())) {
+      arrays.push_back({name, Internals::Of(tensor)});
     }
   }
-  OutputFile file(path);
-  for (const Storage& piece : safetensors::Encode(contents)) {
-    file.Append(piece.bytes());
+  return arrays;
+}
+
+// The pieces of the file, or nothing if the extension is not that of a file of tensors.
+std::optional<std::vector<Storage>> Encode(const NamedTensors& outputs,
+                                           std::string_view extension) {
+  if (extension == ".safetensors") {
+    return safetensors::Encode({DistinctArrays(outputs)});
   }
-  file.Commit();
+  if (extension == ".npz") {
+    return numpy::EncodeNpz(DistinctArrays(outputs));
+  }
+  if (extension != ".npy") {
+    return std::nullopt;
+  }
+  const std::vector<NamedArray> arrays = DistinctArrays(outputs);
+  if (arrays.size() != 1) {
+    Fail(ErrorCode::kInvalidInput,
+         "an .npy file holds one array, and there are {} outputs. End the name with .npz",
+         arrays.size());
+  }
+  return numpy::EncodeNpy(arrays[0].array);
 }
 
 void WriteFolder(const NamedTensors& outputs, const fs::path& folder) {
@@ -172,7 +211,17 @@ NamedTensors Module::LoadOutputs(const fs::path& path) const {
 
 void SaveOutputs(const NamedTensors& outputs, const fs::path& path) {
   Guarded([&] {
-    (LowerCaseExtension(path) == ".safetensors" ? WriteSafetensors : WriteFolder)(outputs, path);
+    const std::optional<std::vector<Storage>> pieces = WithContext(
+        Escape(path.string()), [&] { return Encode(outputs, LowerCaseExtension(path)); });
+    if (!pieces) {
+      WriteFolder(outputs, path);
+      return;
+    }
+    OutputFile file(path);
+    for (const Storage& piece : *pieces) {
+      file.Append(piece.bytes());
+    }
+    file.Commit();
   });
 }
 

@@ -61,6 +61,7 @@ enum class Opcode : uint8_t {
   kEmptySet = 0x8f,
   kAddItems = 0x90,
   kFrozenSet = 0x91,
+  kNewObjectWithKeywords = 0x92,
   kStackGlobal = 0x93,
   kMemoize = 0x94,
   kFrame = 0x95,
@@ -104,9 +105,7 @@ const Object& Object::operator[](size_t position) const {
 
 class Pickle::Machine {
  public:
-  Machine(Pickle& pickle, std::string_view& input,
-          const std::function<void(std::string_view)>& check_name)
-      : pickle_(pickle), input_(input), check_name_(check_name) {}
+  Machine(Pickle& pickle, std::string_view& input) : pickle_(pickle), input_(input) {}
 
   const Object* Run() {
     for (auto opcode = Read<Opcode>(); opcode != Opcode::kStop; opcode = Read<Opcode>()) {
@@ -187,6 +186,9 @@ class Pickle::Machine {
         return Make({.kind = Kind::kTuple, .items = PopMarked()});
       case Opcode::kFrozenSet:
         return Make({.kind = Kind::kFrozenSet, .items = PopMarked()});
+      case Opcode::kNewObjectWithKeywords:
+        Pop(1);
+        [[fallthrough]];
       case Opcode::kReduce:
       case Opcode::kNewObject:
         return Make({.kind = Kind::kCall, .items = Pop(2)});
@@ -305,7 +307,6 @@ class Pickle::Machine {
     const std::string_view modern = module == "__builtin__" ? "builtins" : module;
     const std::string& joined = pickle_.names_.emplace_back(
         Format("{}.{}", modern.substr(0, kLongestName), name.substr(0, kLongestName)));
-    check_name_(joined);
     return Make({Kind::kName, 0, joined});
   }
 
@@ -335,6 +336,9 @@ class Pickle::Machine {
 
   bool Extend(Kind kind, const Objects& items) {
     Object& target = Top();
+    if (kind == Kind::kList && target.kind == Kind::kCall) {
+      return true;
+    }
     const bool keyed = kind == Kind::kDict;
     Require(target.kind == kind || (keyed && target.kind == Kind::kCall),
             "items have no container");
@@ -360,16 +364,14 @@ class Pickle::Machine {
 
   Pickle& pickle_;
   std::string_view& input_;
-  const std::function<void(std::string_view)>& check_name_;
   std::vector<Object*> stack_;
   std::vector<size_t> marks_;
   std::vector<Object*> memo_;
   size_t count_ = 0;
 };
 
-Pickle::Pickle(std::string_view& input, const std::function<void(std::string_view)>& check_name)
-    : size_(input.size()) {
-  root_ = Machine(*this, input, check_name).Run();
+Pickle::Pickle(std::string_view& input) : size_(input.size()) {
+  root_ = Machine(*this, input).Run();
   size_ -= input.size();
 }
 

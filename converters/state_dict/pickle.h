@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <deque>
-#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -28,7 +27,9 @@ struct Object {
     kFrozenSet,
     kDict,  // In `items`, keys and values take turns.
     kName,  // `text`, such as "collections.OrderedDict".
-    kCall,  // `items` has the callee, a tuple of arguments, then keys and values as for a dict.
+    // `items` has the callee, a tuple of arguments, then keys and values as for a dict. Keyword
+    // arguments and appended items are left out, since no class that gconv reads takes any.
+    kCall,
     kPersistent,  // `items` has the id of something that is stored outside the pickle.
   };
 
@@ -52,8 +53,8 @@ class Pickle {
   static constexpr size_t kMaxObjects = size_t{1} << 22;
 
   // Reads one pickle from the front of `input`, which is advanced, and whose bytes must outlive
-  // this. `check_name` hears of each name as soon as it appears, and throws to refuse it.
-  Pickle(std::string_view& input, const std::function<void(std::string_view)>& check_name);
+  // this.
+  explicit Pickle(std::string_view& input);
   Pickle(const Pickle&) = delete;
   Pickle& operator=(const Pickle&) = delete;
 

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "converters/state_dict/json_text.h"
+#include "converters/state_dict/state_dict.h"
 #include "ir/pytorch.h"
 #include "ir/verify.h"
 
@@ -114,6 +115,46 @@ bool IsFlat(const Datum& tree) {
          std::ranges::all_of(dict->items, &Datum::Is<ir::TensorId>);
 }
 
+std::string Describe(const std::string& path) {
+  return path.empty() ? "the content" : Quote(path);
+}
+
+// The key of a dict's item, or None in any other collection.
+Datum KeyAt(const Collection& collection, size_t position) {
+  return collection.keys.empty() ? Datum() : collection.keys[position];
+}
+
+// The older form gives the class of a module as a persistent id: ("module", class, source...).
+Datum Skipped(const Object& maker) {
+  const Object& name = maker.kind == Kind::kPersistent ? (*maker.items[0])[1] : maker;
+  return ir::Symbol{name.kind == Kind::kName ? Escape(name.text) : "builtins.object"};
+}
+
+void ListSkipped(const Datum& tree, const std::string& path, std::vector<std::string>& skipped) {
+  if (const auto* symbol = tree.As<ir::Symbol>()) {
+    skipped.push_back(Format("{} ({})", Describe(path), symbol->name));
+  } else if (const auto* collection = tree.As<Collection>()) {
+    for (size_t i = 0; i < collection->items.size(); ++i) {
+      const Datum key = KeyAt(*collection, i);
+      ListSkipped(key, path, skipped);
+      ListSkipped(collection->items[i], Dotted(path, KeyText(key, i)), skipped);
+    }
+  }
+}
+
+// Its weights, if it has any, are then within what was skipped.
+void RefuseIfOnlyObjects(const ir::Module& module) {
+  if (!module.state.entries.empty()) {
+    return;
+  }
+  if (const std::vector<std::string> skipped = SkippedObjects(module); !skipped.empty()) {
+    Fail(ErrorCode::kUnsupported,
+         "it has no tensors, but for any within objects that gconv does not build, such as {}. For "
+         "a whole model, use gconv.save, or save its state_dict().",
+         skipped.front());
+  }
+}
+
 class StateReader {
  public:
   StateReader(const Pickle& pickle, StorageSource source)
@@ -131,6 +172,7 @@ class StateReader {
       module_.state.submodules.push_back(
           {.type_name = std::string(kCheckpointType), .extra_state = std::move(tree)});
     }
+    RefuseIfOnlyObjects(module_);
     if (!versions_.items.empty()) {
       module_.notes.metadata.emplace_back(
           kVersionsKey, WithContext("its _metadata", [&] { return JsonText(versions_); }));
@@ -185,18 +227,20 @@ class StateReader {
         if (const std::optional<DType> dtype = ir::DTypeFromTorchName(object.text)) {
           return *dtype;
         }
-        Refuse(path, Format("the class or function {}", Quote(object.text)));
+        return Skipped(object);
       case Kind::kLongInteger:
-        Refuse(path, "an integer of more than 64 bits");
+        return ir::Symbol{"builtins.int"};
       case Kind::kPersistent:
         break;
     }
-    Refuse(path, "a storage outside a tensor");
+    if (IsStorage(object)) {
+      Refuse(path, "a storage outside a tensor");
+    }
+    return Skipped(object);
   }
 
   [[noreturn]] static void Refuse(const std::string& path, std::string_view what) {
-    Fail(ErrorCode::kUnsupported, "{} is {}, which gconv cannot keep",
-         path.empty() ? "the content" : Quote(path), what);
+    Fail(ErrorCode::kUnsupported, "{} is {}, which gconv cannot keep", Describe(path), what);
   }
 
   Collection ReadItems(Collection collection, Objects objects, const std::string& path, int depth) {
@@ -213,21 +257,27 @@ class StateReader {
   }
 
   Datum ReadCall(const Object& call, const std::string& path, int depth) {
-    const std::string_view function = call.items[0]->Name();
+    const Object& callee = *call.items[0];
+    const std::string_view function = callee.kind == Kind::kName ? callee.text : "";
     const Object& arguments = *call.items[1];
     if (const Container* container = FindRow(kContainers, function)) {
       return ReadContainer(*container, call, path, depth);
     }
+    const Maker* maker = FindRow(kMakers, function);
+    if (maker == nullptr && !MakesTensor(function)) {
+      Spend(function.size());
+      return Skipped(callee);
+    }
     if (call.items.size() > 2 || call.state != nullptr) {
       Refuse(path, Format("the result of {} with more put into it", Quote(function)));
     }
-    if (const Maker* maker = FindRow(kMakers, function)) {
+    if (maker != nullptr) {
       Datum value = maker->make(arguments);
       Spend(value.Is<ir::Blob>() ? value.As<ir::Blob>()->bytes.size() : 0);
       return value;
     }
     Spend(sizeof(ir::Tensor));
-    return WithContext([&] { return path.empty() ? "the content" : Quote(path); },
+    return WithContext([&] { return Describe(path); },
                        [&] { return tensors_.Add(function, arguments); });
   }
 
@@ -282,9 +332,7 @@ class StateReader {
       module_.state.entries.Add({path, *tensor});
     } else if (const auto* collection = tree.As<Collection>()) {
       for (size_t i = 0; i < collection->items.size(); ++i) {
-        const std::string name =
-            KeyText(collection->keys.empty() ? Datum() : collection->keys[i], i);
-        NameTensors(collection->items[i], Dotted(path, name));
+        NameTensors(collection->items[i], Dotted(path, KeyText(KeyAt(*collection, i), i)));
       }
     }
   }
@@ -298,13 +346,14 @@ class StateReader {
 
 }  // namespace
 
-void CheckName(std::string_view name) {
-  if (!IsTensorName(name) && !FindRow(kContainers, name) && !FindRow(kMakers, name)) {
-    Fail(ErrorCode::kUnsupported,
-         "its pickle needs {}, and gconv reads only dense tensors and plain data, without running "
-         "anything. For a whole model, use gconv.save, or save its state_dict().",
-         Quote(name));
+std::vector<std::string> SkippedObjects(const ir::Module& module) {
+  std::vector<std::string> skipped;
+  for (const ir::Submodule& root : module.state.submodules) {
+    if (root.extra_state) {
+      ListSkipped(*root.extra_state, "", skipped);
+    }
   }
+  return skipped;
 }
 
 ir::Module ReadPickledState(const Pickle& pickle, StorageSource source) {

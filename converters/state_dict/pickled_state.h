@@ -10,7 +10,8 @@
 // What torch.save pickled, as a module. Each tensor is an entry, named by the keys and positions
 // that lead to it, with dots between them. Unless that says everything, as it does for a flat dict
 // of tensors, the whole tree is also the extra state of one submodule, the root, of
-// kCheckpointType.
+// kCheckpointType. An object that is neither a tensor nor plain data is skipped: in its place is a
+// Symbol, with the name of its class or of the function that would make it.
 
 namespace gconv::state_dict {
 
@@ -20,10 +21,7 @@ inline constexpr std::string_view kCheckpointType = "checkpoint";
 // Those that say only what every module does by default are left out.
 inline constexpr std::string_view kVersionsKey = "torch.state_dict_metadata";
 
-// Throws kUnsupported unless the name is on the allow-list.
-void CheckName(std::string_view name);
-
-// The pickle's names have been checked. The module is verified.
+// The module is verified.
 ir::Module ReadPickledState(const Pickle& pickle, StorageSource source);
 
 // How the key at this position of its dict is written in a dotted name.

@@ -49,17 +49,18 @@ constexpr std::string_view kParameterWithState = "torch._utils._rebuild_paramete
 constexpr std::string_view kTensorWithState = "torch._tensor._rebuild_from_type_v2";
 constexpr std::string_view kTensorClass = "torch.Tensor";
 
-constexpr std::array kOtherNames = {
-    kTensor1, kTensor2, kTensor3, kParameter, kParameterWithState, kTensorWithState, kTensorClass};
-
-std::optional<DType> DTypeOfStorage(std::string_view class_name) {
+DType DTypeOfStorage(std::string_view class_name) {
   const auto* row = std::ranges::find(kStorageClasses, class_name, &StorageClass::name);
-  return row == kStorageClasses.end() ? std::nullopt : std::optional(row->dtype);
+  if (row == kStorageClasses.end()) {
+    Fail(ErrorCode::kUnsupported, "gconv does not read the storages of {}", Quote(class_name));
+  }
+  return row->dtype;
 }
 
-DType Expect(std::optional<DType> dtype) {
+DType ReadDType(const Object& name) {
+  const std::optional<DType> dtype = ir::DTypeFromTorchName(name.Name());
   if (!dtype) {
-    Fail(ErrorCode::kBadFile, "a tensor has no dtype");
+    Fail(ErrorCode::kUnsupported, "gconv does not read the dtype {}", Quote(name.text));
   }
   return *dtype;
 }
@@ -86,18 +87,21 @@ void RequireOnlyFlags(const Object& attributes) {
 
 }  // namespace
 
-bool IsTensorName(std::string_view name) {
-  return ir::DTypeFromTorchName(name) || DTypeOfStorage(name) ||
-         std::ranges::count(kOtherNames, name) > 0;
+bool MakesTensor(std::string_view function) {
+  return function.starts_with("torch.") && function.find("._rebuild_") != function.npos;
+}
+
+bool IsStorage(const Object& object) {
+  return object.kind == Kind::kPersistent && (*object.items[0])[0].Text() == "storage";
 }
 
 // ("storage", class, key, location, count[, None or (key of the part, offset, count)])
 StorageReference::StorageReference(const Object& persistent) {
-  if (persistent.kind != Kind::kPersistent || (*persistent.items[0])[0].Text() != "storage") {
+  if (!IsStorage(persistent)) {
     Fail(ErrorCode::kBadFile, "a tensor has no storage");
   }
   const Object& id = *persistent.items[0];
-  dtype = Expect(DTypeOfStorage(id[1].Name()));
+  dtype = DTypeOfStorage(id[1].Name());
   key = id[2].Text();
   location = id[3].Text();
   count = id[4].Integer();
@@ -147,7 +151,9 @@ ir::Tensor TensorBuilder::Build(std::string_view function, const Object& argumen
     return tensor;
   }
   if (function != kTensor1 && function != kTensor2 && function != kTensor3) {
-    Fail(ErrorCode::kBadFile, "{} is called in a way that torch.save never does", Quote(function));
+    Fail(ErrorCode::kUnsupported,
+         "it is made by {}, and gconv reads only dense tensors of torch's own class",
+         Quote(function == kTensorWithState ? arguments[1].Name() : function));
   }
   return BuildPlain(function, arguments);
 }
@@ -164,8 +170,7 @@ ir::Tensor TensorBuilder::BuildPlain(std::string_view function, const Object& ar
   if (offset < 0 || offset > kMaxElements) {
     Fail(ErrorCode::kBadFile, "a tensor's offset is {}", offset);
   }
-  return {.dtype = function == kTensor3 ? Expect(ir::DTypeFromTorchName(arguments[6].Name()))
-                                        : storage.dtype,
+  return {.dtype = function == kTensor3 ? ReadDType(arguments[6]) : storage.dtype,
           .sizes = ReadShape(arguments[2]),
           .strides = ReadShape(arguments[3]),
           .offset = storage.offset + offset,

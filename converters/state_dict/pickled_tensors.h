@@ -14,8 +14,11 @@
 
 namespace gconv::state_dict {
 
-// Whether this is a dtype, a storage's class, or a function that makes a dense tensor.
-bool IsTensorName(std::string_view name);
+// Whether this is one of torch's functions that make a tensor, of any kind.
+bool MakesTensor(std::string_view function);
+
+// Whether this is a storage's persistent id. The older form also has such ids for classes.
+bool IsStorage(const Object& object);
 
 // What a persistent id says of a storage.
 struct StorageReference {
@@ -40,7 +43,7 @@ class TensorBuilder {
   TensorBuilder(ir::State& state, StorageSource source)
       : state_(state), source_(std::move(source)) {}
 
-  // Throws kBadFile unless `function` is one that makes a tensor.
+  // Throws kUnsupported unless `function` makes a dense tensor of torch's own class.
   ir::TensorId Add(std::string_view function, const Object& arguments);
 
  private:

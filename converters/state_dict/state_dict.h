@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/loss.h"
 #include "base/storage.h"
@@ -21,6 +23,9 @@ void WriteSafetensors(const ir::Module& module, const std::filesystem::path& pat
 // What torch.save writes, as a zip file or in the form before that, even if it is cut short.
 bool RecognizesTorchFile(Bytes file);
 ir::Module ReadTorchFile(const Storage& file, const std::filesystem::path& path);
+
+// The objects that ReadTorchFile skipped, each described as in `"args" (argparse.Namespace)`.
+std::vector<std::string> SkippedObjects(const ir::Module& module);
 
 // The JSON that lists the shards of a model, which are either of the above.
 bool RecognizesIndex(Bytes file);

@@ -53,18 +53,17 @@ ir::Module ReadZip(const Storage& file) {
   }
   const Storage data = zip.Open(root + "data.pkl");
   std::string_view input = AsText(data.bytes());
-  return ReadPickledState(Pickle(input, CheckName), [&](std::string_view key) {
+  return ReadPickledState(Pickle(input), [&](std::string_view key) {
     return zip.Open(Format("{}data/{}", root, key));
   });
 }
 
 void CheckLegacyHeader(std::string_view& input) {
-  const Pickle magic(input, CheckName);
-  if (const int64_t version = Pickle(input, CheckName).root().Integer();
-      version != kLegacyVersion) {
+  const Pickle magic(input);
+  if (const int64_t version = Pickle(input).root().Integer(); version != kLegacyVersion) {
     Fail(ErrorCode::kUnsupported, "it is of version {}, which gconv does not know", version);
   }
-  const Pickle machine(input, CheckName);
+  const Pickle machine(input);
   const std::vector<const Object*>& facts = machine.root().items;
   for (size_t i = 0; i + 1 < facts.size(); i += 2) {
     if (facts[i]->text == "little_endian" && facts[i + 1]->Integer() == 0) {
@@ -78,12 +77,12 @@ std::map<std::string_view, Storage> ReadLegacyStorages(const Storage& file, std:
                                                        const Pickle& main) {
   std::map<std::string_view, StorageReference> references;
   for (const Object& object : main.objects()) {
-    if (object.kind == Object::Kind::kPersistent) {
+    if (IsStorage(object)) {
       const StorageReference reference(object);
       references.emplace(reference.key, reference);
     }
   }
-  const Pickle keys(input, CheckName);
+  const Pickle keys(input);
   std::map<std::string_view, Storage> storages;
   for (const Object* key : keys.root().Sequence()) {
     const auto found = references.find(key->Text());
@@ -111,7 +110,7 @@ std::map<std::string_view, Storage> ReadLegacyStorages(const Storage& file, std:
 ir::Module ReadLegacy(const Storage& file) {
   std::string_view input = AsText(file.bytes());
   CheckLegacyHeader(input);
-  const Pickle main(input, CheckName);
+  const Pickle main(input);
   const std::map<std::string_view, Storage> storages = ReadLegacyStorages(file, input, main);
   return ReadPickledState(main, [&](std::string_view key) {
     if (!storages.contains(key)) {

@@ -187,11 +187,11 @@ def test_shards(save, tmp_path):
         (lambda: torch.eye(2).to_sparse(), "_rebuild_sparse_tensor"),
         (lambda: torch.ones(2, device="meta"), "_rebuild_meta_tensor_no_storage"),
         (lambda: torch.ones(2, dtype=torch.complex64).conj(), "conjugated"),
-        (lambda: 2**64, '"item" is an integer of more than 64 bits'),
+        (lambda: 2**64, '"item" (builtins.int)'),
         (lambda: {"a.b": torch.ones(1), "a": {"b": torch.ones(1)}}, 'the name "item.a.b"'),
     ],
 )
-def test_anything_else_is_refused_by_name(save, make, fragment):
+def test_a_file_of_anything_else_is_refused_by_name(save, make, fragment):
     refused(4, fragment, "inspect", save({"item": make()}))
 
 

@@ -7,11 +7,8 @@ A device is "CPU", "CUDA" or "CUDA:N". The options are those of `gconv.Session`;
 ignored, because ONNX's runner passes its own to every backend.
 """
 
-import contextlib
 import functools
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -47,8 +44,7 @@ class _Prepared(BackendRep):
 def prepare(model: onnx.ModelProto, device: str = "CPU", **options: Any) -> BackendRep:
     """Return the model, ready to run many times. Raise `gconv.Error` if an operator is missing."""
     chosen = {name: options[name] for name in _SESSION_OPTIONS if name in options}
-    with _as_file(model) as path:
-        session = gconv.Session(path, device=device.lower(), **chosen)
+    session = gconv.Session(model.SerializeToString(), device=device.lower(), **chosen)
     return _Prepared(session, [output.name for output in model.graph.output])
 
 
@@ -91,8 +87,8 @@ def run_node(
 
 def is_compatible(model: onnx.ModelProto, device: str = "CPU", **_: Any) -> bool:
     """Return whether `gconv.examine` finds nothing in the model that gconv refuses."""
-    with _as_file(model) as path:
-        return bool(gconv.examine(path, target=device.lower().partition(":")[0])["supported"])
+    target = device.lower().partition(":")[0]
+    return bool(gconv.examine(model.SerializeToString(), target=target)["supported"])
 
 
 @functools.cache
@@ -115,12 +111,3 @@ def _type_of(value: Any) -> onnx.TypeProto:
     if value is None:
         return helper.make_optional_type_proto(tensor)
     return helper.make_sequence_type_proto(tensor) if isinstance(value, list) else tensor
-
-
-@contextlib.contextmanager
-def _as_file(model: onnx.ModelProto) -> Iterator[Path]:
-    """A session maps the file, and so outlives it."""
-    with tempfile.TemporaryDirectory(prefix="gconv-") as folder:
-        path = Path(folder, "model.onnx")
-        path.write_bytes(model.SerializeToString())
-        yield path

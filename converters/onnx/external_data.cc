@@ -52,8 +52,8 @@ Storage ExternalData::Load(const ir::Properties& place, uint64_t size, std::stri
   const std::string location = FindEntry(place, "location").value_or("");
   const Storage& file = Open(location, subject);
   if (offset + size > file.size()) {
-    if (AsText(file.bytes()).starts_with(kGitLfsMark)) {
-      WithContext(Escape(location), [&] { RefuseForeignFile(file.bytes()); });
+    if (AsText(Prefix(file, kGitLfsMark.size()).bytes()) == kGitLfsMark) {
+      WithContext(Escape(location), [&] { RefuseForeignFile(file); });
     }
     Fail(ErrorCode::kBadFile,
          "{} needs bytes {}..{} of {}, which has {}. Was the download cut short?", subject, offset,
@@ -67,7 +67,7 @@ const Storage& ExternalData::Open(const std::string& location, std::string_view 
   if (!by_location_.contains(location)) {
     const fs::path path = Resolve(location, subject);
     if (!by_path_.contains(path)) {
-      by_path_.emplace(path, WithContext(subject, [&] { return MapFile(path); }));
+      by_path_.emplace(path, WithContext(subject, [&] { return OpenFile(path); }));
     }
     by_location_.emplace(location, by_path_.at(path));
   }

@@ -11,7 +11,7 @@
 
 namespace gconv::onnx {
 
-// The files beside a model that hold its tensors' bytes. Each is mapped once, from where
+// The files beside a model that hold its tensors' bytes. Each is opened once, from where
 // LocateSideFile allows.
 class ExternalData {
  public:

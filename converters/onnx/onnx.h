@@ -15,7 +15,7 @@
 namespace gconv::onnx {
 
 // Whether `file` is plausibly a model, even one that is cut short.
-bool Recognizes(Bytes file);
+bool Recognizes(const Storage& file);
 
 // Returns a verified module whose tensors are, where their encoding allows, slices of `file` or of
 // its external data, which is looked for beside `path`.

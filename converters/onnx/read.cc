@@ -38,7 +38,7 @@ ir::Properties TakeProducers(ModelProto& model) {
 
 }  // namespace
 
-bool Recognizes(Bytes file) {
+bool Recognizes(const Storage& file) {
   return wire::StartsLikeModel(file);
 }
 

@@ -43,7 +43,7 @@ std::string Subject(const TensorProto& message) {
   return message.name().empty() ? "a tensor" : Format("tensor {}", Quote(message.name()));
 }
 
-Encoding FindEncoding(const TensorProto& message, DType dtype, const wire::Payload* payload) {
+Encoding FindEncoding(const TensorProto& message, DType dtype, const wire::StoredPayload* payload) {
   const auto holds = [&](PayloadField field) { return payload && payload->field == field; };
   const auto candidates = std::to_array<std::pair<Encoding, bool>>({
       {Encoding::kExternal, message.data_location() == TensorProto::EXTERNAL},
@@ -111,16 +111,7 @@ TensorReader::TensorReader(Storage file, ir::State& state, std::filesystem::path
     : file_(std::move(file)), state_(state), external_(std::move(path)) {}
 
 void TensorReader::ParseFile(wire::Message kind, google::protobuf::MessageLite& message) {
-  const std::string skeleton = wire::Rewrite(file_.bytes(), kind, [&](Bytes tensor) {
-    auto [rest, payload] = wire::Split(tensor);
-    if (payload.runs.empty()) {
-      return rest;
-    }
-    const std::string reference = std::to_string(payloads_.size());
-    payloads_.push_back(std::move(payload));
-    return rest + wire::RawDataHeader(reference.size()) + reference;
-  });
-  ParseInto(message, AsBytes(skeleton), "the file");
+  ParseInto(message, AsBytes(wire::Skim(file_, kind, payloads_)), "the file");
 }
 
 ir::TensorId TensorReader::Read(TensorProto& message) {
@@ -175,7 +166,7 @@ Array TensorReader::TakeArray(TensorProto& message) {
   Array array = ReadHeader(message);
   const int64_t count = ElementCount(array.shape);
   const auto size = static_cast<uint64_t>(ByteCount(array.dtype, count));
-  const wire::Payload* payload =
+  const wire::StoredPayload* payload =
       message.has_raw_data() ? &payloads_.at(std::stoull(message.raw_data())) : nullptr;
   switch (FindEncoding(message, array.dtype, payload)) {
     case Encoding::kNone:
@@ -187,7 +178,7 @@ Array TensorReader::TakeArray(TensorProto& message) {
     case Encoding::kRaw:
     case Encoding::kFloat:
     case Encoding::kDouble:
-      array.data = Gather(*payload);
+      array.data = payload->bytes;
       break;
     case Encoding::kInt32:
       array.data = Narrow(message.int32_data(), array.dtype);
@@ -212,17 +203,6 @@ Array TensorReader::TakeArray(TensorProto& message) {
   }
   ClearArray(message);
   return array;
-}
-
-Storage TensorReader::Gather(const wire::Payload& payload) const {
-  if (payload.runs.size() == 1) {
-    return file_.Slice(payload.runs[0].data() - file_.bytes().data(), payload.runs[0].size());
-  }
-  std::string joined;
-  for (const Bytes run : payload.runs) {
-    joined += AsText(run);
-  }
-  return Storage::Copy(AsBytes(joined));
 }
 
 ir::TensorId TensorReader::Add(Array array, TensorProto& message) {

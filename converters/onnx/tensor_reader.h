@@ -36,7 +36,6 @@ class TensorReader {
 
  private:
   Array TakeArray(proto::TensorProto& message);
-  Storage Gather(const wire::Payload& payload) const;
   ir::TensorId Add(Array array, proto::TensorProto& message);
   ir::TensorId AddSparse(ir::TensorId values, proto::SparseTensorProto& message);
   ir::EntryId AddEntry(const std::string& name, ir::TensorId tensor);
@@ -44,7 +43,7 @@ class TensorReader {
   Storage file_;
   ir::State& state_;
   ExternalData external_;
-  std::vector<wire::Payload> payloads_;
+  std::vector<wire::StoredPayload> payloads_;
   UniqueNames entry_names_;
 };
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/read_ahead.h"
 
 namespace gconv::onnx::wire {
 namespace {
@@ -43,12 +44,21 @@ constexpr auto kChildren = std::to_array<Child>({
 enum class Encoding : uint32_t { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
 enum class Damage { kNone, kCutShort, kMalformed };
 
-struct Field {
+// What precedes a field's value: its tag, and then a varint for two of the encodings.
+struct Header {
   uint32_t number = 0;
   Encoding encoding = Encoding::kVarint;
+  size_t tag_size = 0;
+  size_t size = 0;
+  uint64_t value_size = 0;  // 0 for a varint.
+};
+
+constexpr size_t kLongestHeader = 20;
+
+struct Field : Header {
   Bytes whole;
   Bytes varint;  // The value itself, or the length of a delimited one.
-  Bytes value;   // Empty for a varint.
+  Bytes value;
 };
 
 std::string Varint(uint64_t value) {
@@ -76,9 +86,9 @@ Damage ReadVarint(Bytes& bytes, uint64_t& value) {
   return Damage::kMalformed;
 }
 
-// Moves the first field of `bytes` into `field`.
-Damage ReadField(Bytes& bytes, Field& field) {
-  const std::byte* const start = bytes.data();
+// `bytes` has at least the header, and its message has `left` bytes from there on.
+Damage ReadHeader(Bytes bytes, uint64_t left, Header& header) {
+  const size_t given = bytes.size();
   uint64_t tag = 0;
   if (const Damage damage = ReadVarint(bytes, tag); damage != Damage::kNone) {
     return damage;
@@ -86,34 +96,29 @@ Damage ReadField(Bytes& bytes, Field& field) {
   if (tag < 8 || tag > UINT32_MAX) {
     return Damage::kMalformed;
   }
-  field.number = static_cast<uint32_t>(tag >> 3);
-  field.encoding = static_cast<Encoding>(tag & 7);
+  header.number = static_cast<uint32_t>(tag >> 3);
+  header.encoding = static_cast<Encoding>(tag & 7);
+  header.tag_size = given - bytes.size();
 
-  const std::byte* const after_tag = bytes.data();
   uint64_t size = 0;
-  if (field.encoding == Encoding::kVarint || field.encoding == Encoding::kDelimited) {
+  if (header.encoding == Encoding::kVarint || header.encoding == Encoding::kDelimited) {
     if (const Damage damage = ReadVarint(bytes, size); damage != Damage::kNone) {
       return damage;
     }
-    size = field.encoding == Encoding::kDelimited ? size : 0;
-  } else if (field.encoding == Encoding::kFixed32 || field.encoding == Encoding::kFixed64) {
-    size = field.encoding == Encoding::kFixed32 ? 4 : 8;
+    size = header.encoding == Encoding::kDelimited ? size : 0;
+  } else if (header.encoding == Encoding::kFixed32 || header.encoding == Encoding::kFixed64) {
+    size = header.encoding == Encoding::kFixed32 ? 4 : 8;
   } else {
     return Damage::kMalformed;
   }
-  if (size > bytes.size()) {
-    return Damage::kCutShort;
-  }
-  field.varint = {after_tag, bytes.data()};
-  field.value = bytes.first(size);
-  bytes = bytes.subspan(size);
-  field.whole = {start, bytes.data()};
-  return Damage::kNone;
+  header.size = given - bytes.size();
+  header.value_size = size;
+  return size > left - header.size ? Damage::kCutShort : Damage::kNone;
 }
 
-Field TakeField(Bytes& bytes) {
-  Field field;
-  const Damage damage = ReadField(bytes, field);
+Header TakeHeader(Bytes bytes, uint64_t left) {
+  Header header;
+  const Damage damage = ReadHeader(bytes, left, header);
   if (damage == Damage::kCutShort) {
     Fail(ErrorCode::kBadFile,
          "an ONNX message ends in the middle of a field. Was the download cut short?");
@@ -121,10 +126,24 @@ Field TakeField(Bytes& bytes) {
   if (damage == Damage::kMalformed) {
     Fail(ErrorCode::kBadFile, "an ONNX message is damaged: it has bytes that are not a field");
   }
-  return field;
+  return header;
 }
 
-std::optional<Message> ChildKind(Message parent, const Field& field) {
+Field TakeField(Bytes& bytes) {
+  const Header header = TakeHeader(bytes, bytes.size());
+  const Bytes whole = bytes.first(header.size + header.value_size);
+  bytes = bytes.subspan(whole.size());
+  return {header, whole, whole.first(header.size).subspan(header.tag_size),
+          whole.subspan(header.size)};
+}
+
+void CheckDepth(int depth) {
+  if (depth > kMaxDepth) {
+    Fail(ErrorCode::kBadFile, "ONNX messages nest more than {} deep", kMaxDepth);
+  }
+}
+
+std::optional<Message> ChildKind(Message parent, const Header& field) {
   const auto child = std::ranges::find_if(kChildren, [&](const Child& row) {
     return row.parent == parent && row.number == field.number;
   });
@@ -132,7 +151,7 @@ std::optional<Message> ChildKind(Message parent, const Field& field) {
   return found ? std::optional(child->kind) : std::nullopt;
 }
 
-bool IsPayload(const Field& field) {
+bool IsPayload(const Header& field) {
   switch (static_cast<PayloadField>(field.number)) {
     case PayloadField::kRawData:
       return field.encoding == Encoding::kDelimited;
@@ -144,6 +163,75 @@ bool IsPayload(const Field& field) {
   return false;
 }
 
+// Only the repeated fields may come in several runs.
+void CheckFurtherRun(PayloadField first, const Header& next) {
+  if (static_cast<PayloadField>(next.number) != first || first == PayloadField::kRawData) {
+    Fail(ErrorCode::kBadFile, "a tensor gives its elements twice");
+  }
+}
+
+class Skimmer {
+ public:
+  Skimmer(const Storage& file, std::vector<StoredPayload>& payloads)
+      : file_(file), input_(file), payloads_(payloads) {}
+
+  std::string Skim(uint64_t at, uint64_t end, Message kind, int depth) {
+    CheckDepth(depth);
+    std::string kept;
+    std::vector<Run> runs;
+    PayloadField field = PayloadField::kRawData;
+    while (at < end) {
+      const Header header =
+          TakeHeader(input_.Peek(at, std::min<uint64_t>(kLongestHeader, end - at)), end - at);
+      const uint64_t value = at + header.size;
+      const uint64_t next = value + header.value_size;
+      if (const std::optional<Message> child = ChildKind(kind, header)) {
+        kept += AsText(input_.Peek(at, header.tag_size));
+        const std::string inner = Skim(value, next, *child, depth + 1);
+        kept.append(Varint(inner.size())).append(inner);
+      } else if (kind != Message::kTensor || !IsPayload(header)) {
+        kept += AsText(input_.Peek(at, next - at));
+      } else if (header.value_size > 0) {
+        if (!runs.empty()) {
+          CheckFurtherRun(field, header);
+        }
+        field = static_cast<PayloadField>(header.number);
+        runs.push_back({value, header.value_size});
+      }
+      at = next;
+    }
+    if (!runs.empty()) {
+      const std::string reference = std::to_string(payloads_.size());
+      payloads_.push_back({field, Gather(runs)});
+      kept.append(RawDataHeader(reference.size())).append(reference);
+    }
+    return kept;
+  }
+
+ private:
+  struct Run {
+    uint64_t offset;
+    uint64_t size;
+  };
+
+  Storage Gather(const std::vector<Run>& runs) {
+    // A graph may have thousands of small constants, each not worth a read of its own later.
+    constexpr uint64_t kLargestCopied = 256;
+    if (runs.size() == 1 && (runs[0].size > kLargestCopied || !file_.on_demand())) {
+      return file_.Slice(runs[0].offset, runs[0].size);
+    }
+    std::string joined;
+    for (const auto& [offset, size] : runs) {
+      joined += AsText(input_.Peek(offset, size));
+    }
+    return Storage::Copy(AsBytes(joined));
+  }
+
+  const Storage& file_;
+  ReadAhead input_;
+  std::vector<StoredPayload>& payloads_;
+};
+
 struct Edit {
   Bytes old;
   Piece replacement;
@@ -152,9 +240,7 @@ struct Edit {
 // Adds the edits that `message` needs, in order, and returns its size after them.
 uint64_t PlanEdits(Bytes message, Message kind, const std::function<Piece(Bytes)>& replace,
                    int depth, std::vector<Edit>& edits) {
-  if (depth > kMaxDepth) {
-    Fail(ErrorCode::kBadFile, "ONNX messages nest more than {} deep", kMaxDepth);
-  }
+  CheckDepth(depth);
   if (kind == Message::kTensor) {
     edits.push_back({message, replace(message)});
     return edits.back().replacement.size();
@@ -190,11 +276,10 @@ SplitTensor Split(Bytes tensor) {
     if (!IsPayload(field)) {
       split.rest += AsText(field.whole);
     } else if (!field.value.empty()) {
-      const auto number = static_cast<PayloadField>(field.number);
-      if (!payload.runs.empty() && (number != payload.field || number == PayloadField::kRawData)) {
-        Fail(ErrorCode::kBadFile, "a tensor gives its elements twice");
+      if (!payload.runs.empty()) {
+        CheckFurtherRun(payload.field, field);
       }
-      payload.field = number;
+      payload.field = static_cast<PayloadField>(field.number);
       payload.runs.push_back(field.value);
     }
   }
@@ -228,15 +313,22 @@ std::string Rewrite(Bytes message, Message kind, const std::function<std::string
   return std::move(pieces.front().head);
 }
 
-bool StartsLikeModel(Bytes file) {
+std::string Skim(const Storage& file, Message kind, std::vector<StoredPayload>& payloads) {
+  return Skimmer(file, payloads).Skim(0, file.size(), kind, 0);
+}
+
+bool StartsLikeModel(const Storage& file) {
   constexpr uint32_t kIrVersion = 1;
   constexpr uint32_t kModelVersion = 5;
   constexpr uint32_t kGraph = 7;
   bool has_version = false;
   bool has_graph = false;
-  while (!file.empty() && !(has_version && has_graph)) {
-    Field field;
-    if (const Damage damage = ReadField(file, field); damage != Damage::kNone) {
+  ReadAhead input(file);
+  Header field;
+  for (uint64_t at = 0; at < file.size() && !(has_version && has_graph);
+       at += field.size + field.value_size) {
+    const Damage damage = ReadHeader(input.Peek(at, kLongestHeader), file.size() - at, field);
+    if (damage != Damage::kNone) {
       return has_version && damage == Damage::kCutShort;
     }
     const bool numeric = field.number == kIrVersion || field.number == kModelVersion;

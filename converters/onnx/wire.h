@@ -57,7 +57,18 @@ std::vector<Piece> Splice(Bytes message, Message kind, const std::function<Piece
 // Splice, for replacements that share nothing.
 std::string Rewrite(Bytes message, Message kind, const std::function<std::string(Bytes)>& replace);
 
+// A tensor's elements, where they lie in a file.
+struct StoredPayload {
+  PayloadField field;
+  Storage bytes;
+};
+
+// The message that `file` holds, without reading the elements of its tensors. Those are added to
+// `payloads`, and a tensor's raw data is then its position there, in decimal digits. A model's
+// training information is left alone.
+std::string Skim(const Storage& file, Message kind, std::vector<StoredPayload>& payloads);
+
 // Whether the fields that `file` starts with are a model's.
-bool StartsLikeModel(Bytes file);
+bool StartsLikeModel(const Storage& file);
 
 }  // namespace gconv::onnx::wire

@@ -23,7 +23,7 @@ bool Recognizes(Bytes file);
 // Works out afresh the types in a verified module, from those of its inputs and weights.
 using Annotator = std::function<void(ir::Module&)>;
 
-// Parses `file`, which is never executed, and maps the weights file from the folder of `path`.
+// Parses `file`, which is never executed, and opens the weights file from the folder of `path`.
 // Code outside the subset throws kBadFile, with its line and column. `annotate` is called if the
 // code has been edited, since its annotations may then be missing or stale.
 ir::Module Read(const Storage& file, const std::filesystem::path& path, const Annotator& annotate);

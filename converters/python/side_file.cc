@@ -16,10 +16,10 @@ safetensors::Contents OpenSafetensors(const Expression& setting,
     FailAt(setting.offset, "expected the plain name of a {} file in the same folder",
            kWeightsExtension);
   }
-  const Storage file = MapFile(folder / name);
+  const Storage file = OpenFile(folder / name);
   return WithContext(Escape(setting.text), [&] {
     safetensors::Contents contents = safetensors::Read(file);
-    CheckSideFile(name, file.bytes());
+    CheckSideFile(name, file);
     return contents;
   });
 }

@@ -10,7 +10,7 @@ namespace gconv::python {
 
 inline constexpr std::string_view kWeightsExtension = ".safetensors";
 
-// Maps the file in `folder` that a setting names, and throws SourceError if it names none. A name
+// Opens the file in `folder` that a setting names, and throws SourceError if it names none. A name
 // that ends in a hash, as those that gconv gives do, must match the content.
 safetensors::Contents OpenSafetensors(const Expression& setting,
                                       const std::filesystem::path& folder);

@@ -176,19 +176,20 @@ bool Supports(DType dtype) {
 }
 
 Contents Read(const Storage& file) {
-  const Bytes bytes = file.bytes();
-  if (!Recognizes(bytes)) {
+  const Storage start = Prefix(file, kPrefixSize + 1);
+  if (!Recognizes(start.bytes())) {
     Fail(ErrorCode::kBadFile, "it does not start as a safetensors file does");
   }
-  const uint64_t data_start = kPrefixSize + HeaderLength(bytes);
-  if (data_start > bytes.size()) {
+  const uint64_t length = HeaderLength(start.bytes());
+  const uint64_t data_start = kPrefixSize + length;
+  if (data_start > file.size()) {
     Fail(ErrorCode::kBadFile, "the header needs {} bytes, but the file has {}. Was it cut short?",
-         data_start, bytes.size());
+         data_start, file.size());
   }
-  Header header = ParseHeader(AsText(bytes.first(data_start).subspan(kPrefixSize)));
+  Header header = ParseHeader(AsText(file.Slice(kPrefixSize, length).bytes()));
   CheckText(header, ErrorCode::kBadFile);
 
-  const Storage data = file.Slice(data_start, bytes.size() - data_start);
+  const Storage data = file.Slice(data_start, file.size() - data_start);
   Contents contents = {.metadata = std::move(header.metadata)};
   for (const Record& record : header.records) {
     contents.tensors.push_back({record.name, ReadArray(record, data)});

@@ -29,15 +29,12 @@ constexpr size_t kLongestIndex = 100'000'000;
 
 // Reading any of a shard's storages first checks the whole shard against the hash in its name.
 void CheckOnFirstUse(ir::State& state, const Storage& file, const std::string& name) {
-  const Storage checked = Storage::Lazy(file.size(), [file, name] {
-    WithContext(Escape(name), [&] { CheckSideFile(name, file.bytes()); });
-    return Storage(file);
+  const Storage checked = Storage::Lazy(0, [file, name] {
+    WithContext(Escape(name), [&] { CheckSideFile(name, file); });
+    return Storage();
   });
   for (Storage& storage : state.storages) {
-    storage = Storage::Lazy(storage.size(), [checked, unchecked = storage] {
-      checked.bytes();
-      return Storage(unchecked);
-    });
+    storage = CheckedBy(storage, [checked] { checked.bytes(); });
   }
 }
 
@@ -48,15 +45,15 @@ ir::Module ReadShard(const fs::path& index, const std::string& name) {
   } catch (const Error& error) {
     Fail(error.code(), "it lists the shard {}, {}", Quote(name), error.what());
   }
-  const Storage file = MapFile(path);
+  const Storage file = OpenFile(path);
   return WithContext(Escape(name), [&] {
-    if (safetensors::Recognizes(file.bytes())) {
+    if (safetensors::Recognizes(Prefix(file, kRecognizableStart).bytes())) {
       ir::Module shard = FromContents(safetensors::Read(file));
       CheckOnFirstUse(shard.state, file, name);
       return shard;
     }
     if (!RecognizesTorchFile(file.bytes())) {
-      RefuseForeignFile(file.bytes());
+      RefuseForeignFile(file);
       Fail(ErrorCode::kBadFile, "it is not a safetensors file or a PyTorch state dict");
     }
     ir::Module shard = ReadTorchFile(file, path);
@@ -135,10 +132,12 @@ std::vector<safetensors::Contents> Split(const safetensors::Contents& whole, uin
 
 }  // namespace
 
-bool RecognizesIndex(Bytes file) {
-  const std::string_view text = AsText(file).substr(0, kLongestIndex);
-  const size_t start = text.find_first_not_of(" \t\r\n");
-  return start != text.npos && text[start] == '{' && text.find(R"("weight_map")") != text.npos;
+bool RecognizesIndex(const Storage& file) {
+  const Storage start = Prefix(file, kRecognizableStart);
+  const std::string_view text = AsText(start.bytes());
+  const size_t first = text.find_first_not_of(" \t\r\n");
+  return first != text.npos && text[first] == '{' &&
+         AsText(Prefix(file, kLongestIndex).bytes()).find(R"("weight_map")") != text.npos;
 }
 
 ir::Module ReadShards(const Storage& file, const fs::path& path) {

@@ -8,6 +8,7 @@
 
 #include "base/dtype.h"
 #include "base/error.h"
+#include "base/stream.h"
 #include "base/text.h"
 #include "converters/pt2/json.h"
 #include "converters/state_dict/json_text.h"
@@ -85,7 +86,7 @@ bool Agrees(const ir::State& state, ir::Tensor view, ir::TensorId copy) {
   }
   const Array viewed = ToArray(trial.state, id);
   const Array copied = ToArray(state, copy);
-  return AsText(viewed.data.bytes()) == AsText(copied.data.bytes());
+  return SameBytes(viewed.data, copied.data);
 }
 
 void Join(ir::State& state, ir::Entry& entry, ir::TensorId original, const pt2::Json& note) {

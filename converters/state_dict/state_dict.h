@@ -28,7 +28,7 @@ ir::Module ReadTorchFile(const Storage& file, const std::filesystem::path& path)
 std::vector<std::string> SkippedObjects(const ir::Module& module);
 
 // The JSON that lists the shards of a model, which are either of the above.
-bool RecognizesIndex(Bytes file);
+bool RecognizesIndex(const Storage& file);
 ir::Module ReadShards(const Storage& file, const std::filesystem::path& path);
 
 inline constexpr std::string_view kIndexEnding = ".safetensors.index.json";

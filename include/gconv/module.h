@@ -21,8 +21,8 @@ struct SaveOptions {
   bool compress = false;    // Only an archive can be compressed.
   bool allow_loss = false;  // Drop what the format has no place for, rather than refuse.
   int opset = 0;  // For a PyTorch model written as ONNX: 18 or more. 0 is gconv's choice, now 21.
-  // An archive for the new one to be a difference from. Readers look for a file of that name beside
-  // the new one, then in the folders of GMOD_BASE_PATH.
+  // An archive for the new one to be a difference from. It is hard-linked into the hidden folder
+  // .gconv-bases beside the new one, so that it may then be deleted, renamed or saved over.
   std::optional<std::filesystem::path> base = std::nullopt;
   Progress progress = nullptr;
 };
@@ -42,7 +42,7 @@ struct Verification {
 };
 
 // A model: its graph and its state. It is immutable, copies are cheap, and any thread may use one.
-// Its weights stay in the mapped file, which may be replaced or removed but not changed in place.
+// Its weights are read on demand. If the file is changed in place first, that throws kBadFile.
 class Module {
  public:
   // Opens a .gmod archive, an ONNX file, a .pt2 file, readable Python or a file of weights, told

@@ -42,6 +42,7 @@ class Session {
   NamedTensors Run(const NamedTensors& inputs);
 
  private:
+  friend struct Internals;
   class Impl;
   std::unique_ptr<Impl> impl_;
 };

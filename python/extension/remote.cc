@@ -1,5 +1,6 @@
 #include "remote.h"
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <string>
@@ -30,44 +31,44 @@ auto InPython(const Body& body) {
   }
 }
 
+// A Python object that any thread may let go of.
+std::shared_ptr<const nb::handle> Share(nb::handle object) {
+  return {new nb::handle(object.inc_ref()), [](const nb::handle* held) {
+            if (nb::is_alive()) {
+              const nb::gil_scoped_acquire acquired;
+              held->dec_ref();
+            }
+            delete held;
+          }};
+}
+
+Storage FetchedOnDemand(const std::shared_ptr<const nb::handle>& remote) {
+  const auto fetch = [remote](size_t offset, std::span<std::byte> target) {
+    InPython([&] {
+      const nb::bytes bytes(remote->attr("read")(offset, target.size()));
+      std::copy_n(static_cast<const std::byte*>(bytes.data()), target.size(), target.data());
+    });
+  };
+  return Storage::OnDemand(nb::cast<size_t>(remote->attr("size")), fetch);
+}
+
 class RemoteSource final : public archive::Source {
  public:
   explicit RemoteSource(nb::handle remote)
       : name_(nb::cast<std::string>(remote.attr("name"))),
         location_(nb::cast<std::string>(remote.attr("location"))),
-        copy_(nb::cast<std::optional<Storage>>(remote.attr("local_copy")())),
-        size_(copy_ ? copy_->size() : nb::cast<uint64_t>(remote.attr("size"))),
-        remote_(nb::borrow(remote)) {}
-  RemoteSource(const RemoteSource&) = delete;
-  RemoteSource& operator=(const RemoteSource&) = delete;
-
-  ~RemoteSource() override {
-    const nb::handle remote = remote_.release();
-    if (nb::is_alive()) {
-      const nb::gil_scoped_acquire acquired;
-      remote.dec_ref();
-    }
+        remote_(Share(remote)) {
+    const auto copy = nb::cast<std::optional<Storage>>(remote.attr("local_copy")());
+    contents_ = copy ? *copy : FetchedOnDemand(remote_);
   }
 
   std::string name() const override { return name_; }
   std::string location() const override { return location_; }
-  uint64_t size() const override { return size_; }
-  Storage mapping() const override { return copy_.value_or(Storage()); }
+  Storage contents() const override { return contents_; }
 
-  Storage Range(uint64_t offset, uint64_t size) const override {
-    if (copy_) {
-      return copy_->Slice(offset, size);
-    }
-    return InPython([&] {
-      const nb::bytes bytes(remote_.attr("read")(offset, size));
-      return Storage::Copy(AsBytes({bytes.c_str(), bytes.size()}));
-    });
-  }
-
-  std::shared_ptr<const Source> Beside(const std::string& file_name) const override {
+  std::shared_ptr<const Source> Beside(const std::string& relative) const override {
     return InPython([&]() -> std::shared_ptr<const Source> {
-      const nb::object found =
-          remote_.attr("beside")(nb::bytes(file_name.data(), file_name.size()));
+      const nb::object found = remote_->attr("beside")(nb::bytes(relative.data(), relative.size()));
       return found.is_none() ? nullptr : std::make_shared<RemoteSource>(found);
     });
   }
@@ -75,9 +76,8 @@ class RemoteSource final : public archive::Source {
  private:
   std::string name_;
   std::string location_;
-  std::optional<Storage> copy_;
-  uint64_t size_;
-  nb::object remote_;
+  std::shared_ptr<const nb::handle> remote_;
+  Storage contents_;
 };
 
 }  // namespace

@@ -16,6 +16,7 @@ archive::Archive AsBase(const Module& module);
 
 // Module::Save, with a base that is already open, or null, in place of `options.base`.
 std::vector<std::string> SaveAgainst(const Module& module, const std::filesystem::path& path,
-                                     const SaveOptions& options, const archive::Archive* base);
+                                     const SaveOptions& options, const archive::Archive* base,
+                                     archive::BaseUse use = archive::BaseUse::kLink);
 
 }  // namespace gconv

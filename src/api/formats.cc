@@ -45,23 +45,35 @@ void Annotate(ir::Module& module) {
   lower::NeedsLowering(module) ? lower::Annotate(module) : onnx::Annotate(module);
 }
 
+template <bool (*kRecognizes)(Bytes)>
+bool ByStart(const Storage& file) {
+  return kRecognizes(Prefix(file, kRecognizableStart).bytes());
+}
+
+template <bool (*kRecognizes)(Bytes)>
+bool ByWhole(const Storage& file) {
+  const std::string start(AsText(Prefix(file, 2).bytes()));
+  return (start == "PK" || start.starts_with('\x80')) && kRecognizes(file.bytes());
+}
+
 // In the order that they are tried: ONNX has no signature, so it comes last.
 constexpr auto kFormats = std::to_array<FileFormat>({
-    {"gmod", ".gmod", archive::Recognizes, archive::Read,
+    {"gmod", ".gmod", ByStart<archive::Recognizes>, archive::Read,
      [](const ir::Module& module, const Path& path, const WriteOptions& options) {
-       archive::Write(module, path, options.compress, options.base);
+       archive::Write(module, path, options.compress, options.base, options.base_use);
      }},
-    {"safetensors", ".safetensors", safetensors::Recognizes, state_dict::ReadSafetensors,
+    {"safetensors", ".safetensors", ByStart<safetensors::Recognizes>, state_dict::ReadSafetensors,
      [](const ir::Module& module, const Path& path, const WriteOptions& options) {
        state_dict::WriteSafetensors(module, path, options.on_loss);
      }},
-    {"pt2", ".pt2", pt2::Recognizes, pt2::Read, nullptr},
-    {"pytorch", ".pt", state_dict::RecognizesTorchFile, state_dict::ReadTorchFile, nullptr},
+    {"pt2", ".pt2", ByWhole<pt2::Recognizes>, pt2::Read, nullptr},
+    {"pytorch", ".pt", ByWhole<state_dict::RecognizesTorchFile>, state_dict::ReadTorchFile,
+     nullptr},
     {"shards", state_dict::kIndexEnding, state_dict::RecognizesIndex, state_dict::ReadShards,
      [](const ir::Module& module, const Path& path, const WriteOptions& options) {
        state_dict::WriteShards(module, path, options.on_loss);
      }},
-    {"python", ".py", python::Recognizes,
+    {"python", ".py", ByStart<python::Recognizes>,
      [](const Storage& file, const Path& path) { return python::Read(file, path, Annotate); },
      [](const ir::Module& module, const Path& path, const WriteOptions& options) {
        python::Write(module, path, options.on_loss);
@@ -75,7 +87,7 @@ const FileFormat& ArchiveFormat() {
   return kFormats[0];
 }
 
-const FileFormat& FormatByContent(Bytes file) {
+const FileFormat& FormatByContent(const Storage& file) {
   const auto format =
       std::ranges::find_if(kFormats, [&](const FileFormat& row) { return row.recognizes(file); });
   // A web page may quote Python.

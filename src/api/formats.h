@@ -16,12 +16,13 @@ struct WriteOptions {
   int opset;
   LossHandler on_loss;
   const archive::Archive* base = nullptr;
+  archive::BaseUse base_use = archive::BaseUse::kLink;
 };
 
 struct FileFormat {
   std::string_view name;
   std::string_view extension;
-  bool (*recognizes)(Bytes file);
+  bool (*recognizes)(const Storage& file);
   ir::Module (*read)(const Storage& file, const std::filesystem::path& path);
   // Null if the format is only read.
   void (*write)(const ir::Module& module, const std::filesystem::path& path,
@@ -31,7 +32,7 @@ struct FileFormat {
 const FileFormat& ArchiveFormat();
 
 // Throws kBadFile if the content is none of the formats.
-const FileFormat& FormatByContent(Bytes file);
+const FileFormat& FormatByContent(const Storage& file);
 
 // Throws kInvalidInput if the extension is none of theirs.
 const FileFormat& FormatByExtension(const std::filesystem::path& path);

@@ -32,6 +32,7 @@ struct Module::Impl {
   const FileFormat* format;
   ir::Module module;
   std::shared_ptr<const archive::Reader> archive;  // Null unless it came from one.
+  std::shared_ptr<const InputFile> input;          // Null unless it came from a local file.
 
   // Both throw kUnsupported if the module has no graph.
   void RequireGraph() const;
@@ -48,6 +49,9 @@ struct Internals {
   static const cuda::SharedBytes* OnGpu(const Tensor& tensor) { return tensor.impl_->on_gpu.get(); }
   static const Array& Of(const Tensor& tensor) { return tensor.impl_->array; }
   static const auto& Of(const Module& module) { return module.impl_; }
+  // The buffers that a session's calls have written, and the way to give them to a new session.
+  static NamedTensors WrittenBuffers(Session& session);
+  static void RestoreBuffers(Session& session, const NamedTensors& buffers);
   static Module Open(const std::shared_ptr<const archive::Source>& source);
   // For a module that comes from no file, and has been verified.
   static Module Adopt(ir::Module module) {
@@ -68,10 +72,10 @@ decltype(auto) Guarded(Body&& body) {
   }
 }
 
-// Maps a file and calls `read` on it, naming the file in any error.
+// Opens a file and calls `read` on it, naming the file in any error.
 template <typename Read>
 auto ReadFile(const std::filesystem::path& path, const Read& read) {
-  const Storage file = MapFile(path);
+  const Storage file = OpenFile(path);
   return WithContext(Escape(path.string()), [&] { return Guarded([&] { return read(file); }); });
 }
 

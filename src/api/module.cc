@@ -22,17 +22,23 @@ Module::Module(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 Module Internals::Open(const std::shared_ptr<const archive::Source>& source) {
   auto [module, reader] = archive::Open(source);
   return Module(std::make_shared<const Module::Impl>(Module::Impl{
-      source->name(), source->mapping(), &ArchiveFormat(), std::move(module), std::move(reader)}));
+      source->name(), source->contents(), &ArchiveFormat(), std::move(module), std::move(reader)}));
 }
 
 Module Module::Load(const std::filesystem::path& path) {
   const TraceSpan span("load", "module");
-  return ReadFile(path, [&](const Storage& file) {
-    const FileFormat& format = FormatByContent(file.bytes());
-    if (&format == &ArchiveFormat()) {
-      return Internals::Open(archive::LocalSource(file, path));
+  const auto input = std::make_shared<const InputFile>(path);
+  const auto read = [&]() -> Impl {
+    const Storage file = ContentsOf(input);
+    const FileFormat& format = FormatByContent(file);
+    if (&format != &ArchiveFormat()) {
+      return {path, file, &format, format.read(file, path), nullptr, input};
     }
-    return Module(std::make_shared<const Impl>(Impl{path, file, &format, format.read(file, path)}));
+    auto [module, reader] = archive::Open(archive::LocalSource(input));
+    return {path, file, &format, std::move(module), std::move(reader), input};
+  };
+  return WithContext(Escape(path.string()), [&] {
+    return Guarded([&] { return Module(std::make_shared<const Impl>(read())); });
   });
 }
 

@@ -18,11 +18,15 @@ class Tally {
 
   void Expect(const Storage& storage) { total_ += storage.size(); }
 
-  void Count(const Storage& storage, size_t piece) {
+  // Counts the pieces that a range touches.
+  void Count(const Storage& storage, size_t offset, size_t length) {
     const std::scoped_lock lock(mutex_);
-    if (seen_.emplace(storage.id(), piece).second) {
-      done_ += archive::PieceSize(storage.size(), piece);
-      progress_(static_cast<double>(done_) / static_cast<double>(total_));
+    for (size_t piece = offset / kPieceSize; piece < archive::PieceCount(offset + length);
+         ++piece) {
+      if (seen_.emplace(storage.id(), piece).second) {
+        done_ += archive::PieceSize(storage.size(), piece);
+        progress_(static_cast<double>(done_) / static_cast<double>(total_));
+      }
     }
   }
 
@@ -38,16 +42,14 @@ Storage Counted(const Storage& storage, const std::shared_ptr<Tally>& tally) {
   tally->Expect(storage);
   const auto read_whole = [storage, tally] {
     storage.bytes();
-    for (size_t piece = 0; piece < archive::PieceCount(storage.size()); ++piece) {
-      tally->Count(storage, piece);
-    }
+    tally->Count(storage, 0, storage.size());
     return storage;
   };
-  const auto read_piece = [storage, tally](size_t piece, std::span<std::byte> target) {
-    storage.ReadPiece(piece, target);
-    tally->Count(storage, piece);
+  const auto read = [storage, tally](size_t offset, std::span<std::byte> target) {
+    storage.Read(offset, target);
+    tally->Count(storage, offset, target.size());
   };
-  return Storage::Lazy(storage.size(), read_whole, read_piece);
+  return Storage::Lazy(storage.size(), read_whole, read);
 }
 
 }  // namespace

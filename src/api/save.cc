@@ -32,7 +32,8 @@ archive::Archive AsBase(const Module& module) {
 }
 
 std::vector<std::string> SaveAgainst(const Module& module, const std::filesystem::path& path,
-                                     const SaveOptions& options, const archive::Archive* base) {
+                                     const SaveOptions& options, const archive::Archive* base,
+                                     archive::BaseUse use) {
   const auto& source = *Internals::Of(module);
   const FileFormat& format = FormatByExtension(path);
   CheckOptions(format, options, base != nullptr);
@@ -60,7 +61,7 @@ std::vector<std::string> SaveAgainst(const Module& module, const std::filesystem
       ReportReading(options.progress, watched.emplace(source.module).state);
     }
     format.write(watched ? *watched : source.module, path,
-                 {options.compress, options.opset, on_loss, base});
+                 {options.compress, options.opset, on_loss, base, use});
   });
   return losses;
 }

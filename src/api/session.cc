@@ -123,6 +123,18 @@ class Session::Impl {
     return runner_->Run(inputs);
   }
 
+  NamedTensors WrittenBuffers() {
+    const std::scoped_lock lock(mutex_);
+    return runner_ ? runner_->WrittenBuffers() : NamedTensors();
+  }
+
+  void RestoreBuffers(const NamedTensors& buffers) {
+    const std::scoped_lock lock(mutex_);
+    if (!buffers.empty()) {
+      runner_->RestoreBuffers(buffers);
+    }
+  }
+
  private:
   void Prepare(const Module& module) {
     // A runner cannot be moved, so make_unique could not take it.
@@ -154,6 +166,14 @@ Session::~Session() = default;
 NamedTensors Session::Run(const NamedTensors& inputs) {
   const TraceSpan span("run", "call");
   return Guarded([&] { return impl_->Run(inputs); });
+}
+
+NamedTensors Internals::WrittenBuffers(Session& session) {
+  return Guarded([&] { return session.impl_->WrittenBuffers(); });
+}
+
+void Internals::RestoreBuffers(Session& session, const NamedTensors& buffers) {
+  Guarded([&] { session.impl_->RestoreBuffers(buffers); });
 }
 
 }  // namespace gconv

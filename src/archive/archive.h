@@ -20,6 +20,12 @@ struct Archive {
   std::shared_ptr<const Reader> reader;  // What the module's storages read through.
 };
 
+// What writing a difference does about its base.
+enum class BaseUse {
+  kLink,   // Keeps it where readers of the new file will find it.
+  kRefer,  // Only names it, as for a file that is to be moved elsewhere.
+};
+
 // Whether `file` starts as an archive does, even if it is cut short or has one byte wrong.
 bool Recognizes(Bytes file);
 
@@ -28,19 +34,20 @@ bool Recognizes(Bytes file);
 // the file.
 Archive Open(std::shared_ptr<const Source> source);
 
-// The module that Open gives for a mapped file.
+// The module that Open gives for these contents of the file at `path`.
 ir::Module Read(const Storage& file, const std::filesystem::path& path);
 
 // Replaces `path` atomically, or leaves it untouched. A module and a base always give the same
-// bytes. Throws kInvalidInput if `path` is the base, or a base of that.
+// bytes. Throws kInvalidInput if the new archive, or another in its folder, would be left without
+// its base, as can happen only where no hard link can be made.
 void Write(const ir::Module& module, const std::filesystem::path& path, bool compress,
-           const Archive* base = nullptr);
+           const Archive* base = nullptr, BaseUse use = BaseUse::kLink);
 
 // Checks every byte of an archive whose storages are still unused, and of its bases, in bounded
 // memory. Returns the content id. An error names the file and each damaged tensor.
 std::string Verify(const Archive& archive);
 
-// Throws kInvalidInput if `path` is one of the bases that `reader` needs.
+// Throws kInvalidInput if `path` is a base that `reader` needs, and has no link to.
 void ProtectBases(const Reader& reader, const std::filesystem::path& path);
 
 }  // namespace gconv::archive

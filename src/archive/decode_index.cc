@@ -375,7 +375,7 @@ DecodedIndex Decoder::DecodeRoot(const schema::Index& stored) {
 }  // namespace
 
 DecodedIndex DecodeIndex(Bytes index) {
-  // FlatBuffers reads scalars in place. A mapped index is always aligned.
+  // FlatBuffers reads scalars in place.
   if (reinterpret_cast<uintptr_t>(index.data()) % sizeof(uint64_t) != 0) {
     return DecodeIndex(Storage::Copy(index).bytes());
   }

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <utility>
 
+#include "base/cancellation.h"
 #include "base/parallel.h"
 
 namespace gconv::archive {
@@ -84,6 +85,7 @@ class Pipeline {
   void RunUnlocked(std::unique_lock<std::mutex>& lock, const PieceJob& job, size_t position,
                    const Buffer& buffer) {
     lock.unlock();
+    ThrowIfCancelled();
     job(position, {buffer.get(), pieces_[position].size});
     lock.lock();
   }
@@ -114,6 +116,7 @@ void ForEachPiece(std::span<const Piece> pieces, const PieceJob& job) {
     const Buffer buffer = MakeBuffer(buffer_size);
     try {
       for (size_t position = next++; position < pieces.size(); position = next++) {
+        ThrowIfCancelled();
         job(position, {buffer.get(), pieces[position].size});
       }
     } catch (...) {

@@ -17,8 +17,8 @@
 namespace gconv::archive {
 namespace {
 
-Storage ReadIndex(const Source& source, const Header& header) {
-  Storage stored = source.Range(header.index_offset, header.index_size);
+Storage ReadIndex(const Storage& file, const Header& header) {
+  Storage stored = file.Slice(header.index_offset, header.index_size);
   if (Hash(stored.bytes()) != header.index_hash) {
     Fail(ErrorCode::kBadFile, "the index is damaged: its hash does not match. Fetch a new copy.");
   }
@@ -54,7 +54,7 @@ void CheckReference(const BaseReference& base) {
 Storage Duplicate(const Storage& original) {
   return Storage::Lazy(
       original.size(), [original] { return original; },
-      [original](size_t piece, std::span<std::byte> target) { original.ReadPiece(piece, target); });
+      [original](size_t offset, std::span<std::byte> target) { original.Read(offset, target); });
 }
 
 std::span<std::byte> ThreadScratch(size_t size) {
@@ -68,9 +68,9 @@ std::span<std::byte> ThreadScratch(size_t size) {
 Archive Reader::Open(std::shared_ptr<const Source> source, std::vector<uint64_t> dependents) {
   const TraceSpan span("archive", "open");
   const auto reader = std::make_shared<Reader>();
-  const Header header =
-      DecodeHeader(source->Range(0, std::min(source->size(), kHeaderSize)).bytes(), source->size());
-  auto [module, layout, extended] = DecodeIndex(ReadIndex(*source, header).bytes());
+  const Storage file = source->contents();
+  const Header header = DecodeHeader(Prefix(file, kHeaderSize).bytes(), file.size());
+  auto [module, layout, extended] = DecodeIndex(ReadIndex(file, header).bytes());
   if (layout.base) {
     CheckReference(*layout.base);
   }
@@ -99,8 +99,8 @@ Storage Reader::LazyStorage(const std::shared_ptr<const Reader>& reader, size_t 
   return Storage::Lazy(
       reader->layout_.placements[storage].size,
       [reader, storage] { return reader->ReadStorage(storage); },
-      [reader, storage](size_t piece, std::span<std::byte> target) {
-        reader->ReadChunk(storage, piece, target);
+      [reader, storage](size_t offset, std::span<std::byte> target) {
+        reader->ReadRange(storage, offset, target);
       });
 }
 
@@ -147,6 +147,9 @@ std::string Reader::Describe(size_t storage) const {
 }
 
 void Reader::FailDamaged(std::string_view parts) const {
+  if (const InputFile* file = source_->file()) {
+    file->CheckUnchanged();
+  }
   Fail(ErrorCode::kBadFile, "{}: the file is damaged in {}. Fetch a new copy.",
        Escape(source_->name()), parts);
 }
@@ -192,11 +195,7 @@ Storage Reader::Counterpart(size_t storage) const {
 }
 
 bool Reader::ReadStored(const Chunk& chunk, std::span<std::byte> target) const {
-  if (source_->TryRead(chunk.offset, target) && Hash(target) == chunk.hash) {
-    return true;
-  }
-  const Storage stored = source_->Range(chunk.offset, chunk.stored_size);
-  std::copy_n(stored.bytes().data(), stored.size(), target.data());
+  source_->contents().Read(chunk.offset, target);
   return Hash(target) == chunk.hash;
 }
 
@@ -220,6 +219,27 @@ void Reader::ReadChunk(size_t storage, size_t number, std::span<std::byte> targe
   }
 }
 
+void Reader::ReadRange(size_t storage, size_t offset, std::span<std::byte> target) const {
+  const size_t first = offset / kPieceSize;
+  const size_t end = offset + target.size();
+  const auto count = static_cast<int64_t>(target.empty() ? 0 : PieceCount(end) - first);
+  ParallelJobs(count, [&](int64_t job) {
+    const size_t number = first + job;
+    const size_t start = number * kPieceSize;
+    const size_t size = PieceSize(layout_.placements[storage].size, number);
+    const size_t from = std::max(start, offset);
+    const std::span<std::byte> part =
+        target.subspan(from - offset, std::min(start + size, end) - from);
+    if (part.size() == size) {
+      ReadChunk(storage, number, part);
+      return;
+    }
+    const auto whole = std::make_unique_for_overwrite<std::array<std::byte, kPieceSize>>();
+    ReadChunk(storage, number, std::span(*whole).first(size));
+    std::copy_n(whole->data() + (from - start), part.size(), part.data());
+  });
+}
+
 Storage Reader::ReadStorage(size_t storage) const {
   const TraceSpan span("archive", "check storage");
   const Placement& placement = layout_.placements[storage];
@@ -228,14 +248,12 @@ Storage Reader::ReadStorage(size_t storage) const {
   if (placement.stored_size() == 0 && counterpart.size() == placement.size) {
     return counterpart;
   }
-  if (!placement.in_place()) {
-    return Storage::Build(placement.size, [&](std::span<std::byte> target) {
-      ParallelJobs(count, [&](int64_t i) {
-        ReadChunk(storage, i, target.subspan(i * kPieceSize, PieceSize(placement.size, i)));
-      });
-    });
+  const Storage file = source_->contents();
+  if (!placement.in_place() || file.on_demand()) {
+    return Storage::Build(placement.size,
+                          [&](std::span<std::byte> target) { ReadRange(storage, 0, target); });
   }
-  Storage stored = source_->Range(placement.offset, placement.size);
+  Storage stored = file.Slice(placement.offset, placement.size);
   const Bytes bytes = stored.bytes();
   ParallelFor(count, 1, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {

@@ -67,6 +67,7 @@ class Reader {
   void FindOwners(const ir::Module& module);
 
   Storage ReadStorage(size_t storage) const;
+  void ReadRange(size_t storage, size_t offset, std::span<std::byte> target) const;
   void ReadChunk(size_t storage, size_t number, std::span<std::byte> target) const;
 
   // The base's storage that this one was stored against, or an empty one.

@@ -1,12 +1,11 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <filesystem>
 #include <memory>
-#include <span>
 #include <string>
 
+#include "base/input_file.h"
 #include "base/storage.h"
 
 namespace gconv::archive {
@@ -22,24 +21,22 @@ class Source {
   // An absolute path, or a URL.
   virtual std::string location() const = 0;
 
-  virtual uint64_t size() const = 0;
+  // The whole file. A part that is read on demand may have been changed since the file was opened,
+  // so check its hash.
+  virtual Storage contents() const = 0;
+  size_t size() const { return contents().size(); }
 
-  // The whole file if it is mapped, else nothing.
-  virtual Storage mapping() const = 0;
+  // Null unless it is a file on this machine.
+  virtual const InputFile* file() const { return nullptr; }
 
-  // Bytes that lie within the file: a span of the mapping, if there is one.
-  virtual Storage Range(uint64_t offset, uint64_t size) const = 0;
-
-  // A quicker way to copy a range, which may fail or give the bytes of a file that has taken this
-  // one's place. It is for bytes whose hash is known.
-  virtual bool TryRead(uint64_t /*offset*/, std::span<std::byte> /*target*/) const { return false; }
-
-  // The file of this name in the same folder, or null if there is none.
-  virtual std::shared_ptr<const Source> Beside(const std::string& file_name) const = 0;
+  // The file at this path from the same folder, or null if there is none.
+  virtual std::shared_ptr<const Source> Beside(const std::string& relative) const = 0;
 };
 
-// `file` is the mapping of `path`.
-std::shared_ptr<const Source> LocalSource(Storage file, const std::filesystem::path& path);
+std::shared_ptr<const Source> LocalSource(std::shared_ptr<const InputFile> file);
+
+// For bytes that stand for the file at `path`.
+std::shared_ptr<const Source> LocalSource(Storage contents, const std::filesystem::path& path);
 
 // Null unless `path` leads to a regular file.
 std::shared_ptr<const Source> FindLocalSource(const std::filesystem::path& path);

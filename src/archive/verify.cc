@@ -47,7 +47,7 @@ std::optional<uint64_t> FindDamagedPadding(const Reader& reader) {
   }
   gaps.emplace_back(free_from, reader.header().index_offset);
   for (const auto& [begin, end] : gaps) {
-    const Storage gap = reader.source()->Range(begin, end - begin);
+    const Storage gap = reader.source()->contents().Slice(begin, end - begin);
     const size_t found = AsText(gap.bytes()).find_first_not_of('\0');
     if (found != std::string_view::npos) {
       return begin + found;

@@ -86,7 +86,8 @@ void ProtectBases(const Reader& reader, const fs::path& path) {
   }
 }
 
-void Write(const ir::Module& module, const fs::path& path, bool compress, const Archive* base) {
+void Write(const ir::Module& module, const fs::path& path, bool compress, const Archive* base,
+           BaseUse) {
   const TraceSpan span("archive", "write");
   // A module that could not be read back must not replace a file that can.
   ir::Verify(module);

@@ -1,7 +1,8 @@
 gconv_add_layer(gconv_base
-  SOURCES array.cc dtype.cc elements.cc foreign_files.cc format.cc hash.cc input_file.cc
-          interruption.cc output_file.cc output_folder.cc parallel.cc shape.cc shared_library.cc
-          side_files.cc storage.cc stream.cc text.cc trace.cc
+  SOURCES array.cc cancellation.cc dtype.cc elements.cc foreign_files.cc format.cc hash.cc
+          input_file.cc interruption.cc output_file.cc output_folder.cc parallel.cc read_ahead.cc
+          shape.cc shared_library.cc side_files.cc storage.cc stream.cc text.cc thread_pool.cc
+          trace.cc
   PUBLIC deps::fmt
   PRIVATE deps::xxhash OpenMP::OpenMP_CXX Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(gconv_base PUBLIC ${PROJECT_SOURCE_DIR}/include)

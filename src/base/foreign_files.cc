@@ -70,12 +70,13 @@ bool Matches(const Signature& signature, std::string_view file) {
 
 }  // namespace
 
-void RefuseForeignFile(Bytes file) {
-  if (file.empty()) {
+void RefuseForeignFile(const Storage& file) {
+  const Storage start = Prefix(file, kRecognizableStart);
+  if (start.size() == 0) {
     Fail(ErrorCode::kBadFile, "the file is empty. Was a download cut short?");
   }
   for (const Signature& signature : kSignatures) {
-    if (Matches(signature, AsText(file))) {
+    if (Matches(signature, AsText(start.bytes()))) {
       Fail(ErrorCode::kBadFile, "it is {}.", signature.description);
     }
   }

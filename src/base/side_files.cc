@@ -59,10 +59,11 @@ bool IsPermanent(const fs::path& name) {
   return fs::exists(fs::symlink_status(name, ignored));
 }
 
-bool MatchesName(const fs::path& name, Bytes content) {
+bool MatchesName(const fs::path& name, const Storage& content) {
   const std::string tag = name.stem().extension().string();
   const bool hashed = tag.size() == 17 && tag.find_first_not_of(".0123456789abcdef") == tag.npos;
-  return !hashed || tag.substr(1) == HexDigest({&content, 1});
+  return !hashed ||
+         tag.substr(1) == HexDigestOfStream([&](const auto& add) { Stream({&content, 1}, add); });
 }
 
 bool Holds(const fs::path& folder, const fs::path& file) {
@@ -107,7 +108,7 @@ void SideFiles::CommitWith(const fs::path& main, std::span<const Storage> pieces
       if (!IsPermanent(side.path)) {
         continue;
       }
-      if (!MatchesName(side.path, MapFile(side.path).bytes())) {
+      if (!MatchesName(side.path, OpenFile(side.path))) {
         output::FailToWrite(
             side.path, "a file of that name holds something else. Move it away and try again.");
       }
@@ -126,7 +127,7 @@ void SideFiles::CommitWith(const fs::path& main, std::span<const Storage> pieces
   output::SyncFolder(folder);
 }
 
-void CheckSideFile(const fs::path& name, Bytes content) {
+void CheckSideFile(const fs::path& name, const Storage& content) {
   if (!MatchesName(name, content)) {
     Fail(ErrorCode::kBadFile,
          "its content does not match the hash in its name, so it is damaged. If you changed it, "

@@ -40,7 +40,7 @@ class SideFiles {
 };
 
 // Throws kBadFile if a file's name has such a hash, and its content does not match.
-void CheckSideFile(const std::filesystem::path& name, Bytes content);
+void CheckSideFile(const std::filesystem::path& name, const Storage& content);
 
 // Where the side file that `main` calls `location` lies. Once every link is followed, it must be
 // within the folder of `main`, or the folder that `main` is itself a link into: download caches

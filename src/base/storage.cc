@@ -8,11 +8,19 @@
 #include <utility>
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "base/error.h"
 
 namespace gconv {
+namespace {
+
+void CheckRange(size_t offset, size_t length, size_t size) {
+  if (offset > size || length > size - offset) {
+    throw std::logic_error("a range reaches outside its storage");
+  }
+}
+
+}  // namespace
 
 std::shared_ptr<std::byte> Allocate(size_t size) {
   // Touching fresh memory 4 KiB at a time would be much of a model's start-up.
@@ -34,10 +42,9 @@ struct Storage::State {
   size_t size = 0;
   Bytes bytes;
   std::shared_ptr<const void> owner;
-  bool mapped = false;
   std::mutex mutex;
-  std::function<Storage()> produce;  // Empty once `bytes` is set, as is `read_piece`.
-  PieceReader read_piece;
+  std::function<Storage()> produce;  // Empty once `bytes` is set, as is `read`.
+  RangeReader read;
 };
 
 Storage::Storage(Bytes bytes, std::shared_ptr<const void> owner)
@@ -45,12 +52,6 @@ Storage::Storage(Bytes bytes, std::shared_ptr<const void> owner)
   state_->size = bytes.size();
   state_->bytes = bytes;
   state_->owner = std::move(owner);
-}
-
-Storage Storage::Mapped(Bytes bytes, std::shared_ptr<const void> owner) {
-  Storage storage(bytes, std::move(owner));
-  storage.state_->mapped = true;
-  return storage;
 }
 
 Storage Storage::Copy(Bytes bytes) {
@@ -65,12 +66,19 @@ Storage Storage::Build(size_t size, const std::function<void(std::span<std::byte
   return Storage({memory.get(), size}, memory);
 }
 
-Storage Storage::Lazy(size_t size, std::function<Storage()> produce, PieceReader read_piece) {
+Storage Storage::Lazy(size_t size, std::function<Storage()> produce, RangeReader read) {
   Storage storage({}, nullptr);
   storage.state_->size = size;
   storage.state_->produce = std::move(produce);
-  storage.state_->read_piece = std::move(read_piece);
+  storage.state_->read = std::move(read);
   return storage;
+}
+
+Storage Storage::OnDemand(size_t size, const RangeReader& read) {
+  const auto produce = [size, read] {
+    return Build(size, [&](std::span<std::byte> target) { read(0, target); });
+  };
+  return Lazy(size, produce, read);
 }
 
 size_t Storage::size() const {
@@ -89,50 +97,79 @@ Bytes Storage::bytes() const {
     }
     state_->bytes = produced.bytes();
     state_->owner = produced.state_;
-    state_->mapped = produced.state_ && produced.state_->mapped;
     state_->produce = nullptr;
-    state_->read_piece = nullptr;
+    state_->read = nullptr;
   }
   return state_->bytes;
 }
 
-void Storage::ReadPiece(size_t piece, std::span<std::byte> target) const {
-  PieceReader read;
+bool Storage::on_demand() const {
+  if (!state_) {
+    return false;
+  }
+  const std::scoped_lock lock(state_->mutex);
+  return state_->read != nullptr;
+}
+
+void Storage::Read(size_t offset, std::span<std::byte> target) const {
+  CheckRange(offset, target.size(), size());
+  RangeReader read;
   if (state_) {
     const std::scoped_lock lock(state_->mutex);
-    read = state_->read_piece;
+    read = state_->read;
   }
   if (read) {
-    read(piece, target);
+    read(offset, target);
   } else {
     // libstdc++ 12's ranges::copy would go a byte at a time, since the source is const.
-    std::copy_n(bytes().data() + piece * kPieceSize, target.size(), target.data());
+    std::copy_n(bytes().data() + offset, target.size(), target.data());
   }
+}
+
+void Storage::ReadPiece(size_t piece, std::span<std::byte> target) const {
+  Read(piece * kPieceSize, target);
 }
 
 Storage Storage::Slice(size_t offset, size_t length) const {
-  if (offset > size() || length > size() - offset) {
-    throw std::logic_error("a slice reaches outside its storage");
+  CheckRange(offset, length, size());
+  if (!on_demand()) {
+    return Storage(bytes().subspan(offset, length), state_);
   }
-  Storage slice(bytes().subspan(offset, length), state_);
-  slice.state_->mapped = state_ && state_->mapped;
-  return slice;
-}
-
-void Storage::Evict(size_t offset, size_t length) const {
-  const Storage range = Slice(offset, length);
-  static const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
-  auto* first = const_cast<std::byte*>(range.bytes().data());
-  const size_t skipped = -reinterpret_cast<uintptr_t>(first) % page;
-  if (range.state_->mapped && length >= skipped + page) {
-    madvise(first + skipped, (length - skipped) / page * page, MADV_DONTNEED);
-  }
+  return OnDemand(length, [whole = *this, offset](size_t start, std::span<std::byte> target) {
+    whole.Read(offset + start, target);
+  });
 }
 
 Storage Aligned(const Storage& storage) {
   const Bytes bytes = storage.bytes();
   const bool aligned = reinterpret_cast<uintptr_t>(bytes.data()) % alignof(int64_t) == 0;
   return aligned ? storage : Storage::Copy(bytes);
+}
+
+Storage Prefix(const Storage& storage, size_t length) {
+  return storage.Slice(0, std::min(length, storage.size()));
+}
+
+Storage Loaded(const Storage& storage) {
+  Storage loaded = storage.Slice(0, storage.size());
+  loaded.bytes();
+  return loaded;
+}
+
+Storage CheckedBy(const Storage& storage, std::function<void()> check) {
+  const Storage passed = Storage::Lazy(0, [run = std::move(check)] {
+    run();
+    return Storage();
+  });
+  const auto produce = [storage, passed] {
+    passed.bytes();
+    return storage;
+  };
+  const auto read = [storage, passed](size_t offset, std::span<std::byte> target) {
+    passed.bytes();
+    storage.Read(offset, target);
+  };
+  return Storage::Lazy(storage.size(), produce, storage.on_demand() ? read : RangeReader());
 }
 
 }  // namespace gconv

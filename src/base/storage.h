@@ -27,11 +27,11 @@ std::shared_ptr<std::byte> Allocate(size_t size);
 // The size of each piece of a storage but its last, which may be shorter.
 inline constexpr size_t kPieceSize = size_t{1} << 20;
 
-// Fills `target` with the piece that has this number. Several threads may call it at once.
-using PieceReader = std::function<void(size_t piece, std::span<std::byte> target)>;
+// Fills `target` with the bytes from `offset` on. Several threads may call it at once.
+using RangeReader = std::function<void(size_t offset, std::span<std::byte> target)>;
 
-// A shared handle to immutable bytes: a piece of a mapped file, or of the heap. Copies are cheap,
-// and any thread may use one. The bytes have no particular alignment.
+// A shared handle to immutable bytes, which are in memory or are read on demand, as from a file.
+// Copies are cheap, and any thread may use one. The bytes have no particular alignment.
 class Storage {
  public:
   Storage() = default;
@@ -39,31 +39,36 @@ class Storage {
   // `owner` keeps `bytes` alive.
   Storage(Bytes bytes, std::shared_ptr<const void> owner);
 
-  // As the constructor, for bytes that lie in a read-only mapping of a file.
-  static Storage Mapped(Bytes bytes, std::shared_ptr<const void> owner);
-
   static Storage Copy(Bytes bytes);
 
   // Allocates `size` bytes, and has `fill` write them.
   static Storage Build(size_t size, const std::function<void(std::span<std::byte>)>& fill);
 
   // Bytes that `produce` checks or decodes when they are first asked for. If it throws, so does
-  // bytes(), every time. Until they are produced, ReadPiece uses `read_piece`, if there is one.
-  static Storage Lazy(size_t size, std::function<Storage()> produce, PieceReader read_piece = {});
+  // bytes(), every time. Until they are produced, Read uses `read`, if there is one.
+  static Storage Lazy(size_t size, std::function<Storage()> produce, RangeReader read = {});
+
+  // A lazy storage that is produced by reading all of it.
+  static Storage OnDemand(size_t size, const RangeReader& read);
 
   size_t size() const;
+
+  // Brings the bytes into memory, where they stay for as long as the storage lives.
   Bytes bytes() const;
 
-  // Copies one piece, whose size `target` has. It suits a reader that only passes the bytes on,
-  // since a storage that can be read in pieces is then never whole in memory.
+  // Whether Read goes to the bytes' source, since they are not in memory.
+  bool on_demand() const;
+
+  // Copies a range, which must lie within the bytes. It suits a reader that only passes the bytes
+  // on, since a storage that is read on demand is then never whole in memory.
+  void Read(size_t offset, std::span<std::byte> target) const;
+
+  // Reads one piece, whose size `target` has.
   void ReadPiece(size_t piece, std::span<std::byte> target) const;
 
-  // Shares a range of the bytes, which must lie within them. A lazy storage is produced now.
+  // A range of the bytes, which must lie within them. It is read on demand if they are, and
+  // otherwise shares their memory.
   Storage Slice(size_t offset, size_t length) const;
-
-  // Says that a range will not be read soon. If it lies in a mapped file, its whole pages stop
-  // counting as this process's memory until they are read again.
-  void Evict(size_t offset, size_t length) const;
 
   // Equal for copies of one handle, and unique while any of them lives.
   const void* id() const { return state_.get(); }
@@ -75,5 +80,14 @@ class Storage {
 
 // The storage, or a copy of it if it is not aligned for every dtype. A lazy one is produced now.
 Storage Aligned(const Storage& storage);
+
+// The first `length` bytes, or as many as there are.
+Storage Prefix(const Storage& storage, size_t length);
+
+// The same bytes, in memory. If they have to be read, only the result keeps them.
+Storage Loaded(const Storage& storage);
+
+// The same bytes, none of which can be had until `check` has returned once.
+Storage CheckedBy(const Storage& storage, std::function<void()> check);
 
 }  // namespace gconv

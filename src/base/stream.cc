@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/parallel.h"
+#include "base/read_ahead.h"
 
 namespace gconv {
 
@@ -51,6 +52,20 @@ void Stream(std::span<const Storage> storages, const std::function<void(Bytes)>&
   }
   flush();
   consume(ready);
+}
+
+bool SameBytes(const Storage& a, const Storage& b) {
+  if (a.size() != b.size()) {
+    return false;
+  }
+  ReadAhead left(a);
+  ReadAhead right(b);
+  for (size_t offset = 0; offset < a.size(); offset += kPieceSize) {
+    if (AsText(left.Peek(offset, kPieceSize)) != AsText(right.Peek(offset, kPieceSize))) {
+      return false;
+    }
+  }
+  return true;
 }
 
 }  // namespace gconv

@@ -29,14 +29,14 @@ class FilesTest : public testing::Test {
   const std::array<Storage, 2> storages = {Storage::Copy(pieces[0]), Storage::Copy(pieces[1])};
 };
 
-TEST_F(FilesTest, MappingNamesWhatItCannotRead) {
-  EXPECT_TRUE(Fails(ErrorCode::kBadFile, "model.bin: No such file", [&] { MapFile(path); }));
-  EXPECT_TRUE(Fails(ErrorCode::kBadFile, "it is a folder", [&] { MapFile(folder.path()); }));
+TEST_F(FilesTest, OpeningNamesWhatItCannotRead) {
+  EXPECT_TRUE(Fails(ErrorCode::kBadFile, "model.bin: No such file", [&] { OpenFile(path); }));
+  EXPECT_TRUE(Fails(ErrorCode::kBadFile, "it is a folder", [&] { OpenFile(folder.path()); }));
 }
 
-TEST_F(FilesTest, AMappingSurvivesItsFileBeingReplaced) {
+TEST_F(FilesTest, AnOpenFileSurvivesBeingReplaced) {
   test::WriteText(path, "old");
-  const Storage old = MapFile(path);
+  const Storage old = OpenFile(path);
   WriteFile(path, pieces);
   EXPECT_EQ(AsText(old.bytes()), "old");
   EXPECT_EQ(test::ReadText(path), "new content");
@@ -105,8 +105,8 @@ TEST_F(FilesTest, AStreamNeverHasALazyStorageWhole) {
   constexpr size_t kSize = 40 * kPieceSize + 5;
   const Storage lazy = Storage::Lazy(
       kSize, [] { return Storage(); },
-      [](size_t piece, std::span<std::byte> target) {
-        std::memset(target.data(), static_cast<int>('A' + piece), target.size());
+      [](size_t offset, std::span<std::byte> target) {
+        std::memset(target.data(), static_cast<int>('A' + offset / kPieceSize), target.size());
       });
   std::string streamed;
   Stream(std::array{storages[0], lazy, storages[1]},

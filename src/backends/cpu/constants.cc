@@ -1,5 +1,6 @@
 #include "backends/cpu/constants.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/dtype.h"
@@ -22,23 +23,46 @@ std::shared_ptr<std::byte> WeightMemory::Take(size_t size) {
   return {block_, block_.get() + std::exchange(used_, used_ + padded)};
 }
 
-const std::byte* Rearrangement::Use(size_t size, const std::function<void(std::byte*)>& fill) {
+std::span<std::byte> WeightMemory::Scratch(size_t size) {
+  // As with a block, only the part that is used costs memory.
+  constexpr size_t kSmallest = size_t{16} << 20;
+  if (scratch_size_ < size) {
+    FreeScratch();
+    scratch_ = Allocate(std::max(size, kSmallest));
+    scratch_size_ = std::max(size, kSmallest);
+  }
+  return {scratch_.get(), size};
+}
+
+void WeightMemory::FreeScratch() {
+  scratch_ = nullptr;
+  scratch_size_ = 0;
+}
+
+const std::byte* Rearrangement::Use(size_t size,
+                                    const std::function<void(const std::byte*, std::byte*)>& fill) {
   if (std::exchange(used_, true) && copy_ == nullptr) {
     const TraceSpan span("compile", "rearrange a weight");
+    const std::byte* original = Original();
     std::shared_ptr<std::byte> copy = memory_.Take(size);
-    fill(copy.get());
+    fill(original, copy.get());
     copy_ = std::move(copy);
-    source_.Evict(0, source_.size());
   }
   return copy_.get();
+}
+
+const std::byte* Rearrangement::Original() {
+  if (!weight_.on_demand()) {
+    return weight_.bytes().data() + offset_;
+  }
+  const std::span<std::byte> scratch = memory_.Scratch(length_);
+  weight_.Read(offset_, scratch);
+  return scratch.data();
 }
 
 const std::byte* Constant::Aligned() {
   if (aligned_.id() == nullptr) {
     aligned_ = gconv::Aligned(source_);
-    if (aligned_.id() != source_.id()) {
-      source_.Evict(0, source_.size());
-    }
   }
   return aligned_.bytes().data();
 }
@@ -52,8 +76,7 @@ std::shared_ptr<Rearrangement> Constant::Rearranged(const std::string& key,
       extent += (view.shape[axis] - 1) * view.strides[axis];
     }
     const int64_t width = ByteWidth(view.dtype);
-    known = std::make_shared<Rearrangement>(source_.Slice(view.offset * width, extent * width),
-                                            memory_);
+    known = std::make_shared<Rearrangement>(source_, view.offset * width, extent * width, memory_);
     rearranged_[key] = known;
   }
   return known;

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 
 #include "base/storage.h"
@@ -11,54 +12,59 @@
 
 namespace gconv::cpu {
 
-// Cuts copies of weights from large blocks, so that they share huge pages and waste none.
+// The memory that a backend reads and copies weights into.
 class WeightMemory {
  public:
+  // Cuts copies from large blocks, so that they share huge pages and waste none.
   std::shared_ptr<std::byte> Take(size_t size);
+
+  // Memory that lasts until the next call of either function. Weights take turns in it, which is
+  // far quicker than touching fresh memory for each.
+  std::span<std::byte> Scratch(size_t size);
+  void FreeScratch();
 
  private:
   std::shared_ptr<std::byte> block_;
   size_t used_ = 0;
+  std::shared_ptr<std::byte> scratch_;
+  size_t scratch_size_ = 0;
 };
 
 // A copy of part of a weight, in the order that a kernel prefers. Making it takes as long as a run,
 // so that waits for its second use: a process that wants one result never pays for it.
 class Rearrangement {
  public:
-  Rearrangement(Storage source, WeightMemory& memory)
-      : source_(std::move(source)), memory_(memory) {}
+  Rearrangement(Storage weight, size_t offset, size_t length, WeightMemory& memory)
+      : weight_(std::move(weight)), offset_(offset), length_(length), memory_(memory) {}
 
   // Has even the first use make the copy.
   void Hasten() { used_ = true; }
 
-  // Null the first time. The second has `fill` write `size` bytes, and lets go of the source's
-  // pages.
-  const std::byte* Use(size_t size, const std::function<void(std::byte*)>& fill);
+  // Null the first time. The second has `fill` write `size` bytes from the original.
+  const std::byte* Use(size_t size,
+                       const std::function<void(const std::byte* original, std::byte* copy)>& fill);
+
+  // The part as it is stored, at any alignment. Unless the weight is in memory, each call reads it
+  // into the scratch memory.
+  const std::byte* Original();
 
  private:
-  Storage source_;
+  Storage weight_;
+  size_t offset_;
+  size_t length_;
   WeightMemory& memory_;
   bool used_ = false;
   std::shared_ptr<std::byte> copy_;
 };
 
-// A weight, where it lies, and the copies of it that steps of any plan share.
+// A weight, and the copies of it that steps of any plan share.
 class Constant {
  public:
   Constant(Storage source, WeightMemory& memory) : source_(std::move(source)), memory_(memory) {}
 
-  const std::byte* unaligned() const { return source_.bytes().data(); }
-
-  // Copies the weight if it has to.
+  // Both bring the weight into memory, where it stays.
+  const std::byte* Unaligned() const { return source_.bytes().data(); }
   const std::byte* Aligned();
-
-  // Says that a step reads only a little of this. The second time, when the process is evidently
-  // staying, it gives back the pages that checking brought in.
-  void NoteSparseUse() {
-    if (++sparse_uses_ == 2) {
-      source_.Evict(0, source_.size());
-    }
-  }
 
   // The rearrangement known as `key` of a view of this, whose strides are not negative.
   std::shared_ptr<Rearrangement> Rearranged(const std::string& key, const plan::View& view);
@@ -67,7 +73,6 @@ class Constant {
   Storage source_;
   WeightMemory& memory_;
   Storage aligned_;
-  int64_t sparse_uses_ = 0;
   std::map<std::string, std::weak_ptr<Rearrangement>> rearranged_;
 };
 

@@ -1,12 +1,12 @@
 #include "backends/cpu/cpu_backend.h"
 
 #include <algorithm>
-#include <optional>
 #include <utility>
 #include <vector>
 
 #include "backends/cpu/constants.h"
 #include "backends/cpu/task.h"
+#include "base/cancellation.h"
 #include "base/dtype.h"
 #include "base/error.h"
 #include "base/overloaded.h"
@@ -29,19 +29,7 @@ struct Resources {
   plan::Scratch arena{pool};
 };
 
-// Has the constants checked, a thread to each. A very large one waits for its first use, when it is
-// shared among them all.
-void Prefetch(std::span<const Storage> constants) {
-  const TraceSpan span("load", "weights");
-  constexpr size_t kLarge = size_t{64} << 20;
-  ParallelJobs(std::ssize(constants), [&](int64_t job) {
-    if (constants[job].size() < kLarge) {
-      constants[job].bytes();
-    }
-  });
-}
-
-// `weight` is the constant that the step's WeightInput lies in, or null.
+// `weight` is the constant that the task is to rearrange, or null.
 Task MakeTask(const plan::Step& step, Constant* weight) {
   const DType dtype = step.inputs.empty() ? step.output.dtype : step.inputs[0].dtype;
   const bool f32 = dtype == DType::kFloat32;
@@ -51,7 +39,7 @@ Task MakeTask(const plan::Step& step, Constant* weight) {
   return std::visit(
       Overloaded{
           [&](const plan::Elementwise& op) { return MakeElementwise(step, op); },
-          [&](const prim::Gather&) { return MakeGather(step, weight); },
+          [&](const prim::Gather&) { return MakeGather(step); },
           [&](const prim::Reduce& op) {
             return f32 && op.kind != prim::Reduction::kProduct ? MakeReduce(step, op)
                                                                : MakePlain(step, op);
@@ -84,29 +72,37 @@ Task MakeTask(const plan::Step& step, Constant* weight) {
       step.kernel);
 }
 
-// The input that is apt to be a large weight. The step reads it at any alignment, so that it can
-// stay where it lies.
-std::optional<size_t> WeightInput(const plan::Step& step) {
-  if (std::holds_alternative<prim::Gather>(step.kernel)) {
-    return 0;
-  }
+// Whether the step reads this input at any alignment, so that a large weight need not be copied.
+bool TakesUnaligned(const plan::Step& step, size_t input) {
   const bool product = std::holds_alternative<prim::MatMul>(step.kernel) ||
                        std::holds_alternative<prim::Conv>(step.kernel);
-  return product ? std::optional<size_t>(1) : std::nullopt;
+  return product ? input == 1 : input == 0 && std::holds_alternative<prim::Gather>(step.kernel);
+}
+
+// Whether the step's task would rearrange a constant that was its second input.
+bool Rearranges(const plan::Step& step) {
+  if (!TakesUnaligned(step, 1)) {
+    return false;
+  }
+  const DType dtype = step.inputs[0].dtype;
+  // A weight that is repeated across a batch would be copied as many times.
+  const bool repeated = std::holds_alternative<prim::MatMul>(step.kernel) &&
+                        step.output.shape[0] != 1 && step.inputs[1].strides[0] == 0;
+  return (dtype == DType::kFloat32 || dtype == DType::kFloat64) && !repeated;
 }
 
 class Executable final : public plan::Executable {
  public:
   Executable(plan::Schedule schedule, Resources& resources)
       : schedule_(std::move(schedule)), resources_(resources) {
-    Prefetch(schedule_.constants);
     constants_ = resources_.constants.Share(schedule_.constants, [&](const Storage& source) {
       return Constant(source, resources.weight_memory);
     });
     for (const plan::Step& step : schedule_.steps) {
-      const std::optional<size_t> weight = WeightInput(step);
-      tasks_.push_back(MakeTask(step, weight ? ConstantOf(step.inputs[*weight]) : nullptr));
+      rearranged_.push_back(Rearranges(step) ? ConstantOf(step.inputs[1]) : nullptr);
+      tasks_.push_back(MakeTask(step, rearranged_.back()));
     }
+    LoadConstants();
   }
 
   std::vector<Memory> Run(std::span<const Memory> inputs) override {
@@ -126,7 +122,7 @@ class Executable final : public plan::Executable {
     const auto readable = [&](const plan::Step& step, size_t input) -> const std::byte* {
       const plan::View& view = step.inputs[input];
       if (Constant* constant = ConstantOf(view)) {
-        return WeightInput(step) == input ? constant->unaligned() : constant->Aligned();
+        return TakesUnaligned(step, input) ? constant->Unaligned() : constant->Aligned();
       }
       const plan::Buffer& buffer = schedule_.buffers[view.buffer];
       return buffer.space == Space::kInput
@@ -136,19 +132,47 @@ class Executable final : public plan::Executable {
     const auto offset = [](const plan::View& view) { return view.offset * ByteWidth(view.dtype); };
 
     for (size_t i = 0; i < tasks_.size(); ++i) {
+      ThrowIfCancelled();
       const plan::Step& step = schedule_.steps[i];
       const TraceSpan span("step", step.label);
       addresses_.clear();
       for (size_t input = 0; input < step.inputs.size(); ++input) {
-        addresses_.push_back(readable(step, input) + offset(step.inputs[input]));
+        addresses_.push_back(
+            IsRearranged(i, input) ? nullptr : readable(step, input) + offset(step.inputs[input]));
       }
       WithContext(step.label,
                   [&] { tasks_[i](addresses_, writable(step.output) + offset(step.output)); });
     }
+    resources_.weight_memory.FreeScratch();
     return outputs;
   }
 
  private:
+  bool IsRearranged(size_t step, size_t input) const {
+    return input == 1 && rearranged_[step] != nullptr;
+  }
+
+  // Brings in those that are used as they are, a thread to each. A very large one waits for its
+  // first use, when it is shared among them all.
+  void LoadConstants() const {
+    const TraceSpan span("load", "weights");
+    constexpr size_t kLarge = size_t{16} << 20;
+    std::vector<bool> needed(constants_.size());
+    for (size_t i = 0; i < schedule_.steps.size(); ++i) {
+      const std::vector<plan::View>& views = schedule_.steps[i].inputs;
+      for (size_t input = 0; input < views.size(); ++input) {
+        if (ConstantOf(views[input]) != nullptr && !IsRearranged(i, input)) {
+          needed[schedule_.buffers[views[input].buffer].place] = true;
+        }
+      }
+    }
+    ParallelJobs(std::ssize(needed), [&](int64_t job) {
+      if (needed[job] && schedule_.constants[job].size() < kLarge) {
+        schedule_.constants[job].bytes();
+      }
+    });
+  }
+
   Constant* ConstantOf(const plan::View& view) const {
     const plan::Buffer& buffer = schedule_.buffers[view.buffer];
     return buffer.space == Space::kConstant ? constants_[buffer.place].get() : nullptr;
@@ -157,6 +181,7 @@ class Executable final : public plan::Executable {
   plan::Schedule schedule_;
   Resources& resources_;
   std::vector<std::shared_ptr<Constant>> constants_;
+  std::vector<Constant*> rearranged_;  // For each step, the weight that its task reads for itself.
   std::vector<Task> tasks_;
   // Of one run, and kept only so that the next allocates nothing.
   std::vector<const std::byte*> addresses_;
@@ -165,7 +190,7 @@ class Executable final : public plan::Executable {
 
 class Backend final : public plan::Backend {
  public:
-  // The first run reads the weights where they lie, and a copy would take longer than it saves.
+  // The first run reads the weights as they are stored, and a copy would take longer than it saves.
   plan::Preferences preferences() const override {
     return {.derived_weights = false,
             .narrow_kernels = false,

@@ -30,7 +30,9 @@ Task GatherItems(const plan::Step& step, Size bytes) {
   return ForEachRow(step.output.shape[0] * runs, run * inner, gather);
 }
 
-Task GatherOf(const plan::Step& step) {
+}  // namespace
+
+Task MakeGather(const plan::Step& step) {
   switch (const int64_t bytes = step.output.shape[2] * ByteWidth(step.output.dtype)) {
     case 1:
       return GatherItems(step, std::integral_constant<int64_t, 1>());
@@ -43,18 +45,6 @@ Task GatherOf(const plan::Step& step) {
     default:
       return GatherItems(step, bytes);
   }
-}
-
-}  // namespace
-
-Task MakeGather(const plan::Step& step, Constant* table) {
-  if (table == nullptr || step.output.shape[1] > step.inputs[0].shape[1] / 8) {
-    return GatherOf(step);
-  }
-  return [table, gather = GatherOf(step)](Addresses inputs, std::byte* output) {
-    table->NoteSparseUse();
-    gather(inputs, output);
-  };
 }
 
 Task MakeScatter(const plan::Step& step, const prim::Scatter& kernel) {

@@ -64,8 +64,7 @@ class ProductTask {
   ProductTask(const plan::Step& step, const Product& product, std::optional<Taps> window,
               Constant* weight)
       : product_(product), window_(window), epilogue_(step) {
-    // A weight that is repeated across a batch would be copied as many times.
-    if (weight != nullptr && (product.batch == 1 || product.right_batch_step != 0)) {
+    if (weight != nullptr) {
       panels_ = weight->Rearranged(PanelsKey(step.inputs[1], product), step.inputs[1]);
     }
   }
@@ -77,11 +76,14 @@ class ProductTask {
                             .right = inputs[1],
                             .result = reinterpret_cast<T*>(output)};
     if (panels_ != nullptr) {
-      const auto fill = [&](std::byte* copy) {
-        MakePanels(product_, inputs[1], kernel, reinterpret_cast<T*>(copy));
+      const auto fill = [&](const std::byte* original, std::byte* copy) {
+        MakePanels(product_, original, kernel, reinterpret_cast<T*>(copy));
       };
       operands.panels =
           reinterpret_cast<const T*>(panels_->Use(PanelBytes(product_, kernel), std::ref(fill)));
+      if (operands.panels == nullptr) {
+        operands.right = panels_->Original();
+      }
     }
     const auto run_rest = [&](Block block) { epilogue_.RunRest(inputs, output, block); };
     if constexpr (std::is_same_v<T, float>) {

@@ -49,14 +49,14 @@ Task ForEachRow(int64_t rows, int64_t size, Work work) {
 
 // The step must outlive its task. These take every dtype, and what is gathered needs no alignment.
 Task MakeElementwise(const plan::Step& step, const plan::Elementwise& kernel);
-Task MakeGather(const plan::Step& step, Constant* table);  // Null unless it is a constant.
+Task MakeGather(const plan::Step& step);
 Task MakeScatter(const plan::Step& step, const prim::Scatter& kernel);
 
 // This one takes every dtype but f16 and bf16.
 Task MakePool(const plan::Step& step, const prim::Pool& kernel);
 
-// These take f32 and f64. `weight` is the constant that the second input lies in, or null. That
-// input needs no alignment.
+// These take f32 and f64. The second input needs no alignment. If `weight` is given, that input
+// lies in it, and the task reads it from there in place of being given its address.
 Task MakeMatMul(const plan::Step& step, Constant* weight);
 Task MakeConv(const plan::Step& step, const prim::Conv& kernel, Constant* weight);
 

@@ -8,12 +8,14 @@
 #include <atomic>
 #include <cstring>
 #include <utility>
+#include <vector>
 
 #include "backends/cpu/epilogue.h"
 #include "backends/cpu/panel.h"
 #include "backends/cpu/task.h"
 #include "backends/cpu/tile.h"
 #include "backends/cpu/vector_math.h"
+#include "base/cancellation.h"
 #include "base/format.h"
 #include "base/parallel.h"
 
@@ -304,12 +306,17 @@ Task MakeWinogradConv(const plan::Step& step, const prim::Window& window, Consta
 
   return [=, &step, &window, epilogue = Epilogue(step), direct = std::move(direct)](
              Addresses inputs, std::byte* output) {
-    const auto transform = [&](std::byte* panels) {
-      TransformFilters(inputs[1], features, channels, AsFloats(panels));
+    const auto run_direct = [&] {
+      std::vector<const std::byte*> operands(inputs.begin(), inputs.end());
+      operands[1] = transformed->Original();
+      direct(operands, output);
+    };
+    const auto transform = [&](const std::byte* original, std::byte* panels) {
+      TransformFilters(original, features, channels, AsFloats(panels));
     };
     const float* filters = AsFloats(transformed->Use(bytes, std::ref(transform)));
     if (filters == nullptr) {
-      direct(inputs, output);
+      run_direct();
       return;
     }
     const Finish<float> finish = epilogue.FinishAt(inputs);
@@ -317,6 +324,7 @@ Task MakeWinogradConv(const plan::Step& step, const prim::Window& window, Consta
     const auto run = [&](int64_t begin, int64_t end) {
       Worker worker(step, window, block);
       for (int64_t job = begin; job < end; ++job) {
+        ThrowIfCancelled();
         const int64_t square = job / parts * block;
         const int64_t feature = job % parts * kFeaturesAtOnce;
         const int64_t count = std::min(kFeaturesAtOnce, features - feature);
@@ -332,7 +340,7 @@ Task MakeWinogradConv(const plan::Step& step, const prim::Window& window, Consta
     ParallelFor(Ceil(squares, block) * parts, 1, std::ref(run));
     // The transforms subtract, and so may have made NaN of what should be an infinity.
     if (!finite) {
-      direct(inputs, output);
+      run_direct();
     } else if (epilogue.has_rest()) {
       const auto run_rest = [&](int64_t begin, int64_t end) {
         epilogue.RunRest(inputs, output, {begin, end, 0, features});

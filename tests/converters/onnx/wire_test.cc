@@ -105,7 +105,7 @@ TEST(Wire, LimitsDepth) {
 TEST(Wire, RecognizesModelsEvenCutShort) {
   const std::string file = Serialize(AddWeight({1, 2}));
   for (size_t size = 2; size <= file.size(); ++size) {
-    EXPECT_TRUE(Recognizes(AsBytes(file).first(size))) << size;
+    EXPECT_TRUE(Recognizes(Storage::Copy(AsBytes(file).first(size)))) << size;
   }
 }
 
@@ -113,7 +113,7 @@ TEST(Wire, DoesNotRecognizeOtherFiles) {
   const std::string tensor = Serialize(AddWeight({1, 2}).graph().initializer(0));
   const std::string safetensors = "\x08\x01\0\0\0\0\0\0{"s;
   for (const std::string& file : {""s, R"("""A module.""")"s, "PK\x03\x04"s, tensor, safetensors}) {
-    EXPECT_FALSE(Recognizes(AsBytes(file))) << file;
+    EXPECT_FALSE(Recognizes(Storage::Copy(AsBytes(file)))) << file;
   }
 }
 

@@ -64,6 +64,7 @@ DIFFERENTIABLE = [
     variant(18, "y = Slice(x, b, e, a, k)", k=[-2, -1], e=[-100, 0], b=[100, -100], a=[3, 2]),
     variant(9, "y = Clip<max = 0.25>(x)"),
     variant(9, "y = Shrink<bias = 0.125, lambd = 0.25>(x)"),
+    variant(12, 'a = Einsum<equation = "abcd,abed->ce">(x, x) y = Einsum<equation = "ii">(a)'),
     variant(9, 'y = Pad<pads = [0, 0, 2, 1, 0, 0, 1, 3], mode = "reflect">(x)'),
     variant(9, "y = Pad<pads = [0, -1, 2, 1, 0, 1, -1, 0], value = 3.0>(x)"),
     variant(18, "y = CenterCropPad<axes = [-1, 2]>(x, s)", s=[3, 8]),

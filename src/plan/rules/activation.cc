@@ -136,6 +136,16 @@ Value SwishOf(Call& call, Value x) {
   return Swish(x, call.Float("alpha", 1));
 }
 
+// The definition would round the attributes to the input's dtype, which may be an integer.
+Results Shrink(Call& call) {
+  const DType dtype = call.Input(0).dtype();
+  const Value x = IsFloat(dtype) ? Widen(call.Input(0)) : Cast(call.Input(0), DType::kFloat64);
+  const double bias = call.Float("bias", 0);
+  const Value bound = ScalarLike(x, call.Float("lambd", 0.5));
+  const Value above = Select(Less(bound, x), x + -bias, ScalarLike(x, 0));
+  return Cast(Select(Less(x, -bound), x + bias, above), dtype);
+}
+
 Results Dropout(Call& call) {
   call.Ignore("ratio");
   call.Ignore("seed");
@@ -166,6 +176,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
     {"Dropout", Dropout},
     {"Gelu", Widened<Gelu>},
     {"PRelu", Widened<PRelu>},
+    {"Shrink", Shrink},
     {"Swish", Widened<SwishOf>},
 });
 

@@ -164,11 +164,19 @@ Results Einsum(Call& call) {
     all += operand.labels;
     hidden = std::max(hidden, operand.labels.size() - Filter(operand.labels, IsLetter).size());
   }
+  // The terms are counted as written: a label that one of them repeats is summed too.
   Labels once = Filter(
-      all, [&](char label) { return IsLetter(label) && std::ranges::count(all, label) == 1; });
+      terms, [&](char label) { return IsLetter(label) && std::ranges::count(terms, label) == 1; });
   std::ranges::sort(once);
   const Labels result =
       Expand(arrow == Labels::npos ? "..." + once : equation.substr(arrow + 2), hidden);
+  const auto is_sound = [&](char label) {
+    return Has(all, label) && std::ranges::count(result, label) == 1;
+  };
+  if (!std::ranges::all_of(result, is_sound)) {
+    Fail(ErrorCode::kBadFile, "the result of {} has a label that is repeated, or in no term",
+         Quote(equation));
+  }
 
   Operand total = operands[0];
   all.erase(0, total.labels.size());

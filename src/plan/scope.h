@@ -38,6 +38,7 @@ class Scope {
   Scope(const std::shared_ptr<const ir::Module>& module, Definitions definitions);
 
   const ir::Function& function() const { return *function_; }
+  const ir::State& state() const { return module_->state; }
   const Definitions& definitions() const { return definitions_; }
 
   // Of ONNX's default domain, or 0 if it is not imported.

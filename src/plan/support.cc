@@ -16,6 +16,9 @@
 namespace gconv::plan {
 namespace {
 
+// The most elements that a survey computes for one node.
+constexpr int64_t kBudgetPerNode = int64_t{1} << 22;
+
 bool CanRun(const Scope& scope, const ir::OpName& op, int64_t opset) {
   if (op.domain != ir::kOnnxDomain) {
     return IsBuiltIn(op);
@@ -190,6 +193,7 @@ class Surveyor {
 
   // Returns whether `body` came to its end.
   bool Attempt(const ir::Node& node, const std::function<void()>& body, bool report = true) {
+    builder_.SetBudget(kBudgetPerNode);
     try {
       body();
       return true;
@@ -205,6 +209,8 @@ class Surveyor {
     } catch (const NeedsElements&) {
       return false;
     } catch (const NeedsHost&) {
+      return false;
+    } catch (const prim::expr::OverBudget&) {
       return false;
     }
   }
@@ -258,6 +264,14 @@ void FindRefusedNodes(const Scope& scope, InputTypes inputs, const ir::RefusalHa
       surveyor.Assume(body.inputs[i], StandIn(builder, *inputs[i]));
     } else if (FindWeight(body, body.inputs[i]) == nullptr) {
       surveyor.Assume(body.inputs[i], std::nullopt);
+    }
+  }
+  for (const ir::Weight& weight : body.weights) {
+    // To read a strided weight is to copy it.
+    const ir::Tensor& tensor = scope.state().tensors[scope.state().entries[weight.entry].tensor];
+    if (tensor.storage && !IsContiguous(tensor.sizes, tensor.strides) &&
+        ElementCount(tensor.sizes) > prim::expr::Builder::kFoldLimit) {
+      surveyor.Assume(weight.value, StandIn(builder, {tensor.dtype, tensor.sizes}));
     }
   }
   surveyor.Visit(body);

@@ -7,7 +7,8 @@
 #include "plan/scope.h"
 #include "prim/graph.h"
 
-// What gconv cannot run, found without running anything.
+// What gconv cannot run, found without running anything. A node that could be checked only by
+// computing something large is passed over, as one that depends on an input's elements is.
 
 namespace gconv::plan {
 

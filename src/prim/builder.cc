@@ -9,6 +9,16 @@
 
 namespace gconv::prim::expr {
 
+void Builder::Spend(int64_t elements) {
+  if (!budget_) {
+    return;
+  }
+  if (elements > *budget_) {
+    throw OverBudget{};
+  }
+  *budget_ -= elements;
+}
+
 Value Builder::Input(TensorType type) {
   return Append(prim::Input{input_count_++}, {}, std::move(type), false);
 }
@@ -39,6 +49,7 @@ Value Builder::Add(Op op, std::span<const Value> operands, TensorType type) {
   if (*count == 0) {
     return Constant({type.dtype, type.shape, {}});
   }
+  Spend(sizeof(Slot) / sizeof(double));
   return Append(std::move(op), std::move(ids), std::move(type), constant);
 }
 
@@ -68,6 +79,10 @@ const Array& Builder::Fold(Value value) {
     }
     if (operands.size() == slot.node.operands.size()) {
       if (!slot.folded) {
+        for (const Array& operand : operands) {
+          Spend(ElementCount(operand.shape));
+        }
+        Spend(operands.empty() ? 0 : ElementCount(slot.node.type.shape));
         slot.folded = WithContext(slot.node.label,
                                   [&] { return Evaluate(slot.node.op, operands, slot.node.type); });
       }

@@ -37,6 +37,9 @@ class Value {
   NodeId id_;
 };
 
+// Thrown by a builder whose budget is spent. Its graph stays sound.
+struct OverBudget {};
+
 class Builder {
  public:
   // A constant result of up to this many elements is computed once, in planning. A larger one
@@ -49,6 +52,13 @@ class Builder {
 
   // Labels the nodes that follow.
   void SetLabel(std::string label) { label_ = std::move(label); }
+
+  // Bounds the work that follows, in elements. There is no bound at first.
+  void SetBudget(int64_t elements) { budget_ = elements; }
+
+  // Throws OverBudget unless that many are left. Adding a primitive and folding spend by
+  // themselves, and a rule spends before it works out a table on the host.
+  void Spend(int64_t elements);
 
   // Inputs are numbered in the order that they are added.
   Value Input(TensorType type);
@@ -81,6 +91,7 @@ class Builder {
   std::deque<Slot> slots_;  // A deque, so that a Value's shape stays put while nodes are added.
   size_t input_count_ = 0;
   std::string label_;
+  std::optional<int64_t> budget_;
 };
 
 inline const TensorType& Value::type() const {

@@ -48,7 +48,14 @@ Shape FirstAxes(size_t rank) {
 }
 
 Value Iota(Builder& builder, int64_t size) {
-  return builder.Constant(MakeArray(DType::kInt64, {size}, FirstAxes(size)));
+  // A long one is the sum of a column and a row, so that planning does not hold its elements.
+  constexpr int64_t kLongestStored = 65536;
+  if (size <= kLongestStored) {
+    return builder.Constant(MakeArray(DType::kInt64, {size}, FirstAxes(size)));
+  }
+  const int64_t rows = (size - 1) / kLongestStored + 1;
+  const Value starts = Reshape(Iota(builder, rows), {rows, 1}) * kLongestStored;
+  return Slice(Reshape(starts + Iota(builder, kLongestStored), {rows * kLongestStored}), 0, 0, size);
 }
 
 Value Reshape(Value x, const Shape& shape) {

@@ -123,6 +123,7 @@ Array PickOne(const Array& x, size_t axis, int64_t position) {
   shape.erase(shape.begin() + static_cast<int64_t>(axis));
   const int64_t size = ElementCount(shape) * ByteWidth(x.dtype);
   const bool contiguous = size > 0 && CountBefore(x.shape, axis) == 1;
+  x.data.bytes();  // A weight is read once, so that all its slices share the memory.
   return {x.dtype, std::move(shape),
           contiguous ? x.data.Slice(position * size, size) : Pick(x, axis, {&position, 1}).data};
 }

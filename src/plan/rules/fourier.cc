@@ -51,6 +51,7 @@ Complex Swapped(const Complex& x) {
 // The matrix of exp(-2 pi i exponent(row, column) / period), as [rows, columns, 2].
 template <typename Exponent = std::multiplies<>>
 Value RootPairs(Value like, int64_t rows, int64_t columns, int64_t period, Exponent exponent = {}) {
+  like.builder().Spend(std::max(period, rows * columns));
   std::vector<std::complex<double>> roots(period);
   for (int64_t i = 0; i < period; ++i) {
     const double turns = static_cast<double>(i) / static_cast<double>(period);

@@ -30,6 +30,7 @@ constexpr auto kSources = std::to_array<Choice<Source>>(
     {{"constant", nullptr}, {"edge", Edge}, {"reflect", Reflect}, {"wrap", Wrap}});
 
 Value Margin(Value x, size_t axis, int64_t first, int64_t count, Source source) {
+  x.builder().Spend(count);
   Shape sources(count);
   for (int64_t i = 0; i < count; ++i) {
     sources[i] = source(first + i, x.shape()[axis]);

@@ -112,6 +112,7 @@ Value AverageWindows(Call& call, Value x) {
     const int64_t begin = counts_padding ? 0 : before;
     const int64_t end =
         before + x.shape()[axis + 2] + (counts_padding ? window.pads_after[axis] : 0);
+    call.builder().Spend(sum.shape()[axis + 2]);
     Shape counts(sum.shape()[axis + 2]);
     for (int64_t position = 0; position < std::ssize(counts); ++position) {
       const auto taps_below = [&](int64_t limit) {

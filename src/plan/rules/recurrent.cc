@@ -223,6 +223,7 @@ class Layer {
     const auto [cell, inputs] = Prepare(direction);
     const bool reverse = directions_.last_is_reverse && direction == directions_.count - 1;
     State state = InitialState(direction);
+    call_.builder().Spend(length());
     std::vector outputs(length() + 1, ZerosLike(x_, {0, batch(), width_}));
     for (int64_t step = 0; step < length(); ++step) {
       const int64_t time = reverse ? length() - 1 - step : step;

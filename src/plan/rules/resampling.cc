@@ -202,6 +202,7 @@ Value Resample(Value x, const Stretch& stretch, const Method& method) {
   if (stretch.input == 0) {
     Fail(ErrorCode::kInvalidInput, "cannot enlarge an empty axis of {}", ToString(x));
   }
+  x.builder().Spend(stretch.output);
   std::vector<double> centers(stretch.output);
   Shape is_inside(stretch.output);
   for (size_t i = 0; i < centers.size(); ++i) {

@@ -29,6 +29,7 @@ Value CutTo(Value x, size_t axis, int64_t length) {
 // frequency that has a mirror image counts twice.
 Value InvertHalf(Value half, int64_t length) {
   const size_t axis = half.rank() - 2;
+  half.builder().Spend(length);
   std::vector<double> counts(length / 2 + 1, 2);
   counts.back() = length % 2 == 0 ? 1 : 2;
   counts.front() = 1;
@@ -100,6 +101,7 @@ Results MelWeightMatrix(Call& call) {
   const double high = std::log1p(OneNumber(call, 4) / kBreakFrequency);
   const int64_t bins = length / 2 + 1;
 
+  call.builder().Spend(filters);
   std::vector<double> corners(filters + 2);
   for (size_t i = 0; i < corners.size(); ++i) {
     const double mel =

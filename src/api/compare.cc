@@ -1,5 +1,8 @@
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <span>
+#include <vector>
 
 #include "api/internals.h"
 #include "base/elements.h"
@@ -12,6 +15,36 @@ double RelativeTolerance(DType dtype) {
     return 0x1p-6;
   }
   return dtype == DType::kFloat16 ? 0x1p-9 : 1e-3;
+}
+
+// The median of the distinct magnitudes, told apart by their leading bits. However many elements a
+// mask fills or shifts, they count as a few. Zero has no scale of its own, and counts as 1.
+double TypicalMagnitude(std::span<const double> values) {
+  constexpr int kDroppedBits = 46;  // Of the 52 in a significand.
+  std::vector<bool> seen(size_t{1} << (63 - kDroppedBits));
+  std::vector<double> distinct;
+  for (const double value : values) {
+    const double magnitude = value == 0 ? 1 : std::fabs(value);
+    const uint64_t key = std::bit_cast<uint64_t>(magnitude) >> kDroppedBits;
+    if (std::isfinite(value) && !seen[key]) {
+      seen[key] = true;
+      distinct.push_back(magnitude);
+    }
+  }
+  std::ranges::sort(distinct);
+  return distinct.empty() ? 0 : distinct[(distinct.size() - 1) / 2];
+}
+
+// An element near zero is a difference of terms on the tensor's scale, and has their rounding
+// errors. An outlier, such as a masked logit, says nothing of that scale.
+double AbsoluteTolerance(std::span<const double> values) {
+  const double outlier = 100 * TypicalMagnitude(values);
+  double scale = 0;
+  for (const double value : values) {
+    const double magnitude = std::isfinite(value) ? std::fabs(value) : 0;
+    scale = std::max(scale, magnitude <= outlier ? magnitude : std::min(magnitude, 1.0) / 10);
+  }
+  return 1e-4 * scale;
 }
 
 template <typename T, typename Close>
@@ -47,15 +80,12 @@ std::optional<std::string> Difference(const Array& actual, const Array& expected
     });
   }
   const std::vector<double> wanted = ToVector<double>(expected);
-  double largest = 0;
-  for (const double value : wanted) {
-    largest = std::isfinite(value) ? std::max(largest, std::fabs(value)) : largest;
-  }
+  const double absolute = AbsoluteTolerance(wanted);
   return CompareEach(ToVector<double>(actual), wanted, [&](double x, double y) {
     if (!std::isfinite(y)) {
       return x == y || (std::isnan(x) && std::isnan(y));
     }
-    return std::fabs(x - y) <= RelativeTolerance(dtype) * std::fabs(y) + 1e-4 * largest;
+    return std::fabs(x - y) <= RelativeTolerance(dtype) * std::fabs(y) + absolute;
   });
 }
 

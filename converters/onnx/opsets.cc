@@ -1,11 +1,24 @@
 #include "converters/onnx/opsets.h"
 
 #include <algorithm>
+#include <array>
 #include <string_view>
 #include <unordered_set>
 
 namespace gconv::onnx {
 namespace {
+
+struct ImplicitImport {
+  std::string_view domain;
+  int64_t version;  // The newest, which is what onnxruntime assumes.
+};
+
+constexpr auto kImplicitImports = std::to_array<ImplicitImport>({
+    {"ai.onnx.ml", 5},
+    {"com.microsoft", 1},
+    {"com.microsoft.experimental", 1},
+    {"com.microsoft.nchwc", 1},
+});
 
 bool ReadsLikeOurs(std::string_view domain) {
   const std::string_view stem = domain.substr(0, domain.find_last_not_of('_') + 1);
@@ -78,6 +91,17 @@ std::optional<ir::OpName> FindUnimported(const ir::Function& function) {
         return node.op;
       }
     }
+  }
+  return std::nullopt;
+}
+
+std::optional<ir::OpName> CompleteImports(ir::Function& function) {
+  while (std::optional<ir::OpName> op = FindUnimported(function)) {
+    const auto* row = std::ranges::find(kImplicitImports, op->domain, &ImplicitImport::domain);
+    if (row == kImplicitImports.end()) {
+      return op;
+    }
+    function.opsets.push_back({op->domain, row->version});
   }
   return std::nullopt;
 }

@@ -56,8 +56,8 @@ ir::Module Read(const Storage& file, const std::filesystem::path& path) {
   for (proto::FunctionProto& function : *model.mutable_functions()) {
     module.functions.push_back(ReadLocalFunction(function, tensors));
   }
-  for (const ir::Function& function : module.functions) {
-    if (const std::optional<ir::OpName> op = FindUnimported(function)) {
+  for (ir::Function& function : module.functions) {
+    if (const std::optional<ir::OpName> op = CompleteImports(function)) {
       FailAsIncomplete(Format("opset import for the domain of {}", ToString(*op)));
     }
   }

@@ -1,6 +1,6 @@
 #include <algorithm>
 #include <charconv>
-#include <iterator>
+#include <stdexcept>
 #include <string>
 #include <utility>
 #include <vector>
@@ -91,27 +91,66 @@ void Collect(const proto::GraphProto& graph, Types& types) {
   }
 }
 
+// Throws if a node has inputs, outputs or attributes that its operator does not.
+void CheckNodes(const proto::GraphProto& graph,
+                const Repeated<proto::OperatorSetIdProto>& imports) {
+  for (const proto::NodeProto& node : graph.node()) {
+    for (const proto::OperatorSetIdProto& import : imports) {
+      const proto::OpSchema* schema = proto::OpSchemaRegistry::Schema(
+          node.op_type(), static_cast<int>(import.version()), import.domain());
+      if (schema != nullptr && import.domain() == node.domain()) {
+        schema->Verify(node);
+      }
+    }
+    for (const proto::AttributeProto& attribute : node.attribute()) {
+      CheckNodes(attribute.g(), imports);
+    }
+  }
+}
+
+// The model's graph with its types. If ONNX finds it unsound, its doc string says why.
+std::string InferOrExplain(const std::string& model_bytes, bool follows_elements) {
+  auto model = Parse<proto::ModelProto>(AsBytes(model_bytes), "it");
+  try {
+    CheckNodes(model.graph(), model.opset_import());
+    proto::shape_inference::InferShapes(model, proto::OpSchemaRegistry::Instance(),
+                                        proto::ShapeInferenceOptions(true, 1, follows_elements));
+  } catch (const std::runtime_error& error) {
+    model.mutable_graph()->set_doc_string(error.what());
+  }
+  return Serialize(model.graph());
+}
+
 // ONNX's inference takes attributes and sizes on trust: some make it divide by zero, read out of
 // bounds or fill all memory. So it has a process of its own.
 proto::GraphProto InferApart(const std::string& model_bytes) {
-  const auto infer = [&] {
-    auto model = Parse<proto::ModelProto>(AsBytes(model_bytes), "it");
-    proto::shape_inference::InferShapes(model, proto::OpSchemaRegistry::Instance(),
-                                        proto::ShapeInferenceOptions(false, 0, true));
-    return Serialize(model.graph());
-  };
   proto::OpSchemaRegistry::Schema("Identity");  // Building the registry takes a lock.
   const uint64_t memory = kLeastMemory + kMemoryPerByte * model_bytes.size();
-  const std::optional<std::string> graph =
-      WithContext("inferring its types", [&] { return RunInChild(infer, memory); });
-  if (!graph) {
-    Fail(ErrorCode::kUnsupported, "ONNX's inference failed");
+  proto::GraphProto graph;
+  // Following the elements of shapes gives more sizes, but it takes any vector for a shape, and a
+  // long one fills the memory.
+  for (const bool follows_elements : {true, false}) {
+    const std::optional<std::string> answer =
+        RunInChild([&] { return InferOrExplain(model_bytes, follows_elements); }, memory);
+    if (answer) {
+      graph = Parse<proto::GraphProto>(AsBytes(*answer), "it");
+    } else {
+      graph.set_doc_string(Format("it crashed, or needed more than {} MiB", memory >> 20));
+    }
+    if (!graph.has_doc_string()) {
+      break;
+    }
   }
-  return Parse<proto::GraphProto>(AsBytes(*graph), "it");
+  return graph;
 }
 
+struct Inferred {
+  Types types;
+  std::string failure;  // If it is not empty, some types are missing.
+};
+
 // `function` is the module's main one, stripped.
-Types Infer(const ir::Module& module, const ir::Function& function) {
+Inferred Infer(const ir::Module& module, const ir::Function& function) {
   ir::CheckInlining(module);
   TensorWriter tensors(module.state);
   proto::ModelProto model;
@@ -123,7 +162,8 @@ Types Infer(const ir::Module& module, const ir::Function& function) {
   }
 
   Types types(function.values.size());
-  Collect(InferApart(tensors.Sketch(model, wire::Message::kModel)), types);
+  const proto::GraphProto typed = InferApart(tensors.Sketch(model, wire::Message::kModel));
+  Collect(typed, types);
   for (const ir::Graph& graph : function.graphs) {
     for (const ir::Weight& weight : graph.weights) {
       const ir::Tensor& tensor = module.state.tensors[module.state.entries[weight.entry].tensor];
@@ -131,22 +171,7 @@ Types Infer(const ir::Module& module, const ir::Function& function) {
       type = type == ir::Type() ? ir::TensorType(tensor.dtype, tensor.sizes) : type;
     }
   }
-  return types;
-}
-
-// A graph that ONNX finds unsound is still kept, with only the types that need no inference.
-Types InferOrKeep(const ir::Module& module) {
-  const ir::Function function = Stripped(module);
-  try {
-    return Infer(module, function);
-  } catch (const Error& error) {
-    if (error.code() == ErrorCode::kDevice) {
-      throw;
-    }
-  }
-  Types types;
-  std::ranges::transform(function.values, std::back_inserter(types), &ir::Value::type);
-  return types;
+  return {std::move(types), typed.doc_string().substr(0, typed.doc_string().find('\n'))};
 }
 
 // ONNX requires a type and a rank of each output, so what was declared fills in for those. The name
@@ -172,7 +197,8 @@ ir::Type Merged(ir::Type inferred, const ir::Type& declared) {
 
 void Annotate(ir::Module& module) {
   ir::Function& function = module.functions[0];
-  Types types = InferOrKeep(module);
+  auto [types, failure] =
+      WithContext("inferring its types", [&] { return Infer(module, Stripped(module)); });
   for (ir::Graph& graph : function.graphs) {
     for (ir::Result& result : graph.results) {
       result.type = Merged(types[Index(result.value)], result.type);
@@ -181,6 +207,10 @@ void Annotate(ir::Module& module) {
   size_t position = 0;
   for (ir::Value& value : function.values) {
     value.type = std::move(types[position++]);
+  }
+  if (!failure.empty()) {
+    Fail(ErrorCode::kBadFile, "inferring its types: ONNX rejects the edited graph: {}",
+         Escape(failure));
   }
 }
 

@@ -31,7 +31,8 @@ void Write(const ir::Module& module, const std::filesystem::path& path, const Lo
 
 // Works out afresh the types in a module's main function, by ONNX's own inference, from those of
 // its inputs and weights and of the outputs of foreign operators. It does so in a child process,
-// and throws kDevice if that cannot be started or takes over a minute.
+// and throws kDevice if that cannot be started or takes over a minute. A graph that inference
+// fails on is given the types that were found, and throws kBadFile.
 void Annotate(ir::Module& module);
 
 // A file that holds one TensorProto, as in ONNX's test data.

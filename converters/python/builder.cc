@@ -52,6 +52,27 @@ void DeclareMethod(ModuleContext& module, const Definition& definition) {
                                      record.GetNotes()};
 }
 
+void AnnotateAndCheck(const Annotator& annotate, const std::vector<Demand>& demands,
+                      ir::Module& module) {
+  try {
+    annotate(module);
+  } catch (const Error&) {
+    // If an operation of Python's is the cause, its own error says where.
+    for (const Demand& demand : demands) {
+      const auto is_typed = [&](ir::ValueId id) {
+        return module.functions[demand.function].values[id].type.kind != ir::TypeKind::kUnknown;
+      };
+      if (std::ranges::all_of(demand.values, is_typed)) {
+        CheckDemand(demand, module);
+      }
+    }
+    throw;
+  }
+  for (const Demand& demand : demands) {
+    CheckDemand(demand, module);
+  }
+}
+
 }  // namespace
 
 void AddOnnxFunctions(const Class& model, std::string_view fingerprint, WeightsReader& weights,
@@ -79,10 +100,7 @@ void AddOnnxFunctions(const Class& model, std::string_view fingerprint, WeightsR
   ir::Verify(module);
   const bool edited = !fingerprint.empty() && Fingerprint(module) != fingerprint;
   if (edited || !context.demands.empty()) {
-    annotate(module);
-  }
-  for (const Demand& demand : context.demands) {
-    CheckDemand(demand, module);
+    AnnotateAndCheck(annotate, context.demands, module);
   }
 }
 

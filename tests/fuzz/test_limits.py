@@ -205,33 +205,31 @@ BEYOND_INFERENCE = {
     "calls": lambda: calls(50, 2),
     "doubled rank": lambda: doubling("Identity(x)", "Gather({0}, {0})"),
     "declared rank": lambda: one_node([10**9], "ConstantOfShape(x)"),
-    "rank of 100": lambda: one_node([100], "ConstantOfShape(x)"),
     "division by zero": lambda: one_node([4], "SplitToSequence(x, zero)"),
     "axis out of bounds": lambda: one_node([1, 1], "GatherND<batch_dims = -9>(x, x)"),
 }
 
 
 @pytest.mark.parametrize("name", BEYOND_INFERENCE)
-def test_edited_code_is_read_even_if_its_types_cannot_be_inferred(name, tmp_path):
+def test_edited_code_is_refused_if_its_types_cannot_be_inferred(name, tmp_path):
     onnx.save(BEYOND_INFERENCE[name](), tmp_path / "model.onnx")
     code = convert(tmp_path / "model.onnx", tmp_path / "model.py")
     code.write_text(code.read_text().replace("onnx.Neg(", "onnx.Abs("))
     result = confined("convert", code, tmp_path / "model.gmod")
-    assert result.returncode == 0 and not result.stderr, result.stderr
-    report = json.loads(confined("inspect", "--json", tmp_path / "model.gmod").stdout)
-    assert "onnx.Abs" in report["operators"] and "onnx.Neg" not in report["operators"]
+    assert result.returncode in (3, 4) and "inferring its types" in result.stderr, result.stderr
+    assert not (tmp_path / "model.gmod").exists()
 
 
-def test_types_that_only_the_code_can_tell_outlast_a_failed_inference(tmp_path):
+def test_types_that_only_the_code_can_tell_outlast_inference(tmp_path):
     model = parse(
         """g (int64[4] x) => (int64[2] y) <float[7] told, int64[9] stale> {
-            told = custom.Op(x) stale = Neg(x) a = SplitToSequence(x, zero) y = Neg(a)
-        }""",
-        {"zero": np.array(0)},
+            told = custom.Op(x) stale = Neg(x) y = Neg(stale)
+        }"""
     )
     model.opset_import.append(onnx.helper.make_opsetid("custom", 1))
     onnx.save(model, tmp_path / "model.onnx")
     code = convert(tmp_path / "model.onnx", tmp_path / "model.py")
     code.write_text(code.read_text().replace("onnx.Neg(", "onnx.Abs("))
     edited = onnx.load(convert(code, tmp_path / "edited.onnx"))
-    assert list(edited.graph.value_info) == [model.graph.value_info[0]]
+    shapes = {v.name: v.type.tensor_type.shape.dim[0].dim_value for v in edited.graph.value_info}
+    assert shapes == {"told": 7, "stale": 4, "y": 4}

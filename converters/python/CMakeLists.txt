@@ -1,5 +1,5 @@
 gconv_add_layer(gconv_python_converter
-  SOURCES annotation.cc builder.cc digest.cc expression_parser.cc fingerprint.cc formula.cc
+  SOURCES annotation.cc buffers.cc builder.cc digest.cc expression_parser.cc fingerprint.cc formula.cc
           graph_builder.cc graph_builder_calls.cc graph_builder_operations.cc
           graph_builder_statements.cc idioms.cc layout.cc lexer.cc literals.cc method_printer.cc
           method_printer_nodes.cc names.cc outline.cc parser.cc printer.cc python.cc record.cc

@@ -6,6 +6,7 @@
 
 #include "base/format.h"
 #include "converters/python/annotation.h"
+#include "converters/python/buffers.h"
 #include "converters/python/literals.h"
 
 namespace gconv::python {
@@ -189,6 +190,7 @@ std::string MethodPrinter::StoreWeight(const ir::Weight& weight) {
   weights_.Put(subject::kWeight, path, record.AddNotes(value.notes));
   const std::string kind = std::to_string(static_cast<int>(entry.kind));
   weights_.Put(subject::kEntry, path, Record().Add("name", entry.name).Add("kind", kind));
+  weights_.PutText(kBufferSubject, path, context_.buffers.contains(weight.entry) ? "1" : "");
   weights_.PutTensor(path, entry.tensor);
   return path;
 }

@@ -26,6 +26,7 @@ struct PrintedMethod {
 struct PrintContext {
   const ir::State& state;
   WeightsWriter& weights;
+  std::unordered_set<ir::EntryId> buffers;
   PathNamer paths;
   std::map<ir::OpName, PrintedMethod> methods;
   std::string code;                 // The statement `class Model(torch.nn.Module): ...`.

@@ -4,6 +4,7 @@
 #include <span>
 #include <utility>
 
+#include "converters/python/buffers.h"
 #include "converters/python/method_printer.h"
 #include "converters/python/support.h"
 
@@ -32,7 +33,7 @@ void NameMethods(const ir::Module& module, PrintContext& context) {
 }  // namespace
 
 Sections PrintOnnx(const ir::Module& module, WeightsWriter& weights) {
-  PrintContext context{module.state, weights};
+  PrintContext context{module.state, weights, FindBuffers(module)};
   NameMethods(module, context);
   context.code = "class Model(torch.nn.Module):\n";
   MethodPrinter(context, *module.main(), "forward").Print();

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def load() -> torch.nn.Module:
-    """Return the model with its weights, of which the floats of 16 bits and up are parameters."""
+    """Return the model with its weights, of which those that can be trained are parameters."""
     model = Model()
     file = Path(__file__).with_name(WEIGHTS)
     tensors: dict[str, Tensor] = load_file(file)
@@ -36,12 +36,12 @@ def load() -> torch.nn.Module:
             if not hasattr(owner, parent):
                 owner.add_module(parent, Group())
             owner = getattr(owner, parent)
-        trainable = tensor.is_floating_point() and tensor.element_size() > 1
+        fixed = parents[:1] == ["constants"] or f"gconv.buffer {path}" in metadata
         if encoding == "bytes":
             owner.add_module(name, Packed(tensor, metadata[f"gconv.tensor {path}"]))
         elif encoding:
             setattr(owner, name, NotImplemented)
-        elif trainable and parents[:1] != ["constants"]:
+        elif tensor.is_floating_point() and tensor.element_size() > 1 and not fixed:
             owner.register_parameter(name, torch.nn.Parameter(tensor))
         else:
             owner.register_buffer(name, tensor)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -31,6 +32,21 @@ constexpr auto kRows = std::to_array<Row>({
      " _conj atleast_1d atleast_2d atleast_3d broadcast_tensors cartesian_prod conj conj_physical"
      " imag meshgrid real resolve_conj resolve_neg sum_to_size view_as_complex view_as_real "},
 });
+
+// gconv's own operators.
+constexpr auto kOwnRows = std::to_array<Row>({
+    {Aliasing::kMetadata,
+     " check_dense check_dtype check_grad_mode check_requires_grad check_strides "},
+    {Aliasing::kSame, " refuse_backward "},
+    {Aliasing::kView, " as_strided "},
+});
+
+Aliasing Find(std::span<const Row> rows, const ir::Node& node) {
+  const std::string word = Format(" {} ", node.op.name);
+  const auto row = std::ranges::find_if(
+      rows, [&](const Row& each) { return each.operators.find(word) != std::string_view::npos; });
+  return row == rows.end() ? Aliasing::kNone : row->aliasing;
+}
 
 // The in-place operators whose pure forms are named irregularly.
 struct Renaming {
@@ -85,7 +101,7 @@ bool IsUnaryEinsum(const ir::Node& node) {
 
 Aliasing AliasingOf(const ir::Function& function, const ir::Node& node) {
   if (node.op.domain != ir::kAtenDomain) {
-    return node.op == ir::OpName{"gconv", "as_strided"} ? Aliasing::kView : Aliasing::kNone;
+    return node.op.domain == "gconv" ? Find(kOwnRows, node) : Aliasing::kNone;
   }
   if (node.op.name == "to" || node.op.name == "type_as") {
     return AliasingOfConversion(function, node);
@@ -93,10 +109,7 @@ Aliasing AliasingOf(const ir::Function& function, const ir::Node& node) {
   if (IsUnaryEinsum(node)) {
     return Aliasing::kUnsure;
   }
-  const std::string word = Format(" {} ", node.op.name);
-  const auto row = std::ranges::find_if(
-      kRows, [&](const Row& each) { return each.operators.find(word) != std::string_view::npos; });
-  return row == kRows.end() ? Aliasing::kNone : row->aliasing;
+  return Find(kRows, node);
 }
 
 bool KeepsStart(const ir::Node& view) {

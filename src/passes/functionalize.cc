@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <ranges>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <utility>
@@ -17,6 +18,12 @@
 namespace gconv::passes {
 namespace {
 
+// Joins the two sides of a reshape that is taken to copy, though sizes of 1 would make it a view.
+struct Link {
+  size_t other;    // A buffer.
+  ir::Node check;  // Fails the run at those sizes.
+};
+
 // Memory that one or more tensors are views of.
 struct Buffer {
   ir::ValueId base;           // The tensor that covers it.
@@ -26,6 +33,8 @@ struct Buffer {
   bool starts_memory = true;  // Nothing lies before its base.
   int64_t writes = 0;
   std::string doubt;  // The write, if any, that may or may not have reached it.
+  std::vector<Link> links;
+  std::vector<ir::Node> checks;  // Owed before it is read, for writes beyond its links.
 };
 
 // A tensor of the original graph.
@@ -124,7 +133,8 @@ class Functionalizer {
     const std::optional<ir::OpName> pure = first != nullptr ? PureForm(node.op) : std::nullopt;
     node.op = pure.value_or(node.op);
     Aliasing aliasing = AliasingOf(function_, node);
-    if (aliasing == Aliasing::kReshape && first != nullptr) {
+    const bool reshapes = aliasing == Aliasing::kReshape && first != nullptr;
+    if (reshapes) {
       aliasing = ResolveReshape(function_, node, tensors_.at(*first).layout);
     }
     EnterRegions(node);
@@ -142,7 +152,47 @@ class Functionalizer {
       Fail(ErrorCode::kUnsupported, "it changes the shape of {} in place", Name(*first));
     }
     Define(node, original, first, aliasing);
+    if (reshapes && aliasing == Aliasing::kNone) {
+      LinkCopy(node, *first);
+    }
     Append(std::move(node));
+  }
+
+  void LinkCopy(const ir::Node& reshape, ir::ValueId source) {
+    ir::Node check{.op = {"gconv", "check_copy"},
+                   .inputs = {reshape.inputs[0]},
+                   .module_path = reshape.module_path,
+                   .source = reshape.source};
+    for (const Shape& axes : CopyConditions(function_, reshape, tensors_.at(source).layout)) {
+      check.inputs.push_back(ir::MakeList(std::vector<ir::Datum>(axes.begin(), axes.end())));
+    }
+    if (check.inputs.size() == 1) {
+      return;
+    }
+    const ir::ValueId copy = *reshape.outputs[0];
+    BufferOf(copy).links.push_back({tensors_.at(source).buffer, check});
+    if (BufferOf(source).owner == graph_) {
+      BufferOf(source).links.push_back({tensors_.at(copy).buffer, check});
+    }
+  }
+
+  // A write must not reach beyond a link, if anything there is read again.
+  void CheckBeyond(const Link& link, size_t written) {
+    std::set<size_t> seen = {written, link.other};
+    for (std::vector<size_t> pending = {link.other}; !pending.empty();) {
+      Buffer& buffer = buffers_[pending.back()];
+      pending.pop_back();
+      if (buffer.outlives || buffer.owner != graph_) {
+        Append(link.check);
+        return;
+      }
+      buffer.checks.push_back(link.check);
+      for (const Link& next : buffer.links) {
+        if (seen.insert(next.other).second) {
+          pending.push_back(next.other);
+        }
+      }
+    }
   }
 
   void EnterRegions(const ir::Node& node) {
@@ -198,9 +248,12 @@ class Functionalizer {
 
   // The value that holds a tensor's elements now.
   ir::ValueId Read(ir::ValueId value) {
-    const Buffer& buffer = BufferOf(value);
+    Buffer& buffer = BufferOf(value);
     if (!buffer.doubt.empty()) {
       RefuseDoubt(value, buffer.doubt);
+    }
+    for (ir::Node& check : std::exchange(buffer.checks, {})) {
+      Append(std::move(check));
     }
     std::vector<ir::ValueId> stale;
     for (ir::ValueId at = value; tensors_.at(at).writes != buffer.writes;
@@ -309,6 +362,9 @@ class Functionalizer {
           RefuseDoubt(relative.base, relative.doubt);
         }
       }
+    }
+    for (const Link& link : buffer.links) {
+      CheckBeyond(link, tensors_.at(target).buffer);
     }
     ++buffer.writes;
   }

@@ -27,6 +27,8 @@ constexpr std::string_view kLikeFirstOperand =
     " ne neg ones_like pow reciprocal relu rsqrt sigmoid silu sin softplus sqrt square sub tanh to"
     " type_as where zeros_like ";
 
+constexpr std::string_view kContiguousFormat = "torch.contiguous_format";
+
 bool Lists(std::string_view list, const ir::Node& node) {
   return list.find(Format(" {} ", node.op.name)) != std::string_view::npos;
 }
@@ -114,6 +116,29 @@ bool AreEqual(const ir::Dim& a, const ir::Dim& b) {
   return a == b && !std::holds_alternative<std::monostate>(a);
 }
 
+// The one that the node asks for, or "".
+std::string_view MemoryFormat(const ir::Node& node) {
+  std::string_view format = node.op.name == "contiguous" ? kContiguousFormat : "";
+  ir::ForEachArgument<ir::Symbol>(node, [&](const ir::Symbol& symbol) {
+    if (symbol.name != "torch.strided" && symbol.name != "torch.preserve_format") {
+      format = symbol.name;
+    }
+  });
+  return format;
+}
+
+// The operand's axes that a reshape regroups, from the first up to the second. The sizes that stay
+// at either end take no part.
+std::pair<int64_t, int64_t> RegroupedAxes(const ir::Node& node, const Dims& from, const Dims& to) {
+  if (node.op.name == "contiguous") {
+    return {0, std::ssize(from)};
+  }
+  const int64_t first = std::ranges::mismatch(from, to, AreEqual).in1 - from.begin();
+  const auto last =
+      std::mismatch(from.rbegin(), from.rend() - first, to.rbegin(), to.rend() - first, AreEqual);
+  return {first, from.rend() - last.first};
+}
+
 }  // namespace
 
 Layout LayoutOf(const ir::Tensor& weight) {
@@ -134,17 +159,14 @@ Layout LayoutOf(const ir::Tensor& weight) {
 
 Layout ResultLayout(const ir::Function& function, const ir::Node& node,
                     const std::function<Layout(ir::ValueId)>& layout_of) {
-  std::string_view format = node.op.name == "contiguous" ? "torch.contiguous_format" : "";
-  ir::ForEachArgument<ir::Symbol>(node, [&](const ir::Symbol& symbol) {
-    if (symbol.name != "torch.strided" && symbol.name != "torch.preserve_format") {
-      format = symbol.name;
-    }
-  });
   if (node.op.domain != ir::kAtenDomain) {
-    return std::nullopt;
+    const auto* same = node.inputs.empty() ? nullptr : node.inputs[0].As<ir::ValueId>();
+    return same != nullptr && AliasingOf(function, node) == Aliasing::kSame ? layout_of(*same)
+                                                                            : std::nullopt;
   }
+  const std::string_view format = MemoryFormat(node);
   if (!format.empty() || Lists(kAlwaysRowMajor, node)) {
-    return format.empty() || format == "torch.contiguous_format" ? RowMajor() : std::nullopt;
+    return format.empty() || format == kContiguousFormat ? RowMajor() : std::nullopt;
   }
 
   bool are_row_major = true;
@@ -184,29 +206,53 @@ Aliasing ResolveReshape(const ir::Function& function, const ir::Node& node, cons
   const std::optional<Dims> from = OperandDims(function, node);
   const std::optional<Dims> to = ResultDims(function, node);
   const bool is_ordered = layout && from && to && layout->size() == from->size();
-  if (node.op.name == "contiguous") {
-    // PyTorch records the call only if it copies. Where that contradicts the layout, the example
-    // inputs were laid out otherwise than is assumed here.
-    const bool is_contiguous =
-        layout == RowMajor() || (is_ordered && AreAdjacent(*layout, *from, 0, std::ssize(*from)));
-    const bool names_format = node.inputs.size() > 1 || !node.attributes.empty();
-    return is_contiguous || names_format ? Aliasing::kUnsure : Aliasing::kNone;
+  const bool is_contiguous = node.op.name == "contiguous";
+  if (is_contiguous && MemoryFormat(node) != kContiguousFormat) {
+    return Aliasing::kUnsure;
   }
+  // A `contiguous` is recorded without its format only if it copied for the example. Where that
+  // contradicts the layout, the example was laid out otherwise than is assumed here.
+  const bool has_copied = is_contiguous && node.inputs.size() == 1 && node.attributes.empty();
+  const Aliasing view = has_copied ? Aliasing::kUnsure : Aliasing::kRegroup;
   if (!is_ordered) {
-    return layout == RowMajor() ? Aliasing::kRegroup : Aliasing::kUnsure;
+    const Aliasing unknown = has_copied ? Aliasing::kNone : Aliasing::kUnsure;
+    return layout == RowMajor() ? view : unknown;
   }
+  const auto [first, end] = RegroupedAxes(node, *from, *to);
+  if (AreAdjacent(*layout, *from, first, end)) {
+    return view;
+  }
+  const bool merges = std::ssize(*from) - std::ssize(*to) == end - first - 1;
+  return is_contiguous || merges ? Aliasing::kNone : Aliasing::kUnsure;
+}
 
-  // The sizes that stay at either end take no part.
-  const int64_t first = std::ranges::mismatch(*from, *to, AreEqual).in1 - from->begin();
-  const int64_t kept = std::mismatch(from->rbegin(), from->rend() - first, to->rbegin(),
-                                     to->rend() - first, AreEqual)
-                           .first -
-                       from->rbegin();
-  if (AreAdjacent(*layout, *from, first, std::ssize(*from) - kept)) {
-    return Aliasing::kRegroup;
+std::vector<Shape> CopyConditions(const ir::Function& function, const ir::Node& node,
+                                  const Layout& layout) {
+  const std::optional<Dims> from = OperandDims(function, node);
+  const std::optional<Dims> to = ResultDims(function, node);
+  if (!layout || !from || !to || layout->size() != from->size()) {
+    return {};
   }
-  const bool merges = std::ssize(*to) == first + 1 + kept;
-  return merges ? Aliasing::kNone : Aliasing::kUnsure;
+  const std::pair<int64_t, int64_t> range = RegroupedAxes(node, *from, *to);
+  const auto is_among = [&](int64_t axis) { return axis >= range.first && axis < range.second; };
+  Shape order = *layout;
+  std::erase_if(order, [&](int64_t axis) { return (*from)[axis] == ir::Dim(1); });
+
+  // Two of the axes are out of order, or another lies between them.
+  std::vector<Shape> conditions;
+  for (size_t outer = 0; outer < order.size(); ++outer) {
+    for (size_t inner = outer + 1; inner < order.size() && is_among(order[outer]); ++inner) {
+      if (is_among(order[inner]) && order[outer] > order[inner]) {
+        conditions.push_back({order[outer], order[inner]});
+      }
+      for (size_t middle = outer + 1; middle < inner && is_among(order[inner]); ++middle) {
+        if (!is_among(order[middle])) {
+          conditions.push_back({order[outer], order[middle], order[inner]});
+        }
+      }
+    }
+  }
+  return conditions;
 }
 
 }  // namespace gconv::passes

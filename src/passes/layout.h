@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <vector>
 
 #include "ir/function.h"
 #include "ir/state.h"
@@ -29,5 +30,11 @@ Layout ResultLayout(const ir::Function& function, const ir::Node& node,
 // For a node whose aliasing is kReshape, given its operand's layout: kRegroup if it makes a view,
 // kNone if it makes a copy, and otherwise kUnsure.
 Aliasing ResolveReshape(const ir::Function& function, const ir::Node& node, const Layout& layout);
+
+// An axis of size 1 may lie anywhere, so such a copy is a view at some sizes. It is a copy if, in
+// any of these lists, every axis of the operand is longer than 1. There are none if the layout is
+// not known.
+std::vector<Shape> CopyConditions(const ir::Function& function, const ir::Node& node,
+                                  const Layout& layout);
 
 }  // namespace gconv::passes

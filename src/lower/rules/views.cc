@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "lower/emitter.h"
 #include "lower/rearrange.h"
 #include "lower/reduce.h"
 #include "lower/rules/rules.h"
@@ -37,12 +38,38 @@ Results AddAxis(Call& call) {
   return Unsqueeze(call.Self(), {call.Int(1, "dim")});
 }
 
-// An open size stays, as it did when the graph was recorded.
+// An open size stays, as it did when the graph was recorded, so it must not turn out to be 1.
 Results RemoveAxes(Call& call) {
   const Value x = call.Self();
-  Shape axes = call.Ints(1, "dim", AxesFrom(x));
-  std::erase_if(axes, [&](int64_t axis) { return IsScalarAxis(x, axis) || x.size(axis) != 1; });
-  return Squeeze(x, axes);
+  Shape removed;
+  for (const int64_t axis : call.Ints(1, "dim", AxesFrom(x))) {
+    if (IsScalarAxis(x, axis)) {
+      continue;
+    }
+    if (x.size(axis) == 1) {
+      removed.push_back(axis);
+    } else if (!x.size(axis)) {
+      call.emitter().Assert(Not(Equal(SizeOf(x, axis), Int(call.emitter(), 1))));
+    }
+  }
+  return Squeeze(x, removed);
+}
+
+// From passes::Functionalize. Each further argument lists axes, and in one of them all must be
+// longer than 1.
+Results CheckCopy(Call& call) {
+  const Value x = call.Self();
+  const Value one = Int(call.emitter(), 1);
+  Value best = Int(call.emitter(), 0);
+  for (size_t position = 1; call.Has(position, "axes"); ++position) {
+    Value least = one + one;
+    for (const int64_t axis : call.Ints(position, "axes")) {
+      least = Min(least, SizeOf(x, axis));
+    }
+    best = Max(best, least);
+  }
+  call.emitter().Assert(Not(Equal(best, one)));
+  return std::vector<Value>();
 }
 
 Results Permute(Call& call) {
@@ -209,6 +236,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
     {"fliplr", FlipAxis<1>},
     {"flipud", FlipAxis<0>},
     {"gconv::as_strided", AsStrided},
+    {"gconv::check_copy", CheckCopy},
     {"mH", SwapLastAxes},
     {"mT", SwapLastAxes},
     {"matrix_H", ReverseAxes},

@@ -5,6 +5,7 @@
 
 #include "base/elements.h"
 #include "infer/infer.h"
+#include "lower/dtypes.h"
 #include "lower/emitter.h"
 #include "lower/ops.h"
 
@@ -16,27 +17,9 @@ bool Lists(const std::array<std::string_view, kCount>& names, std::string_view n
   return std::ranges::find(names, name) != names.end();
 }
 
-// The operators that runtimes have for every dtype.
-constexpr auto kForAnyDType = std::to_array<std::string_view>(
-    {"Cast", "Concat", "Gather", "GatherElements", "GatherND", "Identity", "If", "Loop", "Reshape",
-     "Shape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"});
-constexpr auto kForBool = std::to_array<std::string_view>(
-    {"And", "Equal", "Expand", "NonZero", "Not", "Or", "Tile", "Trilu", "Xor"});
 constexpr auto kComparisons =
     std::to_array<std::string_view>({"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"});
 constexpr auto kRegroupings = std::to_array<std::string_view>({"Reshape", "Squeeze", "Unsqueeze"});
-
-// The dtype in which operator `name` computes `x`.
-DType Carrier(std::string_view name, Value x) {
-  const DType dtype = x.dtype();
-  if (Lists(kForAnyDType, name) || (dtype == DType::kBool && Lists(kForBool, name))) {
-    return dtype;
-  }
-  if (dtype == DType::kBFloat16 || (dtype == DType::kFloat16 && !x.emitter().has_f16())) {
-    return DType::kFloat32;
-  }
-  return IsFloat(dtype) || BitWidth(dtype) >= 32 ? dtype : DType::kInt32;
-}
 
 std::vector<ir::Attribute> ToIr(const Attributes& attributes) {
   std::vector<ir::Attribute> converted;
@@ -126,15 +109,17 @@ std::vector<Value> Op(const std::vector<infer::Facts>& results, std::string_view
                       const Inputs& inputs, const Attributes& attributes) {
   Inputs carried_inputs = inputs;
   std::vector<infer::Facts> carried_results = results;
-  for (size_t index = name == "Where" ? 1 : 0; index < inputs.size(); ++index) {
+  const size_t data = name == "Where" ? 1 : 0;
+  for (size_t index = data; index < inputs.size(); ++index) {
     if (!inputs[index]) {
       continue;
     }
     const DType dtype = inputs[index]->dtype();
-    carried_inputs[index] = Cast(*inputs[index], Carrier(name, *inputs[index]));
+    const DType carrier = Carrier(name, *inputs[index], index == data);
+    carried_inputs[index] = Cast(*inputs[index], carrier);
     for (infer::Facts& result : carried_results) {
       if (result.dtype == dtype && !Lists(kComparisons, name)) {
-        result.dtype = Carrier(name, *inputs[index]);
+        result.dtype = carrier;
       }
     }
   }

@@ -1,5 +1,6 @@
 // Arithmetic on two or more operands.
 
+#include <algorithm>
 #include <array>
 #include <numbers>
 
@@ -22,18 +23,32 @@ DType WorkingType(DType dtype) {
   return IsFloat(dtype) && BitWidth(dtype) < 32 ? DType::kFloat32 : dtype;
 }
 
-// A tensor is rounded to the result's dtype first, but a number is not.
+// An operand, rounded to the result's dtype.
 Value Working(const Operand& operand, DType dtype) {
-  return Cast(operand.is_number ? operand.value : Cast(operand.value, dtype), WorkingType(dtype));
+  return Widen(Cast(operand.value, dtype));
 }
 
-// A rule for a function of several steps, or with a number in it, which rounds once.
+// A factor, divisor or weight, which PyTorch does not round if it is a single number: a loss scale
+// of 65536 would be infinite in f16.
+Value Unrounded(const Operand& operand, DType dtype) {
+  return Cast(operand.value, WorkingType(dtype));
+}
+
+bool IsSingle(Value x) {
+  return std::ranges::all_of(x.dims(), [](const ir::Dim& dim) { return infer::Fixed(dim) == 1; });
+}
+
+using Reader = Value (*)(const Operand& operand, DType dtype);
+
+// A rule for a function of several steps, or with a number in it, which rounds once. `read_single`
+// reads the second operand if it has one element.
 template <typename Function>
-Value RoundedOnce(Call& call, bool to_float, Function function) {
+Value RoundedOnce(Call& call, bool to_float, Function function, Reader read_single = Working) {
   const Operand a = call.TensorOrNumber(0, "self");
   const Operand b = call.TensorOrNumber(1, "other");
   const DType dtype = to_float ? FloatType(ResultType({a, b})) : ResultType({a, b});
-  return Cast(function(Working(a, dtype), Working(b, dtype)), dtype);
+  const Value second = (IsSingle(b.value) ? read_single : Working)(b, dtype);
+  return Cast(function(Working(a, dtype), second), dtype);
 }
 
 template <Value (*Function)(Value, Value)>
@@ -41,42 +56,44 @@ Results OfFloats(Call& call) {
   return RoundedOnce(call, true, Function);
 }
 
-// `value` times the argument alpha.
-Value Scaled(Call& call, Value value) {
-  return value * Cast(call.TensorOrNumber(2, "alpha", 1).value, value.dtype());
+// Combine(first, alpha * second), where `kSwaps` makes self the second.
+template <typename Combine, bool kSwaps = false>
+Results AddScaled(Call& call) {
+  const auto [self, other] = Promoted(call);
+  const Value first = kSwaps ? other : self;
+  const Value second = kSwaps ? self : other;
+  const Operand alpha = call.TensorOrNumber(2, "alpha", 1);
+  if (alpha.value.AsInt() == 1) {
+    return Combine()(first, second);
+  }
+  const DType dtype = self.dtype();
+  return Cast(Combine()(Widen(first), Widen(second) * Working(alpha, dtype)), dtype);
 }
 
-Results Add(Call& call) {
-  const auto [a, b] = Promoted(call);
-  return a + Scaled(call, b);
-}
-
-Results Subtract(Call& call) {
-  const auto [a, b] = Promoted(call);
-  return a - Scaled(call, b);
-}
-
-Results SubtractFrom(Call& call) {
-  const auto [a, b] = Promoted(call);
-  return b - Scaled(call, a);
-}
+constexpr Rule kAdd = AddScaled<std::plus<>>;
+constexpr Rule kSubtract = AddScaled<std::minus<>>;
+constexpr Rule kSubtractFrom = AddScaled<std::minus<>, true>;
 
 Results Multiply(Call& call) {
-  if (call.TensorOrNumber(1, "other").value.rank() == 0) {
-    return RoundedOnce(call, false, std::multiplies());
+  if (IsSingle(call.Tensor(1, "other"))) {
+    return RoundedOnce(call, false, std::multiplies(), Unrounded);
   }
   const auto [a, b] = Promoted(call);
   return a * b;
 }
 
 Results DivideDown(Call& call) {
-  return RoundedOnce(call, false, FloorDivide);
+  return RoundedOnce(call, false, FloorDivide, Unrounded);
+}
+
+Value TruncatedQuotient(Value a, Value b) {
+  return IsFloat(a.dtype()) ? Truncate(a / b) : a / b;
 }
 
 Results Divide(Call& call) {
   const std::string mode = call.String(kKeyword, "rounding_mode", "");
   if (mode.empty()) {
-    return RoundedOnce(call, true, std::divides());
+    return RoundedOnce(call, true, std::divides(), Unrounded);
   }
   if (mode == "floor") {
     return DivideDown(call);
@@ -84,8 +101,10 @@ Results Divide(Call& call) {
   if (mode != "trunc") {
     Fail(ErrorCode::kBadFile, "its rounding_mode is {}", Quote(mode));
   }
-  const auto [a, b] = Promoted(call);
-  return IsFloat(a.dtype()) ? Truncate(a / b) : a / b;
+  if (IsSingle(call.Tensor(1, "other"))) {
+    return RoundedOnce(call, false, TruncatedQuotient, Unrounded);
+  }
+  return Promoting<TruncatedQuotient>(call);
 }
 
 // Runtimes take the fmod of integers in floating point, which is inexact for large ones.
@@ -172,7 +191,7 @@ Results AddCombined(Call& call) {
   const Operand a{call.Tensor(1, "tensor1")};
   const Operand b{call.Tensor(2, "tensor2")};
   const DType dtype = ResultType({self, a, b});
-  const Value scale = Working(call.TensorOrNumber(kKeyword, "value", 1), dtype);
+  const Value scale = Unrounded(call.TensorOrNumber(kKeyword, "value", 1), dtype);
   return Cast(Working(self, dtype) + Combine(scale * Working(a, dtype), Working(b, dtype)), dtype);
 }
 
@@ -180,15 +199,16 @@ Results Lerp(Call& call) {
   const DType dtype = call.Self().dtype();
   const Value start = Widen(call.Self());
   const Value end = Working({call.Tensor(1, "end")}, dtype);
-  const Value weight = Working(call.TensorOrNumber(2, "weight"), dtype);
+  const Operand given = call.TensorOrNumber(2, "weight");
+  const Value weight = given.is_number ? Unrounded(given, dtype) : Working(given, dtype);
   const Value near_start = Less(Op("Abs", {weight}), ScalarLike(weight, 0.5));
   const Value span = end - start;
   return Cast(Where(near_start, start + weight * span, end - span * (1 - weight)), dtype);
 }
 
 constexpr auto kRules = std::to_array<RuleRow>({
-    {"add.Scalar", Add},
-    {"add.Tensor", Add},
+    {"add.Scalar", kAdd},
+    {"add.Tensor", kAdd},
     {"addcdiv", AddCombined<Binary<"Div">>},
     {"addcmul", AddCombined<Binary<"Mul">>},
     {"arctan2", OfFloats<Atan2>},
@@ -235,12 +255,12 @@ constexpr auto kRules = std::to_array<RuleRow>({
     {"remainder.Scalar", Promoting<Remainder>},
     {"remainder.Scalar_Tensor", Promoting<Remainder>},
     {"remainder.Tensor", Promoting<Remainder>},
-    {"rsub.Scalar", SubtractFrom},
-    {"rsub.Tensor", SubtractFrom},
-    {"sub.Scalar", Subtract},
-    {"sub.Tensor", Subtract},
-    {"subtract.Scalar", Subtract},
-    {"subtract.Tensor", Subtract},
+    {"rsub.Scalar", kSubtractFrom},
+    {"rsub.Tensor", kSubtractFrom},
+    {"sub.Scalar", kSubtract},
+    {"sub.Tensor", kSubtract},
+    {"subtract.Scalar", kSubtract},
+    {"subtract.Tensor", kSubtract},
     {"true_divide.Scalar", Divide},
     {"true_divide.Tensor", Divide},
     {"xlogy.Scalar_Other", OfFloats<XLogY>},

@@ -1,91 +1,191 @@
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <string>
+#include <vector>
 
+#include "base/dtype.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "lower/rearrange.h"
 #include "lower/rules/rules.h"
 #include "lower/rules/spatial.h"
 
 namespace gconv::lower {
 namespace {
 
+using Sizes = std::vector<Value>;
+
+Sizes Joined(Sizes first, const Sizes& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+bool AreFixed(const Sizes& sizes) {
+  return std::ranges::all_of(sizes, [](Value size) { return size.AsInt().has_value(); });
+}
+
+Shape ToShape(const Sizes& fixed) {
+  Shape numbers;
+  for (const Value size : fixed) {
+    numbers.push_back(*size.AsInt());
+  }
+  return numbers;
+}
+
+// As PerAxis, for an argument that may be symbolic. It is `least` by default.
+Sizes SizesPerAxis(Call& call, size_t position, std::string_view name, int64_t count,
+                   int64_t least) {
+  Sizes sizes = call.Has(position, name) ? call.Sizes(position, name) : Sizes();
+  if (AreFixed(sizes)) {
+    sizes.clear();
+    for (const int64_t number : PerAxis(call, position, name, count, least, Shape{least})) {
+      sizes.push_back(Int(call.emitter(), number));
+    }
+  } else if (sizes.size() != 1 && std::ssize(sizes) != count) {
+    Fail(ErrorCode::kBadFile, "{} must be {} numbers", name, count);
+  }
+  return sizes.size() == 1 ? Sizes(count, sizes[0]) : sizes;
+}
+
 // The arguments of a convolution. The operators agree on the positions of the first four.
-struct Convolution {
+//
+// ONNX's convolutions take only floats, and their geometry as literals. Any other is written as a
+// matmul of the input's windows.
+class Convolution {
+ public:
   Convolution(Call& call, size_t dilation_position, size_t groups_position)
-      : input(call.Tensor(0, "input")),
-        weight(call.Tensor(1, "weight")),
-        bias(call.OptionalTensor(2, "bias")),
-        count(weight.rank() - 2),
-        batch(AddBatch(input, count)),
-        strides(PerAxis(call, 3, "stride", count, 1, Shape{1})),
-        dilations(PerAxis(call, dilation_position, "dilation", count, 1, Shape{1})),
-        groups(call.Int(groups_position, "groups", 1)) {}
+      : call_(call),
+        input_(call.Tensor(0, "input")),
+        weight_(call.Tensor(1, "weight")),
+        bias_(call.OptionalTensor(2, "bias")),
+        count_(weight_.rank() - 2),
+        batch_(AddBatch(input_, count_)),
+        strides_(SizesPerAxis(call, 3, "stride", count_, 1)),
+        dilations_(SizesPerAxis(call, dilation_position, "dilation", count_, 1)),
+        groups_(call.Size(groups_position, "groups", 1)) {}
 
-  Shape EvenPads(Call& call) const {
-    const Shape padding = PerAxis(call, 4, "padding", count, 0, Shape{0});
-    return JoinPads(padding, padding);
+  // Pads are the amounts before each axis, then those after.
+  Sizes EvenPads() const {
+    const Sizes padding = SizesPerAxis(call_, 4, "padding", count_, 0);
+    return Joined(padding, padding);
   }
 
-  Value Apply(std::string_view name, const Shape& pads, Attributes attributes = {}) const {
-    attributes.emplace_back("dilations", dilations);
-    attributes.emplace_back("group", groups);
-    attributes.emplace_back("pads", pads);
-    attributes.emplace_back("strides", strides);
-    return DropBatch(Op(name, {batch, weight, bias}, attributes), input);
+  // They are spelled out because onnxruntime refuses auto_pad with dilation.
+  Sizes NamedPads() const {
+    const std::string padding = call_.String(4, "padding", "valid");
+    if (padding != "valid" && padding != "same") {
+      Fail(ErrorCode::kBadFile, "the padding is {}, and must be valid or same", Quote(padding));
+    }
+    Sizes pads(2 * count_, Int(call_.emitter(), 0));
+    for (int64_t i = 0; i < count_ && padding == "same"; ++i) {
+      pads[i] = Reach(i) / 2;
+      pads[i + count_] = Reach(i) - pads[i];
+    }
+    return pads;
   }
 
-  Value ApplyTransposed(Call& call, size_t extra_position) const {
-    const Shape extra = PerAxis(call, extra_position, "output_padding", count, 0, Shape{0});
-    return Apply("ConvTranspose", EvenPads(call), {{"output_padding", extra}});
+  Value Apply(const Sizes& pads) const {
+    return DropBatch(
+        FitsOnnx(pads) ? ByOnnx("Conv", pads) : ByMatMul(batch_, weight_, pads, strides_), input_);
   }
 
-  Value input;
-  Value weight;
-  std::optional<Value> bias;
-  int64_t count;  // Of spatial axes.
-  Value batch;
-  Shape strides;
-  Shape dilations;
-  int64_t groups;
+  Value ApplyTransposed(size_t extra_position) const {
+    const Sizes pads = EvenPads();
+    const Sizes extra = SizesPerAxis(call_, extra_position, "output_padding", count_, 0);
+    // ONNX wants the extra padding below the stride, and PyTorch lets it be below the dilation.
+    const bool fits = FitsOnnx(Joined(pads, extra)) &&
+                      std::ranges::equal(ToShape(extra), ToShape(strides_), std::less());
+    return DropBatch(fits ? ByOnnx("ConvTranspose", pads, {{"output_padding", ToShape(extra)}})
+                          : TransposedByMatMul(pads, extra),
+                     input_);
+  }
+
+ private:
+  // The distance from a window's first tap to its last.
+  Value Reach(int64_t i) const { return dilations_[i] * (SizeOf(weight_, i + 2) - 1); }
+
+  bool FitsOnnx(const Sizes& pads) const {
+    return IsFloat(input_.dtype()) && groups_.AsInt() && AreFixed(pads) && AreFixed(strides_) &&
+           AreFixed(dilations_);
+  }
+
+  Value ByOnnx(std::string_view name, const Sizes& pads, Attributes attributes = {}) const {
+    attributes.emplace_back("dilations", ToShape(dilations_));
+    attributes.emplace_back("group", *groups_.AsInt());
+    attributes.emplace_back("pads", ToShape(pads));
+    attributes.emplace_back("strides", ToShape(strides_));
+    return Op(name, {batch_, weight_, bias_}, attributes);
+  }
+
+  // Splits an axis of channels into the groups, and the channels of each.
+  Value Grouped(Value x, int64_t axis) const {
+    return SplitAxis(x, axis, {groups_, SizeOf(x, axis) / groups_});
+  }
+
+  Value ByMatMul(Value x, Value weight, const Sizes& pads, const Sizes& strides) const {
+    x = PadLast(Widen(x), pads, ScalarLike(Widen(x), 0));
+    // The axes become [batch, channels, taps..., windows...].
+    for (int64_t i = 0; i < count_; ++i) {
+      x = Windows(x, 2 * i + 2, SizeOf(weight, i + 2), strides[i], dilations_[i]);
+      x = MoveAxis(x, 2 * i + 3, i + 2);
+    }
+    const Sizes sizes = SizesOf(x);
+    const Value columns = Grouped(Flatten(Flatten(x, -count_), 1, -2), 1);
+    const Value sums = Op("MatMul", {Grouped(Flatten(Widen(weight), 1), 0), columns});
+    const Value result = SplitAxis(Flatten(sums, 1, 2), 2, {sizes.end() - count_, sizes.end()});
+    return Cast(bias_ ? result + AlongAxis(Widen(*bias_), 1, result.rank()) : result,
+                input_.dtype());
+  }
+
+  // It is the convolution, by the mirrored weight, of the input spread out among zeros.
+  Value TransposedByMatMul(Sizes pads, const Sizes& extra) const {
+    const Value zero = Int(call_.emitter(), 0);
+    Value x = batch_;
+    Value weight = Flatten(SwapAxes(Grouped(weight_, 0), 1, 2), 0, 1);
+    for (int64_t i = 0; i < count_; ++i) {
+      const Value gap = strides_[i] - 1;
+      const Value spread = PadLast(Unsqueeze(x, {-1}), {zero, gap}, ScalarLike(x, 0));
+      x = Flatten(MoveAxis(spread, -1, i + 3), i + 2, i + 3);
+      weight = Slice(weight, i + 2, -1, INT64_MIN, -1);
+      pads[i] = Reach(i) - pads[i];
+      pads[i + count_] = pads[i] + extra[i] - gap;
+    }
+    return ByMatMul(x, weight, pads, Sizes(count_, Int(call_.emitter(), 1)));
+  }
+
+  Call& call_;
+  Value input_;
+  Value weight_;
+  std::optional<Value> bias_;
+  int64_t count_;  // Of spatial axes.
+  Value batch_;
+  Sizes strides_;
+  Sizes dilations_;
+  Value groups_;
 };
 
 Results Conv(Call& call) {
   const Convolution convolution(call, 5, 6);
-  return convolution.Apply("Conv", convolution.EvenPads(call));
+  return convolution.Apply(convolution.EvenPads());
 }
 
-// The pads are spelled out because onnxruntime refuses auto_pad with dilation.
 Results ConvWithNamedPadding(Call& call) {
   const Convolution convolution(call, 5, 6);
-  const std::string padding = call.String(4, "padding", "valid");
-  if (padding != "valid" && padding != "same") {
-    Fail(ErrorCode::kBadFile, "the padding is {}, and must be valid or same", Quote(padding));
-  }
-  Shape pads(2 * convolution.count);
-  for (int64_t i = 0; i < convolution.count && padding == "same"; ++i) {
-    const std::optional<int64_t> kernel = convolution.weight.size(i + 2);
-    if (!kernel) {
-      Fail(ErrorCode::kUnsupported, "same padding needs a kernel of fixed size");
-    }
-    const int64_t total = convolution.dilations[i] * (*kernel - 1);
-    pads[i] = total / 2;
-    pads[i + convolution.count] = total - pads[i];
-  }
-  return convolution.Apply("Conv", pads);
+  return convolution.Apply(convolution.NamedPads());
 }
 
 Results ConvTranspose(Call& call) {
-  return Convolution(call, 7, 6).ApplyTransposed(call, 5);
+  return Convolution(call, 7, 6).ApplyTransposed(5);
 }
 
 Results GeneralConvolution(Call& call) {
   const Convolution convolution(call, 5, 8);
   if (call.Flag(6, "transposed")) {
-    return convolution.ApplyTransposed(call, 7);
+    return convolution.ApplyTransposed(7);
   }
   call.Ignore(7, "output_padding");
-  return convolution.Apply("Conv", convolution.EvenPads(call));
+  return convolution.Apply(convolution.EvenPads());
 }
 
 // The input is [time, batch, channels], and the weight [taps, channels, features].

@@ -97,6 +97,17 @@ Value AsMatrices(const Term& term, const Labels& batch, const Labels& rows, cons
   return Reshape(Transpose(term.value, PlacesOf(Join({batch, rows, columns}), term.labels)), sizes);
 }
 
+// An open size may turn out to be 1, and is then repeated to match the other term's.
+Value Matched(const Term& term, const Term& other, const Labels& labels) {
+  std::vector<Value> sizes(term.labels.size(), Int(term.value.emitter(), 1));
+  for (const int64_t label : labels) {
+    if (const int64_t axis = PlaceOf(label, term.labels); !term.value.size(axis)) {
+      sizes[axis] = SizeOf(other.value, PlaceOf(label, other.labels));
+    }
+  }
+  return Expand(term.value, sizes);
+}
+
 // Multiplies two terms, summing over each label that is not kept.
 Term Contract(Term a, Term b, const Labels& kept) {
   a = SumAllBut(a, Join({kept, b.labels}));
@@ -106,6 +117,8 @@ Term Contract(Term a, Term b, const Labels& kept) {
   const Labels inner = Without(shared, kept);
   const Labels rows = Without(a.labels, shared);
   const Labels columns = Without(b.labels, shared);
+  a.value = Matched(a, b, inner);
+  b.value = Matched(b, a, inner);
   const Value left = AsMatrices(a, batch, rows, inner);
   const Value product = Op("MatMul", {left, AsMatrices(b, batch, inner, columns)});
   const Value split = SplitAxis(product, -1, SizesFor(b, columns));

@@ -2,6 +2,7 @@
 #include <optional>
 
 #include "base/dtype.h"
+#include "base/elements.h"
 #include "lower/rearrange.h"
 #include "lower/reduce.h"
 #include "lower/rules/rules.h"
@@ -32,16 +33,21 @@ Results MatMul(Call& call) {
   return Multiply(call.Self(), call.Tensor(1, "other"));
 }
 
+// Whether a factor, which is 1 by default, is known to be `number`.
+bool IsFactor(Call& call, std::string_view name, double number) {
+  const Array* constant = call.TensorOrNumber(kKeyword, name, 1).value.AsConstant();
+  return constant != nullptr && ToVector<double>(*constant) == std::vector{number};
+}
+
 // beta * self + alpha * product. A beta of 0 ignores self, even where that is NaN.
 Value AddScaled(Call& call, Value product) {
   const Value self = call.Self();
-  const double beta = call.Float(kKeyword, "beta", 1);
-  const double alpha = call.Float(kKeyword, "alpha", 1);
-  Value result = alpha == 1 ? product : product * alpha;
-  if (beta != 0) {
-    result = result + (beta == 1 ? Widen(self) : Widen(self) * beta);
-  }
-  return Cast(result, self.dtype());
+  const auto scaled = [&](Value x, std::string_view name) {
+    return x * Cast(call.TensorOrNumber(kKeyword, name, 1).value, x.dtype());
+  };
+  const Value result = scaled(product, "alpha");
+  return Cast(IsFactor(call, "beta", 0) ? result : result + scaled(Widen(self), "beta"),
+              self.dtype());
 }
 
 Value WideProduct(Call& call) {
@@ -54,8 +60,7 @@ Results AddProduct(Call& call) {
 
 Results AddMatrixProduct(Call& call) {
   const Value self = call.Self();
-  if (IsFloat(self.dtype()) && call.Float(kKeyword, "beta", 1) == 1 &&
-      call.Float(kKeyword, "alpha", 1) == 1) {
+  if (IsFloat(self.dtype()) && IsFactor(call, "beta", 1) && IsFactor(call, "alpha", 1)) {
     return Op("Gemm", {call.Tensor(1, "mat1"), call.Tensor(2, "mat2"), self});
   }
   return AddProduct(call);

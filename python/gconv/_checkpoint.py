@@ -1,6 +1,5 @@
 """Finds a module's state dict in a file of weights, by names and shapes. It reads no tensor."""
 
-import collections
 import dataclasses
 from collections.abc import Iterator, Mapping
 
@@ -29,26 +28,43 @@ def dotted(*parts: str) -> str:
     return ".".join(filter(None, parts))
 
 
+@dataclasses.dataclass
+class _Candidate:
+    """The names in one dict that are a module's, once a prefix is dropped."""
+
+    path: str
+    members: _Members
+    prefix: str
+    sources: set[str] = dataclasses.field(default_factory=set)  # Their whole dotted names.
+    # What they can fill. Tied names count once, since a file may have just one of them.
+    targets: set[object] = dataclasses.field(default_factory=set)
+
+
 def find_state_dict(state: ir.State, own: Mapping[str, object]) -> StateDict:
     """Return the one that fits most of `own`, a module's state dict with `uncompiled` names."""
     dicts = list(_dicts(_tree(state)))
-    fits: dict[tuple[int, str], set[object]] = collections.defaultdict(set)
-    for position, (_, members) in enumerate(dicts):
-        for prefix, name, value in _readings(members, own):
-            fitting = fits[position, prefix]
-            if _can_fill(own[name], value, state):
-                # Tied names count once, since a file may have just one of them.
-                fitting.add(id(own[name]) if torch.is_tensor(own[name]) else name)
-    if not fits:
-        raise Error(Code.INVALID_INPUT, _describe_mismatch(state, own))
-    most = max(map(len, fits.values()))
-    best = [key for key, fitting in fits.items() if len(fitting) == most]
-    paths = [dotted(dicts[position][0], prefix) for position, prefix in best]
-    if len(best) > 1 and most > 0:
-        problem = f"several of its state dicts fit `into`: {paths[:10]}"
-        raise Error(Code.INVALID_INPUT, f"{problem}. {_how_to_choose(paths[-1])}")
-    position, prefix = best[0]
-    return StateDict(paths[0], _strip(dicts[position][1], prefix, paths[0]))
+    candidates = [each for pair in dicts for each in _candidates(*pair, own, state)]
+    if not candidates and state.submodules:
+        stored = [entry.name for entry in state.entries[:3]]
+        problem = f"its names begin {list(own)[:3]}, and the file's {stored}"
+        raise Error(Code.INVALID_INPUT, f"`into` is another model: {problem}")
+    if not candidates:
+        return StateDict(*dicts[0])  # The module's hooks may know the names.
+    best = max(candidates, key=lambda each: len(each.targets))
+    parameters = {id(value) for value in own.values() if isinstance(value, nn.Parameter)}
+    if rivals := [each.path for each in candidates if _is_rival(each, best, parameters)]:
+        problem = f"several of its state dicts fit `into`: {[best.path, *rivals[:9]]}"
+        raise Error(Code.INVALID_INPUT, f"{problem}. {_how_to_choose(best.path)}")
+    return StateDict(best.path, _strip(best))
+
+
+def _is_rival(other: _Candidate, best: _Candidate, parameters: set[int]) -> bool:
+    """Averaged weights often come without the buffers."""
+    if other.sources <= best.sources:
+        return False
+    return other.targets >= (best.targets & parameters or best.targets) or (
+        len(other.targets) == len(best.targets)
+    )
 
 
 def _tree(state: ir.State) -> ir.Datum:
@@ -70,14 +86,22 @@ def _dicts(tree: ir.Datum, path: str = "") -> Iterator[tuple[str, _Members]]:
             yield from _dicts(item, dotted(path, name))
 
 
-def _readings(members: _Members, own: Mapping[str, object]) -> Iterator[tuple[str, str, ir.Datum]]:
-    """Yield each way to read a stored name as a prefix and one of the module's names."""
+def _candidates(
+    path: str, members: _Members, own: Mapping[str, object], state: ir.State
+) -> list[_Candidate]:
+    by_prefix: dict[str, _Candidate] = {}
     deepest = max((name.count(".") + 1 for name in own), default=0)
     for stored, value in members.items():
         parts = stored.split(".")
         for split in range(max(len(parts) - deepest, 0), len(parts)):
-            if (name := ".".join(parts[split:])) in own:
-                yield ".".join(parts[:split]), name, value
+            prefix, name = ".".join(parts[:split]), ".".join(parts[split:])
+            if name not in own:
+                continue
+            found = by_prefix.setdefault(prefix, _Candidate(dotted(path, prefix), members, prefix))
+            if _can_fill(own[name], value, state):
+                found.sources.add(dotted(path, stored))
+                found.targets.add(id(own[name]) if torch.is_tensor(own[name]) else name)
+    return list(by_prefix.values())
 
 
 def _can_fill(target: object, value: ir.Datum, state: ir.State) -> bool:
@@ -88,8 +112,9 @@ def _can_fill(target: object, value: ir.Datum, state: ir.State) -> bool:
     )
 
 
-def _strip(members: _Members, prefix: str, path: str) -> _Members:
+def _strip(candidate: _Candidate) -> _Members:
     """A prefix is a wrapper's only if all tensors have it. A number is that of one layer."""
+    path, members, prefix = candidate.path, candidate.members, candidate.prefix
     if not prefix:
         return members
     others = (item for name, item in members.items() if not name.startswith(f"{prefix}."))
@@ -103,8 +128,3 @@ def _how_to_choose(path: str) -> str:
     start = f"{path}." if path else ""
     state = f"{{name: state[{start!r} + name] for name in model.state_dict()}}"
     return f"To load {path!r}: state = gconv.State(path); model.load_state_dict({state})"
-
-
-def _describe_mismatch(state: ir.State, own: Mapping[str, object]) -> str:
-    stored = [entry.name for entry in state.entries[:3]]
-    return f"`into` is another model: its names begin {list(own)[:3]}, and the file's {stored}"

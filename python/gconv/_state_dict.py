@@ -196,7 +196,8 @@ def _replace_unwritable(
 
 
 def _in_place_of(now: torch.Tensor, value: torch.Tensor, device: torch.device) -> torch.Tensor:
-    data = value.detach().to(device if now.is_meta else now.device).contiguous()
+    data = value.detach().to(device if now.is_meta else now.device)
+    data = data if _takes_copies(data) else data.contiguous()
     if not isinstance(now, nn.Parameter):
         return data
     return nn.Parameter(data, now.requires_grad and (data.is_floating_point() or data.is_complex()))

@@ -91,7 +91,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--folder", default="/dev/shm", help="for the files; the default is memory")
     arguments = parser.parse_args()
-    # OpenMP reads this once, as it is loaded.
+    # gconv and torch each read this only once.
     if os.environ.get("OMP_NUM_THREADS") != str(arguments.threads):
         os.environ["OMP_NUM_THREADS"] = str(arguments.threads)
         os.execv(sys.executable, [sys.executable, *sys.argv])

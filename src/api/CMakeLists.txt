@@ -14,7 +14,9 @@ set_target_properties(gconv PROPERTIES CXX_VISIBILITY_PRESET default VISIBILITY_
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 add_library(gconv_shared SHARED $<TARGET_OBJECTS:gconv>)
 target_link_libraries(gconv_shared PRIVATE gconv)
-target_link_options(gconv_shared PRIVATE -Wl,--version-script=${exports} -Wl,--no-undefined)
+# Its threads last as long as the process, so it is never unloaded.
+target_link_options(gconv_shared PRIVATE -Wl,--version-script=${exports} -Wl,--no-undefined
+                                         -Wl,-z,nodelete)
 target_include_directories(gconv_shared INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(gconv_shared INTERFACE cxx_std_20)
 # Option structs grow, so a program is rebuilt for each release.

@@ -2,18 +2,29 @@
 
 #include <algorithm>
 #include <atomic>
+#include <charconv>
 #include <climits>
+#include <cstdlib>
+#include <cstring>
 #include <exception>
 #include <mutex>
+#include <thread>
+#include <utility>
 
-#include <omp.h>
 #include <pthread.h>
+#include <sched.h>
 #include <sys/resource.h>
+
+#include "base/cancellation.h"
+#include "base/thread_pool.h"
 
 namespace gconv {
 namespace {
 
-// Stacks count towards a limit on data, and OpenMP ends the process if it cannot start a thread.
+thread_local int thread_limit = 0;
+thread_local bool in_parallel = false;
+
+// Stacks count towards a limit on data, most of which the work itself needs.
 int MostThreads() {
   rlimit data = {};
   pthread_attr_t defaults;
@@ -25,20 +36,36 @@ int MostThreads() {
   return static_cast<int>(std::clamp<rlim_t>(data.rlim_cur / 4 / stack, 1, INT_MAX));
 }
 
+// Launchers such as torchrun share out a machine's cores through OMP_NUM_THREADS.
+int DefaultThreads() {
+  int threads = 0;
+  if (const char* text = std::getenv("OMP_NUM_THREADS")) {
+    std::from_chars(text, text + std::strlen(text), threads);
+  }
+  if (threads > 0) {
+    return threads;
+  }
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0
+             ? CPU_COUNT(&cores)
+             : static_cast<int>(std::max(std::thread::hardware_concurrency(), 1U));
+}
+
 }  // namespace
 
 void ParallelFor(int64_t count, int64_t grain, const std::function<void(int64_t, int64_t)>& body) {
-  const int64_t parts = std::min<int64_t>(ThreadCount(), count / std::max<int64_t>(grain, 1));
+  const auto parts =
+      static_cast<int>(std::min<int64_t>(ThreadCount(), count / std::max<int64_t>(grain, 1)));
   if (parts <= 1) {
     body(0, count);
     return;
   }
   std::mutex mutex;
   std::exception_ptr error;
-  int64_t failed_part = parts;
-  // The team is always whole: resizing it would stop and restart threads.
-#pragma omp parallel for schedule(static, 1) num_threads(ThreadCount())
-  for (int64_t part = 0; part < parts; ++part) {
+  int failed_part = parts;
+  const auto run = [&, cancellation = Cancellation::Current()](int part) {
+    const Cancellation::Scope scope(cancellation);
+    in_parallel = true;
     try {
       body(count * part / parts, count * (part + 1) / parts);
     } catch (...) {
@@ -48,7 +75,9 @@ void ParallelFor(int64_t count, int64_t grain, const std::function<void(int64_t,
         error = std::current_exception();
       }
     }
-  }
+    in_parallel = false;
+  };
+  RunOnThreadPool(parts, std::ref(run));
   if (error) {
     std::rethrow_exception(error);
   }
@@ -58,6 +87,7 @@ void ParallelJobs(int64_t count, const std::function<void(int64_t)>& job) {
   std::atomic<int64_t> next = 0;
   ParallelFor(count, 1, [&](int64_t, int64_t) {
     for (int64_t number = next++; number < count; number = next++) {
+      ThrowIfCancelled();
       job(number);
     }
   });
@@ -65,17 +95,15 @@ void ParallelJobs(int64_t count, const std::function<void(int64_t)>& job) {
 
 int ThreadCount() {
   static const int most = MostThreads();
-  return omp_in_parallel() != 0 ? 1 : std::min(omp_get_max_threads(), most);
+  static const int usual = DefaultThreads();
+  return in_parallel ? 1 : std::min(thread_limit > 0 ? thread_limit : usual, most);
 }
 
-ThreadLimit::ThreadLimit(int threads) : previous_(omp_get_max_threads()) {
-  if (threads > 0) {
-    omp_set_num_threads(threads);
-  }
-}
+ThreadLimit::ThreadLimit(int threads)
+    : previous_(std::exchange(thread_limit, threads > 0 ? threads : thread_limit)) {}
 
 ThreadLimit::~ThreadLimit() {
-  omp_set_num_threads(previous_);
+  thread_limit = previous_;
 }
 
 }  // namespace gconv

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <functional>
 
-// gconv's threads are OpenMP's, so that a process which also runs PyTorch has one pool.
+// Work on several threads. It may all fall to one, so no part may wait for another to start.
 
 namespace gconv {
 

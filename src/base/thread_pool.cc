@@ -1,6 +1,7 @@
 // A model hands out work every few microseconds, so threads spin before they sleep. Yet a thread
 // may lose its core to another process for milliseconds, and a barrier would pay that at each step.
-// So the caller waits only for a worker that has begun its part, and an idle worker yields its core.
+// So the caller waits only for a worker that has begun its part, and an idle worker yields its
+// core.
 
 #include "base/thread_pool.h"
 

@@ -26,7 +26,7 @@ def test_the_command_runs_the_main_job(prefix, tmp_path):
 
 def test_it_needs_nothing_of_the_build(prefix):
     for program in prefix / "bin/gconv", *prefix.glob("lib*/libgconv.so"):
-        assert_self_contained(program, prefix, "libgomp")
+        assert_self_contained(program, prefix)
 
 
 def test_it_carries_its_licences(prefix):

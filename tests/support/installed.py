@@ -36,7 +36,7 @@ def run_main_job(command, folder):
     run(command, "verify", "absent.gmod", cwd=folder, code=3)
 
 
-def assert_self_contained(program, folder, *others):
-    """Each library that `program` loads is the system's, one of `others`, or in `folder`."""
+def assert_self_contained(program, folder):
+    """Each library that `program` loads is the system's, or in `folder`."""
     for name, place in re.findall(r"(\S+)\.so\S* => (.+?)(?: \(0x|$)", run("ldd", program), re.M):
-        assert name in SYSTEM + others or Path(place).resolve().is_relative_to(folder), place
+        assert name in SYSTEM or Path(place).resolve().is_relative_to(folder), place

@@ -12,12 +12,13 @@
 
 #include "api/internals.h"
 #include "backends/cuda/cuda_backend.h"
+#include "interruptible.h"
 
 namespace gconv::extension {
 namespace {
 
 namespace nb = nanobind;
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+using WithoutGil = nb::call_guard<Interruptible>;
 using Versioned = DLManagedTensorVersioned;
 using Legacy = DLManagedTensor;
 

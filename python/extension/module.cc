@@ -3,7 +3,6 @@
 #include <memory>
 #include <tuple>
 #include <utility>
-#include <variant>
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
@@ -19,13 +18,14 @@
 #include "api/archives.h"
 #include "api/internals.h"
 #include "archive/reader.h"
-#include "arrays.h"
 #include "converters/pt2/pt2.h"
 #include "gpu.h"
+#include "interruptible.h"
 #include "ir/verify.h"
 #include "records.h"
 #include "remote.h"
 #include "repro/script.h"
+#include "session.h"
 #include "storages.h"
 
 namespace gconv::extension {
@@ -33,19 +33,11 @@ namespace {
 
 namespace nb = nanobind;
 using Path = std::filesystem::path;
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+using WithoutGil = nb::call_guard<Interruptible>;
 
 // Any object that offers bytes by DLPack or the buffer protocol.
 template <typename Byte>
 using Buffer = nb::ndarray<Byte, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
-
-// A dtype's code, a shape and row-major elements.
-template <typename Elements>
-using HostTensor = std::tuple<int, Shape, Elements>;
-
-// Named tensors. A Tensor among them is on a GPU.
-template <typename Elements>
-using Tensors = std::vector<std::pair<std::string, std::variant<HostTensor<Elements>, Tensor>>>;
 
 void RaiseError(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
@@ -73,39 +65,11 @@ void CopyTo(const Storage& storage, const Buffer<uint8_t>& buffer) {
   CopyStorage(storage, 0, std::as_writable_bytes(std::span(buffer.data(), buffer.size())));
 }
 
-// Nothing is copied: a session keeps no input, and its results share their bytes with nothing.
-Tensors<NumpyBytes> Run(Session& session, const Tensors<Storage>& given) {
-  NamedTensors inputs;
-  for (const auto& [name, input] : given) {
-    if (const auto* on_gpu = std::get_if<Tensor>(&input)) {
-      inputs.push_back({name, *on_gpu});
-    } else {
-      const auto& [dtype, shape, storage] = std::get<0>(input);
-      inputs.push_back({name, Internals::Wrap({static_cast<DType>(dtype), shape, storage})});
-    }
-  }
-  const NamedTensors results = [&] {
-    const nb::gil_scoped_release released;
-    return session.Run(inputs);
-  }();
-  Tensors<NumpyBytes> outputs;
-  for (const auto& [name, tensor] : results) {
-    if (Internals::OnGpu(tensor) != nullptr) {
-      outputs.emplace_back(name, tensor);
-    } else {
-      const int dtype = static_cast<int>(tensor.dtype());
-      const Storage& data = Internals::Of(tensor).data;
-      outputs.emplace_back(name, std::tuple(dtype, tensor.shape(), HandOver(data)));
-    }
-  }
-  return outputs;
-}
-
-// The main function without its nodes, which would take longer to convert than to run.
+// The main function with no nodes but its checks. The rest take longer to convert than to run.
 nb::object Interface(const Module& module) {
   ir::Function function = Internals::Of(module)->main();
   for (ir::Graph& graph : function.graphs) {
-    graph.nodes.clear();
+    std::erase_if(graph.nodes, [](const ir::Node& node) { return node.op.domain != "gconv"; });
   }
   return ToRecord(function);
 }
@@ -113,7 +77,7 @@ nb::object Interface(const Module& module) {
 nb::object ImportProgram(std::string_view program, nb::handle record) {
   const ir::Module module = ModuleFromRecord(record);
   return ToRecord([&] {
-    const nb::gil_scoped_release released;
+    const Interruptible interruptible;
     return pt2::ImportProgram(program, module.state);
   }());
 }
@@ -128,20 +92,25 @@ std::optional<archive::Archive> OpenBase(const std::optional<Module>& base) {
   return base ? std::optional(AsBase(*base)) : std::nullopt;
 }
 
+archive::BaseUse UseOfBase(bool link) {
+  return link ? archive::BaseUse::kLink : archive::BaseUse::kRefer;
+}
+
 void WriteArchive(nb::handle record, const Path& path, bool compress,
-                  const std::optional<Module>& base) {
+                  const std::optional<Module>& base, bool link_base) {
   const ir::Module module = ModuleFromRecord(record);
-  const nb::gil_scoped_release released;
+  const Interruptible interruptible;
   WithContext("the module cannot be saved", [&] { ir::Verify(module); });
   const std::optional<archive::Archive> opened = OpenBase(base);
-  archive::Write(module, path, compress, opened ? &*opened : nullptr);
+  archive::Write(module, path, compress, opened ? &*opened : nullptr, UseOfBase(link_base));
 }
 
 std::vector<std::string> Save(const Module& module, const Path& path, bool compress,
-                              bool allow_loss, int opset, const std::optional<Module>& base) {
+                              bool allow_loss, int opset, const std::optional<Module>& base,
+                              bool link_base) {
   const std::optional<archive::Archive> opened = OpenBase(base);
   return SaveAgainst(module, path, {.compress = compress, .allow_loss = allow_loss, .opset = opset},
-                     opened ? &*opened : nullptr);
+                     opened ? &*opened : nullptr, UseOfBase(link_base));
 }
 
 std::tuple<std::string, bool, std::vector<std::string>> Verify(const Module& module) {
@@ -153,7 +122,7 @@ std::tuple<std::string, bool, std::vector<std::string>> Verify(const Module& mod
 nb::list Chain(const Module& module) {
   std::vector<const archive::Reader*> readers;
   if (const auto& reader = Internals::Of(module)->archive) {
-    const nb::gil_scoped_release released;
+    const Interruptible interruptible;
     readers = reader->Bases();
     readers.insert(readers.begin(), reader.get());
   }
@@ -197,7 +166,7 @@ void WriteReproducer(nb::handle record, const nb::list& inputs, const Path& path
   for (const nb::handle input : inputs) {
     recorded.inputs.push_back(InputFromRecord(input));
   }
-  const nb::gil_scoped_release released;
+  const Interruptible interruptible;
   ir::Verify(recorded.module);
   repro::WriteScript(recorded, path);
 }
@@ -209,7 +178,8 @@ void BindModule(nb::module_& scope) {
       .def_static("open_remote", OpenRemote)
       .def("chain", Chain)
       .def("verify", Verify, WithoutGil())
-      .def("save", Save, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), WithoutGil())
+      .def("save", Save, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+           nb::arg("link_base") = true, WithoutGil())
       .def(
           "inspect", [](const Module& module) { return module.Inspect(ReportFormat::kJson); },
           WithoutGil())
@@ -240,24 +210,13 @@ void Bind(nb::module_& scope) {
       .def("copy_to", CopyTo, nb::arg("buffer").noconvert(), WithoutGil());
   BindModule(scope);
   BindGpu(scope);
-  nb::class_<Session>(scope, "Session")
-      .def(
-          "__init__",
-          [](Session* self, const Module& module, std::string device, int threads, bool trust,
-             bool tf32) {
-            new (self) Session(module, {.device = std::move(device),
-                                        .threads = threads,
-                                        .trust_kernels = trust,
-                                        .tf32 = tf32});
-          },
-          WithoutGil())
-      .def("run", Run);
+  BindSession(scope);
   scope.def("import_program", ImportProgram);
   scope.def("is_archive", [](const nb::bytes& start) {
     return archive::Recognizes(AsBytes({start.c_str(), start.size()}));
   });
   scope.def("write_archive", WriteArchive, nb::arg(), nb::arg(), nb::arg(),
-            nb::arg("base") = nb::none());
+            nb::arg("base") = nb::none(), nb::arg("link_base") = true);
   scope.def("write_reproducer", WriteReproducer);
 }
 

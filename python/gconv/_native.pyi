@@ -50,7 +50,14 @@ class Module:
     def verify(self) -> tuple[str, bool, list[str]]:
         """The content id, whether the examples passed, and a sentence on each."""
     def save(
-        self, path: _Path, compress: bool, allow_loss: bool, opset: int, base: Module | None, /
+        self,
+        path: _Path,
+        compress: bool,
+        allow_loss: bool,
+        opset: int,
+        base: Module | None,
+        /,
+        link_base: bool = True,
     ) -> list[str]: ...
     def inspect(self) -> str: ...
     def examine(self, target: str, /) -> str: ...
@@ -62,7 +69,7 @@ class Module:
     def read_entry(self, position: int, /) -> tuple[int, list[int], NDArray[np.uint8]]:
         """A dtype's code, a shape and a copy of the row-major elements."""
     def interface(self) -> ir.Function:
-        """The main function without its nodes."""
+        """The main function, with no nodes but its checks."""
 
 class Session:
     def __init__(
@@ -70,6 +77,9 @@ class Session:
     ) -> None: ...
     def run(self, inputs: _Tensors[Storage], /) -> _Tensors[NDArray[np.uint8]]:
         """Borrow the inputs for the call. The results are the caller's to write to."""
+    def written_buffers(self) -> _Tensors[NDArray[np.uint8]]:
+        """Copies, on the host, of the buffers that calls have written."""
+    def restore_buffers(self, buffers: _Tensors[Storage], /) -> None: ...
 
 def import_program(program: str, module: ir.Module, /) -> ir.Function:
     """Import torch's JSON, whose weights name entries of the module's state."""
@@ -80,6 +90,13 @@ def upload(device: int, transfers: list[tuple[Storage, int]], /) -> None:
 def search_for_libraries_in(folder: str, /) -> None: ...
 def is_archive(start: bytes, /) -> bool: ...
 def write_archive(
-    module: ir.Module, path: _Path, compress: bool, /, base: Module | None = None
-) -> None: ...
+    module: ir.Module,
+    path: _Path,
+    compress: bool,
+    /,
+    base: Module | None = None,
+    link_base: bool = True,
+) -> None:
+    """Without `link_base`, the base is only named, as for a file that is to be uploaded."""
+
 def write_reproducer(module: ir.Module, inputs: list[Input], path: _Path, /) -> None: ...

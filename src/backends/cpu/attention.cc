@@ -11,6 +11,7 @@
 #include "backends/cpu/task.h"
 #include "backends/cpu/tile.h"
 #include "backends/cpu/vector.h"
+#include "base/cancellation.h"
 #include "base/dtype.h"
 #include "base/parallel.h"
 
@@ -212,6 +213,7 @@ Task MakeAttention(const plan::Step& step, const prim::Attention& kernel) {
     const int64_t shares = Ceil(queries, share);
     const auto run = [&](int64_t begin, int64_t end) {
       for (int64_t job = begin; job < end; ++job) {
+        ThrowIfCancelled();
         const int64_t first = job % shares * share;
         Job(step, kernel, inputs, output, job / shares)
             .Run(first, std::min(first + share, queries));

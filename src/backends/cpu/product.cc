@@ -11,6 +11,7 @@
 
 #include "backends/cpu/panel.h"
 #include "backends/cpu/task.h"
+#include "base/cancellation.h"
 #include "base/parallel.h"
 
 namespace gconv::cpu {
@@ -221,6 +222,7 @@ class Worker {
 
   void Run(int64_t begin, int64_t end) {
     for (int64_t job = begin; job < end; ++job) {
+      ThrowIfCancelled();
       batch_ = jobs_.Batch(job);
       part_ = jobs_.Part(job);
       top_ = batch_ * product_.result_batch_step / product_.result_row_step;

@@ -55,7 +55,7 @@ std::optional<std::vector<char>> DiskCache::Find(const std::string& name) const 
   }
   Storage file;
   try {
-    file = MapFile(folder_ / name);
+    file = OpenFile(folder_ / name);
   } catch (const Error&) {
     return std::nullopt;
   }

@@ -4,6 +4,7 @@ gconv_add_layer(gconv_lower
           rules/activation.cc
           rules/arithmetic.cc
           rules/attention.cc
+          rules/checks.cc
           rules/complex.cc
           rules/convolution.cc
           rules/creation.cc

@@ -13,6 +13,7 @@ constexpr std::array kFamilies = {
     ActivationRules,     //
     ArithmeticRules,     //
     AttentionRules,      //
+    CheckRules,          //
     ComplexRules,        //
     ConvolutionRules,    //
     CreationRules,       //

@@ -47,6 +47,7 @@ struct RuleRow {
 std::span<const RuleRow> ActivationRules();
 std::span<const RuleRow> ArithmeticRules();
 std::span<const RuleRow> AttentionRules();
+std::span<const RuleRow> CheckRules();
 std::span<const RuleRow> ComplexRules();
 std::span<const RuleRow> ConvolutionRules();
 std::span<const RuleRow> CreationRules();

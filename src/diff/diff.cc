@@ -10,6 +10,7 @@
 #include "base/elements.h"
 #include "base/format.h"
 #include "base/hash.h"
+#include "base/stream.h"
 #include "base/text.h"
 #include "diff/internal.h"
 #include "ir/text.h"
@@ -138,9 +139,11 @@ void CompareElements(const ir::State& a, const ir::State& b, std::vector<Differe
                    {{where, LiteralText(b, found->second)}}, differences);
       continue;
     }
-    const Array x = ToArray(a, entry.tensor);
-    const Array y = ToArray(b, found->second);
-    if (AsText(x.data.bytes()) != AsText(y.data.bytes())) {
+    Array x = ToArray(a, entry.tensor);
+    Array y = ToArray(b, found->second);
+    if (!SameBytes(x.data, y.data)) {
+      x.data = Loaded(x.data);
+      y.data = Loaded(y.data);
       differences.push_back(DescribeElements(entry.name, x, y));
     }
   }

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/embedded.h"
+#include "base/foreign_files.h"
 #include "base/side_files.h"
 #include "base/text.h"
 #include "converters/python/aten/data.h"
@@ -123,7 +124,7 @@ void WriteScript(Case reproduced, const fs::path& path) {
 }
 
 std::optional<std::vector<Input>> ReadInputs(const Storage& file, const fs::path& path) {
-  if (!python::Recognizes(file.bytes())) {
+  if (!python::Recognizes(Prefix(file, kRecognizableStart).bytes())) {
     return std::nullopt;
   }
   const std::string_view text = AsText(file.bytes());

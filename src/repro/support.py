@@ -133,16 +133,24 @@ def outcome_under(
     return outcome
 
 
+def scale_of(tensor: torch.Tensor) -> float:
+    """The largest magnitude that is no outlier, as a masked logit is."""
+    sizes = tensor.detach().to("cpu", torch.complex128).abs().nan_to_num(0, 0, 0)
+    if not sizes.numel():
+        return 0
+    typical = torch.unique(sizes.masked_fill(sizes == 0, 1).bfloat16()).median()
+    return float(torch.where(sizes <= 100 * typical, sizes, sizes.clamp(max=1) / 10).max())
+
+
 def difference_from(expected: torch.Tensor, actual: torch.Tensor | None) -> str:
-    """A float may be off by a share of its size, and a smaller share of the largest element."""
+    """A float may be off by a share of its size, and a smaller share of the tensor's scale."""
     if actual is None:
         return "it is absent"
     relative = absolute = 0.0
     if expected.is_floating_point() or expected.is_complex():
         rounding = 2 * torch.finfo(expected.dtype).eps
-        sizes = expected.to(torch.complex128).abs().nan_to_num(0, 0, 0)
         relative = max(1e-3, rounding)
-        absolute = max(1e-4, rounding) * (float(sizes.max()) if sizes.numel() else 0)
+        absolute = max(1e-4, rounding) * scale_of(expected)
     try:
         torch.testing.assert_close(
             actual, expected, rtol=relative, atol=absolute, equal_nan=True, check_device=False

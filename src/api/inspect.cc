@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <span>
 #include <unordered_map>
 #include <vector>
 
@@ -111,6 +112,32 @@ Json CountWeights(const ir::State& state) {
   return {{"count", state.entries.size()}, {"bytes", total}, {"bytes_by_dtype", by_dtype}};
 }
 
+// The paths of what the submodules hold besides parameters and buffers. A name that starts with
+// "_gconv_" is a note of gconv's own.
+Json ListAttributes(const ir::State& state) {
+  Json paths = Json::array();
+  for (const ir::Submodule& submodule : state.submodules) {
+    const std::string prefix = submodule.path.empty() ? "" : submodule.path + ".";
+    const auto* attributes = submodule.attributes.As<ir::Collection>();
+    for (const ir::Datum& key :
+         attributes != nullptr ? std::span(attributes->keys) : std::span<const ir::Datum>()) {
+      if (const auto* name = key.As<std::string>();
+          name != nullptr && !name->starts_with("_gconv_")) {
+        paths.push_back(prefix + *name);
+      }
+    }
+    if (submodule.extra_state) {
+      paths.push_back(prefix + "_extra_state");
+    }
+  }
+  for (const ir::Entry& entry : state.entries) {
+    if (entry.kind == ir::EntryKind::kAttribute) {
+      paths.push_back(entry.name);
+    }
+  }
+  return paths;
+}
+
 // What only an archive has. Its sizes are of all that it stores, examples and kernels too.
 void AddLayout(const archive::Reader& reader, Json& report) {
   const archive::Layout& layout = reader.layout();
@@ -167,6 +194,7 @@ std::string Module::Inspect(ReportFormat format) const {
                  {"symbols", Json::object()},
                  {"guards", Json::array()},
                  {"weights", CountWeights(module.state)},
+                 {"attributes", ListAttributes(module.state)},
                  {"operators", CountOperators(module)},
                  {"examples", module.examples.size()},
                  {"kernels", CountKernels(module)},

@@ -1,8 +1,10 @@
 #include "api/inspect_text.h"
 
 #include <optional>
+#include <set>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "base/format.h"
 #include "base/text.h"
@@ -41,6 +43,26 @@ std::string SettingsText(const Json& settings) {
                    state.empty() ? "" : " " + state.dump(-1, ' ', true));
   }
   return text;
+}
+
+// Each name once, however many layers have it, in lines that fit beside the heading.
+Json AttributeLines(const Json& paths) {
+  constexpr size_t kWidth = 88;
+  std::set<std::string> seen;
+  std::vector<std::string> lines;
+  for (const Json& each : paths) {
+    const auto path = each.get<std::string>();
+    const std::string name = Escape(path.substr(path.rfind('.') + 1));
+    if (!seen.insert(name).second) {
+      continue;
+    }
+    if (lines.empty() || lines.back().size() + name.size() >= kWidth) {
+      lines.push_back(name);
+    } else {
+      lines.back() += " " + name;
+    }
+  }
+  return lines;
 }
 
 }  // namespace
@@ -89,6 +111,8 @@ std::string InspectionText(const Json& report) {
           [](const std::string& dtype, const Json& bytes) {
             return Format("{} of {}", SizeText(bytes), dtype);
           });
+  section("attributes", AttributeLines(report["attributes"]),
+          [&](const std::string&, const Json& line) { return string(line); });
   if (const Json& ratio = report["ratio"]; !ratio.is_null()) {
     text += Format("ratio      {:.1f}%: stored in {}\n", 100 * ratio.get<double>(),
                    SizeText(report["stored_bytes"]));

@@ -34,7 +34,9 @@ std::vector<repro::Input> ChooseInputs(const Module& module, const ReproOptions&
     return *std::move(own);
   }
   const ir::Function& function = source.main();
-  const bool real = options.inputs || !source.module.examples.empty();
+  const auto& examples = source.module.examples;
+  const bool real =
+      options.inputs || (!examples.empty() && !IsMadeUp(source.module.state, examples[0]));
   const std::vector<std::optional<Array>> arrays =
       MatchInputs(function, options.inputs ? *options.inputs : module.SampleInputs());
   std::vector<repro::Input> inputs;

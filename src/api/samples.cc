@@ -12,8 +12,21 @@
 namespace gconv {
 namespace {
 
-// The same values every time, of the SampleTypes: floats from -1 to 1, and otherwise 0 or 1, which
-// any mask and any table of two rows accepts.
+bool IsOnlyShape(const ir::Tensor& tensor) {
+  return tensor.device && tensor.device->kind == "meta";
+}
+
+// Floats from -1 to 1, and otherwise 0 or 1, which any mask and any table of two rows accepts.
+Array RandomArray(DType dtype, const Shape& shape, std::mt19937& random) {
+  std::vector<double> values(ElementCount(shape));
+  for (double& value : values) {
+    const auto bits = static_cast<uint32_t>(random());
+    value = IsFloat(dtype) ? bits * 0x1p-31 - 1 : bits % 2;
+  }
+  return MakeArray(dtype, shape, values);
+}
+
+// The same values every time, of the SampleTypes.
 NamedTensors RandomInputs(const ir::Function& function) {
   std::mt19937 random;  // NOLINT(bugprone-random-generator-seed): it must be repeatable.
   const std::vector<std::optional<prim::TensorType>> types = SampleTypes(function);
@@ -30,12 +43,7 @@ NamedTensors RandomInputs(const ir::Function& function) {
            Quote(input.name), ToString(input.type));
     }
     const auto& [dtype, shape] = *types[i];
-    std::vector<double> values(ElementCount(shape));
-    for (double& value : values) {
-      const auto bits = static_cast<uint32_t>(random());
-      value = IsFloat(dtype) ? bits * 0x1p-31 - 1 : bits % 2;
-    }
-    inputs.push_back({input.name, Internals::Wrap(MakeArray(dtype, shape, values))});
+    inputs.push_back({input.name, Internals::Wrap(RandomArray(dtype, shape, random))});
   }
   return inputs;
 }
@@ -53,12 +61,23 @@ NamedTensors ReproducerTensors(std::span<const repro::Input> inputs) {
 
 NamedTensors ExampleTensors(const ir::State& state,
                             std::span<const std::pair<std::string, ir::TensorId>> stored) {
+  std::mt19937 random;  // NOLINT(bugprone-random-generator-seed): it must be repeatable.
   NamedTensors tensors;
   tensors.reserve(stored.size());
   for (const auto& [name, id] : stored) {
-    tensors.push_back({name, Internals::Wrap(ToArray(state, id))});
+    const ir::Tensor& tensor = state.tensors[id];
+    // Any other kind keeps its zeros, which are an index into a table of any size.
+    const bool makes_up = IsOnlyShape(tensor) && IsFloat(tensor.dtype);
+    tensors.push_back(
+        {name, Internals::Wrap(makes_up ? RandomArray(tensor.dtype, tensor.sizes, random)
+                                        : ToArray(state, id))});
   }
   return tensors;
+}
+
+bool IsMadeUp(const ir::State& state, const ir::Example& example) {
+  return std::ranges::any_of(
+      example.inputs, [&](const auto& input) { return IsOnlyShape(state.tensors[input.second]); });
 }
 
 std::vector<std::optional<prim::TensorType>> SampleTypes(const ir::Function& function) {

@@ -21,6 +21,9 @@ NamedTensors ReproducerTensors(std::span<const repro::Input> inputs);
 NamedTensors ExampleTensors(const ir::State& state,
                             std::span<const std::pair<std::string, ir::TensorId>> stored);
 
+// Whether the example has only shapes, so that ExampleTensors makes up its values.
+bool IsMadeUp(const ir::State& state, const ir::Example& example);
+
 // A type for each input, or nothing if it has a default or says too little. An open size is 1 on
 // the first axis and 32 on the others, or the nearest that its range allows.
 std::vector<std::optional<prim::TensorType>> SampleTypes(const ir::Function& function);

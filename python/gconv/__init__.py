@@ -1,7 +1,8 @@
 """Save a compiled model whole, and run it again at once.
 
 Importing this imports neither torch nor NumPy. Only `save`, `load` and `State` need torch.
-Wherever a path is taken, so is any URL that fsspec knows.
+Wherever a path is taken, so is any URL that fsspec knows. A model may also be read from bytes or an
+open file, and saved to an open file.
 """
 
 from __future__ import annotations
@@ -39,11 +40,12 @@ __all__ = [
 
 def save(
     module: Callable[..., Any],
-    path: _files.PathOrUrl,
+    path: _files.Writable,
     example_inputs: Sequence[Any] | torch.Tensor | None = None,
     *,
     example_kwargs: Mapping[str, Any] | None = None,
     example_outputs: Any = None,
+    keep_example: bool = False,
     dynamic_shapes: Mapping[str, Any] | Sequence[Any] | None = None,
     donate: Iterable[str | int] = (),
     compress: bool = False,
@@ -54,39 +56,42 @@ def save(
 
     The graph is captured by calling it on the examples. Without any, only the state and the
     compile settings are stored, for `load(path, into=...)`. `example_outputs` is what the module
-    returns for them, for `verify` to compare with. `dynamic_shapes` is as for `torch.export`; by
-    default every size is dynamic that the model permits. `donate` gives the names or positions of
-    the arguments that a call takes over. With `base`, an archive, only the difference from that is
-    stored.
+    returns for them, for `verify` to compare with. The file has only the examples' shapes, unless
+    that or `keep_example` is given. `dynamic_shapes` is as for `torch.export`; by default every
+    size is dynamic that the model permits. `donate` gives the names or positions of the arguments
+    that a call takes over. With `base`, an archive, only the difference from that is stored.
     """
     from gconv import _save
 
     call = _save.make_call(example_inputs, example_kwargs, dynamic_shapes, donate)
-    _save.save(module, path, call, example_outputs, compress, base, metadata or {})
+    options = _save.Options(example_outputs, keep_example, compress, base, metadata or {})
+    _save.save(module, path, call, options)
 
 
 def load(
-    path: _files.PathOrUrl,
+    path: _files.Readable,
     *,
     into: torch.nn.Module | None = None,
     device: str | torch.device | None = None,
     backend: str | Callable[..., Any] | None = None,
     compile: bool = True,
     allow: Iterable[str] = (),
+    mmap: bool = False,
 ) -> torch.nn.Module:
     """Return the saved module, for PyTorch to run. Nothing is compiled until the first call.
 
-    With `into`, that module gets the state and the compile settings, and keeps its own code.
-    `backend` replaces the saved one, and `compile=False` leaves the settings out. `allow` names
-    the Python modules from which a stored compiler function may be resolved.
+    With `into`, that module gets the state and the compile settings, and keeps its own code and
+    its tensor objects. `backend` replaces the saved one, and `compile=False` leaves the settings
+    out. `allow` names the Python modules from which a stored compiler function may be resolved.
+    With `mmap`, large tensors stay in the mapped file, which must then not be changed in place.
     """
     from gconv import _load
 
-    return _load.load(path, into, device, backend, compile, allow)
+    return _load.load(path, into, device, backend, compile, allow, mmap)
 
 
 def convert(
-    src: _files.PathOrUrl,
+    src: _files.Readable,
     dst: _files.PathOrUrl,
     *,
     compress: bool = False,
@@ -100,6 +105,7 @@ def convert(
     a PyTorch model that is written as ONNX: 18 or more, and 21 by default. With `base`, an archive
     is stored as its difference from that one.
     """
+    _files.require_path(dst, "dst")
     source, opened_base = _files.open_model(src), _files.open_base(base)
     with _files.destination(dst, opened_base, source) as local:
         losses = source.save(local, compress, allow_loss, opset or 0, opened_base)
@@ -107,25 +113,25 @@ def convert(
         warnings.warn(loss.replace(os.fspath(local), os.fspath(dst)), stacklevel=2)
 
 
-def inspect(path: _files.PathOrUrl) -> dict[str, Any]:
+def inspect(path: _files.Readable) -> dict[str, Any]:
     """Return what `gconv inspect --json` prints."""
     report: dict[str, Any] = json.loads(_files.open_model(path, whole=False).inspect())
     return report
 
 
-def examine(path: _files.PathOrUrl, *, target: str = "cpu") -> dict[str, Any]:
+def examine(path: _files.Readable, *, target: str = "cpu") -> dict[str, Any]:
     """Return what `gconv examine --json` prints, for "cpu", "cuda", "onnx" or "python"."""
     report: dict[str, Any] = json.loads(_files.open_model(path, whole=False).examine(target))
     return report
 
 
-def diff(a: _files.PathOrUrl, b: _files.PathOrUrl) -> list[dict[str, str | None]]:
+def diff(a: _files.Readable, b: _files.Readable) -> list[dict[str, str | None]]:
     """Return the differences that `gconv diff --json` lists: none if the models are the same."""
     report = json.loads(_files.open_model(a).diff(_files.open_model(b)))
     return list(report["differences"])
 
 
-def verify(path: _files.PathOrUrl) -> dict[str, Any]:
+def verify(path: _files.Readable) -> dict[str, Any]:
     """Check every byte of an archive, and rerun its stored examples.
 
     Returns its `content_id`, and under `examples` a sentence on each. Raises Error with code 3
@@ -133,5 +139,5 @@ def verify(path: _files.PathOrUrl) -> dict[str, Any]:
     """
     content_id, passed, examples = _files.open_model(path).verify()
     if not passed:
-        raise Error(_Code.DIFFERENCE, f"{os.fspath(path)}: {'. '.join(examples)}")
+        raise Error(_Code.DIFFERENCE, f"{_files.name_of(path)}: {'. '.join(examples)}")
     return {"content_id": content_id, "examples": examples}

@@ -2,48 +2,96 @@
 
 import contextlib
 import itertools
+import math
 import re
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import torch
 from torch import nn
-from torch.export import ExportedProgram
+from torch.export import Dim, ExportedProgram
 
+from gconv import _assumptions, _native, _probes, _regions, _snapshot, _state, _tensors, _widen
 from gconv import _ir as ir
-from gconv import _native, _regions, _snapshot, _tensors
 from gconv import _torch_private as private
 from gconv._arguments import Arguments, Leaf
 from gconv._error import Code, Error
-from gconv._trace import ROOT, Trace, Tracer
+from gconv._trace import ROOT, ModelTracer, Setting, Trace
 
 _REMEDY = (
     "A model that is not one graph can be saved without examples, and loaded with "
     "gconv.load(path, into=YourModel())."
 )
 
+# Which axes to leave open, by their position and size. The first choice that works is taken.
+_OPEN_AXES = (
+    lambda axis, size: True,
+    lambda axis, size: size != 1 or axis == 0,  # A size of 1 may be there to broadcast.
+    lambda axis, size: size != 1,
+    lambda axis, size: axis < 2,  # A batch and a length.
+    lambda axis, size: axis == 0,
+)
+
+
+@dataclass
+class Capture:
+    function: ir.Function
+    writer: _tensors.Writer  # It has the module's state, and the graph's constants.
+    inputs: dict[str, Leaf]
+    reads: dict[str, set[str]]  # By a module's path, the names that the call looked up in it.
+    left_out: list[str]  # A phrase for each thing.
+
 
 def capture(
     module: nn.Module, arguments: Arguments, writer: _tensors.Writer, *, all_dynamic: bool
-) -> tuple[ir.Function, ir.Example, list[str]]:
-    """Return the function, its example, and a phrase for each thing left out of it.
-
-    The writer holds the module's state, and gains an entry for each of the graph's constants.
-    """
-    tracer = Tracer(module, arguments)
+) -> Capture:
+    """With `all_dynamic`, as many sizes stay open as the model and torch's exporter permit."""
+    tracer = ModelTracer(module, arguments)
+    declared = replace(tracer.declared, grad_enabled=torch.is_grad_enabled())
+    for setting in _open_settings(declared) if all_dynamic else ():
+        if trace := tracer.attempt(setting):
+            with contextlib.suppress(Error), as_refusal():
+                return _complete(tracer, trace, arguments, writer.fork())
     with as_refusal(_REMEDY):
-        trace = tracer.most_general() if all_dynamic else tracer.as_declared()
-        fixed_mode = tracer.depends_on_mode(trace)
-        function, inputs = to_function(module, trace, arguments, writer)
+        return _complete(tracer, tracer.export(declared), arguments, writer.fork())
+
+
+def _open_settings(declared: Setting) -> Iterator[Setting]:
+    tried = []
+    for is_open in _OPEN_AXES:
+        shapes = [
+            {axis: Dim.AUTO for axis, size in enumerate(leaf.shape) if is_open(axis, size)}
+            for leaf in declared.leaves
+        ]
+        if any(shapes) and shapes not in tried:
+            tried.append(shapes)
+            yield replace(declared, shapes=shapes, any_size=True)
+
+
+def _complete(
+    tracer: ModelTracer, first: Trace, arguments: Arguments, writer: _tensors.Writer
+) -> Capture:
+    module = tracer.module
+    _refuse_carried_attributes(module, first)
+    trace = _widen.widen(tracer, first) if first.setting.any_size else first
+    trace, fixed_mode = _probes.probe(tracer, trace)
+    # Code inside a branch or a loop runs unobserved, and may have read anything.
+    unobserved = any(map(private.calls_python_function, trace.program.graph.nodes))
+    _assumptions.add_checks(trace.program.graph, trace.assumptions, first.setting.leaves)
+    function, inputs = to_function(trace, arguments, writer)
     if fixed_mode:
         function.mode = ir.Mode.TRAIN if module.training else ir.Mode.EVAL
-    # Copies, so that a slice of a data set does not bring the rest along.
-    example = [
-        (function.values[value].name, writer.add(torch.as_tensor(leaf.value).detach().clone()))
-        for value, leaf in inputs.items()
-    ]
-    changes = [f"{name} (a call's change to it)" for name in trace.changed]
-    return function, ir.Example(example, []), trace.left_out + changes
+    modules = {path: private.unwrap(each) for path, each in _state.walk(module)}
+    reads = {
+        path: tracer.names_read(each) | (_state.member_names(each) if unobserved else set())
+        for path, each in modules.items()
+    }
+    changes = [f"{_own_path(name)} (a call's change to it)" for name in trace.outcome.changed]
+    causes = (cause for cause, _ in trace.assumptions.custom_gradients.values())
+    changes += (f"{cause} (a gradient in Python)" for cause in causes)
+    changes += ["a hook on a tensor's gradient"] * bool(trace.assumptions.hooked)
+    leaves = {function.values[value].name: leaf for value, leaf in inputs.items()}
+    return Capture(function, writer, leaves, reads, trace.outcome.left_out + changes)
 
 
 @contextlib.contextmanager
@@ -60,21 +108,23 @@ def as_refusal(remedy: str = "") -> Iterator[None]:
 
 
 def to_function(
-    module: nn.Module, trace: Trace, arguments: Arguments, writer: _tensors.Writer
+    trace: Trace, arguments: Arguments, writer: _tensors.Writer
 ) -> tuple[ir.Function, dict[ir.ValueId, Leaf]]:
     """Return the function, and each input's leaf. This uses the trace up."""
     _drop_unused_weights(trace.program)
-    _refuse_carried_attributes(module, trace)
     _name_weights(trace.program, writer)
     function = _native.import_program(private.to_json(trace.program), ir.Module(state=writer.state))
     function.guards = trace.guards
     for symbol in function.symbols:
+        if symbol.name in trace.ranges:
+            ends = trace.ranges[symbol.name]
+            symbol.min, symbol.max = (int(end) if math.isfinite(end) else None for end in ends)
         # torch gives a size that must be 1 the range 1 to 2.
         if f"{symbol.name} == 1" in trace.guards:
             symbol.min = symbol.max = 1
     function.mode = ir.Mode.ANY
     for node in itertools.chain.from_iterable(graph.nodes for graph in function.graphs):
-        node.module_path = _own_path(node.module_path)
+        node.module_path = _own_path(node.module_path.removeprefix(ROOT).removeprefix("."))
         private.restore_arguments(node)
     _regions.fold(function)
     inputs = _set_signature(function, arguments, trace)
@@ -83,7 +133,8 @@ def to_function(
 
 
 def _own_path(path: str) -> str:
-    return path.removeprefix(ROOT).removeprefix(".")
+    """Drop what torch.compile's wrappers add."""
+    return ".".join(name for name in path.split(".") if name != private.COMPILED_CHILD)
 
 
 def _drop_unused_weights(program: ExportedProgram) -> None:
@@ -103,9 +154,9 @@ def _refuse_carried_attributes(module: nn.Module, trace: Trace) -> None:
     program = trace.program
     constants = program.graph_signature.lifted_tensor_constants
     read = [program.constants[name].untyped_storage() for name in constants]
-    for path in trace.changed:
+    for path in trace.outcome.changed:
         owner, _, name = path.rpartition(".")
-        held = _snapshot.reachable([vars(module.get_submodule(owner)).get(name)])
+        held = _snapshot.contained([vars(module.get_submodule(owner)).get(name)])
         if any(torch.is_tensor(value) and value.untyped_storage() in read for value in held):
             problem = f"the call reads the tensor attribute {path}, and changes it"
             raise Error(Code.UNSUPPORTED, f"{problem}. Register it as a buffer. {_REMEDY}")
@@ -119,8 +170,9 @@ def _name_weights(program: ExportedProgram, writer: _tensors.Writer) -> None:
     for spec in program.graph_signature.input_specs:
         if spec.target is None:
             continue
-        if spec.target.startswith(f"{ROOT}.") and _own_path(spec.target) in names:
-            spec.target = _own_path(spec.target)
+        root, _, path = _own_path(spec.target).partition(".")
+        if root == ROOT and path in names:
+            spec.target = path
             continue
         tensor = writer.add({**program.state_dict, **program.constants}[spec.target])
         if tensor not in by_tensor:
@@ -148,7 +200,7 @@ def _set_signature(
         replace(parameter, tree=ir.map_values(parameter.tree, inputs.__getitem__))
         for parameter in arguments.parameters
     ]
-    result = ir.map_values(trace.result, outputs.__getitem__)
+    result = ir.map_values(trace.outcome.result, outputs.__getitem__)
     function.signature = ir.Signature(parameters, result, flat.written)
     pairs = zip(inputs, arguments.leaves, strict=True)
     return {value: leaf for value, leaf in pairs if isinstance(value, ir.ValueId)}

@@ -14,6 +14,8 @@ from gconv._error import Code, Error
 from gconv._source import Source, variable
 
 DOMAIN = "gconv"
+# The domain's one other operator, which _gradients.py defines.
+REFUSE_BACKWARD = "refuse_backward"
 
 _SAVE_THAT_WAY = "Save the model as it is to be called, or load it with into=."
 
@@ -34,8 +36,7 @@ def check_requires_grad(tensor: Any, flag: bool) -> None:
 
 
 def check_grad_mode(flag: bool) -> None:
-    """A process without torch has no grad mode to differ."""
-    if "torch" in sys.modules and sys.modules["torch"].is_grad_enabled() != flag:
+    if sys.modules["torch"].is_grad_enabled() != flag:
         raise _unlike_trace("torch.is_grad_enabled()", flag, not flag)
 
 
@@ -76,12 +77,19 @@ BY_NAME: dict[str, Callable[..., None]] = {
 }
 
 
+def _check_callers_grad_mode(flag: bool, *inputs: Any) -> None:
+    """A caller who passes no torch tensor has none."""
+    if "torch" in sys.modules and any(map(sys.modules["torch"].is_tensor, inputs)):
+        check_grad_mode(flag)
+
+
 def add_to_session(source: Source, function: ir.Function) -> None:
     """Write the checks of what only the caller has: the grad mode, and the inputs' strides."""
     for node in (node for node in function.body.nodes if node.op.domain == DOMAIN):
         match BY_NAME.get(node.op.name), node.inputs:
             case check, [bool(flag)] if check is check_grad_mode:
-                source.add(source.call(check, source.refer(flag)))
+                inputs = map(variable, function.body.inputs)
+                source.add(source.call(_check_callers_grad_mode, source.refer(flag), *inputs))
             case check, [ir.ValueId() as value, ir.Collection(items=numbers)] if (
                 check in (check_dense, check_strides) and value in function.body.inputs
             ):

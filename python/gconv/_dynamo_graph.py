@@ -70,8 +70,9 @@ class DynamoGraph:
             private.outside_compilation(),
             _trace.autocasting(_trace.outer_autocasts(), enabled=False),
         ):
-            trace = _trace.Tracer(replay, arguments).as_declared()
-            function, _ = _capture.to_function(replay, trace, arguments, writer)
+            tracer = _trace.Tracer(replay, arguments)
+            trace = tracer.export(tracer.declared)
+            function, _ = _capture.to_function(trace, arguments, writer)
         for node in (node for graph in function.graphs for node in graph.nodes):
             path = _MODULE_PATH.fullmatch(node.module_path)
             node.module_path = path[1] if path else ""

@@ -1,13 +1,12 @@
 """Runs a graph from torch.compile on gconv's runtime, as eager PyTorch would run it."""
 
-import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import fx
 
-from gconv import _arrays, _gpu, _native
+from gconv import _arrays, _forks, _gpu, _native
 from gconv import _ir as ir
 from gconv import _torch_private as private
 from gconv._dynamo_graph import DynamoGraph
@@ -30,7 +29,7 @@ class Runner:
         ]
         # By what each has fixed, with the latest used last.
         self._programs: dict[tuple[Any, ...], _Program] = {}
-        self._lock = threading.Lock()
+        self._lock = _forks.Lock()
         self._is_open = bool(graph.numbers) or not all(map(torch.is_tensor, examples))
         self._stays_general = self._is_open
         self._device = _choose_device(graph)
@@ -46,7 +45,7 @@ class Runner:
             raise Error(Code.UNSUPPORTED, "\nAlso, ".join(reasons))
 
     def __call__(self, inputs: Sequence[Any]) -> list[Any]:
-        with self._lock:
+        with self._lock.held():
             results, writes = self._compute(inputs)
         _refuse_overlaps(writes, inputs)
         for position, value in writes.items():

@@ -1,14 +1,16 @@
 """Generates the `forward` that runs a stored graph in PyTorch."""
 
+import functools
 import itertools
 import types
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import torch
 
+from gconv import _call_checks, _checks, _operators, _plain, _state, _tensors
 from gconv import _ir as ir
-from gconv import _operators, _plain, _state, _tensors
 from gconv._calling import Convention
 from gconv._compilers import Compiler, Pending
 from gconv._error import Code, Error
@@ -19,7 +21,7 @@ _CONTROL_FLOW = {
     ir.OpName("torch", "cond"): (_operators.cond, ("then", "otherwise")),
     ir.OpName("torch", "while_loop"): (_operators.while_loop, ("condition", "body")),
 }
-# Export puts this before each cast. It would refuse a caller's autocast, and `.half()`.
+# Export puts this before each cast, whether or not the model depends on the dtype.
 _RECORDED_TYPE = ir.OpName("aten", "_assert_tensor_metadata")
 _AUTOCAST, _GRAD_MODE = ir.OpName("torch", "autocast"), ir.OpName("torch", "grad_mode")
 
@@ -42,14 +44,34 @@ def weight_paths(function: ir.Function, state: ir.State) -> dict[ir.ValueId, str
     return {weight.value: state.entries[weight.entry].name for weight in weights}
 
 
-def generate(
-    function: ir.Function, weights: Mapping[ir.ValueId, str], compilers: Mapping[str, Compiler]
-) -> types.FunctionType:
-    """`weights` gives each weight's path. The nodes of a compiled module become one function."""
-    if function.signature is None:
-        remedy = "Run it with gconv.Session, or convert it to .py."
-        raise Error(Code.UNSUPPORTED, f"the graph does not come from PyTorch. {remedy}")
-    return _Generator(function, weights, compilers).run(function.signature)
+@dataclass(eq=False)
+class Program:
+    """A graph, and how it is run. Copies of a module share it."""
+
+    function: ir.Function
+    weights: dict[ir.ValueId, str]  # Each one's path.
+    compilers: dict[str, Compiler] = field(default_factory=dict)  # By a module's path.
+    containers: list[str] = field(default_factory=list)  # The paths of those that the trace read.
+    # Whether the graph has a check for each dtype that it depends on. If not, no dtype may change.
+    checks_dtypes: bool = True
+
+    @functools.cached_property
+    def forward(self) -> types.FunctionType:
+        """The nodes of each compiled module become one function."""
+        if self.function.signature is None:
+            remedy = "Run it with gconv.Session, or convert it to .py."
+            raise Error(Code.UNSUPPORTED, f"the graph does not come from PyTorch. {remedy}")
+        return _Generator(self).run(self.function.signature)
+
+    def __deepcopy__(self, memo: object) -> "Program":
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Program, tuple(getattr(self, each.name) for each in fields(self))
+
+
+def _is_check(node: ir.Node) -> bool:
+    return node.op.domain == _checks.DOMAIN and not node.outputs
 
 
 def _decode(datum: ir.Datum) -> Any:
@@ -59,13 +81,10 @@ def _decode(datum: ir.Datum) -> Any:
 class _Generator:
     """In the code, `_m0` is the module."""
 
-    def __init__(
-        self,
-        function: ir.Function,
-        weights: Mapping[ir.ValueId, str],
-        compilers: Mapping[str, Compiler],
-    ) -> None:
-        self._function, self._weights, self._compilers = function, weights, compilers
+    def __init__(self, program: Program) -> None:
+        function = program.function
+        self._program, self._function = program, function
+        self._weights, self._compilers = program.weights, program.compilers
         self._source = Source()
         self._devices = home_devices(function)
         self._pending = Pending(self._source.globals)
@@ -79,7 +98,12 @@ class _Generator:
             if self._compilers:
                 source.add(f"{source.refer(self._pending)}.apply()")
             convention.take_arguments()
-            self._nodes(body.nodes, set(body.inputs), results)
+            self._check_call()
+            # Outside any compiled part, a check that fails raises its own error.
+            checks = list(itertools.takewhile(_is_check, body.nodes))
+            for node in checks:
+                self._call(node)
+            self._nodes(body.nodes[len(checks) :], set(body.inputs), results)
             for value in self._weights.keys() & results:
                 source.add(f"{variable(value)} = {self._value(value)}")
             convention.return_results()
@@ -88,6 +112,29 @@ class _Generator:
         if any(compiler.backend is None for compiler in self._compilers.values()):
             self._pending.apply()
         return convention.finish(source.globals[name], "forward")
+
+    def _check_call(self) -> None:
+        source, values = self._source, self._function.values
+        check = _call_checks.check_kind if self._program.checks_dtypes else _call_checks.check_dtype
+        for value in self._function.body.inputs:
+            if dtype := self._dtype_of(value):
+                source.add(
+                    source.call(
+                        check, variable(value), *map(source.refer, (dtype, values[value].name))
+                    )
+                )
+        for i, path in enumerate(self._program.containers):
+            saved = f"_m0.{_state.OWN}.containers[{i}]"
+            source.add(
+                source.call(
+                    _call_checks.check_container, self._member(path), saved, source.refer(path)
+                )
+            )
+
+    def _dtype_of(self, value: ir.ValueId) -> torch.dtype | None:
+        """Readable code may leave it out."""
+        dtype = self._function.values[value].type.dtype
+        return _tensors.decode_dtype(dtype) if dtype else None
 
     def _nodes(
         self, nodes: list[ir.Node], owned: set[ir.ValueId], kept: Iterable[ir.ValueId]
@@ -200,8 +247,14 @@ class _Generator:
     def _value(self, value: ir.ValueId) -> str:
         if value not in self._weights:
             return variable(value)
+        path, shape = self._weights[value], self._function.values[value].type.shape
+        dtype = None if self._program.checks_dtypes else self._dtype_of(value)
+        facts = map(self._source.refer, (None if shape is None else tuple(shape), dtype, path))
+        return self._source.call(_call_checks.checked_weight, self._member(path), *facts)
+
+    def _member(self, path: str) -> str:
         code = "_m0"
-        for name in self._weights[value].split("."):
+        for name in path.split("."):
             code = self._source.call(getattr, code, self._source.refer(name))
         return code
 

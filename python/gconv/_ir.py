@@ -18,6 +18,9 @@ Datum = Any
 # Stands for a missing Datum, since None is one.
 ABSENT = ...
 
+# The domain of arithmetic on sizes.
+PYTHON_DOMAIN = "python"
+
 _Leaf = TypeVar("_Leaf")
 
 

@@ -1,25 +1,40 @@
 """gconv.load."""
 
-import os
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import nn
 
-from gconv import _compilers, _files, _forward, _loaded, _state, _state_dict, _tensors
+from gconv import (
+    _compilers,
+    _files,
+    _forward,
+    _into,
+    _loaded,
+    _plain,
+    _state,
+    _state_dict,
+    _tensors,
+)
 from gconv import _ir as ir
 from gconv import _torch_private as private
 from gconv._error import Code, Error
 
+_Item = TypeVar("_Item")
+
+# These keep the model that they wrap under the name `module`.
+_PARALLEL = (nn.DataParallel, nn.parallel.DistributedDataParallel)
+
 
 def load(
-    path: str | os.PathLike[str],
+    path: _files.Readable,
     into: nn.Module | None,
     device: str | torch.device | None,
     backend: str | Callable[..., Any] | None,
     compile: bool,
     allow: Iterable[str],
+    mmap: bool,
 ) -> nn.Module:
     stored = _files.open_model(path)
     record = stored.record()
@@ -27,13 +42,15 @@ def load(
     try:
         if into is None and not record.functions:
             raise Error(Code.INVALID_INPUT, "it has no graph. Load it with into=YourModel().")
+        if not isinstance(into, nn.Module | None):
+            raise Error(Code.INVALID_INPUT, f"`into` must be a module, not {type(into).__name__}")
         if into is not None and _state_dict.is_state_dict(record):
             return _state_dict.restore(into, record, _parse_device(device))
         compilers = _compilers.resolve(record.compile_settings, backend, allowed) if compile else {}
         target = _parse_device(device)
         homes = {tensor.device.kind for tensor in record.state.tensors if tensor.device}
-        on_cpu = target.type == "cpu" if target else homes <= {"cpu"}
-        mapped = stored.map_storages() if on_cpu else []
+        on_cpu = target.type == "cpu" if target else homes <= {"cpu", "meta"}
+        mapped = stored.map_storages() if mmap and on_cpu else []
         # Tensors made in inference mode could never be trained.
         with torch.inference_mode(False):
             reader = _tensors.Reader(record.state, target, mapped)
@@ -41,9 +58,9 @@ def load(
             reader.finish()
         if into is None:
             return _build(record, tree, compilers, target)
-        return _restore(into, tree, compilers)
+        return _restore(into, tree, compilers, target)
     except Error as error:
-        name = os.fspath(path)
+        name = _files.name_of(path)
         message = str(error) if str(error).startswith(name) else f"{name}: {error}"
         raise Error(error.code, message) from error.__cause__
 
@@ -66,7 +83,7 @@ def _build(
         _guess_mode(function, tree)
     weights = _forward.weight_paths(function, record.state)
     devices = [device or _tensors.decode_device(home) for home in _forward.home_devices(function)]
-    return _loaded.build(tree, _loaded.Program(function, weights, compilers), devices)
+    return _loaded.build(tree, function, weights, compilers, devices)
 
 
 def _guess_mode(function: ir.Function, tree: dict[str, _state.Contents]) -> None:
@@ -79,18 +96,37 @@ def _guess_mode(function: ir.Function, tree: dict[str, _state.Contents]) -> None
 
 
 def _restore(
-    root: nn.Module, tree: dict[str, _state.Contents], compilers: dict[str, _compilers.Compiler]
+    into: nn.Module,
+    tree: dict[str, _state.Contents],
+    compilers: dict[str, _compilers.Compiler],
+    device: torch.device | None,
 ) -> nn.Module:
-    modules = dict(_state.walk(root))
     for path, compiler in compilers.items():
         if path not in tree:
             raise Error(Code.BAD_FILE, f"it has compile settings for {path!r}, which is no module")
         compiler(lambda: None)  # Any refusal comes before the first change.
-    _state.restore(root, tree)
+    root = into
+    saved_parallel = (
+        tree[""].type_name in set(map(_plain.type_name, _PARALLEL)) and "module" in tree
+    )
+    if isinstance(private.unwrap(into), _PARALLEL):
+        root = private.unwrap(into).get_submodule("module")
+    # The wrapper's own attributes are about the processes and devices of the run that saved it.
+    if saved_parallel:
+        outermost = {"": compilers[""]} if "" in compilers else {}
+        tree, compilers = _inside(tree), _inside(compilers) | outermost
+    modules = dict(_state.walk(root))
+    _into.restore(root, tree, device)
     for path, compiler in compilers.items():
-        module = private.unwrap(modules[path])
-        private.wrap_call(module, compiler)
+        private.wrap_call(private.unwrap(modules[path]), compiler)
         if path:
             parent, _, name = path.rpartition(".")
-            private.children(private.unwrap(modules[parent]))[name] = module
-    return private.unwrap(root) if "" in compilers else root
+            bare = private.needless_wrappers_off(modules[path])
+            private.children(private.unwrap(modules[parent]))[name] = bare
+    return private.needless_wrappers_off(into) if "" in compilers else into
+
+
+def _inside(by_path: dict[str, _Item]) -> dict[str, _Item]:
+    """Keep what belongs to the child `module`, by the paths within that."""
+    parts = ((path.partition("."), item) for path, item in by_path.items())
+    return {rest: item for (first, _, rest), item in parts if first == "module"}

@@ -1,8 +1,11 @@
-"""The modules that `load` builds."""
+"""The modules that `load` builds. They refuse any change that their graph would not follow."""
 
 from __future__ import annotations
 
+import collections
+import copy
 import functools
+import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,42 +13,40 @@ from typing import Any
 import torch
 from torch import nn
 
-from gconv import _forward, _state
 from gconv import _ir as ir
+from gconv import _plain, _snapshot, _state
 from gconv import _torch_private as private
-from gconv._compilers import Compiler
 from gconv._error import Code, Error
+from gconv._forward import Program
 
-
-@dataclass(eq=False)
-class Program:
-    """A graph, and how it is compiled. Copies of a module share it."""
-
-    function: ir.Function
-    weights: dict[ir.ValueId, str]
-    compilers: dict[str, Compiler]
-
-    @functools.cached_property
-    def forward(self) -> Any:
-        return _forward.generate(self.function, self.weights, self.compilers)
-
-    def __deepcopy__(self, memo: object) -> Program:
-        return self
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Program, (self.function, self.weights, self.compilers)
+_REMEDY = "Change the original and save it again, or load it with into=."
 
 
 @dataclass
 class Own:
     """What a loaded module holds that the original did not."""
 
+    path: str
     type_name: str
-    fixed_mode: bool  # The graph holds only for the training flag that was saved.
+    reads: set[str] | None = None  # What the trace looked up in it, if the file says.
+    frozen: set[str] = field(default_factory=set)  # The members that are part of the graph.
     extra_state: Any = ir.ABSENT
-    # These two are the root's alone.
+    # The rest are the root's alone.
     program: Program | None = None
     devices: list[torch.device] = field(default_factory=list)  # Where each home device now is.
+    containers: list[Any] = field(default_factory=list)  # A copy of each of the program's.
+
+
+def _refusing_on_children(register: Callable[..., Any]) -> Any:
+    @functools.wraps(register)
+    def register_hook(module: LoadedModule, *args: Any, **kwargs: Any) -> Any:
+        if "forward" in module._gconv.frozen:
+            problem = f"a hook on {module._gconv.path!r} would never run"
+            cause = "its operators are part of the root's graph"
+            raise Error(Code.UNSUPPORTED, f"{problem}: {cause}. {_REMEDY}")
+        return register(module, *args, **kwargs)
+
+    return register_hook
 
 
 class LoadedModule(private.Movable):
@@ -55,16 +56,45 @@ class LoadedModule(private.Movable):
 
     def __init__(self, own: Own) -> None:
         super().__init__()
-        self._gconv = own
+        vars(self)[_state.OWN] = own
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise Error(Code.UNSUPPORTED, "only the root of a loaded module can be called")
 
     def train(self, mode: bool = True) -> LoadedModule:
         for module in self.modules():
-            if isinstance(module, LoadedModule) and module._gconv.fixed_mode:
-                _require_mode(module, mode)
+            require_settable(module, "training", mode)
         return super().train(mode)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        require_settable(self, name, value)
+        super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        require_settable(self, name, ir.ABSENT)
+        super().__delattr__(name)
+
+    def add_module(self, name: str, module: nn.Module | None) -> None:
+        require_settable(self, name, module)
+        super().add_module(name, module)
+
+    def register_parameter(self, name: str, param: nn.Parameter | None) -> None:
+        require_settable(self, name, param)
+        super().register_parameter(name, param)
+
+    def register_buffer(
+        self, name: str, tensor: torch.Tensor | None, persistent: bool = True
+    ) -> None:
+        require_settable(self, name, tensor)
+        super().register_buffer(name, tensor, persistent)
+
+    register_backward_hook = _refusing_on_children(nn.Module.register_backward_hook)
+    register_forward_hook = _refusing_on_children(nn.Module.register_forward_hook)
+    register_forward_pre_hook = _refusing_on_children(nn.Module.register_forward_pre_hook)
+    register_full_backward_hook = _refusing_on_children(nn.Module.register_full_backward_hook)
+    register_full_backward_pre_hook = _refusing_on_children(
+        nn.Module.register_full_backward_pre_hook
+    )
 
     def _gconv_moved(self, destination: Callable[[torch.device], torch.device]) -> None:
         # torch leaves plain tensor attributes behind, but the graph's constants are among them.
@@ -87,12 +117,25 @@ class LoadedModule(private.Movable):
         return _allocate, (own.program, own.extra_state is not ir.ABSENT), private.members(self)
 
 
-def _require_mode(module: nn.Module, mode: bool) -> None:
-    if mode != module.training:
+def require_settable(module: nn.Module, name: str, value: Any) -> None:
+    """Raise if the module is a loaded one whose graph would ignore the member's new value."""
+    own = vars(module).get(_state.OWN)
+    if own is None:
+        return
+    is_child = isinstance(value, nn.Module) or name in private.children(module)
+    if name not in own.frozen and not (is_child and _state.ALL_CHILDREN in own.frozen):
+        return
+    if _plain.same(getattr(module, name, ir.ABSENT), value, operator.is_):
+        return
+    if name == "training":
         saved, wanted = ("train", "eval") if module.training else ("eval", "train")
         problem = f"the graph was captured in {saved} mode, and would differ in {wanted} mode"
         remedy = f"Save the model in {wanted} mode, or load it with into=."
         raise Error(Code.UNSUPPORTED, f"{problem}. {remedy}")
+    problem = (
+        f"{_state.join(own.path, name)!r} cannot be changed, since the graph was traced with it"
+    )
+    raise Error(Code.UNSUPPORTED, f"{problem}. {_REMEDY}")
 
 
 class _WithExtraState(LoadedModule):
@@ -113,20 +156,30 @@ def _allocate(program: Program | None, has_extra_state: bool) -> LoadedModule:
 
 
 def _make(own: Own, contents: _state.Contents) -> LoadedModule:
-    module = _allocate(own.program, contents.extra_state is not ir.ABSENT)
+    module = _allocate(own.program, own.extra_state is not ir.ABSENT)
     LoadedModule.__init__(module, own)
-    contents.put_in(module)
+    vars(module).update(contents.attributes, training=contents.training)
+    for name, (tensor, kind) in contents.tensors.items():
+        _state.put_tensor(module, name, tensor, kind)
     return module
 
 
 def build(
-    tree: dict[str, _state.Contents], program: Program, devices: list[torch.device]
+    tree: dict[str, _state.Contents],
+    function: ir.Function,
+    weights: dict[ir.ValueId, str],
+    compilers: dict[str, Any],
+    devices: list[torch.device],
 ) -> LoadedModule:
+    """`weights` gives each weight's path, and `compilers` each compiled module's compiler."""
+    containers = _containers_read(tree)
+    observed = tree[""].reads is not None
+    program = Program(function, weights, compilers, list(containers), observed)
     modules: dict[str, LoadedModule] = {}
     for path, contents in tree.items():
-        own = Own(contents.type_name, program.function.mode != ir.Mode.ANY)
+        own = Own(path, contents.type_name or "Module", contents.reads, set(), contents.extra_state)
         if not path:
-            own.program, own.devices = program, devices
+            own.program, own.devices, own.containers = program, devices, list(containers.values())
         try:
             modules[path] = modules.get(contents.same_as or path) or _make(own, contents)
             if path:
@@ -134,4 +187,37 @@ def build(
                 modules[parent].add_module(name, modules[path])
         except KeyError as error:
             raise Error(Code.BAD_FILE, f"module {path!r} cannot be rebuilt: {error}") from None
+    _freeze(modules, tree, program)
     return modules[""]
+
+
+def _containers_read(tree: dict[str, _state.Contents]) -> dict[str, Any]:
+    """Copy, by path, the attributes that the trace read and that can be changed in place."""
+    copies = {}
+    for path, contents in tree.items():
+        for name, value in contents.attributes.items():
+            is_read = contents.reads is None or name in contents.reads
+            if is_read and isinstance(value, dict | list | set | tuple):
+                parts = list(_snapshot.contained([value]))
+                if any(isinstance(part, dict | list | set) for part in parts):
+                    tensors = {id(part): part for part in parts if torch.is_tensor(part)}
+                    copies[_state.join(path, name)] = copy.deepcopy(value, tensors)
+    return copies
+
+
+def _freeze(
+    modules: dict[str, LoadedModule], tree: dict[str, _state.Contents], program: Program
+) -> None:
+    """The graph looks its weights up in each call, so any that has one name may be replaced."""
+    distinct = {path: contents for path, contents in tree.items() if contents.same_as is None}
+    names = collections.Counter(
+        id(x) for each in distinct.values() for x, _ in each.tensors.values()
+    )
+    for path, contents in distinct.items():
+        module = modules[path]
+        everything = {*contents.attributes, "forward", "training", _state.ALL_CHILDREN}
+        frozen = everything if contents.reads is None else contents.reads - contents.tensors.keys()
+        frozen |= {name for name, (x, _) in contents.tensors.items() if names[id(x)] > 1}
+        if program.function.mode == ir.Mode.ANY:
+            frozen.discard("training")
+        module._gconv.frozen = frozen - {"forward"} if not path else frozen

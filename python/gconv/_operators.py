@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from gconv import _checks, _gradients
 from gconv import _ir as ir
 from gconv import _torch_private as private
 from gconv._error import Code, Error
@@ -21,6 +22,10 @@ _ON_NUMBERS = {
     }.items()
     for name in names.split()
 } | {"round": round}
+_OUTSIDE_DISPATCHER: dict[str, dict[str, Callable[..., Any]]] = {
+    ir.PYTHON_DOMAIN: _ON_NUMBERS,
+    _checks.DOMAIN: _checks.BY_NAME | {_checks.REFUSE_BACKWARD: _gradients.refuse_backward},
+}
 
 # These reach files or the terminal, though the dispatcher has them as it has any other.
 _REFUSED_DOMAINS = {"debugprims", "image", "profiler", "video_reader"}
@@ -31,8 +36,8 @@ def resolve(op: ir.OpName) -> tuple[Callable[..., Any], bool]:
     """Return the function, and whether it returns a sequence of outputs rather than one."""
     if op.domain in _REFUSED_DOMAINS or (op.domain, op.name) in _REFUSED_NAMES:
         raise Error(Code.UNSUPPORTED, f"a file may not call {str(op)!r}, which has side effects")
-    if op.domain == "python" and op.name in _ON_NUMBERS:
-        return _ON_NUMBERS[op.name], False
+    if op.name in _OUTSIDE_DISPATCHER.get(op.domain, ()):
+        return _OUTSIDE_DISPATCHER[op.domain][op.name], False
     if op.domain == private.VMAP_DOMAIN and (call := private.find_vmap_call(op.name)):
         return call, False
     if op == private.FLEX_ATTENTION:

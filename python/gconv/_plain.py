@@ -103,6 +103,22 @@ def decode(datum: ir.Datum, other: Callable[[ir.Datum], Any], known: Container[s
         raise Error(Code.BAD_FILE, "a dict or a set holds a key that cannot be one") from None
 
 
+def same(a: Any, b: Any, same_tensors: Callable[[Any, Any], bool]) -> bool:
+    """Whether two trees of plain data are equal, in their types too. A NaN equals itself."""
+    if a is b:
+        return True
+    if hasattr(a, "shape") and hasattr(b, "shape"):
+        return same_tensors(a, b)
+    if type(a) is not type(b):
+        return False
+    if isinstance(a, dict):
+        return list(a) == list(b) and same(list(a.values()), list(b.values()), same_tensors)
+    if isinstance(a, list | tuple):
+        pairs = zip(a, b, strict=False)
+        return len(a) == len(b) and all(same(x, y, same_tensors) for x, y in pairs)
+    return bool(a == b or (a != a and b != b))
+
+
 def class_for(collection: ir.Collection) -> Any:
     """Return a collection's class, or a stand-in with its fields: no class is ever imported."""
     if collection.kind in (Kind.NAMED_TUPLE, Kind.OBJECT):

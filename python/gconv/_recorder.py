@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from gconv import _files
 from gconv._error import Code, Error
 
 if TYPE_CHECKING:
@@ -35,6 +36,8 @@ class Recorder:
     ) -> None:
         if not isinstance(backend, str) and not callable(backend):
             raise Error(Code.INVALID_INPUT, f"{backend!r} is neither a name nor a function")
+        if failure_folder is not None:
+            _files.require_path(failure_folder, "failure_folder")
         self._backend = backend
         self._real_inputs, self._failure_folder = real_inputs, failure_folder
         self._recordings: list[Recording] = []
@@ -76,6 +79,7 @@ class Recorder:
 
         If some graph cannot be written, the others are, and then an Error says why.
         """
+        _files.require_path(folder, "folder")
         paths, failures = [], []
         for number in range(len(self._recordings)):
             try:

@@ -1,23 +1,36 @@
 """gconv.save."""
 
 import copy
-import json
-import os
+import functools
+import inspect
 import types
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
 
-from gconv import _capture, _compilers, _files, _forward, _native, _state, _tensors, _trace
+from gconv import (
+    _call_checks,
+    _capture,
+    _compilers,
+    _examples,
+    _files,
+    _forward,
+    _native,
+    _state,
+    _tensors,
+    _trace,
+)
 from gconv import _ir as ir
 from gconv import _torch_private as private
-from gconv._arguments import Arguments, Call, Flattener
+from gconv._arguments import Arguments, Call
 from gconv._error import Code, Error
-from gconv._loaded import LoadedModule, Program
+from gconv._forward import Program
+from gconv._loaded import LoadedModule
 
 
 def make_call(
@@ -37,42 +50,44 @@ def make_call(
     return Call(positional, dict(kwargs or {}), dynamic_shapes, donated)
 
 
+@dataclass
+class Options:
+    outputs: Any
+    keep_example: bool
+    compress: bool
+    base: _files.PathOrUrl | None
+    metadata: Mapping[str, str]
+
+
 def save(
-    target: Callable[..., Any],
-    path: str | os.PathLike[str],
-    call: Call | None,
-    outputs: Any,
-    compress: bool,
-    base: str | os.PathLike[str] | None,
-    metadata: Mapping[str, str],
+    target: Callable[..., Any], path: _files.Writable, call: Call | None, options: Options
 ) -> None:
-    if Path(path).suffix.lower() != ".gmod":
+    if _files.is_path(path) and Path(path).suffix.lower() != ".gmod":
         remedy = "For another format, gconv.convert that."
-        raise Error(Code.INVALID_INPUT, f"{os.fspath(path)}: save writes a .gmod. {remedy}")
-    if not all(isinstance(text, str) for item in metadata.items() for text in item):
+        raise Error(Code.INVALID_INPUT, f"{_files.name_of(path)}: save writes a .gmod. {remedy}")
+    if not all(isinstance(text, str) for item in options.metadata.items() for text in item):
         raise Error(Code.INVALID_INPUT, "metadata must map strings to strings")
-    if outputs is not None and call is None:
-        raise Error(Code.INVALID_INPUT, "example_outputs needs example inputs")
-    opened_base = _files.open_base(base)
+    keep_example = options.keep_example or options.outputs is not None
+    if keep_example and call is None:
+        raise Error(Code.INVALID_INPUT, "example_outputs and keep_example need example inputs")
+    base = _files.open_base(options.base)
     root = _as_module(target, call)
     writer = _tensors.Writer()
     left_out = _state.collect(root, writer)
     record = ir.Module(state=writer.state, producers=[("torch", str(torch.__version__))])
-    record.notes.metadata = list(metadata.items())
-    compilations = dict(_compilations(root))
-    if outermost := private.compilation_of(target):
-        compilations[""] = outermost
-    for module_path, compilation in compilations.items():
-        record.compile_settings.append(_compilers.describe(module_path, compilation))
-        left_out += (f"{name} (an argument of torch.compile)" for name in compilation.unrecorded)
-    left_out += _add_graph(record, private.unwrap(root), call, writer, afresh=outputs is not None)
-    if outputs is not None:
-        _add_outputs(record, outputs, writer)
+    record.notes.metadata = list(options.metadata.items())
+    left_out += _add_compile_settings(record, target, root)
+    module = private.needless_wrappers_off(root)
+    reused = not keep_example and _reuse_graph(record, module, call)
+    if call is not None and not reused:
+        captured = _add_graph(record, module, call, writer)
+        left_out += captured.left_out
+        _examples.add(record, captured, options.outputs, keep_values=keep_example)
     if left_out:
         listed = ", ".join(dict.fromkeys(left_out))
-        warnings.warn(f"{os.fspath(path)} does not keep: {listed}", stacklevel=3)
-    with _files.destination(path, opened_base) as local:
-        _native.write_archive(record, local, compress, opened_base)
+        warnings.warn(f"{_files.name_of(path)} does not keep: {listed}", stacklevel=3)
+    with _files.destination(path, base) as local:
+        _native.write_archive(record, local, options.compress, base)
 
 
 def _as_module(target: Any, call: Call | None) -> nn.Module:
@@ -93,6 +108,16 @@ def _as_module(target: Any, call: Call | None) -> nn.Module:
     return module
 
 
+def _add_compile_settings(record: ir.Module, target: Any, root: nn.Module) -> list[str]:
+    """Returns a phrase for each thing left out."""
+    compilations = dict(_compilations(root))
+    if outermost := private.compilation_of(target):
+        compilations[""] = outermost
+    record.compile_settings = [_compilers.describe(*item) for item in compilations.items()]
+    unrecorded = (name for each in compilations.values() for name in each.unrecorded)
+    return [f"{name} (an argument of torch.compile)" for name in unrecorded]
+
+
 def _compilations(root: nn.Module) -> Iterator[tuple[str, private.Compilation]]:
     """Of two for one path, the later is the outer."""
     for path, module in _state.walk(root):
@@ -109,55 +134,65 @@ def _program_of(module: nn.Module) -> Program | None:
     return module._gconv.program if isinstance(module, LoadedModule) else None
 
 
-def _add_graph(
-    record: ir.Module,
-    module: nn.Module,
-    call: Call | None,
-    writer: _tensors.Writer,
-    *,
-    afresh: bool,
-) -> list[str]:
-    """Returns a phrase for each thing left out. Unless `afresh`, a loaded graph may be reused."""
-    program = _program_of(module)
-    unchanged = call is None or not (call.dynamic_shapes or call.donate or _trace.outer_autocasts())
-    if program and unchanged and not afresh and (function := _rebound(program, writer.state)):
-        record.functions.append(function)
-        return []
-    if call is None:
-        if program:
-            problem = "the loaded module's tensors have changed their dtypes, shapes or devices"
-            raise Error(Code.INVALID_INPUT, f"{problem}. Give example inputs to capture it again.")
-        return []
-    static = any(s.module_path == "" and s.dynamic is False for s in record.compile_settings)
-    arguments = Arguments(module.forward, call)
-    modules = [private.unwrap(each) for _, each in _state.walk(module)]
-    with private.uncompiled(modules):
-        all_dynamic = call.dynamic_shapes is None and not static
-        function, example, left_out = _capture.capture(
-            module, arguments, writer, all_dynamic=all_dynamic
+def _own_parts(root: nn.Module) -> dict[str, Any]:
+    """What is gconv's own in each loaded module of a tree, by path."""
+    modules = ((path, private.unwrap(each)) for path, each in _state.walk(root))
+    return {path: each._gconv for path, each in modules if isinstance(each, LoadedModule)}
+
+
+def _reuse_graph(record: ir.Module, module: nn.Module, call: Call | None) -> bool:
+    """Give the record a loaded module's own graph, if that still describes the call."""
+    program = _program_of(private.unwrap(module))
+    if program is None:
+        return False
+    declares_more = call and (call.dynamic_shapes or call.donate or _trace.outer_autocasts())
+    if declares_more or (call and private.changes_its_call(module)):
+        return False
+    parts = _own_parts(module)
+    for path, saved in zip(program.containers, parts[""].containers, strict=True):
+        _call_checks.check_container(
+            functools.reduce(getattr, path.split("."), module), saved, path
         )
-    if any(isinstance(each, LoadedModule) and each._gconv.fixed_mode for each in modules):
-        function.mode = ir.Mode.TRAIN if module.training else ir.Mode.EVAL
+    function = _rebound(program, record.state)
+    if function is None and call is None:
+        problem = "the loaded module's tensors have changed their dtypes, shapes or devices"
+        raise Error(Code.INVALID_INPUT, f"{problem}. Give example inputs to capture it again.")
+    if function is not None:
+        record.functions.append(function)
+        reads = {path: own.reads for path, own in parts.items() if own.reads is not None}
+        _state.record_reads(record.state, reads)
+    return function is not None
+
+
+def _add_graph(
+    record: ir.Module, module: nn.Module, call: Call, writer: _tensors.Writer
+) -> _capture.Capture:
+    static = any(s.module_path == "" and s.dynamic is False for s in record.compile_settings)
+    arguments = Arguments(_declared_forward(module), call)
+    with private.uncompiled([private.unwrap(each) for _, each in _state.walk(module)]):
+        all_dynamic = call.dynamic_shapes is None and not static
+        captured = _capture.capture(module, arguments, writer, all_dynamic=all_dynamic)
+    function, record.state = captured.function, captured.writer.state
+    # A loaded module's graph brings along all that was assumed when it was first traced.
+    for path, own in _own_parts(module).items():
+        captured.reads[path] |= own.frozen
+        if "training" in own.frozen:
+            function.mode = ir.Mode.TRAIN if module.training else ir.Mode.EVAL
+    _state.record_reads(record.state, captured.reads)
     # What could not be loaded is refused now, while the model is still at hand.
-    _forward.generate(function, _forward.weight_paths(function, writer.state), {})
+    _ = Program(function, _forward.weight_paths(function, record.state)).forward
     record.functions.append(function)
-    record.examples.append(example)
-    return left_out
+    return captured
 
 
-def _add_outputs(record: ir.Module, outputs: Any, writer: _tensors.Writer) -> None:
-    """Store the tensors among `outputs` with the example, under the names that a session gives."""
-    flattener = Flattener(open_objects=True)
-    flattener.describe(outputs, ())
-    given = [leaf.value for leaf in flattener.leaves]
-    ports = [x for x in json.loads(_native.Module.of(record).inspect())["outputs"] if x["dtype"]]
-    if [tensor.dim() for tensor in given] != [len(port["shape"]) for port in ports]:
-        wanted = ", ".join(port["type"] for port in ports)
-        raise Error(Code.INVALID_INPUT, f"example_outputs is not what the module returns: {wanted}")
-    record.examples[0].outputs = [
-        (port["name"], writer.add(tensor.detach().clone()))
-        for port, tensor in zip(ports, given, strict=True)
-    ]
+def _declared_forward(module: nn.Module) -> Callable[..., Any]:
+    """A compile wrapper's `forward`, and most that replace it, only pass their arguments on."""
+    inner = private.unwrap(module)
+    if inner is module:
+        return module.forward
+    kinds = {each.kind for each in inspect.signature(module.forward).parameters.values()}
+    passes_on = kinds <= {inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD}
+    return inner.forward if passes_on else module.forward
 
 
 def _rebound(program: Program, state: ir.State) -> ir.Function | None:

@@ -1,15 +1,45 @@
-"""What modules hold at one moment, so that changes to them can be named and undone."""
+"""What objects hold at one moment, so that changes to them can be named and undone."""
 
 import contextlib
-from collections import deque
+import types
+from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from torch import nn
 
-_MUTABLE = (dict, list, set, deque)
+_CONTAINERS = (dict, list, set, deque)
+# Besides classes, what `Contents` can look into.
+HOLDERS = (*_CONTAINERS, types.CellType)
+
 _IMMUTABLE = (bool, int, float, complex, str, bytes)
 _MISSING = object()
+
+
+class Contents:
+    """The items that each of some holders has now."""
+
+    def __init__(self, holders: Iterable[Any]) -> None:
+        self._items = {id(holder): (holder, _items(holder)) for holder in holders}
+
+    def differs(self, holder: Any) -> bool:
+        known = self._items.get(id(holder))
+        return known is None or not _same(known[1], _items(holder))
+
+    def newcomers(self) -> list[Any]:
+        """Return the items that a holder has gained since."""
+        found: list[Any] = []
+        for holder, items in self._changed():
+            old = set(map(id, items))
+            found += (item for item in _items(holder) if id(item) not in old)
+        return found
+
+    def restore(self) -> None:
+        for holder, items in self._changed():
+            _refill(holder, items)
+
+    def _changed(self) -> list[tuple[Any, list[Any]]]:
+        return [(holder, items) for holder, items in self._items.values() if self.differs(holder)]
 
 
 class Snapshot:
@@ -17,8 +47,7 @@ class Snapshot:
 
     def __init__(self, modules: Iterable[nn.Module]) -> None:
         self._members = {module: dict(vars(module)) for module in modules}
-        members = (value for module in self._members for value in vars(module).values())
-        self._contents = {id(each): (each, _items(each)) for each in _containers(members)}
+        self._contents = Contents(_containers(map(vars, self._members)))
 
     def changed(self, module: nn.Module) -> list[str]:
         """Return the names of the module's attributes that are no longer as they were."""
@@ -27,20 +56,11 @@ class Snapshot:
             name
             for name in {**before, **now}
             if not _same([before.get(name, _MISSING)], [now.get(name, _MISSING)])
-            or any(map(self._differs, _containers([before[name]])))
+            or any(map(self._contents.differs, _containers([before[name]])))
         ]
 
     def restore(self) -> None:
-        for module, members in self._members.items():
-            vars(module).clear()
-            vars(module).update(members)
-        for container, items in self._contents.values():
-            if self._differs(container):
-                _refill(container, items)
-
-    def _differs(self, container: Any) -> bool:
-        known = self._contents.get(id(container))
-        return known is None or not _same(known[1], _items(container))
+        self._contents.restore()
 
 
 @contextlib.contextmanager
@@ -53,36 +73,56 @@ def undone(modules: Iterable[nn.Module]) -> Iterator[Snapshot]:
         snapshot.restore()
 
 
-def reachable(values: Iterable[Any]) -> Iterator[Any]:
+def contained(values: Iterable[Any]) -> Iterator[Any]:
     """Yield the values, and whatever their containers hold at any depth."""
     pending, seen = list(values), set()
     while pending:
         value = pending.pop()
         if id(value) not in seen:
             seen.add(id(value))
-            pending += _items(value) if isinstance(value, (*_MUTABLE, tuple)) else []
+            pending += _items(value) if isinstance(value, (*_CONTAINERS, tuple)) else []
             yield value
 
 
-def _items(container: Any) -> list[Any]:
-    """A dict's keys and values take turns."""
-    if isinstance(container, dict):
-        return [part for pair in container.items() for part in pair]
-    return list(container)
+def _items(holder: Any) -> list[Any]:
+    """A dict's keys and values take turns, as do a class's names and attributes."""
+    if isinstance(holder, types.CellType):
+        return [] if holder == types.CellType() else [holder.cell_contents]
+    if isinstance(holder, dict | type):
+        # Past any subclass's own method, which may compute the items or import modules.
+        base: Any = OrderedDict if isinstance(holder, OrderedDict) else dict
+        pairs = base.items(holder) if isinstance(holder, dict) else vars(holder).items()
+        return [part for pair in list(pairs) for part in pair]
+    return list(holder)
 
 
-def _refill(container: Any, items: list[Any]) -> None:
-    container.clear()
-    if isinstance(container, dict):
-        container.update(dict(zip(items[::2], items[1::2], strict=True)))
-    elif isinstance(container, set):
-        container.update(items)
+def _refill(holder: Any, items: list[Any]) -> None:
+    if isinstance(holder, types.CellType):
+        if items:
+            holder.cell_contents = items[0]
+        else:
+            del holder.cell_contents
+    elif isinstance(holder, type):
+        _refill_class(holder, dict(zip(items[::2], items[1::2], strict=True)))
+    elif isinstance(holder, dict):
+        holder.clear()
+        for key, item in zip(items[::2], items[1::2], strict=True):
+            holder[key] = item
     else:
-        container.extend(items)
+        holder.clear()
+        (holder.update if isinstance(holder, set) else holder.extend)(items)
+
+
+def _refill_class(kind: type, attributes: dict[str, Any]) -> None:
+    for name in vars(kind).keys() - attributes.keys():
+        delattr(kind, name)
+    for name, value in attributes.items():
+        if vars(kind).get(name, _MISSING) is not value:
+            setattr(kind, name, value)
 
 
 def _containers(values: Iterable[Any]) -> Iterator[Any]:
-    return (value for value in reachable(values) if isinstance(value, _MUTABLE))
+    return (value for value in contained(values) if isinstance(value, _CONTAINERS))
 
 
 def _same(old: list[Any], new: list[Any]) -> bool:

@@ -1,6 +1,6 @@
 """What a tree of modules holds, as pickle would keep it: into the IR's state, and back."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,14 +11,25 @@ from gconv import _ir as ir
 from gconv import _plain, _tensors
 from gconv import _torch_private as private
 from gconv._error import Code, Error
-from gconv._snapshot import Snapshot
 
 # The attribute under which a loaded module keeps what is gconv's own.
 OWN = "_gconv"
-# Among the stored attributes of a module that has several paths: the first of them.
-_SAME_AS = "_gconv_same_as"
+# These are stored among a module's attributes. docs/format.md says what each holds.
+_SAME_AS, _SHARED, _READS = "_gconv_same_as", "_gconv_shared", "_gconv_reads"
+# Among the names that a call read: it went through all of the module's children.
+ALL_CHILDREN = private.CHILDREN
 
-_RESERVED = {*private.MODULE_INTERNALS, "forward", "__dict__", *dir(object), OWN, _SAME_AS}
+_RESERVED = {*private.MODULE_INTERNALS, "forward", "__dict__", *dir(object)}
+# What every module has, and no call depends on.
+_MACHINERY = {*private.MODULE_INTERNALS, *dir(nn.Module), OWN} - {
+    "forward",
+    "training",
+    ALL_CHILDREN,
+}
+
+
+def _is_reserved(name: str) -> bool:
+    return name in _RESERVED or name == OWN or name.startswith(f"{OWN}_")
 
 
 def join(path: str, name: str) -> str:
@@ -33,84 +44,119 @@ def walk(root: nn.Module, path: str = "") -> Iterator[tuple[str, nn.Module]]:
             yield from walk(child, join(path, name))
 
 
-def _has_extra_state(module: nn.Module) -> bool:
+def has_extra_state(module: nn.Module) -> bool:
     return type(module).get_extra_state is not nn.Module.get_extra_state
+
+
+def class_name(module: nn.Module) -> str:
+    """For a loaded module, that of the original."""
+    own = vars(module).get(OWN)
+    return str(own.type_name) if own else _plain.type_name(type(module))
+
+
+def member_names(module: nn.Module) -> set[str]:
+    """All that a call could look up in a module."""
+    return {name for name in dir(module) if not name.startswith("__")} | {*private.children(module)}
 
 
 def collect(root: nn.Module, writer: _tensors.Writer) -> list[str]:
     """Add the tree to the writer's state, and return a phrase for each thing left out."""
-    left_out: list[str] = []
-    first_paths: dict[int, str] = {}
+    collector = _Collector(writer)
     for path, module in walk(root):
-        inner = private.unwrap(module)
-        record = _describe(path, inner, writer, left_out)
-        if first_paths.setdefault(id(inner), path) != path:
-            record.attributes.keys.append(_SAME_AS)
-            record.attributes.items.append(first_paths[id(inner)])
-        writer.state.submodules.append(record)
-    return left_out
+        collector.add(path, module)
+    return collector.left_out
 
 
-def _describe(
-    path: str, module: nn.Module, writer: _tensors.Writer, left_out: list[str]
-) -> ir.Submodule:
-    def encode(name: str, value: object) -> ir.Datum:
+def record_reads(state: ir.State, reads: Mapping[str, set[str]]) -> None:
+    """Store with each module the names that the graph's trace looked up in it."""
+    for record in (record for record in state.submodules if record.path in reads):
+        _put(record, _READS, sorted(reads[record.path] - _MACHINERY))
+
+
+def _put(record: ir.Submodule, key: str, value: object) -> None:
+    record.attributes.keys.append(key)
+    record.attributes.items.append(_plain.encode(value, _plain.refuse))
+
+
+class _Collector:
+    def __init__(self, writer: _tensors.Writer) -> None:
+        self.left_out: list[str] = []
+        self._writer = writer
+        self._first_paths: dict[int, str] = {}  # Of modules and of containers, by id.
+
+    def add(self, path: str, wrapped: nn.Module) -> None:
+        module, state = private.unwrap(wrapped), self._writer.state
+        attributes = ir.Collection(ir.CollectionKind.DICT, [])
+        record = ir.Submodule(path, class_name(module), module.training, attributes)
+        shared = {}
+        for name, value, kind in _members(module):
+            place = join(path, name)
+            datum = self._encode(place, value)
+            if isinstance(datum, ir.TensorId):
+                state.entries.append(ir.Entry(place, datum, kind))
+                self._name_hooks(place, value)
+            elif datum is not ir.ABSENT:
+                attributes.keys.append(name)
+                attributes.items.append(datum)
+                if isinstance(value, dict | list | set) and self._first(value, place) != place:
+                    shared[name] = self._first(value, place)
+        if self._first(module, path) != path:
+            _put(record, _SAME_AS, self._first(module, path))
+        elif shared:
+            _put(record, _SHARED, shared)
+        if has_extra_state(module):
+            record.extra_state = self._encode(
+                join(path, "get_extra_state()"), module.get_extra_state()
+            )
+        self._name_hooks(path, module)
+        self._name_hooks(path, wrapped)
+        state.submodules.append(record)
+
+    def _first(self, value: object, path: str) -> str:
+        return self._first_paths.setdefault(id(value), path)
+
+    def _encode(self, place: str, value: object) -> ir.Datum:
         try:
-            return writer.encode(value)
+            return self._writer.encode(value)
         except _plain.NotPlainError as error:
-            left_out.append(f"{join(path, name)} ({error})")
+            self.left_out.append(f"{place} ({error})")
             return ir.ABSENT
         except Error as error:
-            raise Error(error.code, f"{join(path, name)}: {error}") from None
+            raise Error(error.code, f"{place}: {error}") from None
 
-    members = [(name, value, ir.EntryKind.ATTRIBUTE) for name, value in vars(module).items()]
-    members = [member for member in members if member[0] not in _RESERVED]
-    members += [(name, None, ir.EntryKind.ATTRIBUTE) for name in private.empty_children(module)]
-    attributes = ir.Collection(ir.CollectionKind.DICT, [])
-    for name, value, kind in (*private.registered_tensors(module), *members):
-        datum = encode(name, value)
-        if isinstance(datum, ir.TensorId):
-            writer.state.entries.append(ir.Entry(join(path, name), datum, kind))
-        elif datum is not ir.ABSENT:
-            attributes.keys.append(name)
-            attributes.items.append(datum)
-    own = vars(module).get(OWN)
-    name = own.type_name if own else _plain.type_name(type(module))
-    record = ir.Submodule(path, name, module.training, attributes)
-    if _has_extra_state(module):
-        record.extra_state = encode("get_extra_state()", module.get_extra_state())
-    left_out += (f"{join(path, hooks)} (hooks)" for hooks in private.hooks(module))
-    return record
+    def _name_hooks(self, path: str, holder: nn.Module | torch.Tensor) -> None:
+        self.left_out += (f"{join(path, hooks)} (hooks)" for hooks in private.hooks(holder))
+
+
+def _members(module: nn.Module) -> Iterator[tuple[str, Any, ir.EntryKind]]:
+    yield from private.registered_tensors(module)
+    plain = {**vars(module), **dict.fromkeys(private.empty_children(module))}
+    yield from ((k, v, ir.EntryKind.ATTRIBUTE) for k, v in plain.items() if not _is_reserved(k))
 
 
 @dataclass
 class Contents:
     """What one module is to hold."""
 
-    type_name: str = "Module"
+    type_name: str | None = None  # A .pt2 file has none.
     training: bool = False
     tensors: dict[str, tuple[torch.Tensor, ir.EntryKind]] = field(default_factory=dict)
     attributes: dict[str, Any] = field(default_factory=dict)
     extra_state: Any = ir.ABSENT
     same_as: str | None = None  # An earlier path of this very module.
+    reads: set[str] | None = None  # What the graph's trace looked up in it, if that is known.
 
-    def put_in(self, module: nn.Module) -> None:
-        module.training = self.training
-        registered = {name for name, _, _ in private.registered_tensors(module)}
-        for name, (tensor, kind) in self.tensors.items():
-            if kind == ir.EntryKind.ATTRIBUTE:
-                vars(module)[name] = tensor
-            elif kind == ir.EntryKind.PARAMETER and name in registered:
-                setattr(module, name, tensor)  # A recurrent layer watches for this.
-            elif kind == ir.EntryKind.PARAMETER:
-                assert isinstance(tensor, nn.Parameter)
-                module.register_parameter(name, tensor)
-            else:
-                module.register_buffer(name, tensor, kind == ir.EntryKind.BUFFER)
-        taken = {*registered, *self.tensors, *private.children(module)}
-        vars(module).update((k, value) for k, value in self.attributes.items() if k not in taken)
-        if self.extra_state is not ir.ABSENT:
-            module.set_extra_state(self.extra_state)
+
+def put_tensor(module: nn.Module, name: str, tensor: torch.Tensor, kind: ir.EntryKind) -> None:
+    if kind == ir.EntryKind.ATTRIBUTE:
+        vars(module)[name] = tensor
+    elif kind != ir.EntryKind.PARAMETER:
+        module.register_buffer(name, tensor, kind == ir.EntryKind.BUFFER)
+    elif any(name == each for each, _, _ in private.registered_tensors(module)):
+        setattr(module, name, tensor)  # A recurrent layer watches for this.
+    else:
+        assert isinstance(tensor, nn.Parameter)
+        module.register_parameter(name, tensor)
 
 
 def read(state: ir.State, reader: _tensors.Reader) -> dict[str, Contents]:
@@ -129,10 +175,7 @@ def read(state: ir.State, reader: _tensors.Reader) -> dict[str, Contents]:
         contents.type_name, contents.training = record.type_name, record.training
         if isinstance(record.attributes, ir.Collection):
             for name, datum in zip(record.attributes.keys, record.attributes.items, strict=False):
-                if name == _SAME_AS and isinstance(datum, str):
-                    contents.same_as = datum
-                else:
-                    contents.attributes[_checked(name)] = reader.decode(datum)
+                _read_attribute(tree, contents, name, reader.decode(datum))
         if record.extra_state is not ir.ABSENT:
             contents.extra_state = reader.decode(record.extra_state)
     for entry in state.entries:
@@ -141,43 +184,22 @@ def read(state: ir.State, reader: _tensors.Reader) -> dict[str, Contents]:
     return tree
 
 
+def _read_attribute(tree: dict[str, Contents], contents: Contents, name: Any, value: Any) -> None:
+    if name == _SAME_AS and isinstance(value, str):
+        contents.same_as = value
+    elif name == _READS and isinstance(value, list):
+        contents.reads = set(map(str, value))
+    elif name == _SHARED and isinstance(value, dict):
+        for member, first in value.items():
+            path, _, original = str(first).rpartition(".")
+            # Edited readable code may no longer have the first.
+            if member in contents.attributes and original in tree.get(path, Contents()).attributes:
+                contents.attributes[member] = tree[path].attributes[original]
+    else:
+        contents.attributes[_checked(name)] = value
+
+
 def _checked(name: ir.Datum) -> str:
-    if not isinstance(name, str) or not name or name in _RESERVED:
+    if not isinstance(name, str) or not name or _is_reserved(name):
         raise Error(Code.BAD_FILE, f"{name!r} cannot name a member of a module")
     return name
-
-
-def restore(root: nn.Module, tree: dict[str, Contents]) -> None:
-    """Put the contents in an existing tree, or change nothing if that fails."""
-    modules = {path: private.unwrap(module) for path, module in walk(root)}
-    differences = [f"only the file has module {path!r}" for path in tree if path not in modules]
-    for path, module in modules.items():
-        if path in tree:
-            differences += _differences(path, module, tree[path])
-        else:
-            differences.append(f"only the module has module {path!r}")
-    if differences:
-        raise Error(Code.INVALID_INPUT, f"`into` is another model: {'; '.join(differences)}")
-    snapshot = Snapshot(modules.values())
-    try:
-        for path, contents in tree.items():
-            contents.put_in(modules[path])
-    except BaseException:
-        snapshot.restore()
-        raise
-
-
-def _differences(path: str, module: nn.Module, contents: Contents) -> Iterator[str]:
-    present = {name: tensor for name, tensor, _ in private.registered_tensors(module)}
-    saved = {n: t for n, (t, kind) in contents.tensors.items() if kind != ir.EntryKind.ATTRIBUTE}
-    for name, tensor in saved.items():
-        now = present.get(name)
-        # A member that is still None, or lazy, takes any shape.
-        unsized = now is None or nn.parameter.is_lazy(now)
-        if name not in present or not (unsized or getattr(now, "shape", None) == tensor.shape):
-            yield f"only the file has {join(path, name)!r} of shape {list(tensor.shape)}"
-    for name, now in present.items():
-        if now is not None and name not in saved:
-            yield f"only the module has {join(path, name)!r}"
-    if contents.extra_state is not ir.ABSENT and not _has_extra_state(module):
-        yield f"only the file has extra state in {path!r}"

@@ -64,9 +64,13 @@ def decode_constant(datum: ir.Datum) -> Any:
     raise Error(Code.UNSUPPORTED, f"{datum!r} has no meaning in PyTorch")
 
 
-def row_major(tensor: torch.Tensor) -> Storage:
+def row_major_bytes(tensor: torch.Tensor) -> torch.Tensor:
     flat = tensor.detach().resolve_conj().resolve_neg().cpu().contiguous()
-    return Storage(flat.as_strided([flat.numel()], [1]).view(torch.uint8))
+    return flat.as_strided([flat.numel()], [1]).view(torch.uint8)
+
+
+def row_major(tensor: torch.Tensor) -> Storage:
+    return Storage(row_major_bytes(tensor))
 
 
 def from_row_major(dtype: ir.DType, shape: list[int], data: Any) -> torch.Tensor:
@@ -95,6 +99,19 @@ class Writer:
             self.state.tensors.append(self._describe(tensor))
             self._tensors[id(tensor)] = tensor, ir.TensorId(len(self.state.tensors) - 1)
         return self._tensors[id(tensor)][1]
+
+    def add_shape_of(self, tensor: torch.Tensor) -> ir.TensorId:
+        """Add a tensor on the meta device, which views one zero."""
+        key = self.add(torch.zeros((), dtype=tensor.dtype, device="cpu").expand(tensor.shape))
+        self.state.tensors[key].device = ir.Device("meta", None)
+        return key
+
+    def fork(self) -> "Writer":
+        """Return a writer that starts with the same tensors, and adds none to this one."""
+        other = Writer()
+        other.state = ir.State(**{name: list(table) for name, table in vars(self.state).items()})
+        other._tensors, other._storages = dict(self._tensors), dict(self._storages)
+        return other
 
     def encode(self, value: object) -> ir.Datum:
         """Encode plain data, tensors included, or raise NotPlainError having added nothing."""

@@ -5,13 +5,18 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
 import inspect
 import json
+import math
+import operator
+import re
 import sys
 import warnings
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -25,11 +30,14 @@ from gconv._recorder import Recorder, inner_backend
 
 _BARE = vars(nn.Module())
 # A recurrent layer derives the last two from its parameters.
-MODULE_INTERNALS = {*_BARE, "_compiled_call_impl", "_flat_weights", "_flat_weight_refs"}
-
+MODULE_INTERNALS: set[str] = {*_BARE, "_compiled_call_impl", "_flat_weights", "_flat_weight_refs"}
+_MODULE_HOOKS = [name for name in _BARE if name.endswith("_hooks")]
+_TENSOR_HOOKS = ["_backward_hooks", "_post_accumulate_grad_hooks"]
 
 # What torch.compile's wrapper calls the module in it, and so adds to the names in a state dict.
 COMPILED_CHILD = "_orig_mod"
+# The attribute through which a module's code goes over its children.
+CHILDREN = "_modules"
 
 
 def state_dict_metadata(state_dict: Any) -> dict[str, Any]:
@@ -71,8 +79,24 @@ def registered_tensors(
         yield name, buffer, ir.EntryKind.NON_PERSISTENT_BUFFER if transient else ir.EntryKind.BUFFER
 
 
-def hooks(module: nn.Module) -> list[str]:
-    return [name for name in _BARE if name.endswith("_hooks") and vars(module).get(name)]
+def hooks(holder: nn.Module | torch.Tensor) -> list[str]:
+    """Name each table of hooks that is not empty."""
+    tables = _TENSOR_HOOKS if torch.is_tensor(holder) else _MODULE_HOOKS
+    return [name for name in tables if getattr(holder, name, None)]
+
+
+def changes_its_call(module: nn.Module) -> bool:
+    """Whether it has hooks, or a `forward` that neither its class nor torch.compile gave it."""
+    forward = vars(module).get("forward")
+    compiles_own = getattr(forward, "__self__", None) is module or _is_dynamo_code(forward)
+    return bool(hooks(module)) or not (forward is None or compiles_own)
+
+
+def needless_wrappers_off(module: nn.Module) -> nn.Module:
+    """As `unwrap`, but stop at a wrapper that does more than compile."""
+    while unwrap(module) is not module and not changes_its_call(module):
+        module = module.get_submodule(COMPILED_CHILD)
+    return module
 
 
 class Movable(nn.Module):
@@ -89,12 +113,12 @@ class Movable(nn.Module):
 
 @contextlib.contextmanager
 def uncompiled(modules: Sequence[nn.Module]) -> Iterator[None]:
-    """Take every compile wrapper off, and afterwards undo that and whatever else was assigned."""
+    """Take the compile wrappers off, and afterwards undo that and whatever else was assigned."""
     with _snapshot.undone(modules):
         for module in modules:
             vars(module).pop("_compiled_call_impl", None)
             for name, child in module._modules.items():
-                module._modules[name] = None if child is None else unwrap(child)
+                module._modules[name] = None if child is None else needless_wrappers_off(child)
         yield
 
 
@@ -350,8 +374,8 @@ def find_operator(op: ir.OpName) -> Any:
     return getattr(getattr(getattr(torch.ops, parts[0]), parts[1]), parts[2])
 
 
-def returns_several(operator: Any) -> bool:
-    returns = operator._schema.returns
+def returns_several(function: Any) -> bool:
+    returns = function._schema.returns
     return len(returns) != 1 or isinstance(returns[0].type, torch.ListType)
 
 
@@ -359,8 +383,8 @@ def training_flag(node: ir.Node) -> bool | None:
     """Return the mode that an operator such as dropout was traced in, or None if it has none."""
     if node.op.name.endswith("_no_training"):
         return False
-    operator = find_operator(node.op)
-    names = [argument.name for argument in operator._schema.arguments] if operator else []
+    found = find_operator(node.op)
+    names = [argument.name for argument in found._schema.arguments] if found else []
     given = dict(zip(names, node.inputs, strict=False)) | {a.name: a.value for a in node.attributes}
     flag = given.get("train", given.get("training"))
     return flag if isinstance(flag, bool) else None
@@ -402,7 +426,7 @@ def while_loop(condition: Any, body: Any, carried: tuple[Any, ...]) -> Any:
 # Calls that open and close regions are serialised as operators of this domain.
 MARKER_DOMAIN = "marker"
 VMAP_DOMAIN = "functorch"
-_MARKER_MODULE, _VMAP_MODULE = f"torch.ops.{MARKER_DOMAIN}", "torch._functorch.predispatch"
+_VMAP_MODULE = "torch._functorch.predispatch"
 
 # The importer's numbers for the dtypes that some versions of torch have none for.
 _DTYPE_NUMBERS: dict[torch.dtype, Any] = {
@@ -413,6 +437,8 @@ _DTYPE_NUMBERS: dict[torch.dtype, Any] = {
 }
 _RECURRENT = ("gru", "lstm", "rnn_relu", "rnn_tanh")
 _CLOSES = "gconv_closes"
+# What export records of arithmetic on sizes, but torch's serialiser refuses.
+_UNSERIALISED = (math.ceil, math.floor, operator.abs, operator.not_, round)
 # How many times each of these sets the grad mode on the way in.
 _GRAD_CONTEXTS = {torch.no_grad: 1, torch.enable_grad: 1, torch.set_grad_enabled: 2}
 
@@ -485,7 +511,7 @@ def _inner_compiles_skipped() -> Iterator[None]:
 
 
 def export(
-    module: nn.Module, inputs: tuple[Any, ...], dynamic_shapes: Any, *, any_size: bool
+    module: nn.Module, inputs: tuple[Any, ...], dynamic_shapes: Any, any_size: bool
 ) -> torch.export.ExportedProgram:
     """Export, leaving the calls that enter and leave autocast and grad modes in the graph.
 
@@ -510,16 +536,35 @@ def export(
         return torch.export.export(module, inputs, dynamic_shapes=dynamic_shapes, strict=False)
 
 
-def custom_autograd_functions(results: Sequence[Any]) -> list[str]:
-    """Name the subclasses of autograd.Function, other than torch's, that the results came from."""
-    pending = [result.grad_fn for result in results if torch.is_tensor(result)]
-    seen = set()
-    while pending:
-        if (node := pending.pop()) is not None and node not in seen:
-            seen.add(node)
-            pending += (earlier for earlier, _ in node.next_functions)
-    kinds = {node._forward_cls for node in seen if hasattr(node, "_forward_cls")}
-    return sorted(kind.__qualname__ for kind in kinds if not kind.__module__.startswith("torch."))
+def restores_grad_mode(node: torch.fx.Node) -> bool:
+    """Whether the node ends a block such as `no_grad`, and so names the mode around that."""
+    return _CLOSES in node.meta
+
+
+def is_traced(value: object) -> bool:
+    """Whether it is a fake tensor or a symbolic number."""
+    kinds = torch._subclasses.FakeTensor, torch.SymInt, torch.SymFloat, torch.SymBool
+    return issubclass(type(value), kinds)
+
+
+def writes_operand(node: torch.fx.Node) -> bool:
+    return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
+
+
+def may_alias_operand(node: torch.fx.Node) -> bool:
+    if not isinstance(node.target, torch._ops.OpOverload):
+        return node.target is operator.getitem
+    return any(result.alias_info is not None for result in node.target._schema.returns)
+
+
+def calls_python_function(node: torch.fx.Node) -> bool:
+    """Whether it hands tensors to a function of the user's, as `cond` and `vmap` do."""
+    higher_order = isinstance(node.target, torch._ops.HigherOrderOperator)
+    return higher_order or getattr(node.target, "__module__", "") == _VMAP_MODULE
+
+
+def provenance(node: torch.fx.Node) -> dict[str, Any]:
+    return {key: node.meta[key] for key in ("nn_module_stack", "stack_trace") if key in node.meta}
 
 
 def follows_from_shapes(value: object) -> bool:
@@ -547,6 +592,13 @@ def _print(expression: Any) -> str:
     return str(PythonPrinter().doprint(expression)).replace("torch.sym_", "")
 
 
+def size_complexity(size: Any) -> int:
+    """Count the terms of a size's formula."""
+    import sympy
+
+    return sum(1 for _ in sympy.preorder_traversal(size.node.expr)) if hasattr(size, "node") else 1
+
+
 def size_hint(size: Any) -> int:
     """Return what a size was in the example."""
     return int(size.node.hint if hasattr(size, "node") else size)
@@ -562,6 +614,12 @@ def guards(program: torch.export.ExportedProgram) -> list[str]:
     asserted = (check.expr for check in shapes.deferred_runtime_asserts.get(None, ()))
     conditions = map(shapes.replace, (*(guard.expr for guard in shapes.guards), *asserted))
     return list(dict.fromkeys(_print(each) for each in conditions if each.free_symbols))
+
+
+def ranges(program: torch.export.ExportedProgram) -> dict[str, tuple[float, float]]:
+    """Return the least and the greatest value of each symbol, which may be infinite."""
+    bounds = program.range_constraints.items()
+    return {str(symbol): (float(each.lower), float(each.upper)) for symbol, each in bounds}
 
 
 def to_json(program: torch.export.ExportedProgram) -> str:
@@ -599,13 +657,16 @@ def _with_plain_calls(serializer: Any) -> Any:
     usual = serializer.handle_call_function
 
     def handle(node: torch.fx.Node) -> None:
-        if node.target.__module__ not in (_MARKER_MODULE, _VMAP_MODULE):
+        if not isinstance(node.target, PlainOperator) and node.target.__module__ != _VMAP_MODULE:
             usual(node)
             return
+        value = node.meta["val"]
         record = schema.Node(
             target=serializer.serialize_operator(node.target),
             inputs=serializer.serialize_hoo_inputs(node.args, node.kwargs),
-            outputs=serializer.serialize_hoo_outputs(node),
+            outputs=[serializer.serialize_output(node.name, value)]
+            if is_traced(value)
+            else serializer.serialize_hoo_outputs(node),
             metadata=serializer.serialize_metadata(node),
         )
         serializer.graph_state.nodes.append(record)
@@ -622,17 +683,19 @@ def restore_arguments(node: ir.Node) -> None:
 
 
 def _rename_call(node: torch.fx.Node) -> None:
-    """Dress a call that enters or leaves a mode as an operator, which the importer then keeps."""
+    """Dress as an operator a call that the serialiser would refuse, such as one into a mode."""
     autocast = torch.amp.autocast_mode
     closes = node.meta.get(_CLOSES)
     if node.target is autocast._enter_autocast:
-        node.target = _marker("autocast")
+        node.target = PlainOperator(MARKER_DOMAIN, "autocast")
     elif node.target is autocast._exit_autocast:
-        node.target, node.args = _marker("leave"), ("autocast", 1)
+        node.target, node.args = PlainOperator(MARKER_DOMAIN, "leave"), ("autocast", 1)
     elif node.target is torch._C._set_grad_enabled and closes:
-        node.target, node.args = _marker("leave"), ("grad_mode", closes)
+        node.target, node.args = PlainOperator(MARKER_DOMAIN, "leave"), ("grad_mode", closes)
     elif node.target is torch._C._set_grad_enabled:
-        node.target = _marker("grad_mode")
+        node.target = PlainOperator(MARKER_DOMAIN, "grad_mode")
+    elif node.target in _UNSERIALISED:
+        node.target = PlainOperator(ir.PYTHON_DOMAIN, node.target.__name__)
     if node.op == "call_function":
         node.meta.setdefault("val", None)
 
@@ -658,9 +721,133 @@ def _unwrap_index(node: torch.fx.Node) -> None:
                 node.graph.erase_node(specification)
 
 
-def _marker(name: str) -> Callable[..., None]:
-    def operator() -> None:
-        """Never called: the serialiser only reads its name."""
+class PlainOperator:
+    """A node's target that the dispatcher lacks. It is there only to be serialised by name."""
 
-    operator.__module__, operator.__name__ = _MARKER_MODULE, f"{name}.default"
-    return operator
+    def __init__(self, domain: str, name: str) -> None:
+        on_numbers = domain == ir.PYTHON_DOMAIN
+        self.__module__ = "_operator" if on_numbers else f"torch.ops.{domain}"
+        self.__name__ = name if on_numbers else f"{name}.default"
+
+    def __call__(self) -> None:
+        raise NotImplementedError
+
+
+# Watching a trace
+
+# The modules of torch that do the tracing, as opposed to those that a model is made of.
+_TRACING_MODULES = re.compile(
+    r"torch\.(_(?!tensor$)|amp|export|fx|library|overrides|utils\._)|gconv\._(assum|torch_|trace)"
+)
+
+
+def _tracer() -> Any:
+    from torch.fx.experimental.proxy_tensor import get_proxy_mode
+
+    return getattr(get_proxy_mode(), "tracer", None)
+
+
+def _called_by_model() -> bool:
+    """Whether the model that is being traced, rather than the tracer, called our caller."""
+    name = sys._getframe(2).f_globals.get("__name__", "")
+    return not _TRACING_MODULES.match(name) and _tracer() is not None
+
+
+def nodes_of(values: Iterable[Any]) -> list[torch.fx.Node]:
+    """Return the node that now stands for each traced tensor among the values."""
+    from torch.fx.experimental.proxy_tensor import get_proxy_slot
+
+    slots = (get_proxy_slot(v, _tracer(), None) for v in values if torch.is_tensor(v))
+    return [slot.proxy.node for slot in slots if slot is not None]
+
+
+def split_from_operand(tensor: torch.Tensor, operand: torch.fx.Node) -> torch.Tensor:
+    """After an operator returned its operand as it was, give its result a tensor of its own.
+
+    The tracer would take every later use of the operand for one of the result.
+    """
+    from torch.fx.experimental import proxy_tensor
+
+    tracer = _tracer()
+    slot = proxy_tensor.get_proxy_slot(tensor, tracer)
+    with proxy_tensor.disable_proxy_modes_tracing(), torch._C.DisableTorchFunction():
+        result: torch.Tensor = torch.ops.aten.alias.default(tensor)
+    tracer.tensor_tracker[result] = slot
+    tracer.tensor_tracker[tensor] = replace(slot, proxy=torch.fx.Proxy(operand, tracer))
+    return result
+
+
+@contextlib.contextmanager
+def _overridden(owner: type, name: str, value: Any) -> Iterator[None]:
+    """As `_replaced`, for a member that the class may only inherit."""
+    own = vars(owner).get(name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        if own is None:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, own)
+
+
+@contextlib.contextmanager
+def tensor_members_intercepted(handlers: Mapping[str, Callable[..., Any]]) -> Iterator[None]:
+    """Hand the model's uses of these methods and properties of traced tensors to their handlers.
+
+    A TorchFunctionMode would miss those inside torch.nn.functional.
+    """
+    fake = torch._subclasses.FakeTensor
+
+    def intercepted(member: Any, handler: Callable[..., Any]) -> Any:
+        usual = member if callable(member) else member.__get__
+
+        def use(*args: Any, **kwargs: Any) -> Any:
+            if not _called_by_model():
+                return usual(*args, **kwargs)
+            return handler(lambda: usual(*args, **kwargs), *args, **kwargs)
+
+        return use if callable(member) else property(use, member.__set__)
+
+    with contextlib.ExitStack() as stack:
+        for name, handler in handlers.items():
+            member = inspect.getattr_static(fake, name)
+            stack.enter_context(_overridden(fake, name, intercepted(member, handler)))
+        yield
+
+
+def autograd_functions_intercepted(handler: Callable[..., Any]) -> AbstractContextManager[None]:
+    """Do the same for `apply`, though the model may have looked that up long before."""
+    base = torch.autograd.function._SingleLevelFunction
+
+    def apply(function: Any, *args: Any, **kwargs: Any) -> Any:
+        usual = functools.partial(super(base, function).apply, *args, **kwargs)
+        return usual() if _tracer() is None else handler(usual, function, *args)
+
+    return _overridden(base, "apply", classmethod(apply))
+
+
+@contextlib.contextmanager
+def module_reads_reported(report: Callable[[Any, str], None]) -> Iterator[None]:
+    """Report each name that the model looks up in a module, with the module's `__dict__`.
+
+    Dynamo, which traces the functions of `cond` and its kin, cannot follow that, and is left out.
+    """
+    from torch._dynamo import convert_frame
+
+    usual = convert_frame._compile
+
+    def look_up(module: nn.Module, name: str) -> Any:
+        if not name.startswith("__") and _called_by_model():
+            report(object.__getattribute__(module, "__dict__"), name)
+        return object.__getattribute__(module, name)
+
+    def unreported(*args: Any, **kwargs: Any) -> Any:
+        with _overridden(nn.Module, "__getattribute__", object.__getattribute__):
+            return usual(*args, **kwargs)
+
+    with (
+        _overridden(nn.Module, "__getattribute__", look_up),
+        _replaced(convert_frame, "_compile", unreported),
+    ):
+        yield

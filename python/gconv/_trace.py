@@ -1,45 +1,69 @@
-"""Exports a module as a function from flat leaves to flat leaves, as generally as it permits."""
+"""Exports a module as a function from flat leaves to flat leaves."""
 
 import contextlib
-import functools
+import copy
 import io
-from collections.abc import Collection, Iterator, Mapping
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import nn
-from torch.export import Dim, ExportedProgram
+from torch.export import ExportedProgram
 
 from gconv import _ir as ir
-from gconv import _sizes, _state, _widen
+from gconv import _plain, _sizes, _state, _tensors
 from gconv import _torch_private as private
 from gconv._arguments import Arguments, Flattener
+from gconv._assumptions import Assumptions, Observer
 from gconv._error import Code, Error
+from gconv._fingerprint import fingerprint
+from gconv._side_effects import Surroundings
 from gconv._snapshot import Snapshot
 
 # What the module's own paths start with in an exported program.
 ROOT = "root"
 
 _AUTOCAST_DEVICES = ("cpu", "cuda", "mps", "xpu")
+# In the formula of an open size. Past this, each further layer takes torch many seconds.
+_MOST_TERMS = 100
 _aten = torch.ops.aten
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a module is exported with."""
+
+    leaves: list[Any]
+    shapes: list[Any]  # Each leaf's part of dynamic_shapes.
+    any_size: bool = False  # Sizes of 0 and 1 are not special.
+    grad_enabled: bool = True
+
+
+@dataclass
+class Outcome:
+    """What the traced call did, besides calling operators."""
+
+    result: ir.Datum
+    left_out: list[str]
+    # The attributes that it assigned or altered, by path, each with its new value if that is plain.
+    changed: dict[str, Any]
 
 
 @dataclass
 class Trace:
     program: ExportedProgram
-    result: ir.Datum
-    left_out: list[str]
-    changed: list[str]  # The attributes that the call assigns or alters, by path.
+    setting: Setting
+    outcome: Outcome
+    assumptions: Assumptions
     guards: list[str]
-    # What it was exported with.
-    leaves: list[Any]
-    shapes: list[Any]
-    any_size: bool
+    ranges: dict[str, tuple[float, float]]
 
     def inputs(self) -> list[Any]:
         nodes = self.program.graph.find_nodes(op="placeholder")
-        return [node.meta["val"] for node in nodes[len(nodes) - len(self.leaves) :]]
+        return [node.meta["val"] for node in nodes[len(nodes) - len(self.setting.leaves) :]]
 
     def symbols(self) -> dict[str, int]:
         """The inputs' symbolic sizes, each with what it was in the example."""
@@ -48,39 +72,11 @@ class Trace:
         return {name: private.size_hint(size) for name, size in named if name.isidentifier()}
 
     def fingerprint(self, ones: Collection[str] = ()) -> list[object]:
-        """Equal for traces that compute alike when the symbols in `ones` are 1.
-
-        What they chose to make contiguous does not count.
-        """
+        """Equal for traces that compute alike when the symbols in `ones` are 1."""
         sizes = (size for value in self.inputs() for size in getattr(value, "shape", ()))
         shapes = [private.size_where(size, ones) for size in sizes]
-        return [self.result, shapes, *_fingerprint(self.program.graph_module, ones)]
-
-
-def _fingerprint(module: torch.fx.GraphModule, ones: Collection[str]) -> list[object]:
-    names: dict[torch.fx.Node, Any] = {}
-    rows: list[object] = []
-    for node in module.graph.nodes:
-        value = node.meta.get("val")
-        if _changes_no_value(node):
-            names[node] = names[node.all_input_nodes[0]]
-        elif private.follows_from_shapes(value):
-            names[node] = private.size_where(value, ones)
-        elif node.op == "get_attr":
-            member = getattr(module, node.target)
-            is_graph = isinstance(member, torch.fx.GraphModule)
-            names[node] = _fingerprint(member, ones) if is_graph else repr(member)
-        else:
-            names[node] = f"%{len(rows)}"
-            arguments = torch.fx.map_arg((node.args, node.kwargs), names.__getitem__)
-            rows.append((str(node.target), repr(arguments)))
-    return rows
-
-
-def _changes_no_value(node: torch.fx.Node) -> bool:
-    if node.target is _aten.dropout.default:
-        return bool(node.args[1] == 0)
-    return node.target is _aten.contiguous.default and not node.kwargs
+        # A NaN among the results is unequal to itself, but not as text.
+        return [repr(self.outcome.result), shapes, *fingerprint(self.program, ones)]
 
 
 def outer_autocasts() -> list[tuple[str, torch.dtype]]:
@@ -96,7 +92,7 @@ def autocasting(autocasts: list[tuple[str, torch.dtype]], *, enabled: bool) -> I
         yield
 
 
-def _stand_in(value: Any) -> Any:
+def as_leaf(value: Any) -> Any:
     """A new object, or export would take a tensor that is passed twice for one input."""
     if not torch.is_tensor(value):
         return value
@@ -106,113 +102,118 @@ def _stand_in(value: Any) -> Any:
 
 
 class Tracer:
+    """Exports one call of a module, as often as it is asked to."""
+
     def __init__(self, module: nn.Module, arguments: Arguments) -> None:
-        self._module, self._arguments = module, arguments
-        self._leaves = [_stand_in(leaf.value) for leaf in arguments.leaves]
+        self.module, self._arguments = module, arguments
+        leaves = arguments.leaves
+        self.declared = Setting([as_leaf(x.value) for x in leaves], [x.dynamic for x in leaves])
 
-    def as_declared(self) -> Trace:
-        shapes = [leaf.dynamic for leaf in self._arguments.leaves]
-        return self._export(self._leaves, shapes, any_size=False)
-
-    def most_general(self) -> Trace:
-        """Keep every size dynamic, or else all but those that may broadcast, or else none."""
-        choices = [
-            [
-                {axis: Dim.AUTO for axis, size in enumerate(leaf.shape) if dynamic(axis, size)}
-                for leaf in self._leaves
-            ]
-            for dynamic in (
-                lambda axis, size: True,
-                lambda axis, size: size != 1 or axis == 0,
-                lambda axis, size: size != 1,
-            )
-        ]
-        for i, shapes in enumerate(choices):
-            fresh = shapes not in choices[:i]
-            if fresh and (trace := self._attempt(self._leaves, shapes, any_size=True)):
-                return _widen.widen(trace, functools.partial(self._resized, trace))
-        return self.as_declared()
-
-    def depends_on_mode(self, trace: Trace) -> bool:
-        modules = list(self._module.modules())
-        try:
-            for module in modules:
-                module.training = not module.training
-            other = self._attempt(trace.leaves, trace.shapes, any_size=trace.any_size)
-            return other is None or other.fingerprint() != trace.fingerprint()
-        finally:
-            for module in modules:
-                module.training = not module.training
-
-    def _resized(self, trace: Trace, sizes: Mapping[str, int]) -> Trace | None:
-        shapes = [
-            [_sizes.evaluate(private.size_text(size), sizes) for size in value.shape]
-            for value in trace.inputs()
-        ]
-        if any(size < 0 for shape in shapes for size in shape):
-            return None
-        pairs = zip(trace.leaves, shapes, strict=True)
-        leaves = [_stand_in(leaf.new_zeros(shape)) for leaf, shape in pairs]
-        return self._attempt(leaves, trace.shapes, any_size=True)
-
-    def _attempt(self, leaves: list[Any], shapes: list[Any], *, any_size: bool) -> Trace | None:
-        """Export, but fail quietly: torch prints the graph that it had so far."""
-        with contextlib.suppress(Exception), contextlib.redirect_stderr(io.StringIO()):
-            return self._export(leaves, shapes, any_size=any_size)
+    def attempt(self, setting: Setting) -> Trace | None:
+        """Export, but quietly: on a failure, torch prints the graph that it had so far."""
+        with (
+            contextlib.suppress(Exception),
+            contextlib.redirect_stderr(io.StringIO()),
+            warnings.catch_warnings(),
+        ):
+            warnings.simplefilter("ignore")
+            return self.export(setting)
         return None
 
-    def _export(self, leaves: list[Any], shapes: list[Any], *, any_size: bool) -> Trace:
-        module, arguments, autocasts = self._module, self._arguments, outer_autocasts()
-        results: list[tuple[ir.Datum, list[str], list[str]]] = []
+    def export(self, setting: Setting) -> Trace:
+        autocasts, calls = outer_autocasts(), []
 
-        class Flat(nn.Module):
-            def forward(self, *inputs: Any) -> tuple[Any, ...]:
-                root = self.get_submodule(ROOT)
-                buffers = _buffers(root)
-                before = Snapshot(module.modules())
-                # Export would record only the dtypes that an autocast around it leads to.
-                with autocasting(autocasts, enabled=True):
-                    result = arguments.invoke(root, inputs)
-                outputs = Flattener(open_objects=True)
-                tree = outputs.describe(result, ())
-                values = [leaf.value for leaf in outputs.leaves]
-                left_out = outputs.left_out + [
-                    f"{name}.backward (a gradient in Python)"
-                    for name in private.custom_autograd_functions(values)
-                ]
-                created = [name for name in _buffers(root) if name not in buffers]
-                results.append((tree, left_out, _changed_attributes(module, before) + created))
-                return _write_back(root, buffers, values)
+        def forward(flat: nn.Module, *inputs: Any) -> tuple[Any, ...]:
+            root = flat.get_submodule(ROOT)
+            buffers, before = _buffers(root), Snapshot(self.module.modules())
+            # Export would record only the dtypes that an autocast around it leads to.
+            with autocasting(autocasts, enabled=True), self._observed(root, setting) as assumptions:
+                result = self._arguments.invoke(root, inputs)
+            outputs = Flattener(open_objects=True)
+            tree = outputs.describe(result, ())
+            changed = _changed_attributes(self.module, before)
+            changed |= {name: ir.ABSENT for name in _buffers(root) if name not in buffers}
+            calls.append((Outcome(tree, outputs.left_out, changed), assumptions))
+            return _write_back(root, buffers, [leaf.value for leaf in outputs.leaves])
 
-        flat = Flat()
-        flat.add_module(ROOT, module)
+        flat = type("Flat", (nn.Module,), {"forward": forward})()
+        flat.add_module(ROOT, self.module)
+        shapes = setting.shapes
         declared = (tuple(shape or None for shape in shapes),) if any(shapes) else None
         with (
             autocasting(autocasts, enabled=False),
             torch.random.fork_rng(devices=[]),
             torch.inference_mode(False),
-            torch.enable_grad(),
-            private.uncompiled(list(module.modules())),
+            torch.set_grad_enabled(setting.grad_enabled),
+            private.uncompiled(list(self.module.modules())),
         ):
-            program = private.export(flat, tuple(leaves), declared, any_size=any_size)
+            program = private.export(flat, tuple(setting.leaves), declared, setting.any_size)
         guards = private.guards(program) + _squeeze_guards(program)
-        trace = Trace(program, *results[-1], guards, leaves, shapes, any_size)
-        if any_size and not all(_sizes.holds(guard, trace.symbols()) for guard in guards):
+        trace = Trace(program, setting, *calls[-1], guards, private.ranges(program))
+        if setting.any_size and not all(_sizes.holds(guard, trace.symbols()) for guard in guards):
             raise ValueError("the example fails the guards of its own graph")
         return trace
+
+    @contextlib.contextmanager
+    def _observed(self, root: nn.Module, setting: Setting) -> Iterator[Assumptions]:
+        yield Assumptions()
+
+
+class ModelTracer(Tracer):
+    """For a user's code, which may depend on, and change, anything that Python can reach."""
+
+    def __init__(self, module: nn.Module, arguments: Arguments) -> None:
+        super().__init__(module, arguments)
+        self._surroundings = Surroundings([module])
+        self._reads: dict[int, set[str]] = defaultdict(set)
+
+    def names_read(self, module: nn.Module) -> set[str]:
+        """What any trace so far has looked up in one of the modules."""
+        return self._reads[id(vars(module))]
+
+    def export(self, setting: Setting) -> Trace:
+        with self._surroundings.without_leftovers():
+            return super().export(setting)
+
+    @contextlib.contextmanager
+    def _observed(self, root: nn.Module, setting: Setting) -> Iterator[Assumptions]:
+        observer = Observer(root, self._reads)
+        # Sizes that the caller declared stay open, however long that takes.
+        limit = _simple_sizes_only() if setting.any_size else contextlib.nullcontext()
+        with self._surroundings.without_random_numbers(), observer.watching(), limit:
+            yield observer.assumptions
+
+
+def _simple_sizes_only() -> contextlib.AbstractContextManager[None]:
+    """Give up soon on a model whose formulas multiply, layer by layer, as in "same" padding."""
+
+    def read_size(proceed: Callable[[], Any], tensor: torch.Tensor, *_: Any, **__: Any) -> Any:
+        if any(private.size_complexity(size) > _MOST_TERMS for size in tensor.shape):
+            raise ValueError("a size has too long a formula to stay open")
+        return proceed()
+
+    return private.tensor_members_intercepted({"shape": read_size, "size": read_size})
 
 
 def _buffers(module: nn.Module) -> dict[str, torch.Tensor]:
     return dict(module.named_buffers(remove_duplicate=False))
 
 
-def _changed_attributes(root: nn.Module, before: Snapshot) -> list[str]:
-    return [
-        _state.join(path, name)
+def _changed_attributes(root: nn.Module, before: Snapshot) -> dict[str, Any]:
+    return {
+        _state.join(path, name): _if_plain(vars(module).get(name, ir.ABSENT))
         for path, module in root.named_modules()
         for name in before.changed(module)
         if name not in private.MODULE_INTERNALS
-    ]
+    }
+
+
+def _if_plain(value: Any) -> Any:
+    try:
+        _plain.encode(value, _tensors.encode_constant)
+    except _plain.NotPlainError:
+        return ir.ABSENT
+    return copy.deepcopy(value)
 
 
 def _write_back(

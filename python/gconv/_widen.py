@@ -5,17 +5,12 @@ each call. They cannot be told from a model's own by looking. So the model is tr
 that they shut out, and where that gives the same graph, the other trace's guards will do as well.
 """
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from gconv import _sizes
 from gconv import _torch_private as private
-
-if TYPE_CHECKING:
-    from gconv._trace import Trace
+from gconv._trace import Trace, Tracer, as_leaf
 
 Sizes = Mapping[str, int]
 
@@ -25,9 +20,8 @@ _AXES = 2
 _PROBES = (1, 2, 3, 33)
 
 
-def widen(trace: Trace, retrace: Callable[[Sizes], Trace | None]) -> Trace:
-    """`retrace` is given a size for each symbol, and returns None if the model refuses them."""
-    search = _Search(trace, retrace)
+def widen(tracer: Tracer, trace: Trace) -> Trace:
+    search = _Search(tracer, trace)
     example = trace.symbols()
     ones = dict.fromkeys(_ones(trace), 2)
     # Sizes change together, since guards often tie them to each other, but only those that matter.
@@ -59,9 +53,9 @@ def _failing(trace: Trace, sizes: Sizes) -> set[str]:
 
 
 class _Search:
-    def __init__(self, trace: Trace, retrace: Callable[[Sizes], Trace | None]) -> None:
+    def __init__(self, tracer: Tracer, trace: Trace) -> None:
         self.traces = [trace]  # All have one graph.
-        self._retrace = retrace
+        self._tracer, self._first = tracer, trace
         self._upheld: list[set[str]] = []  # Guards that, failing together, did make a difference.
 
     def holds(self, sizes: Sizes) -> bool:
@@ -76,10 +70,25 @@ class _Search:
         if spent or any(guards <= failing for guards in self._upheld):
             return
         other = self._retrace(sizes)
-        if traces := other and _unite([*self.traces, other]):
+        # The guards of a trace with symbols of its own would mean nothing to the others.
+        comparable = other and other.symbols().keys() == self._first.symbols().keys()
+        if traces := comparable and other and _unite([*self.traces, other]):
             self.traces = traces
         else:
             self._upheld.append(failing)
+
+    def _retrace(self, sizes: Sizes) -> Trace | None:
+        """Gives None if the model refuses the sizes."""
+        setting = self._first.setting
+        shapes = [
+            [_sizes.evaluate(private.size_text(size), sizes) for size in value.shape]
+            for value in self._first.inputs()
+        ]
+        if any(size < 0 for shape in shapes for size in shape):
+            return None
+        pairs = zip(setting.leaves, shapes, strict=True)
+        leaves = [as_leaf(x.new_zeros(shape).requires_grad_(x.requires_grad)) for x, shape in pairs]
+        return self._tracer.attempt(replace(setting, leaves=leaves))
 
 
 def _unite(traces: Sequence[Trace]) -> list[Trace] | None:
@@ -115,4 +124,9 @@ def _merge(traces: Sequence[Trace]) -> Trace:
         ways = (" and ".join(f"({g})" for g in guards if g not in common) for guards in others)
         return " or ".join(f"({way or True})" for way in (guard, *ways))
 
-    return replace(kept, guards=[g if g in common else weakened(g) for g in kept.guards])
+    def widest(symbol: str) -> tuple[float, float]:
+        lows, highs = zip(*(trace.ranges[symbol] for trace in traces), strict=True)
+        return min(lows), max(highs)
+
+    guards = [guard if guard in common else weakened(guard) for guard in kept.guards]
+    return replace(kept, guards=guards, ranges={name: widest(name) for name in kept.symbols()})

@@ -57,7 +57,7 @@ def folder(tmp_path_factory, request):
     selected = " ".join(item.name for item in request.session.items if item.path == request.path)
     for name in (name for name in CASES if f"[{name}]" in selected):
         module, args, kwargs = CASES[name]()
-        examples = {"example_inputs": args, "example_kwargs": kwargs}
+        examples = {"example_inputs": args, "example_kwargs": kwargs, "keep_example": True}
         gconv.save(module, folder / f"{name}.gmod", **({} if name == WITHOUT_GRAPH else examples))
     return folder
 

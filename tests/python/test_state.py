@@ -98,7 +98,7 @@ def test_a_module_with_two_paths_is_one_module_again(round_trip):
 def test_an_attribute_that_a_call_changes_gets_a_warning_or_is_refused(path):
     def count(self, x):
         self.calls, self.latest, self.first = self.calls + 1, x, x + 1
-        return x * self.calls
+        return x * 2
 
     module = make(count, calls=0, latest=X + 1)
     module.register_buffer("first", None)

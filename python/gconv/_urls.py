@@ -115,6 +115,10 @@ class Remote:
         return [os.fsencode(path.rpartition("/")[2]) for path in paths if path != self._path]
 
 
+def is_remote(url: str) -> bool:
+    return _resolve(url)[0] is not None
+
+
 def open_model(url: str, whole: bool) -> _native.Module:
     system, path = _resolve(url)
     if system is None:

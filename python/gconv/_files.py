@@ -30,6 +30,15 @@ def is_url(source: object) -> bool:
     return isinstance(source, str) and re.match(r"[A-Za-z][\w+.:-]*://", source) is not None
 
 
+def is_uploaded(target: object) -> bool:
+    """Whether it is a URL on another machine, which is written by way of a temporary file."""
+    if not is_url(target):
+        return False
+    from gconv import _urls
+
+    return _urls.is_remote(str(target))
+
+
 def name_of(source: object) -> str:
     """Return what messages call it."""
     if is_path(source):

@@ -1,0 +1,231 @@
+"""A change to a loaded module, or a backward pass, gives what the original gives, or raises."""
+
+import copy
+import pickle
+
+import pytest
+import torch
+from package import assert_same, gconv, raises
+from torch import nn
+from torch.nn.utils import parametrize
+from torch.utils.checkpoint import checkpoint
+from torch_cases import make
+
+X = torch.randn(4, 3)
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*does not keep", "ignore:None of the inputs")
+
+
+class Model(nn.Module):
+    offset = 1.0
+
+    def __init__(self):
+        super().__init__()
+        self.body = nn.Sequential(nn.Linear(3, 3, bias=False), nn.LeakyReLU(0.1), nn.Dropout())
+        self.head, self.twin, self.unused = nn.Linear(3, 3), nn.Linear(3, 3), nn.Linear(3, 3)
+        self.twin.weight = self.head.weight
+        self.temperature, self.settings, self.labels = 2.0, {"gains": [1, 2]}, ["cat"]
+
+    def forward(self, x):
+        y = self.twin(self.head(self.body(x))) / self.temperature + self.offset
+        return y * self.settings["gains"][1] * getattr(self, "boost", 1)
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    module, path = Model().eval(), tmp_path_factory.mktemp("changes") / "model.gmod"
+    gconv.save(module, path, (X,))
+    return module, path
+
+
+def hook(*arguments):
+    return None
+
+
+REFUSED = {
+    "attribute": lambda m: setattr(m, "temperature", 3.0),
+    "attribute of a child": lambda m: setattr(m.body[1], "negative_slope", 0.5),
+    "attribute of the class": lambda m: setattr(m, "offset", 0.0),
+    "attribute that was absent": lambda m: setattr(m, "boost", 2),
+    "deleted attribute": lambda m: delattr(m, "temperature"),
+    "child": lambda m: setattr(m, "head", nn.Linear(3, 3)),
+    "child by path": lambda m: m.set_submodule("body.1", nn.Tanh()),
+    "deleted child": lambda m: delattr(m.body, "1"),
+    "appended layer": lambda m: m.body.add_module("3", nn.Tanh()),
+    "forward of a child": lambda m: setattr(m.head, "forward", torch.neg),
+    "bias that was None": lambda m: m.body[0].register_parameter("bias", nn.Parameter(X[0])),
+    "one name of a tied weight": lambda m: setattr(m.twin, "weight", nn.Parameter(X[:3])),
+    "flag": lambda m: setattr(m.body[2], "training", True),
+    "forward hook": lambda m: m.head.register_forward_hook(hook),
+    "forward pre-hook": lambda m: m.body.register_forward_pre_hook(hook),
+    "backward hook": lambda m: m.head.register_full_backward_hook(hook),
+    "backward pre-hook": lambda m: m.head.register_full_backward_pre_hook(hook),
+}
+
+
+@pytest.mark.parametrize("duplicate", [lambda m: m, lambda m: pickle.loads(pickle.dumps(m))])
+@pytest.mark.parametrize("name", REFUSED)
+def test_a_change_that_the_graph_would_ignore_is_refused(name, duplicate, saved):
+    loaded = duplicate(gconv.load(saved[1]))
+    with raises(4, "cannot be changed|would never run|captured in eval mode"):
+        REFUSED[name](loaded)
+    assert_same(loaded(X), saved[0](X))
+
+
+class Doubled(nn.Module):
+    def forward(self, weight):
+        return weight * 2
+
+
+FOLLOWED = {
+    "the same value": lambda m: setattr(m, "temperature", 2.0),
+    "attribute that was not read": lambda m: (m.labels.append("dog"), setattr(m, "step", 7)),
+    "child that was not called": lambda m: setattr(m, "unused", nn.Tanh()),
+    "flag that was not read": lambda m: m.head.train(),
+    "parameter": lambda m: setattr(m.head, "bias", nn.Parameter(X[1])),
+    "parametrisation": lambda m: parametrize.register_parametrization(m.head, "bias", Doubled()),
+    "hook on the root": lambda m: m.register_forward_hook(lambda _, inputs, output: -output),
+    "forward of the root": lambda m: setattr(m, "forward", lambda x, f=m.forward: f(x + 1)),
+}
+
+
+@pytest.mark.parametrize("name", FOLLOWED)
+def test_any_other_change_works(name, saved):
+    original, loaded = copy.deepcopy(saved[0]), gconv.load(saved[1])
+    for module in (original, loaded):
+        FOLLOWED[name](module)
+    assert_same(loaded(X), original(X))
+
+
+@pytest.mark.parametrize("wrap", [lambda m: m, lambda m: torch.compile(m, backend="eager")])
+def test_a_change_in_place_is_found_by_the_next_call(wrap, saved, path):
+    loaded = gconv.load(saved[1])
+    call = wrap(loaded)
+    assert_same(call(X), saved[0](X))
+    loaded.settings["gains"][1] = 5
+    for use in (lambda: call(X), lambda: gconv.save(loaded, path)):
+        with raises(4, "'settings' has changed"):
+            use()
+    loaded.settings["gains"][1] = 2
+    loaded.head.bias.data = torch.zeros(1)
+    with raises(4, r"'head.bias' is no longer a tensor of shape \[3\]"):
+        call(X)
+
+
+@pytest.mark.parametrize("options", [{}, {"example_inputs": (X,), "keep_example": True}])
+def test_the_refusals_survive_another_save(options, saved, path):
+    gconv.save(gconv.load(saved[1]), path, **options)
+    loaded = gconv.load(path)
+    loaded.labels = []
+    for name in ("attribute", "child", "flag", "forward hook"):
+        with raises(4, None):
+            REFUSED[name](loaded)
+
+
+def test_a_file_that_does_not_say_what_was_read_refuses_every_change(tmp_path):
+    torch.export.save(torch.export.export(Model().eval(), (X,)), tmp_path / "model.pt2")
+    loaded = gconv.load(tmp_path / "model.pt2")
+    for name in ("child", "forward hook"):
+        with raises(4, None):
+            REFUSED[name](loaded)
+
+
+class Reversed(torch.autograd.Function):
+    forward = staticmethod(lambda context, x: x)
+    backward = staticmethod(lambda context, gradient: -gradient)
+
+
+class Signs(torch.autograd.Function):
+    forward = staticmethod(lambda context, x, scale: ((x > 0).to(x) * scale, x.argmax()))
+    backward = staticmethod(lambda context, gradient, _: (gradient, None))
+
+
+def hooked_after_its_use(x):
+    y = x.sin()
+    if x.requires_grad:
+        x.register_hook(torch.zeros_like)
+    return y
+
+
+def hooked_on_its_node(x):
+    if x.grad_fn is not None:
+        x.grad_fn.register_prehook(lambda gradients: tuple(-each for each in gradients))
+    return x
+
+
+def with_backward_hook():
+    module = nn.Tanh()
+    module.register_full_backward_hook(lambda module, inputs, outputs: (-inputs[0],))
+    return module
+
+
+STEPS = {
+    "identity": lambda: Reversed.apply,
+    "no gradient of its own": lambda: lambda x: Signs.apply(x, 2.0)[0].mul_(3),
+    "tensor hook": lambda: hooked_after_its_use,
+    "node hook": lambda: hooked_on_its_node,
+    "module hook": with_backward_hook,
+    "checkpoint": lambda: lambda x: checkpoint(torch.tanh, x, use_reentrant=True),
+}
+
+
+def around(step):
+    layers = {"first": nn.Linear(3, 3), "step": step, "last": nn.Linear(3, 3)}
+    return make(lambda self, x: self.last(self.step(self.first(x))), **layers)
+
+
+@pytest.mark.parametrize("saved_with_grad", [False, True])
+@pytest.mark.parametrize("name", STEPS)
+def test_a_gradient_written_in_python_is_refused(name, saved_with_grad, path):
+    module = around(STEPS[name]())
+    with torch.set_grad_enabled(saved_with_grad):
+        gconv.save(module, path, (X,))
+    loaded = gconv.load(path)
+    with torch.no_grad():
+        assert_same(loaded(X), module(X))
+        torch.testing.assert_close(gconv.Session(path)(X), module(X))
+    result = loaded(X)
+    assert_same(result, module(X))
+    with raises(4, "the gradient goes through"):
+        result.sum().backward()
+
+
+def test_what_follows_such_a_gradient_can_be_trained(round_trip):
+    module = around(Reversed.apply)
+    loaded = round_trip(module, X)
+    for each in (module, loaded):
+        each.first.requires_grad_(False)
+        each(X).sum().backward()
+    assert_same(loaded.last.weight.grad, module.last.weight.grad)
+
+
+@pytest.mark.parametrize("step", [Reversed.apply, hooked_after_its_use])
+def test_such_a_gradient_is_refused_though_the_example_needed_none(step, round_trip):
+    loaded = round_trip(lambda x: step(x) * 2, X)
+    with pytest.raises(gconv.Error, match=r"the gradient goes through|requires_grad"):
+        loaded(X.clone().requires_grad_()).sum().backward()
+
+
+def test_a_compiled_module_refuses_only_when_the_backward_pass_runs(round_trip):
+    module = around(Reversed.apply)
+    result = round_trip(torch.compile(module, backend="aot_eager", fullgraph=True), X)(X)
+    assert_same(result, module(X))
+    with raises(4, r"Reversed\.backward"):
+        result.sum().backward()
+
+
+def test_a_checkpoint_that_is_not_reentrant_has_the_same_gradient(round_trip):
+    module = around(lambda x: checkpoint(torch.tanh, x, use_reentrant=False))
+    loaded = round_trip(module, X)
+    for each in (module, loaded):
+        each(X).sum().backward()
+    assert_same(loaded.first.weight.grad, module.first.weight.grad)
+
+
+def test_hooks_on_parameters_and_on_a_compile_wrapper_are_named(path):
+    module = torch.compile(nn.Linear(3, 3), backend="eager")
+    module.weight.register_hook(torch.neg)
+    module.bias.register_post_accumulate_grad_hook(hook)
+    module.register_forward_pre_hook(hook)
+    with pytest.warns(UserWarning, match=r"weight._backward_hooks.*bias._post.* _forward_pre"):
+        gconv.save(module, path)

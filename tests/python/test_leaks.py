@@ -95,7 +95,7 @@ def test_a_made_up_example_that_faults_is_no_failure_of_the_archive(path):
         return x + 1
 
     gconv.save(function, path, (torch.ones(2), torch.tensor(3)))
-    assert "made up" in gconv.verify(path)["examples"][0]
+    assert "made-up values" in gconv.verify(path)["examples"][0]
 
 
 def test_inspect_lists_the_attributes(path):

@@ -108,7 +108,14 @@ def convert(
     _files.require_path(dst, "dst")
     source, opened_base = _files.open_model(src), _files.open_base(base)
     with _files.destination(dst, opened_base, source) as local:
-        losses = source.save(local, compress, allow_loss, opset or 0, opened_base, link_base=not _files.is_uploaded(dst))
+        losses = source.save(
+            local,
+            compress,
+            allow_loss,
+            opset or 0,
+            opened_base,
+            link_base=not _files.is_uploaded(dst),
+        )
     for loss in losses:
         warnings.warn(loss.replace(os.fspath(local), os.fspath(dst)), stacklevel=2)
 

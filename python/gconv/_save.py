@@ -87,7 +87,9 @@ def save(
         listed = ", ".join(dict.fromkeys(left_out))
         warnings.warn(f"{_files.name_of(path)} does not keep: {listed}", stacklevel=3)
     with _files.destination(path, base) as local:
-        _native.write_archive(record, local, options.compress, base, link_base=not _files.is_uploaded(path))
+        _native.write_archive(
+            record, local, options.compress, base, link_base=not _files.is_uploaded(path)
+        )
 
 
 def _as_module(target: Any, call: Call | None) -> nn.Module:

@@ -5,13 +5,13 @@
 
 #include "base/dtype.h"
 #include "base/error.h"
+#include "base/stream.h"
 
 namespace gconv::ir {
 
 bool State::operator==(const State& other) const {
-  const auto text = [](const Storage& storage) { return AsText(storage.bytes()); };
   return tensors == other.tensors && entries == other.entries && submodules == other.submodules &&
-         std::ranges::equal(storages, other.storages, {}, text, text);
+         std::ranges::equal(storages, other.storages, SameBytes);
 }
 
 TensorId AddTensor(State& state, Array array) {
@@ -28,7 +28,8 @@ Array ToArray(const State& state, TensorId id) {
   }
   const Storage& storage = state.storages[*tensor.storage];
   if (!IsContiguous(tensor.sizes, tensor.strides)) {
-    const std::byte* first = storage.bytes().data() + ByteCount(tensor.dtype, tensor.offset);
+    const Storage loaded = Loaded(storage);
+    const std::byte* first = loaded.bytes().data() + ByteCount(tensor.dtype, tensor.offset);
     return GatherStrided(tensor.dtype, first, tensor.sizes, tensor.strides);
   }
   const auto size = static_cast<size_t>(ByteCount(tensor.dtype, ElementCount(tensor.sizes)));

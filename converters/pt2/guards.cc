@@ -1,57 +1,30 @@
 #include "converters/pt2/guards.h"
 
 #include <algorithm>
-#include <array>
 #include <map>
 #include <optional>
+#include <set>
 #include <string_view>
 #include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "converters/pt2/scanner.h"
+#include "ir/formula.h"
 
 namespace gconv::pt2 {
 namespace {
 
-using Word = std::pair<std::string_view, std::string_view>;
-
-// The only names that a guard may use, each with the way that gconv writes it.
-constexpr auto kWords = std::to_array<Word>({
-    {"and", "and"},
-    {"or", "or"},
-    {"not", "not"},
-    {"if", "if"},
-    {"else", "else"},
-    {"True", "True"},
-    {"False", "False"},
-    {"abs", "abs"},
-    {"max", "max"},
-    {"min", "min"},
-    {"int", "int"},
-    {"float", "float"},
-    {"round", "round"},
-    {"math.ceil", "math.ceil"},
-    {"math.floor", "math.floor"},
-    {"math.sqrt", "math.sqrt"},
-    {"math.trunc", "int"},
-    {"torch.sym_float", "float"},
-    {"torch.sym_max", "max"},
-    {"torch.sym_min", "min"},
-    {"torch._sym_sqrt", "math.sqrt"},
-});
-
-constexpr std::string_view kPunctuation = " ()+-*/%<>=!,&|";
-
-// The size as one operand, or nothing if it is unknown.
-std::optional<std::string> ToOperand(const ir::Dim& size) {
+// Nothing if the size is unknown.
+std::optional<std::string> TextOf(const ir::Dim& size) {
   if (const auto* text = std::get_if<std::string>(&size)) {
-    return IsIdentifier(*text) ? *text : Format("({})", *text);
+    return *text;
   }
   const auto* number = std::get_if<int64_t>(&size);
   return number != nullptr ? std::optional(std::to_string(*number)) : std::nullopt;
 }
 
+// Puts the sizes themselves in the place of the code that reads them from the arguments.
 class Translator {
  public:
   Translator(const ir::Function& function, std::span<const ir::Datum> flat_arguments)
@@ -66,14 +39,26 @@ class Translator {
   std::optional<std::string> Translate(std::string_view guard) const {
     Scanner scanner(guard);
     std::string text;
+    std::set<std::string> symbols;
     while (!scanner.done()) {
-      const std::optional<std::string> token = NextToken(scanner);
-      if (!token) {
+      const std::string_view word = scanner.Identifier();
+      if (word != "L") {
+        text += word.empty() ? scanner.Take(1) : word;
+        continue;
+      }
+      const std::optional<std::string> size = NextSize(scanner);
+      const std::optional<ir::Formula> formula = size ? ir::ParseFormula(*size) : std::nullopt;
+      if (!formula) {
         return std::nullopt;
       }
-      text += *token;
+      symbols.merge(SymbolsOf(*formula));
+      text += Format("({})", *size);
     }
-    return text;
+    const std::optional<ir::Formula> formula = ir::ParseFormula(text);
+    if (!formula || !std::ranges::includes(symbols, SymbolsOf(*formula))) {
+      return std::nullopt;
+    }
+    return ToString(*formula);
   }
 
  private:
@@ -127,40 +112,22 @@ class Translator {
   std::optional<std::string> NextSize(Scanner& scanner) const {
     const ir::Datum* leaf = NextLeaf(scanner);
     if (leaf != nullptr && leaf->Is<int64_t>()) {
-      return Format("({})", *leaf->As<int64_t>());
+      return std::to_string(*leaf->As<int64_t>());
     }
     if (leaf == nullptr || !leaf->Is<ir::ValueId>()) {
       return std::nullopt;
     }
     const ir::Type& type = function_.values[*leaf->As<ir::ValueId>()].type;
     if (!type.shape) {
-      return type.name.empty() ? std::nullopt : ToOperand(type.name);
+      return type.name.empty() ? std::nullopt : TextOf(type.name);
     }
     const std::string axis = scanner.Accept(".size()") ? NextKey(scanner) : "";
     for (size_t i = 0; i < type.shape->size(); ++i) {
       if (axis == std::to_string(i)) {
-        return ToOperand((*type.shape)[i]);
+        return TextOf((*type.shape)[i]);
       }
     }
     return std::nullopt;
-  }
-
-  std::optional<std::string> NextToken(Scanner& scanner) const {
-    if (const std::string_view marks = scanner.Run(kPunctuation); !marks.empty()) {
-      return std::string(marks);
-    }
-    if (const std::string_view number = scanner.Number(); !number.empty()) {
-      return std::string(number);
-    }
-    std::string name(scanner.Identifier());
-    if (name == "L") {
-      return NextSize(scanner);
-    }
-    if (scanner.Accept(".")) {
-      name += Format(".{}", scanner.Identifier());
-    }
-    const auto* word = std::ranges::find(kWords, name, &Word::first);
-    return word == kWords.end() ? std::nullopt : std::optional(std::string(word->second));
   }
 
   const ir::Function& function_;

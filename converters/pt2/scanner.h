@@ -16,6 +16,10 @@ class Scanner {
 
   bool done() const { return rest_.empty(); }
 
+  std::string_view Take(size_t count) {
+    return std::exchange(rest_, rest_.substr(count)).substr(0, count);
+  }
+
   bool Accept(std::string_view text) {
     return rest_.starts_with(text) && !Take(text.size()).empty();
   }
@@ -55,10 +59,6 @@ class Scanner {
 
  private:
   static constexpr std::string_view kDigits = "0123456789";
-
-  std::string_view Take(size_t count) {
-    return std::exchange(rest_, rest_.substr(count)).substr(0, count);
-  }
 
   std::string_view rest_;
 };

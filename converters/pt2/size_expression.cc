@@ -1,85 +1,87 @@
 #include "converters/pt2/size_expression.h"
 
-#include <algorithm>
-#include <array>
-#include <charconv>
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "converters/pt2/scanner.h"
+#include "ir/formula.h"
 #include "ir/verify.h"
 
 namespace gconv::pt2 {
 namespace {
 
+using ir::Formula;
+
 // A size is copied into every result and guard that mentions it.
 constexpr size_t kMaxLength = 1000;
 
-// From the loosest to the tightest.
-enum class Precedence { kSum, kProduct, kNegation, kPower, kAtom };
-
-struct Expression {
-  std::string text;
-  Precedence precedence = Precedence::kAtom;
-};
-
-// One of sympy's or torch's functions, as an operator of Python or, for kAtom, as a function.
-struct Form {
-  std::string_view name;
-  std::string_view python;
-  Precedence precedence = Precedence::kAtom;
-};
-
-constexpr auto kForms = std::to_array<Form>({
-    {"Add", "+", Precedence::kSum},
-    {"Mul", "*", Precedence::kProduct},
-    {"FloorDiv", "//", Precedence::kProduct},
-    {"CleanDiv", "//", Precedence::kProduct},
-    {"Mod", "%", Precedence::kProduct},
-    {"PythonMod", "%", Precedence::kProduct},
-    {"IntTrueDiv", "/", Precedence::kProduct},
-    {"FloatTrueDiv", "/", Precedence::kProduct},
-    {"Pow", "**", Precedence::kPower},
-    {"PowByNatural", "**", Precedence::kPower},
-    {"FloatPow", "**", Precedence::kPower},
-    {"Max", "max"},
-    {"Min", "min"},
-    {"Abs", "abs"},
-    {"ToFloat", "float"},
-    {"TruncToInt", "int"},
-    {"RoundToInt", "round"},
-    {"FloorToInt", "math.floor"},
-    {"CeilToInt", "math.ceil"},
-});
-
-std::string Operand(const Expression& operand, Precedence parent, bool first) {
-  // Sums regroup freely and products group from the left; powers would group from the right.
-  const bool regroups = parent == Precedence::kSum || (first && parent == Precedence::kProduct);
-  const bool bare = operand.precedence > parent || (operand.precedence == parent && regroups);
-  return bare ? operand.text : Format("({})", operand.text);
+// The opposite of a term that sympy has written as a negative number, or as a multiple of one.
+std::optional<Formula> Subtracted(const Formula& term) {
+  if (term.Is("-") && term.operands().size() == 1) {
+    return term.operands()[0];
+  }
+  std::optional<Formula> first = term.Is("*") ? Subtracted(term.operands()[0]) : std::nullopt;
+  if (!first) {
+    return std::nullopt;
+  }
+  std::vector<Formula> factors(term.operands().begin() + 1, term.operands().end());
+  if (first->number() == nullptr || *first->number() != ir::Number(ir::Integer{1})) {
+    factors.insert(factors.begin(), *std::move(first));
+  }
+  return factors.size() == 1 ? std::move(factors[0]) : Formula::Apply("*", std::move(factors));
 }
 
-Expression Apply(const Form& form, const std::vector<Expression>& operands) {
-  if (form.precedence == Precedence::kAtom) {
-    std::vector<std::string> texts(operands.size());
-    std::ranges::transform(operands, texts.begin(), &Expression::text);
-    return {Format("{}({})", form.python, Join(texts, ", "))};
-  }
-  std::string text = Operand(operands.front(), form.precedence, true);
-  for (const Expression& operand : std::span(operands).subspan(1)) {
-    const std::string next = Operand(operand, form.precedence, false);
-    // The sign of a floored quotient or a remainder cannot be moved out of it.
-    const bool subtracts = form.precedence == Precedence::kSum && next.starts_with('-') &&
-                           next.find_first_of("/%") == std::string::npos;
-    if (subtracts) {
-      text += Format(" - {}", next.substr(next.starts_with("-1 * ") ? 5 : 1));
+// The terms that are added, less those that are subtracted.
+Formula Sum(std::vector<Formula> terms) {
+  std::vector<Formula> added;
+  std::vector<Formula> subtracted;
+  for (Formula& term : terms) {
+    if (std::optional<Formula> opposite = added.empty() ? std::nullopt : Subtracted(term)) {
+      subtracted.push_back(*std::move(opposite));
     } else {
-      text += Format(" {} {}", form.python, next);
+      added.push_back(std::move(term));
     }
   }
-  return {std::move(text), form.precedence};
+  Formula sum = added.size() == 1 ? std::move(added[0]) : Formula::Apply("+", std::move(added));
+  if (subtracted.empty()) {
+    return sum;
+  }
+  subtracted.insert(subtracted.begin(), std::move(sum));
+  return Formula::Apply("-", std::move(subtracted));
+}
+
+// `cases` has each value and then its condition. The last is taken if no other is.
+Formula Piecewise(std::vector<Formula> cases) {
+  Formula choice = cases[cases.size() - 2];
+  for (size_t end = cases.size() - 2; end > 0; end -= 2) {
+    choice = Formula::Apply("if", {cases[end - 1], cases[end - 2], choice});
+  }
+  return choice;
+}
+
+// Nothing if a formula cannot say it.
+std::optional<Formula> Call(std::string_view name, std::vector<Formula> operands) {
+  const size_t count = operands.size();
+  if (name == "Add") {
+    return Sum(std::move(operands));
+  }
+  if (name == "Piecewise" && count % 2 == 0) {
+    return Piecewise(std::move(operands));
+  }
+  if (name == "ModularIndexing" && count == 3) {
+    return Formula::Apply("%", {Formula::Apply("//", {operands[0], operands[1]}), operands[2]});
+  }
+  if (name == "TruncToFloat" && count == 1) {
+    return Formula::Apply("float", {Formula::Apply("int", std::move(operands))});
+  }
+  if (ir::FindFormulaOperator(name, count) == nullptr) {
+    return std::nullopt;
+  }
+  return Formula::Apply(name, std::move(operands));
 }
 
 class Parser {
@@ -87,15 +89,16 @@ class Parser {
   explicit Parser(std::string_view text) : text_(text), scanner_(text) {}
 
   ir::Dim Run() {
-    const std::string python = Parse(0).text;
+    std::vector<Formula> size;
+    Parse(0, size);
     Require(scanner_.done());
-    if (!known_ || python.size() > kMaxLength) {
+    const std::string python = known_ && size.size() == 1 ? ToString(size[0]) : "";
+    if (python.empty() || python.size() > kMaxLength) {
       return {};
     }
-    int64_t size = 0;
-    const char* end = python.data() + python.size();
-    const auto [stop, error] = std::from_chars(python.data(), end, size);
-    return stop == end && error == std::errc() ? ir::Dim(size) : ir::Dim(python);
+    const std::optional<int64_t> fixed =
+        SymbolsOf(size[0]).empty() ? ir::EvaluateSize(python, {}) : std::nullopt;
+    return fixed ? ir::Dim(*fixed) : ir::Dim(python);
   }
 
  private:
@@ -105,12 +108,11 @@ class Parser {
     }
   }
 
-  Expression ParseNumber(Scanner& scanner) const {
+  std::optional<Formula> ParseNumber(Scanner& scanner) const {
     const bool negative = scanner.Accept("-");
     const std::string_view digits = scanner.Number();
     Require(!digits.empty());
-    return {Format("{}{}", negative ? "-" : "", digits),
-            negative ? Precedence::kNegation : Precedence::kAtom};
+    return ir::ParseFormula(Format("{}{}", negative ? "-" : "", digits));
   }
 
   // Reads `'text', name=value, ...)`, of which only the text matters.
@@ -125,38 +127,49 @@ class Parser {
     return *text;
   }
 
-  Expression Parse(int depth) {
+  void Append(std::optional<Formula> formula, std::vector<Formula>& list) {
+    known_ = known_ && formula;
+    if (known_) {
+      list.push_back(*std::move(formula));
+    }
+  }
+
+  // Appends an expression to `list`, or both parts of a case of a Piecewise.
+  void Parse(int depth, std::vector<Formula>& list) {
     Require(depth <= ir::kMaxNesting);
     const std::string_view name = scanner_.Identifier();
     if (!scanner_.Accept("(")) {
-      // A constant such as `oo`, or a bare number such as those of `Rational(1, 2)`.
-      known_ = false;
-      return name.empty() ? ParseNumber(scanner_) : Expression();
-    }
-    if (name == "Symbol") {
+      // A bare number such as those of `Rational(1, 2)`, or a constant such as `true`.
+      const bool is_constant = ir::FindFormulaOperator(name, 0) != nullptr;
+      Append(name.empty()  ? ParseNumber(scanner_)
+             : is_constant ? std::optional(Formula::Apply(name, {}))
+                           : std::nullopt,
+             list);
+    } else if (name == "Symbol") {
       const std::string_view symbol = ParseQuotedArgument();
       Require(IsIdentifier(symbol));
-      return {std::string(symbol)};
-    }
-    if (name == "Integer") {
-      Expression number = ParseNumber(scanner_);
+      Append(Formula::Symbol(std::string(symbol)), list);
+    } else if (name == "Integer") {
+      Append(ParseNumber(scanner_), list);
       Require(scanner_.Accept(")"));
-      return number;
-    }
-    if (name == "Float") {
+    } else if (name == "Float") {
       Scanner digits(ParseQuotedArgument());
-      Expression number = ParseNumber(digits);
+      Append(ParseNumber(digits), list);
       Require(digits.done());
-      return number;
+    } else if (name == "ExprCondPair") {
+      ParseOperands(depth, list);
+    } else {
+      std::vector<Formula> operands;
+      ParseOperands(depth, operands);
+      Append(known_ ? Call(name, std::move(operands)) : std::nullopt, list);
     }
-    std::vector<Expression> operands;
+  }
+
+  void ParseOperands(int depth, std::vector<Formula>& list) {
     do {
-      operands.push_back(Parse(depth + 1));
+      Parse(depth + 1, list);
     } while (scanner_.Accept(", "));
     Require(scanner_.Accept(")"));
-    const auto* form = std::ranges::find(kForms, name, &Form::name);
-    known_ = known_ && form != kForms.end();
-    return known_ ? Apply(*form, operands) : Expression();
   }
 
   std::string_view text_;

@@ -6,8 +6,8 @@
 
 namespace gconv::pt2 {
 
-// Translates sympy's srepr to Python: "FloorDiv(Symbol('s0', integer=True), Integer(2))" becomes
-// "s0 // 2". A size that is very long, or uses a function with no plain form in Python, is unknown.
+// Restates sympy's srepr as a formula: "FloorDiv(Symbol('s0', integer=True), Integer(2))" becomes
+// "s0 // 2". A size that is very long, or uses a function that formulas lack, is unknown.
 // Malformed text throws kBadFile.
 ir::Dim ParseSize(std::string_view srepr);
 

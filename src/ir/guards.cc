@@ -1,111 +1,230 @@
 #include "ir/guards.h"
 
 #include <algorithm>
-#include <cmath>
-#include <vector>
+#include <map>
+#include <ranges>
+#include <set>
+#include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
-#include "ir/size_formula.h"
 
 namespace gconv::ir {
 namespace {
 
-struct Observed {
-  std::string_view formula;
-  int64_t size;
-  const Value* input;
-};
+// What the symbol of a measured size starts with. Its position follows.
+constexpr char kSizeMark = '#';
 
-std::vector<Observed> Observe(const Function& function, std::span<const Shape> sizes) {
-  std::vector<Observed> observed;
-  for (size_t i = 0; i < sizes.size(); ++i) {
-    const Value& input = function.values[function.body().inputs[i]];
-    if (input.type.kind == TypeKind::kInt && !input.type.name.empty()) {
-      observed.push_back({input.type.name, sizes[i].at(0), &input});
+Formula Parse(const std::string& text) {
+  std::optional<Formula> formula = ParseFormula(text);
+  if (!formula) {
+    Fail(ErrorCode::kUnsupported, "{} is not a size expression that gconv knows", Quote(text));
+  }
+  return *std::move(formula);
+}
+
+class Planner {
+ public:
+  explicit Planner(Guards& guards) : guards_(guards) {}
+
+  void AddInput(const Type& type, size_t input) {
+    if (type.kind == TypeKind::kInt && !type.name.empty()) {
+      AddSize(type.name, input, std::nullopt);
     }
-    for (size_t axis = 0; input.type.shape && axis < sizes[i].size(); ++axis) {
-      if (const auto* formula = std::get_if<std::string>(&input.type.shape->at(axis))) {
-        observed.push_back({*formula, sizes[i][axis], &input});
+    for (size_t axis = 0; type.shape && axis < type.shape->size(); ++axis) {
+      if (const auto* text = std::get_if<std::string>(&(*type.shape)[axis])) {
+        AddSize(*text, input, axis);
       }
     }
   }
-  return observed;
-}
 
-// An input's size is a * symbol + b, so two trials of each unbound symbol find it.
-void Solve(const Function& function, const Observed& observed, SizeBindings& bindings) {
-  for (const SizeSymbol& symbol : function.symbols) {
-    if (bindings.contains(symbol.name) || observed.formula.find(symbol.name) == std::string::npos) {
-      continue;
+  // Bare symbols come first, since a size such as `past + length` may need them to be solved.
+  void DefineSymbols() {
+    for (size_t i = 0; i < declared_.size(); ++i) {
+      if (declared_[i].symbol() != nullptr) {
+        Define(i);
+      }
     }
-    const auto trial = [&](int64_t value) {
-      bindings[symbol.name] = value;
-      return EvaluateFormula(observed.formula, bindings).value_or(0);
-    };
-    const double offset = trial(0);
-    const double solution = (static_cast<double>(observed.size) - offset) / (trial(1) - offset);
-    bindings.erase(symbol.name);
-    if (std::fabs(solution) <= static_cast<double>(kMaxElements)) {
-      bindings[symbol.name] = static_cast<int64_t>(solution);
+    for (size_t i = 0; i < declared_.size(); ++i) {
+      Define(i);
     }
   }
-}
 
-[[noreturn]] void Refuse(const Function& function, const SizeBindings& bindings,
-                         std::string_view failure) {
+  // Of a size such as `a * b`, with neither known, all that can be asked is that it be the same
+  // wherever it appears.
+  void RequireSizes() {
+    std::map<std::string, size_t> first_with_formula;
+    for (size_t i = 0; i < declared_.size(); ++i) {
+      const Formula& size = declared_[i];
+      if (size.symbol() != nullptr && sources_.at(*size.symbol()) == i) {
+        continue;
+      }
+      if (Unknowns(size).empty()) {
+        Require(Formula::Apply("==", {Measured(i), size}));
+      } else if (const auto [first, added] = first_with_formula.emplace(ToString(size), i);
+                 !added) {
+        Require(Formula::Apply("==", {Measured(i), Measured(first->second)}));
+      }
+    }
+  }
+
+  // The graph itself asserts the range of a symbol that it computes.
+  void RequireRange(const SizeSymbol& symbol) {
+    const auto source = sources_.find(symbol.name);
+    if (source == sources_.end()) {
+      return;
+    }
+    const auto require = [&](std::string_view relation, int64_t bound) {
+      Require(Formula::Apply(relation,
+                             {Formula::Symbol(symbol.name), Formula::Literal(Integer{bound})}));
+    };
+    const bool never_negative =
+        guards_.sizes[source->second].axis && declared_[source->second].symbol() != nullptr;
+    if (symbol.min && (*symbol.min > 0 || !never_negative)) {
+      require(">=", *symbol.min);
+    }
+    if (symbol.max) {
+      require("<=", *symbol.max);
+    }
+  }
+
+  void RequireGuard(const std::string& text) {
+    Formula guard = Parse(text);
+    if (const std::set<std::string> unknowns = Unknowns(guard); !unknowns.empty()) {
+      Fail(ErrorCode::kUnsupported, "{} is not a size expression of the inputs, which have no {}",
+           Quote(text), Quote(*unknowns.begin()));
+    }
+    Require(std::move(guard));
+  }
+
+  void DropUnusedDefinitions() {
+    std::set<std::string> used;
+    for (const Formula& condition : guards_.conditions) {
+      used.merge(SymbolsOf(condition));
+    }
+    for (const Guards::Definition& definition : std::views::reverse(guards_.definitions)) {
+      if (used.contains(definition.symbol)) {
+        used.merge(SymbolsOf(definition.value));
+      }
+    }
+    std::erase_if(guards_.definitions,
+                  [&](const auto& each) { return !used.contains(each.symbol); });
+  }
+
+ private:
+  void AddSize(const std::string& text, size_t input, std::optional<size_t> axis) {
+    guards_.sizes.push_back({Format("{}{}", kSizeMark, declared_.size()), input, axis});
+    declared_.push_back(Parse(text));
+  }
+
+  Formula Measured(size_t size) const { return Formula::Symbol(guards_.sizes[size].symbol); }
+
+  std::set<std::string> Unknowns(const Formula& formula) const {
+    std::set<std::string> symbols = SymbolsOf(formula);
+    std::erase_if(symbols, [&](const std::string& symbol) { return sources_.contains(symbol); });
+    return symbols;
+  }
+
+  void Define(size_t size) {
+    const std::set<std::string> unknowns = Unknowns(declared_[size]);
+    if (unknowns.size() != 1) {
+      return;
+    }
+    const std::string& symbol = *unknowns.begin();
+    if (std::optional<Formula> value = Solve(declared_[size], symbol, Measured(size))) {
+      guards_.definitions.push_back({symbol, *std::move(value), size});
+      sources_.emplace(symbol, size);
+    }
+  }
+
+  void Require(Formula condition) {
+    if (required_.insert(ToString(condition)).second) {
+      guards_.conditions.push_back(std::move(condition));
+    }
+  }
+
+  Guards& guards_;
+  std::vector<Formula> declared_;          // For each of the sizes.
+  std::map<std::string, size_t> sources_;  // The size that each symbol is found from.
+  std::set<std::string> required_;
+};
+
+[[noreturn]] void Refuse(const Guards& guards, const Function& function, const Formula& guard,
+                         const SizeBindings& bindings) {
+  const std::vector<std::string> names = InputNames(function);
+  std::vector<std::string> values;
+  for (const std::string& symbol : SymbolsOf(guard)) {
+    if (const auto bound = bindings.find(symbol); bound != bindings.end()) {
+      values.push_back(
+          Format("{} = {}", guards.Describe(Formula::Symbol(symbol), names), bound->second));
+    }
+  }
   std::vector<std::string> inputs;
   for (const ValueId id : function.body().inputs) {
     inputs.push_back(
         Format("{} as {}", Quote(function.values[id].name), ToString(function.values[id].type)));
   }
-  std::vector<std::string> values;
-  for (const auto& [name, value] : bindings) {
-    values.push_back(Format("{} = {}", Escape(name), value));
-  }
-  Fail(ErrorCode::kInvalidInput, "{}. The model takes {}, and here {}.", failure,
-       Join(inputs, ", "), Join(values, ", "));
+  Fail(ErrorCode::kInvalidInput, "the guard {} fails{}{}. The model takes {}.",
+       Escape(guards.Describe(guard, names)), values.empty() ? "" : " for ",
+       Escape(Join(values, ", ")), Join(inputs, ", "));
 }
 
 }  // namespace
 
-void CheckGuards(const Function& function, std::span<const Shape> sizes) {
-  SizeBindings bindings;
-  for (const Observed& observed : Observe(function, sizes)) {
-    Solve(function, observed, bindings);
-    const std::optional<double> expected = EvaluateFormula(observed.formula, bindings);
-    if (!expected) {
-      bindings.emplace(observed.formula, observed.size);
-    } else if (*expected != static_cast<double>(observed.size)) {
-      Refuse(function, bindings,
-             Format("input {} has a size of {} where it needs {}", Quote(observed.input->name),
-                    observed.size, Escape(observed.formula)));
-    }
+Guards::Guards(const Function& function) {
+  Planner planner(*this);
+  const std::vector<ValueId>& inputs = function.body().inputs;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    planner.AddInput(function.values[inputs[i]].type, i);
   }
+  planner.DefineSymbols();
+  planner.RequireSizes();
   for (const SizeSymbol& symbol : function.symbols) {
-    const auto bound = bindings.find(symbol.name);
-    if (bound == bindings.end()) {
-      continue;
-    }
-    if (symbol.min && bound->second < *symbol.min) {
-      Refuse(function, bindings,
-             Format("the guard {} >= {} fails", Escape(symbol.name), *symbol.min));
-    }
-    if (symbol.max && bound->second > *symbol.max) {
-      Refuse(function, bindings,
-             Format("the guard {} <= {} fails", Escape(symbol.name), *symbol.max));
-    }
+    planner.RequireRange(symbol);
   }
   for (const std::string& guard : function.guards) {
-    const std::optional<double> holds = EvaluateFormula(guard, bindings);
-    if (!holds) {
-      Fail(ErrorCode::kUnsupported, "the guard {} depends on more than the inputs' sizes",
-           Quote(guard));
+    planner.RequireGuard(guard);
+  }
+  planner.DropUnusedDefinitions();
+}
+
+std::string Guards::Describe(const Formula& formula,
+                             std::span<const std::string> input_names) const {
+  return ToString(formula, [&](const std::string& symbol) {
+    if (!symbol.starts_with(kSizeMark)) {
+      return symbol;
     }
-    if (*holds == 0) {
-      Refuse(function, bindings, Format("the guard {} fails", Escape(guard)));
+    const Size& size = sizes[std::stoul(symbol.substr(1))];
+    const std::string& input = input_names[size.input];
+    return size.axis ? Format("{}.shape[{}]", input, *size.axis) : input;
+  });
+}
+
+void Guards::Check(const Function& function, std::span<const Shape> shapes) const {
+  SizeBindings bindings;
+  for (const Size& size : sizes) {
+    bindings.emplace(size.symbol, shapes[size.input].at(size.axis.value_or(0)));
+  }
+  // A symbol that has no value fails the condition on the size that it comes from.
+  for (const Definition& definition : definitions) {
+    const std::optional<Number> value = Evaluate(definition.value, bindings);
+    if (const std::optional<int64_t> whole = value ? ToInt64(*value) : std::nullopt) {
+      bindings.emplace(definition.symbol, *whole);
     }
   }
+  for (const Formula& condition : conditions) {
+    if (!IsTrue(Evaluate(condition, bindings).value_or(Number()))) {
+      Refuse(*this, function, condition, bindings);
+    }
+  }
+}
+
+std::vector<std::string> InputNames(const Function& function) {
+  std::vector<std::string> names;
+  for (const ValueId id : function.body().inputs) {
+    names.push_back(function.values[id].name);
+  }
+  return names;
 }
 
 }  // namespace gconv::ir

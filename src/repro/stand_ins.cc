@@ -10,8 +10,8 @@
 #include "base/dtype.h"
 #include "base/elements.h"
 #include "base/error.h"
+#include "ir/formula.h"
 #include "ir/pytorch.h"
-#include "ir/size_formula.h"
 #include "repro/slice.h"
 
 namespace gconv::repro {
@@ -147,12 +147,8 @@ class Finder {
     if (const auto bound = symbols_.find(*formula); bound != symbols_.end()) {
       return bound->second;
     }
-    try {
-      const double size = ir::EvaluateFormula(*formula, symbols_).value_or(-1);
-      return std::fabs(size) <= static_cast<double>(kMaxElements) ? static_cast<int64_t>(size) : -1;
-    } catch (const Error&) {
-      return -1;  // To ONNX, a symbolic size is any text.
-    }
+    const int64_t size = ir::EvaluateSize(*formula, symbols_).value_or(-1);
+    return size <= kMaxElements ? size : -1;
   }
 
   void Set(ir::ValueId id, Input input) {

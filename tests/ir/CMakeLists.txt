@@ -1,1 +1,1 @@
-gconv_add_test(ir_test SOURCES guards_test.cc ir_test.cc NEEDS gconv_ir)
+gconv_add_test(ir_test SOURCES formula_test.cc guards_test.cc ir_test.cc NEEDS gconv_ir)

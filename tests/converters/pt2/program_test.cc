@@ -154,7 +154,7 @@ TEST(Program, RestatesGuardsOverItsSymbols) {
   const auto guard =
       "L['x'].size()[0] % 8 == 0 and math.trunc(0.5*L['kwargs']['x'].size()[1]) != 1";
   EXPECT_EQ(Import(Program(Multiply(), guard)).guards,
-            std::vector<std::string>{"s0 % 8 == 0 and int(0.5*3) != 1"});
+            std::vector<std::string>{"s0 % 8 == 0 and int(0.5 * 3) != 1"});
 }
 
 TEST(Program, RefusesAGuardThatIsNotArithmeticOnSizes) {

@@ -30,7 +30,7 @@ TEST(SizeExpression, BecomesPythonWithTheParenthesesThatItNeeds) {
       {"FloorDiv($a, Integer(2))", "a // 2"},
       {"Max(Integer(1), Add($a, Integer(-1)))", "max(1, a - 1)"},
       {"Add($a, Mul(Integer(-1), $b), Mul(Integer(-2), $c))", "a - b - 2 * c"},
-      {"Add($a, Mul(Integer(-1), FloorDiv($b, Integer(2))))", "a + -1 * (b // 2)"},
+      {"Add($a, Mul(Integer(-1), FloorDiv($b, Integer(2))))", "a - b // 2"},
       {"Add($a, FloorDiv(Integer(-3), $b))", "a + -3 // b"},
       {"Mul(Integer(2), FloorDiv($a, Integer(2)))", "2 * (a // 2)"},
       {"FloorDiv(Mul($a, $b), Mul(Integer(2), $c))", "a * b // (2 * c)"},
@@ -39,6 +39,12 @@ TEST(SizeExpression, BecomesPythonWithTheParenthesesThatItNeeds) {
       {"Pow(Integer(-2), $a)", "(-2) ** a"},
       {"TruncToInt(Mul(Float('2.5', precision=53), ToFloat($a)))", "int(2.5 * float(a))"},
       {"CeilToInt(IntTrueDiv($a, Integer(3)))", "math.ceil(a / 3)"},
+      {"RoundToInt(RoundDecimal(OpaqueUnaryFn_sqrt(ToFloat($a)), Integer(1)))",
+       "round(round(math.sqrt(float(a)), 1))"},
+      {"BitwiseFn_bitwise_and(Add($a, Integer(7)), Integer(-8))", "a + 7 & -8"},
+      {"ModularIndexing($a, Integer(3), Integer(2))", "a // 3 % 2"},
+      {"Piecewise(ExprCondPair($a, Equality($a, $b)), ExprCondPair($b, true))",
+       "a if a == b else b"},
   };
   for (const auto& [srepr, python] : cases) {
     EXPECT_EQ(Parse(srepr), ir::Dim(python)) << srepr;
@@ -50,10 +56,9 @@ TEST(SizeExpression, AnIntegerIsFixed) {
 }
 
 TEST(SizeExpression, AnyOtherFunctionLeavesItUnknown) {
-  EXPECT_EQ(Parse("Add($a, ModularIndexing($a, Integer(1), Integer(2)))"), ir::Dim());
+  EXPECT_EQ(Parse("Add($a, gamma($a))"), ir::Dim());
   EXPECT_EQ(Parse("Mul(Rational(1, 2), $a)"), ir::Dim());
-  EXPECT_EQ(Parse("Piecewise(ExprCondPair($a, Equality($a, $b)), ExprCondPair($b, true))"),
-            ir::Dim());
+  EXPECT_EQ(Parse("FloorDiv($a)"), ir::Dim());
 }
 
 TEST(SizeExpression, RefusesMalformedText) {

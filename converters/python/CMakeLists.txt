@@ -22,6 +22,6 @@ gconv_embed(gconv_python_converter gconv::python::SupportFiles
   support/attention.py support/losses.py support/signals.py support/randomness.py
   support/optimizers.py support/features.py support/fused.py support/fused_attention.py)
 gconv_embed(gconv_python_converter gconv::python::aten::LibraryFiles
-  aten/support/running.py aten/support/loading.py)
+  aten/support/running.py aten/support/loading.py aten/support/checking.py)
 gconv_embed(gconv_python_converter gconv::python::aten::SchemaFiles aten/schemas.txt)
 gconv_embed(gconv_python_converter gconv::python::aten::WrapperFiles aten/wrappers.py)

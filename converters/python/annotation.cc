@@ -73,8 +73,8 @@ ir::Dim ReadSize(const Expression& size) {
       size.form != Form::kNumber) {
     FailAt(size.offset, "a size is a number, a name, a formula, a string or ?");
   }
-  const auto formula = FormulaCode(size, [](const std::string& name) { return name; });
-  return formula ? ir::Dim(*formula) : ir::Dim();
+  const std::optional<ir::Formula> formula = ToFormula(size);
+  return formula ? ir::Dim(ToString(*formula)) : ir::Dim();
 }
 
 ir::Type ReadTensorType(TypeKind kind, const Expression& expression) {

@@ -41,8 +41,9 @@ void MarkIdle(Tokens tokens, size_t open, size_t close, size_t commas, std::vect
         (starts_line || starts_clause || IsAnyOf(before, {"(", "[", "{", ",", ":"})) &&
         (ends_statement || IsAnyOf(after, {")", "]", "}", ",", ":", "=", "as", "for"}));
   } else if (groups) {
-    idle[open] = idle[close] =
-        (starts_clause && ends_statement) || (starts_line && after.text == "=");
+    idle[open] = idle[close] = (starts_clause && ends_statement) ||
+                               (starts_line && after.text == "=") ||
+                               (before.text == "for" && after.text == "in");
   }
 }
 

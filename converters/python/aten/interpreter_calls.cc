@@ -172,7 +172,7 @@ std::optional<Term> Interpreter::CallBuiltin(const std::string& name, const Expr
   const auto is = [&](std::string_view callee, size_t count) {
     return name == callee && arguments.size() == count;
   };
-  if (name == "check_sizes" || name == "expect_length") {
+  if (name == "check_module" || name == "check_sizes" || name == "expect_length") {
     return Datum();
   }
   if (is("expect_constant", 2)) {

@@ -50,6 +50,11 @@ constexpr std::string_view kVmapCalls =
     " _add_batch_dim _remove_batch_dim _vmap_decrement_nesting _vmap_increment_nesting"
     " lazy_load_decompositions ";
 
+// What checks the assumptions of a trace. All but the last have no result.
+constexpr std::string_view kCheckDomain = "gconv";
+constexpr std::string_view kChecks =
+    " check_dense check_dtype check_grad_mode check_requires_grad check_strides refuse_backward ";
+
 // The first row that has an operator is how it is written.
 constexpr auto kHomes = std::to_array<Home>({
     {"operator.", ir::kPythonDomain,
@@ -59,6 +64,7 @@ constexpr auto kHomes = std::to_array<Home>({
     {"torch.", ir::kPythonDomain,
      " _sym_sqrt sym_float sym_int sym_ite sym_max sym_min sym_not sym_sqrt sym_sum "},
     {"", ir::kPythonDomain, " abs round "},
+    {"", kCheckDomain, kChecks},
     {"predispatch.", ir::kFunctorchDomain, kVmapCalls},
     {"torch._functorch.predispatch.", ir::kFunctorchDomain, kVmapCalls},
     {"run_", ir::kHigherOrderDomain, " flex_attention "},
@@ -69,7 +75,7 @@ constexpr auto kHomes = std::to_array<Home>({
 // that gconv gives a meaning of its own.
 constexpr std::string_view kRefusedDomains =
     " debugprims image prim profiler video_reader import_module load_library loaded_libraries"
-    " functorch higher_order onnx python torch ";
+    " functorch gconv higher_order onnx python torch ";
 constexpr std::string_view kRefusedNames = " _print from_file save warn ";
 
 // Any other name of this form is one of Python's, and may lead to any object.
@@ -152,6 +158,9 @@ Returns ReturnsOf(const ir::OpName& op) {
   }
   if (op.domain == ir::kFunctorchDomain) {
     return op.name.ends_with("_batch_dim") ? Returns::kTensor : Returns::kUnknown;
+  }
+  if (op.domain == kCheckDomain && IsListed(kChecks, op.name)) {
+    return op.name.starts_with("check_") ? Returns::kNone : Returns::kTensor;
   }
   if (op.domain == ir::kHigherOrderDomain) {
     return Returns::kList;

@@ -67,6 +67,10 @@ void RecordFunction(const ir::Function& function, const ir::State& state,
   }
 }
 
+bool HasState(const ir::State& state) {
+  return !state.storages.empty() || !state.submodules.empty();
+}
+
 // Prints the class, adds the pieces that are made for it, and returns its header.
 std::string PrintModel(const ir::Function& function, const ir::State& state, WeightsWriter& weights,
                        Sections& sections, std::vector<Piece>& pieces) {
@@ -75,8 +79,9 @@ std::string PrintModel(const ir::Function& function, const ir::State& state, Wei
   PrintedSignature signature = PrintSignature(function, variables, weights);
   variables.NameRest();
   RecordFunction(function, state, variables, weights);
-  sections.model = "class Model(torch.nn.Module):\n" + signature.header + signature.prologue +
-                   PrintBody(function, state, variables, stand_ins, weights);
+  const std::string check = HasState(state) ? Lines({"check_module(self)"}, kBodyIndent) : "";
+  sections.model = "class Model(torch.nn.Module):\n" + signature.header + check +
+                   signature.prologue + PrintBody(function, state, variables, stand_ins, weights);
   const auto has_compound_default = [](const ir::Parameter& parameter) {
     const ir::Datum value = parameter.default_value.value_or(ir::None());
     return value.Is<ir::Collection>() || value.Is<ir::Device>();
@@ -94,10 +99,14 @@ std::string PrintModel(const ir::Function& function, const ir::State& state, Wei
   return std::move(signature.header);
 }
 
-Piece Loader(const ir::State& state) {
+Piece Loader(const ir::Module& module) {
   std::string model = "fill(Model(), *read_weights(WEIGHTS))";
-  if (state.storages.empty()) {
-    model = state.submodules.empty() ? "Model()" : "fill(Model(), {}, METADATA)";
+  if (module.state.storages.empty()) {
+    model = HasState(module.state) ? "fill(Model(), {}, METADATA)" : "Model()";
+  }
+  if (HasState(module.state) && !module.functions.empty()) {
+    const bool fixed_mode = module.functions[0].mode != ir::Mode::kAny;
+    model = Format("remember_trace({}, fixed_mode={})", model, fixed_mode ? "True" : "False");
   }
   const std::string text = Format(
       "def load() -> torch.nn.Module:\n"
@@ -132,7 +141,7 @@ Sections Print(const ir::Module& module, std::string_view appendix, const LossHa
   }
   WriteState(module, weights);
   Sections sections{.model = std::string(kModelWithoutGraph)};
-  std::vector<Piece> pieces = {Loader(module.state)};
+  std::vector<Piece> pieces = {Loader(module)};
   std::string header;
   if (!module.functions.empty()) {
     header = PrintModel(module.functions[0], module.state, weights, sections, pieces);

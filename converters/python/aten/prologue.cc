@@ -235,7 +235,8 @@ class Reader {
   }
 
   bool ReadCall(const Expression& call) {
-    if (call.IsCallOf("check_sizes") || call.IsCallOf("expect_length")) {
+    if (call.IsCallOf("check_module") || call.IsCallOf("check_sizes") ||
+        call.IsCallOf("expect_length")) {
       return true;
     }
     if (call.IsCallOf("expect_constant") && call.items.size() == 3) {

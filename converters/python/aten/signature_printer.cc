@@ -217,7 +217,9 @@ class SignaturePrinter {
     if (!text.empty()) {
       Emit(call);
       Names needs = Mentions(text);
-      std::erase_if(needs, [](const auto& name) { return name != "require" && name != "math"; });
+      std::erase_if(needs, [](const auto& name) {
+        return name != "expect_tensor" && name != "require" && name != "math";
+      });
       printed_.pieces.push_back({"check_sizes", text, std::move(needs)});
     }
   }

@@ -1,26 +1,23 @@
 #include "converters/python/aten/size_checks.h"
 
-#include <algorithm>
 #include <map>
 #include <optional>
-#include <set>
 
-#include "base/overloaded.h"
-#include "converters/python/formula.h"
+#include "base/error.h"
 #include "converters/python/layout.h"
 #include "converters/python/literals.h"
 #include "converters/python/names.h"
-#include "converters/python/parser.h"
-#include "converters/python/source_error.h"
-#include "ir/size_formula.h"
+#include "ir/guards.h"
+#include "ir/pytorch.h"
 
 namespace gconv::python::aten {
 namespace {
 
-std::optional<std::string> Translate(const std::string& formula, const SymbolSpeller& spell) {
+// Nothing if gconv cannot check them. The model is written all the same, since code loses nothing.
+std::optional<ir::Guards> PlanGuards(const ir::Function& function) {
   try {
-    return FormulaCode(ParseExpression(formula), spell);
-  } catch (const SourceError&) {
+    return ir::Guards(function);
+  } catch (const Error&) {
     return std::nullopt;
   }
 }
@@ -29,138 +26,77 @@ class Checks {
  public:
   Checks(const ir::Function& function, const std::vector<std::string>& variables)
       : function_(function) {
-    for (const char* word :
-         {"abs", "float", "int", "math", "max", "min", "pow", "require", "round"}) {
+    for (const char* word : {"abs", "expect_tensor", "float", "int", "math", "max", "min",
+                             "require", "round", "torch"}) {
       namer_.Reserve(word);
     }
-    for (size_t i = 0; i < variables.size(); ++i) {
-      inputs_.push_back(
-          {namer_.Claim(variables[i]), &function.values[function.body().inputs[i]].type});
+    for (const std::string& variable : variables) {
+      inputs_.push_back(namer_.Claim(variable));
     }
   }
 
   std::string Run() {
-    // Bare symbols come first, since formulas are checked against them.
-    ForEachSymbolicSize([&](const std::string& size, const std::string& code) {
-      if (IsIdentifier(size)) {
-        Bind(size, code);
-      }
-    });
-    ForEachSymbolicSize(
-        [&](const std::string& size, const std::string& code) { Solve(size, code); });
-    std::ranges::for_each(inputs_, [&](const Input& input) { CheckInput(input); });
-    for (const ir::SizeSymbol& symbol : function_.symbols) {
-      if (symbol.min.value_or(0) != 0) {
-        CheckGuard(Format("{} >= {}", symbol.name, *symbol.min));
-      }
-      if (symbol.max) {
-        CheckGuard(Format("{} <= {}", symbol.name, *symbol.max));
-      }
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      CheckTensor(inputs_[i], function_.values[function_.body().inputs[i]].type);
     }
-    std::ranges::for_each(function_.guards, [&](const std::string& guard) { CheckGuard(guard); });
+    if (const std::optional<ir::Guards> guards = PlanGuards(function_)) {
+      CheckGuards(*guards);
+    } else {
+      Require("False", "a guard that gconv cannot check does");
+    }
     if (body_.empty()) {
       return "";
     }
     Code header{"def check_sizes(", {}, "):"};
-    for (const Input& input : inputs_) {
-      header.items.push_back({input.variable});
+    for (const std::string& input : inputs_) {
+      header.items.push_back({input});
     }
     body_.pop_back();
     return Lines(header, 0) + body_;
   }
 
  private:
-  struct Input {
-    std::string variable;
-    const ir::Type* type;
-  };
+  void Emit(const Code& code) { body_ += Lines(code, kIndentWidth); }
 
-  static std::string SizeCode(const Input& input, size_t axis) {
-    return Format("{}.shape[{}]", input.variable, axis);
+  void Require(const std::string& condition, const std::string& text) {
+    Emit({"require(", {{condition}, {StringLiteral(text)}}, ")"});
   }
 
-  template <typename Visit>
-  void ForEachSymbolicSize(const Visit& visit) const {
-    for (const Input& input : inputs_) {
-      if (input.type->kind == ir::TypeKind::kInt && !input.type->name.empty()) {
-        visit(input.type->name, input.variable);
-      }
-      for (size_t axis = 0; input.type->shape && axis < input.type->shape->size(); ++axis) {
-        if (const auto* size = std::get_if<std::string>(&(*input.type->shape)[axis])) {
-          visit(*size, SizeCode(input, axis));
-        }
-      }
-    }
-  }
-
-  void Bind(const std::string& symbol, const std::string& code) {
-    if (const auto [known, added] = symbols_.try_emplace(symbol); added) {
-      known->second = namer_.Claim(CleanName(symbol, "size"));
-      body_ += Lines({Format("{} = {}", known->second, code)}, kIndentWidth);
-    }
-  }
-
-  // Finds a symbol from a size such as `2*half + 1`. PyTorch permits only linear ones.
-  void Solve(const std::string& size, const std::string& code) {
-    std::set<std::string> mentioned;
-    const auto note = [&](const std::string& symbol) { return *mentioned.insert(symbol).first; };
-    if (!Translate(size, note) || mentioned.size() != 1 || symbols_.contains(*mentioned.begin())) {
+  // The dtype, the rank and the fixed sizes.
+  void CheckTensor(const std::string& input, const ir::Type& type) {
+    const std::optional<std::string_view> dtype = ir::TorchName(type.dtype);
+    if (!dtype && !type.shape) {
       return;
     }
-    const std::string& symbol = *mentioned.begin();
-    const double start = ir::EvaluateFormula(size, {{symbol, 0}}).value_or(0);
-    const double step = ir::EvaluateFormula(size, {{symbol, 1}}).value_or(0) - start;
-    if (step >= 1) {
-      const std::string shifted = start == 0 ? code : Format("({} - {:.0f})", code, start);
-      Bind(symbol, step == 1 ? shifted : Format("{} // {:.0f}", shifted, step));
+    Code sizes{type.shape ? "[" : "None", {}, type.shape ? "]" : ""};
+    for (const ir::Dim& size : type.shape.value_or(std::vector<ir::Dim>())) {
+      const auto* fixed = std::get_if<int64_t>(&size);
+      sizes.items.push_back({fixed != nullptr ? std::to_string(*fixed) : "None"});
     }
+    Emit({"expect_tensor(",
+          {{StringLiteral(input)}, {input}, {std::string(dtype.value_or("None"))}, sizes},
+          ")"});
   }
 
-  std::optional<std::string> CodeOf(const std::string& formula) const {
-    return Translate(formula, [&](const std::string& symbol) {
-      const auto found = symbols_.find(symbol);
-      return found == symbols_.end() ? std::nullopt : std::optional(found->second);
-    });
-  }
-
-  void Require(const std::string& condition) {
-    body_ += Lines({"require(", {{condition}, {StringLiteral(condition)}}, ")"}, kIndentWidth);
-  }
-
-  void CheckInput(const Input& input) {
-    if (const auto size =
-            input.type->kind == ir::TypeKind::kInt ? CodeOf(input.type->name) : std::nullopt) {
-      Require(Format("{} == {}", input.variable, *size));
+  void CheckGuards(const ir::Guards& guards) {
+    std::map<std::string, std::string> code;  // For each symbol.
+    for (const ir::Guards::Size& size : guards.sizes) {
+      code[size.symbol] = guards.Describe(ir::Formula::Symbol(size.symbol), inputs_);
     }
-    if (!input.type->shape) {
-      return;
+    const auto spell = [&](const std::string& symbol) { return code.at(symbol); };
+    for (const ir::Guards::Definition& definition : guards.definitions) {
+      code[definition.symbol] = namer_.Claim(CleanName(definition.symbol, "size"));
+      Emit({Format("{} = {}", spell(definition.symbol), ToString(definition.value, spell))});
     }
-    Code sizes{"(", {}, ")", true};
-    for (const ir::Dim& size : *input.type->shape) {
-      std::string any = SizeCode(input, sizes.items.size());
-      sizes.items.push_back({std::visit(
-          Overloaded{[&](std::monostate) { return any; },
-                     [](int64_t fixed) { return std::to_string(fixed); },
-                     [&](const std::string& text) { return CodeOf(text).value_or(any); }},
-          size)});
-    }
-    Require(Format("{}.shape == {}", input.variable, OneLine(sizes)));
-  }
-
-  // A guard on a size that the graph computes is one of its assertions too.
-  void CheckGuard(const std::string& guard) {
-    if (const std::optional<std::string> condition = CodeOf(guard)) {
-      Require(*condition);
-    } else if (!Translate(guard, [](const std::string& symbol) { return symbol; })) {
-      body_ +=
-          Lines({"require(False, \"a guard that is not plain arithmetic does\")"}, kIndentWidth);
+    for (const ir::Formula& condition : guards.conditions) {
+      const std::string text = ToString(condition, spell);
+      Require(text, text);
     }
   }
 
   const ir::Function& function_;
   Namer namer_;
-  std::vector<Input> inputs_;
-  std::map<std::string, std::string> symbols_;  // The variable of each.
+  std::vector<std::string> inputs_;
   std::string body_;
 };
 

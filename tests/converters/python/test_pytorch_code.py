@@ -114,6 +114,7 @@ def test_the_text_and_the_gradients(code_of):
     assert f"""
 class Model(torch.nn.Module):
     def forward(self, x: "f32[2, 3]", *, mask: "bool[2, 3]"):
+        check_module(self)
         check_sizes(x, mask)
         with torch.autocast("cpu", torch.bfloat16, cache_enabled=False):
             # encoder.fc (test_pytorch_code.py:{line + 2})

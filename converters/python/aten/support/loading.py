@@ -45,8 +45,13 @@ def fill(root: Any, arrays: dict[str, torch.Tensor], metadata: dict[str, str]) -
 
     root.training = False
     for row in table("modules"):
+        attributes = row["attributes"] or {}
+        if "_gconv_same_as" in attributes:
+            parent, _, name = row["path"].rpartition(".")
+            submodule(root, parent).add_module(name, submodule(root, attributes["_gconv_same_as"]))
+            continue
         module = submodule(root, row["path"])
-        vars(module).update(row["attributes"] or {}, training=row["training"])
+        vars(module).update(attributes, training=row["training"])
         if "extra_state" in row:
             module.__class__ = type(type(module).__name__, (ExtraState, type(module)), {})
             module.set_extra_state(row["extra_state"])

@@ -35,6 +35,8 @@ def is_same(a: Any, b: Any) -> bool:
         return len(a) == len(b) and all(is_same(x, y) for x, y in zip(a, b, strict=True))
     if isinstance(a, dict) and isinstance(b, dict):
         return len(a) == len(b) and all(key in a and is_same(a[key], b[key]) for key in b)
+    if isinstance(a, torch.Tensor):
+        return a is b
     is_nan = isinstance(b, float) and math.isnan(b)
     return type(a) is type(b) and (math.isnan(a) if is_nan else a == b)
 

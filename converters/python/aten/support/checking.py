@@ -1,0 +1,146 @@
+"""How `forward` checks what its trace assumed. torch.compile must be able to trace the checks."""
+
+from typing import Any
+
+import torch
+
+from converters.python.aten.support.loading import Group
+from converters.python.aten.support.running import is_same, require
+
+
+def expect_tensor(name: str, given: Any, dtype: Any, sizes: list[int | None] | None) -> None:
+    """What is None may be anything."""
+    require(isinstance(given, torch.Tensor), f"{name} is a tensor")
+    if dtype is not None and given.dtype != dtype:
+        raise ValueError(f"this graph holds only if {name} is {dtype}, not {given.dtype}")
+    if sizes is not None and not has_sizes(given, sizes):
+        raise ValueError(f"this graph holds only if {name} has sizes {sizes}, not {given.shape}")
+
+
+def has_sizes(tensor: torch.Tensor, sizes: list[int | None]) -> bool:
+    if tensor.dim() != len(sizes):
+        return False
+    return all(size is None or size == tensor.shape[axis] for axis, size in enumerate(sizes))
+
+
+def check_dtype(tensor: torch.Tensor, dtype: torch.dtype) -> None:
+    require(tensor.dtype == dtype, f"a tensor whose dtype the model reads is {dtype}")
+
+
+def check_requires_grad(tensor: torch.Tensor, flag: bool) -> None:
+    require(tensor.requires_grad == flag, f"a tensor's requires_grad is {flag}")
+
+
+def check_grad_mode(flag: bool) -> None:
+    require(torch.is_grad_enabled() == flag, f"torch.is_grad_enabled() is {flag}")
+
+
+def check_dense(tensor: torch.Tensor, order: list[int]) -> None:
+    require(tensor.permute(order).is_contiguous(), "a tensor is laid out as in the example")
+
+
+def check_strides(tensor: torch.Tensor, strides: list[int]) -> None:
+    require(list(tensor.stride()) == strides, "a tensor has the strides of the example")
+
+
+def refuse_backward(tensor: torch.Tensor, sources: list[torch.Tensor], reason: str) -> Any:
+    """Gives the tensor, whose gradient the graph does not know."""
+    if torch.is_grad_enabled() and any(each.requires_grad for each in (tensor, *sources)):
+        return WithoutBackward.apply(reason, tensor, *sources)  # type: ignore[no-untyped-call]
+    return tensor
+
+
+class WithoutBackward(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, reason: str, tensor: torch.Tensor, *sources: torch.Tensor) -> Any:
+        context.reason = reason
+        return tensor.detach()
+
+    @staticmethod
+    def backward(context: Any, *gradients: Any) -> Any:
+        raise RuntimeError(f"this graph cannot compute the model's gradient: {context.reason}")
+
+
+def check_module(root: torch.nn.Module) -> None:
+    """Raise if the model was changed since `load` in a way that `forward` would ignore."""
+    traced = getattr(root, "_gconv_traced", None)
+    if traced is not None:
+        traced.check(root)
+
+
+def remember_trace(root: Any, *, fixed_mode: bool) -> Any:
+    """Note what `check_module` is to find. With `fixed_mode`, the training flags are among it."""
+    modules = dict(root.named_modules())
+    paths = {module: path for path, module in modules.items()}
+    for path, module in modules.items():
+        module._gconv_traced = Traced(path, module, fixed_mode)
+        for name, child in module._modules.items():
+            module._gconv_traced.children[name] = paths[child]
+    first_names: dict[int, str] = {}
+    for name, parameter in root.named_parameters(remove_duplicate=False):
+        if first_names.setdefault(id(parameter), name) != name:
+            root._gconv_traced.ties.append((first_names[id(parameter)], name))
+    return root
+
+
+class Traced:
+    """One module as the graph has it."""
+
+    def __init__(self, path: str, module: torch.nn.Module, fixed_mode: bool) -> None:
+        members = vars(module) | module._parameters | module._buffers
+        stored = members.keys() - vars(torch.nn.Module()).keys() - {"_extra_state", "_gconv_reads"}
+        # A file that does not say what the trace read may depend on anything.
+        read = set(vars(module).pop("_gconv_reads", [*stored, "_modules", "training"]))
+        tensors = {name: members[name] for name in stored if torch.is_tensor(members[name])}
+        plain = read - {*tensors, *module._modules, *dir(type(module)), "_modules", "training"}
+        self.path = path
+        self.training = module.training if fixed_mode and "training" in read else None
+        self.tensors = {name: (each.dtype, list(each.shape)) for name, each in tensors.items()}
+        self.attributes = {name: snapshot(getattr(module, name, None)) for name in sorted(plain)}
+        self.order = list(module._modules) if "_modules" in read else None
+        self.children: dict[str, str] = {}  # The path of each, by its name.
+        self.ties: list[tuple[str, str]] = []
+
+    def check(self, module: Any) -> None:
+        if self.training is not None and module.training != self.training:
+            self.refuse("training", f"stays {self.training}")
+        for name, value in self.attributes.items():
+            if not is_same(getattr(module, name, None), value):
+                self.refuse(name, "keeps its value")
+        for name, (dtype, sizes) in self.tensors.items():
+            tensor = getattr(module, name, None)
+            if tensor is None or tensor.dtype != dtype or list(tensor.shape) != sizes:
+                self.refuse(name, f"stays {dtype}, with sizes {sizes}")
+        for first, second in self.ties:
+            if module.get_parameter(first) is not module.get_parameter(second):
+                self.refuse(first, f"stays tied to self.{second}")
+        # A parametrization is a child that takes effect, since `forward` reads the weight.
+        names = [name for name in module._modules if name != "parametrizations"]
+        if self.order is not None and names != self.order:
+            self.refuse("children()", "stay the same")
+        for name, path in self.children.items():
+            self.check_child(name, module._modules.get(name), path)
+
+    def check_child(self, name: str, child: Any, path: str) -> None:
+        traced: Any = child._gconv_traced if isinstance(child, Group) else None
+        if traced is None or traced.path != path:
+            self.refuse(name, "is not replaced")
+        hooks = [child._forward_pre_hooks, child._forward_hooks]
+        hooks += [child._backward_pre_hooks, child._backward_hooks]
+        if any(hooks) or "forward" in child.__dict__:
+            self.refuse(name, "has no hook and no new forward, since it is never called")
+        traced.check(child)
+
+    def refuse(self, name: str, condition: str) -> None:
+        member = f"self.{self.path}.{name}" if self.path else f"self.{name}"
+        remedy = "Change the original model and save it again, or edit `forward`."
+        raise RuntimeError(f"this graph holds only if {member} {condition}. {remedy}")
+
+
+def snapshot(value: Any) -> Any:
+    """A copy that a change to the value's containers leaves alone."""
+    if isinstance(value, dict):
+        return {key: snapshot(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [snapshot(item) for item in value]
+    return set(value) if isinstance(value, set) else value

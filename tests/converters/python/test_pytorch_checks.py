@@ -1,0 +1,186 @@
+"""The readable form of a PyTorch graph gives the original's result, or raises."""
+
+import copy
+
+import pytest
+import torch
+from generated_code import load
+from package import assert_same, gconv
+from pytorch_code import round_trip
+from torch import nn
+from torch.nn.utils import parametrize
+from torch_cases import make
+
+X = torch.randn(4, 3)
+
+
+def build():
+    def forward(self, x):
+        hidden = self.act(self.body(x)) * self.scales[0] / self.temperature
+        return self.head(hidden) + self.twin(hidden)
+
+    head, twin = nn.Linear(3, 3, bias=False), nn.Linear(3, 3)
+    twin.weight = head.weight
+    body = nn.Sequential(nn.Linear(3, 3), nn.BatchNorm1d(3), nn.Dropout())
+    members = {"body": body, "act": nn.ReLU(), "head": head, "twin": twin}
+    return make(forward, **members, temperature=2.0, scales=[3.0]).eval()
+
+
+def readable(folder, module, *inputs):
+    gconv.save(module, folder / "model.gmod", inputs)
+    return round_trip(folder / "model.gmod")
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    module = build()
+    return module, readable(tmp_path_factory.mktemp("checks"), module, X)
+
+
+def swap(model):
+    model.act, model.body = model.body, model.act
+
+
+IGNORED = {
+    "train": (lambda m: m.train(), "training stays False"),
+    "train a child": (lambda m: m.body[2].train(), r"self\.body\.2\.training"),
+    "flag": (lambda m: setattr(m.body[1], "training", True), r"self\.body\.1\.training"),
+    "attribute": (lambda m: setattr(m, "temperature", 9.0), r"self\.temperature keeps"),
+    "a child's attribute": (lambda m: setattr(m.body[1], "eps", 1.0), r"body\.1\.eps keeps"),
+    "item": (lambda m: m.scales.insert(0, 5.0), r"self\.scales keeps"),
+    "deleted": (lambda m: delattr(m, "temperature"), r"self\.temperature keeps"),
+    "new bias": (lambda m: setattr(m.head, "bias", nn.Parameter(X[0])), r"head\.bias keeps"),
+    "child": (lambda m: setattr(m, "act", nn.Tanh()), r"self\.act is not replaced"),
+    "swapped children": (swap, "is not replaced"),
+    "new child": (lambda m: m.body.add_module("3", nn.Tanh()), r"body\.children\(\) stay"),
+    "forward": (lambda m: setattr(m.act, "forward", torch.tanh), "no new forward"),
+    "hook": (lambda m: m.body[0].register_forward_hook(print), r"body\.0 has no hook"),
+    "pre-hook": (lambda m: m.act.register_forward_pre_hook(print), "act has no hook"),
+    "backward hook": (lambda m: m.head.register_full_backward_hook(print), "head has no hook"),
+    "half": (lambda m: m.half(), "stays torch.float32"),
+    "sizes": (lambda m: setattr(m.twin, "bias", nn.Parameter(X)), r"sizes \[3\]"),
+    "untied": (lambda m: setattr(m.head, "weight", nn.Parameter(X[:3])), "stays tied"),
+}
+
+
+@pytest.mark.parametrize("name", IGNORED)
+def test_a_change_that_the_graph_would_ignore_raises(saved, name):
+    change, message = IGNORED[name]
+    model = load(saved[1])
+    changed = copy.deepcopy(model)
+    change(changed)
+    with pytest.raises(RuntimeError, match=message):
+        changed(X)
+    assert_same(model(X), saved[0](X))
+
+
+class Doubled(nn.Module):
+    def forward(self, weight):
+        return weight * 2
+
+
+HONOURED = {
+    "there and back": lambda m: m.train().eval(),
+    "same value": lambda m: setattr(m, "temperature", 2.0),
+    "new attribute": lambda m: setattr(m, "note", "mine"),
+    "removed hook": lambda m: m.act.register_forward_hook(print).remove(),
+    "hook on the root": lambda m: m.register_forward_hook(lambda module, inputs, y: y + 1),
+    "new weight": lambda m: setattr(m.twin, "bias", nn.Parameter(X[0])),
+    "parametrization": lambda m: parametrize.register_parametrization(m.twin, "bias", Doubled()),
+}
+
+
+@pytest.mark.parametrize("name", HONOURED)
+def test_a_change_that_takes_effect_is_allowed(saved, name):
+    original, model = copy.deepcopy(saved[0]), load(saved[1])
+    HONOURED[name](original)
+    HONOURED[name](model)
+    assert_same(model(X), original(X))
+
+
+def test_the_checks_hold_under_torch_compile(saved):
+    model = load(saved[1])
+    compiled = torch.compile(model, backend="eager")
+    assert_same(compiled(X), saved[0](X))
+    model.temperature = 3.0
+    with pytest.raises(RuntimeError, match="temperature"):
+        compiled(X)
+    model.temperature = 2.0
+    with pytest.raises(RuntimeError, match="training"):
+        compiled.train()(X)
+
+
+def test_it_can_be_saved_again(saved, tmp_path):
+    gconv.save(load(saved[1]), tmp_path / "again.gmod", (X,))
+    assert_same(gconv.load(tmp_path / "again.gmod")(X[:2]), saved[0](X[:2]))
+
+
+def test_a_graph_from_training_refuses_eval(tmp_path):
+    model = load(readable(tmp_path, build().train(), X))
+    assert model(X).shape == X.shape
+    with pytest.raises(RuntimeError, match="training stays True"):
+        model.eval()(X)
+
+
+def test_a_graph_that_is_the_same_in_both_modes_takes_both(tmp_path):
+    module = nn.Sequential(nn.Linear(3, 3), nn.ReLU())
+    model = load(readable(tmp_path, module, X))
+    for mode in False, True:
+        assert_same(model.train(mode)(X), module(X))
+
+
+def test_a_module_at_two_paths_is_one(tmp_path):
+    layer = nn.Linear(3, 3)
+    module = nn.Sequential(layer, nn.ReLU(), layer)
+    model = load(readable(tmp_path, module, X))
+    module[0].weight = model.get_submodule("0").weight = nn.Parameter(X[:3])
+    assert_same(model(X), module(X))
+
+
+@pytest.mark.parametrize(
+    ("x", "message"),
+    [
+        (X.double(), "torch.float32, not torch.float64"),
+        (X[0], r"sizes \[None, 3\]"),
+        (X[None], r"sizes \[None, 3\]"),
+        (X[:, :1], r"sizes \[None, 3\]"),
+        (X.numpy(), "x is a tensor"),
+    ],
+)
+def test_an_input_has_the_traced_dtype_rank_and_fixed_sizes(saved, x, message):
+    with pytest.raises(ValueError, match=message):
+        load(saved[1])(x)
+
+
+def edited(saved, folder, statement):
+    """The saved model with one more statement, once that has been through the IR."""
+    folder.mkdir(exist_ok=True)
+    code = folder / "model.py"
+    gconv.convert(saved[1], code)
+    line = "        check_sizes(x)\n"
+    code.write_text(code.read_text().replace(line, f"{line}        {statement}\n"))
+    gconv.convert(code, folder / "edited.gmod")
+    return load(round_trip(folder / "edited.gmod"))
+
+
+@pytest.mark.parametrize(
+    ("holds", "fails"),
+    [
+        ("check_dtype(x + 1, torch.float32)", "check_dtype(x + 1, torch.float16)"),
+        ("check_requires_grad(x, False)", "check_requires_grad(x, True)"),
+        ("check_grad_mode(True)", "check_grad_mode(False)"),
+        ("check_dense(x, [0, 1])", "check_dense(x, [1, 0])"),
+        ("check_strides(x, [x.shape[1], 1])", "check_strides(x, [1, 4])"),
+    ],
+)
+def test_the_graphs_own_checks(saved, tmp_path, holds, fails):
+    assert_same(edited(saved, tmp_path, holds)(X), saved[0](X))
+    with pytest.raises(ValueError, match="holds only if"):
+        edited(saved, tmp_path / "other", fails)(X)
+
+
+def test_a_gradient_that_the_graph_lacks_is_refused(saved, tmp_path):
+    model = edited(saved, tmp_path, 'x = refuse_backward(x, [self.twin.bias], "Mine.backward")')
+    assert_same(model(X), saved[0](X))
+    with pytest.raises(RuntimeError, match=r"Mine\.backward"):
+        model(X).sum().backward()

@@ -27,7 +27,8 @@ Runnable::Runnable(const Module& original, bool has_f16) : source(original) {
     return;
   }
   const TraceSpan span("load", "lower");
-  lower::Lowered lowered = lower::Lower(loaded->module, {.has_f16 = has_f16});
+  lower::Lowered lowered =
+      lower::Lower(loaded->module, {.has_f16 = has_f16, .asserts_guards = false});
   module = std::make_shared<const ir::Module>(std::move(lowered.module));
   written = std::move(lowered.written);
 }

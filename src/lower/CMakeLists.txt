@@ -1,6 +1,6 @@
 gconv_add_layer(gconv_lower
-  SOURCES annotate.cc call.cc emitter.cc lower.cc metadata.cc ops.cc piece_count.cc rearrange.cc
-          dtypes.cc reduce.cc translator.cc value.cc weights.cc
+  SOURCES annotate.cc call.cc dtypes.cc emitter.cc guards.cc lower.cc metadata.cc number_ops.cc
+          ops.cc piece_count.cc rearrange.cc reduce.cc translator.cc value.cc weights.cc
           rules/activation.cc
           rules/arithmetic.cc
           rules/attention.cc

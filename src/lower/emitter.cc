@@ -6,6 +6,7 @@
 
 #include "base/elements.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "base/unique_names.h"
 #include "lower/ops.h"
 #include "passes/dead_nodes.h"
@@ -75,8 +76,26 @@ void NameNodes(ir::Function& function) {
     for (ir::Node& node : graph.nodes) {
       std::string path = std::exchange(node.module_path, {});
       std::ranges::replace(path, '.', '/');
-      node.name = names.Claim(Format("{}{}/{}", path.empty() ? "" : "/", path, node.op.name));
+      node.name = names.Claim(node.name.empty()
+                                  ? Format("{}{}/{}", path.empty() ? "" : "/", path, node.op.name)
+                                  : node.name);
     }
+  }
+}
+
+// `x` in a shape that depends on `zero`. There is one Reshape, since optimisers join several.
+Value After(Value x, Value zero) {
+  if (x.rank() > 0) {
+    return Op({{x.dtype(), x.dims()}}, "Reshape", {x, Op("Shape", {x}) + zero},
+              {{"allowzero", 1}})[0];
+  }
+  const Value vector = Op({{x.dtype(), {1}}}, "Reshape", {x, Ints(x.emitter(), {1}) + zero})[0];
+  return Gather(vector, 0, Int(x.emitter(), 0));
+}
+
+void RequireResult(bool has_result) {
+  if (!has_result) {
+    Fail(ErrorCode::kUnsupported, "ONNX cannot keep an assertion in a graph that has no results");
   }
 }
 
@@ -172,7 +191,14 @@ std::vector<Value> Emitter::AddNode(std::string_view name, const Inputs& inputs,
     node.outputs.emplace_back(outputs.back().id());
   }
   earlier.emplace(std::move(key), graph().nodes.size());
+  bool asserts = false;
+  ir::ForEachArgument<ir::GraphId>(
+      node, [&](ir::GraphId id) { asserts |= std::ranges::count(asserting_regions_, id) > 0; });
   graph().nodes.push_back(std::move(node));
+  if (asserts) {
+    RequireResult(!outputs.empty());
+    Await(Min(Op({{DType::kInt64}}, "Size", {outputs[0]})[0], Int(*this, 0)));
+  }
   return outputs;
 }
 
@@ -185,7 +211,11 @@ Region Emitter::AddRegion(const std::vector<infer::Facts>& inputs, const Body& b
   for (const infer::Facts& facts : inputs) {
     values.push_back(AddInput("carried", facts));
   }
-  for (const Value result : body(values)) {
+  const std::vector<Value> results = body(values);
+  if (scopes_.back().checked_zero) {
+    asserting_regions_.push_back(region.id);
+  }
+  for (const Value result : results) {
     AddResult(result);
     region.results.push_back(result.facts());
   }
@@ -197,8 +227,7 @@ Region Emitter::AddRegion(const std::vector<infer::Facts>& inputs, const Body& b
 void Emitter::AddResult(Value value, std::string name) {
   const ir::Type type = TypeOf(value.facts());
   if (const std::optional<Value> zero = std::exchange(scopes_.back().checked_zero, {})) {
-    const Value flat = Op("Reshape", {value, Ints(*this, {-1}) + *zero});
-    value = Reshape(flat, SizesOf(value));
+    value = After(value, *zero);
   }
   if (records_[Index(value.id())].result_of != scopes_.back().id) {
     value = AddNode("Identity", {value}, {}, {{type.dtype, *type.shape}})[0];
@@ -210,13 +239,28 @@ void Emitter::AddResult(Value value, std::string name) {
   graph().results.push_back({value.id(), type});
 }
 
-void Emitter::Assert(Value condition) {
+void Emitter::Assert(Value condition, std::string_view message) {
   const Value index = Cast(Not(condition), DType::kInt64);
-  if (index.AsInt() != 0) {
-    const Value zero = Op({{DType::kInt64}}, "Gather", {Ints(*this, {0}), index})[0];
-    std::optional<Value>& checked = scopes_.back().checked_zero;
-    checked = checked ? *checked + zero : zero;
+  if (index.AsInt() == 0) {
+    return;
   }
+  const Value zero = Op({{DType::kInt64}}, "Gather", {Ints(*this, {0}), index})[0];
+  if (ir::Node& last = graph().nodes.back(); last.outputs[0] == zero.id()) {
+    last.name = Escape(message);
+  }
+  // A runtime that checks no index then finds that the result does not fit its shape.
+  Await(zero + index);
+}
+
+void Emitter::SettleAssertions() {
+  if (const std::optional<Value> zero = std::exchange(scopes_.back().checked_zero, {})) {
+    Await(After(Int(*this, 0), *zero));
+  }
+}
+
+void Emitter::Await(Value zero) {
+  std::optional<Value>& checked = scopes_.back().checked_zero;
+  checked = checked ? zero + *checked : zero;
 }
 
 void Emitter::Refine(Value value, const Dims& recorded) {
@@ -229,6 +273,7 @@ void Emitter::Refine(Value value, const Dims& recorded) {
 }
 
 ir::Function Emitter::Finish() && {
+  RequireResult(!scopes_.back().checked_zero);
   passes::RemoveDeadNodes(function_);
   std::vector<bool> used(function_.values.size());
   for (const ir::Node& node : function_.body().nodes) {

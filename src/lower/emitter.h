@@ -62,8 +62,13 @@ class Emitter {
   void AddResult(Value value, std::string name = "");
 
   // Makes a run fail unless `condition`, a bool of rank 0, holds. ONNX has no assertion, so this
-  // is an index out of range on which the graph's first result is made to depend.
-  void Assert(Value condition);
+  // is an index out of range on which the graph's first result is made to depend. The node is named
+  // `message`, for runtimes to show.
+  void Assert(Value condition, std::string_view message = "an assertion fails");
+
+  // Has a shape depend on the assertions so far, so that a runtime which plans by shapes comes to
+  // them here, before any fault that they would explain.
+  void SettleAssertions();
 
   // Fills in the sizes that are open with those recorded.
   void Refine(Value value, const Dims& recorded);
@@ -86,6 +91,9 @@ class Emitter {
 
   ir::Graph& graph() { return function_.graphs[scopes_.back().id]; }
 
+  // Makes the graph's first result wait for `zero`, an i64 of rank 0 that is 0 in any sound run.
+  void Await(Value zero);
+
   ir::State& state_;
   int64_t opset_;
   bool has_f16_;
@@ -93,6 +101,7 @@ class Emitter {
   std::deque<Record> records_;  // One a value. References to them last.
   std::map<std::tuple<DType, Shape, std::string_view>, ir::ValueId> constants_;
   std::vector<Scope> scopes_;
+  std::vector<ir::GraphId> asserting_regions_;
   Origin origin_;
 };
 

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "ir/verify.h"
 #include "lower/emitter.h"
+#include "lower/guards.h"
 #include "lower/metadata.h"
 #include "lower/translator.h"
 #include "lower/weights.h"
@@ -56,6 +57,9 @@ std::optional<Lowered> TryLower(const ir::Module& module, const Target& target,
   Emitter emitter(lowered.module.state, opset, target.has_f16);
   Translator translator(source, module.state, emitter, refuse);
   std::vector<Value> inputs = AddInputs(source, emitter);
+  if (target.asserts_guards) {
+    AssertGuards(source, inputs, emitter);
+  }
   BindWeights(translator, lowered.module.state, written);
   const std::vector<Value> results = translator.Translate(ir::kBody, inputs);
   if (translator.has_refused()) {

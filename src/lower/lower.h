@@ -21,6 +21,7 @@ bool NeedsLowering(const ir::Module& module);
 struct Target {
   int64_t opset = kDefaultOpset;
   bool has_f16 = true;  // Otherwise f16 is computed in f32, between casts, as bf16 always is.
+  bool asserts_guards = true;  // Otherwise whoever runs the graph must check the inputs' sizes.
 };
 
 struct Lowered {

@@ -1,11 +1,14 @@
 // Symbolic numbers, Python's arithmetic on them, and assertions.
 
 #include <array>
+#include <numeric>
+#include <string>
+#include <vector>
 
 #include "base/dtype.h"
 #include "base/format.h"
 #include "lower/emitter.h"
-#include "lower/rules/elementwise.h"
+#include "lower/number_ops.h"
 #include "lower/rules/rules.h"
 
 namespace gconv::lower {
@@ -31,93 +34,35 @@ Results Item(Call& call) {
   return Cast(x, IsFloat(x.dtype()) ? DType::kFloat64 : DType::kInt64);
 }
 
-// Python computes with a bool as with an int.
-Value Number(Call& call, size_t position) {
-  const Value x = call.Tensor(position, "operand");
-  return x.dtype() == DType::kBool ? Cast(x, DType::kInt64) : x;
-}
-
-template <Value (*Function)(Value, Value)>
-Results Arithmetic(Call& call) {
-  const Value a = Number(call, 0);
-  const Value b = Number(call, 1);
-  const DType dtype = IsFloat(a.dtype()) ? a.dtype() : b.dtype();
-  return Function(Cast(a, dtype), Cast(b, dtype));
-}
-
-Value Real(Value x) {
-  return Cast(x, DType::kFloat64);
-}
-
-Value TrueDivide(Value a, Value b) {
-  return Real(a) / Real(b);
-}
-
-// A whole number to a negative power is a float, so the sign must be known or else be checked.
-Value Power(Value base, Value exponent) {
-  if (exponent.AsInt().value_or(0) < 0) {
-    return Op("Pow", {Real(base), Real(exponent)});
+Results PythonOperator(Call& call) {
+  std::vector<Value> operands;
+  while (call.Has(operands.size(), "operand")) {
+    operands.push_back(call.Tensor(operands.size(), "operand"));
   }
-  if (!IsFloat(exponent.dtype())) {
-    exponent.emitter().Assert(Not(Less(exponent, ScalarLike(exponent, 0))));
+  const auto [value, defined] = Compute(call.op().name, operands);
+  if (defined) {
+    call.emitter().Assert(*defined, Format("Python's {} has no result", call.op().name));
   }
-  return Op("Pow", {base, exponent});
+  return value;
 }
 
-Value Greater(Value a, Value b) {
-  return Less(b, a);
-}
-
-Value NotEqual(Value a, Value b) {
-  return Not(Equal(a, b));
-}
-
-template <Value (*Function)(Value)>
-Results OfNumber(Call& call) {
-  return Function(Number(call, 0));
-}
-
-template <OnnxName kName>
-Results OfReal(Call& call) {
-  return Op(kName.view(), {Real(Number(call, 0))});
-}
-
-template <Value (*Round)(Value)>
-Results ToWhole(Call& call) {
-  const Value x = Number(call, 0);
-  return IsFloat(x.dtype()) ? Cast(Round(x), DType::kInt64) : x;
-}
-
-template <OnnxName kName>
-Results Connective(Call& call) {
-  const Value a = call.Tensor(0, "operand");
-  const Value b = call.Tensor(1, "operand");
-  if (a.dtype() == DType::kBool && b.dtype() == DType::kBool) {
-    return Op(kName.view(), {a, b});
-  }
-  return Op(Format("Bitwise{}", kName.view()), {Number(call, 0), Number(call, 1)});
-}
-
-Results Negation(Call& call) {
-  return Not(Cast(call.Tensor(0, "operand"), DType::kBool));
-}
-
-Results Conditional(Call& call) {
-  return Where(call.Tensor(0, "condition"), call.Tensor(1, "then"), call.Tensor(2, "otherwise"));
+Results Sum(Call& call) {
+  const std::vector<Value> terms = call.Sizes(0, "args");
+  return std::accumulate(terms.begin(), terms.end(), Int(call.emitter(), 0));
 }
 
 Results Assert(Call& call) {
-  call.Ignore(1, "assert_msg");
-  call.emitter().Assert(Cast(OnlyElement(call.Self()), DType::kBool));
+  call.emitter().Assert(Cast(OnlyElement(call.Self()), DType::kBool),
+                        call.String(1, "assert_msg", "an assertion fails"));
   return std::vector<Value>();
 }
 
 template <int64_t kLowest>
 Results AssertRange(Call& call) {
   const Value x = call.Size(0, "size");
-  call.emitter().Assert(Not(Less(x, call.Size(kKeyword, "min", kLowest))));
+  call.emitter().Assert(Not(Less(x, call.Size(kKeyword, "min", kLowest))), "a size is too small");
   if (call.Has(kKeyword, "max")) {
-    call.emitter().Assert(Not(Less(call.Size(kKeyword, "max"), x)));
+    call.emitter().Assert(Not(Less(call.Size(kKeyword, "max"), x)), "a size is too large");
   }
   return std::vector<Value>();
 }
@@ -140,38 +85,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
     {"_assert_tensor_metadata", AssertMetadata},
     {"_local_scalar_dense", Item},
     {"item", Item},
-    {"python::_sym_sqrt", OfReal<"Sqrt">},
-    {"python::abs", OfNumber<Unary<"Abs">>},
-    {"python::add", Arithmetic<operator+ >},
-    {"python::and_", Connective<"And">},
-    {"python::ceil", ToWhole<Unary<"Ceil">>},
-    {"python::eq", Arithmetic<Equal>},
-    {"python::floor", ToWhole<Unary<"Floor">>},
-    {"python::floordiv", Arithmetic<FloorDivide>},
-    {"python::ge", Arithmetic<Binary<"GreaterOrEqual">>},
-    {"python::gt", Arithmetic<Greater>},
-    {"python::le", Arithmetic<Binary<"LessOrEqual">>},
-    {"python::lt", Arithmetic<Less>},
-    {"python::mod", Arithmetic<Remainder>},
-    {"python::mul", Arithmetic<operator*>},
-    {"python::ne", Arithmetic<NotEqual>},
-    {"python::neg", OfNumber<operator- >},
-    {"python::not_", Negation},
-    {"python::or_", Connective<"Or">},
-    {"python::pos", OfNumber<Unary<"Identity">>},
-    {"python::pow", Arithmetic<Power>},
-    {"python::round", ToWhole<Unary<"Round">>},
-    {"python::sqrt", OfReal<"Sqrt">},
-    {"python::sub", Arithmetic<operator- >},
-    {"python::sym_float", OfNumber<Real>},
-    {"python::sym_int", ToWhole<Truncate>},
-    {"python::sym_ite", Conditional},
-    {"python::sym_max", Arithmetic<Max>},
-    {"python::sym_min", Arithmetic<Min>},
-    {"python::sym_not", Negation},
-    {"python::sym_sqrt", OfReal<"Sqrt">},
-    {"python::truediv", Arithmetic<TrueDivide>},
-    {"python::trunc", ToWhole<Truncate>},
+    {"python::sym_sum", Sum},
     {"sym_constrain_range", AssertRange<INT64_MIN>},
     {"sym_constrain_range_for_size", AssertRange<0>},
     {"sym_numel", SymbolicCount},
@@ -181,7 +95,21 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> NumberRules() {
-  return kRules;
+  static const std::vector<std::string> names = [] {
+    std::vector<std::string> qualified;
+    for (const std::string_view name : NumberOperators()) {
+      qualified.push_back(Format("python::{}", name));
+    }
+    return qualified;
+  }();
+  static const std::vector<RuleRow> rules = [] {
+    std::vector<RuleRow> all(kRules.begin(), kRules.end());
+    for (const std::string& name : names) {
+      all.push_back({name, PythonOperator});
+    }
+    return all;
+  }();
+  return rules;
 }
 
 }  // namespace gconv::lower

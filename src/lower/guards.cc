@@ -1,0 +1,111 @@
+#include "lower/guards.h"
+
+#include <array>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "ir/guards.h"
+#include "lower/emitter.h"
+#include "lower/number_ops.h"
+#include "lower/ops.h"
+
+namespace gconv::lower {
+namespace {
+
+class FormulaWriter {
+ public:
+  explicit FormulaWriter(Emitter& emitter) : emitter_(emitter) {}
+
+  void Bind(const std::string& symbol, Value value) { symbols_.emplace(symbol, value); }
+
+  // Where Python would raise, a run fails with `message`.
+  Value Write(const ir::Formula& formula, std::string message) {
+    message_ = std::move(message);
+    return Write(formula, Scalar(emitter_, DType::kBool, 1));
+  }
+
+ private:
+  // ONNX computes every operand, even one that Python skips, as in `n == 0 or 8 % n == 0`. So
+  // `reached` says whether Python comes to this one, and only then is a fault in it a failure.
+  Value Write(const ir::Formula& formula, Value reached) {
+    if (const std::string* symbol = formula.symbol()) {
+      return symbols_.at(*symbol);
+    }
+    if (const std::optional<ir::Number> constant = Evaluate(formula, {})) {
+      return Literal(*constant);
+    }
+    const std::vector<ir::Formula>& operands = formula.operands();
+    const std::string_view name = formula.op()->name;
+    Value value = Write(operands[0], reached);
+    if (formula.Is("if")) {
+      const Value then = Write(operands[1], Narrow(reached, value, true));
+      const Value otherwise = Write(operands[2], Narrow(reached, value, false));
+      return Apply(name, std::array{value, then, otherwise}, reached);
+    }
+    if (operands.size() == 1) {
+      return Apply(name, {&value, 1}, reached);
+    }
+    for (const ir::Formula& operand : std::span(operands).subspan(1)) {
+      const bool may_skip = formula.Is("and") || formula.Is("or");
+      const Value next =
+          Write(operand, may_skip ? Narrow(reached, value, formula.Is("and")) : reached);
+      value = Apply(name, std::array{value, next}, reached);
+    }
+    return value;
+  }
+
+  Value Literal(ir::Number number) {
+    const std::optional<int64_t> whole =
+        std::holds_alternative<ir::Integer>(number) ? ir::ToInt64(number) : std::nullopt;
+    return whole ? Int(emitter_, *whole) : Scalar(emitter_, DType::kFloat64, ir::ToDouble(number));
+  }
+
+  // Whether `reached` holds, and `condition` is as true as `wanted`.
+  static Value Narrow(Value reached, Value condition, bool wanted) {
+    const Value truth = Cast(condition, DType::kBool);
+    return Compute("and", std::array{reached, wanted ? truth : Not(truth)}).value;
+  }
+
+  Value Apply(std::string_view name, std::span<const Value> operands, Value reached) {
+    const auto [value, defined] = Compute(name, operands);
+    if (defined) {
+      emitter_.Assert(Compute("or", std::array{*defined, Not(reached)}).value, message_);
+    }
+    return value;
+  }
+
+  Emitter& emitter_;
+  std::map<std::string, Value> symbols_;
+  std::string message_;
+};
+
+}  // namespace
+
+void AssertGuards(const ir::Function& function, std::span<const Value> inputs, Emitter& emitter) {
+  const ir::Guards guards(function);
+  emitter.set_origin({"guard"});
+  FormulaWriter writer(emitter);
+  for (const ir::Guards::Size& size : guards.sizes) {
+    const Value input = inputs[size.input];
+    writer.Bind(size.symbol, size.axis ? SizeOf(input, static_cast<int64_t>(*size.axis)) : input);
+  }
+  for (const ir::Guards::Definition& definition : guards.definitions) {
+    writer.Bind(definition.symbol,
+                writer.Write(definition.value, Format("{} has no value", definition.symbol)));
+  }
+  const std::vector<std::string> names = InputNames(function);
+  for (const ir::Formula& condition : guards.conditions) {
+    const std::string text = guards.Describe(condition, names);
+    const std::string message = Format("the guard {} fails", text);
+    const Value holds = WithContext(Format("the guard {}", Quote(text)),
+                                    [&] { return writer.Write(condition, message); });
+    emitter.Assert(Cast(holds, DType::kBool), message);
+  }
+  emitter.SettleAssertions();
+}
+
+}  // namespace gconv::lower

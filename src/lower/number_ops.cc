@@ -1,0 +1,240 @@
+#include "lower/number_ops.h"
+
+#include <algorithm>
+#include <array>
+#include <numbers>
+
+#include "base/dtype.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "lower/ops.h"
+#include "lower/rules/elementwise.h"
+
+namespace gconv::lower {
+namespace {
+
+using Operands = std::span<const Value>;
+
+Value Real(Value x) {
+  return Cast(x, DType::kFloat64);
+}
+
+Value Truth(Value x) {
+  return Cast(x, DType::kBool);
+}
+
+// Python computes with a bool as with an int.
+Value Number(Value x) {
+  return x.dtype() == DType::kBool ? Cast(x, DType::kInt64) : x;
+}
+
+// `x` in a dtype that holds `other` too.
+Value Like(Value x, Value other) {
+  if (x.dtype() == other.dtype()) {
+    return x;
+  }
+  return IsFloat(other.dtype()) ? Real(x) : Number(x);
+}
+
+template <Value (*Function)(Value)>
+Computed OfNumber(Operands x) {
+  return {Function(Number(x[0]))};
+}
+
+template <Value (*Function)(Value, Value)>
+Computed Arithmetic(Operands x) {
+  return {Function(Like(Number(x[0]), x[1]), Like(Number(x[1]), x[0]))};
+}
+
+template <Value (*Round)(Value)>
+Computed ToWhole(Operands x) {
+  return {IsFloat(x[0].dtype()) ? Cast(Round(x[0]), DType::kInt64) : Number(x[0])};
+}
+
+Value Greater(Value a, Value b) {
+  return Less(b, a);
+}
+
+Value NotEqual(Value a, Value b) {
+  return Not(Equal(a, b));
+}
+
+Value AtLeast(Value x, double bound) {
+  return Not(Less(x, ScalarLike(x, bound)));
+}
+
+Value TrueDivide(Value a, Value b) {
+  return Real(a) / Real(b);
+}
+
+template <Value (*Divide)(Value, Value)>
+Computed Division(Operands x) {
+  const Value divisor = Number(x[1]);
+  const Value defined = Truth(divisor);
+  const Value safe = Where(defined, divisor, ScalarLike(divisor, 1));
+  return {Arithmetic<Divide>(std::array{x[0], safe}).value, defined};
+}
+
+Computed Conditional(Operands x) {
+  return {Where(Truth(x[0]), Like(x[1], x[2]), Like(x[2], x[1]))};
+}
+
+// Python's `and` and `or`, which give one of their operands.
+template <bool kIsAnd>
+Computed Connective(Operands x) {
+  const auto is_open_bool = [](Value operand) {
+    return operand.dtype() == DType::kBool && operand.AsConstant() == nullptr;
+  };
+  if (std::ranges::all_of(x, is_open_bool)) {
+    return {Op(kIsAnd ? "And" : "Or", {x[0], x[1]})};
+  }
+  return Conditional(kIsAnd ? std::array{x[0], x[1], x[0]} : std::array{x[0], x[0], x[1]});
+}
+
+Value Both(Value a, Value b) {
+  return Connective<true>(std::array{a, b}).value;
+}
+
+Computed Negation(Operands x) {
+  return {Not(Truth(x[0]))};
+}
+
+template <OnnxName kName>
+Computed Bitwise(Operands x) {
+  if (x[0].dtype() == DType::kBool && x[1].dtype() == DType::kBool) {
+    return {Op(kName.view(), {x[0], x[1]})};
+  }
+  return {Op(Format("Bitwise{}", kName.view()), {Number(x[0]), Number(x[1])})};
+}
+
+// A whole number to a negative power is a float, so the sign must be known or else be checked.
+Computed Power(Operands x) {
+  const Value base = Number(x[0]);
+  const Value exponent = Number(x[1]);
+  const auto real = [&] { return Op("Pow", {Real(base), Real(exponent)}); };
+  if (IsFloat(base.dtype()) || IsFloat(exponent.dtype()) || exponent.AsInt().value_or(0) < 0) {
+    return {real()};
+  }
+  if (exponent.AsInt()) {
+    return {Op("Pow", {base, exponent})};
+  }
+  const Value fits = Less(Op("Abs", {real()}), Scalar(base.emitter(), DType::kFloat64, 0x1p63));
+  const Value defined = Both(AtLeast(exponent, 0), fits);
+  return {Op("Pow", {base, Where(defined, exponent, ScalarLike(exponent, 0))}), defined};
+}
+
+Computed ShiftLeft(Operands x) {
+  const Computed factor = Power(std::array{Int(x[0].emitter(), 2), x[1]});
+  return {Number(x[0]) * factor.value, factor.defined};
+}
+
+Computed ShiftRight(Operands x) {
+  const Value count = Number(x[1]);
+  const Value kept = Max(Min(count, ScalarLike(count, 62)), ScalarLike(count, 0));
+  const Value divisor = Op("Pow", {ScalarLike(count, 2), kept});
+  return {FloorDivide(Number(x[0]), divisor), AtLeast(count, 0)};
+}
+
+template <OnnxName kName>
+Computed OfReal(Operands x) {
+  return {Op(kName.view(), {Real(x[0])})};
+}
+
+// A function whose result is NaN just where Python raises.
+template <OnnxName kName>
+Computed Partial(Operands x) {
+  const Value result = OfReal<kName>(x).value;
+  return {result, Not(Op("IsNaN", {result}))};
+}
+
+Computed Log(Operands x) {
+  const Value real = Real(x[0]);
+  return {Op("Log", {real}), Less(ScalarLike(real, 0), real)};
+}
+
+// Exact at a power of two, where it is often rounded up or down next.
+Computed Log2(Operands x) {
+  const Computed natural = Log(x);
+  const Value log = natural.value / std::numbers::ln2;
+  const Value whole = Op("Round", {log});
+  const Value is_power = Equal(Op("Pow", {ScalarLike(log, 2), whole}), Real(x[0]));
+  return {Where(is_power, whole, log), natural.defined};
+}
+
+struct Row {
+  std::string_view name;
+  size_t operands;
+  Computed (*compute)(Operands);
+};
+
+constexpr auto kRows = std::to_array<Row>({
+    {"_sym_sqrt", 1, Partial<"Sqrt">},
+    {"abs", 1, OfNumber<Unary<"Abs">>},
+    {"acos", 1, Partial<"Acos">},
+    {"add", 2, Arithmetic<operator+ >},
+    {"and", 2, Connective<true>},
+    {"and_", 2, Bitwise<"And">},
+    {"asin", 1, Partial<"Asin">},
+    {"asinh", 1, OfReal<"Asinh">},
+    {"atan", 1, OfReal<"Atan">},
+    {"ceil", 1, ToWhole<Unary<"Ceil">>},
+    {"cos", 1, OfReal<"Cos">},
+    {"cosh", 1, OfReal<"Cosh">},
+    {"eq", 2, Arithmetic<Equal>},
+    {"exp", 1, OfReal<"Exp">},
+    {"floor", 1, ToWhole<Unary<"Floor">>},
+    {"floordiv", 2, Division<FloorDivide>},
+    {"ge", 2, Arithmetic<Binary<"GreaterOrEqual">>},
+    {"gt", 2, Arithmetic<Greater>},
+    {"le", 2, Arithmetic<Binary<"LessOrEqual">>},
+    {"log", 1, Log},
+    {"log2", 1, Log2},
+    {"lshift", 2, ShiftLeft},
+    {"lt", 2, Arithmetic<Less>},
+    {"mod", 2, Division<Remainder>},
+    {"mul", 2, Arithmetic<operator*>},
+    {"ne", 2, Arithmetic<NotEqual>},
+    {"neg", 1, OfNumber<operator- >},
+    {"not_", 1, Negation},
+    {"or", 2, Connective<false>},
+    {"or_", 2, Bitwise<"Or">},
+    {"pos", 1, OfNumber<Unary<"Identity">>},
+    {"pow", 2, Power},
+    {"round", 1, ToWhole<Unary<"Round">>},
+    {"rshift", 2, ShiftRight},
+    {"sin", 1, OfReal<"Sin">},
+    {"sinh", 1, OfReal<"Sinh">},
+    {"sqrt", 1, Partial<"Sqrt">},
+    {"sub", 2, Arithmetic<operator- >},
+    {"sym_float", 1, OfNumber<Real>},
+    {"sym_int", 1, ToWhole<Truncate>},
+    {"sym_ite", 3, Conditional},
+    {"sym_max", 2, Arithmetic<Max>},
+    {"sym_min", 2, Arithmetic<Min>},
+    {"sym_not", 1, Negation},
+    {"sym_sqrt", 1, Partial<"Sqrt">},
+    {"tan", 1, OfReal<"Tan">},
+    {"tanh", 1, OfReal<"Tanh">},
+    {"truediv", 2, Division<TrueDivide>},
+    {"trunc", 1, ToWhole<Truncate>},
+    {"xor", 2, Bitwise<"Xor">},
+});
+
+}  // namespace
+
+std::vector<std::string_view> NumberOperators() {
+  std::vector<std::string_view> names(kRows.size());
+  std::ranges::transform(kRows, names.begin(), &Row::name);
+  return names;
+}
+
+Computed Compute(std::string_view name, std::span<const Value> operands) {
+  const auto* row = std::ranges::find(kRows, name, &Row::name);
+  if (row == kRows.end() || row->operands != operands.size()) {
+    Fail(ErrorCode::kUnsupported, "gconv cannot express {} of {} numbers in ONNX", Quote(name),
+         operands.size());
+  }
+  return row->compute(operands);
+}
+
+}  // namespace gconv::lower

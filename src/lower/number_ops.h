@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "lower/value.h"
+
+// Python's arithmetic, for nodes of the domain `python` and for formulas. A number is an i64, an
+// f64 or a bool of rank 0.
+
+namespace gconv::lower {
+
+struct Computed {
+  Value value;
+  // For an operator at which Python may raise: whether it does not. Where it does, `value` is
+  // arbitrary, but no runtime faults in computing it.
+  std::optional<Value> defined;
+};
+
+// The operators that Compute knows.
+std::vector<std::string_view> NumberOperators();
+
+// Throws kUnsupported for another operator, or for another number of operands than it takes.
+Computed Compute(std::string_view name, std::span<const Value> operands);
+
+}  // namespace gconv::lower

@@ -6,7 +6,7 @@
 #include "api/inputs.h"
 #include "api/internals.h"
 #include "base/elements.h"
-#include "ir/size_formula.h"
+#include "ir/formula.h"
 #include "repro/script.h"
 
 namespace gconv {
@@ -93,10 +93,10 @@ std::vector<std::optional<prim::TensorType>> SampleTypes(const ir::Function& fun
         chosen.emplace(symbol.name, std::max(capped, symbol.min.value_or(0)));
       }
     }
-    const std::optional<double> size =
-        function.signature ? ir::EvaluateFormula(*formula, chosen) : std::nullopt;
-    const bool usable = size && *size >= 0 && *size <= static_cast<double>(kMaxElements);
-    return usable ? static_cast<int64_t>(*size) : chosen.emplace(*formula, usual).first->second;
+    const std::optional<int64_t> size =
+        function.signature ? ir::EvaluateSize(*formula, chosen) : std::nullopt;
+    const bool usable = size && *size >= 0 && *size <= kMaxElements;
+    return usable ? *size : chosen.emplace(*formula, usual).first->second;
   };
 
   const std::vector<const ir::Value*> required = RequiredInputs(function);

@@ -6,8 +6,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
 find_package(nanobind CONFIG REQUIRED)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/gconv)
-nanobind_add_module(gconv_python NB_SUPPRESS_WARNINGS extension/arrays.cc extension/gpu.cc
-                    extension/module.cc extension/records.cc extension/remote.cc
+nanobind_add_module(gconv_python NB_SUPPRESS_WARNINGS extension/arrays.cc extension/formulas.cc
+                    extension/gpu.cc extension/module.cc extension/records.cc extension/remote.cc
                     extension/session.cc extension/storages.cc)
 target_link_libraries(gconv_python PRIVATE gconv::gconv deps::dlpack gconv_archive gconv_cuda
                                            gconv_ir gconv_pt2_converter gconv_repro)

@@ -19,6 +19,7 @@
 #include "api/internals.h"
 #include "archive/reader.h"
 #include "converters/pt2/pt2.h"
+#include "formulas.h"
 #include "gpu.h"
 #include "interruptible.h"
 #include "ir/verify.h"
@@ -210,6 +211,7 @@ void Bind(nb::module_& scope) {
       .def("copy_to", CopyTo, nb::arg("buffer").noconvert(), WithoutGil());
   BindModule(scope);
   BindGpu(scope);
+  BindFormulas(scope);
   BindSession(scope);
   scope.def("import_program", ImportProgram);
   scope.def("is_archive", [](const nb::bytes& start) {

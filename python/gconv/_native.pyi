@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from gconv import _ir as ir
 from gconv._recording import Input
+from gconv._sizes import Tree
 from gconv._urls import Remote
 
 _Elements = TypeVar("_Elements")
@@ -83,6 +84,16 @@ class Session:
 
 def import_program(program: str, module: ir.Module, /) -> ir.Function:
     """Import torch's JSON, whose weights name entries of the module's state."""
+
+def parse_formula(text: str, /) -> Tree | None: ...
+def plan_guards(
+    function: ir.Function, input_names: list[str], /
+) -> tuple[list[tuple[str, int, int | None]], list[tuple[str, Tree, str]], list[tuple[str, Tree]]]:
+    """The steps of src/ir/guards.h.
+
+    A size is its symbol, its input's position and its axis. A definition is a symbol, its value and
+    the symbol of the size that it comes from. A condition is its text and its tree.
+    """
 
 def upload(device: int, transfers: list[tuple[Storage, int]], /) -> None:
     """Stream each storage to an address on the GPU, and wait for them all."""

@@ -5,7 +5,6 @@
 
 #include "api/internals.h"
 #include "base/elements.h"
-#include "ir/guards.h"
 
 namespace gconv {
 namespace {
@@ -92,7 +91,8 @@ std::vector<const ir::Value*> RequiredInputs(const ir::Function& function) {
 }
 
 std::vector<std::optional<Bundle>> MatchBundles(const ir::Function& function,
-                                                const NamedTensors& given) {
+                                                const NamedTensors& given,
+                                                const ir::Guards* guards) {
   const std::vector<ir::ValueId>& ids = function.body().inputs;
   BundleReader reader(given);
   std::vector<std::optional<Bundle>> bundles;
@@ -120,8 +120,10 @@ std::vector<std::optional<Bundle>> MatchBundles(const ir::Function& function,
     }
     bundles[i] = Bundle{.name = declared.name, .optional = true, .present = false};
   }
-  if (function.signature) {
-    CheckGuards(function, SizesOf(function, bundles));
+  if (guards != nullptr) {
+    guards->Check(function, SizesOf(function, bundles));
+  } else if (function.signature) {
+    ir::Guards(function).Check(function, SizesOf(function, bundles));
   }
   return bundles;
 }

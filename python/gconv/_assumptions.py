@@ -69,8 +69,6 @@ class Observer:
         ):
             yield
 
-    # Each handler is given a function that does what was asked, and the arguments.
-
     def _read_dtype(self, proceed: Callable[[], Any], tensor: Any, *_: Any, **__: Any) -> Any:
         self._assume_dtypes([tensor])
         return proceed()
@@ -120,18 +118,15 @@ class Observer:
     def _apply(self, proceed: Callable[[], Any], function: type, *operands: Any) -> Any:
         name, sources = f"{function.__qualname__}.backward", private.nodes_of(operands)
 
-        def marked(result: Any) -> Any:
-            if not (private.nodes_of([result]) and _is_differentiable(result)):
-                return result
-            alias = _aten.alias.default(result)
-            self.assumptions.custom_gradients[private.nodes_of([alias])[0]] = name, sources
-            return alias
-
         results = proceed()
-        return tuple(map(marked, results)) if type(results) is tuple else marked(results)
+        for result in results if type(results) is tuple else [results]:
+            if private.nodes_of([result]) and _is_differentiable(result):
+                private.substitute(result, _aten.alias.default(result))
+                self.assumptions.custom_gradients[private.nodes_of([result])[0]] = name, sources
+        return results
 
     def _assume_dtypes(self, values: Iterable[Any]) -> None:
-        for value in values:
+        for value in filter(torch.is_tensor, values):
             self.assumptions.dtypes |= dict.fromkeys(private.nodes_of([value]), value.dtype)
 
 

@@ -49,6 +49,8 @@ def _rows(module: fx.GraphModule, ones: Collection[str]) -> list[object]:
 def _changes_no_value(node: fx.Node) -> bool:
     if node.target is _aten.dropout.default:
         return bool(node.args[1] == 0)
+    if node.target is _aten.view_as.default:  # As autograd makes, for a result that is an operand.
+        return node.args[0] is node.args[1]
     return node.target in (_aten.alias.default, _aten.contiguous.default)
 
 

@@ -777,29 +777,54 @@ def split_from_operand(tensor: torch.Tensor, operand: torch.fx.Node) -> torch.Te
     return result
 
 
+def substitute(tensor: torch.Tensor, other: torch.Tensor) -> None:
+    """Have the tracer take each later use of `tensor` for one of `other`."""
+    slots = _tracer().tensor_tracker
+    slots[tensor] = slots[other]
+
+
 @contextlib.contextmanager
-def _overridden(owner: type, name: str, value: Any) -> Iterator[None]:
-    """As `_replaced`, for a member that the class may only inherit."""
-    own = vars(owner).get(name)
-    setattr(owner, name, value)
+def _overridden(owner: type, members: Mapping[str, Any]) -> Iterator[None]:
+    """Give a class other members, except while Dynamo traces a function of `cond` or its kin."""
+    from torch._dynamo import convert_frame
+
+    usual, own = convert_frame._compile, {name: vars(owner).get(name) for name in members}
+
+    def assign(values: Mapping[str, Any]) -> None:
+        for name, value in values.items():
+            if value is not None:
+                setattr(owner, name, value)
+            elif name in vars(owner):
+                delattr(owner, name)
+
+    def compile_undisturbed(*args: Any, **kwargs: Any) -> Any:
+        now = {name: vars(owner).get(name) for name in members}
+        assign(own)
+        try:
+            return usual(*args, **kwargs)
+        finally:
+            assign(now)
+
+    assign(members)
     try:
-        yield
+        with _replaced(convert_frame, "_compile", compile_undisturbed):
+            yield
     finally:
-        if own is None:
-            delattr(owner, name)
-        else:
-            setattr(owner, name, own)
+        assign(own)
 
 
-@contextlib.contextmanager
-def tensor_members_intercepted(handlers: Mapping[str, Callable[..., Any]]) -> Iterator[None]:
+def tensor_members_intercepted(
+    handlers: Mapping[str, Callable[..., Any]],
+) -> AbstractContextManager[None]:
     """Hand the model's uses of these methods and properties of traced tensors to their handlers.
 
-    A TorchFunctionMode would miss those inside torch.nn.functional.
+    A handler is given a function that does what was asked, and then the arguments. A
+    TorchFunctionMode would miss the uses inside torch.nn.functional.
     """
     fake = torch._subclasses.FakeTensor
 
-    def intercepted(member: Any, handler: Callable[..., Any]) -> Any:
+    def intercepted(name: str) -> Any:
+        member, handler = inspect.getattr_static(fake, name), handlers[name]
         usual = member if callable(member) else member.__get__
 
         def use(*args: Any, **kwargs: Any) -> Any:
@@ -809,11 +834,7 @@ def tensor_members_intercepted(handlers: Mapping[str, Callable[..., Any]]) -> It
 
         return use if callable(member) else property(use, member.__set__)
 
-    with contextlib.ExitStack() as stack:
-        for name, handler in handlers.items():
-            member = inspect.getattr_static(fake, name)
-            stack.enter_context(_overridden(fake, name, intercepted(member, handler)))
-        yield
+    return _overridden(fake, {name: intercepted(name) for name in handlers})
 
 
 def autograd_functions_intercepted(handler: Callable[..., Any]) -> AbstractContextManager[None]:
@@ -824,30 +845,15 @@ def autograd_functions_intercepted(handler: Callable[..., Any]) -> AbstractConte
         usual = functools.partial(super(base, function).apply, *args, **kwargs)
         return usual() if _tracer() is None else handler(usual, function, *args)
 
-    return _overridden(base, "apply", classmethod(apply))
+    return _overridden(base, {"apply": classmethod(apply)})
 
 
-@contextlib.contextmanager
-def module_reads_reported(report: Callable[[Any, str], None]) -> Iterator[None]:
-    """Report each name that the model looks up in a module, with the module's `__dict__`.
-
-    Dynamo, which traces the functions of `cond` and its kin, cannot follow that, and is left out.
-    """
-    from torch._dynamo import convert_frame
-
-    usual = convert_frame._compile
+def module_reads_reported(report: Callable[[Any, str], None]) -> AbstractContextManager[None]:
+    """Report each name that the model looks up in a module, with the module's `__dict__`."""
 
     def look_up(module: nn.Module, name: str) -> Any:
         if not name.startswith("__") and _called_by_model():
             report(object.__getattribute__(module, "__dict__"), name)
         return object.__getattribute__(module, name)
 
-    def unreported(*args: Any, **kwargs: Any) -> Any:
-        with _overridden(nn.Module, "__getattribute__", object.__getattribute__):
-            return usual(*args, **kwargs)
-
-    with (
-        _overridden(nn.Module, "__getattribute__", look_up),
-        _replaced(convert_frame, "_compile", unreported),
-    ):
-        yield
+    return _overridden(nn.Module, {"__getattribute__": look_up})

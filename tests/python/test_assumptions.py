@@ -61,12 +61,14 @@ def test_a_constant_that_the_mode_chooses_fixes_the_mode(round_trip):
         lambda x: x.clamp(max=0) if x.dtype == torch.float16 else x,
         lambda x: (x + 1).masked_fill(x > 0, torch.finfo((x + 1).dtype).min),
         lambda x: torch.ones(3).to(x),
-        lambda x: x * len(x.type()),
+        lambda x: torch.ones(3).type(x.type()),
+        lambda x: IMAGE.to(x),
+        lambda x: x.to(torch.result_type(x, 1.0)),
         lambda x: x * x.element_size(),
         lambda x: x.new_tensor([0.1]),
         lambda x: torch.cond(x.sum() > 0, lambda y: y.float().to(y.dtype) + 1, torch.neg, (x,)),
     ],
-    ids=["branch", "finfo", "to", "type", "element_size", "new_tensor", "in a branch"],
+    ids=["branch", "finfo", "to", "type", "to, of a constant", "result_type", "element_size", "new_tensor", "in a branch"],
 )
 def test_a_dtype_that_the_model_read_is_checked(function, round_trip):
     loaded = round_trip(function, X)

@@ -22,6 +22,7 @@
 #include "formulas.h"
 #include "gpu.h"
 #include "interruptible.h"
+#include "ir/trim.h"
 #include "ir/verify.h"
 #include "records.h"
 #include "remote.h"
@@ -63,7 +64,7 @@ void CopyTo(const Storage& storage, const Buffer<uint8_t>& buffer) {
   if (buffer.size() != storage.size()) {
     Fail(ErrorCode::kInvalidInput, "{} bytes do not fill {}", storage.size(), buffer.size());
   }
-  CopyStorage(storage, 0, std::as_writable_bytes(std::span(buffer.data(), buffer.size())));
+  storage.Read(0, std::as_writable_bytes(std::span(buffer.data(), buffer.size())));
 }
 
 // The main function with no nodes but its checks. The rest take longer to convert than to run.
@@ -99,9 +100,10 @@ archive::BaseUse UseOfBase(bool link) {
 
 void WriteArchive(nb::handle record, const Path& path, bool compress,
                   const std::optional<Module>& base, bool link_base) {
-  const ir::Module module = ModuleFromRecord(record);
+  ir::Module module = ModuleFromRecord(record);
   const Interruptible interruptible;
   WithContext("the module cannot be saved", [&] { ir::Verify(module); });
+  ir::TrimStorages(module.state);
   const std::optional<archive::Archive> opened = OpenBase(base);
   archive::Write(module, path, compress, opened ? &*opened : nullptr, UseOfBase(link_base));
 }

@@ -39,16 +39,28 @@ void WeightMemory::FreeScratch() {
   scratch_size_ = 0;
 }
 
-const std::byte* Rearrangement::Use(size_t size,
-                                    const std::function<void(const std::byte*, std::byte*)>& fill) {
-  if (std::exchange(used_, true) && copy_ == nullptr) {
+Rearrangement::Rearrangement(Storage weight, size_t offset, size_t length, Recipe recipe,
+                             WeightMemory& memory)
+    : weight_(std::move(weight)),
+      offset_(offset),
+      length_(length),
+      recipe_(std::move(recipe)),
+      memory_(memory) {}
+
+const std::byte* Rearrangement::Use() {
+  Prepare();
+  used_ = true;
+  return copy_.get();
+}
+
+void Rearrangement::Prepare() {
+  if (used_ && copy_ == nullptr) {
     const TraceSpan span("compile", "rearrange a weight");
     const std::byte* original = Original();
-    std::shared_ptr<std::byte> copy = memory_.Take(size);
-    fill(original, copy.get());
+    std::shared_ptr<std::byte> copy = memory_.Take(recipe_.size);
+    recipe_.fill(original, copy.get());
     copy_ = std::move(copy);
   }
-  return copy_.get();
 }
 
 const std::byte* Rearrangement::Original() {
@@ -67,8 +79,8 @@ const std::byte* Constant::Aligned() {
   return aligned_.bytes().data();
 }
 
-std::shared_ptr<Rearrangement> Constant::Rearranged(const std::string& key,
-                                                    const plan::View& view) {
+std::shared_ptr<Rearrangement> Constant::Rearranged(const std::string& key, const plan::View& view,
+                                                    Rearrangement::Recipe recipe) {
   std::shared_ptr<Rearrangement> known = rearranged_[key].lock();
   if (known == nullptr) {
     int64_t extent = 1;
@@ -76,10 +88,19 @@ std::shared_ptr<Rearrangement> Constant::Rearranged(const std::string& key,
       extent += (view.shape[axis] - 1) * view.strides[axis];
     }
     const int64_t width = ByteWidth(view.dtype);
-    known = std::make_shared<Rearrangement>(source_, view.offset * width, extent * width, memory_);
+    known = std::make_shared<Rearrangement>(source_, view.offset * width, extent * width,
+                                            std::move(recipe), memory_);
     rearranged_[key] = known;
   }
   return known;
+}
+
+void Constant::PrepareRearrangements() {
+  for (const auto& [key, known] : rearranged_) {
+    if (const std::shared_ptr<Rearrangement> rearrangement = known.lock()) {
+      rearrangement->Prepare();
+    }
+  }
 }
 
 }  // namespace gconv::cpu

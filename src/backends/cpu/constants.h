@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
@@ -34,15 +35,22 @@ class WeightMemory {
 // so that waits for its second use: a process that wants one result never pays for it.
 class Rearrangement {
  public:
-  Rearrangement(Storage weight, size_t offset, size_t length, WeightMemory& memory)
-      : weight_(std::move(weight)), offset_(offset), length_(length), memory_(memory) {}
+  // `fill` writes `size` bytes. It may outlive the task that gave it.
+  struct Recipe {
+    int64_t size;
+    std::function<void(const std::byte* original, std::byte* copy)> fill;
+  };
+
+  Rearrangement(Storage weight, size_t offset, size_t length, Recipe recipe, WeightMemory& memory);
 
   // Has even the first use make the copy.
   void Hasten() { used_ = true; }
 
-  // Null the first time. The second has `fill` write `size` bytes from the original.
-  const std::byte* Use(size_t size,
-                       const std::function<void(const std::byte* original, std::byte* copy)>& fill);
+  // The copy, or null the first time.
+  const std::byte* Use();
+
+  // Makes the copy now, if the next use would.
+  void Prepare();
 
   // The part as it is stored, at any alignment. Unless the weight is in memory, each call reads it
   // into the scratch memory.
@@ -52,6 +60,7 @@ class Rearrangement {
   Storage weight_;
   size_t offset_;
   size_t length_;
+  Recipe recipe_;
   WeightMemory& memory_;
   bool used_ = false;
   std::shared_ptr<std::byte> copy_;
@@ -67,7 +76,12 @@ class Constant {
   const std::byte* Aligned();
 
   // The rearrangement known as `key` of a view of this, whose strides are not negative.
-  std::shared_ptr<Rearrangement> Rearranged(const std::string& key, const plan::View& view);
+  std::shared_ptr<Rearrangement> Rearranged(const std::string& key, const plan::View& view,
+                                            Rearrangement::Recipe recipe);
+
+  void PrepareRearrangements();
+
+  size_t size() const { return source_.size(); }
 
  private:
   Storage source_;

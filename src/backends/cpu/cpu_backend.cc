@@ -1,6 +1,7 @@
 #include "backends/cpu/cpu_backend.h"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 #include <vector>
 
@@ -106,6 +107,9 @@ class Executable final : public plan::Executable {
   }
 
   std::vector<Memory> Run(std::span<const Memory> inputs) override {
+    if (++runs_ == 2) {
+      RearrangeLargeWeights();
+    }
     auto* arena = static_cast<std::byte*>(resources_.arena.Reserve(schedule_.arena_size));
     std::vector<Memory> outputs;
     outputs.reserve(schedule_.output_sizes.size());
@@ -173,6 +177,18 @@ class Executable final : public plan::Executable {
     });
   }
 
+  // A weight is in memory twice while it is copied, which is best done before the rest are there.
+  void RearrangeLargeWeights() const {
+    constexpr size_t kLarge = size_t{4} << 20;
+    std::vector<Constant*> weights = rearranged_;
+    std::erase_if(weights, [](Constant* weight) { return !weight || weight->size() < kLarge; });
+    std::ranges::sort(weights, std::greater(), &Constant::size);
+    for (Constant* weight : weights) {
+      weight->PrepareRearrangements();
+      resources_.weight_memory.FreeScratch();
+    }
+  }
+
   Constant* ConstantOf(const plan::View& view) const {
     const plan::Buffer& buffer = schedule_.buffers[view.buffer];
     return buffer.space == Space::kConstant ? constants_[buffer.place].get() : nullptr;
@@ -183,6 +199,7 @@ class Executable final : public plan::Executable {
   std::vector<std::shared_ptr<Constant>> constants_;
   std::vector<Constant*> rearranged_;  // For each step, the weight that its task reads for itself.
   std::vector<Task> tasks_;
+  int64_t runs_ = 0;
   // Of one run, and kept only so that the next allocates nothing.
   std::vector<const std::byte*> addresses_;
   std::vector<std::byte*> outputs_;

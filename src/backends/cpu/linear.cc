@@ -65,7 +65,11 @@ class ProductTask {
               Constant* weight)
       : product_(product), window_(window), epilogue_(step) {
     if (weight != nullptr) {
-      panels_ = weight->Rearranged(PanelsKey(step.inputs[1], product), step.inputs[1]);
+      const auto fill = [product](const std::byte* original, std::byte* copy) {
+        MakePanels(product, original, TileKernels<T>()[0], reinterpret_cast<T*>(copy));
+      };
+      panels_ = weight->Rearranged(PanelsKey(step.inputs[1], product), step.inputs[1],
+                                   {PanelBytes(product, TileKernels<T>()[0]), fill});
     }
   }
 
@@ -76,11 +80,7 @@ class ProductTask {
                             .right = inputs[1],
                             .result = reinterpret_cast<T*>(output)};
     if (panels_ != nullptr) {
-      const auto fill = [&](const std::byte* original, std::byte* copy) {
-        MakePanels(product_, original, kernel, reinterpret_cast<T*>(copy));
-      };
-      operands.panels =
-          reinterpret_cast<const T*>(panels_->Use(PanelBytes(product_, kernel), std::ref(fill)));
+      operands.panels = reinterpret_cast<const T*>(panels_->Use());
       if (operands.panels == nullptr) {
         operands.right = panels_->Original();
       }

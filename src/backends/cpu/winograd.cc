@@ -291,8 +291,12 @@ Task MakeWinogradConv(const plan::Step& step, const prim::Window& window, Consta
   const int64_t features = step.output.shape[1];
   const int64_t pixels = ElementCount(step.output.shape) / features;
   const int64_t bytes = TileKernels<float>()[0].Padded(features) * kPlaces * channels * kFloatBytes;
-  const auto transformed = weight.Rearranged(
-      Format("Winograd {} {} {}", step.inputs[1].offset, features, channels), step.inputs[1]);
+  const auto transform = [features, channels](const std::byte* original, std::byte* panels) {
+    TransformFilters(original, features, channels, AsFloats(panels));
+  };
+  const auto transformed =
+      weight.Rearranged(Format("Winograd {} {} {}", step.inputs[1].offset, features, channels),
+                        step.inputs[1], {bytes, transform});
 
   // Each block of squares reads the whole weight, so a larger weight gets larger blocks.
   const int64_t squares = CountSquares(step.output.shape);
@@ -311,10 +315,7 @@ Task MakeWinogradConv(const plan::Step& step, const prim::Window& window, Consta
       operands[1] = transformed->Original();
       direct(operands, output);
     };
-    const auto transform = [&](const std::byte* original, std::byte* panels) {
-      TransformFilters(original, features, channels, AsFloats(panels));
-    };
-    const float* filters = AsFloats(transformed->Use(bytes, std::ref(transform)));
+    const float* filters = AsFloats(transformed->Use());
     if (filters == nullptr) {
       run_direct();
       return;

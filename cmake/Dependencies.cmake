@@ -1,7 +1,6 @@
 # Finds each dependency and wraps it in a target named deps::<name>. Nothing is installed here:
 # scripts/build provides a prefix that holds them all.
 
-find_package(OpenMP REQUIRED)
 find_package(Threads REQUIRED)
 find_program(FLATC flatc REQUIRED)
 

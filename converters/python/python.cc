@@ -1,9 +1,12 @@
 #include "converters/python/python.h"
 
 #include <algorithm>
+#include <system_error>
 #include <utility>
 #include <vector>
 
+#include "base/foreign_files.h"
+#include "base/input_file.h"
 #include "base/text.h"
 #include "converters/python/aten/builder.h"
 #include "converters/python/aten/printer.h"
@@ -37,6 +40,9 @@ You may edit the methods of Model: `gconv convert` reads them back, and never ru
 
 # ruff: noqa: F722, F821, RUF100, UP037)";
 
+constexpr std::string_view kSignature = "A model as plain PyTorch, written by gconv.";
+static_assert(kHeading.find(kSignature) != kHeading.npos);
+
 // The metadata of a model that has no weights file to hold it.
 std::string MetadataStatement(const ir::Properties& metadata) {
   std::string text = Format("\n\n{} = {{\n", kMetadataSetting);
@@ -57,6 +63,23 @@ std::string FileText(const Sections& code, std::string_view weights, std::string
       kHeading, code.excuses, code.imports, kFormatSetting, kFormatVersion, kWeightsSetting,
       weights, code.preamble, gap, code.compile_settings, code.model, code.support.substr(1),
       ending);
+}
+
+// Whatever else is in a .py file is someone's work, and likely its only copy.
+void CheckReplaceable(const fs::path& path) {
+  std::error_code ignored;
+  if (!fs::is_regular_file(path, ignored)) {
+    return;
+  }
+  const Storage start = Prefix(OpenFile(path), kRecognizableStart);
+  const std::string_view text = AsText(start.bytes());
+  const bool ours = text.find(kSignature) != text.npos &&
+                    text.find(Format("\n{} = ", kFormatSetting)) != text.npos;
+  if (!ours && !text.empty()) {
+    Fail(ErrorCode::kInvalidInput,
+         "cannot overwrite {}: gconv did not write it. Choose another name, or remove it first.",
+         Escape(path.string()));
+  }
 }
 
 void CheckVersion(const Expression& setting) {
@@ -174,6 +197,7 @@ void Write(const ir::Module& module, const fs::path& path, const LossHandler& on
     Fail(ErrorCode::kInvalidInput, "the name {} is not UTF-8, so Python could not open its weights",
          Quote(path.filename().string()));
   }
+  CheckReplaceable(path);
   const bool from_pytorch = aten::IsFromPyTorch(module);
   if (!from_pytorch) {
     CheckSupported(module, on_loss);

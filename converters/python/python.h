@@ -29,7 +29,8 @@ using Annotator = std::function<void(ir::Module&)>;
 ir::Module Read(const Storage& file, const std::filesystem::path& path, const Annotator& annotate);
 
 // Throws kUnsupported, and writes nothing, unless the code would give the module's graphs back. A
-// PyTorch module with no tensors has no weights file.
+// PyTorch module with no tensors has no weights file. Throws kInvalidInput if there is a file at
+// `path` that gconv did not write.
 //
 // `appendix` is further support code for the end of the file. For a PyTorch module, it gets the
 // imports that aten/library.cc lists and the definitions in aten/support by mentioning them.

@@ -11,6 +11,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "base/access.h"
 #include "base/error.h"
 #include "base/text.h"
 
@@ -46,6 +47,18 @@ fs::path TemporaryIn(const fs::path& folder) {
   return folder / Format(".gconv-{:08x}{:08x}.tmp", random(), random());
 }
 
+bool IsTemporary(const fs::path& path) {
+  return path.filename().string().starts_with(".gconv-") && path.extension() == ".tmp";
+}
+
+std::optional<Entries> List(const fs::path& folder) {
+  try {
+    return Entries(fs::directory_iterator(folder), {});
+  } catch (const fs::filesystem_error&) {
+    return std::nullopt;
+  }
+}
+
 void SyncFolder(const fs::path& folder) {
   // A folder may be writable yet unreadable, or on a file system that cannot sync one.
   const Descriptor opened(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
@@ -64,17 +77,17 @@ OutputFile::OutputFile(fs::path path) : path_(std::move(path)) {
                         S_ISDIR(existing.st_mode) ? "it is a folder" : "it is not a regular file");
   }
   const fs::path folder = output::FolderOf(path_);
-  file_ = Descriptor(open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kNewFileMode));
+  const mode_t mode = replaces ? S_IRUSR | S_IWUSR : kNewFileMode;
+  file_ = Descriptor(open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, mode));
   if (!file_.valid() || access(ProcessLink(file_).c_str(), F_OK) != 0) {
     const fs::path name = output::TemporaryIn(folder);
     const Uninterrupted uninterrupted;
-    file_ = Descriptor(open(name.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, kNewFileMode));
+    file_ = Descriptor(open(name.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode));
     Check(file_.valid());
     temporary_.emplace(name);
   }
   if (replaces) {
-    // Some file systems have no modes, which is no reason to fail.
-    fchmod(file_.get(), existing.st_mode & ACCESSPERMS);
+    CopyAccess(path_, file_);
   }
 }
 

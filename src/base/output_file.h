@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "base/descriptor.h"
 #include "base/interruption.h"
@@ -16,6 +17,7 @@ namespace gconv {
 
 // A file that appears whole at Commit, or not at all. Until then, whatever is at `path` is
 // untouched, and a process that dies leaves nothing behind where the file system allows.
+// It is as private as the file that it replaces.
 // A symbolic link at `path` is replaced, not followed: its target may be shared.
 class OutputFile {
  public:
@@ -50,7 +52,9 @@ class OutputFile {
 // Writes the concatenation of `pieces` as an OutputFile.
 void WriteFile(const std::filesystem::path& path, std::span<const Bytes> pieces);
 
-// For the other writers in this folder.
+using Entries = std::vector<std::filesystem::directory_entry>;
+
+// For the other writers.
 namespace output {
 
 [[noreturn]] void FailToWrite(const std::filesystem::path& path, std::string_view reason);
@@ -59,6 +63,10 @@ std::filesystem::path FolderOf(const std::filesystem::path& path);
 
 // A hidden name that nothing has.
 std::filesystem::path TemporaryIn(const std::filesystem::path& folder);
+bool IsTemporary(const std::filesystem::path& path);
+
+// Nothing unless all of the folder could be listed.
+std::optional<Entries> List(const std::filesystem::path& folder);
 
 // Makes the names in a folder durable.
 void SyncFolder(const std::filesystem::path& folder);

@@ -16,8 +16,9 @@
 #include <utility>
 
 #include <fcntl.h>
-#include <sys/file.h>
 
+#include "base/access.h"
+#include "base/file_lock.h"
 #include "base/interruption.h"
 #include "base/output_file.h"
 
@@ -35,14 +36,13 @@ class FolderLock {
   explicit FolderLock(const fs::path& folder)
       : folder_(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(10);
-    while (flock(folder_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK &&
-           std::chrono::steady_clock::now() < deadline) {
+    while (!TryLock(folder_) && std::chrono::steady_clock::now() < deadline) {
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
   }
   FolderLock(const FolderLock&) = delete;
   FolderLock& operator=(const FolderLock&) = delete;
-  ~FolderLock() { flock(folder_.get(), LOCK_UN); }
+  ~FolderLock() { Lock(folder_, LOCK_UN); }
 
  private:
   Descriptor folder_;
@@ -69,11 +69,17 @@ class Stage {
 
   fs::path Fill(const std::function<void(const fs::path&)>& write) {
     fs::create_directories(path_ / "new");
+    // Nobody else gets in until the files have their modes.
+    std::error_code ignored;
+    mode_ = fs::status(path_).permissions();
+    fs::permissions(path_, fs::perms::group_all | fs::perms::others_all, fs::perm_options::remove,
+                    ignored);
     write(path_ / "new");
     return path_ / "new";
   }
 
   void Switch(const Names& names) {
+    KeepAccess(names);
     if (names.size() > 1 && LinkOld(names)) {
       in_use_ = true;
       try {
@@ -92,6 +98,22 @@ class Stage {
   }
 
  private:
+  // A file with no predecessor is as private as all the old ones.
+  void KeepAccess(const Names& names) const {
+    for (const std::string& name : names) {
+      const Descriptor file(open((path_ / "new" / name).c_str(), O_RDONLY | O_CLOEXEC));
+      if (fs::exists(folder_ / name)) {
+        CopyAccess(folder_ / name, file);
+        continue;
+      }
+      for (const std::string& other : names) {
+        LimitAccess(folder_ / other, file);
+      }
+    }
+    std::error_code ignored;
+    fs::permissions(path_, mode_, ignored);
+  }
+
   // Returns false if the file system has no links.
   bool LinkOld(const Names& names) {
     try {
@@ -133,6 +155,7 @@ class Stage {
 
   fs::path folder_;
   fs::path path_;
+  fs::perms mode_ = fs::perms::owner_all;
   bool in_use_ = false;
 };
 

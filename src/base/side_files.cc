@@ -2,32 +2,29 @@
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
+#include <list>
 #include <optional>
 #include <system_error>
 
 #include <fcntl.h>
-#include <sys/file.h>
 
+#include "base/access.h"
 #include "base/error.h"
+#include "base/file_lock.h"
 #include "base/hash.h"
 #include "base/input_file.h"
 #include "base/interruption.h"
 #include "base/stream.h"
+#include "base/unused_side_files.h"
 
 namespace gconv {
 namespace {
 
 namespace fs = std::filesystem;
 
-// Where the file system has no locks, there is nothing better to do than go on.
-void Lock(const Descriptor& file, int operation) {
-  while (flock(file.get(), operation) != 0 && errno == EINTR) {
-  }
-}
-
 // A side file's name until its main file is in place. The file stays locked meanwhile, which tells
-// another writer of the same content that the name may yet be removed.
+// another writer of the same content that the name may yet be removed, and keeps it from being
+// taken for unused.
 class Tenancy {
  public:
   explicit Tenancy(const Descriptor& file) : file_(file) { Lock(file_, LOCK_EX); }
@@ -40,6 +37,18 @@ class Tenancy {
 
   void Begin(const fs::path& name) { name_.emplace(name); }
 
+  // Shares the file that has the name already, once any Tenancy of that has ended. Returns false if
+  // the name has gone by then.
+  bool Share(const fs::path& name) {
+    shared_ = Descriptor(open(name.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    if (!shared_.valid()) {
+      std::error_code ignored;
+      return fs::exists(fs::symlink_status(name, ignored));
+    }
+    Lock(shared_, LOCK_SH);
+    return IsNamed(shared_, name);
+  }
+
   void MakePermanent() {
     if (name_) {
       name_->Release();
@@ -49,21 +58,18 @@ class Tenancy {
  private:
   const Descriptor& file_;
   std::optional<ProvisionalName> name_;
+  Descriptor shared_;
 };
 
-// Waits for the end of any Tenancy of this name, and returns whether the name is still there.
-bool IsPermanent(const fs::path& name) {
-  const Descriptor file(open(name.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  Lock(file, LOCK_SH);
-  std::error_code ignored;
-  return fs::exists(fs::symlink_status(name, ignored));
+bool MatchesName(const fs::path& name, const Storage& content) {
+  const std::string hash = HashInName(name);
+  return hash.empty() ||
+         hash == HexDigestOfStream([&](const auto& add) { Stream({&content, 1}, add); });
 }
 
-bool MatchesName(const fs::path& name, const Storage& content) {
-  const std::string tag = name.stem().extension().string();
-  const bool hashed = tag.size() == 17 && tag.find_first_not_of(".0123456789abcdef") == tag.npos;
-  return !hashed ||
-         tag.substr(1) == HexDigestOfStream([&](const auto& add) { Stream({&content, 1}, add); });
+// Whether the two names differ only in their hashes.
+bool AreVersions(const fs::path& a, const fs::path& b) {
+  return a.stem().stem() == b.stem().stem() && a.extension() == b.extension();
 }
 
 bool Holds(const fs::path& folder, const fs::path& file) {
@@ -93,6 +99,30 @@ void SideFiles::CommitWith(const fs::path& main, std::span<const Storage> pieces
   OutputFile file(main);
   Stream(pieces, [&](Bytes bytes) { file.Append(bytes); });
   file.Sync();
+  std::error_code ignored;
+  const Paths beside = fs::exists(main, ignored) ? SideFilesBeside(main) : Paths();
+  Paths replaced = NamedBy(main, beside);
+  for (const Side& side : sides_) {
+    // The user may have made only the weights private.
+    for (const fs::path& old : replaced) {
+      LimitAccess(old, side.file.file_);
+    }
+  }
+  Commit(file);
+  // These may have been spared last time, for a copy that has gone since.
+  for (const fs::path& old : beside) {
+    if (std::ranges::any_of(sides_,
+                            [&](const Side& side) { return AreVersions(old, side.path); })) {
+      replaced.insert(old);
+    }
+  }
+  for (const Side& side : sides_) {
+    replaced.erase(output::FolderOf(main) / side.path.filename());
+  }
+  RemoveUnused(main, replaced);
+}
+
+void SideFiles::Commit(OutputFile& main) {
   std::list<Tenancy> tenancies;
   for (Side& side : sides_) {
     Tenancy& tenancy = tenancies.emplace_back(side.file.file_);
@@ -105,7 +135,7 @@ void SideFiles::CommitWith(const fs::path& main, std::span<const Storage> pieces
       return claimed;
     };
     while (!claim()) {
-      if (!IsPermanent(side.path)) {
+      if (!tenancy.Share(side.path)) {
         continue;
       }
       if (!MatchesName(side.path, OpenFile(side.path))) {
@@ -115,16 +145,22 @@ void SideFiles::CommitWith(const fs::path& main, std::span<const Storage> pieces
       break;
     }
   }
-  const fs::path folder = output::FolderOf(main);
+  const fs::path folder = output::FolderOf(main.path_);
   if (!sides_.empty()) {
     output::SyncFolder(folder);
   }
   {
     const Uninterrupted uninterrupted;
-    file.TakePlace();
+    main.TakePlace();
     std::ranges::for_each(tenancies, &Tenancy::MakePermanent);
   }
   output::SyncFolder(folder);
+}
+
+std::string HashInName(const fs::path& name) {
+  const std::string tag = name.stem().extension().string();
+  const bool hashed = tag.size() == 17 && tag.find_first_not_of(".0123456789abcdef") == tag.npos;
+  return hashed ? tag.substr(1) : "";
 }
 
 void CheckSideFile(const fs::path& name, const Storage& content) {

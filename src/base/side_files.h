@@ -25,7 +25,7 @@ class SideFiles {
 
   // Writes the main file, names the side files, and then puts the main file in place. If that
   // fails, they are removed again. One that is there already is shared, and a different file of its
-  // name is an error.
+  // name is an error. Afterwards, removes those of earlier main files that nothing names any more.
   void CommitWith(const std::filesystem::path& main, std::span<const Storage> pieces);
 
  private:
@@ -36,8 +36,13 @@ class SideFiles {
     std::filesystem::path path;
   };
 
+  void Commit(OutputFile& main);
+
   std::list<Side> sides_;
 };
+
+// The hash in the name of a side file, or nothing if it has none.
+std::string HashInName(const std::filesystem::path& name);
 
 // Throws kBadFile if a file's name has such a hash, and its content does not match.
 void CheckSideFile(const std::filesystem::path& name, const Storage& content);

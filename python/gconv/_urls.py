@@ -1,6 +1,7 @@
 """Files on other machines, through fsspec."""
 
 import contextlib
+import json
 import mmap
 import os
 import tempfile
@@ -54,6 +55,12 @@ def _stand_in(url: str, path: str) -> Iterator[Path]:
             raise Error(error.code, message) from error.__cause__
 
 
+def _join(file: str, folder: str, name: str) -> str:
+    """Return the path of `name` in `folder`, which is relative to the folder of `file`."""
+    parents = file.split("/")[: -2 if folder == ".." else -1]
+    return "/".join([*parents, *([] if folder in ("", "..") else [folder]), name])
+
+
 class Remote:
     """One file, as the extension reads it. With `whole`, it is downloaded in one go."""
 
@@ -95,12 +102,12 @@ class Remote:
                     mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE, mmap.PROT_READ)
                 )
 
-    def beside(self, file_name: bytes) -> "Remote | None":
-        name = file_name.decode(errors="replace")
+    def beside(self, relative: bytes) -> "Remote | None":
+        """The extension may put a folder before the name: that of the bases' links, or `..`."""
+        folder, _, name = relative.decode(errors="replace").rpartition("/")
         if "http" in _protocols(self._system):
             name = urllib.parse.quote(urllib.parse.unquote(name), safe="")
-        path = "".join((*self._path.rpartition("/")[:2], name))
-        shown = "".join((*self.name.rpartition("/")[:2], name))
+        path, shown = (_join(whole, folder, name) for whole in (self._path, self.name))
         # The name comes from a file, and some file systems decode what they are given.
         if "/" in urllib.parse.unquote(name):
             return None
@@ -115,6 +122,19 @@ class Remote:
         return [os.fsencode(path.rpartition("/")[2]) for path in paths if path != self._path]
 
 
+class _Pending(Remote):
+    """A local file, seen from the place that it is about to be uploaded to."""
+
+    def __init__(self, name: str, system: Any, path: str, local: Path) -> None:
+        self.name, self.location, self.size = name, name, local.stat().st_size
+        self._system, self._path, self._whole, self._local = system, path, False, local
+
+    def read(self, offset: int, size: int) -> bytes:
+        with self._local.open("rb") as file:
+            file.seek(offset)
+            return file.read(size)
+
+
 def is_remote(url: str) -> bool:
     return _resolve(url)[0] is not None
 
@@ -126,7 +146,7 @@ def open_model(url: str, whole: bool) -> _native.Module:
     remote = Remote(url, system, path, whole)
     if _native.is_archive(remote.read(0, min(remote.size, 8))):
         return _native.Module.open_remote(remote)
-    # Any other format is read from a copy, whose mapping outlives its name.
+    # Any other format is read from a copy, which stays open once it has no name.
     with _stand_in(url, path) as local:
         remote.download(local)
         try:
@@ -150,6 +170,32 @@ def _fetch_side_files(remote: Remote, local: Path) -> bool:
     return bool(found)
 
 
+def _is_needed(remote: Remote) -> bool:
+    """Whether an archive in the same folder has this file for its base."""
+    names: list[bytes] = []
+    with contextlib.suppress(Error):  # Some stores may be written to, but not listed.
+        names = [name for name in remote.neighbours() if name.lower().endswith(b".gmod")]
+    for name in names:
+        with contextlib.suppress(Error):
+            if (other := remote.beside(name)) is None:
+                continue
+            module = _native.Module.open_remote(other)
+            base = json.loads(module.inspect())["base"]
+            named = base and remote.location.endswith(f"/{base['file_name']}")
+            if named and remote.location in module.chain():
+                return True
+    return False
+
+
+def _require_base(archive: _Pending) -> None:
+    """No link can keep a base at a URL, so readers must find it as it is."""
+    try:
+        _native.Module.open_remote(archive).chain()
+    except Error as error:
+        message = f"cannot write {archive.name}, since its readers would fail: {error}"
+        raise Error(Code.INVALID_INPUT, message) from error.__cause__
+
+
 @contextlib.contextmanager
 def upload(url: str, bases: Collection[str]) -> Iterator[Path]:
     """Yield a path to write, and then upload it, after any files that were written beside it."""
@@ -157,11 +203,19 @@ def upload(url: str, bases: Collection[str]) -> Iterator[Path]:
     if system is None:
         yield Path(path)
         return
-    if system.unstrip_protocol(path) in bases:
-        problem = "it is a base that the archive needs. Write to another name."
+    with _failing_to("write", url):
+        system.invalidate_cache(path)
+        old = Remote(url, system, path, whole=False) if system.isfile(path) else None
+    suffix = Path(path).suffix.lower()
+    if old and (old.location in bases or (suffix == ".gmod" and _is_needed(old))):
+        problem = "it is a base that an archive needs. Write to another name."
         raise Error(Code.INVALID_INPUT, f"cannot overwrite {url}: {problem}")
     with _stand_in(url, path) as local:
+        if old and suffix == ".py":
+            old.download(local)  # For the writer, which replaces only what gconv wrote.
         yield local
+        if suffix == ".gmod":
+            _require_base(_Pending(url, system, path, local))
         folder = "".join(path.rpartition("/")[:2])
         with _failing_to("write", url):
             for side in sorted(set(local.parent.iterdir()) - {local}):

@@ -9,6 +9,7 @@
 #include "api/inputs.h"
 #include "api/internals.h"
 #include "api/runner.h"
+#include "archive/reader.h"
 #include "backends/cpu/cpu_backend.h"
 #include "backends/cuda/cuda_backend.h"
 #include "base/parallel.h"
@@ -105,6 +106,10 @@ class Session::Impl {
         options_(options),
         threads_(options.threads > 0 ? options.threads : ThreadCount()),
         typed_by_call_(IsTypedByCall(Internals::Of(module)->module)) {
+    // Once they are open, the bases may be removed like the file itself.
+    if (const auto& archive = Internals::Of(module)->archive) {
+      archive->base();
+    }
     if (!typed_by_call_) {
       Prepare(module);
     }

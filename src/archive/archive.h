@@ -39,7 +39,7 @@ ir::Module Read(const Storage& file, const std::filesystem::path& path);
 
 // Replaces `path` atomically, or leaves it untouched. A module and a base always give the same
 // bytes. Throws kInvalidInput if the new archive, or another in its folder, would be left without
-// its base, as can happen only where no hard link can be made.
+// its base, as can happen only where no hard link can be made, or if `path` is `base` itself.
 void Write(const ir::Module& module, const std::filesystem::path& path, bool compress,
            const Archive* base = nullptr, BaseUse use = BaseUse::kLink);
 

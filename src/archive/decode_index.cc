@@ -68,6 +68,7 @@ class Decoder {
   explicit Decoder(size_t index_size) : budget_(index_size) {}
 
   DecodedIndex DecodeRoot(const schema::Index& stored);
+  std::optional<BaseReference> DecodeBase(const schema::Index& stored);
 
  private:
   // FlatBuffers lets many fields point to one string or vector, so a small index could stand for a
@@ -372,6 +373,10 @@ DecodedIndex Decoder::DecodeRoot(const schema::Index& stored) {
           std::move(extended_)};
 }
 
+std::optional<BaseReference> Decoder::DecodeBase(const schema::Index& stored) {
+  return Optional(stored.base());
+}
+
 }  // namespace
 
 DecodedIndex DecodeIndex(Bytes index) {
@@ -380,6 +385,11 @@ DecodedIndex DecodeIndex(Bytes index) {
     return DecodeIndex(Storage::Copy(index).bytes());
   }
   return Decoder(index.size()).DecodeRoot(CheckStructure(index));
+}
+
+std::optional<BaseReference> DecodeBaseReference(Bytes index) {
+  const Storage aligned = Aligned(Storage(index, nullptr));
+  return Decoder(index.size()).DecodeBase(CheckStructure(aligned.bytes()));
 }
 
 }  // namespace gconv::archive

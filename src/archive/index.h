@@ -13,7 +13,7 @@
 #include "base/storage.h"
 #include "ir/module.h"
 
-// The FlatBuffer of schema/gmod.fbs. Only the two functions here see the generated code.
+// The FlatBuffer of schema/gmod.fbs. Only the functions here see the generated code.
 
 namespace gconv::archive {
 
@@ -55,5 +55,8 @@ Storage EncodeIndex(const ir::Module& module, const Layout& layout);
 // Takes time and memory in proportion to the size of `index`, whatever it holds. Throws kBadFile
 // if its structure is wrong, and kUnsupported if it requires a feature that is not known.
 DecodedIndex DecodeIndex(Bytes index);
+
+// The base alone, which takes far less time, and is known whatever features the index requires.
+std::optional<BaseReference> DecodeBaseReference(Bytes index);
 
 }  // namespace gconv::archive

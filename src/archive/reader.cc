@@ -17,6 +17,10 @@
 namespace gconv::archive {
 namespace {
 
+Header ReadHeader(const Storage& file) {
+  return DecodeHeader(Prefix(file, kHeaderSize).bytes(), file.size());
+}
+
 Storage ReadIndex(const Storage& file, const Header& header) {
   Storage stored = file.Slice(header.index_offset, header.index_size);
   if (Hash(stored.bytes()) != header.index_hash) {
@@ -69,7 +73,7 @@ Archive Reader::Open(std::shared_ptr<const Source> source, std::vector<uint64_t>
   const TraceSpan span("archive", "open");
   const auto reader = std::make_shared<Reader>();
   const Storage file = source->contents();
-  const Header header = DecodeHeader(Prefix(file, kHeaderSize).bytes(), file.size());
+  const Header header = ReadHeader(file);
   auto [module, layout, extended] = DecodeIndex(ReadIndex(file, header).bytes());
   if (layout.base) {
     CheckReference(*layout.base);
@@ -264,6 +268,16 @@ Storage Reader::ReadStorage(size_t storage) const {
     }
   });
   return stored;
+}
+
+std::optional<BaseReference> BaseNamedBy(const Source& source) {
+  const Storage file = source.contents();
+  std::optional<BaseReference> base =
+      DecodeBaseReference(ReadIndex(file, ReadHeader(file)).bytes());
+  if (base) {
+    CheckReference(*base);
+  }
+  return base;
 }
 
 bool Recognizes(Bytes file) {

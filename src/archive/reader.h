@@ -85,10 +85,14 @@ class Reader {
   mutable std::exception_ptr base_error_;  // Searching again could mean hashing again.
 };
 
+// The base that an archive refers to, if any. This reads no more of it than it must.
+std::optional<BaseReference> BaseNamedBy(const Source& source);
+
 // Whether this names something within a folder, and so cannot lead out of it.
 bool IsBareFileName(std::string_view name);
 
-// Looks beside `dependent`, then in the folders of GMOD_BASE_PATH. `lineage` has the index hashes
+// Looks beside `dependent`, among its folder's links, then in the folders of GMOD_BASE_PATH.
+// `lineage` has the index hashes
 // of `dependent` and of those that depend on it, none of which can be its base.
 Base FindBase(const BaseReference& wanted, const Source& dependent,
               const std::vector<uint64_t>& lineage);

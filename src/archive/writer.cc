@@ -8,6 +8,7 @@
 #include "archive/frames.h"
 #include "archive/header.h"
 #include "archive/index.h"
+#include "archive/keep_bases.h"
 #include "archive/reader.h"
 #include "archive/write_storages.h"
 #include "base/error.h"
@@ -22,25 +23,30 @@ namespace {
 
 namespace fs = std::filesystem;
 
-void Protect(const Reader& base, const fs::path& path) {
+// A symbolic link such as latest.gmod may move on, so a target that readers can find by its own
+// name goes by that.
+std::string NameOf(const Source& base, const fs::path& path) {
   std::error_code ignored;
-  if (fs::equivalent(base.source()->location(), path, ignored)) {
-    Fail(ErrorCode::kInvalidInput,
-         "cannot overwrite {}: it is a base that the archive needs. Write to another name.",
-         Escape(path.string()));
-  }
+  const fs::path target = fs::canonical(base.location(), ignored);
+  const bool beside = fs::equivalent(target.parent_path(), output::FolderOf(path), ignored);
+  return (beside ? target : fs::path(base.location())).filename();
 }
 
 BaseReference ReferTo(const Archive& base, const fs::path& path) {
   const Reader& reader = *base.reader;
-  Protect(reader, path);
-  ProtectBases(reader, path);
   if (reader.Bases().size() >= kLongestChain) {
     Fail(ErrorCode::kUnsupported,
          "a chain of bases may be {} long. Convert {} without --base, and start a new one from it.",
          kLongestChain, Escape(reader.source()->name()));
   }
-  const std::string file_name = fs::path(reader.source()->location()).filename();
+  const std::string file_name = NameOf(*reader.source(), path);
+  // The file would name itself, and be of no use without the hidden folder.
+  const InputFile* file = reader.source()->file();
+  if (file_name == path.filename() && file != nullptr && file->IsAt(path)) {
+    Fail(ErrorCode::kInvalidInput,
+         "cannot overwrite {}: it is a base that the archive needs by that name. Write to another.",
+         Escape(path.string()));
+  }
   if (!IsBareFileName(file_name)) {
     Fail(ErrorCode::kInvalidInput, "a base cannot be called {}. Rename it.", Quote(file_name));
   }
@@ -63,7 +69,8 @@ std::vector<std::string> RequiredFeatures(const Layout& layout) {
   return features;
 }
 
-void AppendIndex(Bytes index, bool compress, OutputFile& file) {
+// Returns its hash.
+uint64_t AppendIndex(Bytes index, bool compress, OutputFile& file) {
   Header header = {.index_offset = file.size()};
   // As with a chunk, a small saving is not worth decoding.
   std::vector<std::byte> frame(compress ? index.size() - index.size() / 8 : 0);
@@ -76,31 +83,40 @@ void AppendIndex(Bytes index, bool compress, OutputFile& file) {
   header.index_hash = Hash(index);
   file.Overwrite(0, EncodeHeader(header));
   file.Append(index);
+  return header.index_hash;
 }
 
 }  // namespace
 
-void ProtectBases(const Reader& reader, const fs::path& path) {
-  for (const Reader* base : reader.Bases()) {
-    Protect(*base, path);
-  }
-}
-
 void Write(const ir::Module& module, const fs::path& path, bool compress, const Archive* base,
-           BaseUse) {
+           BaseUse use) {
   const TraceSpan span("archive", "write");
   // A module that could not be read back must not replace a file that can.
   ir::Verify(module);
   OutputFile file(path);
+  BaseLinks links(output::FolderOf(path));
   Layout layout;
   if (base != nullptr) {
     layout.base = ReferTo(*base, path);
+    if (use == BaseUse::kLink) {
+      KeepBase(*layout.base, *base->reader, path, links);
+    }
   }
   file.Append(std::array<std::byte, kHeaderSize>{});
   layout.placements = WriteStorages(module.state, compress, base, file);
   layout.features = RequiredFeatures(layout);
-  AppendIndex(EncodeIndex(module, layout).bytes(), compress || base != nullptr, file);
+  const uint64_t index_hash =
+      AppendIndex(EncodeIndex(module, layout).bytes(), compress || base != nullptr, file);
+  const std::vector<BaseReference> fitted =
+      KeepReplaced(path, base == nullptr ? &module : nullptr, links);
   file.Commit();
+  // A base that was stored anew, as to compress it, frees the room of the old file.
+  for (const BaseReference& wanted : fitted) {
+    const Archive written = Open(LocalSource(std::make_shared<InputFile>(path)));
+    if (written.reader->header().index_hash == index_hash) {
+      links.Add(wanted, *written.reader);
+    }
+  }
 }
 
 }  // namespace gconv::archive

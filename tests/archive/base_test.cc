@@ -1,4 +1,5 @@
-// Archives that are stored as their difference from a base.
+// Archives that are stored as their difference from a base. These have no links to their bases, as
+// when they have been copied one by one. test_base_links.py has those that do.
 
 #include <cstdlib>
 #include <filesystem>
@@ -12,6 +13,7 @@
 #include "archive/reader.h"
 #include "base/elements.h"
 #include "base/parallel.h"
+#include "base/stream.h"
 #include "modules.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"
@@ -42,7 +44,7 @@ struct BaseTest : testing::Test {
   void Put(std::string_view name, const ir::Module& module, std::string_view base = {},
            bool compress = false) const {
     const Archive opened = base.empty() ? Archive() : Get(base);
-    Write(module, folder / name, compress, base.empty() ? nullptr : &opened);
+    Write(module, folder / name, compress, base.empty() ? nullptr : &opened, BaseUse::kRefer);
   }
 
   std::vector<uint64_t> StoredSizes(std::string_view name) const {
@@ -115,20 +117,29 @@ TEST_F(BaseTest, ABaseMayBeStoredAnewOrLoseItsExtras) {
   EXPECT_TRUE(Get("new.gmod").module == after);
 }
 
-TEST_F(BaseTest, AChainIsFollowedAndProtected) {
+TEST_F(BaseTest, AChainIsFollowed) {
   const ir::Module last = StateOf({{"head", Nudged(Nudged(head))}, {"body", body}});
   Put("new.gmod", after, "old.gmod");
   Put("last.gmod", last, "new.gmod");
-  fs::create_symlink("old.gmod", folder / "soft.gmod");
-  fs::create_hard_link(folder / "old.gmod", folder / "hard.gmod");
-  for (const char* name : {"new.gmod", "old.gmod", "./old.gmod", "soft.gmod", "hard.gmod"}) {
-    EXPECT_TRUE(
-        Fails(ErrorCode::kInvalidInput, "it is a base", [&] { Put(name, last, "new.gmod"); }));
-  }
+  EXPECT_TRUE(Fails(ErrorCode::kInvalidInput, "it is a base",
+                    [&] { Put("./new.gmod", last, "new.gmod"); }));
   EXPECT_TRUE(Get("last.gmod").module == last);
   fs::remove(folder / "old.gmod");
   EXPECT_TRUE(
       Fails(kBadFile, R"(new.gmod: its base, "old.gmod")", [&] { Verify(Get("last.gmod")); }));
+}
+
+TEST_F(BaseTest, AnyRangeOfAChangedTensorCanBeRead) {
+  const Array noise = RandomBytes(2 * kPieceSize + 100);
+  const Array changed = Nudged(noise, kPieceSize);
+  Put("a.gmod", StateOf({{"w", noise}}));
+  Put("b.gmod", StateOf({{"w", changed}}), "a.gmod");
+  const Storage stored = Get("b.gmod").module.state.storages[ir::StorageId{0}];
+  for (const size_t offset : {size_t{0}, size_t{3}, kPieceSize - 1, kPieceSize}) {
+    for (const size_t size : {size_t{0}, size_t{2}, kPieceSize, kPieceSize + 100}) {
+      EXPECT_TRUE(SameBytes(stored.Slice(offset, size), changed.data.Slice(offset, size)));
+    }
+  }
 }
 
 TEST_F(BaseTest, ABaseIsNeededOnlyOnceATensorIsRead) {

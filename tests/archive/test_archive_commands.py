@@ -57,6 +57,7 @@ def test_only_inspect_does_without_the_base(folder):
     base = {"file_name": "old.gmod", "content_id": content_id(folder / "old.gmod")}
     (folder / "store").mkdir()
     shutil.move(folder / "old.gmod", folder / "store")
+    shutil.rmtree(folder / ".gconv-bases")
     delta = folder / "new.gmod"
     assert report(delta)["base"] == base and "base" in report(delta)["features"]
     assert f"old.gmod, with content id {base['content_id']}" in gconv("inspect", delta).stdout
@@ -64,6 +65,10 @@ def test_only_inspect_does_without_the_base(folder):
         message = gconv(command, delta, *rest, code=3).stderr
         assert '"old.gmod"' in message and "GMOD_BASE_PATH" in message
         gconv(command, delta, *rest, code=int(command == "diff"), env=on_path(folder / "store"))
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def on_path(folder):
@@ -74,17 +79,15 @@ def on_path(folder):
     ("arguments", "code", "fragment"),
     [
         ("new.onnx old.gmod --base old.gmod", 2, "it is a base"),
-        ("new.onnx old.gmod --base new.gmod", 2, "it is a base"),
-        ("new.gmod old.gmod", 2, "it is a base"),
         ("new.gmod out.onnx --base old.gmod", 2, "only a .gmod archive can have a base"),
         ("new.gmod out.gmod --base new.onnx", 3, "cannot be a base"),
         ("new.gmod out.gmod --base absent.gmod", 3, "No such file"),
     ],
 )
 def test_refusals_change_nothing(folder, arguments, code, fragment):
-    before = {path: path.read_bytes() for path in folder.iterdir()}
+    before = contents(folder)
     assert fragment in gconv("convert", *arguments.split(), code=code, cwd=folder).stderr
-    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+    assert contents(folder) == before
 
 
 def test_a_delta_may_replace_itself(folder):

@@ -139,6 +139,42 @@ def test_a_base_is_found_beside_a_url_or_on_the_path(s3, bucket, fetched, tmp_pa
     assert gconv.State(new)["0.bias"].equal(model[0].bias)
 
 
+def test_an_upload_leaves_no_archive_without_its_base(s3, bucket, tmp_path):
+    model, old, new = nn.Linear(8, 8), f"{bucket}/old.gmod", f"{bucket}/new.gmod"
+    gconv.save(model, tmp_path / "old.gmod")
+    with raises(2, "its readers would fail"):
+        gconv.save(model, new, base=tmp_path / "old.gmod")
+    gconv.convert(tmp_path / "old.gmod", old)
+    with raises(2, "would not find its base"):
+        gconv.save(model, tmp_path.parent / "far.gmod", base=old)
+    gconv.save(model, new, base=tmp_path / "old.gmod")
+    with raises(2, "it is a base"):
+        gconv.save(nn.Linear(8, 8), old)
+    assert len(s3.find(bucket)) == 2 and gconv.State(new)["bias"].equal(model.bias)
+    gconv.save(model, new)
+    gconv.save(nn.Linear(8, 8), old)
+
+
+def test_an_uploaded_folder_brings_the_links_to_its_bases(s3, bucket, tmp_path):
+    models = [nn.Linear(8, 8) for _ in range(3)]
+    for step, model in enumerate(models):
+        base = tmp_path / f"{step - 1}.gmod" if step else None
+        gconv.save(model, f"file://{tmp_path}/{step}.gmod", base=base)
+        if base:
+            base.unlink()
+    s3.put(f"{tmp_path}/", f"{bucket}/run/", recursive=True)
+    assert gconv.State(f"{bucket}/run/2.gmod")["weight"].equal(models[2].weight)
+
+
+def test_a_script_at_a_url_is_not_overwritten(s3, bucket):
+    for _ in range(2):
+        gconv.convert(DIGITS / "model.onnx", f"{bucket}/m.py")
+    s3.pipe_file(f"{bucket}/m.py", b"mine = 1")
+    with raises(2, f"cannot overwrite {bucket}/m.py: gconv did not write it"):
+        gconv.convert(DIGITS / "model.onnx", f"{bucket}/m.py")
+    assert s3.cat_file(f"{bucket}/m.py") == b"mine = 1"
+
+
 def test_other_formats_travel_with_their_side_files(s3, bucket, tmp_path):
     onnx.save(onnx.load(DIGITS / "model.onnx"), tmp_path / "m.onnx", save_as_external_data=True)
     for path in tmp_path.iterdir():

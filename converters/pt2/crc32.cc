@@ -71,8 +71,8 @@ constexpr int64_t Factor(int power) {
 
 }  // namespace
 
-uint32_t Crc32(Bytes bytes) {
-  uint32_t remainder = ~uint32_t{0};
+uint32_t Crc32(Bytes bytes, uint32_t before) {
+  uint32_t remainder = ~before;
 #ifdef __x86_64__
   const size_t whole = bytes.size() / kBlockSize * kBlockSize;
   if (whole > 0 && __builtin_cpu_supports("pclmul")) {

@@ -6,7 +6,7 @@
 
 namespace gconv::pt2 {
 
-// The checksum that zip files use.
-uint32_t Crc32(Bytes bytes);
+// The checksum that zip files use. `before` is that of any bytes that precede these.
+uint32_t Crc32(Bytes bytes, uint32_t before = 0);
 
 }  // namespace gconv::pt2

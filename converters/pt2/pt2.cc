@@ -26,13 +26,13 @@ bool IsLandmark(std::string_view name) {
 
 }  // namespace
 
-bool Recognizes(Bytes file) {
-  const std::optional<std::string_view> first = FirstEntryName(file);
+bool Recognizes(const Storage& file) {
+  const std::optional<std::string> first = FirstEntryName(file);
   if (!first || IsLandmark(*first)) {
     return first.has_value();
   }
   try {
-    const Zip zip(Storage(file, nullptr));
+    const Zip zip(file);
     return std::ranges::any_of(zip.entries(), [](auto& entry) { return IsLandmark(entry.first); });
   } catch (const Error&) {
     return false;

@@ -12,7 +12,7 @@
 namespace gconv::pt2 {
 
 // Whether this is a zip file with the layout of a .pt2 archive, even one that is cut short.
-bool Recognizes(Bytes file);
+bool Recognizes(const Storage& file);
 
 // The module is verified. Its storages are slices of `file`, each checked when it is first read.
 ir::Module Read(const Storage& file, const std::filesystem::path& path);

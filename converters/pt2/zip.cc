@@ -1,9 +1,11 @@
 #include "converters/pt2/zip.h"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
 #include "base/error.h"
+#include "base/read_ahead.h"
 #include "base/text.h"
 #include "converters/pt2/crc32.h"
 
@@ -21,6 +23,7 @@ constexpr std::string_view kEnd64Locator = "PK\6\7";
 constexpr size_t kLocalHeaderSize = 30;
 constexpr size_t kLocalNameLengthOffset = 26;
 constexpr size_t kEndSize = 22;
+constexpr size_t kEnd64Size = 56;
 constexpr size_t kEnd64LocatorSize = 20;
 constexpr size_t kMaxCommentSize = 0xffff;
 constexpr uint16_t kZip64Field = 1;
@@ -28,6 +31,19 @@ constexpr uint32_t kSeeZip64Field = 0xffffffff;
 constexpr uint16_t kEncryptedFlag = 1;
 constexpr uint16_t kStoredCode = 0;
 constexpr uint16_t kDeflatedCode = 8;
+
+void CheckRoom(uint64_t needed, uint64_t left) {
+  if (needed > left) {
+    Fail(ErrorCode::kBadFile, "the zip file is damaged: a record needs {} bytes, and {} are left",
+         needed, left);
+  }
+}
+
+Storage Range(const Storage& file, uint64_t offset, uint64_t size) {
+  CheckRoom(offset, file.size());
+  CheckRoom(size, file.size() - offset);
+  return file.Slice(offset, size);
+}
 
 // Reads forwards, and never past the end.
 class Cursor {
@@ -37,10 +53,7 @@ class Cursor {
   bool done() const { return rest_.empty(); }
 
   std::string_view Take(uint64_t count) {
-    if (count > rest_.size()) {
-      Fail(ErrorCode::kBadFile, "the zip file is damaged: a record needs {} bytes, and {} are left",
-           count, rest_.size());
-    }
+    CheckRoom(count, rest_.size());
     return std::exchange(rest_, rest_.substr(count)).substr(0, count);
   }
 
@@ -79,14 +92,18 @@ size_t FindEnd(std::string_view file) {
   Fail(ErrorCode::kBadFile, "the zip file has no directory at its end. Was a download cut short?");
 }
 
-Directory FindDirectory(std::string_view file) {
-  const size_t end = FindEnd(file);
-  if (end < kEnd64LocatorSize || !file.substr(end - kEnd64LocatorSize).starts_with(kEnd64Locator)) {
-    Cursor record(file, end + 10);  // Past the signature and the fields about disks.
+Directory FindDirectory(const Storage& file) {
+  const size_t tail_size = std::min(file.size(), kEnd64LocatorSize + kEndSize + kMaxCommentSize);
+  const Storage stored_tail = file.Slice(file.size() - tail_size, tail_size);
+  const std::string_view tail = AsText(stored_tail.bytes());
+  const size_t end = FindEnd(tail);
+  if (end < kEnd64LocatorSize || !tail.substr(end - kEnd64LocatorSize).starts_with(kEnd64Locator)) {
+    Cursor record(tail, end + 10);  // Past the signature and the fields about disks.
     return {record.Read<uint16_t>(), record.Read<uint32_t>(), record.Read<uint32_t>()};
   }
-  Cursor locator(file, end - kEnd64LocatorSize + 8);  // Past the signature and the disk.
-  Cursor record(file, locator.Read<uint64_t>());
+  Cursor locator(tail, end - kEnd64LocatorSize + 8);  // Past the signature and the disk.
+  const Storage end64 = Range(file, locator.Read<uint64_t>(), kEnd64Size);
+  Cursor record(AsText(end64.bytes()));
   record.Expect(kEnd64);
   record.Take(28);  // The record's size, versions, and the fields about disks.
   return {record.Read<uint64_t>(), record.Read<uint64_t>(), record.Read<uint64_t>()};
@@ -139,18 +156,21 @@ std::pair<std::string_view, Zip::Entry> ReadEntry(Cursor& directory) {
 
 }  // namespace
 
-std::optional<std::string_view> FirstEntryName(Bytes file) {
-  const std::string_view text = AsText(file);
+std::optional<std::string> FirstEntryName(const Storage& file) {
+  const Storage header = Prefix(file, kLocalHeaderSize);
+  const std::string_view text = AsText(header.bytes());
   if (text.size() < kLocalHeaderSize || !text.starts_with(kLocalHeader)) {
     return std::nullopt;
   }
-  return text.substr(kLocalHeaderSize, Cursor(text, kLocalNameLengthOffset).Read<uint16_t>());
+  const auto length = Cursor(text, kLocalNameLengthOffset).Read<uint16_t>();
+  const Storage start = Prefix(file, kLocalHeaderSize + length);
+  return std::string(AsText(start.bytes()).substr(kLocalHeaderSize));
 }
 
 Zip::Zip(Storage file) : file_(std::move(file)) {
-  const std::string_view text = AsText(file_.bytes());
-  const Directory directory = FindDirectory(text);
-  Cursor records(Cursor(text, directory.offset).Take(directory.size));
+  const Directory directory = FindDirectory(file_);
+  directory_ = Range(file_, directory.offset, directory.size);
+  Cursor records(AsText(directory_.bytes()));
   for (uint64_t i = 0; i < directory.count; ++i) {
     const auto [entry, added] = entries_.insert(ReadEntry(records));
     if (!added) {
@@ -170,17 +190,16 @@ const Zip::Entry& Zip::Find(std::string_view name) const {
 
 Storage Zip::Packed(std::string_view name) const {
   const Entry& entry = Find(name);
-  const std::string_view text = AsText(file_.bytes());
-  Cursor header(text, entry.header_offset);
+  const Storage stored = Range(file_, entry.header_offset, kLocalHeaderSize + name.size());
+  Cursor header(AsText(stored.bytes()));
   header.Expect(kLocalHeader);
   header.Take(kLocalNameLengthOffset - kLocalHeader.size());
   const auto name_length = header.Read<uint16_t>();
   const auto extra_length = header.Read<uint16_t>();
-  if (header.Take(name_length) != name) {
+  if (name_length != name.size() || header.Take(name_length) != name) {
     Fail(ErrorCode::kBadFile, "the zip file is damaged: {} is not where it should be", Quote(name));
   }
-  header.Take(extra_length);
-  return file_.Slice(header.Take(entry.packed_size).data() - text.data(), entry.packed_size);
+  return Range(file_, entry.header_offset + stored.size() + extra_length, entry.packed_size);
 }
 
 Storage Zip::Open(std::string_view name) const {
@@ -193,12 +212,16 @@ Storage Zip::Open(std::string_view name) const {
   if (!has_checksums_) {
     return content;
   }
-  return Storage::Lazy(entry.size, [content, checksum = entry.checksum, quoted = Quote(name)] {
-    if (Crc32(content.bytes()) != checksum) {
+  return CheckedBy(content, [content, checksum = entry.checksum, quoted = Quote(name)] {
+    ReadAhead input(content);
+    uint32_t found = 0;
+    for (size_t offset = 0; offset < content.size(); offset += kPieceSize) {
+      found = Crc32(input.Peek(offset, kPieceSize), found);
+    }
+    if (found != checksum) {
       Fail(ErrorCode::kBadFile, "{} does not match its checksum. Copy or download the file again",
            quoted);
     }
-    return Storage(content);
   });
 }
 

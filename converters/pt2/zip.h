@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "base/storage.h"
@@ -10,7 +11,7 @@
 namespace gconv::pt2 {
 
 // The name of a zip file's first entry, for which the rest of the file need not be there.
-std::optional<std::string_view> FirstEntryName(Bytes file);
+std::optional<std::string> FirstEntryName(const Storage& file);
 
 // The entries of a zip file, as its central directory lists them. Damage throws kBadFile.
 class Zip {
@@ -40,6 +41,7 @@ class Zip {
   const Entry& Find(std::string_view name) const;
 
   Storage file_;
+  Storage directory_;  // The names lie in this.
   std::map<std::string_view, Entry> entries_;
   bool has_checksums_ = false;  // PyTorch can be told to leave them all zero.
 };

@@ -52,7 +52,7 @@ ir::Module ReadShard(const fs::path& index, const std::string& name) {
       CheckOnFirstUse(shard.state, file, name);
       return shard;
     }
-    if (!RecognizesTorchFile(file.bytes())) {
+    if (!RecognizesTorchFile(file)) {
       RefuseForeignFile(file);
       Fail(ErrorCode::kBadFile, "it is not a safetensors file or a PyTorch state dict");
     }

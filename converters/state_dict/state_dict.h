@@ -21,7 +21,7 @@ void WriteSafetensors(const ir::Module& module, const std::filesystem::path& pat
                       const LossHandler& on_loss);
 
 // What torch.save writes, as a zip file or in the form before that, even if it is cut short.
-bool RecognizesTorchFile(Bytes file);
+bool RecognizesTorchFile(const Storage& file);
 ir::Module ReadTorchFile(const Storage& file, const std::filesystem::path& path);
 
 // The objects that ReadTorchFile skipped, each described as in `"args" (argparse.Namespace)`.

@@ -4,7 +4,6 @@
 // elements.
 
 #include <algorithm>
-#include <cstring>
 #include <map>
 #include <string>
 
@@ -20,9 +19,12 @@ namespace {
 // The pickled magic number, which follows the protocol and perhaps a frame's length.
 constexpr std::string_view kLegacyMagic = "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.";
 constexpr int64_t kLegacyVersion = 1001;
+constexpr int kLegacyPickleCount = 5;
 
-bool IsLegacy(std::string_view file) {
-  return file.starts_with('\x80') && file.substr(0, 32).find(kLegacyMagic) != file.npos;
+bool IsLegacy(const Storage& file) {
+  const Storage start = Prefix(file, 32);
+  const std::string_view text = AsText(start.bytes());
+  return text.starts_with('\x80') && text.find(kLegacyMagic) != text.npos;
 }
 
 bool IsMainPickle(std::string_view name) {
@@ -72,9 +74,29 @@ void CheckLegacyHeader(std::string_view& input) {
   }
 }
 
-// `input` is the end of `file`, from the pickle of the keys on.
-std::map<std::string_view, Storage> ReadLegacyStorages(const Storage& file, std::string_view input,
-                                                       const Pickle& main) {
+// A start of the file that holds its pickles, unless they are damaged. Only reading them tells
+// their length.
+Storage LegacyPickles(const Storage& file) {
+  for (size_t size = kPieceSize; size < file.size(); size *= 4) {
+    Storage start = Prefix(file, size);
+    std::string_view input = AsText(start.bytes());
+    try {
+      for (int i = 0; i < kLegacyPickleCount; ++i) {
+        const Pickle skipped(input);
+      }
+      return start;
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kBadFile) {
+        return start;
+      }
+    }
+  }
+  return file;
+}
+
+// `rest` is what follows the pickles.
+std::map<std::string_view, Storage> ReadLegacyStorages(const Storage& rest, const Pickle& main,
+                                                       const Pickle& keys) {
   std::map<std::string_view, StorageReference> references;
   for (const Object& object : main.objects()) {
     if (IsStorage(object)) {
@@ -82,8 +104,8 @@ std::map<std::string_view, Storage> ReadLegacyStorages(const Storage& file, std:
       references.emplace(reference.key, reference);
     }
   }
-  const Pickle keys(input);
   std::map<std::string_view, Storage> storages;
+  size_t offset = 0;
   for (const Object* key : keys.root().Sequence()) {
     const auto found = references.find(key->Text());
     if (found == references.end()) {
@@ -91,27 +113,31 @@ std::map<std::string_view, Storage> ReadLegacyStorages(const Storage& file, std:
     }
     int64_t count = 0;
     const size_t size = ByteCount(found->second.dtype, found->second.count);
-    if (sizeof count + size > input.size()) {
+    if (sizeof count + size > rest.size() - offset) {
       Fail(ErrorCode::kBadFile,
            "the storage {} needs {} bytes, and {} are left. Was a download cut short?",
-           Quote(key->text), sizeof count + size, input.size());
+           Quote(key->text), sizeof count + size, rest.size() - offset);
     }
-    std::memcpy(&count, input.data(), sizeof count);
+    rest.Read(offset, std::as_writable_bytes(std::span(&count, 1)));
     if (count != found->second.count) {
       Fail(ErrorCode::kBadFile, "the storage {} should have {} elements, but has {}",
            Quote(key->text), found->second.count, count);
     }
-    storages[key->text] = file.Slice(file.size() - input.size() + sizeof count, size);
-    input.remove_prefix(sizeof count + size);
+    storages[key->text] = rest.Slice(offset + sizeof count, size);
+    offset += sizeof count + size;
   }
   return storages;
 }
 
 ir::Module ReadLegacy(const Storage& file) {
-  std::string_view input = AsText(file.bytes());
+  const Storage pickles = LegacyPickles(file);
+  std::string_view input = AsText(pickles.bytes());
   CheckLegacyHeader(input);
   const Pickle main(input);
-  const std::map<std::string_view, Storage> storages = ReadLegacyStorages(file, input, main);
+  const Pickle keys(input);
+  const size_t end = pickles.size() - input.size();
+  const std::map<std::string_view, Storage> storages =
+      ReadLegacyStorages(file.Slice(end, file.size() - end), main, keys);
   return ReadPickledState(main, [&](std::string_view key) {
     if (!storages.contains(key)) {
       Fail(ErrorCode::kBadFile, "the file lacks the storage {}", Quote(key));
@@ -122,13 +148,13 @@ ir::Module ReadLegacy(const Storage& file) {
 
 }  // namespace
 
-bool RecognizesTorchFile(Bytes file) {
-  const std::optional<std::string_view> first = pt2::FirstEntryName(file);
+bool RecognizesTorchFile(const Storage& file) {
+  const std::optional<std::string> first = pt2::FirstEntryName(file);
   if (!first) {
-    return IsLegacy(AsText(file));
+    return IsLegacy(file);
   }
   try {
-    const pt2::Zip zip(Storage(file, nullptr));
+    const pt2::Zip zip(file);
     return std::ranges::any_of(zip.entries(),
                                [](auto& entry) { return IsMainPickle(entry.first); });
   } catch (const Error&) {
@@ -137,7 +163,7 @@ bool RecognizesTorchFile(Bytes file) {
 }
 
 ir::Module ReadTorchFile(const Storage& file, const std::filesystem::path& /*path*/) {
-  return IsLegacy(AsText(file.bytes())) ? ReadLegacy(file) : ReadZip(file);
+  return IsLegacy(file) ? ReadLegacy(file) : ReadZip(file);
 }
 
 }  // namespace gconv::state_dict

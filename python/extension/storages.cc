@@ -1,16 +1,19 @@
 #include "storages.h"
 
+#include <algorithm>
 #include <map>
 #include <span>
+
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "api/internals.h"
 #include "archive/reader.h"
 #include "base/parallel.h"
+#include "interruptible.h"
 
 namespace gconv::extension {
 namespace {
-
-namespace nb = nanobind;
 
 // A smaller storage is quick to copy, and torch can then resize it.
 constexpr size_t kSmallestMapped = size_t{64} << 10;
@@ -68,6 +71,15 @@ Storages MappedStorages(const Module& module) {
   return InPlace(raw, mapping.bytes());
 }
 
+// Advice is for whole pages, and the kernel may ignore it.
+void Advise(std::span<std::byte> memory, int advice) {
+  static const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  const size_t skipped = -Start(memory) % page;
+  if (memory.size() >= skipped + page) {
+    madvise(memory.data() + skipped, (memory.size() - skipped) / page * page, advice);
+  }
+}
+
 Storage CopyElements(const ir::State& state, ir::TensorId id) {
   const Storage elements = ToArray(state, id).data;
   return Storage::Build(elements.size(),
@@ -78,7 +90,7 @@ Storage CopyElements(const ir::State& state, ir::TensorId id) {
 
 std::vector<std::optional<NumpyBytes>> MapStorages(const Module& module) {
   const Storages writable = [&] {
-    const nb::gil_scoped_release released;
+    const Interruptible interruptible;
     return MappedStorages(module);
   }();
   std::vector<std::optional<NumpyBytes>> arrays(
@@ -89,15 +101,41 @@ std::vector<std::optional<NumpyBytes>> MapStorages(const Module& module) {
   return arrays;
 }
 
-void CopyStorage(const Storage& storage, size_t first_piece, std::span<std::byte> target) {
-  storage.Read(first_piece * kPieceSize, target);
+void CopyStorages(const std::vector<std::pair<Storage, WritableBytes>>& pairs) {
+  // Two threads that first touched one huge page together would each clear one.
+  constexpr size_t kRunSize = 4 * kPieceSize;
+  struct Run {
+    const Storage* storage;
+    size_t offset;
+    std::span<std::byte> target;
+  };
+  std::vector<Run> runs;
+  for (const auto& [storage, buffer] : pairs) {
+    const std::span target = std::as_writable_bytes(std::span(buffer.data(), buffer.size()));
+    if (target.size() != storage.size()) {
+      Fail(ErrorCode::kInvalidInput, "{} bytes do not fill {}", storage.size(), target.size());
+    }
+    // Faulting fresh memory in 4 KiB at a time would take several times as long as the copy.
+    if (target.size() >= 2 * kPieceSize) {
+      Advise(target, MADV_HUGEPAGE);
+    }
+    for (size_t at = 0; at < target.size(); at += kRunSize) {
+      runs.push_back({&storage, at, target.subspan(at, std::min(kRunSize, target.size() - at))});
+    }
+  }
+  const Interruptible interruptible;
+  ParallelJobs(std::ssize(runs), [&](int64_t job) {
+    const auto& [storage, offset, target] = runs[job];
+    Advise(target, MADV_POPULATE_WRITE);
+    storage->Read(offset, target);
+  });
 }
 
 std::tuple<int, Shape, NumpyBytes> ReadEntry(const Module& module, size_t position) {
   const ir::State& state = Internals::Of(module)->module.state;
   const ir::TensorId id = state.entries[static_cast<ir::EntryId>(position)].tensor;
   const Storage elements = [&] {
-    const nb::gil_scoped_release released;
+    const Interruptible interruptible;
     return CopyElements(state, id);
   }();
   return {static_cast<int>(state.tensors[id].dtype), state.tensors[id].sizes, HandOver(elements)};

@@ -3,7 +3,11 @@
 #include <optional>
 #include <string>
 #include <tuple>
+#include <utility>
 #include <vector>
+
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/vector.h>
 
 #include "arrays.h"
 #include "base/shape.h"
@@ -13,13 +17,15 @@
 
 namespace gconv::extension {
 
-// For each large storage of the state, its checked bytes: where they lie in the mapped file, which
-// is made copy-on-write, or else decoded. Those that are small, unaligned or overlapping get
-// nothing. This uses the module up.
+// For each large storage of the state, its checked bytes where they lie in a copy-on-write mapping
+// of the file. Those that are small, encoded, unaligned or overlapping get nothing.
 std::vector<std::optional<NumpyBytes>> MapStorages(const Module& module);
 
-// Copies a storage without leaving a decoded copy in it. This one is called without the GIL.
-void CopyStorage(const Storage& storage, size_t first_piece, std::span<std::byte> target);
+using WritableBytes =
+    nanobind::ndarray<uint8_t, nanobind::ndim<1>, nanobind::c_contig, nanobind::device::cpu>;
+
+// Fills each buffer, which has not been touched yet, from its storage. None keeps a copy.
+void CopyStorages(const std::vector<std::pair<Storage, WritableBytes>>& pairs);
 
 // The dtype's code, the shape and a row-major copy of the state's entry at this position.
 std::tuple<int, Shape, NumpyBytes> ReadEntry(const Module& module, size_t position);

@@ -19,7 +19,7 @@ class State(Mapping[str, "torch.Tensor"]):
 
     __module__ = "gconv"
 
-    def __init__(self, path: _files.PathOrUrl) -> None:
+    def __init__(self, path: _files.Readable) -> None:
         self._module = _files.open_model(path, whole=False)
         self._positions = {name: i for i, name in enumerate(self._module.entry_names())}
 

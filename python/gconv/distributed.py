@@ -170,7 +170,7 @@ class _Place:
 
 
 def _local(path: _Path) -> Path:
-    if _files.is_url(path):
+    if _files.is_url(_files.require_path(path, "path")):
         raise Error(Code.UNSUPPORTED, f"{os.fspath(path)}: a checkpoint needs a folder, not a URL")
     return Path(path)
 

@@ -13,6 +13,7 @@
 #include "converters/python/python.h"
 #include "converters/safetensors/safetensors.h"
 #include "converters/state_dict/state_dict.h"
+#include "ir/trim.h"
 #include "lower/annotate.h"
 #include "lower/lower.h"
 
@@ -50,10 +51,12 @@ bool ByStart(const Storage& file) {
   return kRecognizes(Prefix(file, kRecognizableStart).bytes());
 }
 
-template <bool (*kRecognizes)(Bytes)>
-bool ByWhole(const Storage& file) {
-  const std::string start(AsText(Prefix(file, 2).bytes()));
-  return (start == "PK" || start.starts_with('\x80')) && kRecognizes(file.bytes());
+// PyTorch writes all of a storage for a slice of it, and the rest is no part of the model.
+template <ir::Module (*kRead)(const Storage&, const Path&)>
+ir::Module Trimmed(const Storage& file, const Path& path) {
+  ir::Module module = kRead(file, path);
+  ir::TrimStorages(module.state);
+  return module;
 }
 
 // In the order that they are tried: ONNX has no signature, so it comes last.
@@ -66,10 +69,11 @@ constexpr auto kFormats = std::to_array<FileFormat>({
      [](const ir::Module& module, const Path& path, const WriteOptions& options) {
        state_dict::WriteSafetensors(module, path, options.on_loss);
      }},
-    {"pt2", ".pt2", ByWhole<pt2::Recognizes>, pt2::Read, nullptr},
-    {"pytorch", ".pt", ByWhole<state_dict::RecognizesTorchFile>, state_dict::ReadTorchFile,
+    {"pt2", ".pt2", pt2::Recognizes, Trimmed<pt2::Read>, nullptr},
+    {"pytorch", ".pt", state_dict::RecognizesTorchFile, Trimmed<state_dict::ReadTorchFile>,
      nullptr},
-    {"shards", state_dict::kIndexEnding, state_dict::RecognizesIndex, state_dict::ReadShards,
+    {"shards", state_dict::kIndexEnding, state_dict::RecognizesIndex,
+     Trimmed<state_dict::ReadShards>,
      [](const ir::Module& module, const Path& path, const WriteOptions& options) {
        state_dict::WriteShards(module, path, options.on_loss);
      }},

@@ -4,6 +4,7 @@
 #include "api/internals.h"
 #include "api/progress.h"
 #include "archive/reader.h"
+#include "converters/state_dict/state_dict.h"
 
 namespace gconv {
 namespace {
@@ -17,6 +18,24 @@ void CheckOptions(const FileFormat& format, const SaveOptions& options, bool has
   }
   if (options.opset != 0 && format.name != "onnx") {
     Fail(ErrorCode::kInvalidInput, "only an .onnx file can be given an opset");
+  }
+}
+
+// What the source holds that reading it passed over.
+void ReportUnread(const auto& source, const auto& lose) {
+  const std::string name = Escape(source.path.string());
+  if (source.archive != nullptr) {
+    for (const std::string& part : source.archive->extended()) {
+      lose(Format("{} has unknown fields in {}, which this gconv cannot rewrite", name, part),
+           "Use a newer gconv");
+    }
+  }
+  if (source.format->name == "pytorch") {
+    for (const std::string& object : state_dict::SkippedObjects(source.module)) {
+      lose(Format("{} holds the object {}, which gconv does not build and so cannot keep", name,
+                  object),
+           "Save the checkpoint without it");
+    }
   }
 }
 
@@ -50,12 +69,8 @@ std::vector<std::string> SaveAgainst(const Module& module, const std::filesystem
   Guarded([&] {
     if (source.archive != nullptr) {
       archive::ProtectBases(*source.archive, path);
-      for (const std::string& part : source.archive->extended()) {
-        lose(Format("{} has unknown fields in {}, which this gconv cannot rewrite",
-                    Escape(source.path.string()), part),
-             "Use a newer gconv");
-      }
     }
+    ReportUnread(source, lose);
     std::optional<ir::Module> watched;
     if (options.progress) {
       ReportReading(options.progress, watched.emplace(source.module).state);

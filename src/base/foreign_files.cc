@@ -47,7 +47,7 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {4, "TFL3", "a TensorFlow Lite model. Convert it to ONNX first"},
     {4, "ET12", "an ExecuTorch program. Use the .pt2 file of the model that it was made from"},
     {0, "\x89HDF", "an HDF5 file, such as a Keras model. Convert it to ONNX first"},
-    {0, "\x93NUMPY", "a NumPy array. Save it as safetensors"},
+    {0, "\x93NUMPY", "a NumPy array, which is no model. As an input, give it to --inputs"},
     {0, "\x1f\x8b", "compressed with gzip. Unpack it first"},
     {0, "\x28\xb5\x2f\xfd", "compressed with zstd. Unpack it first"},
     {0, "PK\3\4", "a zip file that PyTorch did not write. If it holds a model, unpack it first"},

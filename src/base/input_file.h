@@ -58,8 +58,4 @@ class InputFile {
 Storage ContentsOf(std::shared_ptr<const InputFile> file);
 Storage OpenFile(const std::filesystem::path& path);
 
-inline Storage MapFile(const std::filesystem::path& path) {
-  return OpenFile(path);
-}
-
 }  // namespace gconv

@@ -49,12 +49,12 @@ TEST(RoundTrip, GivesTheSameBytesAtAnyThreadCount) {
   }
 }
 
-TEST(RoundTrip, StoragesAreAlignedSpansOfTheMapping) {
+TEST(RoundTrip, StoragesAreAlignedSpansOfAMapping) {
   const std::vector<NamedArray> tensors = {
       {"a", RandomBytes(9)}, {"b", RandomBytes(70'000)}, {"c", RandomBytes(10)}};
   const test::ScratchFolder folder;
   Write(StateOf(tensors), folder / "model.gmod", false);
-  const Storage file = MapFile(folder / "model.gmod");
+  const Storage file = InputFile(folder / "model.gmod").Map();
   std::vector<int64_t> offsets;
   for (const Storage& storage : Read(file, "model.gmod").state.storages) {
     offsets.push_back(storage.bytes().data() - file.bytes().data());
@@ -91,8 +91,8 @@ TEST(RoundTrip, MayReplaceTheFileThatItReads) {
   const test::ScratchFolder folder;
   const auto path = folder / "model.gmod";
   Write(EveryField(), path, false);
-  Write(Read(MapFile(path), path), path, true);
-  EXPECT_TRUE(Read(MapFile(path), path) == EveryField());
+  Write(Read(OpenFile(path), path), path, true);
+  EXPECT_TRUE(Read(OpenFile(path), path) == EveryField());
 }
 
 TEST(RoundTrip, AdmitsTheDeepestNestingAndNoMore) {

@@ -29,8 +29,7 @@ def test_a_checkpoint_against_the_last(tmp_path):
     assert (tmp_path / "again.gmod").read_bytes() == new.read_bytes()
     assert gconv.verify(new) == gconv.verify(tmp_path / "alone.gmod")
     gconv.save(make_model(2), old)
-    with raises(3, "wrong base"):
-        gconv.load(new, into=model)
+    assert_same(gconv.load(new, into=make_model(1)).state_dict(), model.state_dict())
 
 
 @pytest.mark.parametrize("compress", [False, True])
@@ -91,6 +90,19 @@ def test_state_reads_each_tensor_alone(tmp_path, compress):
     state["whole"].zero_()
     assert_same(dict(state), tensors)
     assert "absent" not in state and state.get("absent") is None
+
+
+@pytest.mark.parametrize("name", ["m.pt", "m.pt2"])
+def test_converting_leaves_out_the_rest_of_a_storage(tmp_path, name):
+    records, model = torch.randn(1000, 8), nn.Linear(8, 4)
+    model.weight = nn.Parameter(records[2:6])
+    if name == "m.pt":
+        torch.save(model.state_dict(), tmp_path / name)
+    else:
+        torch.export.save(torch.export.export(model, (torch.zeros(1, 8),)), tmp_path / name)
+    gconv.convert(tmp_path / name, tmp_path / "m.gmod")
+    assert records[-1].numpy().tobytes() not in (tmp_path / "m.gmod").read_bytes()
+    assert gconv.State(tmp_path / "m.gmod")["weight"].equal(records[2:6])
 
 
 def test_verify_reruns_examples(tmp_path):

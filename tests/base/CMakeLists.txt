@@ -1,4 +1,6 @@
-gconv_add_test(base_test SOURCES files_test.cc values_test.cc NEEDS gconv_base)
+gconv_add_test(base_test
+  SOURCES files_test.cc input_file_test.cc parallel_test.cc values_test.cc
+  NEEDS gconv_base)
 
 add_library(faults MODULE faults.cc)
 set_target_properties(faults PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)

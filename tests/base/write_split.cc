@@ -13,7 +13,7 @@ int main(int /*count*/, char** words) {
   const std::string destination = words[2];
   const auto allow_loss = [](const std::string&) {};
   try {
-    const gconv::ir::Module module = gconv::onnx::Read(gconv::MapFile(words[1]), words[1]);
+    const gconv::ir::Module module = gconv::onnx::Read(gconv::OpenFile(words[1]), words[1]);
     if (destination.ends_with(".onnx")) {
       gconv::onnx::Write(module, destination, allow_loss, 0);
     } else {

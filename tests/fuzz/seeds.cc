@@ -41,8 +41,8 @@ std::string UnsealArchive(const Path& path) {
 }
 
 std::string UnsealZip(const Path& path) {
-  const Storage file = MapFile(path);
-  if (!pt2::FirstEntryName(file.bytes())) {
+  const Storage file = OpenFile(path);
+  if (!pt2::FirstEntryName(file)) {
     return test::ReadText(path);
   }
   const pt2::Zip zip(file);
@@ -64,7 +64,7 @@ std::string Parts(const safetensors::Contents& contents) {
 }
 
 std::string UnsealSafetensors(const Path& path) {
-  return Parts(safetensors::Read(MapFile(path)));
+  return Parts(safetensors::Read(OpenFile(path)));
 }
 
 // The support code is most of a file, and is only compared with a digest, so it is left out.
@@ -76,7 +76,7 @@ std::string UnsealPython(const Path& path) {
   }
   const size_t length = code.find('"', name + 1) - name - 1;
   safetensors::Contents weights =
-      safetensors::Read(MapFile(path.parent_path() / code.substr(name + 1, length)));
+      safetensors::Read(OpenFile(path.parent_path() / code.substr(name + 1, length)));
   code.replace(name + 1, length, kWeightsName);
   code.resize(std::min(code.size(), code.find("# The rest is support code")));
   python::Record statements;

@@ -32,11 +32,11 @@ constexpr size_t kLargestTouched = size_t{4} << 20;
 Storage AsFile(std::string_view text) {
   const auto block = std::make_shared<const std::vector<char>>(text.begin(), text.end());
   const Bytes bytes = std::as_bytes(std::span(*block));
-  for (const auto recognizes : {archive::Recognizes, pt2::Recognizes, python::Recognizes,
-                                safetensors::Recognizes, state_dict::RecognizesTorchFile}) {
+  for (const auto recognizes : {archive::Recognizes, python::Recognizes, safetensors::Recognizes}) {
     recognizes(bytes);
   }
-  for (const auto recognizes : {onnx::Recognizes, state_dict::RecognizesIndex}) {
+  for (const auto recognizes : {onnx::Recognizes, pt2::Recognizes, state_dict::RecognizesIndex,
+                                state_dict::RecognizesTorchFile}) {
     recognizes({bytes, block});
   }
   return {bytes, block};

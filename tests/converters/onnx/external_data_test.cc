@@ -64,14 +64,16 @@ TEST_F(ExternalData, NeedsOnlyALocation) {
             RawData({2, 3}));
 }
 
-TEST_F(ExternalData, MapsEachFileOnce) {
+TEST_F(ExternalData, OpensEachFileOnce) {
   ModelProto model = External({{"location", "weights.bin"}});
   TensorProto& second = *model.mutable_graph()->add_initializer();
   second = External({{"location", "./weights.bin"}, {"offset", "4"}}).graph().initializer(0);
   second.set_name("second");
+  const auto count_open = [] { return std::distance(fs::directory_iterator("/proc/self/fd"), {}); };
+  const auto before = count_open();
   const ir::Module module = Load(model);
-  EXPECT_EQ(module.state.storages[ir::StorageId{1}].bytes().data(),
-            module.state.storages[ir::StorageId{0}].bytes().data() + 4);
+  EXPECT_EQ(count_open(), before + 1);
+  EXPECT_EQ(AsText(module.state.storages[ir::StorageId{1}].bytes()), RawData({2, 3}));
 }
 
 TEST_F(ExternalData, ChecksTheRange) {
@@ -142,7 +144,7 @@ TEST_F(ExternalData, IsWrittenOnlyPastTheLimit) {
   Write(module, out / "m.onnx", nullptr, model.ByteSizeLong() - 1);
   ASSERT_THAT(out.List(), ElementsAre(MatchesRegex(R"(m\.[0-9a-f]{16}\.data)"), "m.onnx"));
   EXPECT_TRUE(ReadFile(out / "m.onnx") == module);
-  auto written = Parse<ModelProto>(MapFile(out / "m.onnx").bytes(), "the written model");
+  auto written = Parse<ModelProto>(OpenFile(out / "m.onnx").bytes(), "the written model");
   EXPECT_EQ(written.graph().initializer(1).raw_data(), RawData({2, 2}));
   EXPECT_EQ(TakeMetadata(*written.mutable_graph()->mutable_initializer(2)->mutable_external_data()),
             (ir::Properties{{"location", out.List()[0]}, {"offset", "4096"}, {"length", "1600"}}));

@@ -40,14 +40,14 @@ ir::Module ReadModel(const proto::ModelProto& model) {
 }
 
 ir::Module ReadFile(const std::filesystem::path& path) {
-  return Read(MapFile(path), path);
+  return Read(OpenFile(path), path);
 }
 
 proto::ModelProto Written(const ir::Module& module) {
   const test::ScratchFolder folder;
   Write(module, folder / "model.onnx",
         [](const std::string& what) { throw std::logic_error("lost " + what); });
-  return Parse<proto::ModelProto>(MapFile(folder / "model.onnx").bytes(), "the written model");
+  return Parse<proto::ModelProto>(OpenFile(folder / "model.onnx").bytes(), "the written model");
 }
 
 void Check(const proto::ModelProto& model) {

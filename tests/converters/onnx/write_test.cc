@@ -212,7 +212,7 @@ TEST(Write, WritesATensorFileThatReadsBack) {
   WriteTensor({"w", MakeArray<double>(DType::kFloat32, {2}, {1, 2})}, folder / "w.pb");
   EXPECT_EQ(test::ReadText(folder / "w.pb"),
             Serialize(onnx::AddWeight({1, 2}).graph().initializer(0)));
-  const NamedArray read = ReadTensor(MapFile(folder / "w.pb"));
+  const NamedArray read = ReadTensor(OpenFile(folder / "w.pb"));
   EXPECT_EQ(read.name, "w");
   EXPECT_THAT(ToVector<double>(read.array), ElementsAre(1, 2));
 }

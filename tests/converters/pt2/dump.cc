@@ -138,7 +138,7 @@ class Printer {
 int main(int argc, char** argv) {
   try {
     const char* path = argc == 2 ? argv[1] : "";
-    std::puts(gconv::Printer(gconv::pt2::Read(gconv::MapFile(path), path)).Module().c_str());
+    std::puts(gconv::Printer(gconv::pt2::Read(gconv::OpenFile(path), path)).Module().c_str());
     return 0;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());

@@ -144,17 +144,21 @@ TEST(Zip, NoDamagedByteChangesWhatAnEntryHolds) {
   }
 }
 
+Storage AsFile(std::string_view text) {
+  return Storage::Copy(AsBytes(text));
+}
+
 TEST(Recognizes, AcceptsAnArchiveInAnyOrderOrCutShort) {
-  EXPECT_TRUE(Recognizes(AsBytes(MakeZip({{"m/byteorder", ""}, {"m/archive_format", "pt2"}}))));
-  EXPECT_TRUE(Recognizes(AsBytes(MakeZip({{"m/data/weights/weight_0", "1"}}).substr(0, 55))));
+  EXPECT_TRUE(Recognizes(AsFile(MakeZip({{"m/byteorder", ""}, {"m/archive_format", "pt2"}}))));
+  EXPECT_TRUE(Recognizes(AsFile(MakeZip({{"m/data/weights/weight_0", "1"}}).substr(0, 55))));
 }
 
 TEST(Recognizes, RejectsOtherFiles) {
   EXPECT_FALSE(Recognizes({}));
-  EXPECT_FALSE(Recognizes(AsBytes("PK\3\4")));
-  EXPECT_FALSE(Recognizes(AsBytes(Sample())));
-  EXPECT_FALSE(Recognizes(AsBytes(Sample().substr(0, 50))));
-  EXPECT_FALSE(Recognizes(AsBytes(MakeZip({{"m/data/0", ""}, {"m/data.pkl", ""}}))));
+  EXPECT_FALSE(Recognizes(AsFile("PK\3\4")));
+  EXPECT_FALSE(Recognizes(AsFile(Sample())));
+  EXPECT_FALSE(Recognizes(AsFile(Sample().substr(0, 50))));
+  EXPECT_FALSE(Recognizes(AsFile(MakeZip({{"m/data/0", ""}, {"m/data.pkl", ""}}))));
 }
 
 }  // namespace

@@ -65,7 +65,7 @@ void ReadableTest::Save(const ir::Module& module) {
 }
 
 ir::Module ReadableTest::Load() const {
-  return Read(MapFile(path()), path(), [](ir::Module&) {});
+  return Read(OpenFile(path()), path(), [](ir::Module&) {});
 }
 
 void ReadableTest::Replace(std::string_view from, std::string_view to) {

@@ -7,6 +7,7 @@
 #include "converters/python/annotation.h"
 #include "converters/python/aten/body_printer.h"
 #include "converters/python/aten/declaration.h"
+#include "converters/python/aten/schemas.h"
 #include "converters/python/aten/signature_printer.h"
 #include "converters/python/aten/state_tables.h"
 
@@ -67,8 +68,42 @@ void RecordFunction(const ir::Function& function, const ir::State& state,
   }
 }
 
-bool HasState(const ir::State& state) {
-  return !state.storages.empty() || !state.submodules.empty();
+// The mode that an operator such as dropout was traced in, or nothing if it has none.
+std::optional<bool> TrainingFlag(const ir::Node& node) {
+  if (node.op.name.ends_with("_no_training")) {
+    return false;
+  }
+  const Overload* overload = FindOverload(node.op);
+  for (size_t i = 0; overload != nullptr && i < overload->formals.size(); ++i) {
+    if (const std::string_view name = overload->formals[i].name;
+        name == "train" || name == "training") {
+      const ir::Datum* flag = i < node.inputs.size() ? &node.inputs[i] : FindAttribute(node, name);
+      return flag != nullptr && flag->Is<bool>() ? std::optional(*flag->As<bool>()) : std::nullopt;
+    }
+  }
+  return std::nullopt;
+}
+
+// A .pt2 file has no training flags, but its dropouts and batch norms tell the mode.
+ir::Mode TracedMode(const ir::Function& function, const ir::State& state) {
+  ir::Mode mode = function.mode;
+  if (!state.submodules.empty()) {
+    return mode;
+  }
+  for (const ir::Graph& graph : function.graphs) {
+    for (const ir::Node& node : graph.nodes) {
+      if (const std::optional<bool> flag = TrainingFlag(node); flag && mode != ir::Mode::kTrain) {
+        mode = *flag ? ir::Mode::kTrain : ir::Mode::kEval;
+      }
+    }
+  }
+  return mode;
+}
+
+// Whether the graph assumes anything of the module that `load` returns.
+bool DependsOnModule(const ir::Function& function, const ir::State& state) {
+  return !state.storages.empty() || !state.submodules.empty() ||
+         TracedMode(function, state) != ir::Mode::kAny;
 }
 
 // Prints the class, adds the pieces that are made for it, and returns its header.
@@ -79,7 +114,7 @@ std::string PrintModel(const ir::Function& function, const ir::State& state, Wei
   PrintedSignature signature = PrintSignature(function, variables, weights);
   variables.NameRest();
   RecordFunction(function, state, variables, weights);
-  const std::string check = HasState(state) ? Lines({"check_module(self)"}, kBodyIndent) : "";
+  const std::string check = DependsOnModule(function, state) ? Lines({"check_module(self)"}, kBodyIndent) : "";
   sections.model = "class Model(torch.nn.Module):\n" + signature.header + check +
                    signature.prologue + PrintBody(function, state, variables, stand_ins, weights);
   const auto has_compound_default = [](const ir::Parameter& parameter) {
@@ -100,13 +135,18 @@ std::string PrintModel(const ir::Function& function, const ir::State& state, Wei
 }
 
 Piece Loader(const ir::Module& module) {
+  const ir::State& state = module.state;
   std::string model = "fill(Model(), *read_weights(WEIGHTS))";
-  if (module.state.storages.empty()) {
-    model = HasState(module.state) ? "fill(Model(), {}, METADATA)" : "Model()";
+  if (state.storages.empty()) {
+    model = state.submodules.empty() ? "Model()" : "fill(Model(), {}, METADATA)";
   }
-  if (HasState(module.state) && !module.functions.empty()) {
-    const bool fixed_mode = module.functions[0].mode != ir::Mode::kAny;
-    model = Format("remember_trace({}, fixed_mode={})", model, fixed_mode ? "True" : "False");
+  if (!module.functions.empty() && DependsOnModule(module.functions[0], state)) {
+    const ir::Mode mode = TracedMode(module.functions[0], state);
+    if (mode != ir::Mode::kAny && state.submodules.empty()) {
+      model += mode == ir::Mode::kTrain ? ".train()" : ".eval()";
+    }
+    model = Format("remember_trace({}, fixed_mode={})", model,
+                   mode == ir::Mode::kAny ? "False" : "True");
   }
   const std::string text = Format(
       "def load() -> torch.nn.Module:\n"

@@ -122,6 +122,28 @@ def test_a_graph_from_training_refuses_eval(tmp_path):
         model.eval()(X)
 
 
+@pytest.mark.parametrize("training", [False, True])
+@pytest.mark.parametrize("layer", [nn.Dropout(), nn.BatchNorm1d(3)], ids=["dropout", "batch norm"])
+def test_the_operators_of_a_pt2_file_tell_its_mode(tmp_path, layer, training):
+    torch.export.save(torch.export.export(layer.train(training), (X,)), tmp_path / "model.pt2")
+    model = load(round_trip(tmp_path / "model.pt2"))
+    assert model.training == training and model(X).shape == X.shape
+    with pytest.raises(RuntimeError, match=f"training stays {training}"):
+        model.train(not training)(X)
+
+
+def test_a_container_is_checked_under_each_of_its_names(tmp_path):
+    settings = {"scale": 2.0}
+    block = make(lambda self, x: x * self.settings["scale"], settings=settings)
+    module = make(lambda self, x: self.block(x), settings=settings, block=block, unread=1)
+    model = load(readable(tmp_path, module, X))
+    model.unread = 2
+    assert_same(model(X), module(X))
+    model.settings["scale"] = 3.0
+    with pytest.raises(RuntimeError, match=r"block\.settings keeps"):
+        model(X)
+
+
 def test_a_graph_that_is_the_same_in_both_modes_takes_both(tmp_path):
     module = nn.Sequential(nn.Linear(3, 3), nn.ReLU())
     model = load(readable(tmp_path, module, X))

@@ -92,7 +92,7 @@ class Traced:
         # A file that does not say what the trace read may depend on anything.
         read = set(vars(module).pop("_gconv_reads", [*stored, "_modules", "training"]))
         tensors = {name: members[name] for name in stored if torch.is_tensor(members[name])}
-        plain = read - {*tensors, *module._modules, *dir(type(module)), "_modules", "training"}
+        plain = read - {*tensors, *module._modules, "_modules", "forward", "training"}
         self.path = path
         self.training = module.training if fixed_mode and "training" in read else None
         self.tensors = {name: (each.dtype, list(each.shape)) for name, each in tensors.items()}

@@ -52,6 +52,9 @@ def fill(root: Any, arrays: dict[str, torch.Tensor], metadata: dict[str, str]) -
             continue
         module = submodule(root, row["path"])
         vars(module).update(attributes, training=row["training"])
+        for name, first in vars(module).pop("_gconv_shared", {}).items():
+            path, _, original = first.rpartition(".")
+            vars(module)[name] = vars(submodule(root, path))[original]
         if "extra_state" in row:
             module.__class__ = type(type(module).__name__, (ExtraState, type(module)), {})
             module.set_extra_state(row["extra_state"])

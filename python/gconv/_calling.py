@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from gconv import _ir as ir
-from gconv import _plain, _sizes
+from gconv import _native, _plain, _sizes
 from gconv._error import Code, Error
 from gconv._plain import Kind
 from gconv._source import Source, as_tuple, variable
@@ -43,17 +43,13 @@ class Convention:
         signature: ir.Signature,
         is_tensor: Callable[[object], bool],
         decode: Callable[[ir.Datum], Any],
-        adopt: Callable[[Any], Any] | None = None,
+        adopt: Callable[[Any, ir.Value], Any] | None = None,
     ) -> None:
         """`adopt` converts what is given for an input, before it is checked."""
         self._source, self._function, self._signature = source, function, signature
         self._is_tensor, self._decode, self._adopt = is_tensor, decode, adopt
         self._parameters = sorted(signature.parameters, key=lambda each: each.keyword_only)
-        # Each symbolic size of an input: its expression, the code that reads it, and its place.
-        self._sizes: list[tuple[str, str, str]] = []
-        self._symbols: dict[str, str] = {}
-        self._places: dict[str, str] = {}
-        self._unpacked: set[ir.ValueId] = set()
+        self._places: dict[ir.ValueId, str] = {}  # Where each input is among the arguments.
 
     def header(self) -> list[str]:
         """The parameters, under names that `finish` replaces."""
@@ -66,7 +62,7 @@ class Convention:
         temporaries = []
         for i, parameter in enumerate(self._parameters):
             temporaries += self._unpack(parameter.tree, f"_a{i}", parameter.name)
-        self._check_sizes()
+        self._check_guards()
         for i, parameter in enumerate(self._parameters):
             if parameter.donated:
                 with self._source.block(f"if {self._is_instance(f'_a{i}', list)}"):
@@ -145,14 +141,14 @@ class Convention:
 
     def _take_input(self, value: ir.ValueId, code: str, place: str) -> None:
         source, name, declared = self._source, variable(value), self._function.values[value].type
-        source.add(f"{name} = {source.call(self._adopt, code) if self._adopt else code}")
-        self._unpacked.add(value)
+        if self._adopt:
+            code = source.call(self._adopt, code, source.refer(self._function.values[value]))
+        source.add(f"{name} = {code}")
+        self._places[value] = place
         shape = declared.shape
         if declared.kind in ir.NUMBERS:
             expected = f"{place} must be a number"
             self._require([f"not {source.call(self._is_tensor, name)}"], name, expected)
-            if declared.name:
-                self._sizes.append((declared.name, name, place))
             return
         conditions = [source.call(self._is_tensor, name)]
         expected = f"{place} must be a tensor"
@@ -160,50 +156,35 @@ class Convention:
             conditions.append(f"{source.call(len, f'{name}.shape')} == {len(shape)}")
             expected += f" of shape [{', '.join('?' if s is None else str(s) for s in shape)}]"
         for axis, size in enumerate(shape or []):
-            if isinstance(size, str):
-                self._sizes.append((size, f"{name}.shape[{axis}]", f"{place}.shape[{axis}]"))
-            elif size is not None:
+            if isinstance(size, int):
                 conditions.append(f"{name}.shape[{axis}] == {size:d}")
         self._require(conditions, name, expected)
 
-    def _check_sizes(self) -> None:
-        if not self._unpacked.issuperset(self._function.body.inputs):
+    def _check_guards(self) -> None:
+        source, inputs = self._source, self._function.body.inputs
+        if not self._places.keys() >= set(inputs):
             raise Error(Code.BAD_FILE, "the graph has an input that no argument supplies")
-        # Bare symbols come first, since expressions are checked against them.
-        for text, code, place in sorted(self._sizes, key=lambda size: not size[0].isidentifier()):
-            unknown = [name for name in _sizes.symbols_of(text) if name not in self._symbols]
-            if len(unknown) == 1:
-                self._solve(unknown[0], text, code, place)
-            if [text] != unknown:
-                expected = _sizes.translate(self._source, text, self._symbols)
-                self._guard(f"{code} == {expected}", f"{place} == {text}", text, {place: code})
-        for symbol in self._function.symbols:
-            for bound, relation in ((symbol.min, ">="), (symbol.max, "<=")):
-                if symbol.name in self._symbols and bound is not None:
-                    self._check(f"{symbol.name} {relation} {bound}")
-        for guard in self._function.guards:
-            self._check(guard)
-
-    def _solve(self, symbol: str, text: str, code: str, place: str) -> None:
-        """Find a symbol from a size such as `2 * half + 1`. torch permits only linear ones."""
-        if text != symbol:
-            at_0, at_1 = (
-                _sizes.translate(self._source, text, {**self._symbols, symbol: at}) for at in "01"
-            )
-            code = f"({code} - {at_0}) // ({at_1} - {at_0})"
-        self._symbols[symbol] = self._source.fresh()
-        self._places[symbol] = f"{symbol} (from {place})"
-        self._source.add(f"{self._symbols[symbol]} = {code}")
-
-    def _check(self, guard: str) -> None:
-        self._guard(_sizes.translate(self._source, guard, self._symbols), guard, guard, {})
-
-    def _guard(self, condition: str, guard: str, text: str, shown: dict[str, str]) -> None:
-        source = self._source
-        shown |= {self._places[name]: self._symbols[name] for name in _sizes.symbols_of(text)}
-        sizes = ", ".join(f"{source.refer(label)}: {code}" for label, code in shown.items())
-        error = source.call(_failed_guard, source.refer(guard), f"{{{sizes}}}")
-        source.add(f"if not ({condition}): raise {error}")
+        places = [self._places[value] for value in inputs]
+        sizes, definitions, conditions = _native.plan_guards(self._function, places)
+        # For each symbol, the code that gives it and what a message calls it.
+        symbols: dict[str, str] = {}
+        labels: dict[str, str] = {}
+        for symbol, position, axis in sizes:
+            step = "" if axis is None else f".shape[{axis:d}]"
+            symbols[symbol] = variable(inputs[position]) + step
+            labels[symbol] = places[position] + step
+        for symbol, tree, size in definitions:
+            symbols[symbol], labels[symbol] = source.fresh(), f"{symbol} (from {labels[size]})"
+            source.add(f"{symbols[symbol]} = {_sizes.code_for(source, tree, symbols)}")
+        holds = source.fresh()
+        for text, tree in conditions:
+            with source.block("try"):
+                source.add(f"{holds} = {_sizes.code_for(source, tree, symbols)}")
+            with source.block(f"except {source.refer(_sizes.FAULTS)}"):
+                source.add(f"{holds} = False")
+            shown = (f"{source.refer(labels[s])}: {symbols[s]}" for s in _sizes.symbols_in(tree))
+            error = source.call(_failed_guard, source.refer(text), f"{{{', '.join(shown)}}}")
+            source.add(f"if not {holds}: raise {error}")
 
     def _pack(self, tree: ir.Datum) -> str:
         source = self._source

@@ -1,69 +1,78 @@
-"""Size expressions and guards, which are text in a file, as calls of a few known functions."""
+"""Symbolic sizes and guards as Python code. The extension parses them: see src/ir/formula.h."""
 
-import ast
 import functools
 import math
-import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from gconv import _native
 from gconv._error import Code, Error
 from gconv._source import Source
 
-_OPERATORS: dict[type, str] = {
-    ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%",
-    ast.Pow: "**", ast.LShift: "<<", ast.RShift: ">>", ast.BitAnd: "&", ast.BitOr: "|",
-    ast.USub: "-", ast.Not: "not", ast.And: "and", ast.Or: "or",
-    ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=",
+# A number, a symbol, or an operator's spelling followed by its operands.
+Tree = int | float | str | tuple[Any, ...]
+
+# What Python raises for a formula that has no value, such as `n % 0` or `(-n) ** 0.5 > 1`.
+FAULTS = (ArithmeticError, TypeError, ValueError)
+
+_CONSTANTS = {"True": True, "False": False, "math.inf": math.inf, "math.nan": math.nan}
+
+
+def _to_float(number: Any) -> Any:
+    return number * 1.0
+
+
+# Under torch.export, `float` and `int` themselves would fix a symbolic size.
+_BUILTINS: dict[str, Callable[..., Any]] = {
+    "abs": abs, "float": _to_float, "int": math.trunc, "max": max, "min": min, "round": round,
 }  # fmt: skip
 
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "abs": abs, "ceil": math.ceil, "float": float, "floor": math.floor, "int": int, "max": max,
-    "min": min, "pow": operator.pow, "round": round, "sqrt": math.sqrt, "trunc": math.trunc,
-}  # fmt: skip
+
+def _parse(text: str) -> Tree:
+    tree = _native.parse_formula(text)
+    if tree is None:
+        raise Error(Code.UNSUPPORTED, f"{text[:200]!r} is not a size expression that gconv knows")
+    return tree
 
 
-def _refuse(text: str) -> Error:
-    return Error(Code.UNSUPPORTED, f"{text[:200]!r} is not a size expression that gconv knows")
+def _leaves(tree: Tree) -> Iterator[Tree]:
+    if isinstance(tree, tuple):
+        for operand in tree[1:]:
+            yield from _leaves(operand)
+    else:
+        yield tree
 
 
-def _parse(text: str) -> ast.expr:
-    try:
-        return ast.parse(text, mode="eval").body
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        raise _refuse(text) from None
+def symbols_in(tree: Tree) -> list[str]:
+    return sorted({leaf for leaf in _leaves(tree) if isinstance(leaf, str)})
 
 
 def symbols_of(text: str) -> list[str]:
-    names = (node.id for node in ast.walk(_parse(text)) if isinstance(node, ast.Name))
-    return sorted(set(names) - {*_FUNCTIONS, "math"})
+    return symbols_in(_parse(text))
+
+
+def code_for(source: Source, tree: Tree, symbols: Mapping[str, str]) -> str:
+    """Return code for a tree, given code for each of its symbols."""
+    if not isinstance(tree, tuple):
+        return symbols[tree] if isinstance(tree, str) else source.refer(tree)
+    spelling, operands = tree[0], [code_for(source, operand, symbols) for operand in tree[1:]]
+    if not operands:
+        return source.refer(_CONSTANTS[spelling])
+    if spelling in _BUILTINS:
+        return source.call(_BUILTINS[spelling], *operands)
+    if spelling.startswith("math."):
+        return source.call(getattr(math, spelling.removeprefix("math.")), *operands)
+    if spelling == "if":
+        condition, then, otherwise = operands
+        return f"({then} if {condition} else {otherwise})"
+    if len(operands) == 1:
+        return f"({spelling} {operands[0]})"
+    return f"({f' {spelling} '.join(operands)})"
 
 
 def translate(source: Source, text: str, symbols: Mapping[str, str]) -> str:
     """Return code for `text`, given code for each of its symbols."""
-
-    def visit(node: ast.expr) -> str:
-        match node:
-            case ast.Constant(int() | float() as number):
-                return source.refer(number)
-            case ast.Name(name):
-                return symbols[name]
-            case ast.UnaryOp(op, operand):
-                return f"({_OPERATORS[type(op)]} {visit(operand)})"
-            case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
-                return f"({visit(left)} {_OPERATORS[type(op)]} {visit(right)})"
-            case ast.BoolOp(op, values):
-                return f"({f' {_OPERATORS[type(op)]} '.join(map(visit, values))})"
-            case ast.IfExp(test, then, otherwise):
-                return f"({visit(then)} if {visit(test)} else {visit(otherwise)})"
-            case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("math"), name), arguments, []):
-                return source.call(_FUNCTIONS[name], *map(visit, arguments))
-        raise _refuse(text)
-
-    try:
-        return visit(_parse(text))
-    except (KeyError, RecursionError):
-        raise _refuse(text) from None
+    return code_for(source, _parse(text), symbols)
 
 
 def evaluate(text: str, sizes: Mapping[str, int]) -> Any:
@@ -84,5 +93,5 @@ def _as_function(text: str) -> tuple[list[str], Callable[..., Any]]:
 def holds(guard: str, sizes: Mapping[str, int]) -> bool:
     try:
         return bool(evaluate(guard, sizes))
-    except (ArithmeticError, ValueError):
+    except FAULTS:
         return False

@@ -36,6 +36,7 @@ Runnable::Runnable(const Module& original, bool has_f16) : source(original) {
 Runner::Runner(Runnable runnable, std::unique_ptr<plan::Backend> backend)
     : runnable_(std::move(runnable)),
       method_(Internals::Of(runnable_.source)->main()),
+      guards_(method_.signature ? std::optional(ir::Guards(method_)) : std::nullopt),
       output_names_(ResultNames(method_)),
       backend_(std::move(backend)),
       gpu_(dynamic_cast<cuda::Backend*>(backend_.get())),
@@ -87,7 +88,8 @@ void Runner::RestoreBuffers(const NamedTensors& buffers) {
 }
 
 plan::Slots Runner::Bind(const NamedTensors& inputs, bool on_gpu) {
-  const std::vector<std::optional<Bundle>> bundles = MatchBundles(method_, inputs);
+  const std::vector<std::optional<Bundle>> bundles =
+      MatchBundles(method_, inputs, guards_ ? &*guards_ : nullptr);
   plan::Slots slots = carried_;
   for (size_t i = 0; i < bundles.size(); ++i) {
     if (bundles[i]) {

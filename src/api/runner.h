@@ -1,11 +1,13 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "api/bundle.h"
 #include "gconv/gconv.h"
+#include "ir/guards.h"
 #include "ir/module.h"
 #include "plan/program.h"
 
@@ -49,6 +51,7 @@ class Runner {
 
   Runnable runnable_;
   const ir::Function& method_;
+  std::optional<ir::Guards> guards_;  // An ONNX model has none: its symbolic sizes are any text.
   std::vector<std::string> output_names_;
   std::unique_ptr<plan::Backend> backend_;
   cuda::Backend* gpu_;  // The backend, or null if it is another.

@@ -49,9 +49,4 @@ struct Guards {
 // The names of the body's inputs.
 std::vector<std::string> InputNames(const Function& function);
 
-// For a single call.
-inline void CheckGuards(const Function& function, std::span<const Shape> shapes) {
-  Guards(function).Check(function, shapes);
-}
-
 }  // namespace gconv::ir

@@ -1,6 +1,7 @@
 """The readable form of a PyTorch graph gives the original's result, or raises."""
 
 import copy
+from pathlib import Path
 
 import pytest
 import torch
@@ -206,3 +207,18 @@ def test_a_gradient_that_the_graph_lacks_is_refused(saved, tmp_path):
     assert_same(model(X), saved[0](X))
     with pytest.raises(RuntimeError, match=r"Mine\.backward"):
         model(X).sum().backward()
+
+
+def test_a_file_of_version_1_gains_the_checks_when_it_is_converted(tmp_path):
+    # Never write this again. It is relu(fc(x)) + y.view(-1, 2), for at most 8 rows.
+    released = Path(__file__).with_name("version_1") / "pytorch.txt"
+    x, y = torch.eye(2), torch.ones(4)
+    expected = torch.tensor([[2.5, 3.5], [3.5, 4.5]])
+    gconv.convert(released, tmp_path / "model.py")
+    model = load(tmp_path / "model.py")
+    assert gconv.diff(released, tmp_path / "model.py") == []
+    assert gconv.Session(released)(x, y).equal(expected) and model(x, y).equal(expected)
+    with pytest.raises(ValueError, match="<= 8"):
+        model(torch.ones(9, 2), torch.ones(18))
+    with pytest.raises(RuntimeError, match=r"stays torch\.float32"):
+        model.double()(x, y)

@@ -7,6 +7,14 @@
 
 namespace gconv::lower {
 
+Value AtLeastVector(Value x) {
+  return x.rank() == 0 ? Unsqueeze(x, {0}) : x;
+}
+
+Value WithRankOf(Value result, Value x) {
+  return x.rank() == 0 ? Squeeze(result, {0}) : result;
+}
+
 Value SplitAxis(Value x, int64_t axis, const std::vector<Value>& sizes) {
   std::vector<Value> shape = SizesOf(x);
   shape.insert(shape.erase(shape.begin() + Axis(axis, x.rank())), sizes.begin(), sizes.end());

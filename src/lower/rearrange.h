@@ -9,6 +9,11 @@
 
 namespace gconv::lower {
 
+// Many operators take a tensor of rank 0 as one of rank 1. The second gives a result rank 0 again,
+// if `x` has it.
+Value AtLeastVector(Value x);
+Value WithRankOf(Value result, Value x);
+
 // Replaces an axis by several.
 Value SplitAxis(Value x, int64_t axis, const std::vector<Value>& sizes);
 

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "lower/rearrange.h"
 #include "lower/reduce.h"
+#include "lower/rules/elementwise.h"
 #include "lower/rules/rules.h"
 
 namespace gconv::lower {
@@ -39,10 +40,16 @@ Results Relu6(Call& call) {
 }
 
 Results HardTanh(Call& call) {
-  return Clip(call.Self(), call.Float(1, "min_val", -1), call.Float(2, "max_val", 1));
+  const Value x = call.Self();
+  return Op("Clip", {x, NumberLike(x, call, 1, "min_val", -1), NumberLike(x, call, 2, "max_val", 1)});
 }
 
 Results LeakyRelu(Call& call) {
+  const ir::Datum* slope = call.Find(1, "negative_slope");
+  if (slope != nullptr && slope->Is<ir::ValueId>()) {
+    const Value x = Widen(call.Self());
+    return Cast(Op("PRelu", {x, NumberLike(x, call, 1, "negative_slope")}), call.Self().dtype());
+  }
   return Op("LeakyRelu", {call.Self()}, {{"alpha", call.Float(1, "negative_slope", 0.01)}});
 }
 
@@ -68,7 +75,7 @@ Results RandomizedRelu(Call& call) {
 Value ScaledElu(Value x, double alpha, double scale, double input_scale) {
   const Value result = input_scale == 1
                            ? Op("Elu", {x}, {{"alpha", alpha}})
-                           : Where(IsAbove(x, 0), x, (Op("Exp", {x * input_scale}) - 1) * alpha);
+                           : Where(IsAbove(x, 0), x, Expm1(x * input_scale) * alpha);
   return scale == 1 ? result : result * scale;
 }
 
@@ -118,9 +125,9 @@ Results HardSwish(Call& call) {
 }
 
 Value Softplus(Call& call, Value x) {
-  const double beta = call.Float(1, "beta", 1);
+  const Value beta = NumberLike(x, call, 1, "beta", 1);
   const Value scaled = x * beta;
-  return Where(IsAbove(scaled, call.Float(2, "threshold", 20)), x, Op("Softplus", {scaled}) / beta);
+  return Where(Less(NumberLike(x, call, 2, "threshold", 20), scaled), x, Op("Softplus", {scaled}) / beta);
 }
 
 Value LogSigmoid(Call& /*call*/, Value x) {
@@ -129,11 +136,12 @@ Value LogSigmoid(Call& /*call*/, Value x) {
 
 // This and the shrinks are arranged so that NaN passes through.
 Value Threshold(Call& call, Value x) {
-  const Value is_low = Op("LessOrEqual", {x, ScalarLike(x, call.Float(1, "threshold"))});
-  return Where(is_low, ScalarLike(x, call.Float(2, "value")), x);
+  const Value is_low = Op("LessOrEqual", {x, NumberLike(x, call, 1, "threshold")});
+  return Where(is_low, NumberLike(x, call, 2, "value"), x);
 }
 
-Value HardShrink(Call& call, Value x) {
+Results HardShrink(Call& call) {
+  const Value x = call.Self();
   const Value bound = ScalarLike(x, call.Float(1, "lambd", 0.5));
   return Where(Op("LessOrEqual", {Op("Abs", {x}), bound}), ScalarLike(x, 0), x);
 }
@@ -211,7 +219,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
     {"feature_dropout", Dropout},
     {"gelu", Widened<Gelu>},
     {"glu", Widened<GatedLinearUnit>},
-    {"hardshrink", Widened<HardShrink>},
+    {"hardshrink", HardShrink},
     {"hardsigmoid", Widened<HardSigmoid>},
     {"hardswish", HardSwish},
     {"hardtanh", HardTanh},

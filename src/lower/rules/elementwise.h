@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <optional>
 #include <string_view>
 #include <utility>
 
@@ -31,6 +32,17 @@ Value Unary(Value x) {
 template <OnnxName kName>
 Value Binary(Value a, Value b) {
   return Op(kName.view(), {a, b});
+}
+
+// tanh keeps the digits of a small x, which exp(x) - 1 loses.
+inline Value Expm1(Value x) {
+  return Op("Tanh", {x * 0.5}) * (Op("Exp", {x}) + 1);
+}
+
+// A number, literal or symbolic, in the dtype of `x`.
+inline Value NumberLike(Value x, Call& call, size_t position, std::string_view name,
+                        std::optional<int64_t> fallback = std::nullopt) {
+  return Cast(call.TensorOrNumber(position, name, fallback).value, x.dtype());
 }
 
 // The first two arguments, in their common dtype.

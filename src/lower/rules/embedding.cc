@@ -19,6 +19,13 @@ Results Embedding(Call& call) {
 // The values are PyTorch's.
 enum class BagMode { kSum, kMean, kMax };
 
+// The row that counts for nothing, or -1. Only the public operator counts from the end.
+Value PaddingRow(Call& call, Value weight) {
+  const int64_t row = call.Int(8, "padding_idx", -1);
+  const bool wraps = row < 0 && call.Has(8, "padding_idx") && call.op().name == "embedding_bag";
+  return wraps ? SizeOf(weight, 0) + Int(call.emitter(), row) : Int(call.emitter(), row);
+}
+
 Results EmbeddingBag(Call& call) {
   Emitter& emitter = call.emitter();
   const Value weight = call.Tensor(0, "weight");
@@ -35,7 +42,7 @@ Results EmbeddingBag(Call& call) {
 
   // Padding goes into a spare bag at the end.
   Value bags = CountReached(offsets, SizeOf(indices, 0)) - 1;
-  bags = Unsqueeze(Where(Equal(indices, call.Size(8, "padding_idx", -1)), count, bags), {1});
+  bags = Unsqueeze(Where(Equal(indices, PaddingRow(call, weight)), count, bags), {1});
   const auto collect = [&](Value rows, double start, std::string_view reduction) {
     const Value empty = Expand(ScalarLike(rows, start), {count + 1, SizeOf(rows, 1)});
     const Value all = Op("ScatterElements", {empty, Expand(bags, SizesOf(rows)), rows},

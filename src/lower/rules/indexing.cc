@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "lower/rearrange.h"
 #include "lower/reduce.h"
 #include "lower/rules/rules.h"
 
@@ -154,25 +155,21 @@ Selection Along(Value x, int64_t axis, Value index) {
 }
 
 Selection ReadSlices(Call& call) {
-  return Along(call.Self(), call.Int(1, "dim"), Flatten(call.Tensor(2, "index")));
+  return Along(AtLeastVector(call.Self()), call.Int(1, "dim"), Flatten(call.Tensor(2, "index")));
 }
 
 Results IndexSelect(Call& call) {
-  if (const Value x = call.Self(); x.rank() == 0) {
-    call.Ignore(1, "dim");
-    return Gather(Flatten(x), 0, Reshape(call.Tensor(2, "index"), Shape()));
-  }
-  return ReadSlices(call).Read();
+  return WithRankOf(ReadSlices(call).Read(), call.Self());
 }
 
 Results IndexAdd(Call& call) {
   const Value source = call.Tensor(3, "source");
-  const double alpha = call.Float(kKeyword, "alpha", 1);
-  return ReadSlices(call).Write(alpha == 1 ? source : source * alpha, "add");
+  const Value alpha = Cast(call.TensorOrNumber(kKeyword, "alpha", 1).value, source.dtype());
+  return WithRankOf(ReadSlices(call).Write(source * alpha, "add"), call.Self());
 }
 
 Results IndexCopyOrFill(Call& call) {
-  return ReadSlices(call).Write(call.TensorOrNumber(3, "source").value, "none");
+  return WithRankOf(ReadSlices(call).Write(call.Tensor(3, "source"), "none"), call.Self());
 }
 
 Results Take(Call& call) {
@@ -180,11 +177,12 @@ Results Take(Call& call) {
 }
 
 Results Nonzero(Call& call) {
-  return SwapAxes(Coordinates(call.Self()), 0, 1);
+  const Value x = call.Self();
+  return Slice(SwapAxes(Coordinates(AtLeastVector(x)), 0, 1), 1, 0, x.rank());
 }
 
 Results NonzeroByAxis(Call& call) {
-  return CoordinatesByAxis(call.Self());
+  return CoordinatesByAxis(AtLeastVector(call.Self()));
 }
 
 // The elements of self, broadcast with the mask, at which that is true.

@@ -31,10 +31,14 @@ Value Reduced(Call& call, size_t position, Value losses) {
   return (reduction == Reduction::kMean ? Mean : Sum)(losses, axes, false);
 }
 
+DType LossType(DType operands) {
+  return IsFloat(operands) ? operands : DType::kFloat32;
+}
+
 // The first two arguments, in the dtype that they are compared in.
 struct Pair {
   explicit Pair(Call& call)
-      : dtype(ResultType({{call.Self()}, {call.Tensor(1, "target")}})),
+      : dtype(LossType(ResultType({{call.Self()}, {call.Tensor(1, "target")}}))),
         x(Widen(Cast(call.Self(), dtype))),
         target(Cast(call.Tensor(1, "target"), x.dtype())) {}
 
@@ -205,7 +209,7 @@ Results CrossEntropy(Call& call) {
 // The rule for a loss that `kEach` gives for every row of scores.
 template <Value (*kEach)(Call&, Value x, Value target), size_t kReductionPosition>
 Results ByRows(Call& call) {
-  const Value x = Widen(call.Self());
+  const Value x = AtLeastVector(Widen(call.Self()));
   const Value losses = kEach(call, x, call.Tensor(1, "target")) / CountAlong(x, {-1});
   return Cast(Reduced(call, kReductionPosition, losses), call.Self().dtype());
 }
@@ -225,6 +229,7 @@ Value MultiMargin(Call& call, Value x, Value target) {
 
 // Each row of the target lists its classes, up to the first negative number.
 Value MultiLabelMargin(Call& call, Value x, Value target) {
+  target = AtLeastVector(target);
   const Value zero = Int(call.emitter(), 0);
   const Value ends = Cast(Less(target, zero), DType::kInt64);
   const Value is_listed = Equal(Op("CumSum", {ends, Int(call.emitter(), -1)}), zero);
@@ -241,7 +246,7 @@ Results CosineSimilarity(Call& call) {
   const Shape axes = {call.Int(2, "dim", 1)};
   const Value least = ScalarLike(pair.x, call.Float(3, "eps", 1e-8));
   const auto direction = [&](Value x, Value other) {
-    x = Expand(x, SizesOf(other));
+    x = AtLeastVector(Expand(x, SizesOf(other)));
     return x / Max(VectorNorm(x, 2, axes, true), least);
   };
   const Value products = direction(pair.x, pair.target) * direction(pair.target, pair.x);
@@ -252,7 +257,8 @@ Results PairwiseDistance(Call& call) {
   const Pair pair(call);
   const Value difference = pair.x - pair.target + call.Float(3, "eps", 1e-6);
   const bool keep = call.Flag(4, "keepdim", false);
-  return Cast(VectorNorm(difference, call.Float(2, "p", 2), {-1}, keep), pair.dtype);
+  const Shape axes = difference.rank() == 0 ? Shape() : Shape{-1};
+  return Cast(VectorNorm(difference, call.Float(2, "p", 2), axes, keep), pair.dtype);
 }
 
 Results AllDistances(Call& call) {

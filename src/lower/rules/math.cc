@@ -43,11 +43,6 @@ Value Exp2(Value x) {
   return Op("Pow", {ScalarLike(x, 2), x});
 }
 
-// tanh keeps the digits of a small x, which exp(x) - 1 loses.
-Value Expm1(Value x) {
-  return Op("Tanh", {x * 0.5}) * (Op("Exp", {x}) + 1);
-}
-
 // In f64, so that the logarithm of an exact power rounds to its exponent.
 template <int kBase>
 Value Logarithm(Value x) {

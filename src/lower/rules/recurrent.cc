@@ -37,10 +37,10 @@ Value Stack(const Network& network, std::span<const Value> layer, size_t index, 
   return Concat(directions, 0);
 }
 
-Attributes Describe(const Network& network, Value state, int64_t directions) {
-  const std::optional<int64_t> width = state.size(-1);
+Attributes Describe(const Network& network, Value recurrence, int64_t directions) {
+  const std::optional<int64_t> width = recurrence.size(-1);
   if (!width) {
-    Fail(ErrorCode::kUnsupported, "the hidden state must have a fixed width");
+    Fail(ErrorCode::kUnsupported, "its weights must have fixed sizes");
   }
   Attributes attributes = {{"direction", directions == 2 ? "bidirectional" : "forward"},
                            {"hidden_size", *width}};
@@ -63,7 +63,7 @@ std::vector<Value> PlainLayer(const Network& network, Value x, std::span<const V
     inputs[3] = Concat({stack(2), stack(3)}, 1);
   }
   inputs.insert(inputs.end(), states.begin(), states.end());
-  return Op(1 + states.size(), network.op, inputs, Describe(network, states[0], directions));
+  return Op(1 + states.size(), network.op, inputs, Describe(network, parameters[1], directions));
 }
 
 // The output and the new cell, from the sums of the gates.
@@ -133,7 +133,9 @@ Results Layers(Call& call, const Network& network) {
     Fail(ErrorCode::kUnsupported, "dropout is random in training; export in eval mode");
   }
   const int64_t directions = call.Flag(7, "bidirectional") ? 2 : 1;
-  const bool projects = is_lstm && states.size() == 2 && states[0].size(-1) != states[1].size(-1);
+  // A projection is the odd one among a direction's parameters.
+  const bool projects =
+      is_lstm && layer_count > 0 && std::ssize(parameters) / layer_count / directions % 2 == 1;
   const int64_t per_layer =
       directions * ((call.Flag(3, "has_biases") ? 4 : 2) + (projects ? 1 : 0));
   if (states.size() != (is_lstm ? 2 : 1) || parameters.empty() ||

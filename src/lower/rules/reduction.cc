@@ -132,20 +132,20 @@ Results NormOfVectorsOrMatrices(Call& call) {
 
 struct Spread {
   Shape axes;
-  double correction;
+  Value correction;
   bool keep;
 };
 
 Spread ReadWhole(Call& call) {
-  return {AxesFrom(call.Self()), call.Flag(1, "unbiased", true) ? 1.0 : 0.0, false};
+  return {AxesFrom(call.Self()), call.TensorOrNumber(1, "unbiased", 1).value, false};
 }
 
 Spread ReadDim(Call& call) {
-  return {ReadAxes(call), call.Flag(2, "unbiased", true) ? 1.0 : 0.0, ReadKeep(call, 3)};
+  return {ReadAxes(call), call.TensorOrNumber(2, "unbiased", 1).value, ReadKeep(call, 3)};
 }
 
 Spread ReadCorrection(Call& call) {
-  return {ReadAxes(call), call.Float(kKeyword, "correction", 1), ReadKeep(call, kKeyword)};
+  return {ReadAxes(call), call.TensorOrNumber(kKeyword, "correction", 1).value, ReadKeep(call, kKeyword)};
 }
 
 // The variance or its root, and then the mean if the operator returns that too.
@@ -154,7 +154,7 @@ Results Dispersion(Call& call, const Spread& spread, bool takes_root) {
   const Value x = Widen(call.Self());
   const Value mean = Mean(x, spread.axes, true);
   const Value centered = x - mean;
-  const Value freedom = Max(CountAlong(x, spread.axes) - spread.correction, ScalarLike(x, 0));
+  const Value freedom = Max(CountAlong(x, spread.axes) - Cast(spread.correction, x.dtype()), ScalarLike(x, 0));
   const Value variance = Sum(centered * centered, spread.axes, spread.keep) / freedom;
   const Value result = Cast(takes_root ? Op("Sqrt", {variance}) : variance, dtype);
   if (call.result_count() == 1) {

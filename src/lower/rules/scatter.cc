@@ -8,26 +8,25 @@
 #include "base/dtype.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "lower/emitter.h"
+#include "lower/rearrange.h"
 #include "lower/reduce.h"
 #include "lower/rules/rules.h"
 
 namespace gconv::lower {
 namespace {
 
-// These operators take a tensor of rank 0 as one of rank 1.
-Value AtLeastVector(Value x) {
-  return x.rank() == 0 ? Unsqueeze(x, {0}) : x;
-}
-
-Value WithRankOf(Value result, Value x) {
-  return x.rank() == 0 ? Squeeze(result, {0}) : result;
-}
-
 Results GatherAlong(Call& call) {
   const Value index = call.Tensor(2, "index");
   call.Ignore(kKeyword, "sparse_grad");
-  const Inputs inputs = {AtLeastVector(call.Self()), AtLeastVector(index)};
-  return WithRankOf(Op("GatherElements", inputs, {{"axis", call.Int(1, "dim")}}), index);
+  const int64_t axis = call.Int(1, "dim");
+  const Value x = AtLeastVector(call.Self());
+  // An empty index may have any rank and dtype.
+  if (AtLeastVector(index).rank() != x.rank() || BitWidth(index.dtype()) < 32 || IsFloat(index.dtype())) {
+    call.emitter().Assert(Equal(Product(call.emitter(), SizesOf(index)), Int(call.emitter(), 0)), "the index of gather has the wrong rank or dtype");
+    return Expand(ScalarLike(x, 0), SizesOf(index));
+  }
+  return WithRankOf(Op("GatherElements", {x, AtLeastVector(index)}, {{"axis", axis}}), index);
 }
 
 Results TakeAlongDim(Call& call) {

@@ -74,6 +74,7 @@ Results Bucketize(Call& call) {
 }
 
 Results SearchSorted(Call& call) {
+  call.Ignore(kKeyword, "sorter");  // Counting needs no order.
   return CountBefore(call, call.TensorOrNumber(1, "self"), call.Tensor(0, "sorted_sequence"));
 }
 

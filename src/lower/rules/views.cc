@@ -49,7 +49,8 @@ Results RemoveAxes(Call& call) {
     if (x.size(axis) == 1) {
       removed.push_back(axis);
     } else if (!x.size(axis)) {
-      call.emitter().Assert(Not(Equal(SizeOf(x, axis), Int(call.emitter(), 1))));
+      call.emitter().Assert(Not(Equal(SizeOf(x, axis), Int(call.emitter(), 1))),
+ "squeeze would drop an axis that was not of size 1 when the model was saved");
     }
   }
   return Squeeze(x, removed);
@@ -68,7 +69,7 @@ Results CheckCopy(Call& call) {
     }
     best = Max(best, least);
   }
-  call.emitter().Assert(Not(Equal(best, one)));
+  call.emitter().Assert(Not(Equal(best, one)), "a write would pass through a reshape that copied when the model was saved");
   return std::vector<Value>();
 }
 
@@ -90,7 +91,7 @@ Results ReverseAxes(Call& call) {
 }
 
 Results SwapLastAxes(Call& call) {
-  return SwapAxes(call.Self(), -1, -2);
+  return call.Self().rank() == 0 ? call.Self() : SwapAxes(call.Self(), -1, -2);
 }
 
 Results MoveAxes(Call& call) {
@@ -137,12 +138,20 @@ Results Repeat(Call& call) {
 }
 
 Results SliceAxis(Call& call) {
-  const int64_t step = call.Int(4, "step", 1);
-  if (step <= 0) {
-    Fail(ErrorCode::kBadFile, "its step is {}", step);
+  const Value x = call.Self();
+  const int64_t axis = Axis(call.Int(1, "dim", 0), x.rank());
+  const Value start = call.Size(2, "start", 0);
+  const Value end = call.Size(3, "end", INT64_MAX);
+  const Value step = call.Size(4, "step", 1);
+  if (!step.AsInt()) {
+    Emitter& emitter = call.emitter();
+    return Op("Slice", {x, Pack(emitter, {start}), Pack(emitter, {end}), Ints(emitter, {axis}),
+                        Pack(emitter, {step})});
   }
-  return Slice(call.Self(), call.Int(1, "dim", 0), call.Size(2, "start", 0),
-               call.Size(3, "end", INT64_MAX), step);
+  if (*step.AsInt() <= 0) {
+    Fail(ErrorCode::kBadFile, "its step is {}", *step.AsInt());
+  }
+  return Slice(x, axis, start, end, *step.AsInt());
 }
 
 Results Select(Call& call) {
@@ -196,11 +205,12 @@ Results Roll(Call& call) {
 }
 
 Results Unfold(Call& call) {
-  const Value x = call.Self();
+  const Value x = AtLeastVector(call.Self());
   const int64_t axis = Axis(call.Int(1, "dimension"), x.rank());
   const Value windows =
       Windows(x, axis, call.Size(2, "size"), call.Size(3, "step"), Int(call.emitter(), 1));
-  return MoveAxis(windows, axis + 1, -1);
+  return call.Self().rank() == 0 ? Gather(windows, 0, Int(call.emitter(), 0))
+ : MoveAxis(windows, axis + 1, -1);
 }
 
 Results TakeDiagonal(Call& call) {

@@ -10,11 +10,17 @@
 namespace gconv {
 namespace {
 
-double RelativeTolerance(DType dtype) {
+struct Tolerance {
+  double of_element;
+  double of_scale;
+};
+
+// For f16 and bf16, two units in the last place of the element, and one of the tensor's scale.
+Tolerance ToleranceFor(DType dtype) {
   if (dtype == DType::kBFloat16) {
-    return 0x1p-6;
+    return {0x1p-6, 0x1p-7};
   }
-  return dtype == DType::kFloat16 ? 0x1p-9 : 1e-3;
+  return dtype == DType::kFloat16 ? Tolerance{0x1p-9, 0x1p-10} : Tolerance{1e-3, 1e-4};
 }
 
 // The median of the distinct magnitudes, told apart by their leading bits. However many elements a
@@ -36,15 +42,16 @@ double TypicalMagnitude(std::span<const double> values) {
 }
 
 // An element near zero is a difference of terms on the tensor's scale, and has their rounding
-// errors. An outlier, such as a masked logit, says nothing of that scale.
-double AbsoluteTolerance(std::span<const double> values) {
+// errors. An outlier, such as a masked logit, says nothing of that scale, and counts as 0.1
+// at most.
+double ScaleOf(std::span<const double> values) {
   const double outlier = 100 * TypicalMagnitude(values);
   double scale = 0;
   for (const double value : values) {
     const double magnitude = std::isfinite(value) ? std::fabs(value) : 0;
     scale = std::max(scale, magnitude <= outlier ? magnitude : std::min(magnitude, 1.0) / 10);
   }
-  return 1e-4 * scale;
+  return scale;
 }
 
 template <typename T, typename Close>
@@ -80,12 +87,13 @@ std::optional<std::string> Difference(const Array& actual, const Array& expected
     });
   }
   const std::vector<double> wanted = ToVector<double>(expected);
-  const double absolute = AbsoluteTolerance(wanted);
+  const Tolerance tolerance = ToleranceFor(dtype);
+  const double absolute = tolerance.of_scale * ScaleOf(wanted);
   return CompareEach(ToVector<double>(actual), wanted, [&](double x, double y) {
     if (!std::isfinite(y)) {
       return x == y || (std::isnan(x) && std::isnan(y));
     }
-    return std::fabs(x - y) <= RelativeTolerance(dtype) * std::fabs(y) + absolute;
+    return std::fabs(x - y) <= tolerance.of_element * std::fabs(y) + absolute;
   });
 }
 

@@ -1,7 +1,5 @@
 // Module::Verify.
 
-#include <algorithm>
-
 #include "api/internals.h"
 #include "api/progress.h"
 #include "api/samples.h"
@@ -9,12 +7,6 @@
 
 namespace gconv {
 namespace {
-
-bool HasOnlyShapes(const ir::State& state, const ir::Example& example) {
-  return std::ranges::any_of(example.inputs, [&](const auto& input) {
-    return state.tensors[input.second].device == ir::Device{"meta"};
-  });
-}
 
 // Each example has a session to itself, since a call may write buffers.
 void Rerun(const Module& module, size_t number, Verification& verification) {
@@ -36,7 +28,7 @@ void Rerun(const Module& module, size_t number, Verification& verification) {
     // A limit of gconv's runtime says nothing against the archive, and neither do made-up values.
     if (error.code() == ErrorCode::kUnsupported) {
       outcome = Format("was not rerun, since gconv cannot run it: {}", error.what());
-    } else if (HasOnlyShapes(stored.state, example)) {
+    } else if (IsMadeUp(stored.state, example)) {
       outcome = Format("has only its shapes, and does not run on made-up values: {}", error.what());
     } else {
       verification.passed = false;

@@ -46,6 +46,17 @@ def test_the_tolerance_follows_the_scale_of_the_tensor(scale, tmp_path):
     expect(tmp_path, expected + 5e-4 * scale, expected, 1)
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_verify_allows_for_the_rounding_of_half_precision(dtype, tmp_path):
+    x, path = torch.tensor([[0, 0.5, -2, 4, -6e4]], dtype=dtype), tmp_path / "model.gmod"
+    step = torch.finfo(dtype).eps
+    gconv.save(torch.nn.Tanhshrink(), path, (x,), example_outputs=x - x.tanh() + 2 * step)
+    gconv.verify(path)
+    gconv.save(torch.nn.Tanhshrink(), path, (x,), example_outputs=x - x.tanh() + 8 * step)
+    with raises(1, "does not give its stored outputs"):
+        gconv.verify(path)
+
+
 class Quotient(torch.nn.Module):
     def forward(self, x, rows):
         return x[rows] // x

@@ -73,7 +73,7 @@ def run(model, inputs, folder):
 
 
 def difference(actual, expected):
-    """Floats agree as `gconv run --expect` requires; all else agrees exactly. Says how not."""
+    """Floats agree to 1e-3 plus 1e-4 of the largest; all else agrees exactly. Says how not."""
     rtol = atol = 0
     if expected.is_floating_point():
         finite = expected[expected.isfinite()].abs()

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/cancellation.h"
 #include "base/error.h"
 #include "base/trace.h"
 #include "plan/support.h"
@@ -91,6 +92,7 @@ void Program::CheckNodes(const Slots& inputs) {
 
 std::vector<Slot> Program::RunGraph(ir::GraphId id, const Slots& inputs, Frame& frame,
                                     bool in_loop) {
+  ThrowIfCancelled();
   const ir::Graph& graph = scope_.function().graphs[id];
   BindInputs(graph, inputs, frame);
   for (size_t position = 0; position < graph.nodes.size();) {

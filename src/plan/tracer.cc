@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/cancellation.h"
 #include "base/error.h"
 #include "plan/containers.h"
 #include "plan/host/steps.h"
@@ -40,6 +41,7 @@ Tracer::Tracer(const Scope& scope, prim::expr::Builder& builder, Source source)
     : scope_(scope), builder_(builder), source_(std::move(source)) {}
 
 void Tracer::Trace(const ir::Node& node) {
+  ThrowIfCancelled();
   const std::string label = Describe(scope_.function(), node);
   builder_.SetLabel(label_.empty() ? label : label_);
   WithContext(label, [&] {

@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <type_traits>
 
+#include "base/cancellation.h"
 #include "base/elements.h"
 #include "base/error.h"
 #include "base/odometer.h"
@@ -371,7 +372,12 @@ class Evaluator {
   template <typename T, typename Element>
   Array ByElement(Element element) const {
     std::vector<T> result;
-    ForEachIndex(shape_, [&](const Shape& at) { result.push_back(element(at)); });
+    ForEachIndex(shape_, [&](const Shape& at) {
+      if (result.size() % 1024 == 0) {
+        ThrowIfCancelled();
+      }
+      result.push_back(element(at));
+    });
     return MakeArray(dtype_, shape_, result);
   }
 

@@ -25,7 +25,8 @@ def load() -> torch.nn.Module:
     """Return the model with its weights, of which those that can be trained are parameters."""
     model = Model()
     file = Path(__file__).with_name(WEIGHTS)
-    tensors: dict[str, Tensor] = load_file(file)
+    # They are copied, so that the model does not depend on the file.
+    tensors: dict[str, Tensor] = {key: view.clone() for key, view in load_file(file).items()}
     header: Any = safe_open(file, "pt")
     metadata = header.metadata()
     for key, tensor in tensors.items():

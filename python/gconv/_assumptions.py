@@ -64,6 +64,9 @@ class Observer:
         by_name = {name: handler for names, handler in handlers.items() for name in names.split()}
         with (
             private.tensor_members_intercepted(by_name),
+            # A constant is no traced tensor, so its methods are torch.Tensor's.
+            private.calls_reported(torch.Tensor, "to", self._assume_dtypes),
+            private.calls_reported(torch, "result_type", self._assume_dtypes),
             private.autograd_functions_intercepted(self._apply),
             private.module_reads_reported(lambda members, name: self._reads[id(members)].add(name)),
         ):

@@ -11,7 +11,7 @@ from torch import nn
 from gconv import _ir as ir
 from gconv import _snapshot
 from gconv._error import Code, Error
-from gconv._trace import ModelTracer, Trace, as_leaf
+from gconv._trace import ModelTracer, Trace
 
 _WITHOUT_GRAPH = "save without examples and load with into=."
 # How far a number that a call changes is put ahead, to find a schedule that depends on it.
@@ -62,9 +62,9 @@ class _Prober:
         """Drop the checks of `requires_grad` that make no difference."""
         assumed = self.trace.assumptions
         for flag in set(assumed.requires_grad.values()):
-            leaves = list(map(as_leaf, self.trace.setting.leaves))
-            with _requiring_grad([*leaves, *self._tracer.module.parameters()], not flag):
-                other = self._same(leaves=leaves)
+            sources = [*self.trace.setting.leaves, *self._tracer.module.parameters()]
+            with _requiring_grad(sources, not flag):
+                other = self._same()
             if other and other.assumptions.gradient_count() <= assumed.gradient_count():
                 kept = assumed.requires_grad.items()
                 assumed.requires_grad = {node: value for node, value in kept if value != flag}

@@ -784,7 +784,7 @@ def substitute(tensor: torch.Tensor, other: torch.Tensor) -> None:
 
 
 @contextlib.contextmanager
-def _overridden(owner: type, members: Mapping[str, Any]) -> Iterator[None]:
+def _overridden(owner: Any, members: Mapping[str, Any]) -> Iterator[None]:
     """Give a class other members, except while Dynamo traces a function of `cond` or its kin."""
     from torch._dynamo import convert_frame
 
@@ -837,8 +837,23 @@ def tensor_members_intercepted(
     return _overridden(fake, {name: intercepted(name) for name in handlers})
 
 
+def calls_reported(
+    owner: Any, name: str, report: Callable[[list[Any]], None]
+) -> AbstractContextManager[None]:
+    """Report the arguments with which the model calls a member of a class or of a Python module."""
+    usual = getattr(owner, name)
+
+    @functools.wraps(usual)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if _called_by_model():
+            report([*args, *kwargs.values()])
+        return usual(*args, **kwargs)
+
+    return _overridden(owner, {name: call})
+
+
 def autograd_functions_intercepted(handler: Callable[..., Any]) -> AbstractContextManager[None]:
-    """Do the same for `apply`, though the model may have looked that up long before."""
+    """Hand each call of a Function's `apply` to the handler, however early it was looked up."""
     base = torch.autograd.function._SingleLevelFunction
 
     def apply(function: Any, *args: Any, **kwargs: Any) -> Any:

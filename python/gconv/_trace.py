@@ -29,7 +29,7 @@ ROOT = "root"
 _AUTOCAST_DEVICES = ("cpu", "cuda", "mps", "xpu")
 # In the formula of an open size. Past this, each further layer takes torch many seconds.
 _MOST_TERMS = 100
-_aten = torch.ops.aten
+_SQUEEZES = torch.ops.aten.squeeze, torch.ops.aten.squeeze_, torch.ops.aten.squeeze_copy
 
 
 @dataclass(frozen=True)
@@ -92,8 +92,8 @@ def autocasting(autocasts: list[tuple[str, torch.dtype]], *, enabled: bool) -> I
         yield
 
 
-def as_leaf(value: Any) -> Any:
-    """A new object, or export would take a tensor that is passed twice for one input."""
+def _fresh(value: Any) -> Any:
+    """A new object: export marks each that it is given, and takes one that comes twice for one."""
     if not torch.is_tensor(value):
         return value
     with torch.inference_mode(False):
@@ -107,7 +107,7 @@ class Tracer:
     def __init__(self, module: nn.Module, arguments: Arguments) -> None:
         self.module, self._arguments = module, arguments
         leaves = arguments.leaves
-        self.declared = Setting([as_leaf(x.value) for x in leaves], [x.dynamic for x in leaves])
+        self.declared = Setting([_fresh(x.value) for x in leaves], [x.dynamic for x in leaves])
 
     def attempt(self, setting: Setting) -> Trace | None:
         """Export, but quietly: on a failure, torch prints the graph that it had so far."""
@@ -147,7 +147,7 @@ class Tracer:
             torch.set_grad_enabled(setting.grad_enabled),
             private.uncompiled(list(self.module.modules())),
         ):
-            program = private.export(flat, tuple(setting.leaves), declared, setting.any_size)
+            program = private.export(flat, tuple(map(_fresh, setting.leaves)), declared, setting.any_size)
         guards = private.guards(program) + _squeeze_guards(program)
         trace = Trace(program, setting, *calls[-1], guards, private.ranges(program))
         if setting.any_size and not all(_sizes.holds(guard, trace.symbols()) for guard in guards):
@@ -247,7 +247,7 @@ def _squeeze_guards(program: ExportedProgram) -> list[str]:
     """torch assumes without a guard that `squeeze` keeps a dynamic size."""
     guards = []
     for node in program.graph.nodes:
-        if getattr(node.target, "overloadpacket", None) in (_aten.squeeze, _aten.squeeze_):
+        if getattr(node.target, "overloadpacket", None) in _SQUEEZES:
             shape = node.args[0].meta["val"].shape
             axes = node.args[1] if len(node.args) > 1 else range(len(shape))
             for axis in ([axes] if isinstance(axes, int) else axes) if shape else ():

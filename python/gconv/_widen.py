@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from gconv import _sizes
 from gconv import _torch_private as private
-from gconv._trace import Trace, Tracer, as_leaf
+from gconv._trace import Trace, Tracer
 
 Sizes = Mapping[str, int]
 
@@ -87,7 +87,7 @@ class _Search:
         if any(size < 0 for shape in shapes for size in shape):
             return None
         pairs = zip(setting.leaves, shapes, strict=True)
-        leaves = [as_leaf(x.new_zeros(shape).requires_grad_(x.requires_grad)) for x, shape in pairs]
+        leaves = [x.new_zeros(shape).requires_grad_(x.requires_grad) for x, shape in pairs]
         return self._tracer.attempt(replace(setting, leaves=leaves))
 
 

@@ -259,6 +259,13 @@ def test_a_size_that_export_cannot_leave_open_is_fixed_and_the_batch_is_not(path
     assert_near(gconv.Session(path)(X[:2]), X[:2] * math.log(3))
 
 
+def test_every_size_is_fixed_if_none_can_stay_open(path):
+    table = functools.lru_cache(lambda *sizes: sum(sizes))
+    gconv.save(lambda x: x * table(*x.shape), path, (X,))
+    assert gconv.inspect(path)["inputs"][0]["shape"] == [4, 3]
+    assert_near(gconv.Session(path)(X), X * 7)
+
+
 @both_runners
 @pytest.mark.parametrize(
     ("function", "shapes"),
@@ -268,6 +275,7 @@ def test_a_size_that_export_cannot_leave_open_is_fixed_and_the_batch_is_not(path
         (functional.conv_transpose1d, [(1, 5, 2), (5, 1, 3)]),
         (torch.matmul, [(1, 1, 3), (4, 3, 1)]),
         (torch.squeeze, [(1, 3, 1)]),
+        (torch.squeeze_copy, [(1, 2, 1)]),
         (torch.mul, [(), (1,)]),
     ],
     ids=lambda value: getattr(value, "__name__", ""),

@@ -9,6 +9,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import numpy as np
 import onnx
 import onnx_cases
 import onnx_corpus
@@ -92,11 +93,19 @@ def write_weights(folder):
     (folder / "index.json").write_text(json.dumps(index))
 
 
+def write_arrays(folder):
+    numbers, strings = np.arange(6, dtype=">f4").reshape(2, 3).T, np.array(["naïve", ""])
+    np.save(folder / "numbers.npy", numbers)
+    np.save(folder / "strings.npy", strings)
+    np.savez(folder / "stored.npz", numbers, text=strings)
+    np.savez_compressed(folder / "deflated.npz", numbers, text=strings)
+
+
 if __name__ == "__main__":
     target = Path(sys.argv[1])
     target.mkdir(parents=True)
     torch.manual_seed(0)
     for archive in (ROOT / "testdata" / "compat").glob("*/*.gmod"):
         shutil.copy(archive, target)
-    for write in (write_onnx, write_programs, write_weights):
+    for write in (write_onnx, write_programs, write_weights, write_arrays):
         write(target)

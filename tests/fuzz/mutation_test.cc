@@ -1,4 +1,4 @@
-// A short, repeatable form of what scripts/fuzz does, from the frozen files and two of its own.
+// A short, repeatable form of what scripts/fuzz does, from the frozen files and some of its own.
 
 #include <filesystem>
 #include <random>
@@ -68,13 +68,19 @@ std::string ExportedProgram() {
               "1234"});
 }
 
-// {"w": a tensor of two floats, "steps": [7, None]}
+// {"w": a tensor of two floats, "steps": [7, None, an object that is skipped]}
 std::string Checkpoint() {
   return Zip({"m/data.pkl",
               "\x80\4}(\x8c\1wctorch._utils\n_rebuild_tensor_v2\n((\x8c\7storagectorch\n"
               "FloatStorage\n\x8c\1k\x8c\3cpuK\2tQK\0K\2\x85K\1\x85\x89"
-              "ccollections\nOrderedDict\n)RtR\x8c\5steps](K\7Neu."s,
+              "ccollections\nOrderedDict\n)RtR\x8c\5steps](K\7Nca\nb\n)}\x92Na}beu."s,
               "m/data/k", "12345678"});
+}
+
+std::string Npy(const std::string& descr, const std::string& order, const std::string& elements) {
+  const std::string dict =
+      "{'descr': '" + descr + "', 'fortran_order': " + order + ", 'shape': (2, 1, 3), }\n";
+  return "\x93NUMPY\1\0"s + static_cast<char>(dict.size()) + '\0' + dict + elements;
 }
 
 class Mutation : public testing::TestWithParam<Target> {
@@ -86,6 +92,9 @@ class Mutation : public testing::TestWithParam<Target> {
     }
     test::WriteText(folder_ / "program.pt2", ExportedProgram());
     test::WriteText(folder_ / "checkpoint.pt", Checkpoint());
+    test::WriteText(folder_ / "numbers.npy", Npy(">c16", "True", std::string(96, 'n')));
+    test::WriteText(folder_ / "strings.npy", Npy("<U2", "False", std::string(48, '\0')));
+    test::WriteText(folder_ / "arrays.npz", Zip({"a.npy", Npy("|S1", "True", "abcdef")}));
     test::WriteText(folder_ / "shard", SealSafetensors(Join(kShard, kSeparator)));
     test::WriteText(folder_ / "index.json",
                     R"({"metadata": {"a": [1, 2.5]}, "weight_map": {"w": "shard"}})");

@@ -99,6 +99,8 @@ struct Form {
 constexpr auto kForms = std::to_array<Form>({
     {"gmod", ".gmod", UnsealArchive,
      [](const ir::Module& module, const Path& path) { archive::Write(module, path, true); }},
+    {"numpy", ".npy", test::ReadText, nullptr},
+    {"numpy", ".npz", test::ReadText, nullptr},
     {"onnx", ".onnx", test::ReadText,
      [](const ir::Module& module, const Path& path) { onnx::Write(module, path, IgnoreLoss); }},
     {"pt2", ".pt2", UnsealZip, nullptr},

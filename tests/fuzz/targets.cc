@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "converters/numpy/numpy.h"
 #include "converters/onnx/onnx.h"
 #include "converters/pt2/pt2.h"
 #include "converters/python/aten/printer.h"
@@ -69,8 +70,22 @@ ir::Module ReadPython(std::string_view input, const Path& /*path*/) {
   return python::Read(AsFile(code), folder / "model.py", Annotate);
 }
 
+ir::Module ReadNumpy(std::string_view input, const Path& /*path*/) {
+  std::vector<NamedArray> arrays =
+      numpy::RecognizesNpy(AsBytes(input))
+          ? std::vector<NamedArray>{{"x", numpy::ReadNpy(AsFile(input))}}
+          : numpy::ReadNpz(AsFile(SealZip(input)));
+  ir::Module module;
+  for (NamedArray& named : arrays) {
+    const std::string name = Format("{}", module.state.entries.size());
+    module.state.entries.Add({name, ir::AddTensor(module.state, std::move(named.array))});
+  }
+  return module;
+}
+
 constexpr auto kTargets = std::to_array<Target>({
     {"gmod", ReadArchive},
+    {"numpy", ReadNumpy},
     {"onnx",
      [](std::string_view input, const Path& path) { return onnx::Read(AsFile(input), path); }},
     {"pt2", [](std::string_view input,

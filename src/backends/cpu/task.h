@@ -1,11 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <functional>
 #include <memory>
 #include <span>
 
 #include "backends/cpu/constants.h"
+#include "base/cancellation.h"
 #include "base/parallel.h"
 #include "plan/schedule.h"
 
@@ -38,12 +40,16 @@ inline constexpr int64_t kElementsPerThread = 8192;
 template <typename Work>
 Task ForEachRow(int64_t rows, int64_t size, Work work) {
   return [=](Addresses inputs, std::byte* output) {
+    const int64_t grain = std::max<int64_t>(kElementsPerThread / size, 1);
     const auto run = [&](int64_t begin, int64_t end) {
-      for (int64_t row = begin; row < end; ++row) {
-        work(inputs, output, row);
+      for (int64_t row = begin; row < end;) {
+        ThrowIfCancelled();
+        for (const int64_t stop = std::min(row + grain, end); row < stop; ++row) {
+          work(inputs, output, row);
+        }
       }
     };
-    ParallelFor(rows, kElementsPerThread / size, std::ref(run));
+    ParallelFor(rows, grain, std::ref(run));
   };
 }
 

@@ -215,6 +215,7 @@ void Bind(nb::module_& scope) {
   BindGpu(scope);
   BindFormulas(scope);
   BindSession(scope);
+  scope.def("copy_storages", CopyStorages, nb::arg().noconvert());
   scope.def("import_program", ImportProgram);
   scope.def("is_archive", [](const nb::bytes& start) {
     return archive::Recognizes(AsBytes({start.c_str(), start.size()}));

@@ -1,6 +1,7 @@
 """The extension, built from python/extension."""
 
 import os
+from collections.abc import Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -81,6 +82,9 @@ class Session:
     def written_buffers(self) -> _Tensors[NDArray[np.uint8]]:
         """Copies, on the host, of the buffers that calls have written."""
     def restore_buffers(self, buffers: _Tensors[Storage], /) -> None: ...
+
+def copy_storages(pairs: Sequence[tuple[Storage, object]], /) -> None:
+    """Fill each buffer from its storage, in parallel."""
 
 def import_program(program: str, module: ir.Module, /) -> ir.Function:
     """Import torch's JSON, whose weights name entries of the module's state."""

@@ -10,6 +10,7 @@
 #include "api/internals.h"
 #include "base/output_file.h"
 #include "base/output_folder.h"
+#include "base/stream.h"
 #include "converters/numpy/numpy.h"
 #include "converters/onnx/containers.h"
 #include "converters/onnx/onnx.h"
@@ -218,9 +219,7 @@ void SaveOutputs(const NamedTensors& outputs, const fs::path& path) {
       return;
     }
     OutputFile file(path);
-    for (const Storage& piece : *pieces) {
-      file.Append(piece.bytes());
-    }
+    Stream(*pieces, [&](Bytes bytes) { file.Append(bytes); });
     file.Commit();
   });
 }

@@ -30,8 +30,8 @@ inline std::vector<ir::Opset> ImpliedOpsets() {
 // The first operator in `function` whose domain it does not import.
 std::optional<ir::OpName> FindUnimported(const ir::Function& function);
 
-// Adds the imports that onnxruntime lets a model leave out, such as com.microsoft. Returns the first
-// operator that still has none.
+// Adds the imports that onnxruntime lets a model leave out, such as com.microsoft. Returns the
+// first operator that still has none.
 std::optional<ir::OpName> CompleteImports(ir::Function& function);
 
 // For a node or a function, which keep the operator's `name` in different fields.

@@ -55,7 +55,8 @@ Value Iota(Builder& builder, int64_t size) {
   }
   const int64_t rows = (size - 1) / kLongestStored + 1;
   const Value starts = Reshape(Iota(builder, rows), {rows, 1}) * kLongestStored;
-  return Slice(Reshape(starts + Iota(builder, kLongestStored), {rows * kLongestStored}), 0, 0, size);
+  return Slice(Reshape(starts + Iota(builder, kLongestStored), {rows * kLongestStored}), 0, 0,
+               size);
 }
 
 Value Reshape(Value x, const Shape& shape) {

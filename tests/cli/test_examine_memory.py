@@ -49,7 +49,9 @@ def examine_in_little_memory(model):
         resource.setrlimit(resource.RLIMIT_DATA, (256 << 20, 256 << 20))
 
     command = [GCONV, "examine", model, "--json"]
-    result = subprocess.run(command, capture_output=True, text=True, preexec_fn=confine, check=False)
+    result = subprocess.run(
+        command, capture_output=True, text=True, preexec_fn=confine, check=False
+    )
     assert result.returncode in (0, 4) and not result.stderr, result.stderr
     return [row["operator"] for row in json.loads(result.stdout)["unsupported"]]
 

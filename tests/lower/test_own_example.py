@@ -1,4 +1,4 @@
-"""A model saved with every size open runs on its example, on each route, at sizes of 1 and rank 0."""
+"""A model saved with open sizes runs on its example by every route, at size 1 and rank 0 too."""
 
 import pytest
 import torch

@@ -41,7 +41,8 @@ Results Relu6(Call& call) {
 
 Results HardTanh(Call& call) {
   const Value x = call.Self();
-  return Op("Clip", {x, NumberLike(x, call, 1, "min_val", -1), NumberLike(x, call, 2, "max_val", 1)});
+  return Op("Clip",
+            {x, NumberLike(x, call, 1, "min_val", -1), NumberLike(x, call, 2, "max_val", 1)});
 }
 
 Results LeakyRelu(Call& call) {
@@ -73,9 +74,8 @@ Results RandomizedRelu(Call& call) {
 }
 
 Value ScaledElu(Value x, double alpha, double scale, double input_scale) {
-  const Value result = input_scale == 1
-                           ? Op("Elu", {x}, {{"alpha", alpha}})
-                           : Where(IsAbove(x, 0), x, Expm1(x * input_scale) * alpha);
+  const Value result = input_scale == 1 ? Op("Elu", {x}, {{"alpha", alpha}})
+                                        : Where(IsAbove(x, 0), x, Expm1(x * input_scale) * alpha);
   return scale == 1 ? result : result * scale;
 }
 
@@ -127,7 +127,8 @@ Results HardSwish(Call& call) {
 Value Softplus(Call& call, Value x) {
   const Value beta = NumberLike(x, call, 1, "beta", 1);
   const Value scaled = x * beta;
-  return Where(Less(NumberLike(x, call, 2, "threshold", 20), scaled), x, Op("Softplus", {scaled}) / beta);
+  return Where(Less(NumberLike(x, call, 2, "threshold", 20), scaled), x,
+               Op("Softplus", {scaled}) / beta);
 }
 
 Value LogSigmoid(Call& /*call*/, Value x) {

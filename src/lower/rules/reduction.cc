@@ -145,7 +145,8 @@ Spread ReadDim(Call& call) {
 }
 
 Spread ReadCorrection(Call& call) {
-  return {ReadAxes(call), call.TensorOrNumber(kKeyword, "correction", 1).value, ReadKeep(call, kKeyword)};
+  return {ReadAxes(call), call.TensorOrNumber(kKeyword, "correction", 1).value,
+          ReadKeep(call, kKeyword)};
 }
 
 // The variance or its root, and then the mean if the operator returns that too.
@@ -154,7 +155,8 @@ Results Dispersion(Call& call, const Spread& spread, bool takes_root) {
   const Value x = Widen(call.Self());
   const Value mean = Mean(x, spread.axes, true);
   const Value centered = x - mean;
-  const Value freedom = Max(CountAlong(x, spread.axes) - Cast(spread.correction, x.dtype()), ScalarLike(x, 0));
+  const Value freedom =
+      Max(CountAlong(x, spread.axes) - Cast(spread.correction, x.dtype()), ScalarLike(x, 0));
   const Value variance = Sum(centered * centered, spread.axes, spread.keep) / freedom;
   const Value result = Cast(takes_root ? Op("Sqrt", {variance}) : variance, dtype);
   if (call.result_count() == 1) {

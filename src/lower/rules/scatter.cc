@@ -22,8 +22,10 @@ Results GatherAlong(Call& call) {
   const int64_t axis = call.Int(1, "dim");
   const Value x = AtLeastVector(call.Self());
   // An empty index may have any rank and dtype.
-  if (AtLeastVector(index).rank() != x.rank() || BitWidth(index.dtype()) < 32 || IsFloat(index.dtype())) {
-    call.emitter().Assert(Equal(Product(call.emitter(), SizesOf(index)), Int(call.emitter(), 0)), "the index of gather has the wrong rank or dtype");
+  if (AtLeastVector(index).rank() != x.rank() || BitWidth(index.dtype()) < 32 ||
+      IsFloat(index.dtype())) {
+    call.emitter().Assert(Equal(Product(call.emitter(), SizesOf(index)), Int(call.emitter(), 0)),
+                          "the index of gather has the wrong rank or dtype");
     return Expand(ScalarLike(x, 0), SizesOf(index));
   }
   return WithRankOf(Op("GatherElements", {x, AtLeastVector(index)}, {{"axis", axis}}), index);

@@ -49,8 +49,9 @@ Results RemoveAxes(Call& call) {
     if (x.size(axis) == 1) {
       removed.push_back(axis);
     } else if (!x.size(axis)) {
-      call.emitter().Assert(Not(Equal(SizeOf(x, axis), Int(call.emitter(), 1))),
- "squeeze would drop an axis that was not of size 1 when the model was saved");
+      call.emitter().Assert(
+          Not(Equal(SizeOf(x, axis), Int(call.emitter(), 1))),
+          "squeeze would drop an axis that was not of size 1 when the model was saved");
     }
   }
   return Squeeze(x, removed);
@@ -69,7 +70,9 @@ Results CheckCopy(Call& call) {
     }
     best = Max(best, least);
   }
-  call.emitter().Assert(Not(Equal(best, one)), "a write would pass through a reshape that copied when the model was saved");
+  call.emitter().Assert(
+      Not(Equal(best, one)),
+      "a write would pass through a reshape that copied when the model was saved");
   return std::vector<Value>();
 }
 
@@ -210,7 +213,7 @@ Results Unfold(Call& call) {
   const Value windows =
       Windows(x, axis, call.Size(2, "size"), call.Size(3, "step"), Int(call.emitter(), 1));
   return call.Self().rank() == 0 ? Gather(windows, 0, Int(call.emitter(), 0))
- : MoveAxis(windows, axis + 1, -1);
+                                 : MoveAxis(windows, axis + 1, -1);
 }
 
 Results TakeDiagonal(Call& call) {

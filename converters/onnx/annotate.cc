@@ -91,19 +91,31 @@ void Collect(const proto::GraphProto& graph, Types& types) {
   }
 }
 
+// ONNX may infer an operator's types by its definition, and then overlooks the defaults.
+void SpellDefaults(proto::NodeProto& node, const proto::OpSchema& schema) {
+  for (const auto& [name, attribute] : schema.attributes()) {
+    if (schema.HasFunction() && attribute.default_value.has_type() &&
+        std::ranges::count(node.attribute(), name, &proto::AttributeProto::name) == 0) {
+      *node.add_attribute() = attribute.default_value;
+    }
+  }
+}
+
 // Throws if a node has inputs, outputs or attributes that its operator does not.
-void CheckNodes(const proto::GraphProto& graph,
-                const Repeated<proto::OperatorSetIdProto>& imports) {
-  for (const proto::NodeProto& node : graph.node()) {
+void PrepareNodes(proto::GraphProto& graph, const Repeated<proto::OperatorSetIdProto>& imports) {
+  for (proto::NodeProto& node : *graph.mutable_node()) {
     for (const proto::OperatorSetIdProto& import : imports) {
       const proto::OpSchema* schema = proto::OpSchemaRegistry::Schema(
           node.op_type(), static_cast<int>(import.version()), import.domain());
       if (schema != nullptr && import.domain() == node.domain()) {
         schema->Verify(node);
+        SpellDefaults(node, *schema);
       }
     }
-    for (const proto::AttributeProto& attribute : node.attribute()) {
-      CheckNodes(attribute.g(), imports);
+    for (proto::AttributeProto& attribute : *node.mutable_attribute()) {
+      if (attribute.has_g()) {
+        PrepareNodes(*attribute.mutable_g(), imports);
+      }
     }
   }
 }
@@ -112,7 +124,7 @@ void CheckNodes(const proto::GraphProto& graph,
 std::string InferOrExplain(const std::string& model_bytes, bool follows_elements) {
   auto model = Parse<proto::ModelProto>(AsBytes(model_bytes), "it");
   try {
-    CheckNodes(model.graph(), model.opset_import());
+    PrepareNodes(*model.mutable_graph(), model.opset_import());
     proto::shape_inference::InferShapes(model, proto::OpSchemaRegistry::Instance(),
                                         proto::ShapeInferenceOptions(true, 1, follows_elements));
   } catch (const std::runtime_error& error) {

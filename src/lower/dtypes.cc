@@ -12,10 +12,10 @@ namespace {
 
 // What an operator takes besides f16, f32 and f64. Each includes those before it.
 enum class Takes {
-  kFloats,
+  kFloats,    // Nothing more.
   kSigned,    // i32 and i64.
   kIntegers,  // u32 and u64.
-  kBool,      //
+  kBool,      // bool.
   kStandard,  // bf16, and integers of 8 and 16 bits.
   kAnything,  // Floats of 8 bits, at every opset that has them.
 };

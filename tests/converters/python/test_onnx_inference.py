@@ -40,3 +40,11 @@ def test_an_edit_that_onnx_finds_unsound_is_refused(new, reason, tmp_path):
     code = edit(parse(text, {"w": rand(3, 4)}), tmp_path, "onnx.Neg(a)", new)
     assert reason in gconv("convert", code, tmp_path / "edited.onnx", code=3).stderr
     assert not (tmp_path / "edited.onnx").exists()
+
+
+def test_an_operator_that_is_typed_by_its_definition_has_its_defaults(tmp_path):
+    body = "a = MeanVarianceNormalization(x) y = Neg(a)"
+    text = f"g (float[2,3,4,5] x) => (float[2,3,4,5] y) {{ {body} }}"
+    code = edit(parse(text), tmp_path, "onnx.Neg(a)", "onnx.Shape(a)")
+    edited = onnx.load(convert(code, tmp_path / "edited.onnx"))
+    assert edited.graph.output[0].type == onnx.helper.make_tensor_type_proto(7, [4])

@@ -71,8 +71,8 @@ def test_a_dtype_that_is_only_declared(tmp_path):
 
 
 def test_what_one_of_onnxs_definitions_needs(refusal):
-    message, counts = refusal('w = Constant<value = string[1] {"a"}>()  y = Shrink(w)')
-    assert counts == {"onnx.Shrink": 1}
+    message, counts = refusal('w = Constant<value = string {"a"}>()  y = HannWindow(w)')
+    assert counts == {"onnx.HannWindow": 1}
     assert "in its definition" in message
 
 

@@ -36,7 +36,8 @@ constexpr auto kRows = std::to_array<Row>({
 // gconv's own operators.
 constexpr auto kOwnRows = std::to_array<Row>({
     {Aliasing::kMetadata,
-     " check_dense check_dtype check_grad_mode check_requires_grad check_strides "},
+     " check_dense check_dtype check_elements check_grad_mode check_inference_mode"
+     " check_no_autocast check_requires_grad check_strides "},
     {Aliasing::kSame, " refuse_backward "},
     {Aliasing::kView, " as_strided "},
 });

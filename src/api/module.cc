@@ -27,8 +27,7 @@ Module Internals::Open(const std::shared_ptr<const archive::Source>& source) {
 
 Module Module::Load(const std::filesystem::path& path) {
   const TraceSpan span("load", "module");
-  const auto input = std::make_shared<const InputFile>(path);
-  const auto read = [&]() -> Impl {
+  const auto read = [&](const std::shared_ptr<const InputFile>& input) -> Impl {
     const Storage file = ContentsOf(input);
     const FileFormat& format = FormatByContent(file);
     if (&format != &ArchiveFormat()) {
@@ -37,9 +36,20 @@ Module Module::Load(const std::filesystem::path& path) {
     auto [module, reader] = archive::Open(archive::LocalSource(input));
     return {path, file, &format, std::move(module), std::move(reader), input};
   };
-  return WithContext(Escape(path.string()), [&] {
-    return Guarded([&] { return Module(std::make_shared<const Impl>(read())); });
-  });
+  constexpr int kAttempts = 5;
+  for (int attempt = 1;; ++attempt) {
+    const auto input = std::make_shared<const InputFile>(path);
+    try {
+      return WithContext(Escape(path.string()), [&] {
+        return Guarded([&] { return Module(std::make_shared<const Impl>(read(input))); });
+      });
+    } catch (const Error&) {
+      // A writer that has just replaced the file removes the old one's side files.
+      if (input->IsAt(path) || attempt == kAttempts) {
+        throw;
+      }
+    }
+  }
 }
 
 NamedTensors Module::State() const {

@@ -44,7 +44,9 @@ std::shared_ptr<const Source> LocalSource(std::shared_ptr<const InputFile> file)
   const auto read = [file](size_t offset, std::span<std::byte> target) {
     file->ReadUnchecked(offset, target);
   };
-  return std::make_shared<Local>(Storage::OnDemand(file->size(), read), file->path(), file);
+  const Storage contents = Storage::OnDemand(file->size(), read);
+  const fs::path path = file->path();
+  return std::make_shared<Local>(contents, path, std::move(file));
 }
 
 std::shared_ptr<const Source> LocalSource(Storage contents, const fs::path& path) {

@@ -154,7 +154,8 @@ void InputFile::FailChanged() const {
 Storage ContentsOf(std::shared_ptr<const InputFile> file) {
   const size_t size = file->size();
   const auto read = [input = std::move(file)](size_t offset, std::span<std::byte> target) {
-    ParallelJobs((std::ssize(target) + kPieceSize - 1) / kPieceSize, [&](int64_t job) {
+    const auto count = static_cast<int64_t>((target.size() + kPieceSize - 1) / kPieceSize);
+    ParallelJobs(count, [&](int64_t job) {
       const std::span<std::byte> rest = target.subspan(job * kPieceSize);
       input->ReadUnchecked(offset + job * kPieceSize,
                            rest.first(std::min(rest.size(), kPieceSize)));

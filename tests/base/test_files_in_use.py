@@ -3,6 +3,7 @@
 import os
 import shutil
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
@@ -142,6 +143,17 @@ def test_state_never_mixes_two_files(scene, kind, change):
     np.testing.assert_array_equal(bias, weights_of(1)["b"])
     with raises(3, CHANGED):
         state["a"]
+
+
+def test_a_reader_beside_a_writer_always_finds_the_side_files(originals, tmp_path):
+    sources, path = [main for main, _ in originals["onnx"]], tmp_path / "m.py"
+    gconv.convert(sources[0], path)
+    with ThreadPoolExecutor() as pool:
+        writer = pool.submit(lambda: [gconv.convert(source, path) for source in sources * 15])
+        while not writer.done():
+            bias = gconv.State(path)["b"]
+            assert any(np.array_equal(bias, weights_of(seed)["b"]) for seed in (1, 5))
+        writer.result()
 
 
 def test_an_archive_is_judged_by_its_content(scene, originals):

@@ -91,8 +91,6 @@ class Trials {
       throw;
     }
     is_first_ = false;
-    const std::vector<fs::path> files(fs::directory_iterator{scratch.path()},
-                                      fs::directory_iterator{});
     size_t nodes = 0;
     for (const ir::Graph& graph : candidate.module.main()->graphs) {
       nodes += graph.nodes.size();
@@ -100,7 +98,9 @@ class Trials {
     if (!options_.fails(path, nodes)) {
       return false;
     }
-    Keep(candidate, files);
+    // The smallest so far is always in place, should the search be interrupted. It is written anew,
+    // since the command may have changed or removed the files that it was given.
+    repro::WriteScript(candidate, script_);
     return true;
   }
 
@@ -115,26 +115,9 @@ class Trials {
     return ProvisionalName(name);
   }
 
-  // The smallest so far is always in place, should the search be interrupted. It is written anew,
-  // since the command may have changed or removed the files that it was given.
-  void Keep(const repro::Case& candidate, const std::vector<fs::path>& files) {
-    std::vector<fs::path> added;
-    for (const fs::path& file : files) {
-      const fs::path target = script_.parent_path() / file.filename();
-      if (std::erase(side_files_, target) > 0 || (target != script_ && !fs::exists(target))) {
-        added.push_back(target);
-      }
-    }
-    repro::WriteScript(candidate, script_);
-    for (const fs::path& stale : std::exchange(side_files_, std::move(added))) {
-      fs::remove(stale);
-    }
-  }
-
   fs::path script_;
   const ReproOptions& options_;
   bool is_first_ = true;
-  std::vector<fs::path> side_files_;  // Those that this search has put beside the script.
 };
 
 void WriteMinimal(const repro::Case& whole, const fs::path& script, const ReproOptions& options) {

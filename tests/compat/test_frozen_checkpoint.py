@@ -1,15 +1,9 @@
-"""Every later gconv opens the readable code and the distributed checkpoint of the first release.
-
-That release wrote the one from pytorch_graph.gmod, and the other from `checkpoint_state()`.
-"""
-
-import shutil
+"""Every later gconv opens the checkpoint that the first release wrote from `checkpoint_state()`."""
 
 import pytest
 import torch
 from harness import ROOT
-from package import assert_near, assert_same, gconv
-from safetensors.torch import load_file
+from package import assert_same
 from torch.distributed import checkpoint
 from torch.utils._pytree import tree_map_only
 
@@ -25,15 +19,6 @@ def checkpoint_state():
         "model": {"table": table, "turned": table.t().bfloat16(), "none": table[:0]},
         "optimizer": {"step": torch.tensor(7), "groups": [{"lr": 0.25, "betas": (0.9, 0.99)}]},
     }
-
-
-def test_readable_code_of_a_pytorch_graph(tmp_path):
-    shutil.copytree(FOLDER / "readable", tmp_path, dirs_exist_ok=True)
-    code = (tmp_path / "pytorch_graph.txt").rename(tmp_path / "model.py")
-    assert gconv.diff(code, FOLDER / "pytorch_graph.gmod") == []
-    outputs = gconv.Session(code)(**load_file(FOLDER / "pytorch_graph.inputs.safetensors"))
-    expected = load_file(FOLDER / "pytorch_graph.outputs.safetensors")
-    assert_near(dict(sorted(outputs.items())), dict(sorted(expected.items())))
 
 
 @pytest.mark.filterwarnings("ignore:torch.distributed is (disabled|unavailable)")

@@ -1,4 +1,4 @@
-"""Notes what a model's Python code reads while it is traced, and writes the checks of that.
+"""Notes what a model's Python code reads while it is traced.
 
 Export records operators alone. A branch on a dtype, a gradient written in Python and a
 `contiguous()` that had nothing to do leave no mark on the graph, which then holds only for calls
@@ -13,17 +13,17 @@ from typing import Any
 import torch
 from torch import fx, nn
 
-from gconv import _checks
+from gconv import _snapshot
 from gconv import _torch_private as private
 
 _aten = torch.ops.aten
+_Proceed = Callable[[], Any]
 
 _CASTS = "bfloat16 bool byte char double float half int long short to type type_as"
-_DTYPE_READS = "dtype element_size itemsize nbytes new new_tensor"
+_DTYPE_READS = "dtype element_size is_signed itemsize nbytes new new_tensor"
+_ELEMENT_READS = "__bool__ __float__ __index__ __int__ item numpy tolist"
 _LAYOUT_READS = "dim_order is_contiguous stride"
 _GRADIENT_HOOKS = "grad_fn register_hook"
-# Each shares its operand's memory or copies it, as the operand's strides allow.
-_MAY_COPY = (_aten.contiguous, _aten.flatten, _aten.ravel, _aten.reshape, _aten.reshape_as)
 
 
 @dataclass
@@ -32,8 +32,12 @@ class Assumptions:
 
     dtypes: dict[fx.Node, torch.dtype] = field(default_factory=dict)
     requires_grad: dict[fx.Node, bool] = field(default_factory=dict)
+    # Aliases of a tensor attribute whose elements were read, and of a copy of that.
+    elements: list[list[fx.Node]] = field(default_factory=list)
     layouts: bool = False  # Whether strides matter.
     grad_enabled: bool | None = None
+    inference_mode: bool | None = None
+    no_autocast: bool = False
     # Tensors with a hook on their gradient.
     hooked: list[fx.Node] = field(default_factory=list)
     # An alias of each result of an autograd.Function, with the function's name and operands.
@@ -44,52 +48,111 @@ class Assumptions:
 
 
 class Observer:
-    """Watches one call of a model under export."""
+    """Watches one call of a model under export.
 
-    def __init__(self, root: nn.Module, reads: Mapping[int, set[str]]) -> None:
-        """`reads` gets the names that are looked up in each module, by the id of its `__dict__`."""
+    `reads` gets the names that are looked up in each module, by the id of its `__dict__`. The two
+    flags are what the model is told of its caller's modes.
+    """
+
+    def __init__(
+        self, root: nn.Module, reads: Mapping[int, set[str]], inference_mode: bool, autocast: bool
+    ) -> None:
         self.assumptions, self._reads = Assumptions(), reads
+        self._inference_mode, self._autocast = inference_mode, autocast
         self._state = set(map(id, (*root.parameters(), *root.buffers())))
+        # Export leaves these real, so that Python can read their elements.
+        members = _snapshot.contained(map(vars, root.modules()))
+        self._attributes = {id(x) for x in members if torch.is_tensor(x)} - self._state
+        self._no_grads: list[torch.no_grad] = []
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
-        handlers = {
-            _CASTS: self._cast,
-            _DTYPE_READS: self._read_dtype,
-            _LAYOUT_READS: self._read_layout,
-            _GRADIENT_HOOKS: self._hook,
-            "contiguous": self._contiguous,
-            "requires_grad": self._read_requires_grad,
+        handlers: dict[Any, dict[str, Callable[..., Any]]] = {
+            private.FakeTensor: {
+                _CASTS: self._cast,
+                _DTYPE_READS: self._read_dtype,
+                _LAYOUT_READS: self._read_layout,
+                _GRADIENT_HOOKS: self._hook,
+                "contiguous": self._contiguous,
+                "requires_grad": self._read_requires_grad,
+            },
+            torch.Tensor: {
+                "dtype": self._read_dtype,
+                "to": self._cast_constant,
+                _ELEMENT_READS: self._read_elements,
+            },
+            torch: {
+                "result_type": self._read_dtypes,
+                "is_autocast_enabled": self._ask_autocast,
+                "is_inference_mode_enabled": self._ask_inference_mode,
+            },
+            torch.inference_mode: {"__enter__": self._enter, "__exit__": self._exit},
         }
-        by_name = {name: handler for names, handler in handlers.items() for name in names.split()}
-        with (
-            private.tensor_members_intercepted(by_name),
-            # A constant is no traced tensor, so its methods are torch.Tensor's.
-            private.calls_reported(torch.Tensor, "to", self._assume_dtypes),
-            private.calls_reported(torch, "result_type", self._assume_dtypes),
-            private.autograd_functions_intercepted(self._apply),
-            private.module_reads_reported(lambda members, name: self._reads[id(members)].add(name)),
-        ):
+        with contextlib.ExitStack() as stack:
+            for owner, table in handlers.items():
+                by_name = {name: table[names] for names in table for name in names.split()}
+                stack.enter_context(private.intercepted(owner, by_name))
+            stack.enter_context(private.autograd_functions_intercepted(self._apply))
+            stack.enter_context(private.module_reads_reported(self._read_member))
             yield
 
-    def _read_dtype(self, proceed: Callable[[], Any], tensor: Any, *_: Any, **__: Any) -> Any:
+    def _read_member(self, members: dict[str, Any], name: str) -> None:
+        self._reads[id(members)].add(name)
+
+    def _read_dtype(self, proceed: _Proceed, tensor: Any, *_: Any, **__: Any) -> Any:
         self._assume_dtypes([tensor])
         return proceed()
 
-    def _read_layout(self, proceed: Callable[[], Any], *_: Any, **__: Any) -> Any:
+    def _read_dtypes(self, proceed: _Proceed, *args: Any, **kwargs: Any) -> Any:
+        self._assume_dtypes([*args, *kwargs.values()])
+        return proceed()
+
+    def _cast_constant(self, proceed: _Proceed, _: Any, *args: Any, **kwargs: Any) -> Any:
+        return self._read_dtypes(proceed, *args, **kwargs)
+
+    def _read_elements(self, proceed: _Proceed, tensor: Any, *_: Any, **__: Any) -> Any:
+        if id(tensor) in self._attributes:
+            pair = tensor, private.copy_untraced(tensor)
+            self.assumptions.elements.append(private.nodes_of(map(_aten.alias.default, pair)))
+        return proceed()
+
+    def _read_layout(self, proceed: _Proceed, *_: Any, **__: Any) -> Any:
         self.assumptions.layouts = True
         return proceed()
 
-    def _read_requires_grad(self, proceed: Callable[[], bool], tensor: Any) -> bool:
-        flag = proceed()
+    def _read_requires_grad(self, proceed: _Proceed, tensor: Any) -> Any:
+        flag: bool = proceed()
         self.assumptions.requires_grad |= dict.fromkeys(private.nodes_of([tensor]), flag)
         return flag
 
-    def _hook(self, proceed: Callable[[], Any], tensor: Any, *_: Any, **__: Any) -> Any:
+    # A mode that is on during the trace is the graph's own, and so on in every call.
+
+    def _ask_autocast(self, proceed: _Proceed, *_: Any, **__: Any) -> bool:
+        self.assumptions.no_autocast |= not proceed()
+        return bool(proceed() or self._autocast)
+
+    def _ask_inference_mode(self, proceed: _Proceed) -> bool:
+        if not proceed():
+            self.assumptions.inference_mode = self._inference_mode
+        return bool(proceed() or self._inference_mode)
+
+    def _enter(self, proceed: _Proceed, block: torch.inference_mode) -> None:
+        """Export does not see that inference mode stops gradients."""
+        if block.mode:
+            self._no_grads.append(torch.no_grad())
+            self._no_grads[-1].__enter__()
+        proceed()
+
+    def _exit(self, proceed: _Proceed, block: torch.inference_mode, *exception: Any) -> None:
+        proceed()
+        if block.mode:
+            self._no_grads.pop().__exit__(*exception)
+
+    def _hook(self, proceed: _Proceed, tensor: Any, *_: Any, **__: Any) -> Any:
         self.assumptions.hooked += private.nodes_of([tensor])
         return proceed()
 
-    def _cast(self, proceed: Callable[[], Any], tensor: Any, *args: Any, **kwargs: Any) -> Any:
+    def _cast(self, proceed: _Proceed, tensor: Any, *args: Any, **kwargs: Any) -> Any:
         before = private.nodes_of([tensor])
         result = proceed()
         recorded = private.nodes_of([result])
@@ -105,7 +168,7 @@ class Observer:
             return result
         return private.split_from_operand(tensor, before[0])
 
-    def _contiguous(self, proceed: Callable[[], Any], tensor: Any, **kwargs: Any) -> Any:
+    def _contiguous(self, proceed: _Proceed, tensor: Any, **kwargs: Any) -> Any:
         before = private.nodes_of([tensor])
         result = proceed()
         if result is not tensor or not before:
@@ -118,7 +181,7 @@ class Observer:
             tensor if id(tensor) in self._state else private.split_from_operand(tensor, before[0])
         )
 
-    def _apply(self, proceed: Callable[[], Any], function: type, *operands: Any) -> Any:
+    def _apply(self, proceed: _Proceed, function: type, *operands: Any) -> Any:
         name, sources = f"{function.__qualname__}.backward", private.nodes_of(operands)
 
         results = proceed()
@@ -130,91 +193,9 @@ class Observer:
 
     def _assume_dtypes(self, values: Iterable[Any]) -> None:
         for value in filter(torch.is_tensor, values):
-            self.assumptions.dtypes |= dict.fromkeys(private.nodes_of([value]), value.dtype)
+            traced = _aten.alias.default(value) if id(value) in self._attributes else value
+            self.assumptions.dtypes |= dict.fromkeys(private.nodes_of([traced]), value.dtype)
 
 
 def _is_differentiable(tensor: torch.Tensor) -> bool:
     return tensor.is_floating_point() or tensor.is_complex()
-
-
-def add_checks(graph: fx.Graph, assumed: Assumptions, examples: list[Any]) -> None:
-    """Write the assumptions into the graph, whose last placeholders stand for `examples`."""
-    editor = _Editor(graph)
-    placeholders = graph.find_nodes(op="placeholder")
-    inputs = dict(zip(placeholders[len(placeholders) - len(examples) :], examples, strict=True))
-    if assumed.grad_enabled is not None:
-        editor.add(None, _checks.check_grad_mode.__name__, assumed.grad_enabled)
-    if assumed.layouts or _depends_on_layouts(graph, inputs):
-        for node in placeholders:
-            example = inputs.get(node, node.meta["val"])
-            # Of the weights, `.to(memory_format=...)` changes only those of convolutions.
-            if torch.is_tensor(example) and example.dim() > (0 if node in inputs else 3):
-                editor.add(node, *_layout_check(node, example))
-    for node, dtype in (_unwatched_dtypes(graph) | assumed.dtypes).items():
-        editor.add(node, _checks.check_dtype.__name__, node, dtype)
-    for node, flag in assumed.requires_grad.items():
-        editor.add(node, _checks.check_requires_grad.__name__, node, flag)
-    for alias, (name, sources) in assumed.custom_gradients.items():
-        alias.target = private.PlainOperator(_checks.DOMAIN, _checks.REFUSE_BACKWARD)
-        alias.args = (alias.args[0], [node for node in sources if editor.has(node)], name)
-    for node in dict.fromkeys(assumed.hooked):
-        if marker := editor.add(node, _checks.REFUSE_BACKWARD, node, [], "a tensor's hook"):
-            marker.meta["val"] = node.meta["val"]
-            node.replace_all_uses_with(marker, lambda user: not editor.added(user))
-
-
-def _layout_check(node: fx.Node, example: torch.Tensor) -> tuple[Any, ...]:
-    axes = list(range(example.dim()))
-    for order in (axes, sorted(axes, key=example.stride, reverse=True)):
-        if _checks.is_dense(example, order):
-            return _checks.check_dense.__name__, node, order
-    return _checks.check_strides.__name__, node, list(example.stride())
-
-
-def _depends_on_layouts(graph: fx.Graph, inputs: Iterable[fx.Node]) -> bool:
-    """Whether it reads memory by strides, or may write to an input, as its strides decide."""
-    views, unsure = set(inputs), set[fx.Node]()
-    for node in graph.nodes:
-        packet, operand = getattr(node.target, "overloadpacket", None), node.all_input_nodes[:1]
-        if packet in (_aten.as_strided, _aten.as_strided_):
-            return True
-        if unsure.intersection(operand) and private.writes_operand(node):
-            return True
-        if views.intersection(operand) and private.may_alias_operand(node):
-            views.add(node)
-            if packet in _MAY_COPY or unsure.intersection(operand):
-                unsure.add(node)
-    return False
-
-
-def _unwatched_dtypes(graph: fx.Graph) -> dict[fx.Node, torch.dtype]:
-    """What goes into a branch, a loop or `vmap` is out of the observer's sight."""
-    nodes = filter(private.calls_python_function, graph.nodes)
-    operands = {each: each.meta.get("val") for node in nodes for each in node.all_input_nodes}
-    return {node: value.dtype for node, value in operands.items() if torch.is_tensor(value)}
-
-
-class _Editor:
-    """Adds each check as early as its operand allows, and in the order in which they come."""
-
-    def __init__(self, graph: fx.Graph) -> None:
-        self._graph = graph
-        self._following = {node: node.next for node in graph.nodes}
-        self._first = next(node for node in graph.nodes if node.op != "placeholder")
-
-    def has(self, node: fx.Node) -> bool:
-        """Export drops some nodes, such as those of constants."""
-        return node in self._following
-
-    def added(self, node: fx.Node) -> bool:
-        return not self.has(node)
-
-    def add(self, after: fx.Node | None, name: str, *arguments: Any) -> fx.Node | None:
-        if after is not None and not self.has(after):
-            return None
-        producer = None if after is None or after.op == "placeholder" else after
-        with self._graph.inserting_before(self._following[producer] if producer else self._first):
-            target = private.PlainOperator(_checks.DOMAIN, name)
-            node = self._graph.call_function(target, arguments)
-        node.meta = private.provenance(producer) if producer else {}
-        return node

@@ -4,12 +4,18 @@ torch.compile can trace all that is here.
 """
 
 import operator
+from collections.abc import Iterable
 from typing import Any
 
 import torch
+from torch import nn
 
 from gconv import _plain
+from gconv import _torch_private as private
 from gconv._error import Code, Error
+
+# A module, the name of a child, and that child.
+Child = tuple[nn.Module, str, nn.Module | None]
 
 
 def _wrong_dtype(name: str, saved: object, actual: torch.dtype) -> Error:
@@ -43,6 +49,18 @@ def checked_weight(
     if dtype is not None:
         check_dtype(weight, dtype, path)
     return weight
+
+
+def check_children(children: Iterable[Child]) -> None:
+    """Find a child that was replaced in its parent's table, as layers are often swapped."""
+    if torch.compiler.is_compiling():
+        return
+    for parent, name, child in children:
+        if private.children(parent).get(name) is not child:
+            problem = f"the child {name!r} was replaced, but the graph was traced with the old one"
+            raise Error(
+                Code.UNSUPPORTED, f"{problem}. Put that back, or load the model with into=."
+            )
 
 
 def check_container(container: Any, saved: Any, path: str) -> None:

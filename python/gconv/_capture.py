@@ -11,7 +11,7 @@ import torch
 from torch import nn
 from torch.export import Dim, ExportedProgram
 
-from gconv import _assumptions, _native, _probes, _regions, _snapshot, _state, _tensors, _widen
+from gconv import _check_nodes, _native, _probes, _regions, _snapshot, _state, _tensors, _widen
 from gconv import _ir as ir
 from gconv import _torch_private as private
 from gconv._arguments import Arguments, Leaf
@@ -47,7 +47,11 @@ def capture(
 ) -> Capture:
     """With `all_dynamic`, as many sizes stay open as the model and torch's exporter permit."""
     tracer = ModelTracer(module, arguments)
-    declared = replace(tracer.declared, grad_enabled=torch.is_grad_enabled())
+    declared = replace(
+        tracer.declared,
+        grad_enabled=torch.is_grad_enabled(),
+        inference_mode=torch.is_inference_mode_enabled(),
+    )
     for setting in _open_settings(declared) if all_dynamic else ():
         if trace := tracer.attempt(setting):
             with contextlib.suppress(Error), as_refusal():
@@ -77,7 +81,7 @@ def _complete(
     trace, fixed_mode = _probes.probe(tracer, trace)
     # Code inside a branch or a loop runs unobserved, and may have read anything.
     unobserved = any(map(private.calls_python_function, trace.program.graph.nodes))
-    _assumptions.add_checks(trace.program.graph, trace.assumptions, first.setting.leaves)
+    _check_nodes.add(trace.program.graph, trace.assumptions, first.setting.leaves)
     function, inputs = to_function(trace, arguments, writer)
     if fixed_mode:
         function.mode = ir.Mode.TRAIN if module.training else ir.Mode.EVAL

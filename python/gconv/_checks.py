@@ -17,6 +17,8 @@ DOMAIN = "gconv"
 # The domain's one other operator, which _gradients.py defines.
 REFUSE_BACKWARD = "refuse_backward"
 
+AUTOCAST_DEVICES = ("cpu", "cuda", "mps", "xpu")
+
 _SAVE_THAT_WAY = "Save the model as it is to be called, or load it with into=."
 
 
@@ -38,6 +40,27 @@ def check_requires_grad(tensor: Any, flag: bool) -> None:
 def check_grad_mode(flag: bool) -> None:
     if sys.modules["torch"].is_grad_enabled() != flag:
         raise _unlike_trace("torch.is_grad_enabled()", flag, not flag)
+
+
+def check_inference_mode(flag: bool) -> None:
+    torch = sys.modules["torch"]
+    # torch.compile cannot ask.
+    if not torch.compiler.is_dynamo_compiling() and torch.is_inference_mode_enabled() != flag:
+        raise _unlike_trace("torch.is_inference_mode_enabled()", flag, not flag)
+
+
+def check_no_autocast() -> None:
+    if any(sys.modules["torch"].is_autocast_enabled(device) for device in AUTOCAST_DEVICES):
+        raise _unlike_trace("autocast", "off", "on")
+
+
+def check_elements(tensor: Any, saved: Any) -> None:
+    torch = sys.modules["torch"]
+    same = tensor.shape == saved.shape and tensor.isclose(saved.to(tensor), 0, 0, True).all()
+    if torch.compiler.is_compiling():
+        torch._assert_async(same, "the model read the elements of a tensor that has changed")
+    elif not (tensor.is_meta or same):
+        raise _unlike_trace("a tensor's value", saved, tensor)
 
 
 def check_dense(tensor: Any, order: Sequence[int]) -> None:
@@ -73,7 +96,16 @@ def _strides(tensor: Any) -> list[int]:
 
 BY_NAME: dict[str, Callable[..., None]] = {
     check.__name__: check
-    for check in (check_dense, check_dtype, check_grad_mode, check_requires_grad, check_strides)
+    for check in (
+        check_dense,
+        check_dtype,
+        check_elements,
+        check_grad_mode,
+        check_inference_mode,
+        check_no_autocast,
+        check_requires_grad,
+        check_strides,
+    )
 }
 
 

@@ -123,6 +123,7 @@ class _Generator:
                         check, variable(value), *map(source.refer, (dtype, values[value].name))
                     )
                 )
+        source.add(source.call(_call_checks.check_children, f"_m0.{_state.OWN}.children"))
         for i, path in enumerate(self._program.containers):
             saved = f"_m0.{_state.OWN}.containers[{i}]"
             source.add(

@@ -51,11 +51,10 @@ def load(
         homes = {tensor.device.kind for tensor in record.state.tensors if tensor.device}
         on_cpu = target.type == "cpu" if target else homes <= {"cpu", "meta"}
         mapped = stored.map_storages() if mmap and on_cpu else []
+        reader = _tensors.Reader(record.state, target, mapped)
         # Tensors made in inference mode could never be trained.
-        with torch.inference_mode(False):
-            reader = _tensors.Reader(record.state, target, mapped)
+        with torch.inference_mode(False), reader.batch():
             tree = _state.read(record.state, reader)
-            reader.finish()
         if into is None:
             return _build(record, tree, compilers, target)
         return _restore(into, tree, compilers, target)

@@ -13,8 +13,8 @@ from typing import Any
 import torch
 from torch import nn
 
+from gconv import _call_checks, _plain, _snapshot, _state
 from gconv import _ir as ir
-from gconv import _plain, _snapshot, _state
 from gconv import _torch_private as private
 from gconv._error import Code, Error
 from gconv._forward import Program
@@ -35,6 +35,7 @@ class Own:
     program: Program | None = None
     devices: list[torch.device] = field(default_factory=list)  # Where each home device now is.
     containers: list[Any] = field(default_factory=list)  # A copy of each of the program's.
+    children: list[_call_checks.Child] = field(default_factory=list)  # Those that are frozen.
 
 
 def _refusing_on_children(register: Callable[..., Any]) -> Any:
@@ -117,15 +118,22 @@ class LoadedModule(private.Movable):
         return _allocate, (own.program, own.extra_state is not ir.ABSENT), private.members(self)
 
 
+def _is_ignored(own: Own, name: str, old: Any, new: Any) -> bool:
+    if name in own.frozen:
+        return not _plain.same(old, new, operator.is_)
+    if torch.is_tensor(old) and name in (own.reads or ()):
+        # Of a tensor that the graph does not use, the trace may still have read the shape.
+        return new is not ir.ABSENT and getattr(new, "shape", None) != old.shape
+    listed = tuple(kind for table, kind in _state.TABLES.items() if table in own.frozen)
+    if isinstance(old, nn.Module):
+        return private.CHILDREN in own.frozen and new is not old
+    return not torch.is_tensor(old) and isinstance(new, listed)
+
+
 def require_settable(module: nn.Module, name: str, value: Any) -> None:
     """Raise if the module is a loaded one whose graph would ignore the member's new value."""
     own = vars(module).get(_state.OWN)
-    if own is None:
-        return
-    is_child = isinstance(value, nn.Module) or name in private.children(module)
-    if name not in own.frozen and not (is_child and _state.ALL_CHILDREN in own.frozen):
-        return
-    if _plain.same(getattr(module, name, ir.ABSENT), value, operator.is_):
+    if own is None or not _is_ignored(own, name, getattr(module, name, ir.ABSENT), value):
         return
     if name == "training":
         saved, wanted = ("train", "eval") if module.training else ("eval", "train")
@@ -215,9 +223,14 @@ def _freeze(
     )
     for path, contents in distinct.items():
         module = modules[path]
-        everything = {*contents.attributes, "forward", "training", _state.ALL_CHILDREN}
+        everything = {*contents.attributes, "forward", "training", private.CHILDREN}
         frozen = everything if contents.reads is None else contents.reads - contents.tensors.keys()
         frozen |= {name for name, (x, _) in contents.tensors.items() if names[id(x)] > 1}
         if program.function.mode == ir.Mode.ANY:
             frozen.discard("training")
         module._gconv.frozen = frozen - {"forward"} if not path else frozen
+        modules[""]._gconv.children += (
+            (module, name, child)
+            for name, child in private.children(module).items()
+            if not frozen.isdisjoint((name, private.CHILDREN))
+        )

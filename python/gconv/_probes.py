@@ -22,6 +22,7 @@ def probe(tracer: ModelTracer, trace: Trace) -> tuple[Trace, bool]:
     """Return the trace with its assumptions settled, and whether it holds in one mode alone."""
     prober = _Prober(tracer, trace)
     prober.try_other_grad_mode()
+    prober.try_other_answers()
     prober.try_later_calls()
     prober.try_other_requires_grad()
     return prober.trace, prober.depends_on_training()
@@ -44,6 +45,15 @@ class _Prober:
         elif not enabled:
             # Only a trace with gradients shows the hooks on them.
             self.trace = replace(other, guards=self.trace.guards, ranges=self.trace.ranges)
+
+    def try_other_answers(self) -> None:
+        """Drop the checks of the modes that the model asked about to no effect."""
+        assumed = self.trace.assumptions
+        if assumed.no_autocast and self._same(autocast=True):
+            assumed.no_autocast = False
+        told = assumed.inference_mode
+        if told is not None and self._same(inference_mode=not told):
+            assumed.inference_mode = None
 
     def try_later_calls(self) -> None:
         """Refuse a graph that differs once the call has changed the model's plain attributes."""

@@ -16,16 +16,16 @@ from gconv._error import Code, Error
 OWN = "_gconv"
 # These are stored among a module's attributes. docs/format.md says what each holds.
 _SAME_AS, _SHARED, _READS = "_gconv_same_as", "_gconv_shared", "_gconv_reads"
-# Among the names that a call read: it went through all of the module's children.
-ALL_CHILDREN = private.CHILDREN
+# Among the names that a call read, each says that it went through all such members of the module.
+TABLES = {
+    private.CHILDREN: nn.Module,
+    private.PARAMETERS: nn.Parameter,
+    private.BUFFERS: torch.Tensor,
+}
 
 _RESERVED = {*private.MODULE_INTERNALS, "forward", "__dict__", *dir(object)}
 # What every module has, and no call depends on.
-_MACHINERY = {*private.MODULE_INTERNALS, *dir(nn.Module), OWN} - {
-    "forward",
-    "training",
-    ALL_CHILDREN,
-}
+_MACHINERY = {*private.MODULE_INTERNALS, *dir(nn.Module), OWN} - {"forward", "training", *TABLES}
 
 
 def _is_reserved(name: str) -> bool:

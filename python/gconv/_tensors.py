@@ -1,6 +1,7 @@
 """torch's tensors and constants in the IR's state, and back, with ties and views kept."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -8,7 +9,7 @@ import torch
 from gconv import _gpu, _plain
 from gconv import _ir as ir
 from gconv._error import Code, Error
-from gconv._native import Storage
+from gconv._native import Storage, copy_storages
 
 _DTYPES = {dtype: getattr(torch, dtype.name) for dtype in ir.DType if hasattr(torch, dtype.name)}
 _CODES = {torch_dtype: dtype for dtype, torch_dtype in _DTYPES.items()}
@@ -153,16 +154,14 @@ class Writer:
 
 
 class Reader:
-    """Makes each of a state's tensors once.
-
-    Those on a GPU have their elements only after `finish`, which streams them all in one go.
-    """
+    """Makes each of a state's tensors once."""
 
     def __init__(
         self, state: ir.State, device: torch.device | None, mapped: Sequence[Any] = ()
     ) -> None:
         """For the CPU, `mapped` may give each storage an array of bytes to use without a copy."""
         self._state, self._device, self._mapped = state, device, dict(enumerate(mapped))
+        self._in_batch = False
         self._tensors: dict[ir.TensorId, torch.Tensor] = {}
         self._storages: dict[ir.StorageId, torch.Tensor] = {}
         self._unfilled: dict[torch.device, list[tuple[Storage, torch.Tensor]]] = {}
@@ -181,10 +180,21 @@ class Reader:
     def decode(self, datum: ir.Datum) -> Any:
         return _plain.decode(datum, self._decode_other, [_SIZE])
 
-    def finish(self) -> None:
-        for device, pairs in self._unfilled.items():
+    @contextlib.contextmanager
+    def batch(self) -> Iterator[None]:
+        """The tensors that are made in the block get their elements at its end, all in one go."""
+        self._in_batch = True
+        yield
+        self._in_batch = False
+        self._fill()
+
+    def _fill(self) -> None:
+        while self._unfilled:
+            device, pairs = self._unfilled.popitem()
+            if device.type == "cpu":
+                copy_storages(pairs)
             # Torch may run on a driver that is too old for gconv.
-            if not _gpu.fill(device, pairs):
+            elif device.type != "cuda" or not _gpu.fill(device, pairs):
                 for storage, data in pairs:
                     data.copy_(_copy_bytes(storage))
 
@@ -213,8 +223,8 @@ class Reader:
         if (mapped := self._mapped.get(key)) is not None:
             return torch.from_numpy(mapped)
         storage = self._state.storages[key]
-        if device.type != "cuda":
-            return _copy_bytes(storage).to(device)
         data = torch.empty(storage.size, dtype=torch.uint8, device=device)
         self._unfilled.setdefault(data.device, []).append((storage, data))
+        if not self._in_batch:
+            self._fill()
         return data

@@ -17,7 +17,7 @@ import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Final
 
 import torch
 from torch import nn
@@ -36,8 +36,10 @@ _TENSOR_HOOKS = ["_backward_hooks", "_post_accumulate_grad_hooks"]
 
 # What torch.compile's wrapper calls the module in it, and so adds to the names in a state dict.
 COMPILED_CHILD = "_orig_mod"
-# The attribute through which a module's code goes over its children.
-CHILDREN = "_modules"
+# The attributes through which a module's code goes over its members.
+CHILDREN: Final = "_modules"
+PARAMETERS: Final = "_parameters"
+BUFFERS: Final = "_buffers"
 
 
 def state_dict_metadata(state_dict: Any) -> dict[str, Any]:
@@ -737,8 +739,11 @@ class PlainOperator:
 
 # The modules of torch that do the tracing, as opposed to those that a model is made of.
 _TRACING_MODULES = re.compile(
-    r"torch\.(_(?!tensor$)|amp|export|fx|library|overrides|utils\._)|gconv\._(assum|torch_|trace)"
+    r"torch\.(_(?!tensor$)|amp|export|fx|library|overrides|utils\._(?!context))|gconv\._(assum|torch_|trace)"
 )
+
+
+FakeTensor = torch._subclasses.FakeTensor
 
 
 def _tracer() -> Any:
@@ -777,6 +782,13 @@ def split_from_operand(tensor: torch.Tensor, operand: torch.fx.Node) -> torch.Te
     return result
 
 
+def copy_untraced(tensor: torch.Tensor) -> torch.Tensor:
+    from torch.utils._python_dispatch import _disable_current_modes
+
+    with _disable_current_modes(), torch._C.DisableTorchFunction():
+        return tensor.detach().clone()
+
+
 def substitute(tensor: torch.Tensor, other: torch.Tensor) -> None:
     """Have the tracer take each later use of `tensor` for one of `other`."""
     slots = _tracer().tensor_tracker
@@ -813,20 +825,20 @@ def _overridden(owner: Any, members: Mapping[str, Any]) -> Iterator[None]:
         assign(own)
 
 
-def tensor_members_intercepted(
-    handlers: Mapping[str, Callable[..., Any]],
+def intercepted(
+    owner: Any, handlers: Mapping[str, Callable[..., Any]]
 ) -> AbstractContextManager[None]:
-    """Hand the model's uses of these methods and properties of traced tensors to their handlers.
+    """Hand the model's uses of these members of a class, or of a Python module, to their handlers.
 
     A handler is given a function that does what was asked, and then the arguments. A
     TorchFunctionMode would miss the uses inside torch.nn.functional.
     """
-    fake = torch._subclasses.FakeTensor
 
-    def intercepted(name: str) -> Any:
-        member, handler = inspect.getattr_static(fake, name), handlers[name]
+    def replacement(name: str) -> Any:
+        member, handler = inspect.getattr_static(owner, name), handlers[name]
         usual = member if callable(member) else member.__get__
 
+        @functools.wraps(usual)
         def use(*args: Any, **kwargs: Any) -> Any:
             if not _called_by_model():
                 return usual(*args, **kwargs)
@@ -834,22 +846,7 @@ def tensor_members_intercepted(
 
         return use if callable(member) else property(use, member.__set__)
 
-    return _overridden(fake, {name: intercepted(name) for name in handlers})
-
-
-def calls_reported(
-    owner: Any, name: str, report: Callable[[list[Any]], None]
-) -> AbstractContextManager[None]:
-    """Report the arguments with which the model calls a member of a class or of a Python module."""
-    usual = getattr(owner, name)
-
-    @functools.wraps(usual)
-    def call(*args: Any, **kwargs: Any) -> Any:
-        if _called_by_model():
-            report([*args, *kwargs.values()])
-        return usual(*args, **kwargs)
-
-    return _overridden(owner, {name: call})
+    return _overridden(owner, {name: replacement(name) for name in handlers})
 
 
 def autograd_functions_intercepted(handler: Callable[..., Any]) -> AbstractContextManager[None]:

@@ -13,8 +13,8 @@ import torch
 from torch import nn
 from torch.export import ExportedProgram
 
+from gconv import _checks, _plain, _sizes, _state, _tensors
 from gconv import _ir as ir
-from gconv import _plain, _sizes, _state, _tensors
 from gconv import _torch_private as private
 from gconv._arguments import Arguments, Flattener
 from gconv._assumptions import Assumptions, Observer
@@ -26,7 +26,6 @@ from gconv._snapshot import Snapshot
 # What the module's own paths start with in an exported program.
 ROOT = "root"
 
-_AUTOCAST_DEVICES = ("cpu", "cuda", "mps", "xpu")
 # In the formula of an open size. Past this, each further layer takes torch many seconds.
 _MOST_TERMS = 100
 _SQUEEZES = torch.ops.aten.squeeze, torch.ops.aten.squeeze_, torch.ops.aten.squeeze_copy
@@ -40,6 +39,9 @@ class Setting:
     shapes: list[Any]  # Each leaf's part of dynamic_shapes.
     any_size: bool = False  # Sizes of 0 and 1 are not special.
     grad_enabled: bool = True
+    # What the model is told, if it asks, of the modes that its caller is in.
+    inference_mode: bool = False
+    autocast: bool = False
 
 
 @dataclass
@@ -80,7 +82,7 @@ class Trace:
 
 
 def outer_autocasts() -> list[tuple[str, torch.dtype]]:
-    enabled = filter(torch.is_autocast_enabled, _AUTOCAST_DEVICES)
+    enabled = filter(torch.is_autocast_enabled, _checks.AUTOCAST_DEVICES)
     return [(device, torch.get_autocast_dtype(device)) for device in enabled]
 
 
@@ -147,7 +149,9 @@ class Tracer:
             torch.set_grad_enabled(setting.grad_enabled),
             private.uncompiled(list(self.module.modules())),
         ):
-            program = private.export(flat, tuple(map(_fresh, setting.leaves)), declared, setting.any_size)
+            program = private.export(
+                flat, tuple(map(_fresh, setting.leaves)), declared, setting.any_size
+            )
         guards = private.guards(program) + _squeeze_guards(program)
         trace = Trace(program, setting, *calls[-1], guards, private.ranges(program))
         if setting.any_size and not all(_sizes.holds(guard, trace.symbols()) for guard in guards):
@@ -177,7 +181,7 @@ class ModelTracer(Tracer):
 
     @contextlib.contextmanager
     def _observed(self, root: nn.Module, setting: Setting) -> Iterator[Assumptions]:
-        observer = Observer(root, self._reads)
+        observer = Observer(root, self._reads, setting.inference_mode, setting.autocast)
         # Sizes that the caller declared stay open, however long that takes.
         limit = _simple_sizes_only() if setting.any_size else contextlib.nullcontext()
         with self._surroundings.without_random_numbers(), observer.watching(), limit:
@@ -192,7 +196,7 @@ def _simple_sizes_only() -> contextlib.AbstractContextManager[None]:
             raise ValueError("a size has too long a formula to stay open")
         return proceed()
 
-    return private.tensor_members_intercepted({"shape": read_size, "size": read_size})
+    return private.intercepted(private.FakeTensor, {"shape": read_size, "size": read_size})
 
 
 def _buffers(module: nn.Module) -> dict[str, torch.Tensor]:

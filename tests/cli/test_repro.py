@@ -133,7 +133,7 @@ def test_a_pytorch_model_is_called_on_its_example(name, tmp_path):
     from package import gconv as package
 
     module, args, kwargs = torch_cases.CASES[name]()
-    package.save(module, tmp_path / "model.gmod", args, example_kwargs=kwargs)
+    package.save(module, tmp_path / "model.gmod", args, example_kwargs=kwargs, keep_example=True)
     script = repro(tmp_path / "model.gmod", tmp_path)
     torch.testing.assert_close(call(import_script(script)), module(*args, **kwargs))
     assert run_script(script, "--check", "gconv", "--time", "gconv", "--repeat", "2") == 0

@@ -68,7 +68,17 @@ def test_a_constant_that_the_mode_chooses_fixes_the_mode(round_trip):
         lambda x: x.new_tensor([0.1]),
         lambda x: torch.cond(x.sum() > 0, lambda y: y.float().to(y.dtype) + 1, torch.neg, (x,)),
     ],
-    ids=["branch", "finfo", "to", "type", "to, of a constant", "result_type", "element_size", "new_tensor", "in a branch"],
+    ids=[
+        "branch",
+        "finfo",
+        "to",
+        "type",
+        "to, of a constant",
+        "result_type",
+        "element_size",
+        "new_tensor",
+        "in a branch",
+    ],
 )
 def test_a_dtype_that_the_model_read_is_checked(function, round_trip):
     loaded = round_trip(function, X)
@@ -173,6 +183,38 @@ def test_a_branch_on_both_modes_fixes_the_mode(round_trip):
         round_trip(module.eval(), X).train()
 
 
+@pytest.mark.parametrize("inference", [False, True])
+def test_a_branch_on_inference_mode_is_checked(inference, round_trip):
+    def function(x):
+        return -x if torch.is_inference_mode_enabled() else x + 1
+
+    with torch.inference_mode(inference):
+        loaded = round_trip(function, X)
+        assert_same(loaded(X), function(X))
+    with torch.inference_mode(not inference), raises(2, "is_inference_mode_enabled"):
+        loaded(X)
+
+
+def test_inference_mode_inside_the_call_stops_gradients(round_trip):
+    module = make(
+        lambda self, x: torch.inference_mode()(self.fc)(x).clone() + self.fc(x), fc=nn.Linear(3, 3)
+    )
+    loaded = round_trip(module, X)
+    for each in (module, loaded):
+        each(X).sum().backward()
+    assert_same(loaded.fc.bias.grad, module.fc.bias.grad)
+
+
+def test_a_branch_on_autocast_is_checked_only_if_it_matters(round_trip):
+    branching = round_trip(lambda x: -x if torch.is_autocast_enabled("cpu") else x + 1, X)
+    asking = round_trip(lambda x: [torch.is_autocast_enabled("cpu"), x + 1][1], X)
+    assert_same(branching(X), X + 1)
+    with torch.autocast("cpu"):
+        assert_same(asking(X), X + 1)
+        with raises(2, "autocast, which was off"):
+            branching(X)
+
+
 # Strides
 
 
@@ -182,7 +224,11 @@ def test_a_branch_on_both_modes_fixes_the_mode(round_trip):
         (make(lambda self, x: x.contiguous().view(-1)), X, X.t().contiguous().t()),
         (make(lambda self, x: x.relu().contiguous().view(-1)), IMAGE, CHANNELS_LAST),
         (
-            make(lambda self, x: x.contiguous(memory_format=torch.channels_last).permute(0, 2, 3, 1).view(-1)),
+            make(
+                lambda self, x: (
+                    x.contiguous(memory_format=torch.channels_last).permute(0, 2, 3, 1).view(-1)
+                )
+            ),
             CHANNELS_LAST,
             IMAGE,
         ),

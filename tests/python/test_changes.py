@@ -112,6 +112,39 @@ def test_a_change_in_place_is_found_by_the_next_call(wrap, saved, path):
         call(X)
 
 
+def test_a_child_that_is_swapped_in_its_parents_table_is_found(saved):
+    loaded = gconv.load(saved[1])
+    loaded.body._modules["1"] = nn.Tanh()
+    with raises(4, "the child '1' was replaced"):
+        loaded(X)
+
+
+@pytest.mark.parametrize(
+    ("forward", "change"),
+    [
+        (lambda self, x: x * self.gain.item(), lambda m: m.gain.fill_(3)),
+        (lambda self, x: x * float(self.gain), lambda m: setattr(m, "gain", torch.tensor(3.0))),
+        (lambda self, x: x * self.gains[0].tolist(), lambda m: m.gains[0].neg_()),
+        (lambda self, x: x.to(self.gain.dtype), lambda m: setattr(m, "gain", m.gain.double())),
+        (lambda self, x: x * len(self.table), lambda m: setattr(m, "table", torch.ones(5))),
+        (
+            lambda self, x: sum(x * each for each in self.buffers()),
+            lambda m: m.register_buffer("more", X[0]),
+        ),
+    ],
+    ids=["item", "float", "in a list", "dtype", "shape", "all buffers"],
+)
+def test_what_python_read_of_a_tensor_cannot_change(forward, change, round_trip, path):
+    gains = {"gain": torch.tensor(2.0), "gains": [torch.tensor(4.0)]}
+    module = make(forward, **gains, table=nn.Buffer(X[1]))
+    loaded = round_trip(module, X)
+    assert_same(loaded(X), module(X))
+    torch.testing.assert_close(gconv.Session(path)(X), module(X))
+    with pytest.raises(gconv.Error, match=r"the model depends on|cannot be changed"):
+        change(loaded)
+        loaded(X)
+
+
 @pytest.mark.parametrize("options", [{}, {"example_inputs": (X,), "keep_example": True}])
 def test_the_refusals_survive_another_save(options, saved, path):
     gconv.save(gconv.load(saved[1]), path, **options)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <numbers>
 
 #include "base/dtype.h"
@@ -161,6 +162,31 @@ Computed Log2(Operands x) {
   return {Where(is_power, whole, log), natural.defined};
 }
 
+// Scaling may round `x` to a tie that it is not, as 0.15 * 10 is 1.5. Python rounds the exact
+// value, so the error of the scaling breaks such a tie.
+Computed RoundToDigits(Operands x) {
+  // Up to this, a power of ten has at most 26 bits, and its product with half a double is exact.
+  constexpr int64_t kMostDigits = 11;
+  const std::optional<int64_t> digits = x[1].AsInt();
+  if (!digits || *digits < -kMostDigits || *digits > kMostDigits) {
+    Fail(ErrorCode::kUnsupported, "ONNX can round only to a fixed number of digits, at most {}",
+         kMostDigits);
+  }
+  if (*digits >= 0 && !IsFloat(x[0].dtype())) {
+    return {Number(x[0])};
+  }
+  const double power = std::pow(10, std::abs(*digits));
+  const Value real = Real(x[0]);
+  const Value scaled = *digits >= 0 ? real * power : real / power;
+  const Value spread = real * (0x1p27 + 1);
+  const Value high = spread - (spread - real);
+  const Value error =
+      *digits >= 0 ? (high * power - scaled) + (real - high) * power : real - scaled * power;
+  const Value is_tie = Equal(scaled - Op("Floor", {scaled}), ScalarLike(real, 0.5));
+  const Value whole = Op("Round", {Where(is_tie, scaled + Op("Sign", {error}) / 2, scaled)});
+  return {Cast(*digits >= 0 ? whole / power : whole * power, Number(x[0]).dtype())};
+}
+
 struct Row {
   std::string_view name;
   size_t operands;
@@ -201,6 +227,7 @@ constexpr auto kRows = std::to_array<Row>({
     {"pos", 1, OfNumber<Unary<"Identity">>},
     {"pow", 2, Power},
     {"round", 1, ToWhole<Unary<"Round">>},
+    {"round", 2, RoundToDigits},
     {"rshift", 2, ShiftRight},
     {"sin", 1, OfReal<"Sin">},
     {"sinh", 1, OfReal<"Sinh">},
@@ -225,12 +252,15 @@ constexpr auto kRows = std::to_array<Row>({
 std::vector<std::string_view> NumberOperators() {
   std::vector<std::string_view> names(kRows.size());
   std::ranges::transform(kRows, names.begin(), &Row::name);
+  names.erase(std::unique(names.begin(), names.end()), names.end());
   return names;
 }
 
 Computed Compute(std::string_view name, std::span<const Value> operands) {
-  const auto* row = std::ranges::find(kRows, name, &Row::name);
-  if (row == kRows.end() || row->operands != operands.size()) {
+  const auto* row = std::ranges::find_if(kRows, [&](const Row& each) {
+    return each.name == name && each.operands == operands.size();
+  });
+  if (row == kRows.end()) {
     Fail(ErrorCode::kUnsupported, "gconv cannot express {} of {} numbers in ONNX", Quote(name),
          operands.size());
   }

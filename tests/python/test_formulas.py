@@ -49,11 +49,12 @@ class Writer:
             lambda: f"(int({x()}) {choose('&|^')} int({x()}))",
             lambda: f"(int({x()}) {choose(['<<', '>>'])} b - 1)",
             lambda: f"({choose('ab23')} ** {choose('b23')})",
+            lambda: f"round({x()}, {choose(['0', '1', '2', '-1'])})",
             lambda: f"math.ceil({choose(['math.log2', 'math.sqrt'])}({x()}))",
         ]
         if not self.exact:
             forms += [
-                lambda: f"round({x()}, {choose(['1', '2', '-1', 'b - 2'])})",
+                lambda: f"round({x()}, b - 2)",
                 lambda: f"(abs({x()}) ** {choose(['0.5', '-1', '-b'])})",
                 lambda: f"math.{choose(['sin', 'exp', 'log', 'acos', 'tanh'])}({x()})",
             ]
@@ -145,6 +146,24 @@ def test_a_guard_with_floats_is_read_by_the_runtime(path, factor):
     for run in gconv.load(path), gconv.Session(path), gconv.Session(path.with_suffix(".onnx")):
         for x in torch.randn(2, 3, 10), torch.randn(2, 3, 23):
             assert_near(run(x), resize(x))
+
+
+def test_sizes_are_rounded_as_in_python(path):
+    def function(x):
+        n = x.shape[0]
+        wholes = math.ceil(n / 4), math.floor(n * 0.7), round(n / 2), math.trunc(-n / 3)
+        decimals = round(n / 20, 1), round(n * 0.005, 2), round(n * 2.5, -1)
+        return [functional.pad(x, (0, k)) for k in wholes] + [x * k for k in decimals]
+
+    exported = path.with_suffix(".onnx")
+    gconv.save(function, path, (torch.ones(11, dtype=torch.float64),))
+    gconv.convert(path, exported)
+    ours, peer = gconv.Session(path), onnxruntime.InferenceSession(exported)
+    for n in range(2, 40):
+        x = torch.ones(n, dtype=torch.float64)
+        expected = [y.tolist() for y in function(x)]
+        assert [y.tolist() for y in ours(x)] == expected
+        assert [y.tolist() for y in peer.run(None, {"x": x.numpy()})] == expected
 
 
 def test_an_integer_input_keeps_to_its_range(path):

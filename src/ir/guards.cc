@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "ir/pytorch.h"
 
 namespace gconv::ir {
 namespace {
@@ -31,7 +32,7 @@ class Planner {
     if (type.kind == TypeKind::kInt && !type.name.empty()) {
       AddSize(type.name, input, std::nullopt);
     }
-    for (size_t axis = 0; type.shape && axis < type.shape->size(); ++axis) {
+    for (size_t axis = 0; !IsNumber(type) && type.shape && axis < type.shape->size(); ++axis) {
       if (const auto* text = std::get_if<std::string>(&(*type.shape)[axis])) {
         AddSize(*text, input, axis);
       }
@@ -203,7 +204,9 @@ std::string Guards::Describe(const Formula& formula,
 void Guards::Check(const Function& function, std::span<const Shape> shapes) const {
   SizeBindings bindings;
   for (const Size& size : sizes) {
-    bindings.emplace(size.symbol, shapes[size.input].at(size.axis.value_or(0)));
+    if (const size_t axis = size.axis.value_or(0); axis < shapes[size.input].size()) {
+      bindings.emplace(size.symbol, shapes[size.input][axis]);
+    }
   }
   // A symbol that has no value fails the condition on the size that it comes from.
   for (const Definition& definition : definitions) {

@@ -36,7 +36,8 @@ struct Guards {
   std::string Describe(const Formula& formula, std::span<const std::string> input_names) const;
 
   // Throws kInvalidInput, naming the guard that fails. `shapes` has an entry for each input: a
-  // tensor's shape, which is of the declared rank, or an integer's value alone.
+  // tensor's shape, which is of the declared rank, or an integer's value alone. If that is
+  // empty, as for an input that was left out, any guard on it fails.
   void Check(const Function& function, std::span<const Shape> shapes) const;
 
   std::vector<Size> sizes;

@@ -53,7 +53,8 @@ constexpr std::string_view kVmapCalls =
 // What checks the assumptions of a trace. All but the last have no result.
 constexpr std::string_view kCheckDomain = "gconv";
 constexpr std::string_view kChecks =
-    " check_dense check_dtype check_grad_mode check_requires_grad check_strides refuse_backward ";
+    " check_dense check_dtype check_elements check_grad_mode check_inference_mode check_no_autocast"
+    " check_requires_grad check_strides refuse_backward ";
 
 // The first row that has an operator is how it is written.
 constexpr auto kHomes = std::to_array<Home>({

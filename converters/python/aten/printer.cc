@@ -114,7 +114,8 @@ std::string PrintModel(const ir::Function& function, const ir::State& state, Wei
   PrintedSignature signature = PrintSignature(function, variables, weights);
   variables.NameRest();
   RecordFunction(function, state, variables, weights);
-  const std::string check = DependsOnModule(function, state) ? Lines({"check_module(self)"}, kBodyIndent) : "";
+  const std::string check =
+      DependsOnModule(function, state) ? Lines({"check_module(self)"}, kBodyIndent) : "";
   sections.model = "class Model(torch.nn.Module):\n" + signature.header + check +
                    signature.prologue + PrintBody(function, state, variables, stand_ins, weights);
   const auto has_compound_default = [](const ir::Parameter& parameter) {

@@ -53,7 +53,7 @@ IGNORED = {
     "new bias": (lambda m: setattr(m.head, "bias", nn.Parameter(X[0])), r"head\.bias keeps"),
     "child": (lambda m: setattr(m, "act", nn.Tanh()), r"self\.act is not replaced"),
     "swapped children": (swap, "is not replaced"),
-    "new child": (lambda m: m.body.add_module("3", nn.Tanh()), r"body\.children\(\) stay"),
+    "new child": (lambda m: m.body.add_module("3", nn.Tanh()), r"body\._modules holds"),
     "forward": (lambda m: setattr(m.act, "forward", torch.tanh), "no new forward"),
     "hook": (lambda m: m.body[0].register_forward_hook(print), r"body\.0 has no hook"),
     "pre-hook": (lambda m: m.act.register_forward_pre_hook(print), "act has no hook"),
@@ -109,6 +109,11 @@ def test_the_checks_hold_under_torch_compile(saved):
     model.temperature = 2.0
     with pytest.raises(RuntimeError, match="training"):
         compiled.train()(X)
+
+
+def test_the_checks_compile_with_symbolic_numbers(saved):
+    compiled = torch.compile(load(saved[1]), backend="eager", fullgraph=True, dynamic=True)
+    assert_same(compiled(X), saved[0](X))
 
 
 def test_it_can_be_saved_again(saved, tmp_path):
@@ -192,6 +197,8 @@ def edited(saved, folder, statement):
         ("check_dtype(x + 1, torch.float32)", "check_dtype(x + 1, torch.float16)"),
         ("check_requires_grad(x, False)", "check_requires_grad(x, True)"),
         ("check_grad_mode(True)", "check_grad_mode(False)"),
+        ("check_inference_mode(False)", "check_inference_mode(True)"),
+        ("check_elements(x, x * 1)", "check_elements(x, x * 2)"),
         ("check_dense(x, [0, 1])", "check_dense(x, [1, 0])"),
         ("check_strides(x, [x.shape[1], 1])", "check_strides(x, [1, 4])"),
     ],
@@ -200,6 +207,13 @@ def test_the_graphs_own_checks(saved, tmp_path, holds, fails):
     assert_same(edited(saved, tmp_path, holds)(X), saved[0](X))
     with pytest.raises(ValueError, match="holds only if"):
         edited(saved, tmp_path / "other", fails)(X)
+
+
+def test_a_graph_that_holds_only_without_autocast(saved, tmp_path):
+    model = edited(saved, tmp_path, "check_no_autocast()")
+    assert_same(model(X), saved[0](X))
+    with torch.autocast("cpu"), pytest.raises(ValueError, match="autocast is off"):
+        model(X)
 
 
 def test_a_gradient_that_the_graph_lacks_is_refused(saved, tmp_path):

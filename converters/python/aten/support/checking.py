@@ -35,6 +35,26 @@ def check_grad_mode(flag: bool) -> None:
     require(torch.is_grad_enabled() == flag, f"torch.is_grad_enabled() is {flag}")
 
 
+def check_inference_mode(flag: bool) -> None:
+    if not torch.compiler.is_dynamo_compiling():  # It cannot ask.
+        require(torch.is_inference_mode_enabled() == flag, f"inference mode is {flag}")
+
+
+def check_no_autocast() -> None:
+    for device in ("cpu", "cuda", "mps", "xpu"):
+        require(not torch.is_autocast_enabled(device), "autocast is off")
+
+
+def check_elements(tensor: torch.Tensor, saved: torch.Tensor) -> None:
+    condition = "a tensor whose elements the model reads keeps them"
+    require(tensor.shape == saved.shape, condition)
+    same = tensor.isclose(saved.to(tensor), rtol=0, atol=0, equal_nan=True).all()
+    if torch.compiler.is_compiling():
+        torch._assert_async(same, f"this graph holds only if {condition}")
+    else:
+        require(tensor.is_meta or same, condition)
+
+
 def check_dense(tensor: torch.Tensor, order: list[int]) -> None:
     require(tensor.permute(order).is_contiguous(), "a tensor is laid out as in the example")
 
@@ -92,12 +112,13 @@ class Traced:
         # A file that does not say what the trace read may depend on anything.
         read = set(vars(module).pop("_gconv_reads", [*stored, "_modules", "training"]))
         tensors = {name: members[name] for name in stored if torch.is_tensor(members[name])}
-        plain = read - {*tensors, *module._modules, "_modules", "forward", "training"}
+        registries = sorted(read & {"_buffers", "_modules", "_parameters"})
+        plain = read - {*tensors, *module._modules, *registries, "forward", "training"}
         self.path = path
         self.training = module.training if fixed_mode and "training" in read else None
         self.tensors = {name: (each.dtype, list(each.shape)) for name, each in tensors.items()}
         self.attributes = {name: snapshot(getattr(module, name, None)) for name in sorted(plain)}
-        self.order = list(module._modules) if "_modules" in read else None
+        self.registries = {name: list(getattr(module, name)) for name in registries}
         self.children: dict[str, str] = {}  # The path of each, by its name.
         self.ties: list[tuple[str, str]] = []
 
@@ -114,10 +135,10 @@ class Traced:
         for first, second in self.ties:
             if module.get_parameter(first) is not module.get_parameter(second):
                 self.refuse(first, f"stays tied to self.{second}")
-        # A parametrization is a child that takes effect, since `forward` reads the weight.
-        names = [name for name in module._modules if name != "parametrizations"]
-        if self.order is not None and names != self.order:
-            self.refuse("children()", "stay the same")
+        for registry, names in self.registries.items():
+            # A parametrization is a child that takes effect, since `forward` reads the weight.
+            if [name for name in getattr(module, registry) if name != "parametrizations"] != names:
+                self.refuse(registry, f"holds just {names}")
         for name, path in self.children.items():
             self.check_child(name, module._modules.get(name), path)
 

@@ -37,8 +37,9 @@ def is_same(a: Any, b: Any) -> bool:
         return len(a) == len(b) and all(key in a and is_same(a[key], b[key]) for key in b)
     if isinstance(a, torch.Tensor):
         return a is b
-    is_nan = isinstance(b, float) and math.isnan(b)
-    return type(a) is type(b) and (math.isnan(a) if is_nan else a == b)
+    if type(a) is not type(b):
+        return False
+    return a == b or (isinstance(b, float) and math.isnan(a) and math.isnan(b))
 
 
 def expect_length(given: Any, length: int) -> None:

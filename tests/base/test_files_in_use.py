@@ -156,6 +156,21 @@ def test_a_reader_beside_a_writer_always_finds_the_side_files(originals, tmp_pat
         writer.result()
 
 
+@pytest.mark.parametrize("name", ["m.onnx", "m.gmod"])
+def test_a_table_is_read_in_pieces_and_then_kept(tmp_path, name):
+    table = rand(4000, 333)
+    graph = "g (int64[n] i) => (float[n, 333] y) { y = Gather(table, i) }"
+    onnx.save(parse(graph, {"table": table}), tmp_path / "m.onnx")
+    gconv.convert(tmp_path / "m.onnx", tmp_path / name)
+    session = gconv.Session(tmp_path / name)
+    rows = np.array([3999, 787, 0, 787, -2426, 1])  # Rows 787 and 1574 each lie in two pieces.
+    for call in range(3):
+        if call == 2:
+            os.truncate(tmp_path / name, 0)
+        np.testing.assert_array_equal(session(rows.copy()), table[rows])
+        rows = rows[::-1]
+
+
 def test_an_archive_is_judged_by_its_content(scene, originals):
     main, _, _ = scene("gmod")
     session = gconv.Session(main)

@@ -81,12 +81,17 @@ class Constant {
 
   void PrepareRearrangements();
 
+  // Returns how many there have been.
+  int64_t NoteLookup() { return ++lookups_; }
+
+  const Storage& source() const { return source_; }
   size_t size() const { return source_.size(); }
 
  private:
   Storage source_;
   WeightMemory& memory_;
   Storage aligned_;
+  int64_t lookups_ = 0;
   std::map<std::string, std::weak_ptr<Rearrangement>> rearranged_;
 };
 

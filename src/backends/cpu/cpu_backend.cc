@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <functional>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "backends/cpu/constants.h"
+#include "backends/cpu/lookup.h"
 #include "backends/cpu/task.h"
 #include "base/cancellation.h"
 #include "base/dtype.h"
@@ -30,7 +32,7 @@ struct Resources {
   plan::Scratch arena{pool};
 };
 
-// `weight` is the constant that the task is to rearrange, or null.
+// `weight` is the constant that the task reads for itself, or null.
 Task MakeTask(const plan::Step& step, Constant* weight) {
   const DType dtype = step.inputs.empty() ? step.output.dtype : step.inputs[0].dtype;
   const bool f32 = dtype == DType::kFloat32;
@@ -40,7 +42,9 @@ Task MakeTask(const plan::Step& step, Constant* weight) {
   return std::visit(
       Overloaded{
           [&](const plan::Elementwise& op) { return MakeElementwise(step, op); },
-          [&](const prim::Gather&) { return MakeGather(step); },
+          [&](const prim::Gather&) {
+            return weight != nullptr ? MakeLookup(step, *weight) : MakeGather(step);
+          },
           [&](const prim::Reduce& op) {
             return f32 && op.kind != prim::Reduction::kProduct ? MakeReduce(step, op)
                                                                : MakePlain(step, op);
@@ -92,6 +96,14 @@ bool Rearranges(const plan::Step& step) {
   return (dtype == DType::kFloat32 || dtype == DType::kFloat64) && !repeated;
 }
 
+// The input that the step's task reads for itself, if it lies in a constant.
+std::optional<size_t> WeightInput(const plan::Step& step) {
+  if (IsLookup(step)) {
+    return 0;
+  }
+  return Rearranges(step) ? std::optional<size_t>(1) : std::nullopt;
+}
+
 class Executable final : public plan::Executable {
  public:
   Executable(plan::Schedule schedule, Resources& resources)
@@ -100,8 +112,10 @@ class Executable final : public plan::Executable {
       return Constant(source, resources.weight_memory);
     });
     for (const plan::Step& step : schedule_.steps) {
-      rearranged_.push_back(Rearranges(step) ? ConstantOf(step.inputs[1]) : nullptr);
-      tasks_.push_back(MakeTask(step, rearranged_.back()));
+      const std::optional<size_t> input = WeightInput(step);
+      weights_.push_back(input ? ConstantOf(step.inputs[*input]) : nullptr);
+      weight_inputs_.push_back(weights_.back() != nullptr ? input : std::nullopt);
+      tasks_.push_back(MakeTask(step, weights_.back()));
     }
     LoadConstants();
   }
@@ -141,8 +155,9 @@ class Executable final : public plan::Executable {
       const TraceSpan span("step", step.label);
       addresses_.clear();
       for (size_t input = 0; input < step.inputs.size(); ++input) {
-        addresses_.push_back(
-            IsRearranged(i, input) ? nullptr : readable(step, input) + offset(step.inputs[input]));
+        addresses_.push_back(weight_inputs_[i] == input
+                                 ? nullptr
+                                 : readable(step, input) + offset(step.inputs[input]));
       }
       WithContext(step.label,
                   [&] { tasks_[i](addresses_, writable(step.output) + offset(step.output)); });
@@ -152,10 +167,6 @@ class Executable final : public plan::Executable {
   }
 
  private:
-  bool IsRearranged(size_t step, size_t input) const {
-    return input == 1 && rearranged_[step] != nullptr;
-  }
-
   // Brings in those that are used as they are, a thread to each. A very large one waits for its
   // first use, when it is shared among them all.
   void LoadConstants() const {
@@ -165,7 +176,7 @@ class Executable final : public plan::Executable {
     for (size_t i = 0; i < schedule_.steps.size(); ++i) {
       const std::vector<plan::View>& views = schedule_.steps[i].inputs;
       for (size_t input = 0; input < views.size(); ++input) {
-        if (ConstantOf(views[input]) != nullptr && !IsRearranged(i, input)) {
+        if (ConstantOf(views[input]) != nullptr && weight_inputs_[i] != input) {
           needed[schedule_.buffers[views[input].buffer].place] = true;
         }
       }
@@ -180,7 +191,7 @@ class Executable final : public plan::Executable {
   // A weight is in memory twice while it is copied, which is best done before the rest are there.
   void RearrangeLargeWeights() const {
     constexpr size_t kLarge = size_t{4} << 20;
-    std::vector<Constant*> weights = rearranged_;
+    std::vector<Constant*> weights = weights_;
     std::erase_if(weights, [](Constant* weight) { return !weight || weight->size() < kLarge; });
     std::ranges::sort(weights, std::greater(), &Constant::size);
     for (Constant* weight : weights) {
@@ -197,7 +208,9 @@ class Executable final : public plan::Executable {
   plan::Schedule schedule_;
   Resources& resources_;
   std::vector<std::shared_ptr<Constant>> constants_;
-  std::vector<Constant*> rearranged_;  // For each step, the weight that its task reads for itself.
+  // For each step, the constant that its task reads for itself, and which input lies in that.
+  std::vector<Constant*> weights_;
+  std::vector<std::optional<size_t>> weight_inputs_;
   std::vector<Task> tasks_;
   int64_t runs_ = 0;
   // Of one run, and kept only so that the next allocates nothing.

@@ -1,0 +1,76 @@
+#include "backends/cpu/lookup.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <memory>
+#include <span>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "base/dtype.h"
+#include "base/parallel.h"
+
+namespace gconv::cpu {
+namespace {
+
+// The part of a row that lies in one piece.
+struct Part {
+  size_t offset;
+  std::span<std::byte> target;
+};
+
+void ReadRows(const Storage& table, size_t first_row, size_t row_size,
+              std::span<const int64_t> indices, std::byte* output) {
+  std::map<size_t, std::vector<Part>> by_piece;
+  for (const int64_t index : indices) {
+    const size_t start = first_row + index * row_size;
+    for (size_t at = start; at < start + row_size;) {
+      const size_t size = std::min(start + row_size - at, kPieceSize - at % kPieceSize);
+      by_piece[at / kPieceSize].push_back({at % kPieceSize, {output, size}});
+      at += size;
+      output += size;
+    }
+  }
+  const std::vector<std::pair<size_t, std::vector<Part>>> pieces(by_piece.begin(), by_piece.end());
+  ParallelFor(std::ssize(pieces), 1, [&](int64_t begin, int64_t end) {
+    const auto buffer = std::make_unique_for_overwrite<std::array<std::byte, kPieceSize>>();
+    for (const auto& [piece, parts] : std::span(pieces).subspan(begin, end - begin)) {
+      const size_t size = std::min(kPieceSize, table.size() - piece * kPieceSize);
+      table.ReadPiece(piece, std::span(*buffer).first(size));
+      for (const auto& [offset, target] : parts) {
+        std::copy_n(buffer->data() + offset, target.size(), target.data());
+      }
+    }
+  });
+}
+
+}  // namespace
+
+bool IsLookup(const plan::Step& step) {
+  if (!std::holds_alternative<prim::Gather>(step.kernel)) {
+    return false;
+  }
+  constexpr int64_t kSmallest = int64_t{4} << 20;
+  const plan::View& table = step.inputs[0];
+  return table.shape[0] == 1 && step.output.shape[1] <= table.shape[1] / 8 &&
+         ByteCount(table.dtype, ElementCount(table.shape)) >= kSmallest;
+}
+
+Task MakeLookup(const plan::Step& step, Constant& table) {
+  const int64_t width = ByteWidth(step.output.dtype);
+  const int64_t first_row = step.inputs[0].offset * width;
+  const int64_t row_size = step.output.shape[2] * width;
+  const int64_t count = step.output.shape[1];
+  return [=, &table, gather = MakeGather(step)](Addresses inputs, std::byte* output) {
+    if (table.NoteLookup() == 1 && table.source().on_demand()) {
+      const std::span indices(reinterpret_cast<const int64_t*>(inputs[1]), count);
+      ReadRows(table.source(), first_row, row_size, indices, output);
+    } else {
+      gather(std::array{table.Unaligned() + first_row, inputs[1]}, output);
+    }
+  };
+}
+
+}  // namespace gconv::cpu

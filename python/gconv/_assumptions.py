@@ -86,6 +86,7 @@ class Observer:
                 "is_autocast_enabled": self._ask_autocast,
                 "is_inference_mode_enabled": self._ask_inference_mode,
             },
+            torch.SymInt: {"__round__": _round},
             torch.inference_mode: {"__enter__": self._enter, "__exit__": self._exit},
         }
         with contextlib.ExitStack() as stack:
@@ -195,6 +196,11 @@ class Observer:
         for value in filter(torch.is_tensor, values):
             traced = _aten.alias.default(value) if id(value) in self._attributes else value
             self.assumptions.dtypes |= dict.fromkeys(private.nodes_of([traced]), value.dtype)
+
+
+def _round(proceed: _Proceed, size: torch.SymInt, digits: int | None = None) -> Any:
+    """torch would ignore the digits. Reading the size fixes it instead."""
+    return round(int(size), digits) if digits and digits < 0 else proceed()
 
 
 def _is_differentiable(tensor: torch.Tensor) -> bool:

@@ -284,6 +284,10 @@ def test_a_size_that_is_rounded_stays_open(runner, whole, path):
         assert_same(runner(path)(x), function(x))
 
 
+def test_a_size_that_is_rounded_to_tens(round_trip):
+    assert_same(round_trip(lambda x: x * round(x.shape[0] * 4, -1), X)(X), X * 20)
+
+
 def test_sizes_whose_formulas_multiply_are_fixed(path):
     def function(x):
         for _ in range(12):

@@ -64,12 +64,13 @@ target_compile_options(gconv_onnx PRIVATE
 
 set(CMAKE_INSTALL_MESSAGE NEVER)
 install(TARGETS gconv_onnx DESTINATION lib)
-install(FILES ${CONDA}/lib/libcrypto.a ${CONDA}/lib/libzstd.a DESTINATION lib)
+install(FILES ${CONDA}/lib/libcrypto.a ${CONDA}/lib/libz.a ${CONDA}/lib/libzstd.a DESTINATION lib)
 install(DIRECTORY ${staged}/ DESTINATION . USE_SOURCE_PERMISSIONS)
 install(DIRECTORY ${ONNX_SITE}/onnx ${generated}/onnx DESTINATION include
         FILES_MATCHING PATTERN "*.h" PATTERN backend EXCLUDE)
 foreach(headers CLI dlpack flatbuffers fmt gmock google gtest nlohmann openssl)
   install(DIRECTORY ${CONDA}/include/${headers} DESTINATION include)
 endforeach()
-install(FILES ${CONDA}/include/xxhash.h ${CONDA}/include/zstd.h ${CONDA}/include/zstd_errors.h
-        DESTINATION include)
+foreach(header xxhash.h zconf.h zlib.h zstd.h zstd_errors.h)
+  install(FILES ${CONDA}/include/${header} DESTINATION include)
+endforeach()

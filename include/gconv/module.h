@@ -82,7 +82,7 @@ class Module {
   // Where the graph, state, compile settings and metadata differ from those of `other`.
   Report Diff(const Module& other, ReportFormat format = ReportFormat::kText) const;
 
-  // Read a safetensors file keyed by name, or a folder of input_N.pb or output_N.pb files.
+  // Read a safetensors, .npz or .npy file, or a folder of input_N.pb or output_N.pb files.
   NamedTensors LoadInputs(const std::filesystem::path& path) const;
   NamedTensors LoadOutputs(const std::filesystem::path& path) const;
 

@@ -59,11 +59,11 @@ std::string Describe(const NamedTensor& tensor);
 
 // Returns a sentence for each of `expected` that the tensor of that name in `actual` differs from.
 // Floats may differ by 1e-3 of their size (or two units in the last place, if that is more) plus
-// 1e-4 of the tensor's largest element. All else must be equal.
+// 1e-4 (or one unit) of the tensor's largest element that is no outlier. All else must be equal.
 std::vector<std::string> Compare(const NamedTensors& actual, const NamedTensors& expected);
 
-// Writes a safetensors file if `path` ends in ".safetensors", and otherwise a folder of output_N.pb
-// files as in ONNX's test data.
+// Writes a file if `path` ends in ".safetensors", ".npz" or ".npy", and otherwise a folder of
+// output_N.pb files as in ONNX's test data.
 void SaveOutputs(const NamedTensors& outputs, const std::filesystem::path& path);
 
 }  // namespace gconv

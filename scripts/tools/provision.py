@@ -29,6 +29,7 @@ BUNDLED = {
     "libprotobuf",
     "nlohmann_json",
     "xxhash",
+    "zlib",
     "zstd-static",
 }
 

@@ -13,8 +13,7 @@ from typing import Any
 import torch
 from torch import fx, nn
 
-from gconv import _snapshot
-from gconv import _torch_private as private
+from gconv import _snapshot, _torch_tracer
 
 _aten = torch.ops.aten
 _Proceed = Callable[[], Any]
@@ -68,7 +67,7 @@ class Observer:
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
         handlers: dict[Any, dict[str, Callable[..., Any]]] = {
-            private.FakeTensor: {
+            _torch_tracer.FakeTensor: {
                 _CASTS: self._cast,
                 _DTYPE_READS: self._read_dtype,
                 _LAYOUT_READS: self._read_layout,
@@ -92,9 +91,9 @@ class Observer:
         with contextlib.ExitStack() as stack:
             for owner, table in handlers.items():
                 by_name = {name: table[names] for names in table for name in names.split()}
-                stack.enter_context(private.intercepted(owner, by_name))
-            stack.enter_context(private.autograd_functions_intercepted(self._apply))
-            stack.enter_context(private.module_reads_reported(self._read_member))
+                stack.enter_context(_torch_tracer.intercepted(owner, by_name))
+            stack.enter_context(_torch_tracer.autograd_functions_intercepted(self._apply))
+            stack.enter_context(_torch_tracer.module_reads_reported(self._read_member))
             yield
 
     def _read_member(self, members: dict[str, Any], name: str) -> None:
@@ -113,8 +112,8 @@ class Observer:
 
     def _read_elements(self, proceed: _Proceed, tensor: Any, *_: Any, **__: Any) -> Any:
         if id(tensor) in self._attributes:
-            pair = tensor, private.copy_untraced(tensor)
-            self.assumptions.elements.append(private.nodes_of(map(_aten.alias.default, pair)))
+            pair = tensor, _torch_tracer.copy_untraced(tensor)
+            self.assumptions.elements.append(_torch_tracer.nodes_of(map(_aten.alias.default, pair)))
         return proceed()
 
     def _read_layout(self, proceed: _Proceed, *_: Any, **__: Any) -> Any:
@@ -123,7 +122,7 @@ class Observer:
 
     def _read_requires_grad(self, proceed: _Proceed, tensor: Any) -> Any:
         flag: bool = proceed()
-        self.assumptions.requires_grad |= dict.fromkeys(private.nodes_of([tensor]), flag)
+        self.assumptions.requires_grad |= dict.fromkeys(_torch_tracer.nodes_of([tensor]), flag)
         return flag
 
     # A mode that is on during the trace is the graph's own, and so on in every call.
@@ -150,13 +149,13 @@ class Observer:
             self._no_grads.pop().__exit__(*exception)
 
     def _hook(self, proceed: _Proceed, tensor: Any, *_: Any, **__: Any) -> Any:
-        self.assumptions.hooked += private.nodes_of([tensor])
+        self.assumptions.hooked += _torch_tracer.nodes_of([tensor])
         return proceed()
 
     def _cast(self, proceed: _Proceed, tensor: Any, *args: Any, **kwargs: Any) -> Any:
-        before = private.nodes_of([tensor])
+        before = _torch_tracer.nodes_of([tensor])
         result = proceed()
-        recorded = private.nodes_of([result])
+        recorded = _torch_tracer.nodes_of([result])
         if isinstance(result, str):  # What `type()` gives without an argument.
             self._assume_dtypes([tensor])
         elif not any(node.target is _aten.type_as.default for node in recorded):
@@ -167,35 +166,40 @@ class Observer:
             # A new object would make `self.table = self.table.to(...)` a write.
             self.assumptions.dtypes[before[0]] = tensor.dtype
             return result
-        return private.split_from_operand(tensor, before[0])
+        return _torch_tracer.split_from_operand(tensor, before[0])
 
     def _contiguous(self, proceed: _Proceed, tensor: Any, **kwargs: Any) -> Any:
-        before = private.nodes_of([tensor])
+        before = _torch_tracer.nodes_of([tensor])
         result = proceed()
         if result is not tensor or not before:
             return result
         _aten.contiguous.default(tensor, **kwargs)
         # Naming the format tells lowering that this one need not have copied.
-        (node,) = private.nodes_of([tensor])
+        (node,) = _torch_tracer.nodes_of([tensor])
         node.kwargs = {"memory_format": torch.contiguous_format} | kwargs
         return (
-            tensor if id(tensor) in self._state else private.split_from_operand(tensor, before[0])
+            tensor
+            if id(tensor) in self._state
+            else _torch_tracer.split_from_operand(tensor, before[0])
         )
 
     def _apply(self, proceed: _Proceed, function: type, *operands: Any) -> Any:
-        name, sources = f"{function.__qualname__}.backward", private.nodes_of(operands)
+        name, sources = f"{function.__qualname__}.backward", _torch_tracer.nodes_of(operands)
 
         results = proceed()
         for result in results if type(results) is tuple else [results]:
-            if private.nodes_of([result]) and _is_differentiable(result):
-                private.substitute(result, _aten.alias.default(result))
-                self.assumptions.custom_gradients[private.nodes_of([result])[0]] = name, sources
+            if _torch_tracer.nodes_of([result]) and _is_differentiable(result):
+                _torch_tracer.substitute(result, _aten.alias.default(result))
+                self.assumptions.custom_gradients[_torch_tracer.nodes_of([result])[0]] = (
+                    name,
+                    sources,
+                )
         return results
 
     def _assume_dtypes(self, values: Iterable[Any]) -> None:
         for value in filter(torch.is_tensor, values):
             traced = _aten.alias.default(value) if id(value) in self._attributes else value
-            self.assumptions.dtypes |= dict.fromkeys(private.nodes_of([traced]), value.dtype)
+            self.assumptions.dtypes |= dict.fromkeys(_torch_tracer.nodes_of([traced]), value.dtype)
 
 
 def _round(proceed: _Proceed, size: torch.SymInt, digits: int | None = None) -> Any:

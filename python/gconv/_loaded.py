@@ -146,6 +146,14 @@ def require_settable(module: nn.Module, name: str, value: Any) -> None:
     raise Error(Code.UNSUPPORTED, f"{problem}. {_REMEDY}")
 
 
+def require_unchanged(root: nn.Module) -> None:
+    """Raise as a call would, for a change that `require_settable` could not see."""
+    own = vars(root)[_state.OWN]
+    _call_checks.check_children(own.children)
+    for path, saved in zip(own.program.containers, own.containers, strict=True):
+        _call_checks.check_container(functools.reduce(getattr, path.split("."), root), saved, path)
+
+
 class _WithExtraState(LoadedModule):
     def get_extra_state(self) -> Any:
         return self._gconv.extra_state

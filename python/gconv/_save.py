@@ -1,7 +1,6 @@
 """gconv.save."""
 
 import copy
-import functools
 import inspect
 import types
 import warnings
@@ -14,12 +13,12 @@ import torch
 from torch import nn
 
 from gconv import (
-    _call_checks,
     _capture,
     _compilers,
     _examples,
     _files,
     _forward,
+    _loaded,
     _native,
     _state,
     _tensors,
@@ -150,18 +149,14 @@ def _reuse_graph(record: ir.Module, module: nn.Module, call: Call | None) -> boo
     declares_more = call and (call.dynamic_shapes or call.donate or _trace.outer_autocasts())
     if declares_more or (call and private.changes_its_call(module)):
         return False
-    parts = _own_parts(module)
-    for path, saved in zip(program.containers, parts[""].containers, strict=True):
-        _call_checks.check_container(
-            functools.reduce(getattr, path.split("."), module), saved, path
-        )
+    _loaded.require_unchanged(private.unwrap(module))
     function = _rebound(program, record.state)
     if function is None and call is None:
         problem = "the loaded module's tensors have changed their dtypes, shapes or devices"
         raise Error(Code.INVALID_INPUT, f"{problem}. Give example inputs to capture it again.")
     if function is not None:
         record.functions.append(function)
-        reads = {path: own.reads for path, own in parts.items() if own.reads is not None}
+        reads = {path: own.reads for path, own in _own_parts(module).items() if own.reads is not None}
         _state.record_reads(record.state, reads)
     return function is not None
 

@@ -1,22 +1,22 @@
-"""Every use of torch's private API. Imports are local, since torch's compiler takes seconds."""
+"""Every use of torch's private API but those in _torch_tracer.py.
+
+Imports are local, since torch's compiler takes seconds.
+"""
 
 # mypy: disable-error-code="attr-defined, no-untyped-call"
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import importlib
 import inspect
 import json
 import math
 import operator
-import re
 import sys
 import warnings
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Final
 
 import torch
@@ -446,7 +446,7 @@ _GRAD_CONTEXTS = {torch.no_grad: 1, torch.enable_grad: 1, torch.set_grad_enabled
 
 
 @contextlib.contextmanager
-def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
     original = getattr(owner, name)
     setattr(owner, name, value)
     try:
@@ -488,7 +488,7 @@ def _any_length(recurrent: Any) -> Iterator[None]:
 
     kernels = recurrent.py_kernels | dict.fromkeys(keys, by_one_step)
     try:
-        with _replaced(recurrent, "py_kernels", kernels):
+        with replaced(recurrent, "py_kernels", kernels):
             recurrent._dispatch_cache.clear()
             yield
     finally:
@@ -508,7 +508,7 @@ def _inner_compiles_skipped() -> Iterator[None]:
         wanted = hasattr(utils, "_in_hop_compile") or config.allow_empty_graphs
         return usual(given) if wanted else None
 
-    with _replaced(eval_frame, "_callback_from_stance", callback):
+    with replaced(eval_frame, "_callback_from_stance", callback):
         yield
 
 
@@ -525,9 +525,9 @@ def export(
     with contextlib.ExitStack() as stack:
         for name in ("replace_autocast_with_hop_pass", "replace_set_grad_with_hop_pass"):
             owner = importlib.import_module(f"torch._export.passes.{name}")
-            stack.enter_context(_replaced(owner, name, lambda *unchanged: unchanged))
+            stack.enter_context(replaced(owner, name, lambda *unchanged: unchanged))
         for context, count in _GRAD_CONTEXTS.items():
-            stack.enter_context(_replaced(context, "__exit__", _annotated(context.__exit__, count)))
+            stack.enter_context(replaced(context, "__exit__", _annotated(context.__exit__, count)))
         for name in _RECURRENT:
             stack.enter_context(_any_length(getattr(torch.ops.aten, name).input))
         stack.enter_context(_config.patch(backed_size_oblivious=any_size))
@@ -638,8 +638,8 @@ def to_json(program: torch.export.ExportedProgram) -> str:
     serializer.handle_call_function = _with_plain_calls(serializer)  # type: ignore[method-assign]
     dtypes = _DTYPE_NUMBERS | serialize._TORCH_TO_SERIALIZE_DTYPE
     with (
-        _replaced(serialize, "_TORCH_TO_SERIALIZE_DTYPE", dtypes),
-        _replaced(serialize.log, "disabled", True),  # It warns of each empty list of operands.
+        replaced(serialize, "_TORCH_TO_SERIALIZE_DTYPE", dtypes),
+        replaced(serialize.log, "disabled", True),  # It warns of each empty list of operands.
     ):
         graph_module = serializer.serialize(program.graph_module)
     record = schema.ExportedProgram(
@@ -733,139 +733,3 @@ class PlainOperator:
 
     def __call__(self) -> None:
         raise NotImplementedError
-
-
-# Watching a trace
-
-# The modules of torch that do the tracing, as opposed to those that a model is made of.
-_TRACING_MODULES = re.compile(
-    r"torch\.(_(?!tensor$)|amp|export|fx|library|overrides|utils\._(?!context))|gconv\._(assum|torch_|trace)"
-)
-
-
-FakeTensor = torch._subclasses.FakeTensor
-
-
-def _tracer() -> Any:
-    from torch.fx.experimental.proxy_tensor import get_proxy_mode
-
-    return getattr(get_proxy_mode(), "tracer", None)
-
-
-def _called_by_model() -> bool:
-    """Whether the model that is being traced, rather than the tracer, called our caller."""
-    name = sys._getframe(2).f_globals.get("__name__", "")
-    return not _TRACING_MODULES.match(name) and _tracer() is not None
-
-
-def nodes_of(values: Iterable[Any]) -> list[torch.fx.Node]:
-    """Return the node that now stands for each traced tensor among the values."""
-    from torch.fx.experimental.proxy_tensor import get_proxy_slot
-
-    slots = (get_proxy_slot(v, _tracer(), None) for v in values if torch.is_tensor(v))
-    return [slot.proxy.node for slot in slots if slot is not None]
-
-
-def split_from_operand(tensor: torch.Tensor, operand: torch.fx.Node) -> torch.Tensor:
-    """After an operator returned its operand as it was, give its result a tensor of its own.
-
-    The tracer would take every later use of the operand for one of the result.
-    """
-    from torch.fx.experimental import proxy_tensor
-
-    tracer = _tracer()
-    slot = proxy_tensor.get_proxy_slot(tensor, tracer)
-    with proxy_tensor.disable_proxy_modes_tracing(), torch._C.DisableTorchFunction():
-        result: torch.Tensor = torch.ops.aten.alias.default(tensor)
-    tracer.tensor_tracker[result] = slot
-    tracer.tensor_tracker[tensor] = replace(slot, proxy=torch.fx.Proxy(operand, tracer))
-    return result
-
-
-def copy_untraced(tensor: torch.Tensor) -> torch.Tensor:
-    from torch.utils._python_dispatch import _disable_current_modes
-
-    with _disable_current_modes(), torch._C.DisableTorchFunction():
-        return tensor.detach().clone()
-
-
-def substitute(tensor: torch.Tensor, other: torch.Tensor) -> None:
-    """Have the tracer take each later use of `tensor` for one of `other`."""
-    slots = _tracer().tensor_tracker
-    slots[tensor] = slots[other]
-
-
-@contextlib.contextmanager
-def _overridden(owner: Any, members: Mapping[str, Any]) -> Iterator[None]:
-    """Give a class other members, except while Dynamo traces a function of `cond` or its kin."""
-    from torch._dynamo import convert_frame
-
-    usual, own = convert_frame._compile, {name: vars(owner).get(name) for name in members}
-
-    def assign(values: Mapping[str, Any]) -> None:
-        for name, value in values.items():
-            if value is not None:
-                setattr(owner, name, value)
-            elif name in vars(owner):
-                delattr(owner, name)
-
-    def compile_undisturbed(*args: Any, **kwargs: Any) -> Any:
-        now = {name: vars(owner).get(name) for name in members}
-        assign(own)
-        try:
-            return usual(*args, **kwargs)
-        finally:
-            assign(now)
-
-    assign(members)
-    try:
-        with _replaced(convert_frame, "_compile", compile_undisturbed):
-            yield
-    finally:
-        assign(own)
-
-
-def intercepted(
-    owner: Any, handlers: Mapping[str, Callable[..., Any]]
-) -> AbstractContextManager[None]:
-    """Hand the model's uses of these members of a class, or of a Python module, to their handlers.
-
-    A handler is given a function that does what was asked, and then the arguments. A
-    TorchFunctionMode would miss the uses inside torch.nn.functional.
-    """
-
-    def replacement(name: str) -> Any:
-        member, handler = inspect.getattr_static(owner, name), handlers[name]
-        usual = member if callable(member) else member.__get__
-
-        @functools.wraps(usual)
-        def use(*args: Any, **kwargs: Any) -> Any:
-            if not _called_by_model():
-                return usual(*args, **kwargs)
-            return handler(lambda: usual(*args, **kwargs), *args, **kwargs)
-
-        return use if callable(member) else property(use, member.__set__)
-
-    return _overridden(owner, {name: replacement(name) for name in handlers})
-
-
-def autograd_functions_intercepted(handler: Callable[..., Any]) -> AbstractContextManager[None]:
-    """Hand each call of a Function's `apply` to the handler, however early it was looked up."""
-    base = torch.autograd.function._SingleLevelFunction
-
-    def apply(function: Any, *args: Any, **kwargs: Any) -> Any:
-        usual = functools.partial(super(base, function).apply, *args, **kwargs)
-        return usual() if _tracer() is None else handler(usual, function, *args)
-
-    return _overridden(base, {"apply": classmethod(apply)})
-
-
-def module_reads_reported(report: Callable[[Any, str], None]) -> AbstractContextManager[None]:
-    """Report each name that the model looks up in a module, with the module's `__dict__`."""
-
-    def look_up(module: nn.Module, name: str) -> Any:
-        if not name.startswith("__") and _called_by_model():
-            report(object.__getattribute__(module, "__dict__"), name)
-        return object.__getattribute__(module, name)
-
-    return _overridden(nn.Module, {"__getattribute__": look_up})

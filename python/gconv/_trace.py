@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import io
+import threading
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
@@ -13,7 +14,7 @@ import torch
 from torch import nn
 from torch.export import ExportedProgram
 
-from gconv import _checks, _plain, _sizes, _state, _tensors
+from gconv import _checks, _plain, _sizes, _state, _tensors, _torch_tracer
 from gconv import _ir as ir
 from gconv import _torch_private as private
 from gconv._arguments import Arguments, Flattener
@@ -28,6 +29,8 @@ ROOT = "root"
 
 # In the formula of an open size. Past this, each further layer takes torch many seconds.
 _MOST_TERMS = 100
+# An observer changes torch's classes, and two at once would not leave them as they were.
+_observing = threading.RLock()
 _SQUEEZES = torch.ops.aten.squeeze, torch.ops.aten.squeeze_, torch.ops.aten.squeeze_copy
 
 
@@ -176,7 +179,7 @@ class ModelTracer(Tracer):
         return self._reads[id(vars(module))]
 
     def export(self, setting: Setting) -> Trace:
-        with self._surroundings.without_leftovers():
+        with _observing, self._surroundings.without_leftovers():
             return super().export(setting)
 
     @contextlib.contextmanager
@@ -196,7 +199,9 @@ def _simple_sizes_only() -> contextlib.AbstractContextManager[None]:
             raise ValueError("a size has too long a formula to stay open")
         return proceed()
 
-    return private.intercepted(private.FakeTensor, {"shape": read_size, "size": read_size})
+    return _torch_tracer.intercepted(
+        _torch_tracer.FakeTensor, {"shape": read_size, "size": read_size}
+    )
 
 
 def _buffers(module: nn.Module) -> dict[str, torch.Tensor]:

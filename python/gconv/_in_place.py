@@ -3,20 +3,28 @@
 import torch
 from torch import nn
 
+from gconv._error import Code, Error
 
-def is_writable(target: torch.Tensor, source: torch.Tensor) -> bool:
-    """Whether `overwrite` can give the target the source's elements."""
-    if target.is_meta or nn.parameter.is_lazy(target) or target.shape != source.shape:
+
+def takes_copies(tensor: torch.Tensor) -> bool:
+    """Whether it has room for any elements of its shape: it is not meta, lazy or expanded."""
+    if tensor.is_meta or nn.parameter.is_lazy(tensor):
         return False
-    steps = zip(target.shape, target.stride(), strict=True)
-    expanded = any(size > 1 and stride == 0 for size, stride in steps)
-    return not expanded or torch.equal(target, source.to(target))
+    steps = zip(tensor.shape, tensor.stride(), strict=True)
+    return tensor.numel() == 0 or not any(size > 1 and stride == 0 for size, stride in steps)
+
+
+def require_usable(device: torch.device | None) -> None:
+    """Raise unless `overwrite` can move a tensor there."""
+    try:
+        overwrite(torch.empty(0, device="cpu"), torch.empty(0, device="cpu"), device)
+    except (AssertionError, ImportError, RuntimeError) as error:
+        raise Error(Code.DEVICE, f"cannot use {device}: {error}") from error
 
 
 def overwrite(target: torch.Tensor, source: torch.Tensor, device: torch.device | None) -> None:
     """Keep the target's object and dtype, and its device unless `device` names another."""
-    once = tuple(slice(None if stride else 1) for stride in target.stride())
     with torch.inference_mode(target.is_inference()), torch.no_grad():
         if device is not None:
             target.data = target.data.to(device)
-        target[once].copy_(source[once])
+        target.copy_(source)

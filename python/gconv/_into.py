@@ -19,6 +19,7 @@ _MOST_NAMED = 10
 
 def restore(root: nn.Module, tree: dict[str, Contents], device: torch.device | None) -> None:
     """Put the contents in an existing tree, or change nothing if that fails."""
+    _in_place.require_usable(device)
     modules = {path: private.unwrap(module) for path, module in _state.walk(root)}
     if differences := list(_differences(modules, tree)):
         more = len(differences) - _MOST_NAMED
@@ -157,7 +158,7 @@ class _Merger:
         return own
 
     def _tensor(self, own: Any, stored: torch.Tensor) -> torch.Tensor:
-        if torch.is_tensor(own) and _in_place.is_writable(own, stored):
+        if torch.is_tensor(own) and _in_place.takes_copies(own) and own.shape == stored.shape:
             self.writes.append((own, stored))
             return own
         return stored

@@ -23,9 +23,6 @@ from gconv._error import Code, Error
 
 _Item = TypeVar("_Item")
 
-# These keep the model that they wrap under the name `module`.
-_PARALLEL = (nn.DataParallel, nn.parallel.DistributedDataParallel)
-
 
 def load(
     path: _files.Readable,
@@ -104,14 +101,9 @@ def _restore(
         if path not in tree:
             raise Error(Code.BAD_FILE, f"it has compile settings for {path!r}, which is no module")
         compiler(lambda: None)  # Any refusal comes before the first change.
-    root = into
-    saved_parallel = (
-        tree[""].type_name in set(map(_plain.type_name, _PARALLEL)) and "module" in tree
-    )
-    if isinstance(private.unwrap(into), _PARALLEL):
-        root = private.unwrap(into).get_submodule("module")
+    root = _state.without_data_parallel(into)
     # The wrapper's own attributes are about the processes and devices of the run that saved it.
-    if saved_parallel:
+    if tree[""].type_name in set(map(_plain.type_name, _state.DATA_PARALLEL)) and "module" in tree:
         outermost = {"": compilers[""]} if "" in compilers else {}
         tree, compilers = _inside(tree), _inside(compilers) | outermost
     modules = dict(_state.walk(root))

@@ -156,7 +156,9 @@ def _reuse_graph(record: ir.Module, module: nn.Module, call: Call | None) -> boo
         raise Error(Code.INVALID_INPUT, f"{problem}. Give example inputs to capture it again.")
     if function is not None:
         record.functions.append(function)
-        reads = {path: own.reads for path, own in _own_parts(module).items() if own.reads is not None}
+        reads = {
+            path: own.reads for path, own in _own_parts(module).items() if own.reads is not None
+        }
         _state.record_reads(record.state, reads)
     return function is not None
 

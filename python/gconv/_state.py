@@ -23,6 +23,9 @@ TABLES = {
     private.BUFFERS: torch.Tensor,
 }
 
+# These keep the model that they wrap under the name `module`.
+DATA_PARALLEL = (nn.DataParallel, nn.parallel.DistributedDataParallel)
+
 _RESERVED = {*private.MODULE_INTERNALS, "forward", "__dict__", *dir(object)}
 # What every module has, and no call depends on.
 _MACHINERY = {*private.MODULE_INTERNALS, *dir(nn.Module), OWN} - {"forward", "training", *TABLES}
@@ -42,6 +45,12 @@ def walk(root: nn.Module, path: str = "") -> Iterator[tuple[str, nn.Module]]:
     for name, child in private.children(private.unwrap(root)).items():
         if child is not None:
             yield from walk(child, join(path, name))
+
+
+def without_data_parallel(module: nn.Module) -> nn.Module:
+    inner = private.unwrap(module)
+    is_wrapper = isinstance(inner, DATA_PARALLEL)
+    return without_data_parallel(inner.get_submodule("module")) if is_wrapper else module
 
 
 def has_extra_state(module: nn.Module) -> bool:

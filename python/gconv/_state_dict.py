@@ -34,8 +34,8 @@ def is_state_dict(record: ir.Module) -> bool:
 
 def restore(root: nn.Module, record: ir.Module, device: torch.device | None) -> nn.Module:
     """Copy the tensors into those of `root`, and move them to `device` if there is one."""
-    _require_usable(device)
-    model = _without_data_parallel(root)
+    _in_place.require_usable(device)
+    model = _state.without_data_parallel(root)
     own = model.state_dict(keep_vars=True)
     found = find_state_dict(record.state, {uncompiled(name): now for name, now in own.items()})
     incidental = {name for name, datum in found.members.items() if _is_incidental(name, datum)}
@@ -55,19 +55,6 @@ def restore(root: nn.Module, record: ir.Module, device: torch.device | None) -> 
         for tensor in tensors if device else ():
             _in_place.overwrite(tensor, tensor.detach(), device)
     return root
-
-
-def _require_usable(device: torch.device | None) -> None:
-    try:
-        _in_place.overwrite(torch.empty(0, device=_CPU), torch.empty(0, device=_CPU), device)
-    except (AssertionError, ImportError, RuntimeError) as error:
-        raise Error(Code.DEVICE, f"cannot use {device}: {error}") from error
-
-
-def _without_data_parallel(module: nn.Module) -> nn.Module:
-    inner = private.unwrap(module)
-    is_wrapper = isinstance(inner, nn.DataParallel | nn.parallel.DistributedDataParallel)
-    return _without_data_parallel(inner.get_submodule("module")) if is_wrapper else module
 
 
 def _read(found: StateDict, state: ir.State, wanted: set[str]) -> dict[str, Any]:
@@ -147,7 +134,7 @@ def _surely_fits(values: dict[str, Any], own: dict[str, Any]) -> bool:
 def _undone_on_failure(model: nn.Module, at_risk: Iterable[Any]) -> Iterator[None]:
     """Restores what was assigned to any submodule, and the elements of the tensors at risk."""
     snapshot = Snapshot(model.modules())
-    tensors = (each for each in at_risk if torch.is_tensor(each) and _takes_copies(each))
+    tensors = (each for each in at_risk if torch.is_tensor(each) and _in_place.takes_copies(each))
     backups = [(tensor, tensor.data, tensor.detach().to(_CPU, copy=True)) for tensor in tensors]
     try:
         yield
@@ -159,13 +146,6 @@ def _undone_on_failure(model: nn.Module, at_risk: Iterable[Any]) -> Iterator[Non
         raise
 
 
-def _takes_copies(tensor: torch.Tensor) -> bool:
-    if tensor.is_meta or nn.parameter.is_lazy(tensor):
-        return False
-    steps = zip(tensor.shape, tensor.stride(), strict=True)
-    return tensor.numel() == 0 or not any(size > 1 and stride == 0 for size, stride in steps)
-
-
 def _replace_unwritable(
     model: nn.Module, targets: dict[str, Any], values: dict[str, Any], device: torch.device
 ) -> dict[str, Any]:
@@ -173,7 +153,7 @@ def _replace_unwritable(
     replacements: dict[int, torch.Tensor] = {}
     made: dict[tuple[int, bool], torch.Tensor] = {}  # The file's ties hold among them.
     for name, now in targets.items():
-        if not torch.is_tensor(now) or _takes_copies(now) or id(now) in replacements:
+        if not torch.is_tensor(now) or _in_place.takes_copies(now) or id(now) in replacements:
             continue
         value, is_lazy = values.get(name), nn.parameter.is_lazy(now)
         if torch.is_tensor(value) and (is_lazy or value.shape == now.shape):
@@ -197,7 +177,7 @@ def _replace_unwritable(
 
 def _in_place_of(now: torch.Tensor, value: torch.Tensor, device: torch.device) -> torch.Tensor:
     data = value.detach().to(device if now.is_meta else now.device)
-    data = data if _takes_copies(data) else data.contiguous()
+    data = data if _in_place.takes_copies(data) else data.contiguous()
     if not isinstance(now, nn.Parameter):
         return data
     return nn.Parameter(data, now.requires_grad and (data.is_floating_point() or data.is_complex()))

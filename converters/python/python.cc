@@ -197,7 +197,6 @@ void Write(const ir::Module& module, const fs::path& path, const LossHandler& on
     Fail(ErrorCode::kInvalidInput, "the name {} is not UTF-8, so Python could not open its weights",
          Quote(path.filename().string()));
   }
-  CheckReplaceable(path);
   const bool from_pytorch = aten::IsFromPyTorch(module);
   if (!from_pytorch) {
     CheckSupported(module, on_loss);
@@ -213,6 +212,7 @@ void Write(const ir::Module& module, const fs::path& path, const LossHandler& on
       from_pytorch ? aten::Print(module, appendix, on_loss, weights) : PrintOnnx(module, weights);
   const std::string ending = appendix.empty() ? "" : Format("\n\n{}", appendix);
   const auto write = [&](const std::string& text) {
+    CheckReplaceable(path);
     const Storage content(AsBytes(text), nullptr);
     side_files.CommitWith(path, {&content, 1});
   };

@@ -70,7 +70,7 @@ View ViewOf(Tensor& tensor) {
 
 // Each starts at a multiple of `alignment`.
 std::vector<Cluster> FindClusters(std::vector<View> views, int64_t alignment) {
-  std::ranges::stable_sort(views, {}, &View::begin);
+  std::ranges::sort(views, {}, &View::begin);
   std::vector<Cluster> clusters;
   int64_t covered = 0;  // How far the last cluster is known to have no gap.
   for (View& view : views) {

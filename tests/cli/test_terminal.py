@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from harness import BUILD, DIGITS, GCONV, ROOT, convert, gconv
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
 COMMANDS = "convert", "run", "inspect", "examine", "verify", "diff", "compile", "repro"
 
@@ -24,6 +24,7 @@ COMMANDS = "convert", "run", "inspect", "examine", "verify", "diff", "compile", 
 def folder(tmp_path):
     """The files that the examples name."""
     shutil.copy(DIGITS / "inputs.safetensors", tmp_path / "x.safetensors")
+    np.savez(tmp_path / "x.npz", **load_file(DIGITS / "inputs.safetensors"))
     source = shutil.copy(DIGITS / "model.onnx", tmp_path)
     convert(source, tmp_path / "model.gmod", tmp_path / "model.py")
     return tmp_path

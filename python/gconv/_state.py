@@ -27,8 +27,6 @@ TABLES = {
 DATA_PARALLEL = (nn.DataParallel, nn.parallel.DistributedDataParallel)
 
 _RESERVED = {*private.MODULE_INTERNALS, "forward", "__dict__", *dir(object)}
-# What every module has, and no call depends on.
-_MACHINERY = {*private.MODULE_INTERNALS, *dir(nn.Module), OWN} - {"forward", "training", *TABLES}
 
 
 def _is_reserved(name: str) -> bool:
@@ -78,8 +76,10 @@ def collect(root: nn.Module, writer: _tensors.Writer) -> list[str]:
 
 def record_reads(state: ir.State, reads: Mapping[str, set[str]]) -> None:
     """Store with each module the names that the graph's trace looked up in it."""
+    # What every module has by now, since libraries add methods to nn.Module as they run.
+    machinery = {*private.MODULE_INTERNALS, *dir(nn.Module), OWN} - {"forward", "training", *TABLES}
     for record in (record for record in state.submodules if record.path in reads):
-        _put(record, _READS, sorted(reads[record.path] - _MACHINERY))
+        _put(record, _READS, sorted(reads[record.path] - machinery))
 
 
 def _put(record: ir.Submodule, key: str, value: object) -> None:

@@ -163,6 +163,16 @@ def test_a_file_that_does_not_say_what_was_read_refuses_every_change(tmp_path):
             REFUSED[name](loaded)
 
 
+def test_a_method_that_a_library_gives_every_module_leaves_no_mark(path, monkeypatch):
+    def saved_bytes():
+        gconv.save(torch.vmap(torch.sin), path, (X,))
+        return path.read_bytes()
+
+    before = saved_bytes()
+    monkeypatch.setattr(nn.Module, "smart_apply", lambda self: self, raising=False)
+    assert saved_bytes() == before
+
+
 class Reversed(torch.autograd.Function):
     forward = staticmethod(lambda context, x: x)
     backward = staticmethod(lambda context, gradient: -gradient)

@@ -15,7 +15,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "converters/numpy/numpy.h"
-#include "converters/pt2/zip.h"
+#include "files/zip.h"
 
 namespace gconv::numpy {
 namespace {

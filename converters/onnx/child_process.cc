@@ -15,8 +15,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/descriptor.h"
 #include "base/error.h"
+#include "files/descriptor.h"
 
 namespace gconv::onnx {
 namespace {

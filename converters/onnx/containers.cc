@@ -6,10 +6,10 @@
 // The header above defines the macros that this one needs.
 #include <onnx/onnx-data.pb.h>
 
-#include "base/output_file.h"
 #include "converters/onnx/onnx.h"
 #include "converters/onnx/residue.h"
 #include "converters/onnx/tensor_writer.h"
+#include "files/output_file.h"
 
 namespace gconv::onnx {
 namespace {

@@ -5,10 +5,10 @@
 #include <system_error>
 
 #include "base/error.h"
-#include "base/foreign_files.h"
-#include "base/input_file.h"
-#include "base/side_files.h"
 #include "base/text.h"
+#include "files/foreign_files.h"
+#include "files/input_file.h"
+#include "files/side_files.h"
 
 namespace gconv::onnx {
 namespace {

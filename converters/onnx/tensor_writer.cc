@@ -4,9 +4,9 @@
 #include <optional>
 #include <string>
 
-#include "base/side_files.h"
 #include "converters/onnx/onnx.h"
 #include "converters/onnx/types.h"
+#include "files/side_files.h"
 
 namespace gconv::onnx {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "converters/pt2/zip.h"
+#include "files/zip.h"
 
 namespace gconv::pt2 {
 

@@ -8,7 +8,7 @@
 #include "converters/pt2/archive.h"
 #include "converters/pt2/program.h"
 #include "converters/pt2/state.h"
-#include "converters/pt2/zip.h"
+#include "files/zip.h"
 #include "ir/verify.h"
 
 namespace gconv::pt2 {

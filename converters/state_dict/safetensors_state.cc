@@ -7,11 +7,11 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/side_files.h"
 #include "base/text.h"
 #include "converters/state_dict/pickled_state.h"
 #include "converters/state_dict/sharing.h"
 #include "converters/state_dict/state_dict.h"
+#include "files/side_files.h"
 #include "ir/verify.h"
 
 namespace gconv::state_dict {

@@ -7,15 +7,15 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/foreign_files.h"
-#include "base/input_file.h"
-#include "base/side_files.h"
 #include "base/text.h"
 #include "converters/pt2/json.h"
 #include "converters/state_dict/json_text.h"
 #include "converters/state_dict/safetensors_state.h"
 #include "converters/state_dict/sharing.h"
 #include "converters/state_dict/state_dict.h"
+#include "files/foreign_files.h"
+#include "files/input_file.h"
+#include "files/side_files.h"
 #include "ir/verify.h"
 
 namespace gconv::state_dict {

@@ -9,9 +9,9 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "converters/pt2/zip.h"
 #include "converters/state_dict/pickled_state.h"
 #include "converters/state_dict/state_dict.h"
+#include "files/zip.h"
 
 namespace gconv::state_dict {
 namespace {

@@ -10,11 +10,11 @@
 #include "api/json.h"
 #include "api/samples.h"
 #include "converters/onnx/onnx.h"
-#include "converters/python/python.h"
+#include "converters/readable/readable.h"
 #include "ir/text.h"
 #include "lower/lower.h"
-#include "plan/host/steps.h"
-#include "plan/support.h"
+#include "runtime/host/steps.h"
+#include "trace/support.h"
 
 namespace gconv {
 namespace {
@@ -118,7 +118,8 @@ void ForCuda(const SharedModule& module, Findings& findings) {
 
 void ForPython(const SharedModule& module, Findings& findings) {
   ForEachNode(*module, [&](const ir::Function& function, const ir::Node& node) {
-    if (const std::optional<std::string> reason = python::WhyNotRunnable(*module, function, node)) {
+    if (const std::optional<std::string> reason =
+            readable::WhyNotRunnable(*module, function, node)) {
       findings.unsupported.Add(function, node, *reason);
     }
   });

@@ -6,13 +6,13 @@
 
 #include "archive/archive.h"
 #include "base/error.h"
-#include "base/foreign_files.h"
 #include "base/text.h"
 #include "converters/onnx/onnx.h"
 #include "converters/pt2/pt2.h"
-#include "converters/python/python.h"
+#include "converters/readable/readable.h"
 #include "converters/safetensors/safetensors.h"
 #include "converters/state_dict/state_dict.h"
+#include "files/foreign_files.h"
 #include "ir/trim.h"
 #include "lower/annotate.h"
 #include "lower/lower.h"
@@ -77,10 +77,10 @@ constexpr auto kFormats = std::to_array<FileFormat>({
      [](const ir::Module& module, const Path& path, const WriteOptions& options) {
        state_dict::WriteShards(module, path, options.on_loss);
      }},
-    {"python", ".py", ByStart<python::Recognizes>,
-     [](const Storage& file, const Path& path) { return python::Read(file, path, Annotate); },
+    {"python", ".py", ByStart<readable::Recognizes>,
+     [](const Storage& file, const Path& path) { return readable::Read(file, path, Annotate); },
      [](const ir::Module& module, const Path& path, const WriteOptions& options) {
-       python::Write(module, path, options.on_loss);
+       readable::Write(module, path, options.on_loss);
      }},
     {"onnx", ".onnx", onnx::Recognizes, onnx::Read, WriteOnnx},
 });

@@ -10,8 +10,8 @@
 #include "api/formats.h"
 #include "base/array.h"
 #include "base/error.h"
-#include "base/input_file.h"
 #include "base/text.h"
+#include "files/input_file.h"
 #include "gconv/gconv.h"
 #include "ir/module.h"
 

@@ -11,7 +11,7 @@
 #include "api/inputs.h"
 #include "api/internals.h"
 #include "api/samples.h"
-#include "base/interruption.h"
+#include "files/interruption.h"
 #include "repro/minimize.h"
 #include "repro/script.h"
 

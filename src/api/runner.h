@@ -9,7 +9,7 @@
 #include "gconv/gconv.h"
 #include "ir/guards.h"
 #include "ir/module.h"
-#include "plan/program.h"
+#include "runtime/program.h"
 
 namespace gconv {
 

@@ -8,13 +8,13 @@
 #include "api/bundle.h"
 #include "api/inputs.h"
 #include "api/internals.h"
-#include "base/output_file.h"
-#include "base/output_folder.h"
 #include "base/stream.h"
 #include "converters/numpy/numpy.h"
 #include "converters/onnx/containers.h"
 #include "converters/onnx/onnx.h"
 #include "converters/safetensors/safetensors.h"
+#include "files/output_file.h"
+#include "files/output_folder.h"
 
 namespace gconv {
 namespace {

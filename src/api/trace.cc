@@ -1,8 +1,8 @@
 #include "gconv/trace.h"
 
 #include "api/json.h"
-#include "base/output_file.h"
 #include "base/trace.h"
+#include "files/output_file.h"
 
 namespace gconv {
 

@@ -13,8 +13,8 @@
 #include "archive/content_id.h"
 #include "archive/reader.h"
 #include "base/error.h"
-#include "base/file_lock.h"
-#include "base/output_file.h"
+#include "files/file_lock.h"
+#include "files/output_file.h"
 
 namespace gconv::archive {
 namespace {

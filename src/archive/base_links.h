@@ -9,7 +9,7 @@
 
 #include "archive/index.h"
 #include "archive/source.h"
-#include "base/descriptor.h"
+#include "files/descriptor.h"
 
 // Each base of a folder's archives is hard-linked into a hidden folder there, where readers also
 // look. It may then be deleted, renamed or saved over, and takes no room of its own until it is.

@@ -9,9 +9,9 @@
 #include "archive/content_id.h"
 #include "archive/reader.h"
 #include "base/error.h"
-#include "base/output_file.h"
 #include "base/stream.h"
 #include "base/text.h"
+#include "files/output_file.h"
 
 namespace gconv::archive {
 namespace {

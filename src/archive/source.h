@@ -5,8 +5,8 @@
 #include <memory>
 #include <string>
 
-#include "base/input_file.h"
 #include "base/storage.h"
+#include "files/input_file.h"
 
 namespace gconv::archive {
 

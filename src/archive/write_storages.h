@@ -4,7 +4,7 @@
 
 #include "archive/archive.h"
 #include "archive/placement.h"
-#include "base/output_file.h"
+#include "files/output_file.h"
 #include "ir/state.h"
 
 namespace gconv::archive {

@@ -13,9 +13,9 @@
 #include "archive/write_storages.h"
 #include "base/error.h"
 #include "base/hash.h"
-#include "base/output_file.h"
 #include "base/text.h"
 #include "base/trace.h"
+#include "files/output_file.h"
 #include "ir/verify.h"
 
 namespace gconv::archive {

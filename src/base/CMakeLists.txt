@@ -1,8 +1,6 @@
 gconv_add_layer(gconv_base
-  SOURCES access.cc array.cc cancellation.cc dtype.cc elements.cc foreign_files.cc format.cc hash.cc
-          input_file.cc interruption.cc output_file.cc output_folder.cc parallel.cc read_ahead.cc
-          shape.cc shared_library.cc side_files.cc storage.cc stream.cc text.cc thread_pool.cc
-          trace.cc unused_side_files.cc
+  SOURCES array.cc cancellation.cc dtype.cc elements.cc format.cc hash.cc parallel.cc read_ahead.cc
+          shape.cc shared_library.cc storage.cc stream.cc text.cc thread_pool.cc trace.cc
   PUBLIC deps::fmt
   PRIVATE deps::xxhash Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(gconv_base PUBLIC ${PROJECT_SOURCE_DIR}/include)

@@ -10,12 +10,12 @@
 #include "base/error.h"
 #include "ir/pytorch.h"
 #include "lower/lower.h"
+#include "lower/passes/aliases.h"
+#include "lower/passes/functionalize.h"
+#include "lower/passes/inline_modes.h"
 #include "lower/piece_count.h"
 #include "lower/rules/rules.h"
 #include "lower/translator.h"
-#include "passes/aliases.h"
-#include "passes/functionalize.h"
-#include "passes/inline_modes.h"
 
 namespace gconv::lower {
 namespace {

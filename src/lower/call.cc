@@ -4,8 +4,8 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "infer/promotion.h"
 #include "ir/pytorch.h"
+#include "lower/infer/promotion.h"
 #include "lower/ops.h"
 #include "lower/translator.h"
 

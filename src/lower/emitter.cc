@@ -9,8 +9,8 @@
 #include "base/text.h"
 #include "base/unique_names.h"
 #include "lower/ops.h"
-#include "passes/dead_nodes.h"
-#include "passes/renumber.h"
+#include "lower/passes/dead_nodes.h"
+#include "lower/passes/renumber.h"
 
 namespace gconv::lower {
 namespace {

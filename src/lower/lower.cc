@@ -10,10 +10,10 @@
 #include "lower/emitter.h"
 #include "lower/guards.h"
 #include "lower/metadata.h"
+#include "lower/passes/functionalize.h"
+#include "lower/passes/inline_modes.h"
 #include "lower/translator.h"
 #include "lower/weights.h"
-#include "passes/functionalize.h"
-#include "passes/inline_modes.h"
 
 namespace gconv::lower {
 namespace {

@@ -4,9 +4,9 @@
 #include <array>
 
 #include "base/elements.h"
-#include "infer/infer.h"
 #include "lower/dtypes.h"
 #include "lower/emitter.h"
+#include "lower/infer/infer.h"
 #include "lower/ops.h"
 
 namespace gconv::lower {

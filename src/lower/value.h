@@ -9,8 +9,8 @@
 
 #include "base/array.h"
 #include "base/shape.h"
-#include "infer/facts.h"
 #include "ir/datum.h"
+#include "lower/infer/facts.h"
 
 namespace gconv::lower {
 
@@ -85,8 +85,8 @@ Value Op(std::string_view name, const Inputs& inputs, const Attributes& attribut
 std::vector<Value> Op(size_t result_count, std::string_view name, const Inputs& inputs,
                       const Attributes& attributes = {});
 
-// The same for an operator that src/infer does not know, given its results: {dtype, Dims(rank)}
-// leaves every size open.
+// The same for an operator that src/lower/infer does not know, given its results: {dtype,
+// Dims(rank)} leaves every size open.
 std::vector<Value> Op(const std::vector<infer::Facts>& results, std::string_view name,
                       const Inputs& inputs, const Attributes& attributes = {});
 

@@ -7,7 +7,7 @@
 #include "base/dtype.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "converters/python/aten/data.h"
+#include "converters/readable/aten/data.h"
 
 namespace gconv::repro {
 namespace {
@@ -43,7 +43,7 @@ Datum ToRow(const Input& input) {
   if (!input.values && input.low != input.high) {
     row.push_back({"seed", int64_t{input.seed}});
   }
-  return python::aten::MakeDict(row);
+  return readable::aten::MakeDict(row);
 }
 
 template <typename T>
@@ -115,7 +115,7 @@ Datum ToTable(std::span<const Input> inputs) {
   for (const Input& input : inputs) {
     rows.push_back({input.name, ToRow(input)});
   }
-  return python::aten::MakeDict(rows);
+  return readable::aten::MakeDict(rows);
 }
 
 std::vector<Input> FromTable(const Datum& table, std::span<const NamedArray> stored) {

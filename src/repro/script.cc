@@ -7,16 +7,16 @@
 #include <utility>
 
 #include "base/embedded.h"
-#include "base/foreign_files.h"
-#include "base/side_files.h"
 #include "base/text.h"
-#include "converters/python/aten/data.h"
-#include "converters/python/literals.h"
-#include "converters/python/parser.h"
-#include "converters/python/python.h"
-#include "converters/python/side_file.h"
-#include "converters/python/source_error.h"
+#include "converters/readable/aten/data.h"
+#include "converters/readable/file/side_file.h"
+#include "converters/readable/readable.h"
+#include "converters/readable/syntax/literals.h"
+#include "converters/readable/syntax/parser.h"
+#include "converters/readable/syntax/source_error.h"
 #include "converters/safetensors/safetensors.h"
+#include "files/foreign_files.h"
+#include "files/side_files.h"
 #include "ir/pytorch.h"
 #include "repro/input_table.h"
 
@@ -28,7 +28,7 @@ namespace {
 
 namespace fs = std::filesystem;
 using ir::Datum;
-using python::Code;
+using readable::Code;
 
 constexpr std::string_view kInputsSetting = "INPUTS";
 constexpr std::string_view kValuesSetting = "INPUT_VALUES";
@@ -55,11 +55,11 @@ Datum Arguments(const Case& reproduced) {
 }
 
 Code ArgumentCode(const ir::Function& function, const Datum& tree) {
-  const python::aten::Speller spell = [&](const Datum& part) -> std::optional<Code> {
+  const readable::aten::Speller spell = [&](const Datum& part) -> std::optional<Code> {
     if (const auto* id = part.As<ir::ValueId>()) {
       const ir::Value& value = function.values[*id];
 
-      return Code{Format("inputs[{}]{}", python::StringLiteral(value.name),
+      return Code{Format("inputs[{}]{}", readable::StringLiteral(value.name),
                          IsNumber(value.type) ? ".item()" : "")};
     }
     const auto* record = part.As<ir::Collection>();
@@ -69,7 +69,7 @@ Code ArgumentCode(const ir::Function& function, const Datum& tree) {
     }
     return std::nullopt;
   };
-  return python::aten::DataCode(tree, spell);
+  return readable::aten::DataCode(tree, spell);
 }
 
 std::string Appendix(const Case& reproduced, const std::optional<std::string>& values) {
@@ -78,18 +78,19 @@ std::string Appendix(const Case& reproduced, const std::optional<std::string>& v
   return Format(
       "{}{} = {}\nINPUTS_GO_BY_NAME = {}\n\n\n"
       "def arrange(inputs: dict[str, Any]) -> list[Any]:\n{}\n{}",
-      Lines(python::aten::DataCode(ToTable(reproduced.inputs))
+      Lines(readable::aten::DataCode(ToTable(reproduced.inputs))
                 .Between(Format("{} = ", kInputsSetting)),
             0),
-      kValuesSetting, values ? python::StringLiteral(*values) : "None",
+      kValuesSetting, values ? readable::StringLiteral(*values) : "None",
       function.signature ? "False" : "True",
-      Lines(ArgumentCode(function, Arguments(reproduced)).Between("return "), python::kIndentWidth),
+      Lines(ArgumentCode(function, Arguments(reproduced)).Between("return "),
+            readable::kIndentWidth),
       support.substr(support.find("\nimport argparse")));
 }
 
-std::vector<NamedArray> OpenValues(const python::Expression& setting, const fs::path& folder) {
+std::vector<NamedArray> OpenValues(const readable::Expression& setting, const fs::path& folder) {
   return setting.IsName("None") ? std::vector<NamedArray>()
-                                : python::OpenSafetensors(setting, folder).tensors;
+                                : readable::OpenSafetensors(setting, folder).tensors;
 }
 
 }  // namespace
@@ -110,7 +111,7 @@ void WriteScript(Case reproduced, const fs::path& path) {
   SideFiles side_files;
   std::optional<std::string> values;
   if (!real.tensors.empty()) {
-    values = side_files.Add(path, path.stem().string() + ".inputs", python::kWeightsExtension,
+    values = side_files.Add(path, path.stem().string() + ".inputs", readable::kWeightsExtension,
                             safetensors::Encode(real));
   }
   reproduced.module.examples.clear();
@@ -119,28 +120,28 @@ void WriteScript(Case reproduced, const fs::path& path) {
   const auto on_loss = [](const std::string& what) {
     Fail(ErrorCode::kUnsupported, "a reproducer has no place for {}", what);
   };
-  python::Write(reproduced.module, path, on_loss, Appendix(reproduced, values),
-                std::move(side_files));
+  readable::Write(reproduced.module, path, on_loss, Appendix(reproduced, values),
+                  std::move(side_files));
 }
 
 std::optional<std::vector<Input>> ReadInputs(const Storage& file, const fs::path& path) {
-  if (!python::Recognizes(Prefix(file, kRecognizableStart).bytes())) {
+  if (!readable::Recognizes(Prefix(file, kRecognizableStart).bytes())) {
     return std::nullopt;
   }
   const std::string_view text = AsText(file.bytes());
   try {
-    const std::vector<python::Token> tokens = python::Tokenize(text);
-    const std::vector<python::Tokens> statements = python::SplitStatements(tokens);
-    const auto first_word = [](python::Tokens statement) { return statement[0].text; };
+    const std::vector<readable::Token> tokens = readable::Tokenize(text);
+    const std::vector<readable::Tokens> statements = readable::SplitStatements(tokens);
+    const auto first_word = [](readable::Tokens statement) { return statement[0].text; };
     const auto table = std::ranges::find(statements, kInputsSetting, first_word);
     const auto values = std::ranges::find(statements, kValuesSetting, first_word);
     if (table == statements.end() || values == statements.end()) {
       return std::nullopt;
     }
     const std::vector<NamedArray> stored =
-        OpenValues(python::ParseSetting(*values), path.parent_path());
-    return FromTable(python::aten::ReadData(python::ParseSetting(*table)), stored);
-  } catch (const python::SourceError& error) {
+        OpenValues(readable::ParseSetting(*values), path.parent_path());
+    return FromTable(readable::aten::ReadData(readable::ParseSetting(*table)), stored);
+  } catch (const readable::SourceError& error) {
     Fail(ErrorCode::kBadFile, "{}", error.Describe(text));
   }
 }

@@ -9,9 +9,9 @@
 
 #include "base/format.h"
 #include "base/unique_names.h"
-#include "converters/python/lexer.h"
+#include "converters/readable/syntax/lexer.h"
 #include "ir/verify.h"
-#include "passes/renumber.h"
+#include "lower/passes/renumber.h"
 #include "repro/modes.h"
 
 namespace gconv::repro {
@@ -105,13 +105,13 @@ ir::Module ModuleAround(ir::Function main, const ir::Module& source) {
 // since the inputs that would give meaning to a formula may be gone.
 ir::Type TypeFor(ir::Type type, const Input& stand_in) {
   if (type.kind != ir::TypeKind::kUnknown && type.kind != ir::TypeKind::kTensor) {
-    type.name = python::IsIdentifier(type.name) ? type.name : "";
+    type.name = readable::IsIdentifier(type.name) ? type.name : "";
     return type;
   }
   std::vector<ir::Dim> shape(stand_in.shape.begin(), stand_in.shape.end());
   for (size_t axis = 0; type.shape && axis < std::min(shape.size(), type.shape->size()); ++axis) {
     const auto* symbol = std::get_if<std::string>(&(*type.shape)[axis]);
-    if (symbol != nullptr && python::IsIdentifier(*symbol)) {
+    if (symbol != nullptr && readable::IsIdentifier(*symbol)) {
       shape[axis] = *symbol;
     }
   }
@@ -223,7 +223,7 @@ class Slicer {
     std::vector<Input> inputs;
     for (const ir::ValueId id : body.inputs) {
       ir::Value& value = function_.values[id];
-      if (whole_[id].producer || (from_pytorch_ && !python::IsIdentifier(value.name))) {
+      if (whole_[id].producer || (from_pytorch_ && !readable::IsIdentifier(value.name))) {
         value = {names_.Claim(Format("input_{}", inputs.size())), value.type};
       }
       if (const std::optional<Input>& stand_in = whole_[id].stand_in) {

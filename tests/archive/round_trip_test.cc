@@ -3,8 +3,8 @@
 #include <gmock/gmock.h>
 
 #include "archive/archive.h"
-#include "base/input_file.h"
 #include "base/parallel.h"
+#include "files/input_file.h"
 #include "ir/verify.h"
 #include "modules.h"
 #include "tests/support/errors.h"

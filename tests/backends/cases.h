@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "base/array.h"
-#include "plan/backend.h"
 #include "prim/builder.h"
+#include "schedule/backend.h"
 
 // The one table of cases that every backend is checked on, against the interpreter.
 

@@ -4,8 +4,8 @@
 #include <gtest/gtest.h>
 
 #include "base/elements.h"
-#include "plan/rewrites/rewrites.h"
 #include "prim/interpreter.h"
+#include "rewrites/rewrites.h"
 #include "tests/backends/cases.h"
 #include "tests/support/errors.h"
 

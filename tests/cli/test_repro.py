@@ -80,7 +80,7 @@ def test_no_name_of_the_support_code_hides_another():
         targets = [target for node in statements for target in getattr(node, "targets", ())]
         return {n.name for n in statements if hasattr(n, "name")} | set(map(ast.unparse, targets))
 
-    theirs = names(*ROOT.glob("converters/python/**/support/*.py"))
+    theirs = names(*ROOT.glob("converters/readable/**/support/*.py"))
     assert "helper" in theirs
     assert theirs & names(ROOT / "src/repro/support.py") <= {"Model", "load"}
 

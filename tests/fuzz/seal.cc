@@ -8,7 +8,7 @@
 
 #include "archive/header.h"
 #include "base/hash.h"
-#include "converters/pt2/crc32.h"
+#include "files/crc32.h"
 #include "schema/gmod_generated.h"
 
 namespace gconv::fuzz {

@@ -8,14 +8,14 @@
 #include "archive/frames.h"
 #include "archive/header.h"
 #include "base/error.h"
-#include "base/input_file.h"
 #include "converters/onnx/onnx.h"
-#include "converters/pt2/zip.h"
-#include "converters/python/outline.h"
-#include "converters/python/python.h"
-#include "converters/python/record.h"
+#include "converters/readable/file/outline.h"
+#include "converters/readable/file/record.h"
+#include "converters/readable/readable.h"
 #include "converters/safetensors/safetensors.h"
 #include "converters/state_dict/state_dict.h"
+#include "files/input_file.h"
+#include "files/zip.h"
 #include "tests/fuzz/seal.h"
 #include "tests/fuzz/targets.h"
 #include "tests/support/files.h"
@@ -79,8 +79,8 @@ std::string UnsealPython(const Path& path) {
       safetensors::Read(OpenFile(path.parent_path() / code.substr(name + 1, length)));
   code.replace(name + 1, length, kWeightsName);
   code.resize(std::min(code.size(), code.find("# The rest is support code")));
-  python::Record statements;
-  for (const std::string& entry : python::Outline(code).Entries()) {
+  readable::Record statements;
+  for (const std::string& entry : readable::Outline(code).Entries()) {
     statements.Add("statement", entry);
   }
   for (auto& [key, value] : weights.metadata) {
@@ -105,7 +105,7 @@ constexpr auto kForms = std::to_array<Form>({
      [](const ir::Module& module, const Path& path) { onnx::Write(module, path, IgnoreLoss); }},
     {"pt2", ".pt2", UnsealZip, nullptr},
     {"python", ".py", UnsealPython,
-     [](const ir::Module& module, const Path& path) { python::Write(module, path, IgnoreLoss); }},
+     [](const ir::Module& module, const Path& path) { readable::Write(module, path, IgnoreLoss); }},
     {"safetensors", ".safetensors", UnsealSafetensors,
      [](const ir::Module& module, const Path& path) {
        state_dict::WriteSafetensors(module, path, IgnoreLoss);

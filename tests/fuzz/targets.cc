@@ -12,8 +12,8 @@
 #include "converters/numpy/numpy.h"
 #include "converters/onnx/onnx.h"
 #include "converters/pt2/pt2.h"
-#include "converters/python/aten/printer.h"
-#include "converters/python/python.h"
+#include "converters/readable/aten/printer.h"
+#include "converters/readable/readable.h"
 #include "converters/safetensors/safetensors.h"
 #include "converters/state_dict/state_dict.h"
 #include "ir/verify.h"
@@ -33,7 +33,8 @@ constexpr size_t kLargestTouched = size_t{4} << 20;
 Storage AsFile(std::string_view text) {
   const auto block = std::make_shared<const std::vector<char>>(text.begin(), text.end());
   const Bytes bytes = std::as_bytes(std::span(*block));
-  for (const auto recognizes : {archive::Recognizes, python::Recognizes, safetensors::Recognizes}) {
+  for (const auto recognizes :
+       {archive::Recognizes, readable::Recognizes, safetensors::Recognizes}) {
     recognizes(bytes);
   }
   for (const auto recognizes : {onnx::Recognizes, pt2::Recognizes, state_dict::RecognizesIndex,
@@ -57,7 +58,7 @@ ir::Module ReadArchive(std::string_view input, const Path& path) {
 
 // The types in a graph from PyTorch come from the lowering rules, which are no parser.
 void Annotate(ir::Module& module) {
-  if (!python::aten::IsFromPyTorch(module)) {
+  if (!readable::aten::IsFromPyTorch(module)) {
     onnx::Annotate(module);
   }
 }
@@ -67,7 +68,7 @@ ir::Module ReadPython(std::string_view input, const Path& /*path*/) {
   const auto [code, weights] = SplitFirstPart(input);
   std::filesystem::remove(folder / kWeightsName);  // Truncating would force a write to disk.
   test::WriteText(folder / kWeightsName, SealSafetensors(weights));
-  return python::Read(AsFile(code), folder / "model.py", Annotate);
+  return readable::Read(AsFile(code), folder / "model.py", Annotate);
 }
 
 ir::Module ReadNumpy(std::string_view input, const Path& /*path*/) {

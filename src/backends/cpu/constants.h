@@ -9,7 +9,7 @@
 #include <string>
 
 #include "base/storage.h"
-#include "plan/schedule.h"
+#include "schedule/schedule.h"
 
 namespace gconv::cpu {
 

@@ -15,8 +15,8 @@
 #include "base/overloaded.h"
 #include "base/parallel.h"
 #include "base/trace.h"
-#include "plan/memory.h"
 #include "prim/elementwise.h"
+#include "schedule/memory.h"
 
 namespace gconv::cpu {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "plan/backend.h"
+#include "schedule/backend.h"
 
 namespace gconv::cpu {
 

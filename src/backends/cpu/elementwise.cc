@@ -10,7 +10,7 @@
 #include "base/odometer.h"
 #include "base/overloaded.h"
 #include "base/parallel.h"
-#include "plan/instructions.h"
+#include "schedule/instructions.h"
 
 namespace gconv::cpu {
 namespace {

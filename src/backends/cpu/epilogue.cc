@@ -5,8 +5,8 @@
 #include <utility>
 #include <vector>
 
-#include "plan/epilogues.h"
-#include "plan/instructions.h"
+#include "schedule/epilogues.h"
+#include "schedule/instructions.h"
 
 namespace gconv::cpu {
 namespace {

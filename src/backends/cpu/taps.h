@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "plan/schedule.h"
+#include "schedule/schedule.h"
 
 namespace gconv::cpu {
 

@@ -9,7 +9,7 @@
 #include "backends/cpu/constants.h"
 #include "base/cancellation.h"
 #include "base/parallel.h"
-#include "plan/schedule.h"
+#include "schedule/schedule.h"
 
 namespace gconv::cpu {
 

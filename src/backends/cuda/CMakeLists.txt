@@ -17,7 +17,7 @@ endif()
 
 if(NOT GCONV_CUDA OR NOT cuda_HEADERS_COMPILE)
   message(STATUS "No CUDA backend: GCONV_CUDA is off, or the CUDA 13 Toolkit was not found")
-  gconv_add_layer(gconv_cuda SOURCES absent.cc PUBLIC gconv_plan)
+  gconv_add_layer(gconv_cuda SOURCES absent.cc PUBLIC gconv_schedule)
   return()
 endif()
 
@@ -29,8 +29,8 @@ gconv_add_layer(gconv_cuda
           elementwise.cc executable.cc graph.cc indexing.cc kernel_cache.cc kernel_source.cc
           libraries.cc mat_mul.cc memory.cc precompile.cc replay.cc rows.cc shared_bytes.cc
           sources.cc step_timer.cc upload.cc windows.cc
-  PUBLIC gconv_plan
-  PRIVATE deps::cuda)
+  PUBLIC gconv_schedule
+  PRIVATE gconv_files deps::cuda)
 
 find_path(cudnn_INCLUDE_DIR cudnn_graph.h HINTS ${cuda_INCLUDE_DIR} ENV CUDNN_HOME
           PATH_SUFFIXES include)

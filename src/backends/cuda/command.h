@@ -10,7 +10,7 @@
 
 #include "backends/cuda/resources.h"
 #include "base/dtype.h"
-#include "plan/schedule.h"
+#include "schedule/schedule.h"
 
 namespace gconv::cuda {
 

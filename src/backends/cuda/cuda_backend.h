@@ -7,7 +7,7 @@
 
 #include "backends/cuda/shared_bytes.h"
 #include "backends/cuda/stored_kernel.h"
-#include "plan/backend.h"
+#include "schedule/backend.h"
 
 // Everything here throws kDevice, with the cause and the remedy, if it needs a GPU, a driver or a
 // library that is missing, or if this build has no CUDA backend.

@@ -10,8 +10,8 @@
 
 #include "base/error.h"
 #include "base/hash.h"
-#include "base/input_file.h"
-#include "base/output_file.h"
+#include "files/input_file.h"
+#include "files/output_file.h"
 
 // An entry is a cubin, then a digest of its name and itself.
 

@@ -10,7 +10,7 @@
 #include "backends/cuda/dnn_api.h"
 #include "base/error.h"
 #include "base/trace.h"
-#include "plan/view.h"
+#include "schedule/view.h"
 
 namespace gconv::cuda {
 namespace {

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "backends/cuda/resources.h"
-#include "plan/backend.h"
+#include "schedule/backend.h"
 
 namespace gconv::cuda {
 

@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "backends/cuda/device.h"
-#include "plan/backend.h"
-#include "plan/memory.h"
+#include "schedule/backend.h"
+#include "schedule/memory.h"
 
 namespace gconv::cuda {
 

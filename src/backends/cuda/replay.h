@@ -7,7 +7,7 @@
 
 #include "backends/cuda/graph.h"
 #include "backends/cuda/resources.h"
-#include "plan/schedule.h"
+#include "schedule/schedule.h"
 
 namespace gconv::cuda {
 

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "base/storage.h"
-#include "plan/backend.h"
+#include "schedule/backend.h"
 
 namespace gconv::cuda {
 

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "backends/cuda/kernel_source.h"
-#include "plan/schedule.h"
+#include "schedule/schedule.h"
 
 namespace gconv::cuda {
 

@@ -9,7 +9,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "base/descriptor.h"
+#include "files/descriptor.h"
 #include "tests/support/errors.h"
 
 namespace gconv::onnx {

@@ -4,7 +4,7 @@
 
 #include <gmock/gmock.h>
 
-#include "base/input_file.h"
+#include "files/input_file.h"
 #include "models.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"

@@ -5,7 +5,7 @@
 #include <onnx/checker.h>
 #include <onnx/defs/parser.h>
 
-#include "base/input_file.h"
+#include "files/input_file.h"
 #include "tests/support/files.h"
 
 namespace gconv::onnx {

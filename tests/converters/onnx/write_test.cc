@@ -5,8 +5,8 @@
 #include <gmock/gmock.h>
 
 #include "base/elements.h"
-#include "base/input_file.h"
 #include "converters/onnx/types.h"
+#include "files/input_file.h"
 #include "models.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"

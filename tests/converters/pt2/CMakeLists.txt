@@ -1,5 +1,5 @@
 gconv_add_test(pt2_test
-  SOURCES program_test.cc size_expression_test.cc zip_test.cc
+  SOURCES program_test.cc size_expression_test.cc
   NEEDS gconv_pt2_converter)
 
 add_executable(dump_pt2 dump.cc)

@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/input_file.h"
 #include "base/overloaded.h"
 #include "base/text.h"
 #include "converters/pt2/pt2.h"
+#include "files/input_file.h"
 
 namespace gconv {
 namespace {

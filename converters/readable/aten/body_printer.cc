@@ -1,0 +1,380 @@
+#include "converters/readable/aten/body_printer.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "converters/readable/aten/declaration.h"
+#include "converters/readable/aten/operators.h"
+#include "converters/readable/aten/signature_printer.h"
+#include "converters/readable/syntax/lexer.h"
+#include "converters/readable/syntax/literals.h"
+#include "ir/pytorch.h"
+
+namespace gconv::readable::aten {
+namespace {
+
+// The variables to delete after each node. Null stands for the start of the body.
+using Deaths = std::unordered_map<const ir::Node*, std::vector<std::string>>;
+
+class Lifetimes {
+ public:
+  Lifetimes(const ir::Function& function, const Variables& variables)
+      : function_(function), variables_(variables) {}
+
+  Deaths Run() {
+    for (const ir::ValueId input : function_.body().inputs) {
+      Define(input, nullptr);
+    }
+    Walk(function_.body());
+    for (const ir::Result& result : function_.body().results) {
+      last_uses_.erase(variables_.Of(result.value));
+    }
+    Deaths deaths;
+    for (const std::string& variable : defined_) {
+      if (const auto found = last_uses_.find(variable); found != last_uses_.end()) {
+        deaths[found->second].push_back(variable);
+      }
+    }
+    return deaths;
+  }
+
+ private:
+  void Define(ir::ValueId id, const ir::Node* node) {
+    if (last_uses_.insert_or_assign(variables_.Of(id), node).second) {
+      defined_.push_back(variables_.Of(id));
+    }
+  }
+
+  void Use(ir::ValueId id, const ir::Node* node) {
+    if (const auto found = last_uses_.find(variables_.Of(id)); found != last_uses_.end()) {
+      found->second = node;
+    }
+  }
+
+  void Walk(const ir::Graph& graph) {
+    for (const ir::Node& node : graph.nodes) {
+      if (IsWithBlock(node)) {
+        const ir::Graph& body = function_.graphs[*node.attributes[0].value.As<ir::GraphId>()];
+        Walk(body);
+        for (const ir::Result& result : body.results) {
+          Use(result.value, &node);
+        }
+      } else {
+        ForEachUse(function_, node, [&](ir::ValueId id) { Use(id, &node); });
+      }
+      for (const std::optional<ir::ValueId> output : node.outputs) {
+        if (output) {
+          Define(*output, &node);
+        }
+      }
+    }
+  }
+
+  const ir::Function& function_;
+  const Variables& variables_;
+  std::vector<std::string> defined_;
+  std::unordered_map<std::string, const ir::Node*> last_uses_;
+};
+
+// The text as a comment can hold it: in ASCII, and on one line.
+std::string Printable(std::string_view text) {
+  const std::string literal = StringLiteral(text);
+  const size_t start = literal.find('"') + 1;
+  return literal.substr(start, literal.size() - start - 1);
+}
+
+bool HasRegions(const ir::Node& node, std::string_view first, std::string_view second) {
+  const auto is = [&](size_t position, std::string_view name) {
+    return node.attributes[position].name == name &&
+           node.attributes[position].value.Is<ir::GraphId>();
+  };
+  return node.op.domain == ir::kRegionDomain && node.attributes.size() == 2 && is(0, first) &&
+         is(1, second);
+}
+
+class BodyPrinter {
+ public:
+  BodyPrinter(const ir::Function& function, const ir::State& state, Variables& variables,
+              StandInWriter& stand_ins, WeightsWriter& weights)
+      : function_(function),
+        state_(state),
+        variables_(variables),
+        stand_ins_(stand_ins),
+        weights_(weights) {}
+
+  std::string Run() && {
+    if (std::ranges::any_of(function_.signature->parameters, &ir::Parameter::donated)) {
+      deaths_ = Lifetimes(function_, variables_).Run();
+    }
+    // A weight that is bound a second time has a variable, to tell the two apart.
+    for (const ir::Weight& weight : function_.body().weights) {
+      const std::string path = EntryCode(state_.entries[weight.entry].name);
+      if (variables_.Of(weight.value) != path) {
+        Emit({Format("{} = {}", variables_.Of(weight.value), path)});
+      }
+    }
+    PrintDeaths(nullptr);
+    PrintNodes(function_.body());
+    const Speller result = [&](const ir::Datum& datum) {
+      const auto* collection = datum.As<ir::Collection>();
+      return collection != nullptr ? stand_ins_.Construct(*collection, result) : Variable(datum);
+    };
+    const ir::Datum& tree = function_.signature->result;
+    const std::string excuse = tree.Is<ir::None>() ? "  # noqa: PLR1711, RET501" : "";
+    Emit(DataCode(tree, result).Between("return ", excuse));
+    return std::move(code_);
+  }
+
+ private:
+  void Emit(const Code& code) { code_ += Lines(code, indent_); }
+
+  void EmitBlankLine() { code_ += code_.empty() || code_.ends_with("\n\n") ? "" : "\n"; }
+
+  std::optional<Code> Variable(const ir::Datum& datum) const {
+    const auto* id = datum.As<ir::ValueId>();
+    return id != nullptr ? std::optional(Code{variables_.Of(*id)}) : std::nullopt;
+  }
+
+  Target Declare(ir::ValueId id) {
+    weights_.Put(subject::kValue, variables_.Of(id), variables_.RecordOf(id));
+    return {variables_.Of(id), AnnotationOf(function_.values[id].type)};
+  }
+
+  static Record RecordOf(const ir::Node& node) {
+    return Record()
+        .AddUnlessEmpty("name", node.name)
+        .AddUnlessEmpty("module", node.module_path)
+        .AddUnlessEmpty("source", node.source)
+        .AddNotes(node.notes);
+  }
+
+  void PrintNodes(const ir::Graph& graph) {
+    for (const ir::Node& node : graph.nodes) {
+      IsWithBlock(node) ? PrintMode(node) : PrintAssignment(node);
+      PrintDeaths(&node);
+    }
+  }
+
+  void PrintDeaths(const ir::Node* node) {
+    if (const auto found = deaths_.find(node); found != deaths_.end()) {
+      Emit({"del " + Join(found->second, ", ")});
+    }
+  }
+
+  void PrintOrigin(const ir::Node& node) {
+    const std::string module = Printable(node.module_path);
+    const std::string source = Printable(node.source);
+    std::string origin =
+        module.empty() || source.empty() ? module + source : Format("{} ({})", module, source);
+    if (origin != origin_ && origin.find_first_not_of("# ") != origin.npos) {
+      Emit({"# " + origin});
+    }
+    origin_ = std::move(origin);
+  }
+
+  static Code Context(const ir::Node& mode) {
+    const std::vector<ir::Datum>& settings = mode.inputs;
+    if (mode.op.name == "grad_mode") {
+      return {settings[0] == ir::Datum(true) ? "torch.enable_grad()" : "torch.no_grad()"};
+    }
+    Code call{"torch.autocast(", {DataCode(settings[0])}, ")"};
+    if (!settings[1].Is<ir::None>()) {
+      call.items.push_back(DataCode(settings[1]));
+    }
+    if (settings[2] != ir::Datum(true)) {
+      call.items.push_back(DataCode(settings[2]).Between("enabled="));
+    }
+    if (!settings[3].Is<ir::None>()) {
+      call.items.push_back(DataCode(settings[3]).Between("cache_enabled="));
+    }
+    return call;
+  }
+
+  const ir::Graph& BodyOf(const ir::Node& mode) const {
+    return function_.graphs[*mode.attributes[0].value.As<ir::GraphId>()];
+  }
+
+  // Whether each of the block's outputs is in the variable of its result.
+  bool SharesResults(const ir::Node& mode) const {
+    return std::ranges::equal(mode.outputs, BodyOf(mode).results, [&](auto output, auto& result) {
+      return output && variables_.Of(*output) == variables_.Of(result.value);
+    });
+  }
+
+  void RecordMode(const ir::Node& mode) {
+    Record record = RecordOf(mode);
+    for (const std::optional<ir::ValueId> output : mode.outputs) {
+      if (output) {
+        record.AddPairs("output", {{variables_.Of(*output), function_.values[*output].name}});
+      }
+    }
+    weights_.Put(subject::kNode, Format("with.{}", modes_++), record);
+  }
+
+  // A block that is all of the one around it joins that one's `with`.
+  void PrintMode(const ir::Node& outermost) {
+    const ir::Node* mode = &outermost;
+    Code header = Context(*mode);
+    RecordMode(*mode);
+    std::vector<const ir::Node*> joined;
+    while (BodyOf(*mode).nodes.size() == 1 && IsWithBlock(BodyOf(*mode).nodes[0]) &&
+           SharesResults(*mode)) {
+      mode = joined.emplace_back(BodyOf(*mode).nodes.data());
+      header = Context(*mode).Between(OneLine(header) + ", ");
+      RecordMode(*mode);
+    }
+    Emit(std::move(header).Between("with ", ":"));
+    indent_ += kIndentWidth;
+    const size_t start = code_.size();
+    const ir::Graph& body = BodyOf(*mode);
+    PrintNodes(body);
+    for (size_t i = 0; i < std::min(mode->outputs.size(), body.results.size()); ++i) {
+      const std::string& result = variables_.Of(body.results[i].value);
+      if (mode->outputs[i] && variables_.Of(*mode->outputs[i]) != result) {
+        Emit({Format("{} = {}", variables_.Of(*mode->outputs[i]), result)});
+      }
+    }
+    if (code_.size() == start) {
+      Emit({"pass"});
+    }
+    indent_ -= kIndentWidth;
+    std::ranges::for_each(joined, [&](const ir::Node* inner) { PrintDeaths(inner); });
+  }
+
+  // Prints a region as a nested function, and returns its name. With `bare`, one result is
+  // returned alone.
+  Code PrintRegion(const ir::Datum& region, const std::string& wish, bool bare) {
+    const ir::Graph& graph = function_.graphs[*region.As<ir::GraphId>()];
+    const std::string name = variables_.Claim(wish);
+    Code header{Format("def {}(", name), {}, "):"};
+    for (const ir::ValueId input : graph.inputs) {
+      const auto [variable, annotation] = Declare(input);
+      header.items.push_back(
+          {annotation.empty() ? variable : Format("{}: {}", variable, annotation)});
+    }
+    EmitBlankLine();
+    Emit(header);
+    indent_ += kIndentWidth;
+    origin_.clear();
+    PrintNodes(graph);
+    Code results{"(", {}, ")", true};
+    for (const ir::Result& result : graph.results) {
+      results.items.push_back({variables_.Of(result.value)});
+    }
+    Emit((bare && results.items.size() == 1 ? Code(results.items[0]) : results).Between("return "));
+    indent_ -= kIndentWidth;
+    origin_.clear();
+    EmitBlankLine();
+    return {name};
+  }
+
+  Code Argument(const ir::Datum& datum) {
+    return DataCode(datum, [&](const ir::Datum& part) {
+      if (part.Is<ir::TensorId>()) {
+        Fail(ErrorCode::kUnsupported, "an operator's tensor must be a value, not a literal");
+      }
+      return part.Is<ir::GraphId>() ? PrintRegion(part, "region", false) : Variable(part);
+    });
+  }
+
+  bool IsNumber(ir::ValueId id) const { return ir::IsNumber(function_.values[id].type); }
+
+  // Python's own operator, if what it is given makes that mean the same.
+  std::optional<Code> InfixCode(const ir::Node& node) {
+    const Infix* infix = FindInfix(node.op);
+    if (infix == nullptr || infix->operands != node.inputs.size() || !node.attributes.empty() ||
+        node.outputs.empty() || std::ranges::none_of(node.inputs, &ir::Datum::Is<ir::ValueId>)) {
+      return std::nullopt;
+    }
+    std::string left = OneLine(Argument(node.inputs[0]));
+    if (infix->operands == 1) {
+      return Code{Format("{}{}{}", infix->symbol, infix->symbol == "not" ? " " : "", left)};
+    }
+    left = left.starts_with('-') && infix->symbol == "**" ? "(" + left + ")" : left;
+    return Code{Format("{} {} {}", left, infix->symbol, OneLine(Argument(node.inputs[1])))};
+  }
+
+  Code Call(const ir::Node& node) {
+    std::string callee = CalleeCode(node.op);
+    // `.default` goes without saying if no other overload would take the arguments.
+    if (FindOverload(node.op) != nullptr && callee.ends_with(".default")) {
+      const std::vector<ir::Node> candidates =
+          Candidates(node, Spelling::kPacket, [&](ir::ValueId id) { return IsNumber(id); });
+      if (candidates.size() == 1 && candidates[0].op == node.op) {
+        callee.erase(callee.rfind('.'));
+      }
+    }
+    Code call{callee + "(", {}, ")"};
+    for (const ir::Datum& input : node.inputs) {
+      call.items.push_back(Argument(input));
+    }
+    for (const ir::Attribute& attribute : node.attributes) {
+      Code value = Argument(attribute.value);
+      const bool plain = IsIdentifier(attribute.name) && !attribute.name.starts_with("__");
+      call.items.push_back(plain ? std::move(value).Between(attribute.name + "=")
+                                 : std::move(value).Between(
+                                       Format("**{{{}: ", OneLine(DataCode(attribute.name))), "}"));
+    }
+    return call;
+  }
+
+  void PrintAssignment(const ir::Node& node) {
+    const std::vector<ir::Attribute>& regions = node.attributes;
+    const Returns returns = ReturnsOf(node.op);
+    bool unpack = returns == Returns::kList || returns == Returns::kTuple;
+    Code value;
+    if (node.op.name == "cond" && node.inputs.size() == 1 &&
+        HasRegions(node, "then", "otherwise")) {
+      value = {"run_cond(",
+               {Argument(node.inputs[0]), PrintRegion(regions[0].value, "then", true),
+                PrintRegion(regions[1].value, "otherwise", true)},
+               ")"};
+    } else if (node.op.name == "while_loop" && HasRegions(node, "condition", "body")) {
+      value = {"run_while_loop(",
+               {PrintRegion(regions[0].value, "condition", true),
+                PrintRegion(regions[1].value, "body", false), Argument(MakeTuple(node.inputs))},
+               ")"};
+      unpack = true;
+    } else if (std::optional<Code> infix = InfixCode(node)) {
+      value = *std::move(infix);
+    } else if (returns == Returns::kUnknown && node.outputs.size() == 1) {
+      value = {"sole_result(", {Call(node)}, ")"};
+    } else {
+      value = Call(node);
+    }
+    std::vector<Target> targets;
+    std::string place;
+    for (const std::optional<ir::ValueId> output : node.outputs) {
+      targets.push_back(output ? Declare(*output) : Target{"_"});
+      place = place.empty() && output ? targets.back().variable : place;
+    }
+    weights_.Put(subject::kNode, place.empty() ? Format("call.{}", nameless_++) : place,
+                 RecordOf(node));
+    PrintOrigin(node);
+    code_ += AssignmentLines(targets, unpack, std::move(value), indent_);
+  }
+
+  const ir::Function& function_;
+  const ir::State& state_;
+  Variables& variables_;
+  StandInWriter& stand_ins_;
+  WeightsWriter& weights_;
+  Deaths deaths_;
+  std::string code_;
+  std::string origin_;  // The comment in force.
+  size_t indent_ = kBodyIndent;
+  size_t modes_ = 0;
+  size_t nameless_ = 0;
+};
+
+}  // namespace
+
+std::string PrintBody(const ir::Function& function, const ir::State& state, Variables& variables,
+                      StandInWriter& stand_ins, WeightsWriter& weights) {
+  return BodyPrinter(function, state, variables, stand_ins, weights).Run();
+}
+
+}  // namespace gconv::readable::aten

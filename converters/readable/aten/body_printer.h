@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "converters/readable/aten/stand_ins.h"
+#include "converters/readable/aten/variables.h"
+#include "converters/readable/file/weights_file.h"
+
+namespace gconv::readable::aten {
+
+// The statements of `forward` that follow its prologue, and their records. If an argument is
+// donated, each variable is deleted after its last use.
+std::string PrintBody(const ir::Function& function, const ir::State& state, Variables& variables,
+                      StandInWriter& stand_ins, WeightsWriter& weights);
+
+}  // namespace gconv::readable::aten

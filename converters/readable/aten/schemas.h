@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "ir/graph.h"
+
+// What ATen's public operators take and return, from schemas.txt. It tells which overload a call
+// means when the code does not say.
+
+namespace gconv::readable::aten {
+
+enum class Returns { kUnknown, kNone, kTensor, kNumber, kTuple, kList };
+
+struct Formal {
+  std::string_view name;
+  std::string_view type;
+  bool keyword_only = false;
+  bool has_default = false;
+};
+
+struct Overload {
+  std::string_view name;  // Empty for the default.
+  Returns returns = Returns::kUnknown;
+  std::vector<std::string_view> fields;  // Of a tuple. They may be empty.
+  std::vector<Formal> formals;
+};
+
+// How code names an operator. The values are the marks in schemas.txt.
+enum class Spelling : char {
+  kPacket = 'p',    // aten.add, and torch's own bindings
+  kFunction = 'f',  // torch.add
+  kMethod = 'm',    // x.add
+  kLayer = 'n',     // torch.nn.functional.gelu
+};
+
+using IsNumber = std::function<bool(ir::ValueId)>;
+
+// Whether that spelling of `name` exists, and calls the operator with its arguments as they are.
+bool IsExposed(std::string_view name, Spelling spelling);
+
+// Null if the table lacks it.
+const Overload* FindOverload(const ir::OpName& op);
+
+// `call` as a node of each overload that accepts it, in order of preference, and with its arguments
+// as PyTorch would record them. A method's first input is the tensor that it is called on.
+std::vector<ir::Node> Candidates(const ir::Node& call, Spelling spelling,
+                                 const IsNumber& is_number);
+
+}  // namespace gconv::readable::aten

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "converters/readable/syntax/parser.h"
+
+// A file's top-level statements. A few are parsed. The rest is support code, whose digests are
+// stored with the weights, to show that it is as it was written by whichever version of gconv.
+
+namespace gconv::readable {
+
+inline constexpr std::string_view kFormatSetting = "GCONV_FORMAT";
+inline constexpr std::string_view kWeightsSetting = "WEIGHTS";
+inline constexpr std::string_view kCompileSetting = "COMPILE";
+inline constexpr std::string_view kMetadataSetting = "METADATA";
+inline constexpr std::string_view kModelClass = "Model";
+
+// Failures throw SourceError.
+class Outline {
+ public:
+  // `text` must outlive this.
+  explicit Outline(std::string_view text);
+  Outline(const Outline&) = delete;
+  Outline& operator=(const Outline&) = delete;
+
+  // One of the statements that are parsed.
+  std::optional<Tokens> Find(std::string_view name) const;
+  Tokens Get(std::string_view name) const;
+
+  // The name or else the digest of each statement.
+  std::vector<std::string> Entries() const;
+
+  // Requires those entries, with nothing added that could change the model.
+  void Check(const std::vector<std::string>& expected) const;
+
+  // The one class or function of a file that gconv did not write.
+  Tokens SoleDefinition() const;
+
+ private:
+  size_t end_;
+  std::vector<Token> tokens_;
+  std::vector<Tokens> statements_;
+};
+
+}  // namespace gconv::readable

@@ -1,0 +1,107 @@
+#include "converters/readable/onnx/builder.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "converters/readable/file/fingerprint.h"
+#include "converters/readable/file/idioms.h"
+#include "converters/readable/onnx/graph_builder.h"
+#include "converters/readable/syntax/names.h"
+#include "converters/readable/syntax/parser.h"
+#include "converters/readable/syntax/source_error.h"
+#include "ir/verify.h"
+
+namespace gconv::readable {
+namespace {
+
+ir::Function BuildMethod(ModuleContext& module, const Definition& definition) {
+  const Parameter* self = definition.parameters.empty() ? nullptr : definition.parameters.data();
+  if (self == nullptr || self->name != "self" || self->default_value || self->annotation) {
+    FailAt(definition.offset, "a method's first parameter must be plain `self`");
+  }
+  MethodContext method{module, definition.name, {.name = {.name = definition.name}}};
+  if (const auto found = module.methods.find(definition.name); found != module.methods.end()) {
+    const DeclaredMethod& declared = found->second;
+    method.function = {.name = declared.name, .role = ir::Role::kOperator, .notes = declared.notes};
+  } else {
+    method.function.notes = module.weights.Take(subject::kFunction, definition.name).GetNotes();
+  }
+  GraphBuilder(method, definition, nullptr).Build();
+  NameNewValues(method.function, method.unrecorded);
+  ++module.functions;
+  return std::move(method.function);
+}
+
+void DeclareMethod(ModuleContext& module, const Definition& definition) {
+  const Record record = module.weights.Take(subject::kFunction, definition.name);
+  ir::OpName name{record.Get("domain"), record.Get("name"), record.Get("overload")};
+  if (name.domain.size() + name.name.size() + name.overload.size() > kLongestIdentifier) {
+    FailAt(definition.offset, "this method's operator has too long a name");
+  }
+  const bool recorded = !name.name.empty();
+  if (!recorded) {
+    name = {std::string(kLocalDomain), definition.name};
+  }
+  if (IsModuleAttribute(definition.name) ||
+      !module.identifiers.emplace(name, definition.name).second) {
+    FailAt(definition.offset, "the model already has a `{}`; choose another name", definition.name);
+  }
+  module.methods[definition.name] = {name, Items(definition.result).size(), recorded,
+                                     record.GetNotes()};
+}
+
+void AnnotateAndCheck(const Annotator& annotate, const std::vector<Demand>& demands,
+                      ir::Module& module) {
+  try {
+    annotate(module);
+  } catch (const Error&) {
+    // If an operation of Python's is the cause, its own error says where.
+    for (const Demand& demand : demands) {
+      const auto is_typed = [&](ir::ValueId id) {
+        return module.functions[demand.function].values[id].type.kind != ir::TypeKind::kUnknown;
+      };
+      if (std::ranges::all_of(demand.values, is_typed)) {
+        CheckDemand(demand, module);
+      }
+    }
+    throw;
+  }
+  for (const Demand& demand : demands) {
+    CheckDemand(demand, module);
+  }
+}
+
+}  // namespace
+
+void AddOnnxFunctions(const Class& model, std::string_view fingerprint, WeightsReader& weights,
+                      const Annotator& annotate, ir::Module& module) {
+  if (!model.classes.empty()) {
+    FailAt(model.classes[0].offset, "a model of ONNX's operators has only methods");
+  }
+  const std::vector<Definition>& methods = model.methods;
+  const auto forward = std::ranges::find(methods, "forward", &Definition::name);
+  if (forward == methods.end()) {
+    FailAt(model.offset, "the model has no method called forward");
+  }
+  ModuleContext context{weights, module.state};
+  for (const Definition& method : methods) {
+    if (&method != &*forward) {
+      DeclareMethod(context, method);
+    }
+  }
+  module.functions.push_back(BuildMethod(context, *forward));
+  for (const Definition& method : methods) {
+    if (&method != &*forward) {
+      module.functions.push_back(BuildMethod(context, method));
+    }
+  }
+  ir::Verify(module);
+  const bool edited = !fingerprint.empty() && Fingerprint(module) != fingerprint;
+  if (edited || !context.demands.empty()) {
+    AnnotateAndCheck(annotate, context.demands, module);
+  }
+}
+
+}  // namespace gconv::readable

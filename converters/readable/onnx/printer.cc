@@ -1,0 +1,50 @@
+#include "converters/readable/onnx/printer.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "converters/readable/onnx/buffers.h"
+#include "converters/readable/onnx/method_printer.h"
+#include "converters/readable/onnx/support.h"
+
+namespace gconv::readable {
+namespace {
+
+void NameMethods(const ir::Module& module, PrintContext& context) {
+  for (const ir::Function& function : module.functions) {
+    if (function.role == ir::Role::kOperator) {
+      context.methods[function.name] = {context.paths.ClaimMethod(function.name.name),
+                                        function.body().results.size()};
+    }
+  }
+  for (const ir::Function& function : module.functions) {
+    for (const ir::Graph& graph : function.graphs) {
+      for (const ir::Node& node : graph.nodes) {
+        if (const auto method = context.methods.find(node.op); method != context.methods.end()) {
+          size_t& fewest = method->second.fewest_operands;
+          fewest = std::min(fewest, node.inputs.size());
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+
+Sections PrintOnnx(const ir::Module& module, WeightsWriter& weights) {
+  PrintContext context{module.state, weights, FindBuffers(module)};
+  NameMethods(module, context);
+  context.code = "class Model(torch.nn.Module):\n";
+  MethodPrinter(context, *module.main(), "forward").Print();
+  for (const ir::Function& function : std::span(module.functions).subspan(1)) {
+    context.code += "\n";
+    MethodPrinter(context, function, context.methods[function.name].identifier).Print();
+  }
+  Support support = SupportFor(context.operators);
+  return {.imports = std::move(support.imports),
+          .model = std::move(context.code),
+          .support = std::move(support.definitions)};
+}
+
+}  // namespace gconv::readable

@@ -1,0 +1,4 @@
+gconv_add_layer(gconv_files
+  SOURCES access.cc crc32.cc foreign_files.cc input_file.cc interruption.cc output_file.cc
+          output_folder.cc side_files.cc unused_side_files.cc zip.cc
+  PUBLIC gconv_base)

@@ -1,0 +1,110 @@
+#include "lower/infer/infer.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "lower/infer/rows.h"
+
+namespace gconv::infer {
+namespace {
+
+template <typename T>
+const T* Find(std::span<const ir::Attribute> attributes, std::string_view name) {
+  const auto found = std::ranges::find(attributes, name, &ir::Attribute::name);
+  return found == attributes.end() ? nullptr : found->value.template As<T>();
+}
+
+const Row* FindRow(std::string_view op) {
+  static const auto rows = [] {
+    std::unordered_map<std::string_view, const Row*> by_name;
+    for (const auto family : {ElementwiseRows, LayerRows, SelectionRows, SequenceRows, ShapeRows}) {
+      for (const Row& row : family()) {
+        by_name.emplace(row.op, &row);
+      }
+    }
+    return by_name;
+  }();
+  const auto found = rows.find(op);
+  return found == rows.end() ? nullptr : found->second;
+}
+
+}  // namespace
+
+const Facts& Query::Input(size_t index) const {
+  Require(Has(index), "an input is missing");
+  return *inputs[index];
+}
+
+Dims Query::Elements(size_t index) const {
+  const Facts& input = Input(index);
+  if (input.elements) {
+    return *input.elements;
+  }
+  const std::optional<int64_t> length = input.dims.empty() ? 1 : Fixed(input.dims[0]);
+  Require(input.dims.size() <= 1 && length && *length <= 2 * kMaxRank,
+          "a list of sizes must be short and of fixed length");
+  return Dims(*length);
+}
+
+Shape Query::Known(size_t index) const {
+  const std::optional<Shape> elements = Fixed(Elements(index));
+  Require(elements.has_value(), "its axes must be constants");
+  return *elements;
+}
+
+int64_t Query::Int(std::string_view name, int64_t fallback) const {
+  const auto* number = Find<int64_t>(attributes, name);
+  return number != nullptr ? *number : fallback;
+}
+
+Shape Query::Ints(std::string_view name, const Shape& fallback) const {
+  const auto* list = Find<ir::Collection>(attributes, name);
+  if (list == nullptr) {
+    return fallback;
+  }
+  Shape numbers;
+  for (const ir::Datum& item : list->items) {
+    numbers.push_back(std::get<int64_t>(item));
+  }
+  return numbers;
+}
+
+std::string_view Query::String(std::string_view name) const {
+  const auto* text = Find<std::string>(attributes, name);
+  return text != nullptr ? std::string_view(*text) : "";
+}
+
+Results LikeInput(const Query& query) {
+  return {{query.Input(0).dtype, query.Input(0).dims}};
+}
+
+std::vector<bool> AxisMask(const Shape& axes, int64_t rank) {
+  std::vector<bool> listed(rank);
+  for (const int64_t axis : axes) {
+    Require(!listed[Axis(axis, rank)], "an axis is listed twice");
+    listed[Axis(axis, rank)] = true;
+  }
+  return listed;
+}
+
+std::vector<Facts> Infer(const Query& query) {
+  const Row* row = FindRow(query.op);
+  if (row == nullptr) {
+    Fail(ErrorCode::kUnsupported, "gconv cannot infer the type of ONNX's {}", query.op);
+  }
+  return WithContext(query.op, [&] {
+    Results results = row->rule(query);
+    Require(results.size() >= query.result_count, "it has too many results");
+    results.resize(query.result_count);
+    for (const Facts& result : results) {
+      Require(std::ssize(result.dims) <= kMaxRank, "its result has too many axes");
+      for (const ir::Dim& dim : result.dims) {
+        const int64_t size = Fixed(dim).value_or(0);
+        Require(size >= 0 && size <= kMaxElements, "a size is negative or too large");
+      }
+    }
+    return results;
+  });
+}
+
+}  // namespace gconv::infer

@@ -1,0 +1,40 @@
+// Recurrent networks, spectra, and the folding of a sequence of patches into an image.
+
+#include <array>
+
+#include "lower/infer/rows.h"
+
+namespace gconv::infer {
+namespace {
+
+Results Recurrent(const Query& query) {
+  Require(query.Rank(0) == 3 && query.Rank(2) == 3, "its input and weights must have rank 3");
+  const Facts& x = query.Input(0);
+  const Dims& recurrence = query.Input(2).dims;
+  const Facts state{x.dtype, {recurrence[0], x.dims[1], recurrence[2]}};
+  return {{x.dtype, {x.dims[0], recurrence[0], x.dims[1], recurrence[2]}}, state, state};
+}
+
+Results Col2Im(const Query& query) {
+  Require(query.Rank(0) == 3, "its input must have rank 3");
+  const Facts& x = query.Input(0);
+  Dims dims = query.Elements(1);
+  dims.insert(dims.begin(), {x.dims[0], ir::Dim()});
+  return {{x.dtype, dims}};
+}
+
+constexpr auto kRows = std::to_array<Row>({
+    {"Col2Im", Col2Im},
+    {"DFT", LikeInput},  // Of complex numbers, at their own length.
+    {"GRU", Recurrent},
+    {"LSTM", Recurrent},
+    {"RNN", Recurrent},
+});
+
+}  // namespace
+
+std::span<const Row> SequenceRows() {
+  return kRows;
+}
+
+}  // namespace gconv::infer

@@ -1,0 +1,116 @@
+// Moves whole kernels between f32 and the narrow floats, whichever a backend prefers.
+
+#include <algorithm>
+#include <utility>
+
+#include "base/elements.h"
+#include "prim/elementwise.h"
+#include "prim/layout.h"
+#include "rewrites/passes.h"
+
+namespace gconv::plan {
+namespace {
+
+using prim::MapOp;
+using prim::expr::IsNarrow;
+using prim::expr::Value;
+
+// The same values in `dtype`, if it is known to hold them exactly.
+std::optional<Value> Narrowed(Term term, DType dtype, int steps_left = 4) {
+  if (term.Is(MapOp::kCast) && term.operand(0).dtype() == dtype) {
+    return term.operand(0).copy();
+  }
+  const auto* constant = term.As<prim::Constant>();
+  if (constant != nullptr && term.count() <= prim::expr::Builder::kFoldLimit) {
+    const std::vector<double> values = ToVector<double>(constant->value);
+    Array narrow = MakeArray(dtype, term.shape(), values);
+    if (ToVector<double>(narrow) == values) {
+      return term.builder().Constant(std::move(narrow));
+    }
+  }
+  if (steps_left > 0 &&
+      prim::IsAnyOf<prim::Reshape, prim::Permute, prim::Broadcast>(term.node().op)) {
+    if (const std::optional<Value> x = Narrowed(term.operand(0), dtype, steps_left - 1)) {
+      return term.As<prim::Reshape>() != nullptr
+                 ? Reshape(*x, term.shape())
+                 : term.builder().Add(term.node().op, {&*x, 1}, {dtype, term.shape()});
+    }
+  }
+  return std::nullopt;
+}
+
+// The term as a kernel in `dtype`, if it is one in f32 whose operands were all widened from that.
+std::optional<Value> NarrowedKernel(Term term, DType dtype) {
+  const std::optional<Term> kernel = term.Sole();
+  if (!kernel || kernel->dtype() != DType::kFloat32 ||
+      !prim::IsAnyOf<prim::MatMul, prim::Conv, prim::Pool, prim::Softmax, prim::Norm>(
+          kernel->node().op)) {
+    return std::nullopt;
+  }
+  std::vector<Value> operands;
+  for (size_t i = 0; i < kernel->node().operands.size(); ++i) {
+    const std::optional<Value> operand = Narrowed(kernel->operand(i), dtype);
+    if (!operand) {
+      return std::nullopt;
+    }
+    operands.push_back(*operand);
+  }
+  return Reshape(term.builder().Add(kernel->node().op, operands, {dtype, kernel->shape()}),
+                 term.shape());
+}
+
+std::optional<Value> AbsorbCasts(Term cast) {
+  if (!cast.Is(MapOp::kCast) || !IsNarrow(cast.dtype())) {
+    return std::nullopt;
+  }
+  const DType dtype = cast.dtype();
+  const std::optional<Term> sum = cast.operand(0).Sole();
+  // A bias makes one more rounding. In f16 that could overflow, where the sum would not.
+  if (sum && dtype == DType::kBFloat16) {
+    for (const auto& [first, second] : sum->EitherWay(MapOp::kAdd)) {
+      const std::optional<Value> kernel = NarrowedKernel(first, dtype);
+      if (const std::optional<Value> bias = kernel ? Narrowed(second, dtype) : std::nullopt) {
+        return Reshape(*kernel + *bias, cast.shape());
+      }
+    }
+  }
+  return NarrowedKernel(cast.operand(0), dtype);
+}
+
+bool IsNarrowKernel(const prim::Graph& graph, const prim::Node& node) {
+  const auto narrow = [&](prim::NodeId id) { return IsNarrow(graph.nodes[id].type.dtype); };
+  return prim::IsAnyOf<prim::MatMul, prim::Conv, prim::Pool, prim::Reduce, prim::Softmax,
+                       prim::Norm, prim::Attention>(node.op) &&
+         std::ranges::any_of(node.operands, narrow);
+}
+
+}  // namespace
+
+prim::Graph NarrowKernels(prim::Graph graph) {
+  const auto narrow = [](const prim::Node& node) { return IsNarrow(node.type.dtype); };
+  if (std::ranges::none_of(graph.nodes, narrow)) {
+    return graph;
+  }
+  return Transcript(graph).Write(AbsorbCasts);
+}
+
+prim::Graph WidenKernels(prim::Graph graph) {
+  const auto narrow = [&](const prim::Node& node) { return IsNarrowKernel(graph, node); };
+  if (std::ranges::none_of(graph.nodes, narrow)) {
+    return graph;
+  }
+  return Transcript(graph).Write([&](Term term) -> std::optional<Value> {
+    if (!narrow(term.node())) {
+      return std::nullopt;
+    }
+    std::vector<Value> operands;
+    operands.reserve(term.node().operands.size());
+    for (size_t i = 0; i < term.node().operands.size(); ++i) {
+      operands.push_back(Widen(term.operand(i).copy()));
+    }
+    return Cast(term.builder().Add(term.node().op, operands, {DType::kFloat32, term.shape()}),
+                term.dtype());
+  });
+}
+
+}  // namespace gconv::plan

@@ -1,0 +1,63 @@
+#include "rewrites/rewrites.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/elements.h"
+#include "prim/layout.h"
+#include "rewrites/passes.h"
+
+namespace gconv::plan {
+namespace {
+
+using prim::expr::Value;
+
+// A gather at constant, consecutive indices, which is how exporters select and unbind.
+std::optional<Value> RecogniseSlice(Term term) {
+  const auto* constant =
+      term.As<prim::Gather>() != nullptr ? term.operand(1).As<prim::Constant>() : nullptr;
+  if (constant == nullptr) {
+    return std::nullopt;
+  }
+  const std::vector<int64_t> indices = ToVector<int64_t>(constant->value);
+  const auto apart = [](int64_t index, int64_t next) { return next != index + 1; };
+  if (std::ranges::adjacent_find(indices, apart) != indices.end()) {
+    return std::nullopt;
+  }
+  // Strides may be unable to take the gather's shape, so the axis is sought in the earlier one.
+  const Term data = term.operand(0);
+  Term source = data;
+  size_t axis = 1;
+  const std::span shape = data.Unshaped().shape();
+  for (size_t i = 0; i < shape.size(); ++i) {
+    if (ElementCount(shape.first(i)) == data.shape()[0] && shape[i] == data.shape()[1]) {
+      source = data.Unshaped();
+      axis = i;
+    }
+  }
+  return Reshape(Slice(source.copy(), axis, indices[0], std::ssize(indices)), term.shape());
+}
+
+std::optional<Value> Recognise(Term term) {
+  for (const auto recognise : {RecogniseSlice, RecogniseNorm, RecogniseAttention}) {
+    if (const std::optional<Value> replacement = recognise(term)) {
+      return replacement;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Rewritten Rewrite(prim::Graph graph, const Preferences& preferences, WeightCache& cache) {
+  Rewritten result = {MergeDuplicates(std::move(graph))};
+  result.graph = Transcript(result.graph).Write(Recognise);
+  result.graph = preferences.narrow_kernels ? NarrowKernels(std::move(result.graph))
+                                            : WidenKernels(std::move(result.graph));
+  if (preferences.derived_weights) {
+    result.graph = DeriveWeights(result.graph, cache, result.derived_weights);
+  }
+  return result;
+}
+
+}  // namespace gconv::plan

@@ -1,0 +1,161 @@
+#include "rewrites/unpacked_weights.h"
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "base/dtype.h"
+#include "base/format.h"
+#include "base/overloaded.h"
+#include "base/trace.h"
+#include "rewrites/term.h"
+
+namespace gconv::plan {
+namespace {
+
+using prim::NodeId;
+
+constexpr int64_t kBudgetBytes = int64_t{4} << 30;
+// A byte holds up to four numbers. Anything larger repeats them, and is not a weight.
+constexpr int64_t kMostGrowth = 4;
+
+int64_t CountOf(const prim::Node& node) {
+  return ElementCount(node.type.shape);
+}
+
+// What tells an operation from others of its kind, or nothing if unpacking has no use for it.
+std::optional<std::string> ParametersOf(const prim::Op& op) {
+  using Text = std::optional<std::string>;
+  return std::visit(
+      Overloaded{[](const prim::Map& map) -> Text { return std::string(InfoOf(map.op).name); },
+                 [](const prim::Permute& permute) -> Text { return ToString(permute.order); },
+                 [](const prim::Slice& slice) -> Text {
+                   return ToString(slice.starts) + ToString(slice.steps);
+                 },
+                 [](const prim::Concat& concat) -> Text { return std::to_string(concat.axis); },
+                 [](const prim::Constant&) -> Text { return ""; },
+                 [](const prim::Reshape&) -> Text { return ""; },
+                 [](const prim::Reinterpret&) -> Text { return ""; },
+                 [](const prim::Broadcast&) -> Text { return ""; },
+                 [](const prim::Gather&) -> Text { return ""; },
+                 [](const auto&) { return Text(); }},
+      op);
+}
+
+bool IsPackedWeight(const prim::Node& node) {
+  return std::holds_alternative<prim::Constant>(node.op) && IsInteger(node.type.dtype) &&
+         BitWidth(node.type.dtype) <= 16;
+}
+
+// Whether it takes a step to compute, as a constant and a view do not.
+bool IsComputed(const prim::Op& op) {
+  return std::holds_alternative<prim::Map>(op) || std::holds_alternative<prim::Concat>(op) ||
+         std::holds_alternative<prim::Gather>(op);
+}
+
+// The last node of each expression that turns a whole packed weight into what the model reads, in
+// order. Where only a part is read, which part may depend on the inputs' shapes.
+std::vector<NodeId> FindUnpacked(const prim::Graph& graph) {
+  // For each node that depends only on constants, the size of the largest packed weight among them.
+  std::vector<std::optional<int64_t>> packed;
+  packed.reserve(graph.nodes.size());
+  for (const prim::Node& node : graph.nodes) {
+    std::optional<int64_t> largest = IsPackedWeight(node) ? CountOf(node) : 0;
+    for (const NodeId operand : node.operands) {
+      largest = largest && packed[operand] ? std::max(largest, packed[operand]) : std::nullopt;
+    }
+    packed.push_back(largest && ParametersOf(node.op) ? largest : std::nullopt);
+  }
+
+  std::vector<bool> needed(graph.nodes.size());
+  for (const NodeId output : graph.outputs) {
+    needed[output] = true;
+  }
+  std::vector<NodeId> found;
+  for (auto id = static_cast<NodeId>(graph.nodes.size()); id-- > 0;) {
+    const prim::Node& node = graph.nodes[id];
+    const int64_t source = packed[id].value_or(0);
+    if (needed[id] && IsComputed(node.op) && CountOf(node) >= source &&
+        CountOf(node) <= kMostGrowth * source) {
+      found.push_back(id);
+    } else if (needed[id]) {
+      for (const NodeId operand : node.operands) {
+        needed[operand] = true;
+      }
+    }
+  }
+  std::ranges::reverse(found);
+  return found;
+}
+
+// The nodes that `root` needs, in an order that does not depend on the rest of the graph.
+prim::Graph Extract(const prim::Graph& graph, NodeId root) {
+  prim::Graph part;
+  std::unordered_map<NodeId, NodeId> renumbered;
+  for (std::vector<NodeId> pending = {root}; !pending.empty();) {
+    const prim::Node& node = graph.nodes[pending.back()];
+    const auto missing = std::ranges::find_if(
+        node.operands, [&](NodeId operand) { return !renumbered.contains(operand); });
+    if (missing != node.operands.end()) {
+      pending.push_back(*missing);
+      continue;
+    }
+    renumbered.emplace(pending.back(), static_cast<NodeId>(part.nodes.size()));
+    pending.pop_back();
+    for (NodeId& operand : part.nodes.emplace_back(node).operands) {
+      operand = renumbered.at(operand);
+    }
+  }
+  part.outputs = {renumbered.at(root)};
+  return part;
+}
+
+WeightCache::Lease Compute(const prim::Graph& part, Backend& backend, WeightCache& cache) {
+  std::string recipe = "unpacked";
+  std::vector<Array> sources;
+  for (const prim::Node& node : part.nodes) {
+    recipe += Format(" {} {} {} {}", node.op.index(), *ParametersOf(node.op),
+                     ToString(node.type.dtype, node.type.shape),
+                     ToString(Shape(node.operands.begin(), node.operands.end())));
+    // Each plan folds the small constants anew, so those are known by their elements.
+    const auto* constant = std::get_if<prim::Constant>(&node.op);
+    if (constant != nullptr && CountOf(node) <= prim::expr::Builder::kFoldLimit) {
+      recipe += AsText(constant->value.data.bytes());
+    } else if (constant != nullptr) {
+      sources.push_back(constant->value);
+    }
+  }
+  return cache.Shared(std::move(recipe), sources, [&] {
+    const TraceSpan span("load", "unpack a weight");
+    const auto& [dtype, shape] = part.nodes.back().type;
+    const Memory memory = backend.Compile(MakeSchedule(part))->Run({})[0];
+    return Array{dtype, shape, backend.Download(memory, ByteCount(dtype, ElementCount(shape)))};
+  });
+}
+
+}  // namespace
+
+void UnpackWeights(Rewritten& rewritten, Backend& backend, WeightCache& cache) {
+  prim::Graph& graph = rewritten.graph;
+  const std::vector<NodeId> unpacked = FindUnpacked(graph);
+  int64_t room = kBudgetBytes;
+  for (const NodeId id : unpacked) {
+    prim::Node& node = graph.nodes[id];
+    if (const int64_t size = ByteCount(node.type.dtype, CountOf(node)); size <= room) {
+      room -= size;
+      const WeightCache::Lease weight = Compute(Extract(graph, id), backend, cache);
+      rewritten.derived_weights.push_back(weight);
+      node.op = prim::Constant{*weight};
+      node.operands.clear();
+    }
+  }
+  if (!unpacked.empty()) {
+    // Copying leaves out the nodes that nothing reads any longer.
+    graph = Transcript(graph).Write([](Term) { return std::nullopt; });
+  }
+}
+
+}  // namespace gconv::plan

@@ -1,0 +1,76 @@
+#include "rewrites/weight_cache.h"
+
+#include <cstring>
+#include <utility>
+
+#include "base/format.h"
+#include "base/trace.h"
+#include "prim/interpreter.h"
+
+namespace gconv::plan {
+
+WeightCache::Lease WeightCache::Concatenated(const std::vector<Array>& parts, size_t axis) {
+  prim::TensorType type = {parts[0].dtype, parts[0].shape};
+  type.shape[axis] = 0;
+  for (const Array& part : parts) {
+    type.shape[axis] += part.shape[axis];
+  }
+  return Find(Format("concatenated {}", axis), parts, type.shape,
+              [=] { return prim::Evaluate(prim::Concat{axis}, parts, type).data; });
+}
+
+WeightCache::Lease WeightCache::Scaled(const Array& weight, const std::vector<double>& factors) {
+  const auto fill = [=](std::span<std::byte> bytes) {
+    const std::byte* source = weight.data.bytes().data();
+    const size_t run = bytes.size() / factors.size();
+    for (size_t slice = 0; slice < factors.size(); ++slice) {
+      for (size_t at = slice * run; at < (slice + 1) * run; at += sizeof(float)) {
+        float element = 0;
+        std::memcpy(&element, source + at, sizeof(float));  // The source may be misaligned.
+        element = static_cast<float>(element * factors[slice]);
+        std::memcpy(&bytes[at], &element, sizeof(float));
+      }
+    }
+  };
+  return Find(Format("scaled {}", AsText(std::as_bytes(std::span(factors)))), {weight},
+              weight.shape,
+              [fill, size = weight.data.size()] { return Storage::Build(size, fill); });
+}
+
+WeightCache::Lease WeightCache::Find(std::string recipe, const std::vector<Array>& sources,
+                                     const Shape& shape, std::function<Storage()> compute) {
+  return Shared(std::move(recipe), sources, [&] {
+    const auto derive = [run = std::move(compute)] {
+      const TraceSpan span("load", "derive a weight");
+      return run();
+    };
+    const DType dtype = sources[0].dtype;
+    return Array{dtype, shape, Storage::Lazy(ByteCount(dtype, ElementCount(shape)), derive)};
+  });
+}
+
+WeightCache::Lease WeightCache::Shared(std::string recipe, const std::vector<Array>& sources,
+                                       const std::function<Array()>& make) {
+  if (weights_.size() >= sweep_at_) {
+    std::erase_if(weights_, [](const auto& entry) { return entry.second.expired(); });
+    sweep_at_ = 2 * weights_.size() + 1;
+  }
+  for (const Array& source : sources) {
+    recipe += Format(" {} {}", source.data.id(), ToString(source.dtype, source.shape));
+  }
+  std::weak_ptr<const Array>& known = weights_[recipe];
+  if (Lease lease = known.lock()) {
+    return lease;
+  }
+
+  struct Entry {
+    std::vector<Array> sources;  // Keeps their ids from being used again.
+    Array weight;
+  };
+  const auto entry = std::make_shared<Entry>(Entry{sources, make()});
+  Lease lease(entry, &entry->weight);
+  known = lease;
+  return lease;
+}
+
+}  // namespace gconv::plan

@@ -1,0 +1,232 @@
+// Rewrites that need a changed copy of a weight.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+#include <tuple>
+#include <unordered_map>
+
+#include "base/elements.h"
+#include "prim/elementwise.h"
+#include "prim/layout.h"
+#include "rewrites/passes.h"
+
+namespace gconv::plan {
+namespace {
+
+using prim::MapOp;
+using prim::NodeId;
+using prim::expr::Value;
+
+// The elements of a term that is a constant, in the given shape.
+std::optional<Array> ConstantOf(std::optional<Term> term, const Shape& shape) {
+  const auto* constant = term ? term->Unshaped().As<prim::Constant>() : nullptr;
+  if (constant == nullptr) {
+    return std::nullopt;
+  }
+  return Array{constant->value.dtype, shape, constant->value.data};
+}
+
+// A product by one constant matrix, and the bias that is added to it, if any.
+struct Projection {
+  Term product;
+  Term result;  // The product, or the sum.
+  Array weight;
+  bool transposed;  // Whether the weight is stored with a row for each of the result's columns.
+  std::optional<Array> bias;
+};
+
+std::optional<Projection> MatchProjection(Term product) {
+  if (product.As<prim::MatMul>() == nullptr || product.shape()[0] != 1 ||
+      !IsFloat(product.dtype())) {
+    return std::nullopt;
+  }
+  const int64_t depth = product.operand(1).shape()[1];
+  const int64_t columns = product.shape()[2];
+  const Term right = product.operand(1).Unshaped();
+  const bool transposed =
+      right.As<prim::Permute>() != nullptr && right.shape() == Shape{depth, columns};
+  const std::optional<Array> weight = transposed ? ConstantOf(right.operand(0), {columns, depth})
+                                                 : ConstantOf(right, {depth, columns});
+  return weight ? std::optional(Projection{product, product, *weight, transposed}) : std::nullopt;
+}
+
+// Finds the projections of one input, such as attention's Q, K and V, and makes them one.
+class Projections {
+ public:
+  Projections(Transcript& transcript, size_t node_count) {
+    std::map<NodeId, Projection> found;
+    for (NodeId id = 0; id < node_count; ++id) {
+      const Term term(transcript, id);
+      if (std::optional<Projection> projection = MatchProjection(term)) {
+        found.emplace(id, *std::move(projection));
+      }
+      for (const auto& [first, second] : term.EitherWay(MapOp::kAdd)) {
+        const std::optional<Term> product = first.Sole();
+        const auto match = product ? found.find(product->id()) : found.end();
+        const int64_t columns = match != found.end() ? product->shape()[2] : 0;
+        if (std::optional<Array> bias = ConstantOf(second.Along(columns, 1), {columns})) {
+          match->second.result = term;
+          match->second.bias = std::move(bias);
+        }
+      }
+    }
+    std::map<std::tuple<NodeId, int64_t, bool>, size_t> open;
+    for (auto& [id, projection] : found) {
+      const Term x = projection.product.operand(0);
+      const std::tuple key(x.Unshaped().id(), x.shape()[2], projection.transposed);
+      if (!open.contains(key) || groups_[open[key]].members.size() == kLargestGroup) {
+        open[key] = groups_.size();
+        groups_.emplace_back();
+      }
+      Group& group = groups_[open[key]];
+      places_.emplace(projection.result.id(), Place{open[key], group.columns});
+      group.columns += projection.product.shape()[2];
+      group.members.push_back(std::move(projection));
+    }
+  }
+
+  template <typename Derive>
+  std::optional<Value> Replace(Term term, Derive concatenate) {
+    const auto place = places_.find(term.id());
+    if (place == places_.end() || groups_[place->second.group].members.size() == 1) {
+      return std::nullopt;
+    }
+    Group& group = groups_[place->second.group];
+    if (!group.joined) {
+      group.joined = Join(group, concatenate);
+    }
+    const int64_t columns = term.count() / group.joined->shape()[1];
+    return Reshape(Slice(*group.joined, 2, place->second.first_column, columns), term.shape());
+  }
+
+ private:
+  // All of a group's results are live at once, and a decoder's layers all read one input.
+  static constexpr size_t kLargestGroup = 4;
+
+  struct Group {
+    std::vector<Projection> members;
+    int64_t columns = 0;
+    std::optional<Value> joined;
+  };
+
+  struct Place {
+    size_t group;
+    int64_t first_column;
+  };
+
+  template <typename Derive>
+  static Value Join(const Group& group, Derive concatenate) {
+    const Projection& first = group.members[0];
+    prim::expr::Builder& builder = first.product.builder();
+    const DType dtype = first.product.dtype();
+    std::vector<Array> weights;
+    std::vector<Array> biases;
+    for (const Projection& member : group.members) {
+      const int64_t columns = member.product.shape()[2];
+      weights.push_back(member.weight);
+      // Adding -0 changes nothing, not even the sign of a zero.
+      biases.push_back(member.bias ? *member.bias
+                                   : MakeArray(dtype, {columns}, std::vector(columns, -0.0)));
+    }
+    Value weight = builder.Constant(concatenate(weights, first.transposed ? 0 : 1));
+    weight = first.transposed ? Permute(weight, {1, 0}) : weight;
+    const Value x = first.product.operand(0).copy();
+    const std::array operands = {x, Reshape(weight, {1, x.shape()[2], group.columns})};
+    const Value product =
+        builder.Add(prim::MatMul{}, operands, {dtype, {1, x.shape()[1], group.columns}});
+    const bool biased = std::ranges::any_of(
+        group.members, [](const Projection& member) { return member.bias.has_value(); });
+    return biased ? product + builder.Constant(concatenate(biases, 0)) : product;
+  }
+
+  std::vector<Group> groups_;
+  std::unordered_map<NodeId, Place> places_;  // Of each projection's result.
+};
+
+// A convolution, times one factor and plus one offset for each feature.
+struct ScaledConvolution {
+  Term convolution;
+  std::vector<double> factors;
+  std::vector<double> offsets;
+};
+
+// Follows a batch norm, or any short run of arithmetic with one constant for each feature.
+std::optional<ScaledConvolution> MatchScaledConvolution(Term term, int steps_left) {
+  if (term.As<prim::Conv>() != nullptr) {
+    const auto features = static_cast<size_t>(term.shape()[1]);
+    return ScaledConvolution{term, std::vector(features, 1.0), std::vector(features, 0.0)};
+  }
+  const bool commutes = term.Is(MapOp::kAdd) || term.Is(MapOp::kMul);
+  const size_t sides = commutes ? 2 : term.Is(MapOp::kSub) || term.Is(MapOp::kDiv) ? 1 : 0;
+  for (size_t side = 0; side < sides && steps_left > 0; ++side) {
+    const std::optional<Term> inner = term.operand(side).Sole();
+    auto match = inner ? MatchScaledConvolution(*inner, steps_left - 1) : std::nullopt;
+    if (!match) {
+      continue;
+    }
+    const Shape& shape = match->convolution.shape();
+    const int64_t pixels = ElementCount(std::span(shape).subspan(2));
+    const auto constant = ConstantOf(term.operand(1 - side).Along(shape[1], pixels), {shape[1]});
+    if (!constant) {
+      continue;
+    }
+    const std::vector<double> numbers = ToVector<double>(*constant);
+    for (size_t i = 0; i < numbers.size(); ++i) {
+      if (term.Is(MapOp::kAdd) || term.Is(MapOp::kSub)) {
+        match->offsets[i] += commutes ? numbers[i] : -numbers[i];
+      } else {
+        const double factor = commutes ? numbers[i] : 1 / numbers[i];
+        match->factors[i] *= factor;
+        match->offsets[i] *= factor;
+      }
+    }
+    return match;
+  }
+  return std::nullopt;
+}
+
+template <typename Derive>
+std::optional<Value> FoldIntoConvolution(Term term, Derive scale) {
+  constexpr int kMaxSteps = 5;
+  const auto match =
+      term.dtype() == DType::kFloat32 ? MatchScaledConvolution(term, kMaxSteps) : std::nullopt;
+  const auto finite = [](double x) { return std::isfinite(static_cast<float>(x)); };
+  if (!match || std::ranges::count(match->factors, 1.0) == std::ssize(match->factors) ||
+      !std::ranges::all_of(match->factors, finite) ||
+      !std::ranges::all_of(match->offsets, finite)) {
+    return std::nullopt;
+  }
+  const Term convolution = match->convolution;
+  const auto weight = ConstantOf(convolution.operand(1), convolution.operand(1).shape());
+  if (!weight) {
+    return std::nullopt;
+  }
+  prim::expr::Builder& builder = term.builder();
+  const std::array operands = {convolution.operand(0).copy(),
+                               builder.Constant(scale(*weight, match->factors))};
+  const Value result = builder.Copy(convolution.node(), operands);
+  const Value bias = builder.Constant(MakeArray(term.dtype(), {result.shape()[1]}, match->offsets));
+  return Reshape(result + AlongAxis(bias, 1, result.rank()), term.shape());
+}
+
+}  // namespace
+
+prim::Graph DeriveWeights(const prim::Graph& graph, WeightCache& cache,
+                          std::vector<WeightCache::Lease>& leases) {
+  const auto concatenate = [&](const std::vector<Array>& parts, size_t axis) {
+    return *leases.emplace_back(cache.Concatenated(parts, axis));
+  };
+  const auto scale = [&](const Array& weight, const std::vector<double>& factors) {
+    return *leases.emplace_back(cache.Scaled(weight, factors));
+  };
+  Transcript transcript(graph);
+  Projections projections(transcript, graph.nodes.size());
+  return transcript.Write([&](Term term) {
+    const std::optional<Value> part = projections.Replace(term, concatenate);
+    return part ? part : FoldIntoConvolution(term, scale);
+  });
+}
+
+}  // namespace gconv::plan

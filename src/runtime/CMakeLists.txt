@@ -1,0 +1,5 @@
+gconv_add_layer(gconv_runtime
+  SOURCES program.cc segment.cc slot.cc
+          host/arrays.cc host/control.cc host/features.cc host/interpreted.cc host/random.cc
+          host/selection.cc host/sequences.cc host/steps.cc host/strings.cc host/trees.cc
+  PUBLIC gconv_rewrites gconv_trace)

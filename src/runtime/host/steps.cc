@@ -1,0 +1,53 @@
+#include "runtime/host/steps.h"
+
+#include <array>
+
+#include "base/error.h"
+#include "trace/containers.h"
+#include "trace/rules/rules.h"
+
+namespace gconv::plan {
+namespace {
+
+constexpr std::array kFamilies = {ControlSteps,   FeatureSteps,  InterpretedSteps, RandomSteps,
+                                  SelectionSteps, SequenceSteps, StringSteps,      TreeSteps};
+
+}  // namespace
+
+const Slot& HostCall::Given(size_t index) const {
+  if (!Has(index)) {
+    Fail(ErrorCode::kBadFile, "it lacks its input {}", index);
+  }
+  return *inputs[index];
+}
+
+const HostRow* FindHostStep(const ir::OpName& op) {
+  for (const auto family : kFamilies) {
+    for (const HostRow& row : family()) {
+      if (row.name == op.name && row.domain == op.domain) {
+        return &row;
+      }
+    }
+  }
+  return nullptr;
+}
+
+bool IsHostDriven(const ir::OpName& op) {
+  return FindRule(op) == nullptr && FindContainerRule(op) == nullptr && FindHostStep(op) != nullptr;
+}
+
+HostStep MakeHostStep(const Scope& scope, const ir::Node& node) {
+  const HostRow& row = *FindHostStep(node.op);
+  for (size_t i = row.max_inputs; i < node.inputs.size(); ++i) {
+    if (!node.inputs[i].Is<ir::None>()) {
+      Fail(ErrorCode::kUnsupported, "gconv does not support its input {}", i);
+    }
+  }
+  prim::expr::Builder unused;
+  Call attributes(scope, node, {}, unused);
+  HostStep step = row.make({scope, node, attributes});
+  attributes.RequireAllRead();
+  return step;
+}
+
+}  // namespace gconv::plan

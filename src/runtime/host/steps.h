@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "runtime/slot.h"
+#include "trace/rules/call.h"
+
+// The operators that the host drives between segments: those whose data decides what runs next or
+// what shape their results have, and those on random numbers, sequences and strings. To add one,
+// write its maker and add a row to its family.
+
+namespace gconv::plan {
+
+using RegionRunner = std::function<std::vector<Slot>(ir::GraphId, const Slots& inputs)>;
+
+// One run of a node. A missing input throws kBadFile.
+struct HostCall {
+  const Slots& inputs;
+  Backend& backend;
+  const RegionRunner& run_region;
+
+  bool Has(size_t index) const { return index < inputs.size() && inputs[index]; }
+  const Slot& Given(size_t index) const;
+  Array Input(size_t index) const { return Given(index).OnHost(backend); }
+};
+
+// It may keep state from one run to the next.
+using HostStep = std::function<std::vector<Slot>(const HostCall& call)>;
+
+// A node, as the maker of its step sees it. The step may refer to the scope and the node.
+struct HostNode {
+  const Scope& scope;
+  const ir::Node& node;
+  Call& attributes;  // It has no inputs.
+};
+
+using HostStepMaker = HostStep (*)(const HostNode& host);
+
+inline constexpr size_t kAnyNumber = SIZE_MAX;
+inline constexpr std::string_view kMlDomain = "ai.onnx.ml";
+
+struct HostRow {
+  std::string_view name;
+  HostStepMaker make;
+  size_t max_inputs;
+  std::string_view domain = ir::kOnnxDomain;
+};
+
+// The maker of a step that has no attributes.
+template <std::vector<Slot> (*Step)(const HostCall&)>
+HostStep Plain(const HostNode&) {
+  return Step;
+}
+
+std::span<const HostRow> ControlSteps();
+std::span<const HostRow> FeatureSteps();
+std::span<const HostRow> InterpretedSteps();
+std::span<const HostRow> RandomSteps();
+std::span<const HostRow> SelectionSteps();
+std::span<const HostRow> SequenceSteps();
+std::span<const HostRow> StringSteps();
+std::span<const HostRow> TreeSteps();
+
+// The operator's row, or null. One that also has a rule needs its step only in some cases.
+const HostRow* FindHostStep(const ir::OpName& op);
+
+// Whether the operator has a step and no rule.
+bool IsHostDriven(const ir::OpName& op);
+
+// For an operator with a row. Throws kUnsupported for an input or attribute that it does not know.
+HostStep MakeHostStep(const Scope& scope, const ir::Node& node);
+
+// Whether the operator is If, and the region of such a node that `condition` selects.
+bool IsBranch(const ir::OpName& op);
+ir::GraphId ChooseBranch(const ir::Node& node, const Array& condition);
+
+}  // namespace gconv::plan

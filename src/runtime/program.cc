@@ -1,0 +1,204 @@
+#include "runtime/program.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/cancellation.h"
+#include "base/error.h"
+#include "base/trace.h"
+#include "trace/support.h"
+#include "trace/tracer.h"
+
+namespace gconv::plan {
+namespace {
+
+void BindInputs(const ir::Graph& graph, const Slots& inputs, Frame& frame) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i]) {
+      frame.insert_or_assign(graph.inputs[i], *inputs[i]);
+    }
+  }
+}
+
+// Drops the operands that no later node reads.
+void Release(const ir::Node& node, size_t position, const LastUses& last_uses, Frame& frame) {
+  ir::ForEachArgument<ir::ValueId>(node, [&](ir::ValueId id) {
+    if (const auto use = last_uses.find(id); use != last_uses.end() && use->second == position) {
+      frame.erase(id);
+    }
+  });
+}
+
+// The first entry that fits, or else a new one, at the front of a list of bounded length.
+template <typename Entry, typename Fits, typename Add>
+Entry& Recall(std::list<Entry>& entries, const Fits& fits, const Add& add_in_front) {
+  if (const auto found = std::ranges::find_if(entries, fits); found != entries.end()) {
+    entries.splice(entries.begin(), entries, found);
+    return entries.front();
+  }
+  add_in_front();
+  if (entries.size() > Program::kPlansKept) {
+    entries.pop_back();
+  }
+  return entries.front();
+}
+
+bool IsTensor(const std::optional<Slot>& slot) {
+  return slot && slot->kind() == Slot::Kind::kTensor;
+}
+
+}  // namespace
+
+Program::Program(Scope scope, Backend& backend) : scope_(std::move(scope)), backend_(backend) {
+  RequireSupport(scope_);
+}
+
+std::vector<Slot> Program::Run(const Slots& inputs) {
+  if (!nodes_checked_) {
+    CheckNodes(inputs);
+    nodes_checked_ = true;
+  }
+  Frame frame;
+  return RunGraph(ir::kBody, inputs, frame, /*in_loop=*/false);
+}
+
+// Most models are one segment, whose plan is proof enough. Only the others pay for a survey.
+void Program::CheckNodes(const Slots& inputs) {
+  const auto survey = [&] {
+    const TraceSpan span("load", "survey");
+    std::vector<std::optional<prim::TensorType>> types;
+    types.reserve(inputs.size());
+    for (const std::optional<Slot>& input : inputs) {
+      types.push_back(IsTensor(input) ? std::optional(input->type()) : std::nullopt);
+    }
+    RequireNodes(scope_, types);
+  };
+  const ir::Graph& body = scope_.function().body();
+  Frame frame;
+  BindInputs(body, inputs, frame);
+  try {
+    if (body.nodes.empty() ||
+        PlanFrom(ir::kBody, 0, frame, /*in_loop=*/false).end() == body.nodes.size()) {
+      return;
+    }
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::kUnsupported) {
+      survey();
+    }
+    throw;
+  }
+  survey();
+}
+
+std::vector<Slot> Program::RunGraph(ir::GraphId id, const Slots& inputs, Frame& frame,
+                                    bool in_loop) {
+  ThrowIfCancelled();
+  const ir::Graph& graph = scope_.function().graphs[id];
+  BindInputs(graph, inputs, frame);
+  for (size_t position = 0; position < graph.nodes.size();) {
+    const Segment& segment = PlanFrom(id, position, frame, in_loop);
+    segment.Run(frame);
+    position = segment.end();
+    if (segment.ends_at_host_step()) {
+      const ir::Node& node = graph.nodes[position];
+      WithContext([&] { return Describe(scope_.function(), node); },
+                  [&] { Drive(node, frame, in_loop); });
+      Release(node, position++, PlansOf(id).last_uses, frame);
+    }
+  }
+  std::vector<Slot> results;
+  results.reserve(graph.results.size());
+  for (const ir::Result& result : graph.results) {
+    results.push_back(Required(Find(result.value, frame), "result"));
+  }
+  return results;
+}
+
+Program::GraphPlans& Program::PlansOf(ir::GraphId id) {
+  auto found = plans_.find(id);
+  if (found == plans_.end()) {
+    const ir::Function& function = scope_.function();
+    found = plans_.emplace(id, GraphPlans{FindLastUses(function, function.graphs[id])}).first;
+  }
+  return found->second;
+}
+
+const Segment& Program::PlanFrom(ir::GraphId id, size_t position, const Frame& frame,
+                                 bool in_loop) {
+  GraphPlans& plans = PlansOf(id);
+  std::list<Segment>& segments = plans.by_position[position];
+  const auto plan = [&] {
+    const Site site = {scope_, scope_.function().graphs[id], plans.last_uses, position, in_loop};
+    segments.emplace_front(site, frame, backend_, weights_);
+  };
+  return Recall(segments, [&](const Segment& segment) { return segment.Fits(frame); }, plan);
+}
+
+Program::Driver& Program::DriverOf(const ir::Node& node) {
+  auto found = drivers_.find(&node);
+  if (found == drivers_.end()) {
+    HostStep step = FindHostStep(node.op) != nullptr ? MakeHostStep(scope_, node) : nullptr;
+    found = drivers_.emplace(&node, Driver{InputIds(node), std::move(step)}).first;
+  }
+  return found->second;
+}
+
+void Program::Drive(const ir::Node& node, Frame& frame, bool in_loop) {
+  Driver& driver = DriverOf(node);
+  Slots inputs;
+  inputs.reserve(driver.inputs.size());
+  for (const std::optional<ir::ValueId> id : driver.inputs) {
+    inputs.push_back(id ? Find(*id, frame) : std::nullopt);
+  }
+  std::vector<Slot> results;
+  if (driver.step) {
+    const RegionRunner run_region = [&](ir::GraphId region, const Slots& arguments) {
+      return RunGraph(region, arguments, frame, in_loop || !IsBranch(node.op));
+    };
+    results = driver.step({inputs, backend_, run_region});
+  } else {
+    Frame inner;
+    results = CalleeOf(node, inputs, driver.callees).RunGraph(ir::kBody, inputs, inner, in_loop);
+  }
+  if (results.size() < node.outputs.size()) {
+    Fail(ErrorCode::kBadFile, "it names {} outputs but gives {}", node.outputs.size(),
+         results.size());
+  }
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    if (node.outputs[i]) {
+      frame.insert_or_assign(*node.outputs[i], std::move(results[i]));
+    }
+  }
+}
+
+Program& Program::CalleeOf(const ir::Node& node, const Slots& inputs, std::list<Callee>& callees) {
+  // ONNX's definitions depend on the types, and a model's own do not.
+  std::vector<ir::Type> types;
+  if (scope_.FindLocal(node.op) == nullptr) {
+    for (const std::optional<Slot>& input : inputs) {
+      types.push_back(IsTensor(input) ? ir::TensorType(input->type().dtype, input->type().shape)
+                                      : ir::Type());
+    }
+  }
+  const auto define = [&] {
+    auto program = std::make_unique<Program>(scope_.Enter(node, types), backend_);
+    callees.push_front({types, std::move(program)});
+  };
+  const auto fits = [&](const Callee& callee) { return callee.types == types; };
+  return *Recall(callees, fits, define).program;
+}
+
+std::optional<Slot> Program::Find(ir::ValueId id, const Frame& frame) {
+  for (const Frame* values : {&frame, &std::as_const(weight_slots_)}) {
+    if (const auto found = values->find(id); found != values->end()) {
+      return found->second;
+    }
+  }
+  std::optional<Array> weight = scope_.FindWeight(id);
+  if (!weight) {
+    return std::nullopt;
+  }
+  return weight_slots_.emplace(id, Slot::Folded(*std::move(weight))).first->second;
+}
+
+}  // namespace gconv::plan

@@ -1,0 +1,217 @@
+#include "runtime/segment.h"
+
+#include <algorithm>
+
+#include "base/overloaded.h"
+#include "base/trace.h"
+#include "prim/bits.h"
+#include "rewrites/rewrites.h"
+#include "rewrites/unpacked_weights.h"
+#include "trace/tracer.h"
+
+namespace gconv::plan {
+
+LastUses FindLastUses(const ir::Function& function, const ir::Graph& graph) {
+  LastUses last_uses;
+  const auto use = [&](ir::ValueId id, size_t position) {
+    if (const auto found = last_uses.find(id); found != last_uses.end()) {
+      found->second = position;
+    }
+  };
+  for (size_t position = 0; position < graph.nodes.size(); ++position) {
+    ForEachUse(function, graph.nodes[position], [&](ir::ValueId id) { use(id, position); });
+    for (const std::optional<ir::ValueId> output : graph.nodes[position].outputs) {
+      if (output) {
+        last_uses.emplace(*output, position);
+      }
+    }
+  }
+  for (const ir::Result& result : graph.results) {
+    use(result.value, graph.nodes.size());
+  }
+  return last_uses;
+}
+
+class Segment::Planner {
+ public:
+  Planner(Segment& segment, const Site& site, const Frame& frame)
+      : segment_(segment),
+        site_(site),
+        frame_(frame),
+        tracer_(site.scope, builder_, [this](ir::ValueId id) { return Import(id); }) {}
+
+  // Returns whether the node joined the segment.
+  bool Extend(const ir::Node& node) {
+    while (true) {
+      try {
+        tracer_.Trace(node);
+        return true;
+      } catch (const NeedsElements& need) {
+        // A window that moves with the pass would need a plan for each of its positions.
+        segment_.ends_at_host_step_ =
+            site_.in_loop && node.op.domain == ir::kOnnxDomain && node.op.name == "Slice";
+        if (segment_.ends_at_host_step_ || std::ranges::count(segment_.inputs_, need.value) == 0) {
+          return false;
+        }
+        tracer_.Bind(need.value, Freeze(need.value));
+      } catch (const NeedsHost&) {
+        segment_.ends_at_host_step_ = true;
+        return false;
+      }
+    }
+  }
+
+  void Export(ir::ValueId id) {
+    using Origins = decltype(Output::origin);
+    const auto origins =
+        Overloaded{[&](Value value) -> Origins { return OriginOf(value); },
+                   [](HeldSequence held) -> Origins { return Origin(held.id); },
+                   [](EmptyOptional) -> Origins { return Origin(Slot::Nothing()); },
+                   [&](const TracedSequence& elements) -> Origins {
+                     std::vector<Origin> each;
+                     each.reserve(elements->size());
+                     for (const Value element : *elements) {
+                       each.push_back(OriginOf(element));
+                     }
+                     return each;
+                   }};
+    segment_.outputs_.push_back({id, std::visit(origins, *tracer_.Find(id))});
+  }
+
+  bool computes() const { return !computed_.empty(); }
+  prim::Graph Finish() { return builder_.Finish(computed_); }
+
+ private:
+  std::optional<Traced> Import(ir::ValueId id) {
+    const auto found = frame_.find(id);
+    if (found == frame_.end()) {
+      if (std::ranges::count(site_.scope.function().body().inputs, id) > 0) {
+        segment_.guards_.push_back({id});
+      }
+      return std::nullopt;
+    }
+    const Slot& slot = found->second;
+    if (slot.kind() != Slot::Kind::kTensor) {
+      segment_.guards_.push_back({id, slot.kind()});
+      return slot.kind() == Slot::Kind::kSequence ? Traced(HeldSequence{id}) : EmptyOptional{};
+    }
+    if (slot.folded() || ElementCount(slot.type().shape) == 0) {
+      return Freeze(id);
+    }
+    segment_.guards_.push_back({id, slot.kind(), slot.type()});
+    segment_.inputs_.push_back(id);
+    return builder_.Input(slot.type());
+  }
+
+  // Makes the elements that a value has now part of the plan.
+  Value Freeze(ir::ValueId id) {
+    const Slot& slot = frame_.at(id);
+    Array array = slot.OnHost(segment_.backend_);
+    if (!slot.folded()) {
+      array.data = Storage::Copy(array.data.bytes());  // Lets go of whatever holds the original.
+    }
+    segment_.guards_.push_back({id, slot.kind(), slot.type(), array.data});
+    return builder_.Constant(std::move(array));
+  }
+
+  Origin OriginOf(Value value) {
+    const prim::Op& op = builder_.node(value.id()).op;
+    if (const auto* input = std::get_if<prim::Input>(&op)) {
+      return segment_.inputs_[input->index];
+    }
+    const bool small = value.count() <= prim::expr::Builder::kFoldLimit;
+    if (std::holds_alternative<prim::Constant>(op) || (builder_.IsConstant(value) && small)) {
+      return Slot::Folded(builder_.Fold(value));
+    }
+    computed_.push_back(AsComputable(value));
+    return Computed{computed_.size() - 1, value.type()};
+  }
+
+  Segment& segment_;
+  const Site& site_;
+  const Frame& frame_;
+  prim::expr::Builder builder_;
+  Tracer tracer_;
+  std::vector<Value> computed_;
+};
+
+Segment::Segment(const Site& site, const Frame& frame, Backend& backend, WeightCache& weights)
+    : backend_(backend), end_(site.position) {
+  std::optional<TraceSpan> span(std::in_place, "plan", "segment");
+  const std::vector<ir::Node>& nodes = site.graph.nodes;
+  Planner planner(*this, site, frame);
+  while (end_ < nodes.size() && planner.Extend(nodes[end_])) {
+    ++end_;
+  }
+  for (size_t position = site.position; position < end_; ++position) {
+    for (const std::optional<ir::ValueId> output : nodes[position].outputs) {
+      if (output && site.last_uses.at(*output) >= end_) {
+        planner.Export(*output);
+      }
+    }
+  }
+  for (const Guard& guard : guards_) {
+    if (const auto use = site.last_uses.find(guard.value);
+        use != site.last_uses.end() && use->second < end_) {
+      spent_.push_back(guard.value);
+    }
+  }
+  if (planner.computes()) {
+    Rewritten rewritten = Rewrite(planner.Finish(), backend.preferences(), weights);
+    UnpackWeights(rewritten, backend, weights);
+    derived_weights_ = std::move(rewritten.derived_weights);
+    Schedule schedule = MakeSchedule(rewritten.graph, backend.preferences());
+    span.emplace("compile", "segment");
+    executable_ = backend.Compile(std::move(schedule));
+  }
+}
+
+bool Segment::Fits(const Frame& frame) const {
+  const auto equal = [](const Storage& left, const Storage& right) {
+    return left.id() == right.id() || AsText(left.bytes()) == AsText(right.bytes());
+  };
+  return std::ranges::all_of(guards_, [&](const Guard& guard) {
+    const auto found = frame.find(guard.value);
+    if (found == frame.end()) {
+      return !guard.kind;
+    }
+    const Slot& slot = found->second;
+    if (guard.kind != slot.kind() || slot.kind() != Slot::Kind::kTensor) {
+      return guard.kind == slot.kind();
+    }
+    return guard.type == slot.type() &&
+           (!guard.elements || equal(*guard.elements, slot.BytesOnHost(backend_)));
+  });
+}
+
+void Segment::Run(Frame& frame) const {
+  std::vector<Memory> results;
+  if (executable_ != nullptr) {
+    std::vector<Memory> inputs;
+    inputs.reserve(inputs_.size());
+    for (const ir::ValueId id : inputs_) {
+      inputs.push_back(frame.at(id).OnDevice(backend_));
+    }
+    results = executable_->Run(inputs);
+  }
+  const auto sources = Overloaded{
+      [&](const Computed& result) { return Slot(result.type, std::move(results[result.index])); },
+      [&](ir::ValueId id) { return frame.at(id); }, [](const Slot& known) { return known; }};
+  const auto fetch = Overloaded{[&](const Origin& origin) { return std::visit(sources, origin); },
+                                [&](const std::vector<Origin>& origins) {
+                                  std::vector<Slot> elements;
+                                  elements.reserve(origins.size());
+                                  for (const Origin& origin : origins) {
+                                    elements.push_back(std::visit(sources, origin));
+                                  }
+                                  return Slot::Sequence(std::move(elements));
+                                }};
+  for (const Output& output : outputs_) {
+    frame.insert_or_assign(output.value, std::visit(fetch, output.origin));
+  }
+  for (const ir::ValueId id : spent_) {
+    frame.erase(id);
+  }
+}
+
+}  // namespace gconv::plan

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <unordered_map>
+#include <variant>
+#include <vector>
+
+#include "rewrites/weight_cache.h"
+#include "runtime/slot.h"
+#include "schedule/backend.h"
+#include "trace/scope.h"
+
+namespace gconv::plan {
+
+// For each output of a graph's nodes, the position of the last node that reads it. A result counts
+// as read after the last node.
+using LastUses = std::unordered_map<ir::ValueId, size_t>;
+
+LastUses FindLastUses(const ir::Function& function, const ir::Graph& graph);
+
+// Where a segment starts.
+struct Site {
+  const Scope& scope;
+  const ir::Graph& graph;
+  const LastUses& last_uses;
+  size_t position;
+  bool in_loop;
+};
+
+// A run of a graph's nodes, planned for the shapes that a frame held and compiled as one. It goes
+// on until a node needs the host, or needs elements that the run itself computes.
+class Segment {
+ public:
+  Segment(const Site& site, const Frame& frame, Backend& backend, WeightCache& weights);
+
+  // Whether the plan holds for this frame too.
+  bool Fits(const Frame& frame) const;
+
+  // Adds the values that later nodes need, and drops those that they do not.
+  void Run(Frame& frame) const;
+
+  // The position of the first node after it, and whether the host must drive that node.
+  size_t end() const { return end_; }
+  bool ends_at_host_step() const { return ends_at_host_step_; }
+
+ private:
+  // What planning assumed of a value in the frame.
+  struct Guard {
+    ir::ValueId value;
+    std::optional<Slot::Kind> kind;  // Nothing: it is absent, as an input with a default may be.
+    prim::TensorType type;
+    std::optional<Storage> elements;
+  };
+
+  // One of the executable's results.
+  struct Computed {
+    size_t index;
+    prim::TensorType type;
+  };
+
+  // A value is computed, or is another in the frame, or was known in planning.
+  using Origin = std::variant<Computed, ir::ValueId, Slot>;
+
+  struct Output {
+    ir::ValueId value;
+    std::variant<Origin, std::vector<Origin>> origin;  // Several make a sequence.
+  };
+
+  class Planner;
+
+  Backend& backend_;
+  size_t end_;
+  bool ends_at_host_step_ = false;
+  std::vector<Guard> guards_;
+  std::vector<ir::ValueId> inputs_;
+  std::vector<Output> outputs_;
+  std::vector<ir::ValueId> spent_;
+  std::vector<WeightCache::Lease> derived_weights_;
+  std::unique_ptr<Executable> executable_;  // Null if there is nothing to compute.
+};
+
+}  // namespace gconv::plan

@@ -1,0 +1,119 @@
+#include "runtime/slot.h"
+
+#include <array>
+#include <string_view>
+#include <utility>
+
+#include "base/error.h"
+
+namespace gconv::plan {
+
+Slot::Slot(Array array)
+    : contents_(std::make_shared<Contents>(
+          Contents{{array.dtype, std::move(array.shape)}, std::move(array.data)})) {}
+
+Slot::Slot(prim::TensorType type, Memory memory)
+    : contents_(
+          std::make_shared<Contents>(Contents{std::move(type), std::nullopt, std::move(memory)})) {}
+
+Slot Slot::Folded(Array array) {
+  Slot slot(std::move(array));
+  slot.folded_ = true;
+  return slot;
+}
+
+Slot Slot::Sequence(std::vector<Slot> elements) {
+  // A loop may read each element in turn, and must not be planned for the contents of each.
+  for (Slot& element : elements) {
+    element.Require(Kind::kTensor);
+    element.folded_ = false;
+  }
+  Slot slot(Kind::kSequence);
+  slot.length_ = elements.size();
+  slot.elements_ = std::make_shared<std::vector<Slot>>(std::move(elements));
+  return slot;
+}
+
+Slot Slot::Unfolded() const {
+  Slot slot = *this;
+  slot.folded_ = false;
+  return slot;
+}
+
+const Storage& Slot::BytesOnHost(Backend& backend) const {
+  auto& [type, host, device] = tensor();
+  if (!host) {
+    host = backend.Download(device, ByteCount(type.dtype, ElementCount(type.shape)));
+  }
+  return *host;
+}
+
+Array Slot::OnHost(Backend& backend) const {
+  return {type().dtype, type().shape, BytesOnHost(backend)};
+}
+
+const Memory& Slot::OnDevice(Backend& backend) const {
+  Contents& contents = tensor();
+  if (contents.device == nullptr && contents.host->size() > 0) {
+    contents.device = backend.Upload(*contents.host);
+  }
+  return contents.device;
+}
+
+Array Slot::Take(Backend& backend) && {
+  const bool shared = tensor().host || contents_.use_count() > 1;
+  Array array = OnHost(backend);
+  if (shared) {
+    array.data = Storage::Copy(array.data.bytes());
+  }
+  contents_.reset();
+  return array;
+}
+
+Slot Slot::Detached(Backend& backend) const {
+  return tensor().host ? Slot(Slot(*this).Take(backend)) : Unfolded();
+}
+
+size_t Slot::length() const {
+  Require(Kind::kSequence);
+  return length_;
+}
+
+Slot Slot::Element(size_t position) const {
+  Require(Kind::kSequence);
+  return (*elements_)[position];
+}
+
+std::vector<Slot> Slot::Elements() const {
+  const auto count = static_cast<ptrdiff_t>(length());
+  return {elements_->begin(), elements_->begin() + count};
+}
+
+Slot Slot::Appended(const Slot& element) const {
+  element.Require(Kind::kTensor);
+  const size_t count = length();
+  Slot longer = count == elements_->size() ? *this : Sequence(Elements());
+  longer.elements_->push_back(element.Unfolded());
+  ++longer.length_;
+  return longer;
+}
+
+Slot::Contents& Slot::tensor() const {
+  Require(Kind::kTensor);
+  return *contents_;
+}
+
+void Slot::Require(Kind kind) const {
+  if (kind_ != kind) {
+    FailOnKind(kind, kind_);
+  }
+}
+
+void FailOnKind(Slot::Kind needed, Slot::Kind found) {
+  constexpr auto kNames =
+      std::to_array<std::string_view>({"a tensor", "a sequence", "an empty optional"});
+  Fail(ErrorCode::kInvalidInput, "it needs {}, not {}", kNames[static_cast<size_t>(needed)],
+       kNames[static_cast<size_t>(found)]);
+}
+
+}  // namespace gconv::plan

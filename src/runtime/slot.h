@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "base/array.h"
+#include "ir/ids.h"
+#include "schedule/backend.h"
+
+namespace gconv::plan {
+
+// A value between segments: a tensor, a sequence of tensors, or an optional that holds nothing. An
+// optional that holds something is that thing. Asking one kind for another's parts throws
+// kInvalidInput.
+//
+// A tensor is on the host, the device or both, and crosses over when asked to. Copies share what
+// has crossed.
+class Slot {
+ public:
+  enum class Kind { kTensor, kSequence, kNothing };
+
+  explicit Slot(Array array);
+  Slot(prim::TensorType type, Memory memory);
+
+  // A weight or the result of constant folding, which later segments may fold in turn.
+  static Slot Folded(Array array);
+  static Slot Sequence(std::vector<Slot> elements);
+  static Slot Nothing() { return Slot(Kind::kNothing); }
+
+  Kind kind() const { return kind_; }
+  bool folded() const { return folded_; }
+
+  // For a value that changes from one pass of a loop to the next.
+  Slot Unfolded() const;
+
+  const prim::TensorType& type() const { return tensor().type; }
+  const Storage& BytesOnHost(Backend& backend) const;
+  Array OnHost(Backend& backend) const;
+  const Memory& OnDevice(Backend& backend) const;
+
+  // The elements, in memory that nothing else refers to. Those that a segment computed are handed
+  // over if this is their last holder, and any others are copied.
+  Array Take(Backend& backend) &&;
+
+  // A slot with the same value that refers to no memory of the host's, which may be borrowed.
+  Slot Detached(Backend& backend) const;
+
+  size_t length() const;
+  Slot Element(size_t position) const;
+  std::vector<Slot> Elements() const;
+
+  // It takes constant time to lengthen a sequence that has not been lengthened before.
+  Slot Appended(const Slot& element) const;
+
+ private:
+  struct Contents {
+    prim::TensorType type;
+    std::optional<Storage> host;
+    Memory device;
+  };
+
+  explicit Slot(Kind kind) : kind_(kind) {}
+
+  Contents& tensor() const;
+  void Require(Kind kind) const;
+
+  Kind kind_ = Kind::kTensor;
+  bool folded_ = false;
+  std::shared_ptr<Contents> contents_;
+  // A sequence is the first `length_` of these. Longer ones may share them.
+  std::shared_ptr<std::vector<Slot>> elements_;
+  size_t length_ = 0;
+};
+
+// Arguments, with gaps where some are left out.
+using Slots = std::vector<std::optional<Slot>>;
+
+// The values that exist so far in one call of a function. Weights are not among them.
+using Frame = std::unordered_map<ir::ValueId, Slot>;
+
+// Throws the kInvalidInput error for a value of the wrong kind.
+[[noreturn]] void FailOnKind(Slot::Kind needed, Slot::Kind found);
+
+}  // namespace gconv::plan

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/storage.h"
+#include "schedule/schedule.h"
+
+namespace gconv::plan {
+
+// An address on a backend's device, aligned for any dtype. It is released with its last owner, on
+// any thread, and perhaps after the backend is gone. It is never written once it holds a tensor.
+using Memory = std::shared_ptr<const void>;
+
+// A schedule made ready for one backend, which must outlive it.
+class Executable {
+ public:
+  virtual ~Executable() = default;
+
+  // Takes row-major inputs, of which the empty ones are null, and returns outputs that belong to
+  // the caller. A fault throws as prim::ThrowFault does, behind the step's label, and leaves the
+  // executable fit to run again.
+  virtual std::vector<Memory> Run(std::span<const Memory> inputs) = 0;
+};
+
+// A device that runs schedules. Calls on a backend and its executables may come from any thread,
+// but only from one at a time. A failure of the device throws kDevice.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual Preferences preferences() const { return {}; }
+
+  // Neither of these is called for zero bytes.
+  virtual Memory Upload(const Storage& bytes) = 0;
+  virtual Storage Download(const Memory& memory, size_t size) = 0;
+
+  // Throws kUnsupported for a step that the device cannot run. Executables share the device's
+  // copy of a constant, which is known by its Storage::id.
+  virtual std::unique_ptr<Executable> Compile(Schedule schedule) = 0;
+};
+
+}  // namespace gconv::plan

@@ -1,0 +1,115 @@
+#include "schedule/epilogues.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "schedule/view.h"
+
+namespace gconv::plan {
+namespace {
+
+struct Usage {
+  std::optional<size_t> last_writer;
+  size_t reads = 0;
+};
+
+bool CanFault(const Instruction& instruction) {
+  const auto* apply = std::get_if<Apply>(&instruction.action);
+  return apply != nullptr && CanFault(apply->op, instruction.dtype);
+}
+
+class Fuser {
+ public:
+  explicit Fuser(Schedule& schedule) : schedule_(schedule), usage_(schedule.buffers.size()) {
+    for (const Step& step : schedule.steps) {
+      for (const View& input : step.inputs) {
+        ++usage_[input.buffer].reads;
+      }
+    }
+  }
+
+  void Run() {
+    std::vector<Step> steps = std::exchange(schedule_.steps, {});
+    for (Step& step : steps) {
+      const std::optional<size_t> product = Fuse(step);
+      usage_[step.output.buffer].last_writer = product.value_or(schedule_.steps.size());
+      if (!product) {
+        schedule_.steps.push_back(std::move(step));
+      }
+    }
+  }
+
+ private:
+  bool IsWhole(const View& view) const {
+    return view.dtype == DType::kFloat32 && IsContiguous(view.shape, view.strides) &&
+           schedule_.buffers[view.buffer].size == ElementCount(view.shape) * sizeof(float);
+  }
+
+  // Returns the step that took this one in, if any did.
+  std::optional<size_t> Fuse(const Step& step) {
+    const auto* kernel = std::get_if<Elementwise>(&step.kernel);
+    if (kernel == nullptr || step.inputs.empty() || !IsWhole(step.output) ||
+        std::ranges::any_of(kernel->program, CanFault)) {
+      return std::nullopt;
+    }
+    // Only when its last input is written are all the others there.
+    const auto last = std::ranges::max_element(
+        step.inputs, {}, [&](const View& view) { return usage_[view.buffer].last_writer; });
+    const Usage& usage = usage_[last->buffer];
+    if (!usage.last_writer || usage.reads > 1 || !IsWhole(*last) ||
+        schedule_.buffers[last->buffer].space != Space::kArena) {
+      return std::nullopt;
+    }
+    Step& product = schedule_.steps[*usage.last_writer];
+    const bool fits = (std::holds_alternative<prim::MatMul>(product.kernel) ||
+                       std::holds_alternative<prim::Conv>(product.kernel)) &&
+                      product.output.dtype == DType::kFloat32 && product.epilogue.empty();
+    return fits && Attach(step, last - step.inputs.begin(), product) ? usage.last_writer
+                                                                     : std::nullopt;
+  }
+
+  static bool Attach(const Step& step, size_t result, Step& product) {
+    const Shape shape = ResultMatrix(product).shape;
+    std::vector<View> inputs = product.inputs;
+    std::vector<size_t> moved;
+    for (size_t i = 0; i < step.inputs.size(); ++i) {
+      std::optional<View> matrix = Reshaped(step.inputs[i], shape);
+      if (!matrix) {
+        return false;
+      }
+      moved.push_back(i == result ? 0 : inputs.size());
+      if (i != result) {
+        inputs.push_back(*std::move(matrix));
+      }
+    }
+    product.inputs = std::move(inputs);
+    product.output.buffer = step.output.buffer;
+    product.epilogue = std::get<Elementwise>(step.kernel).program;
+    for (Instruction& instruction : product.epilogue) {
+      if (auto* load = std::get_if<Load>(&instruction.action)) {
+        load->input = moved[load->input];
+      }
+    }
+    return true;
+  }
+
+  Schedule& schedule_;
+  std::vector<Usage> usage_;
+};
+
+}  // namespace
+
+void FuseEpilogues(Schedule& schedule) {
+  Fuser(schedule).Run();
+}
+
+View ResultMatrix(const Step& step) {
+  const View& output = step.output;
+  const int64_t columns = output.shape[std::holds_alternative<prim::Conv>(step.kernel) ? 1 : 2];
+  return {
+      output.buffer, output.dtype, {ElementCount(output.shape) / columns, columns}, {columns, 1}};
+}
+
+}  // namespace gconv::plan

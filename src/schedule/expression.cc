@@ -1,0 +1,123 @@
+#include "schedule/expression.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace gconv::plan {
+namespace {
+
+// The position of `item`, which is appended if it is not there.
+template <typename T>
+size_t Intern(std::vector<T>& items, const T& item) {
+  const size_t position = std::ranges::find(items, item) - items.begin();
+  if (position == items.size()) {
+    items.push_back(item);
+  }
+  return position;
+}
+
+int64_t DistinctElements(const View& view) {
+  int64_t count = 1;
+  for (size_t axis = 0; axis < view.shape.size(); ++axis) {
+    count *= view.strides[axis] == 0 ? 1 : view.shape[axis];
+  }
+  return count;
+}
+
+bool IsSimple(const Instruction& instruction) {
+  const auto* apply = std::get_if<Apply>(&instruction.action);
+  return apply == nullptr ||
+         (InfoOf(apply->op).operands != prim::Operands::kFloats && apply->op != prim::MapOp::kPow &&
+          apply->op != prim::MapOp::kRem && !CanFault(apply->op, instruction.dtype));
+}
+
+}  // namespace
+
+Expression Expression::Of(View view) {
+  return {{{Load{0}, view.dtype}}, {std::move(view)}};
+}
+
+Expression Expression::Of(const Array& scalar) {
+  Literal literal{};
+  std::ranges::copy(scalar.data.bytes(), literal.bytes.begin());
+  return {{{literal, scalar.dtype}}};
+}
+
+Expression Expression::Of(prim::MapOp op, DType dtype,
+                          std::span<const Expression* const> operands) {
+  Expression merged = *operands[0];
+  Apply last{op, {merged.program.size() - 1}};
+  for (size_t k = 1; k < operands.size(); ++k) {
+    std::vector<size_t> moved;
+    for (Instruction instruction : operands[k]->program) {
+      if (auto* load = std::get_if<Load>(&instruction.action)) {
+        load->input = Intern(merged.inputs, operands[k]->inputs[load->input]);
+      } else if (auto* apply = std::get_if<Apply>(&instruction.action)) {
+        for (int i = 0; i < InfoOf(apply->op).arity; ++i) {
+          apply->operands[i] = moved[apply->operands[i]];
+        }
+      }
+      moved.push_back(Intern(merged.program, instruction));
+    }
+    last.operands[k] = moved.back();
+    if (merged.fault_label.empty()) {
+      merged.fault_label = operands[k]->fault_label;
+    }
+  }
+  merged.program.push_back({last, dtype});
+  return merged;
+}
+
+const View* Expression::AsView() const {
+  return std::holds_alternative<Load>(program.back().action) ? inputs.data() : nullptr;
+}
+
+std::vector<View> Expression::AsSum() const {
+  const auto load = [&](size_t i) { return std::get_if<Load>(&program[i].action); };
+  std::vector<View> terms;
+  size_t rest = program.size() - 1;
+  while (load(rest) == nullptr) {
+    const auto* sum = std::get_if<Apply>(&program[rest].action);
+    if (sum == nullptr || sum->op != prim::MapOp::kAdd) {
+      return {};
+    }
+    const size_t side = load(sum->operands[1]) != nullptr ? 1 : 0;
+    if (load(sum->operands[side]) == nullptr) {
+      return {};
+    }
+    terms.push_back(inputs[load(sum->operands[side])->input]);
+    rest = sum->operands[1 - side];
+  }
+  terms.push_back(inputs[load(rest)->input]);
+  std::ranges::reverse(terms);
+  return terms;
+}
+
+Shape Expression::VaryingShape(Shape shape) const {
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (std::ranges::all_of(inputs, [&](const View& view) { return view.strides[axis] == 0; })) {
+      shape[axis] = 1;
+    }
+  }
+  return shape;
+}
+
+bool Expression::IsOutsized() const {
+  if (inputs.empty() || ElementCount(inputs[0].shape) <= kOutsizedElements) {
+    return false;
+  }
+  constexpr int64_t kLeastGrowth = 256;
+  const int64_t count = ElementCount(VaryingShape(inputs[0].shape));
+  const auto small = [&](const View& view) {
+    return DistinctElements(view) <= count / kLeastGrowth;
+  };
+  return count > kOutsizedElements && std::ranges::all_of(inputs, small) &&
+         std::ranges::all_of(program, IsSimple);
+}
+
+Layout Expression::NaturalLayout(size_t rank) const {
+  return inputs.empty() ? RowMajor(rank)
+                        : LayoutOf(*std::ranges::max_element(inputs, {}, DistinctElements));
+}
+
+}  // namespace gconv::plan

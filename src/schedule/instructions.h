@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cmath>
+#include <cstring>
+#include <optional>
+#include <span>
+
+#include "schedule/schedule.h"
+
+// Questions about the instructions of an elementwise program.
+
+namespace gconv::plan {
+
+inline std::span<const size_t> OperandsOf(const Apply& apply) {
+  return std::span(apply.operands).first(InfoOf(apply.op).arity);
+}
+
+inline std::span<const size_t> OperandsOf(const Instruction& instruction) {
+  const auto* apply = std::get_if<Apply>(&instruction.action);
+  return apply != nullptr ? OperandsOf(*apply) : std::span<const size_t>();
+}
+
+// Its value, if it is an f32 literal other than NaN.
+inline std::optional<float> NumberOf(const Instruction& instruction) {
+  const auto* literal = std::get_if<Literal>(&instruction.action);
+  if (literal == nullptr || instruction.dtype != DType::kFloat32) {
+    return std::nullopt;
+  }
+  float number = 0;
+  std::memcpy(&number, literal->bytes.data(), sizeof(number));
+  return std::isnan(number) ? std::nullopt : std::optional(number);
+}
+
+}  // namespace gconv::plan

@@ -1,0 +1,412 @@
+// Each node of the graph becomes an Expression. Maps and layout operators only rewrite expressions;
+// one is stored to memory when a whole kernel needs it, or when several kernels would repeat it.
+
+#include "schedule/schedule.h"
+
+#include <algorithm>
+#include <optional>
+#include <unordered_map>
+#include <utility>
+
+#include "base/dtype.h"
+#include "schedule/arena.h"
+#include "schedule/epilogues.h"
+#include "schedule/expression.h"
+#include "schedule/reads.h"
+#include "schedule/view.h"
+
+namespace gconv::plan {
+namespace {
+
+using prim::NodeId;
+
+// Up to this many copies of one number, such as a norm's absent bias, are not worth a step.
+constexpr int64_t kLargestFilledConstant = 16384;
+
+// Which nodes are read by more than one kernel. A fusable node runs in the kernel of its readers if
+// they all have the same one. Each operand of a whole kernel is stored by a kernel of its own.
+std::vector<bool> FindShared(const prim::Graph& graph) {
+  using Reader = std::pair<NodeId, size_t>;  // A node, and which of its operands.
+  std::vector<bool> shared(graph.nodes.size());
+  std::vector<std::optional<Reader>> read_by(graph.nodes.size());
+  const auto read = [&](NodeId id, Reader reader) {
+    shared[id] = shared[id] || read_by[id].value_or(reader) != reader;
+    read_by[id] = reader;
+  };
+  for (const NodeId output : graph.outputs) {
+    read(output, {output, 0});
+  }
+  for (auto id = static_cast<NodeId>(graph.nodes.size()); id-- > 0;) {
+    const prim::Node& node = graph.nodes[id];
+    const bool fused = prim::IsAnyOf<prim::Map, prim::Reshape, prim::Permute, prim::Slice>(node.op);
+    const bool whole = !fused && !prim::IsAnyOf<prim::Concat>(node.op);
+    for (size_t i = 0; i < node.operands.size(); ++i) {
+      const Reader own = {id, whole ? i : 0};
+      read(node.operands[i], fused && !shared[id] ? read_by[id].value_or(own) : own);
+    }
+  }
+  return shared;
+}
+
+// The view with the strides that a BLAS expects, if it is a batch of matrices that one can read.
+std::optional<View> AsMatrices(View view) {
+  for (const size_t inner : {2, 1}) {
+    const size_t outer = 3 - inner;
+    const int64_t leading = view.shape[outer] == 1 ? view.shape[inner] : view.strides[outer];
+    const int64_t batch = view.shape[0] == 1 ? 0 : view.strides[0];
+    if ((view.shape[inner] == 1 || view.strides[inner] == 1) && leading >= view.shape[inner] &&
+        batch >= 0) {
+      view.strides[0] = batch;
+      view.strides[outer] = leading;
+      view.strides[inner] = 1;
+      return view;
+    }
+  }
+  return std::nullopt;
+}
+
+class Scheduler {
+ public:
+  Scheduler(const prim::Graph& graph, const Preferences& preferences)
+      : graph_(graph), preferences_(preferences), shared_(FindShared(graph)) {}
+
+  Schedule Run() && {
+    std::vector<size_t> reads = CountReads(graph_);
+    expressions_.reserve(graph_.nodes.size());
+    for (const prim::Node& node : graph_.nodes) {
+      expressions_.push_back(std::visit([&](const auto& op) { return Add(op, node); }, node.op));
+      // Each map of a chain holds the program of all those before it.
+      for (const NodeId operand : node.operands) {
+        if (--reads[operand] == 0) {
+          expressions_[operand] = {};
+        }
+      }
+    }
+    for (const NodeId output : graph_.outputs) {
+      AddOutput(output);
+    }
+    if (preferences_.epilogues) {
+      FuseEpilogues(schedule_);
+    }
+    LayOutArena(schedule_);
+    return std::move(schedule_);
+  }
+
+ private:
+  Expression Add(const prim::Input& op, const prim::Node& node) {
+    return Expression::Of(NewBuffer(node.type, Space::kInput, op.index));
+  }
+
+  Expression Add(const prim::Constant& op, const prim::Node& node) {
+    if (ElementCount(node.type.shape) == 1) {
+      return Expression::Of(op.value);
+    }
+    return Expression::Of(NewConstant(op.value));
+  }
+
+  Expression Add(const prim::Map& op, const prim::Node& node) {
+    while (true) {
+      std::vector<const Expression*> operands;
+      operands.reserve(node.operands.size());
+      for (const NodeId operand : node.operands) {
+        operands.push_back(&Fusable(operand));
+      }
+      Expression result = Expression::Of(op.op, node.type.dtype, operands);
+      if (result.program.size() <= kMaxInstructions &&
+          result.inputs.size() <= kMaxElementwiseInputs) {
+        if (result.fault_label.empty() && CanFault(op.op, node.type.dtype)) {
+          result.fault_label = node.label;
+        }
+        return result;
+      }
+      StoreCompactly(*std::ranges::max_element(
+          node.operands, {}, [&](NodeId id) { return expressions_[id].program.size(); }));
+    }
+  }
+
+  Expression Add(const prim::Reshape&, const prim::Node& node) {
+    Expression result = Fusable(node.operands[0]);
+    for (View& input : result.inputs) {
+      std::optional<View> reshaped = Reshaped(input, node.type.shape);
+      if (!reshaped) {
+        return Expression::Of(*Reshaped(Dense(node.operands[0], RowMajor), node.type.shape));
+      }
+      input = *std::move(reshaped);
+    }
+    return result;
+  }
+
+  Expression Add(const prim::Reinterpret&, const prim::Node& node) {
+    const View source = Dense(node.operands[0], RowMajor);
+    const auto& [dtype, shape] = node.type;
+    return Expression::Of(View{source.buffer, dtype, shape, ContiguousStrides(shape),
+                               source.offset * BitWidth(source.dtype) / BitWidth(dtype)});
+  }
+
+  Expression Add(const prim::Permute& op, const prim::Node& node) {
+    return Restride(node, [&](const View& view) { return Permuted(view, op.order); });
+  }
+
+  Expression Add(const prim::Slice& op, const prim::Node& node) {
+    return Restride(node, [&](const View& view) { return Sliced(view, op, node.type.shape); });
+  }
+
+  Expression Add(const prim::Broadcast&, const prim::Node& node) {
+    StoreForReuse(node.operands[0]);
+    return Restride(node, [&](const View& view) { return Broadcasted(view, node.type.shape); });
+  }
+
+  Expression Add(const prim::Concat& op, const prim::Node& node) {
+    // A thin part, such as a margin, says little about how the whole is best laid out.
+    const NodeId largest = std::ranges::max(
+        node.operands, {}, [&](NodeId id) { return graph_.nodes[id].type.shape[op.axis]; });
+    const Layout layout = Fusable(largest).NaturalLayout(node.type.shape.size());
+    const View whole = NewTensor(node.type, layout);
+    View part = whole;
+    for (const NodeId operand : node.operands) {
+      part.shape = graph_.nodes[operand].type.shape;
+      Emit(Fusable(operand), part, node.label);
+      part.offset += part.shape[op.axis] * part.strides[op.axis];
+    }
+    return Expression::Of(whole);
+  }
+
+  Expression Add(const prim::Scatter& op, const prim::Node& node) {
+    std::vector inputs = {Dense(node.operands[1], RowMajor), Dense(node.operands[2], RowMajor)};
+    const View output = NewTensor(node.type, RowMajor(2));
+    Emit(Fusable(node.operands[0]), output, node.label);
+    schedule_.steps.push_back({op, std::move(inputs), output, node.label});
+    return Expression::Of(output);
+  }
+
+  Expression Add(const prim::MatMul& op, const prim::Node& node) {
+    return Emit(op, {Matrices(node.operands[0]), Matrices(node.operands[1])}, node, RowMajor);
+  }
+
+  Expression Add(const prim::Conv& op, const prim::Node& node) {
+    return Emit(op, {Dense(node.operands[0], ChannelsLast), Dense(node.operands[1], RowMajor)},
+                node, ChannelsLast);
+  }
+
+  Expression Add(const prim::Pool& op, const prim::Node& node) {
+    return Emit(op, {Dense(node.operands[0], ChannelsLast)}, node, ChannelsLast);
+  }
+
+  // A channels-last image is summed over its pixels where it lies.
+  Expression Add(const prim::Reduce& op, const prim::Node& node) {
+    const bool by_columns = preferences_.column_reductions && node.type.dtype == DType::kFloat32 &&
+                            op.kind != prim::Reduction::kProduct &&
+                            expressions_[node.operands[0]].NaturalLayout(2) == ColumnMajor(2);
+    return Emit(op, {Dense(node.operands[0], by_columns ? ColumnMajor : RowMajor)}, node, RowMajor);
+  }
+
+  // A bias and a residual that only the norm needs are added as it reads.
+  Expression Add(const prim::Norm& op, const prim::Node& node) {
+    const NodeId x = node.operands[0];
+    std::vector<View> terms = shared_[x] ? std::vector<View>() : expressions_[x].AsSum();
+    if (terms.size() > 1 && !IsDense(terms[0], RowMajor(2))) {
+      std::swap(terms[0], terms[1]);
+    }
+    const auto has_rows = [](const View& view) { return view.strides[1] == 1; };
+    if (terms.size() < 2 || terms.size() > 1 + prim::Norm::kMaxAddends ||
+        !IsDense(terms[0], RowMajor(2)) || !std::ranges::all_of(terms, has_rows)) {
+      terms = {Dense(x, RowMajor)};
+    }
+    terms[0].strides = ContiguousStrides(node.type.shape);
+    terms.insert(terms.begin() + 1,
+                 {Dense(node.operands[1], RowMajor), Dense(node.operands[2], RowMajor)});
+    return Emit(op, std::move(terms), node, RowMajor);
+  }
+
+  // Outsized masks are computed for a band of queries at a time.
+  Expression Add(const prim::Attention& op, const prim::Node& node) {
+    constexpr size_t kQueryAxis = 2;
+    constexpr int64_t kLeastBand = 64;
+    const int64_t queries = node.type.shape[kQueryAxis];
+    int64_t band = queries;
+    for (size_t i = 0; i < node.operands.size(); ++i) {
+      const NodeId operand = node.operands[i];
+      if (i >= prim::Attention::kFirstMask && expressions_[operand].IsOutsized()) {
+        const Shape varying = expressions_[operand].VaryingShape(graph_.nodes[operand].type.shape);
+        const int64_t fitting = kOutsizedElements * varying[kQueryAxis] / ElementCount(varying);
+        band = std::min(band, std::max(fitting, kLeastBand));
+      } else if (expressions_[operand].AsView() == nullptr) {
+        StoreCompactly(operand);
+      }
+    }
+
+    // Heads that were cut from one row are most likely to be joined into one again.
+    const Shape& strides = expressions_[node.operands[0]].AsView()->strides;
+    const View output =
+        NewTensor(node.type, strides[1] < strides[2] ? Layout{0, 2, 1, 3} : RowMajor(4));
+    for (int64_t first = 0; first < queries; first += band) {
+      const auto cut = [&](View view) {
+        view.shape[kQueryAxis] = std::min(band, queries - first);
+        view.offset += first * view.strides[kQueryAxis];
+        return view;
+      };
+      std::vector<View> inputs;
+      for (size_t i = 0; i < node.operands.size(); ++i) {
+        Expression part = expressions_[node.operands[i]];
+        if (i == 0 || i >= prim::Attention::kFirstMask) {
+          std::ranges::transform(part.inputs, part.inputs.begin(), cut);
+        }
+        const View* view = part.AsView();
+        inputs.push_back(view != nullptr ? *view : Compact(part, part.inputs[0].shape, node.label));
+      }
+      schedule_.steps.push_back({op, std::move(inputs), cut(output), node.label});
+    }
+    return Expression::Of(output);
+  }
+
+  template <typename RowMajorKernel>
+  Expression Add(const RowMajorKernel& op, const prim::Node& node) {
+    std::vector<View> inputs;
+    inputs.reserve(node.operands.size());
+    for (const NodeId operand : node.operands) {
+      inputs.push_back(Dense(operand, RowMajor));
+    }
+    return Emit(op, std::move(inputs), node, RowMajor);
+  }
+
+  void AddOutput(NodeId id) {
+    const prim::TensorType& type = graph_.nodes[id].type;
+    const size_t index = schedule_.output_sizes.size();
+    const size_t size = ByteCount(type.dtype, ElementCount(type.shape));
+    schedule_.output_sizes.push_back(size);
+    const View* view = expressions_[id].AsView();
+    if (view != nullptr && IsContiguous(view->shape, view->strides)) {
+      Buffer& buffer = schedule_.buffers[view->buffer];
+      if (buffer.space == Space::kArena && buffer.size == size) {
+        buffer = {Space::kOutput, index, size};
+        return;
+      }
+    }
+    Emit(expressions_[id], NewBuffer(type, Space::kOutput, index), graph_.nodes[id].label);
+  }
+
+  template <typename Change>
+  Expression Restride(const prim::Node& node, Change change) {
+    Expression result = Fusable(node.operands[0]);
+    std::ranges::transform(result.inputs, result.inputs.begin(), change);
+    return result;
+  }
+
+  // A node's expression, for a reader that will make it part of its own.
+  const Expression& Fusable(NodeId id) {
+    if (shared_[id]) {
+      StoreForReuse(id);
+    }
+    return expressions_[id];
+  }
+
+  // A node's elements in memory, dense in the given order.
+  View Dense(NodeId id, Layout (*layout_for)(size_t rank)) {
+    const Layout layout = layout_for(graph_.nodes[id].type.shape.size());
+    const View* existing = expressions_[id].AsView();
+    View view = existing != nullptr && IsDense(*existing, layout) ? *existing : Store(id, layout);
+    view.strides = DenseStrides(view.shape, layout);
+    return view;
+  }
+
+  View Matrices(NodeId id) {
+    const View* existing = expressions_[id].AsView();
+    if (std::optional<View> view = existing != nullptr ? AsMatrices(*existing) : std::nullopt) {
+      return *std::move(view);
+    }
+    const bool column_major = expressions_[id].NaturalLayout(3).back() == 1;
+    return *AsMatrices(Store(id, column_major ? ColumnMajor(3) : RowMajor(3)));
+  }
+
+  void StoreForReuse(NodeId id) {
+    if (expressions_[id].computed() && !expressions_[id].IsOutsized()) {
+      StoreCompactly(id);
+    }
+  }
+
+  void StoreCompactly(NodeId id) {
+    const prim::Node& node = graph_.nodes[id];
+    expressions_[id] = Expression::Of(Compact(expressions_[id], node.type.shape, node.label));
+  }
+
+  // Stores only the axes along which the expression varies, and repeats them along the others.
+  View Compact(Expression expression, const Shape& shape, const std::string& label) {
+    const Shape varying = expression.VaryingShape(shape);
+    for (View& input : expression.inputs) {
+      input.shape = varying;
+    }
+    const Layout layout = expression.NaturalLayout(shape.size());
+    return Broadcasted(Store(std::move(expression), varying, layout, label), shape);
+  }
+
+  View Store(NodeId id, const Layout& layout) {
+    const prim::Node& node = graph_.nodes[id];
+    View view = Store(std::move(expressions_[id]), node.type.shape, layout, node.label);
+    expressions_[id] = Expression::Of(view);
+    return view;
+  }
+
+  View Store(Expression expression, const Shape& shape, const Layout& layout,
+             const std::string& label) {
+    const DType dtype = expression.program.back().dtype;
+    const auto* literal = std::get_if<Literal>(&expression.program.back().action);
+    if (literal != nullptr && ElementCount(shape) <= kLargestFilledConstant) {
+      View view =
+          NewConstant(GatherStrided(dtype, literal->bytes.data(), shape, Shape(shape.size())));
+      view.strides = DenseStrides(shape, layout);
+      return view;
+    }
+    View view = NewTensor({dtype, shape}, layout);
+    Emit(std::move(expression), view, label);
+    return view;
+  }
+
+  void Emit(Expression expression, View output, const std::string& label) {
+    Simplify(output, expression.inputs);
+    schedule_.steps.push_back({Elementwise{std::move(expression.program)},
+                               std::move(expression.inputs), std::move(output),
+                               expression.fault_label.empty() ? label : expression.fault_label});
+  }
+
+  Expression Emit(Kernel kernel, std::vector<View> inputs, const prim::Node& node,
+                  Layout (*layout_for)(size_t rank)) {
+    const View output = NewTensor(node.type, layout_for(node.type.shape.size()));
+    schedule_.steps.push_back({std::move(kernel), std::move(inputs), output, node.label});
+    return Expression::Of(output);
+  }
+
+  View NewBuffer(const prim::TensorType& type, Space space, size_t place) {
+    const size_t size = ByteCount(type.dtype, ElementCount(type.shape));
+    schedule_.buffers.push_back({space, place, size});
+    return {schedule_.buffers.size() - 1, type.dtype, type.shape, ContiguousStrides(type.shape)};
+  }
+
+  View NewConstant(const Array& array) {
+    const auto [known, added] = constants_.emplace(array.data.id(), constants_.size());
+    if (added) {
+      schedule_.constants.push_back(array.data);
+    }
+    return NewBuffer({array.dtype, array.shape}, Space::kConstant, known->second);
+  }
+
+  View NewTensor(const prim::TensorType& type, const Layout& layout) {
+    View view = NewBuffer(type, Space::kArena, 0);
+    view.strides = DenseStrides(type.shape, layout);
+    return view;
+  }
+
+  const prim::Graph& graph_;
+  Preferences preferences_;
+  std::vector<bool> shared_;
+  std::vector<Expression> expressions_;
+  std::unordered_map<const void*, size_t> constants_;
+  Schedule schedule_;
+};
+
+}  // namespace
+
+Schedule MakeSchedule(const prim::Graph& graph, const Preferences& preferences) {
+  return Scheduler(graph, preferences).Run();
+}
+
+}  // namespace gconv::plan

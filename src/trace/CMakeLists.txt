@@ -1,0 +1,18 @@
+gconv_add_layer(gconv_trace
+  SOURCES containers.cc scope.cc support.cc tracer.cc
+          rules/activation.cc rules/arguments.cc rules/attention.cc rules/call.cc
+          rules/convolution.cc rules/creation.cc rules/early_opsets.cc rules/einsum.cc
+          rules/flex_attention.cc rules/fourier.cc rules/idioms.cc rules/indexing.cc rules/linear.cc
+          rules/linear_attention.cc rules/math.cc rules/normalization.cc rules/optimizers.cc
+          rules/ordering.cc rules/padding.cc rules/pooling.cc rules/recurrent.cc rules/reduction.cc
+          rules/regions.cc rules/resampling.cc rules/rules.cc rules/sampling.cc rules/shape.cc
+          rules/signal.cc rules/windows.cc
+          rules/microsoft/activation.cc rules/microsoft/attention.cc
+          rules/microsoft/group_query_attention.cc rules/microsoft/linear.cc
+          rules/microsoft/microsoft.cc rules/microsoft/normalization.cc
+          rules/quantized/affine.cc rules/quantized/blocks.cc rules/quantized/casts.cc
+          rules/quantized/conversions.cc rules/quantized/exact.cc rules/quantized/layers.cc
+          rules/quantized/narrow.cc rules/quantized/networks.cc rules/quantized/products.cc
+          rules/quantized/quantized.cc
+  PUBLIC gconv_ir gconv_prim
+  PRIVATE gconv_runtime)

@@ -1,0 +1,278 @@
+#include "trace/rules/attention.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "trace/rules/arguments.h"
+#include "trace/rules/idioms.h"
+#include "trace/rules/rules.h"
+
+namespace gconv::plan {
+namespace {
+
+constexpr size_t kHeadAxis = 1;
+constexpr size_t kLengthAxis = 2;
+constexpr size_t kLastAxis = 3;
+
+// A mask that is too short hides the keys past its end. Before opset 24, one of length 1 repeats.
+void ApplyMask(Call& call, Value mask, int64_t keys, Attender& attender) {
+  if (mask.dtype() == DType::kBool) {
+    const Value zero = Scalar(call.builder(), DType::kFloat32, 0);
+    mask = Select(mask, zero, ScalarLike(zero, -kInfinity));
+  }
+  mask = IsFloat(mask.dtype()) ? mask : Cast(mask, DType::kFloat32);
+  const int64_t length = mask.rank() > 0 ? mask.shape().back() : keys;
+  if (length < keys && (length != 1 || call.opset() >= 24)) {
+    mask = Pad(mask, mask.rank() - 1, 0, keys - length, ScalarLike(mask, -kInfinity));
+  }
+  attender.Add(mask);
+}
+
+Value Stage(const Attender& attender, int64_t mode) {
+  constexpr std::array kStages = {&Attender::Scores, &Attender::CappedScores,
+                                  &Attender::BiasedScores, &Attender::Weights};
+  if (mode < 0 || mode >= std::ssize(kStages)) {
+    Fail(ErrorCode::kUnsupported, "gconv does not know its output mode {}", mode);
+  }
+  return (attender.*kStages[mode])();
+}
+
+Results Attention(Call& call) {
+  call.Ignore("softmax_precision");  // It is never less than f32.
+  const Value query = SplitHeads(call.Input(0), call.Int("q_num_heads", 0));
+  Value key = SplitHeads(call.Input(1), call.Int("kv_num_heads", 0));
+  Value value = SplitHeads(call.Input(2), call.Int("kv_num_heads", 0));
+  Value earlier = Integer(call.builder(), 0);  // How many keys come before the first query.
+  if (call.Optional(4) || call.Optional(5)) {
+    key = Append(WithRank(call.Input(4), 4), key, kLengthAxis);
+    value = Append(WithRank(call.Input(5), 4), value, kLengthAxis);
+    earlier = IntegerLike(earlier, call.Input(4).shape()[kLengthAxis]);
+  }
+  const auto scale = call.Has("scale") ? std::optional(call.Float("scale", 0)) : std::nullopt;
+  Attender attender(query, key, value, scale, call.Float("softcap", 0));
+
+  const int64_t keys = key.shape()[kLengthAxis];
+  if (const std::optional<Value> mask = call.Optional(3)) {
+    ApplyMask(call, *mask, keys, attender);
+  }
+  if (const std::optional<Value> given = call.Optional(6)) {
+    // With a cache that is kept outside, the queries are the last of the keys that count.
+    const Value counts = AlongAxis(CheckPositions(*given, keys + 1), 0, 4);
+    attender.Hide(Not(Less(attender.KeyPositions(), counts)), -kInfinity);
+    earlier = counts - IntegerLike(counts, query.shape()[kLengthAxis]);
+  }
+  if (call.Flag("is_causal")) {
+    attender.Hide(Less(attender.QueryPositions() + earlier, attender.KeyPositions()), -kInfinity);
+  }
+
+  const Value result = attender.Result();
+  std::vector results = {call.Input(0).rank() == 4 ? result : JoinHeads(result), key, value};
+  const int64_t mode = call.Int("qk_matmul_output_mode", 0);
+  if (call.HasOutput(3)) {
+    results.push_back(Cast(Stage(attender, mode), query.dtype()));
+  }
+  return results;
+}
+
+Results RotaryEmbedding(Call& call) {
+  const Value x = SplitHeads(call.Input(0), call.Int("num_heads", 0));
+  const int64_t size = call.Int("rotary_embedding_dim", 0);
+  const auto angles = [&](size_t input) {
+    Value table = call.Input(input);
+    if (const std::optional<Value> positions = call.Optional(3)) {
+      table =
+          Take(WithRank(table, 2), CheckPositions(*positions, WithRank(table, 2).shape()[0]), 0);
+    }
+    return Slice(WithRank(table, 3), 2, 0, (size != 0 ? size : x.shape()[kLastAxis]) / 2);
+  };
+  const Value cosines = angles(1);
+  const Value result = Rotate(x, cosines, angles(2), call.Flag("interleaved"));
+  return call.Input(0).rank() == 4 ? result : JoinHeads(result);
+}
+
+constexpr auto kRules = std::to_array<RuleRow>({
+    {"Attention", Attention},
+    {"RotaryEmbedding", RotaryEmbedding},
+});
+
+}  // namespace
+
+Value SplitHeads(Value x, int64_t heads) {
+  return x.rank() == 4 ? x : Permute(SplitAxis(WithRank(x, 3), 2, heads), {0, 2, 1, 3});
+}
+
+Value JoinHeads(Value x) {
+  return MergeAxes(Permute(x, {0, 2, 1, 3}), 2);
+}
+
+Value Rotate(Value x, Value cosines, Value sines, bool interleaved) {
+  const int64_t pairs = WithRank(cosines, 3).shape()[2];
+  const int64_t step = interleaved ? 2 : 1;
+  const Value real = Widen(Slice(x, kLastAxis, 0, pairs, step));
+  const Value imaginary = Widen(Slice(x, kLastAxis, interleaved ? 1 : pairs, pairs, step));
+  const auto in_heads = [&](Value table) {
+    return BroadcastTo(InsertAxis(Cast(WithRank(table, 3), real.dtype()), kHeadAxis), real.shape());
+  };
+  const Value cosine = in_heads(cosines);
+  const Value sine = in_heads(sines);
+  const Value first = Cast(real * cosine - imaginary * sine, x.dtype());
+  const Value second = Cast(real * sine + imaginary * cosine, x.dtype());
+  const Value rest = Slice(x, kLastAxis, 2 * pairs, x.shape()[kLastAxis] - 2 * pairs);
+  if (!interleaved) {
+    return prim::expr::Concat(std::array{first, second, rest}, kLastAxis);
+  }
+  const Value woven = Append(InsertAxis(first, 4), InsertAxis(second, 4), 4);
+  return Append(MergeAxes(woven, kLastAxis), rest, kLastAxis);
+}
+
+Attender::Attender(Value query, Value key, Value value, std::optional<double> scale, double cap)
+    : query_(WithRank(query, 4)),
+      key_(WithRank(key, 4)),
+      value_(WithRank(value, 4)),
+      scale_(scale.value_or(1 / std::sqrt(std::max<int64_t>(query.shape()[kLastAxis], 1)))),
+      cap_(cap) {
+  const Shape& keys = key.shape();
+  if (!IsFloat(query.dtype()) || keys[0] != query.shape()[0] || keys[kHeadAxis] == 0 ||
+      query.shape()[kHeadAxis] % keys[kHeadAxis] != 0 ||
+      keys[kLastAxis] != query.shape()[kLastAxis] ||
+      !std::equal(keys.begin(), keys.end() - 1, value.shape().begin())) {
+    Fail(ErrorCode::kInvalidInput, "its query {}, key {} and value {} do not fit", ToString(query),
+         ToString(key), ToString(value));
+  }
+}
+
+Value Attender::QueryPositions() const {
+  return Positions(query_.builder(), ScoresShape(), kLengthAxis);
+}
+
+Value Attender::KeyPositions() const {
+  return Positions(query_.builder(), ScoresShape(), kLastAxis);
+}
+
+void Attender::Add(Value bias) {
+  bias_ = Plus(Cast(AgainstScores(bias), ScoresDType()), bias_);
+}
+
+void Attender::Hide(Value where, double bias) {
+  const Value zero = Scalar(where.builder(), ScoresDType(), 0);
+  bias_ = Select(AgainstScores(where), ScalarLike(zero, bias), bias_.value_or(zero));
+}
+
+void Attender::AddSinks(Value scores) {
+  Shape shape = ScoresShape();
+  const Value sinks = AlongAxis(Cast(scores, ScoresDType()), kHeadAxis, 4);
+  const Value bias = BroadcastTo(bias_.value_or(ScalarLike(sinks, 0)), shape);
+  shape[kLastAxis] = 1;
+  bias_ = Append(bias, BroadcastTo(sinks, shape), kLastAxis);
+  key_ = PadWithZeros(key_, kLengthAxis, 0, 1);
+  value_ = PadWithZeros(value_, kLengthAxis, 0, 1);
+}
+
+Value Attender::Scores() const {
+  return MatMul(Widen(query_), Permute(ForEachQueryHead(key_), {0, 1, 3, 2})) * scale_;
+}
+
+Value Attender::CappedScores() const {
+  return cap_ > 0 ? Map(MapOp::kTanh, {Scores() / cap_}) * cap_ : Scores();
+}
+
+Value Attender::BiasedScores() const {
+  return Plus(CappedScores(), bias_);
+}
+
+Value Attender::Weights() const {
+  const Value weights = Softmax(BiasedScores(), kLastAxis, false);
+  if (!bias_) {
+    return weights;
+  }
+  const Value peak = ReduceAlong(*bias_, Reduction::kMax, kLastAxis);
+  return Select(Equal(peak, ScalarLike(peak, -kInfinity)), ScalarLike(weights, 0), weights);
+}
+
+Value Attender::Mix(Value weights) const {
+  return Cast(
+      MatMul(Cast(WithShape(weights, ScoresShape()), ScoresDType()), ForEachQueryHead(value_)),
+      query_.dtype());
+}
+
+Value Attender::Result() const {
+  const bool fusable = ScoresDType() == DType::kFloat32 && key_.dtype() == query_.dtype() &&
+                       value_.dtype() == query_.dtype() && query_.count() > 0 && value_.count() > 0;
+  return fusable ? Fused() : Mix(Weights());
+}
+
+Shape Attender::ScoresShape() const {
+  Shape shape = query_.shape();
+  shape[kLastAxis] = key_.shape()[kLengthAxis];
+  return shape;
+}
+
+DType Attender::ScoresDType() const {
+  return query_.dtype() == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
+}
+
+Value Attender::AgainstScores(Value x) const {
+  if (prim::expr::BroadcastShapes(x.shape(), ScoresShape()) != ScoresShape()) {
+    Fail(ErrorCode::kInvalidInput, "{} is no mask for scores of shape {}", ToString(x),
+         gconv::ToString(ScoresShape()));
+  }
+  return Reshape(x, prim::expr::BroadcastShapes(x.shape(), {1, 1, 1, 1}));
+}
+
+Value Attender::ForEachQueryHead(Value x) const {
+  const int64_t sharers = query_.shape()[kHeadAxis] / x.shape()[kHeadAxis];
+  return RepeatEach(Cast(x, ScoresDType()), kHeadAxis, sharers);
+}
+
+Value Attender::Fused() const {
+  const int64_t batch = query_.shape()[0];
+  const int64_t groups = key_.shape()[kHeadAxis];
+  const int64_t sharers = query_.shape()[kHeadAxis] / groups;
+  const int64_t queries = query_.shape()[kLengthAxis];
+
+  // Shared keys and values are never copied. The heads that share them count as one head's queries
+  // if each has a single one, and else as the heads of a batch that has an entry for each group.
+  const auto regroup = [&](Value x) {
+    const Shape& shape = x.shape();
+    const int64_t inner = shape[kHeadAxis] > groups ? sharers : 1;
+    if (sharers == 1 || (shape[0] == 1 && shape[kHeadAxis] == 1)) {
+      return x;
+    }
+    if (queries == 1) {
+      return Reshape(x, {shape[0], shape[kHeadAxis] / inner, inner * shape[2], shape[3]});
+    }
+    return Reshape(BroadcastTo(x, {batch, groups * inner, shape[2], shape[3]}),
+                   {batch * groups, inner, shape[2], shape[3]});
+  };
+  const Value query = regroup(query_);
+  const auto shaped = [&](int64_t rows, int64_t columns) {
+    return Shape{query.shape()[0], query.shape()[1], rows, columns};
+  };
+  const int64_t keys = key_.shape()[kLengthAxis];
+  const int64_t width = value_.shape()[kLastAxis];
+  std::vector operands = {query, BroadcastTo(regroup(key_), shaped(keys, key_.shape()[kLastAxis])),
+                          BroadcastTo(regroup(value_), shaped(keys, width))};
+
+  using Kind = prim::ScoreEdit::Kind;
+  prim::Attention attention = {{{Kind::kScale, cap_ > 0 ? scale_ / cap_ : scale_}}};
+  if (cap_ > 0) {
+    attention.edits.push_back({Kind::kTanh});
+    attention.edits.push_back({Kind::kScale, cap_});
+  }
+  const int64_t rows = query.shape()[kLengthAxis];
+  if (bias_) {
+    attention.edits.push_back({Kind::kAdd});
+    attention.guard = prim::RowGuard::kZeroHiddenRows;
+    operands.push_back(BroadcastTo(regroup(*bias_), shaped(rows, keys)));
+  }
+  const Value result =
+      query.builder().Add(std::move(attention), operands, {query.dtype(), shaped(rows, width)});
+  return Reshape(result, {batch, groups * sharers, queries, width});
+}
+
+std::span<const RuleRow> AttentionRules() {
+  return kRules;
+}
+
+}  // namespace gconv::plan

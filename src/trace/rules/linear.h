@@ -1,0 +1,12 @@
+#pragma once
+
+#include "trace/rules/call.h"
+
+// Matrix products and determinants.
+
+namespace gconv::plan {
+
+// ONNX's operator, on the node's first three inputs.
+Value Gemm(Call& call);
+
+}  // namespace gconv::plan

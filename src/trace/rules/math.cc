@@ -1,0 +1,194 @@
+// Arithmetic, comparisons and logic.
+
+#include <array>
+#include <limits>
+
+#include "trace/rules/arguments.h"
+#include "trace/rules/idioms.h"
+#include "trace/rules/rules.h"
+
+namespace gconv::plan {
+namespace {
+
+template <MapOp Op>
+Results Unary(Call& call) {
+  return Map(Op, {call.Input(0)});
+}
+
+template <MapOp Op>
+Results Binary(Call& call) {
+  return Map(Op, {call.Input(0), call.Input(1)});
+}
+
+template <MapOp Op>
+Results Swapped(Call& call) {
+  return Map(Op, {call.Input(1), call.Input(0)});
+}
+
+template <MapOp Op>
+Results Variadic(Call& call) {
+  const std::vector<Value> inputs = call.Inputs();
+  Value total = inputs[0];
+  for (size_t i = 1; i < inputs.size(); ++i) {
+    total = Map(Op, {total, inputs[i]});
+  }
+  return total;
+}
+
+// The sum may be beyond the range of f16.
+Results Mean(Call& call) {
+  const std::vector<Value> inputs = call.Inputs();
+  std::optional<Value> sum;
+  for (const Value input : inputs) {
+    sum = Plus(Widen(input), sum);
+  }
+  return Cast(*sum / static_cast<double>(inputs.size()), inputs[0].dtype());
+}
+
+Results Reciprocal(Call& call) {
+  return ScalarLike(call.Input(0), 1) / call.Input(0);
+}
+
+Results Pow(Call& call) {
+  const Value base = call.Input(0);
+  const Value exponent = call.Input(1);
+  // Exported norms and GELUs are full of these, and pow is many times slower.
+  if (exponent.count() == 1 && exponent.rank() <= base.rank() &&
+      call.builder().IsConstant(exponent)) {
+    const double power = ToVector<double>(call.Known(1))[0];
+    if (power == 2 || power == 3) {
+      const Value x = Widen(base);
+      return Cast(power == 2 ? x * x : x * x * x, base.dtype());
+    }
+  }
+  DType common = base.dtype();
+  if (exponent.dtype() != common) {
+    common = IsFloat(common) || IsFloat(exponent.dtype()) ? DType::kFloat64 : DType::kInt64;
+  }
+  return Cast(Map(MapOp::kPow, {Cast(base, common), Cast(exponent, common)}), base.dtype());
+}
+
+Results Mod(Call& call) {
+  const Value divisor = call.Input(1);
+  const Value rest = Map(MapOp::kRem, {call.Input(0), divisor});
+  if (call.Flag("fmod")) {
+    return rest;
+  }
+  const Value zero = ScalarLike(rest, 0);
+  const Value signs_differ = Map(MapOp::kXor, {Less(rest, zero), Less(divisor, zero)});
+  return Select(Map(MapOp::kAnd, {signs_differ, Not(Equal(rest, zero))}), rest + divisor, rest);
+}
+
+Results Clip(Call& call) {
+  Value x = call.Input(0);
+  if (call.opset() < 11) {
+    constexpr double kLargest = std::numeric_limits<float>::max();
+    return Min(Max(x, ScalarLike(x, call.Float("min", -kLargest))),
+               ScalarLike(x, call.Float("max", kLargest)));
+  }
+  if (const std::optional<Value> low = call.Optional(1)) {
+    x = Max(x, *low);
+  }
+  const std::optional<Value> high = call.Optional(2);
+  return high ? Min(x, *high) : x;
+}
+
+Results IsNan(Call& call) {
+  return Not(Equal(call.Input(0), call.Input(0)));
+}
+
+Results IsInf(Call& call) {
+  const Value x = call.Input(0);
+  // Nothing equals NaN.
+  const auto matches = [&](std::string_view flag, double sign) {
+    using Limits = std::numeric_limits<double>;
+    return Equal(
+        x, ScalarLike(x, call.Flag(flag, true) ? sign * Limits::infinity() : Limits::quiet_NaN()));
+  };
+  return Map(MapOp::kOr, {matches("detect_negative", -1), matches("detect_positive", 1)});
+}
+
+Results Complement(Call& call) {
+  return Map(MapOp::kXor, {call.Input(0), ScalarLike(call.Input(0), -1)});
+}
+
+// A shift by the whole width, or more, leaves 0.
+Results BitShift(Call& call) {
+  constexpr auto kDirections =
+      std::to_array<Choice<MapOp>>({{"LEFT", MapOp::kMul}, {"RIGHT", MapOp::kDiv}});
+  const Value x = call.Input(0);
+  if (KindOf(x.dtype()) != DTypeKind::kUnsigned) {
+    Fail(ErrorCode::kUnsupported, "it takes unsigned integers, not {}", ToString(x));
+  }
+  const Value zero = ScalarLike(x, 0);
+  const Value fits = Less(call.Input(1), IntegerLike(x, BitWidth(x.dtype())));
+  const Value power = Map(MapOp::kPow, {ScalarLike(x, 2), Select(fits, call.Input(1), zero)});
+  return Select(fits, Map(Choose(call, "direction", "", kDirections), {x, power}), zero);
+}
+
+Results Where(Call& call) {
+  return Select(call.Input(0), call.Input(1), call.Input(2));
+}
+
+constexpr auto kRules = std::to_array<RuleRow>({
+    {"Abs", Unary<MapOp::kAbs>},
+    {"Acos", Unary<MapOp::kAcos>},
+    {"Acosh", Unary<MapOp::kAcosh>},
+    {"Add", Binary<MapOp::kAdd>},
+    {"And", Binary<MapOp::kAnd>},
+    {"Asin", Unary<MapOp::kAsin>},
+    {"Asinh", Unary<MapOp::kAsinh>},
+    {"Atan", Unary<MapOp::kAtan>},
+    {"Atanh", Unary<MapOp::kAtanh>},
+    {"BitShift", BitShift},
+    {"BitwiseAnd", Binary<MapOp::kAnd>},
+    {"BitwiseNot", Complement},
+    {"BitwiseOr", Binary<MapOp::kOr>},
+    {"BitwiseXor", Binary<MapOp::kXor>},
+    {"Ceil", Unary<MapOp::kCeil>},
+    {"Clip", Clip},
+    {"Cos", Unary<MapOp::kCos>},
+    {"Cosh", Unary<MapOp::kCosh>},
+    {"Div", Binary<MapOp::kDiv>},
+    {"Equal", Binary<MapOp::kEqual>},
+    {"Erf", Unary<MapOp::kErf>},
+    {"Exp", Unary<MapOp::kExp>},
+    {"Floor", Unary<MapOp::kFloor>},
+    {"Greater", Swapped<MapOp::kLess>},
+    {"GreaterOrEqual", Swapped<MapOp::kLessEqual>},
+    {"IsInf", IsInf},
+    {"IsNaN", IsNan},
+    {"Less", Binary<MapOp::kLess>},
+    {"LessOrEqual", Binary<MapOp::kLessEqual>},
+    {"Log", Unary<MapOp::kLog>},
+    {"Max", Variadic<MapOp::kMax>},
+    {"Mean", Mean},
+    {"Min", Variadic<MapOp::kMin>},
+    {"Mod", Mod},
+    {"Mul", Binary<MapOp::kMul>},
+    {"Neg", Unary<MapOp::kNeg>},
+    {"Not", Complement},
+    {"Or", Binary<MapOp::kOr>},
+    {"Pow", Pow},
+    {"Reciprocal", Reciprocal},
+    {"Round", Unary<MapOp::kRound>},
+    {"Sigmoid", Unary<MapOp::kSigmoid>},
+    {"Sign", Unary<MapOp::kSign>},
+    {"Sin", Unary<MapOp::kSin>},
+    {"Sinh", Unary<MapOp::kSinh>},
+    {"Sqrt", Unary<MapOp::kSqrt>},
+    {"Sub", Binary<MapOp::kSub>},
+    {"Sum", Variadic<MapOp::kAdd>},
+    {"Tan", Unary<MapOp::kTan>},
+    {"Tanh", Unary<MapOp::kTanh>},
+    {"Where", Where},
+    {"Xor", Binary<MapOp::kXor>},
+});
+
+}  // namespace
+
+std::span<const RuleRow> MathRules() {
+  return kRules;
+}
+
+}  // namespace gconv::plan

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <optional>
+
+#include "trace/rules/rules.h"
+
+// onnxruntime's Attention, MultiHeadAttention and RotaryEmbedding.
+
+namespace gconv::plan {
+
+// The node's scale, where 0 stands for the default.
+std::optional<double> ReadAttentionScale(Call& call);
+
+// The rest of Attention, once its input is projected to [batch, length, queries + keys + values].
+Results AttendProjected(Call& call, Value projected, std::optional<Value> mask,
+                        std::optional<Value> past, std::optional<Value> bias);
+
+}  // namespace gconv::plan

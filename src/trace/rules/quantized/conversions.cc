@@ -1,0 +1,96 @@
+// Operators that turn real numbers into levels, and back.
+
+#include <array>
+
+#include "base/dtype.h"
+#include "prim/elementwise.h"
+#include "prim/layout.h"
+#include "trace/rules/quantized/affine.h"
+#include "trace/rules/quantized/quantized.h"
+
+namespace gconv::plan {
+namespace {
+
+// An attribute that names a dtype, or by 0 leaves it to `fallback`.
+DType ReadDTypeOr(Call& call, std::string_view name, DType fallback) {
+  const int64_t code = call.Int(name, 0);
+  return code == 0 ? fallback : Required(DTypeFromCode(code), name);
+}
+
+// Inputs 1 and 2, for the whole of input 0, for each place along an axis, or for each block.
+Affine ReadAffine(Call& call, DType dtype) {
+  const Shape& shape = call.Input(0).shape();
+  const int64_t given_axis = call.Int("axis", 1);
+  const int64_t block_size = call.Int("block_size", 0);
+  return Affine{ReadScale(call, 1), ReadZeroPoint(call, 2, dtype)}.Arranged([&](Value parameter) {
+    if (parameter.rank() == 0) {
+      return parameter;
+    }
+    const size_t axis = Axis(given_axis, shape.size());
+    return block_size == 0 ? PerAxis(parameter, shape, axis)
+                           : PerBlock(parameter, shape, axis, block_size);
+  });
+}
+
+// The scale's dtype if it is one to compute in, and otherwise f32.
+DType RealDType(Value scale) {
+  return IsFloat(scale.dtype()) && IsArithmetic(scale.dtype()) ? scale.dtype() : DType::kFloat32;
+}
+
+// `precision` is that of the division, unless the node names another.
+Value QuantizeInput(Call& call, DType precision) {
+  const std::optional<Value> zero_point = call.Optional(2);
+  const DType dtype =
+      ReadDTypeOr(call, "output_dtype", zero_point ? zero_point->dtype() : DType::kUInt8);
+  precision = ReadDTypeOr(call, "precision", precision);
+  if (!IsFloat(precision)) {
+    Fail(ErrorCode::kUnsupported, "gconv does not divide in {}", DTypeName(precision));
+  }
+  const auto rounded = [&](Value x) { return Widen(Cast(x, precision)); };
+  const Affine affine = ReadAffine(call, dtype);
+  const Value steps = rounded(rounded(call.Input(0)) / rounded(affine.scale));
+  return NearestLevels(steps, affine.zero_point, dtype, call.Flag("saturate", true));
+}
+
+// Where no opset says how precisely to divide, this follows onnxruntime.
+Results QuantizeInF32(Call& call) {
+  return QuantizeInput(call, DType::kFloat32);
+}
+
+Results QuantizeLinear(Call& call) {
+  return call.opset() >= 23 ? QuantizeInput(call, RealDType(call.Input(1))) : QuantizeInF32(call);
+}
+
+Results DequantizeLinear(Call& call) {
+  const Value levels = call.Input(0);
+  return Cast(Dequantize(levels, ReadAffine(call, levels.dtype())),
+              ReadDTypeOr(call, "output_dtype", RealDType(call.Input(1))));
+}
+
+Results DynamicQuantizeLinear(Call& call) {
+  const auto [levels, affine] = QuantizeDynamically(call.Input(0));
+  return std::vector{levels, affine.scale, Cast(affine.zero_point, levels.dtype())};
+}
+
+constexpr auto kRules = std::to_array<RuleRow>({
+    {"DequantizeLinear", DequantizeLinear},
+    {"DynamicQuantizeLinear", DynamicQuantizeLinear},
+    {"QuantizeLinear", QuantizeLinear},
+});
+
+constexpr auto kMicrosoftRules = std::to_array<RuleRow>({
+    {"DequantizeLinear", DequantizeLinear},
+    {"QuantizeLinear", QuantizeInF32},
+});
+
+}  // namespace
+
+std::span<const RuleRow> ConversionRules() {
+  return kRules;
+}
+
+std::span<const RuleRow> MicrosoftConversionRules() {
+  return kMicrosoftRules;
+}
+
+}  // namespace gconv::plan

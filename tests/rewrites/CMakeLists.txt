@@ -1,0 +1,1 @@
+gconv_add_test(rewrites_test SOURCES rewrites_test.cc NEEDS gconv_backend_cases)

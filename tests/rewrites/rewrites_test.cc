@@ -1,0 +1,124 @@
+#include "rewrites/rewrites.h"
+
+#include <algorithm>
+#include <string>
+
+#include <gtest/gtest.h>
+
+#include "base/overloaded.h"
+#include "prim/compute.h"
+#include "prim/elementwise.h"
+#include "prim/interpreter.h"
+#include "prim/layout.h"
+#include "tests/backends/patterns.h"
+
+namespace gconv::plan {
+namespace {
+
+using prim::expr::Value;
+
+std::string KernelsOf(const prim::Graph& graph) {
+  const Overloaded name = {[](const prim::MatMul&) { return " MatMul"; },
+                           [](const prim::Conv&) { return " Conv"; },
+                           [](const prim::Reduce&) { return " Reduce"; },
+                           [](const prim::Softmax&) { return " Softmax"; },
+                           [](const prim::Norm&) { return " Norm"; },
+                           [](const prim::Attention&) { return " Attention"; },
+                           [](const auto&) { return ""; }};
+  std::string names;
+  for (const prim::Node& node : graph.nodes) {
+    names += std::visit(name, node.op);
+  }
+  return names.erase(0, 1);
+}
+
+using Patterns = testing::TestWithParam<test::Pattern>;
+
+TEST_P(Patterns, LeaveTheExpectedKernelsAndTheSameResults) {
+  test::Sketch sketch;
+  const prim::Graph graph = sketch.builder().Finish(GetParam().test_case.build(sketch));
+  WeightCache cache;
+  const prim::Graph rewritten = Rewrite(graph, {}, cache).graph;
+  EXPECT_EQ(KernelsOf(rewritten), GetParam().kernels);
+  const std::vector<Array> expected = Interpret(graph, sketch.inputs());
+  const std::vector<Array> actual = Interpret(rewritten, sketch.inputs());
+  for (size_t i = 0; i < expected.size(); ++i) {
+    ASSERT_EQ(actual[i].shape, expected[i].shape);
+    ASSERT_EQ(actual[i].dtype, expected[i].dtype);
+    test::ExpectClose(actual[i], expected[i]);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, Patterns, testing::ValuesIn(test::Patterns()),
+                         testing::PrintToStringParamName());
+
+class RewriteTest : public testing::Test {
+ protected:
+  Rewritten Of(Value output, const Preferences& preferences = {}) {
+    return Rewrite(sketch.builder().Finish({&output, 1}), preferences, cache_);
+  }
+
+  test::Sketch sketch;
+
+ private:
+  WeightCache cache_;
+};
+
+TEST_F(RewriteTest, ABatchNormLeavesOnlyABias) {
+  const Value x =
+      Conv(sketch.Input({1, 2, 5}), sketch.Weight({3, 2, 1}), {{1}, {1}, {1}, {0}, {0}}, 1);
+  const Value y = (x - sketch.Weight({3, 1})) * sketch.Weight({3, 1}) + sketch.Weight({3, 1});
+  EXPECT_EQ(MakeSchedule(Of(y).graph).steps.back().inputs.size(), 2);
+  EXPECT_EQ(MakeSchedule(Of(y, {.derived_weights = false}).graph).steps.back().inputs.size(), 4);
+}
+
+TEST_F(RewriteTest, PartsThatAreSelectedByIndexAreReadInPlace) {
+  const Value x = Permute(sketch.Input({5, 2, 3, 4}), {1, 2, 0, 3});
+  const auto part = [&](int64_t index) { return Take(x, Integer(sketch.builder(), index), 0); };
+  EXPECT_EQ(MakeSchedule(Of(part(0) * part(1)).graph).steps.size(), 1);
+}
+
+TEST_F(RewriteTest, AttentionOverABatchCopiesNoHeads) {
+  const Value x = Permute(sketch.Input({2, 5, 3, 4}), {0, 2, 1, 3});
+  const Value y = MatMul(Softmax(MatMul(x, Permute(x, {0, 1, 3, 2})), 3, false), x);
+  EXPECT_EQ(MakeSchedule(Of(Permute(y, {0, 2, 1, 3})).graph).steps.size(), 1);
+}
+
+TEST_F(RewriteTest, PlansShareADerivedWeightWhileOneOfThemLives) {
+  const Value gate = sketch.Weight({8, 600});
+  const Value up = sketch.Weight({8, 600});
+  const auto plan = [&](int64_t rows) {
+    const Value x = sketch.Input({rows, 8});
+    return Of(MatMul(x, gate) * MatMul(x, up));
+  };
+  std::weak_ptr<const Array> weight;
+  {
+    const Rewritten first = plan(3);
+    ASSERT_EQ(first.derived_weights.size(), 1);
+    weight = first.derived_weights[0];
+    EXPECT_EQ(MakeSchedule(plan(5).graph).constants.at(0).id(), weight.lock()->data.id());
+  }
+  EXPECT_TRUE(weight.expired());
+}
+
+TEST_F(RewriteTest, ACausalMaskOfALongSequenceIsNeverWhole) {
+  constexpr int64_t kLength = 16384;
+  Value x = sketch.Input({2, 3, kLength, 4});
+  const Value positions = Iota(sketch.builder(), kLength);
+  const Value bias = Select(Less(Reshape(positions, {kLength, 1}), positions), ScalarLike(x, -1e9),
+                            ScalarLike(x, 0));
+  for (int layer = 0; layer < 2; ++layer) {
+    x = MatMul(Softmax(MatMul(x, Permute(x, {0, 1, 3, 2})) + bias, 3, false), x);
+  }
+  EXPECT_LT(MakeSchedule(Of(x).graph).arena_size, kLength * kLength / 16);
+}
+
+TEST_F(RewriteTest, OnlyABackendThatAsksHasItsKernelsWidened) {
+  const Value y = Softmax(sketch.Input({3, 4}, DType::kFloat16), 1, false);
+  EXPECT_EQ(MakeSchedule(Of(y).graph).steps.size(), 1);
+  const Schedule widened = MakeSchedule(Of(y, {.narrow_kernels = false}).graph);
+  EXPECT_EQ(widened.steps.at(1).output.dtype, DType::kFloat32);
+}
+
+}  // namespace
+}  // namespace gconv::plan

@@ -11,7 +11,7 @@ from package import gconv
 from safetensors.numpy import load_file
 
 README = ROOT / "README.md"
-PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [README, *sorted((ROOT / "docs").rglob("*.md"))]
 FOLDERS = "bench cli cmake converters examples include python schema scripts src testdata tests"
 
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -82,7 +82,7 @@ def test_the_files_that_a_page_names_exist(page):
 
 
 def test_the_pages_that_the_code_names_exist():
-    named = set(re.findall(r"\bdocs/[\w-]+\.md", "".join(sources("*.h", "*.cc", "*.py", "*.fbs"))))
+    named = set(re.findall(r"\bdocs/[\w/-]+\.md", "".join(sources("*.h", "*.cc", "*.py", "*.fbs"))))
     assert named and not [name for name in named if not (ROOT / name).exists()]
 
 
@@ -95,7 +95,7 @@ def test_cpp_examples_are_quoted_from_code_that_is_built():
 def test_the_references_have_every_public_name():
     pages = {" ": "cli.md", ".": "python.md", ":": "cpp.md"}
     for line in (ROOT / "tests/api/public_names.txt").read_text().splitlines():
-        page = (ROOT / "docs" / pages[line[len("gconv")]]).read_text()
+        page = (ROOT / "docs/reference" / pages[line[len("gconv")]]).read_text()
         code = re.findall(r"```.*?```|`[^`]+`", page, re.S)
         documented = set(re.findall(r"[\w-]+", " ".join(code)))
         words = re.findall(r"[a-zA-Z-][\w-]*", re.sub(r"=[^,)]*|self|operator", "", line))

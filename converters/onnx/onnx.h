@@ -10,7 +10,8 @@
 #include "base/storage.h"
 #include "ir/module.h"
 
-// ONNX in and out. docs/onnx.md says what is kept, what may change and what is refused.
+// ONNX in and out. docs/reference/formats.md says what is kept, what may change and what is
+// refused.
 
 namespace gconv::onnx {
 

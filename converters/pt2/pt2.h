@@ -6,8 +6,9 @@
 #include "base/storage.h"
 #include "ir/module.h"
 
-// Reads what torch.export.save writes, without Python or libtorch. docs/pt2.md says how a program
-// sits in the IR. Damage throws kBadFile, and whatever gconv has no place for throws kUnsupported.
+// Reads what torch.export.save writes, without Python or libtorch. docs/reference/formats.md says
+// how a program sits in the IR. Damage throws kBadFile, and whatever gconv has no place for throws
+// kUnsupported.
 
 namespace gconv::pt2 {
 

@@ -12,7 +12,7 @@
 #include "ir/module.h"
 
 // The readable form: NAME.py, and the weights file beside it that it names. The subset of Python
-// is defined in docs/readable-form.md.
+// is defined in docs/reference/readable-form.md.
 
 namespace gconv::readable {
 

@@ -10,8 +10,8 @@
 #include "base/storage.h"
 #include "ir/module.h"
 
-// Files of weights alone, as modules with state and no graph. docs/weights.md says what is kept.
-// Each reader returns a verified module whose storages are slices of the files. Damage
+// Files of weights alone, as modules with state and no graph. docs/reference/formats.md says what
+// is kept. Each reader returns a verified module whose storages are slices of the files. Damage
 // throws kBadFile, and whatever gconv does not read throws kUnsupported.
 
 namespace gconv::state_dict {

@@ -14,7 +14,7 @@ from gconv._error import Code, Error
 
 # The attribute under which a loaded module keeps what is gconv's own.
 OWN = "_gconv"
-# These are stored among a module's attributes. docs/format.md says what each holds.
+# These are stored among a module's attributes. docs/internals/gmod-format.md says what each holds.
 _SAME_AS, _SHARED, _READS = "_gconv_same_as", "_gconv_shared", "_gconv_reads"
 # Among the names that a call read, each says that it went through all such members of the module.
 TABLES = {

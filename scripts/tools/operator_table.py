@@ -1,4 +1,4 @@
-"""Rewrites the tables of docs/operators.md by asking the built gconv about every schema.
+"""Rewrites the tables of docs/reference/operators.md by asking the built gconv about every schema.
 
 Usage: scripts/operator-table
 
@@ -17,7 +17,7 @@ from onnx import helper
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGE = ROOT / "docs" / "operators.md"
+PAGE = ROOT / "docs" / "reference" / "operators.md"
 GCONV = Path(os.environ.get("GCONV_BUILD_DIR", ROOT / "build")) / "bin" / "gconv"
 OLDEST_OPSET = 7
 MICROSOFT = "com.microsoft"

@@ -8,8 +8,8 @@
 #include "base/storage.h"
 #include "ir/module.h"
 
-// The .gmod file, as docs/format.md describes it. Damage, and a missing or wrong base, throw
-// kBadFile. A sound file that needs a newer gconv throws kUnsupported.
+// The .gmod file, as docs/internals/gmod-format.md describes it. Damage, and a missing or wrong
+// base, throw kBadFile. A sound file that needs a newer gconv throws kUnsupported.
 
 namespace gconv::archive {
 

@@ -7,7 +7,7 @@
 #include "ir/module.h"
 
 // The content id: a SHA-256 of what a module is, whatever its extras and however it is stored.
-// docs/format.md defines it, and it never changes.
+// docs/internals/gmod-format.md defines it, and it never changes.
 
 namespace gconv::archive {
 

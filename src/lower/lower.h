@@ -7,7 +7,7 @@
 #include "ir/module.h"
 #include "ir/refusal.h"
 
-// PyTorch's operators as ONNX's. docs/lowering.md says what is kept and what is refused.
+// PyTorch's operators as ONNX's. docs/reference/lowering.md says what is kept and what is refused.
 
 namespace gconv::lower {
 

@@ -6,8 +6,8 @@
 
 namespace gconv::lower {
 
-// What ONNX has no place for, as JSON under the keys that docs/lowering.md lists: the compile
-// settings, the conditions on sizes, and the other names of tied weights.
+// What ONNX has no place for, as JSON under the keys that docs/reference/lowering.md lists: the
+// compile settings, the conditions on sizes, and the other names of tied weights.
 ir::Properties DescribeForOnnx(const ir::Module& source);
 
 // The first of those: a JSON list.

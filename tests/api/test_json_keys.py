@@ -91,4 +91,4 @@ def test_the_manual_names_every_key():
     for line in PINNED.read_text().splitlines():
         page = "python.md" if line.startswith("gconv.") else "cli.md"
         for key in re.findall(r"\.(\w+)", line.removeprefix("gconv.")):
-            assert f"`{key}`" in (ROOT / "docs" / page).read_text(), line
+            assert f"`{key}`" in (ROOT / "docs/reference" / page).read_text(), line

@@ -1,5 +1,5 @@
 // One defect a file, behind hashes that match. The files are put together here from
-// docs/format.md and the schema, not by the writer.
+// docs/internals/gmod-format.md and the schema, not by the writer.
 
 #include <cstring>
 #include <optional>

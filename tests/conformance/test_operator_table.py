@@ -1,4 +1,4 @@
-"""docs/operators.md promises nothing that the built gconv refuses."""
+"""docs/reference/operators.md promises nothing that the built gconv refuses."""
 
 import runpy
 

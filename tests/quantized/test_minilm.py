@@ -53,7 +53,7 @@ def check_integer_products(path, inputs, folder):
 
 
 def check(path, rounding, inputs, folder):
-    """docs/quantization.md has the reasons for these limits."""
+    """docs/reference/benchmarks.md has the reasons for these limits."""
     (actual,), (expected,) = run_gconv(path, inputs), run_onnxruntime(path, inputs).values()
     if rounding == "f32":
         assert_close(actual, expected)

@@ -1,4 +1,4 @@
-"""A reader of .gmod files that follows docs/format.md, and shares no code with gconv.
+"""A reader of .gmod files that follows docs/internals/gmod-format.md, with no code of gconv's.
 
 It trusts its input and checks no hashes. Its purpose is to show that the page is enough.
 """

@@ -20,8 +20,6 @@
 namespace gconv::numpy {
 namespace {
 
-using pt2::Zip;
-
 constexpr std::string_view kExtension = ".npy";
 
 // Deflate can do no better.

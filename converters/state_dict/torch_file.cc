@@ -36,7 +36,7 @@ bool IsMainPickle(std::string_view name) {
 }
 
 ir::Module ReadZip(const Storage& file) {
-  const pt2::Zip zip(file);
+  const Zip zip(file);
   std::string root;
   for (const auto& [name, entry] : zip.entries()) {
     if (IsMainPickle(name)) {
@@ -77,7 +77,7 @@ void CheckLegacyHeader(std::string_view& input) {
 // A start of the file that holds its pickles, unless they are damaged. Only reading them tells
 // their length.
 Storage LegacyPickles(const Storage& file) {
-  for (size_t size = kPieceSize; size < file.size(); size *= 4) {
+  for (size_t size = kChunkSize; size < file.size(); size *= 4) {
     Storage start = Prefix(file, size);
     std::string_view input = AsText(start.bytes());
     try {
@@ -149,12 +149,12 @@ ir::Module ReadLegacy(const Storage& file) {
 }  // namespace
 
 bool RecognizesTorchFile(const Storage& file) {
-  const std::optional<std::string> first = pt2::FirstEntryName(file);
+  const std::optional<std::string> first = FirstEntryName(file);
   if (!first) {
     return IsLegacy(file);
   }
   try {
-    const pt2::Zip zip(file);
+    const Zip zip(file);
     return std::ranges::any_of(zip.entries(),
                                [](auto& entry) { return IsMainPickle(entry.first); });
   } catch (const Error&) {

@@ -103,7 +103,7 @@ std::vector<std::optional<NumpyBytes>> MapStorages(const Module& module) {
 
 void CopyStorages(const std::vector<std::pair<Storage, WritableBytes>>& pairs) {
   // Two threads that first touched one huge page together would each clear one.
-  constexpr size_t kRunSize = 4 * kPieceSize;
+  constexpr size_t kRunSize = 4 * kChunkSize;
   struct Run {
     const Storage* storage;
     size_t offset;
@@ -116,7 +116,7 @@ void CopyStorages(const std::vector<std::pair<Storage, WritableBytes>>& pairs) {
       Fail(ErrorCode::kInvalidInput, "{} bytes do not fill {}", storage.size(), target.size());
     }
     // Faulting fresh memory in 4 KiB at a time would take several times as long as the copy.
-    if (target.size() >= 2 * kPieceSize) {
+    if (target.size() >= 2 * kChunkSize) {
       Advise(target, MADV_HUGEPAGE);
     }
     for (size_t at = 0; at < target.size(); at += kRunSize) {

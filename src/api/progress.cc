@@ -21,7 +21,7 @@ class Tally {
   // Counts the pieces that a range touches.
   void Count(const Storage& storage, size_t offset, size_t length) {
     const std::scoped_lock lock(mutex_);
-    for (size_t piece = offset / kPieceSize; piece < archive::PieceCount(offset + length);
+    for (size_t piece = offset / kChunkSize; piece < archive::PieceCount(offset + length);
          ++piece) {
       if (seen_.emplace(storage.id(), piece).second) {
         done_ += archive::PieceSize(storage.size(), piece);

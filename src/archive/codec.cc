@@ -34,10 +34,10 @@ int Rotation(Transform transform) {
 // Fresh memory for each chunk would cost more in page faults than the coding does. Pages that are
 // never touched cost nothing.
 struct Workspace {
-  std::array<std::byte, kPieceSize> planes;
-  std::array<std::byte, kPieceSize> differences;
+  std::array<std::byte, kChunkSize> planes;
+  std::array<std::byte, kChunkSize> differences;
   // Room for a whole encoding and two attempts at its last plane, which is at most one chunk.
-  std::array<std::byte, 2 * kPieceSize + kPieceSize / 4> encoding;
+  std::array<std::byte, 2 * kChunkSize + kChunkSize / 4> encoding;
 };
 
 Workspace& ThreadWorkspace() {

@@ -10,7 +10,7 @@
 // or the high bytes of their difference from a base. This codec gathers such bytes into planes of
 // their own for zstd's entropy coder, and copies the rest.
 //
-// A chunk has at most kPieceSize bytes. A thread that uses the codec keeps a few megabytes for it.
+// A chunk has at most kChunkSize bytes. A thread that uses the codec keeps a few megabytes for it.
 
 namespace gconv::archive {
 

@@ -250,7 +250,7 @@ std::string ContentId(const ir::Module& module) {
   std::vector<Digest> digests(pieces.size());
   ForEachPiece(pieces, [&](size_t position, std::span<std::byte> buffer) {
     const Piece& piece = pieces[position];
-    module.state.storages[static_cast<ir::StorageId>(piece.storage)].ReadPiece(piece.number,
+    module.state.storages[static_cast<ir::StorageId>(piece.storage)].ReadChunk(piece.number,
                                                                                buffer);
     digests[position] = Sha256(buffer);
   });

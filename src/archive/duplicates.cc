@@ -30,7 +30,7 @@ void Refine(std::span<const Storage> storages, size_t first, size_t last, std::v
   }
   std::vector<uint64_t> hashes(pieces.size());
   ForEachPiece(pieces, [&](size_t position, std::span<std::byte> buffer) {
-    storages[pieces[position].storage].ReadPiece(pieces[position].number, buffer);
+    storages[pieces[position].storage].ReadChunk(pieces[position].number, buffer);
     hashes[position] = Hash(buffer);
   });
   for (size_t position = 0; position < pieces.size(); ++position) {
@@ -53,8 +53,8 @@ void Confirm(std::span<const Storage> storages, std::vector<size_t>& originals) 
   std::vector<std::atomic<bool>> differs(storages.size());
   ForEachPiece(pieces, [&](size_t position, std::span<std::byte> buffer) {
     const auto& [storage, number, size] = pieces[position];
-    storages[storage].ReadPiece(number, buffer.first(size / 2));
-    storages[originals[storage]].ReadPiece(number, buffer.last(size / 2));
+    storages[storage].ReadChunk(number, buffer.first(size / 2));
+    storages[originals[storage]].ReadChunk(number, buffer.last(size / 2));
     if (AsText(buffer.first(size / 2)) != AsText(buffer.last(size / 2))) {
       differs[storage] = true;
     }

@@ -32,7 +32,7 @@ int ThreadsFor(std::span<const Piece> pieces) {
   for (const Piece& piece : pieces) {
     total += piece.size;
   }
-  return static_cast<int>(std::clamp<uint64_t>(total / kPieceSize, 1, ThreadCount()));
+  return static_cast<int>(std::clamp<uint64_t>(total / kChunkSize, 1, ThreadCount()));
 }
 
 class Pipeline {

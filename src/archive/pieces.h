@@ -15,13 +15,13 @@
 namespace gconv::archive {
 
 inline uint64_t PieceCount(uint64_t storage_size) {
-  return storage_size / kPieceSize + (storage_size % kPieceSize == 0 ? 0 : 1);
+  return storage_size / kChunkSize + (storage_size % kChunkSize == 0 ? 0 : 1);
 }
 
 // 0 for a piece past the end.
 inline size_t PieceSize(uint64_t storage_size, size_t number) {
   return number < PieceCount(storage_size)
-             ? std::min<uint64_t>(kPieceSize, storage_size - number * kPieceSize)
+             ? std::min<uint64_t>(kChunkSize, storage_size - number * kChunkSize)
              : 0;
 }
 

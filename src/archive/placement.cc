@@ -60,7 +60,7 @@ uint64_t Placement::stored_size() const {
 Chunk Placement::chunk(size_t number) const {
   const size_t decoded = PieceSize(size, number);
   if (ends.empty()) {
-    return {offset + number * kPieceSize, decoded, decoded, hashes[number]};
+    return {offset + number * kChunkSize, decoded, decoded, hashes[number]};
   }
   const uint64_t start = number == 0 ? 0 : ends[number - 1];
   return {offset + start, ends[number] - start, decoded, hashes[number]};

@@ -63,7 +63,7 @@ Storage Duplicate(const Storage& original) {
 
 std::span<std::byte> ThreadScratch(size_t size) {
   thread_local const auto scratch =
-      std::make_unique_for_overwrite<std::array<std::byte, kPieceSize>>();
+      std::make_unique_for_overwrite<std::array<std::byte, kChunkSize>>();
   return std::span(*scratch).first(size);
 }
 
@@ -209,7 +209,7 @@ void Reader::ReadChunk(size_t storage, size_t number, std::span<std::byte> targe
   // The base comes first, so that a chain of any length needs no more memory than one link.
   const bool has_base = !chunk.raw() && PieceSize(counterpart.size(), number) == chunk.size;
   if (has_base) {
-    counterpart.ReadPiece(number, target);
+    counterpart.ReadChunk(number, target);
   }
   bool sound = has_base;
   if (chunk.raw()) {
@@ -224,12 +224,12 @@ void Reader::ReadChunk(size_t storage, size_t number, std::span<std::byte> targe
 }
 
 void Reader::ReadRange(size_t storage, size_t offset, std::span<std::byte> target) const {
-  const size_t first = offset / kPieceSize;
+  const size_t first = offset / kChunkSize;
   const size_t end = offset + target.size();
   const auto count = static_cast<int64_t>(target.empty() ? 0 : PieceCount(end) - first);
   ParallelJobs(count, [&](int64_t job) {
     const size_t number = first + job;
-    const size_t start = number * kPieceSize;
+    const size_t start = number * kChunkSize;
     const size_t size = PieceSize(layout_.placements[storage].size, number);
     const size_t from = std::max(start, offset);
     const std::span<std::byte> part =
@@ -238,7 +238,7 @@ void Reader::ReadRange(size_t storage, size_t offset, std::span<std::byte> targe
       ReadChunk(storage, number, part);
       return;
     }
-    const auto whole = std::make_unique_for_overwrite<std::array<std::byte, kPieceSize>>();
+    const auto whole = std::make_unique_for_overwrite<std::array<std::byte, kChunkSize>>();
     ReadChunk(storage, number, std::span(*whole).first(size));
     std::copy_n(whole->data() + (from - start), part.size(), part.data());
   });
@@ -262,7 +262,7 @@ Storage Reader::ReadStorage(size_t storage) const {
   ParallelFor(count, 1, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
       const Chunk chunk = placement.chunk(i);
-      if (Hash(bytes.subspan(i * kPieceSize, chunk.size)) != chunk.hash) {
+      if (Hash(bytes.subspan(i * kChunkSize, chunk.size)) != chunk.hash) {
         FailDamaged(Describe(storage));
       }
     }

@@ -78,7 +78,7 @@ void ReadExtras(const ir::Module& module) {
     AddPieces(i, covered[i] ? 0 : storages[i].size(), pieces);
   }
   ForEachPiece(pieces, [&](size_t position, std::span<std::byte> buffer) {
-    storages[pieces[position].storage].ReadPiece(pieces[position].number, buffer);
+    storages[pieces[position].storage].ReadChunk(pieces[position].number, buffer);
   });
 }
 

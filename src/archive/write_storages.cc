@@ -92,13 +92,13 @@ size_t EncodeChunk(const Plan& plan, size_t number, bool compress, std::span<std
   if (plan.unchanged || buffer.empty()) {
     return 0;
   }
-  plan.bytes.ReadPiece(number, buffer);
+  plan.bytes.ReadChunk(number, buffer);
   if (PieceSize(plan.counterpart.size(), number) != buffer.size()) {
     return compress || plan.base ? Compress(buffer, plan.dtype) : buffer.size();
   }
   thread_local std::vector<std::byte> before;
   before.resize(buffer.size());
-  plan.counterpart.ReadPiece(number, before);
+  plan.counterpart.ReadChunk(number, before);
   return AsText(before) == AsText(buffer) ? 0 : Compress(buffer, plan.dtype, before);
 }
 

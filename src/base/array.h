@@ -24,12 +24,12 @@ struct NamedArray {
   Array array;
 };
 
-// Copies the elements at index * strides from `first` into a new array. They must be whole bytes.
+// Copies a strided view that starts at `first` into a new array. The dtype must not be sub-byte.
 Array GatherStrided(DType dtype, const std::byte* first, const Shape& shape,
                     std::span<const int64_t> strides);
 
-// The bytes of a kString tensor, and back. Unpacking throws kBadFile unless there are exactly
-// `count` strings.
+// Converts between strings and the bytes of a kString tensor. Unpacking throws kBadFile unless
+// there are exactly `count` strings.
 Storage PackStrings(std::span<const std::string_view> strings);
 std::vector<std::string_view> UnpackStrings(Bytes bytes, int64_t count);
 

@@ -10,10 +10,10 @@
 
 namespace gconv {
 
-// Makes the work of this thread cancellable while it lives, with what it hands to other threads.
+// While this lives, the work of this thread can be cancelled, including its parallel loops.
 class Cancellation {
  public:
-  // Has this thread's ThrowIfCancelled obey `cancellation`, which may be null, while it lives.
+  // Makes `cancellation`, which may be null, the current one of this thread while the scope lives.
   class Scope {
    public:
     explicit Scope(Cancellation* cancellation);
@@ -30,7 +30,7 @@ class Cancellation {
   // `poll` is called on this thread, at most once in kPollInterval, and cancels by throwing.
   explicit Cancellation(std::function<void()> poll);
 
-  // The one that this thread obeys, or null.
+  // The cancellation that this thread's ThrowIfCancelled checks, or null.
   static Cancellation* Current();
 
  private:

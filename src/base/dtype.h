@@ -12,10 +12,10 @@ enum class DTypeKind { kUndefined, kBool, kSigned, kUnsigned, kFloat, kComplex, 
 
 DTypeKind KindOf(DType dtype);
 
-// The width of one element. Strings, whose elements vary, and kUndefined have 0.
+// The size of one element in bits. It is 0 for kString and kUndefined.
 int BitWidth(DType dtype);
 
-// Bytes an element, for the dtypes whose elements are whole bytes.
+// The size of one element in bytes. Not for sub-byte dtypes.
 inline int64_t ByteWidth(DType dtype) {
   return BitWidth(dtype) / 8;
 }

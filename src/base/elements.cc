@@ -13,11 +13,11 @@ namespace {
 
 // A 16-bit IEEE-style float.
 template <int MantissaBits>
-class ShortFloat {
+class HalfFloat {
  public:
-  ShortFloat() = default;
+  HalfFloat() = default;
 
-  explicit ShortFloat(double value) {
+  explicit HalfFloat(double value) {
     const double magnitude = std::fabs(value);
     int bits = kInfinity;
     if (std::isnan(value)) {
@@ -53,10 +53,10 @@ class ShortFloat {
 };
 
 // A stored bool, which a file may set to any byte.
-class Flag {
+class StoredBool {
  public:
-  Flag() = default;
-  explicit Flag(double value) : byte_(value != 0 ? 1 : 0) {}
+  StoredBool() = default;
+  explicit StoredBool(double value) : byte_(value != 0 ? 1 : 0) {}
   explicit operator double() const { return byte_ != 0 ? 1 : 0; }
 
  private:
@@ -87,7 +87,7 @@ template <typename Body>
 void WithStoredType(DType dtype, Body body) {
   switch (dtype) {
     case DType::kBool:
-      return body(Flag{});
+      return body(StoredBool{});
     case DType::kInt8:
       return body(int8_t{});
     case DType::kInt16:
@@ -105,9 +105,9 @@ void WithStoredType(DType dtype, Body body) {
     case DType::kUInt64:
       return body(uint64_t{});
     case DType::kFloat16:
-      return body(ShortFloat<10>{});
+      return body(HalfFloat<10>{});
     case DType::kBFloat16:
-      return body(ShortFloat<7>{});
+      return body(HalfFloat<7>{});
     case DType::kFloat32:
       return body(float{});
     case DType::kFloat64:

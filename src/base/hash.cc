@@ -19,15 +19,15 @@ uint64_t Hash(Bytes bytes) {
   return XXH3_64bits(bytes.data(), bytes.size());
 }
 
-std::string HexDigest(std::span<const Bytes> pieces) {
-  return HexDigestOfStream([&](const auto& add) { std::ranges::for_each(pieces, add); });
+std::string HexDigest(std::span<const Bytes> parts) {
+  return HexDigestOfStream([&](const auto& add) { std::ranges::for_each(parts, add); });
 }
 
 std::string HexDigestOfStream(
     const std::function<void(const std::function<void(Bytes)>&)>& produce) {
   XXH3_state_t state{};
   XXH3_64bits_reset(&state);
-  produce([&](Bytes piece) { XXH3_64bits_update(&state, piece.data(), piece.size()); });
+  produce([&](Bytes part) { XXH3_64bits_update(&state, part.data(), part.size()); });
   return Format("{:016x}", XXH3_64bits_digest(&state));
 }
 

@@ -24,8 +24,8 @@ namespace {
 thread_local int thread_limit = 0;
 thread_local bool in_parallel = false;
 
-// Stacks count towards a limit on data, most of which the work itself needs.
-int MostThreads() {
+// Thread stacks count towards RLIMIT_DATA, so they may take only a quarter of it.
+int MaxThreads() {
   rlimit data = {};
   pthread_attr_t defaults;
   size_t stack = 0;
@@ -94,9 +94,9 @@ void ParallelJobs(int64_t count, const std::function<void(int64_t)>& job) {
 }
 
 int ThreadCount() {
-  static const int most = MostThreads();
-  static const int usual = DefaultThreads();
-  return in_parallel ? 1 : std::min(thread_limit > 0 ? thread_limit : usual, most);
+  static const int max_threads = MaxThreads();
+  static const int default_threads = DefaultThreads();
+  return in_parallel ? 1 : std::min(thread_limit > 0 ? thread_limit : default_threads, max_threads);
 }
 
 ThreadLimit::ThreadLimit(int threads)

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <functional>
 
-// Work on several threads. It may all fall to one, so no part may wait for another to start.
+// Parallel loops. A single thread may run every part, so no part may wait for another to start.
 
 namespace gconv {
 
@@ -11,8 +11,8 @@ namespace gconv {
 // would get at least `grain` items. If calls throw, the error of the earliest range is rethrown.
 void ParallelFor(int64_t count, int64_t grain, const std::function<void(int64_t, int64_t)>& body);
 
-// Calls `job` on each number below `count`, handing them out in order as threads come free. For
-// jobs of unequal length. If any throw, one of their errors is rethrown.
+// Calls `job` on each number below `count`, handing them out in order as threads come free. Use it
+// for jobs of unequal length. If any throw, one of their errors is rethrown.
 void ParallelJobs(int64_t count, const std::function<void(int64_t)>& job);
 
 // How many threads a ParallelFor on this thread may use.

@@ -12,7 +12,7 @@ class ReadAhead {
  public:
   explicit ReadAhead(Storage storage);
 
-  // The `length` bytes at `offset`, or as many as there are. They last until the next call.
+  // The `length` bytes at `offset`, or as many as there are. They are valid until the next call.
   Bytes Peek(size_t offset, size_t length);
 
  private:

@@ -13,7 +13,7 @@ std::optional<int64_t> CheckedElementCount(std::span<const int64_t> shape) {
   if (std::ssize(shape) > kMaxRank) {
     return std::nullopt;
   }
-  // Zeros are passed over, so that an empty tensor's strides cannot overflow either.
+  // Zeros are skipped, so that an empty tensor's strides cannot overflow either.
   int64_t bound = 1;
   for (const int64_t size : shape) {
     if (size < 0 || size > kMaxElements / bound) {

@@ -126,8 +126,8 @@ void Storage::Read(size_t offset, std::span<std::byte> target) const {
   }
 }
 
-void Storage::ReadPiece(size_t piece, std::span<std::byte> target) const {
-  Read(piece * kPieceSize, target);
+void Storage::ReadChunk(size_t chunk, std::span<std::byte> target) const {
+  Read(chunk * kChunkSize, target);
 }
 
 Storage Storage::Slice(size_t offset, size_t length) const {

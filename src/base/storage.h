@@ -24,8 +24,8 @@ inline std::string_view AsText(Bytes bytes) {
 // Uninitialised memory, aligned to 64 bytes. Throws kDevice if there is not enough.
 std::shared_ptr<std::byte> Allocate(size_t size);
 
-// The size of each piece of a storage but its last, which may be shorter.
-inline constexpr size_t kPieceSize = size_t{1} << 20;
+// Storages are read, hashed and compressed in chunks of this size. The last may be shorter.
+inline constexpr size_t kChunkSize = size_t{1} << 20;
 
 // Fills `target` with the bytes from `offset` on. Several threads may call it at once.
 using RangeReader = std::function<void(size_t offset, std::span<std::byte> target)>;
@@ -44,8 +44,8 @@ class Storage {
   // Allocates `size` bytes, and has `fill` write them.
   static Storage Build(size_t size, const std::function<void(std::span<std::byte>)>& fill);
 
-  // Bytes that `produce` checks or decodes when they are first asked for. If it throws, so does
-  // bytes(), every time. Until they are produced, Read uses `read`, if there is one.
+  // A storage that calls `produce` to check or decode its bytes when they are first needed. If that
+  // throws, so does every call of bytes(). Until then, Read uses `read` if it is given.
   static Storage Lazy(size_t size, std::function<Storage()> produce, RangeReader read = {});
 
   // A lazy storage that is produced by reading all of it.
@@ -59,15 +59,15 @@ class Storage {
   // Whether Read goes to the bytes' source, since they are not in memory.
   bool on_demand() const;
 
-  // Copies a range, which must lie within the bytes. It suits a reader that only passes the bytes
-  // on, since a storage that is read on demand is then never whole in memory.
+  // Copies a range, which must be in bounds. Unlike bytes(), this does not keep an on-demand
+  // storage in memory.
   void Read(size_t offset, std::span<std::byte> target) const;
 
-  // Reads one piece, whose size `target` has.
-  void ReadPiece(size_t piece, std::span<std::byte> target) const;
+  // Reads one chunk. `target` must have the size of that chunk.
+  void ReadChunk(size_t chunk, std::span<std::byte> target) const;
 
-  // A range of the bytes, which must lie within them. It is read on demand if they are, and
-  // otherwise shares their memory.
+  // A view of a range, which must be in bounds. It is read on demand if this storage is, and
+  // otherwise shares its memory.
   Storage Slice(size_t offset, size_t length) const;
 
   // Equal for copies of one handle, and unique while any of them lives.
@@ -87,7 +87,7 @@ Storage Prefix(const Storage& storage, size_t length);
 // The same bytes, in memory. If they have to be read, only the result keeps them.
 Storage Loaded(const Storage& storage);
 
-// The same bytes, none of which can be had until `check` has returned once.
+// The same bytes, but any access first calls `check`, until that has once returned normally.
 Storage CheckedBy(const Storage& storage, std::function<void()> check);
 
 }  // namespace gconv

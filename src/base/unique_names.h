@@ -8,17 +8,17 @@
 
 namespace gconv {
 
-// Hands out each name once, in constant time however often it is wished for.
+// Hands out each name once, in constant time however often the same name is requested.
 class UniqueNames {
  public:
   // Marks a name as taken, and returns whether it was free.
   bool Reserve(const std::string& name) { return last_suffixes_.emplace(name, 0).second; }
 
-  // `wish` if it is free, and otherwise the first that is of `wish_1`, `wish_2` and so on.
-  std::string Claim(const std::string& wish) {
-    std::string name = wish;
+  // Returns `stem` if it is free, and otherwise the first free one of `stem_1`, `stem_2`, ...
+  std::string Claim(const std::string& stem) {
+    std::string name = stem;
     while (!Reserve(name)) {
-      name = Format("{}_{}", wish, ++last_suffixes_[wish]);
+      name = Format("{}_{}", stem, ++last_suffixes_[stem]);
     }
     return name;
   }

@@ -7,9 +7,10 @@
 #include <wmmintrin.h>
 #endif
 
+// zlib's crc32 does not use carry-less multiplication, and is several times slower than this.
 // A remainder is a polynomial over GF(2) whose top bit is the constant term.
 
-namespace gconv::pt2 {
+namespace gconv {
 namespace {
 
 constexpr uint32_t kPolynomial = 0xedb88320;
@@ -83,4 +84,4 @@ uint32_t Crc32(Bytes bytes, uint32_t before) {
   return ~Extend(remainder, bytes);
 }
 
-}  // namespace gconv::pt2
+}  // namespace gconv

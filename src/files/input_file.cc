@@ -154,11 +154,11 @@ void InputFile::FailChanged() const {
 Storage ContentsOf(std::shared_ptr<const InputFile> file) {
   const size_t size = file->size();
   const auto read = [input = std::move(file)](size_t offset, std::span<std::byte> target) {
-    const auto count = static_cast<int64_t>((target.size() + kPieceSize - 1) / kPieceSize);
+    const auto count = static_cast<int64_t>((target.size() + kChunkSize - 1) / kChunkSize);
     ParallelJobs(count, [&](int64_t job) {
-      const std::span<std::byte> rest = target.subspan(job * kPieceSize);
-      input->ReadUnchecked(offset + job * kPieceSize,
-                           rest.first(std::min(rest.size(), kPieceSize)));
+      const std::span<std::byte> rest = target.subspan(job * kChunkSize);
+      input->ReadUnchecked(offset + job * kChunkSize,
+                           rest.first(std::min(rest.size(), kChunkSize)));
     });
     input->CheckUnchanged();
   };

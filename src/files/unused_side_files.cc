@@ -54,8 +54,8 @@ Paths Search(const fs::path& path, const Paths& sides) {
   for (const fs::path& side : sides) {
     const std::string ending = PlainEnding(side);
     const size_t end = MayName(start, file.size(), side) ? file.size() : 0;
-    for (size_t at = 0; at < end && !named.contains(side); at += kPieceSize) {
-      if (AsText(input.Peek(at, kPieceSize + ending.size())).find(ending) != std::string::npos) {
+    for (size_t at = 0; at < end && !named.contains(side); at += kChunkSize) {
+      if (AsText(input.Peek(at, kChunkSize + ending.size())).find(ending) != std::string::npos) {
         named.insert(side);
       }
     }

@@ -11,7 +11,7 @@
 
 // The records and their fields are those of PKWARE's APPNOTE.TXT, section 4.
 
-namespace gconv::pt2 {
+namespace gconv {
 namespace {
 
 constexpr std::string_view kLocalHeader = "PK\3\4";
@@ -215,8 +215,8 @@ Storage Zip::Open(std::string_view name) const {
   return CheckedBy(content, [content, checksum = entry.checksum, quoted = Quote(name)] {
     ReadAhead input(content);
     uint32_t found = 0;
-    for (size_t offset = 0; offset < content.size(); offset += kPieceSize) {
-      found = Crc32(input.Peek(offset, kPieceSize), found);
+    for (size_t offset = 0; offset < content.size(); offset += kChunkSize) {
+      found = Crc32(input.Peek(offset, kChunkSize), found);
     }
     if (found != checksum) {
       Fail(ErrorCode::kBadFile, "{} does not match its checksum. Copy or download the file again",
@@ -225,4 +225,4 @@ Storage Zip::Open(std::string_view name) const {
   });
 }
 
-}  // namespace gconv::pt2
+}  // namespace gconv

@@ -8,7 +8,7 @@
 
 #include "base/storage.h"
 
-namespace gconv::pt2 {
+namespace gconv {
 
 // The name of a zip file's first entry, for which the rest of the file need not be there.
 std::optional<std::string> FirstEntryName(const Storage& file);
@@ -46,4 +46,4 @@ class Zip {
   bool has_checksums_ = false;  // PyTorch can be told to leave them all zero.
 };
 
-}  // namespace gconv::pt2
+}  // namespace gconv

@@ -92,8 +92,8 @@ TEST_F(BaseTest, EveryWidthIsDeltaCoded) {
 }
 
 TEST_F(BaseTest, ATensorThatGrewKeepsItsWholeChunksAtAnyThreadCount) {
-  const Array shorter = RandomBytes(2 * kPieceSize + 100);
-  const std::string bytes = std::string(AsText(Nudged(shorter, kPieceSize).data.bytes())) + "more";
+  const Array shorter = RandomBytes(2 * kChunkSize + 100);
+  const std::string bytes = std::string(AsText(Nudged(shorter, kChunkSize).data.bytes())) + "more";
   const ir::Module grown =
       StateOf({{"w", {DType::kUInt8, {std::ssize(bytes)}, Storage::Copy(AsBytes(bytes))}}});
   Put("a.gmod", StateOf({{"w", shorter}}));
@@ -102,7 +102,7 @@ TEST_F(BaseTest, ATensorThatGrewKeepsItsWholeChunksAtAnyThreadCount) {
     Put(std::to_string(threads), grown, "a.gmod");
   }
   EXPECT_TRUE(test::ReadText(folder / "1") == test::ReadText(folder / "3"));
-  EXPECT_LT(StoredSizes("1")[0], kPieceSize / 8);
+  EXPECT_LT(StoredSizes("1")[0], kChunkSize / 8);
   EXPECT_TRUE(Get("1").module == grown);
 }
 
@@ -130,13 +130,13 @@ TEST_F(BaseTest, AChainIsFollowed) {
 }
 
 TEST_F(BaseTest, AnyRangeOfAChangedTensorCanBeRead) {
-  const Array noise = RandomBytes(2 * kPieceSize + 100);
-  const Array changed = Nudged(noise, kPieceSize);
+  const Array noise = RandomBytes(2 * kChunkSize + 100);
+  const Array changed = Nudged(noise, kChunkSize);
   Put("a.gmod", StateOf({{"w", noise}}));
   Put("b.gmod", StateOf({{"w", changed}}), "a.gmod");
   const Storage stored = Get("b.gmod").module.state.storages[ir::StorageId{0}];
-  for (const size_t offset : {size_t{0}, size_t{3}, kPieceSize - 1, kPieceSize}) {
-    for (const size_t size : {size_t{0}, size_t{2}, kPieceSize, kPieceSize + 100}) {
+  for (const size_t offset : {size_t{0}, size_t{3}, kChunkSize - 1, kChunkSize}) {
+    for (const size_t size : {size_t{0}, size_t{2}, kChunkSize, kChunkSize + 100}) {
       EXPECT_TRUE(SameBytes(stored.Slice(offset, size), changed.data.Slice(offset, size)));
     }
   }

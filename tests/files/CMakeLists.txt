@@ -1,6 +1,6 @@
 gconv_add_test(files_test
   SOURCES files_test.cc input_file_test.cc zip_test.cc
-  NEEDS gconv_files gconv_pt2_converter)
+  NEEDS gconv_files)
 
 add_library(faults MODULE faults.cc)
 set_target_properties(faults PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)

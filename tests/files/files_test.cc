@@ -102,11 +102,11 @@ TEST_F(FilesTest, SignalsAreAsTheyWereAfterAWrite) {
 }
 
 TEST_F(FilesTest, AStreamNeverHasALazyStorageWhole) {
-  constexpr size_t kSize = 40 * kPieceSize + 5;
+  constexpr size_t kSize = 40 * kChunkSize + 5;
   const Storage lazy = Storage::Lazy(
       kSize, [] { return Storage(); },
       [](size_t offset, std::span<std::byte> target) {
-        std::memset(target.data(), static_cast<int>('A' + offset / kPieceSize), target.size());
+        std::memset(target.data(), static_cast<int>('A' + offset / kChunkSize), target.size());
       });
   std::string streamed;
   Stream(std::array{storages[0], lazy, storages[1]},

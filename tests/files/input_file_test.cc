@@ -94,16 +94,16 @@ TEST_F(InputFileTest, MoreFilesMayBeOpenThanThereAreDescriptors) {
 
 TEST_F(InputFileTest, RangesAreReadWithoutBeingKept) {
   std::string text;
-  for (int i = 0; text.size() < 3 * kPieceSize; ++i) {
+  for (int i = 0; text.size() < 3 * kChunkSize; ++i) {
     text += std::to_string(i);
   }
   test::WriteText(path, text);
   const Storage file = OpenFile(path);
   ReadAhead input(file);
-  for (const size_t offset : {size_t{5}, kPieceSize - 1, size_t{0}, text.size() - 3}) {
+  for (const size_t offset : {size_t{5}, kChunkSize - 1, size_t{0}, text.size() - 3}) {
     EXPECT_TRUE(AsText(input.Peek(offset, 20'000)) == text.substr(offset, 20'000));
   }
-  const Storage part = file.Slice(7, 2 * kPieceSize + 1);
+  const Storage part = file.Slice(7, 2 * kChunkSize + 1);
   EXPECT_TRUE(AsText(Loaded(part).bytes()) == text.substr(7, part.size()));
   EXPECT_TRUE(SameBytes(file, Storage::Copy(AsBytes(text))));
   text.back() = 'x';

@@ -47,7 +47,7 @@ void SealChunks(const std::vector<uint8_t>& index, size_t index_offset, std::str
     for (size_t i = 0; hashes != nullptr && i < hashes->size(); ++i) {
       const uint64_t end = ends != nullptr && i < ends->size()
                                ? NumberAt(*ends, i)
-                               : std::min(start + kPieceSize, storage->size());
+                               : std::min(start + kChunkSize, storage->size());
       const uint64_t offset = storage->offset() + start;
       if (offset > body.size() || end <= start) {
         start = end;
@@ -88,7 +88,7 @@ std::string SealZip(std::string_view input) {
     const auto [content, rest] = SplitFirstPart(after_name);
     const std::string size = Encode<uint32_t>(content.size());
     // From the version that is needed to the length of the extra field, both records are alike.
-    std::string fields = zeros(10) + Encode<uint32_t>(pt2::Crc32(AsBytes(content)));
+    std::string fields = zeros(10) + Encode<uint32_t>(Crc32(AsBytes(content)));
     fields.append(size).append(size).append(Encode<uint16_t>(name.size())).append(zeros(2));
     directory.append("PK\1\2").append(zeros(2)).append(fields).append(zeros(10));
     directory.append(Encode<uint32_t>(file.size())).append(name);

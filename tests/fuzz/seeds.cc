@@ -42,10 +42,10 @@ std::string UnsealArchive(const Path& path) {
 
 std::string UnsealZip(const Path& path) {
   const Storage file = OpenFile(path);
-  if (!pt2::FirstEntryName(file)) {
+  if (!FirstEntryName(file)) {
     return test::ReadText(path);
   }
-  const pt2::Zip zip(file);
+  const Zip zip(file);
   std::string input;
   for (const auto& [name, entry] : zip.entries()) {
     input.append(name).append(kSeparator).append(AsText(zip.Open(name).bytes())).append(kSeparator);

@@ -27,18 +27,18 @@ void ReadRows(const Storage& table, size_t first_row, size_t row_size,
   for (const int64_t index : indices) {
     const size_t start = first_row + index * row_size;
     for (size_t at = start; at < start + row_size;) {
-      const size_t size = std::min(start + row_size - at, kPieceSize - at % kPieceSize);
-      by_piece[at / kPieceSize].push_back({at % kPieceSize, {output, size}});
+      const size_t size = std::min(start + row_size - at, kChunkSize - at % kChunkSize);
+      by_piece[at / kChunkSize].push_back({at % kChunkSize, {output, size}});
       at += size;
       output += size;
     }
   }
   const std::vector<std::pair<size_t, std::vector<Part>>> pieces(by_piece.begin(), by_piece.end());
   ParallelFor(std::ssize(pieces), 1, [&](int64_t begin, int64_t end) {
-    const auto buffer = std::make_unique_for_overwrite<std::array<std::byte, kPieceSize>>();
+    const auto buffer = std::make_unique_for_overwrite<std::array<std::byte, kChunkSize>>();
     for (const auto& [piece, parts] : std::span(pieces).subspan(begin, end - begin)) {
-      const size_t size = std::min(kPieceSize, table.size() - piece * kPieceSize);
-      table.ReadPiece(piece, std::span(*buffer).first(size));
+      const size_t size = std::min(kChunkSize, table.size() - piece * kChunkSize);
+      table.ReadChunk(piece, std::span(*buffer).first(size));
       for (const auto& [offset, target] : parts) {
         std::copy_n(buffer->data() + offset, target.size(), target.data());
       }

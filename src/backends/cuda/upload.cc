@@ -28,8 +28,8 @@ std::vector<Piece> Cut(std::span<const Transfer> transfers) {
   std::vector<Piece> pieces;
   for (const Transfer& transfer : transfers) {
     const size_t size = transfer.source.size();
-    for (size_t offset = 0; offset < size; offset += kPieceSize) {
-      pieces.push_back({&transfer, offset, std::min(kPieceSize, size - offset)});
+    for (size_t offset = 0; offset < size; offset += kChunkSize) {
+      pieces.push_back({&transfer, offset, std::min(kChunkSize, size - offset)});
     }
   }
   return pieces;
@@ -39,9 +39,9 @@ std::vector<Piece> Cut(std::span<const Transfer> transfers) {
 class Ring {
  public:
   Ring(const Device& device, size_t count) : device_(device), buffers_(count) {
-    if (Driver().allocate_pinned.Unchecked(&pinned_, count * kPieceSize, 0) != CUDA_SUCCESS) {
+    if (Driver().allocate_pinned.Unchecked(&pinned_, count * kChunkSize, 0) != CUDA_SUCCESS) {
       pinned_ = nullptr;
-      pageable_ = Allocate(count * kPieceSize);
+      pageable_ = Allocate(count * kChunkSize);
     }
   }
   Ring(const Ring&) = delete;
@@ -60,12 +60,12 @@ class Ring {
     const Device::Scope scope(device_);
     const size_t place = turn % buffers_.size();
     std::byte* first = pinned_ != nullptr ? static_cast<std::byte*>(pinned_) : pageable_.get();
-    const std::span bytes(first + place * kPieceSize, piece.size);
+    const std::span bytes(first + place * kChunkSize, piece.size);
     auto& [mutex, sent] = buffers_[place];
 
     const std::scoped_lock lock(mutex);
     sent.Synchronize();
-    piece.transfer->source.ReadPiece(piece.offset / kPieceSize, bytes);
+    piece.transfer->source.ReadChunk(piece.offset / kChunkSize, bytes);
     Driver().copy_to_device(AddressOf(piece.transfer->target) + piece.offset, bytes.data(),
                             bytes.size(), device_.stream());
     sent.Record(device_.stream());
@@ -95,7 +95,7 @@ void Upload(int device_number, std::span<const Transfer> transfers) {
     total += transfer.source.size();
   }
   const std::vector<Piece> pieces = Cut(transfers);
-  if (total < kPieceSize) {
+  if (total < kChunkSize) {
     // Pinning memory would take longer than the copies.
     for (const Piece& piece : pieces) {
       device.Write(AddressOf(piece.transfer->target), piece.transfer->source.bytes());

@@ -1,6 +1,6 @@
 gconv_add_test(pt2_test
-  SOURCES program_test.cc size_expression_test.cc
-  NEEDS gconv_pt2_converter)
+  SOURCES program_test.cc recognizes_test.cc size_expression_test.cc
+  NEEDS gconv_files gconv_pt2_converter)
 
 add_executable(dump_pt2 dump.cc)
 target_link_libraries(dump_pt2 PRIVATE gconv_pt2_converter)

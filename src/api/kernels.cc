@@ -16,22 +16,22 @@ namespace {
 
 // Keeps each schedule. It computes, on the CPU, only when the host asks for elements, as it must to
 // plan what follows a branch or a size that depends on data. Most models are thus never run.
-class Recorder final : public plan::Backend {
+class Recorder final : public schedule::Backend {
  public:
-  explicit Recorder(std::vector<plan::Schedule>& schedules) : schedules_(schedules) {}
+  explicit Recorder(std::vector<schedule::Schedule>& schedules) : schedules_(schedules) {}
 
-  plan::Memory Upload(const Storage& bytes) override {
+  schedule::Memory Upload(const Storage& bytes) override {
     return std::make_shared<Cell>(cpu_->Upload(bytes));
   }
 
-  Storage Download(const plan::Memory& memory, size_t size) override {
+  Storage Download(const schedule::Memory& memory, size_t size) override {
     for (; !deferred_.empty(); deferred_.pop()) {
       deferred_.front()();
     }
     return cpu_->Download(Open(memory), size);
   }
 
-  std::unique_ptr<plan::Executable> Compile(plan::Schedule schedule) override {
+  std::unique_ptr<schedule::Executable> Compile(schedule::Schedule schedule) override {
     schedules_.push_back(std::move(schedule));
     executables_.emplace_back();
     return std::make_unique<Deferring>(*this, schedules_.size() - 1);
@@ -39,13 +39,13 @@ class Recorder final : public plan::Backend {
 
  private:
   // This backend's memory is a cell, which holds the CPU's once it has been computed.
-  using Cell = plan::Memory;
+  using Cell = schedule::Memory;
 
-  class Deferring final : public plan::Executable {
+  class Deferring final : public schedule::Executable {
    public:
     Deferring(Recorder& recorder, size_t number) : recorder_(recorder), number_(number) {}
 
-    std::vector<plan::Memory> Run(std::span<const plan::Memory> inputs) override {
+    std::vector<schedule::Memory> Run(std::span<const schedule::Memory> inputs) override {
       return recorder_.Defer(number_, {inputs.begin(), inputs.end()});
     }
 
@@ -54,11 +54,11 @@ class Recorder final : public plan::Backend {
     size_t number_;
   };
 
-  static plan::Memory Open(const plan::Memory& cell) {
+  static schedule::Memory Open(const schedule::Memory& cell) {
     return cell != nullptr ? *static_cast<const Cell*>(cell.get()) : nullptr;
   }
 
-  std::vector<plan::Memory> Defer(size_t number, std::vector<plan::Memory> inputs) {
+  std::vector<schedule::Memory> Defer(size_t number, std::vector<schedule::Memory> inputs) {
     std::vector<std::shared_ptr<Cell>> outputs(schedules_[number].output_sizes.size());
     std::ranges::generate(outputs, [] { return std::make_shared<Cell>(); });
     deferred_.emplace([this, number, inputs = std::move(inputs), outputs]() mutable {
@@ -66,7 +66,7 @@ class Recorder final : public plan::Backend {
         executables_[number] = cpu_->Compile(schedules_[number]);
       }
       std::ranges::transform(inputs, inputs.begin(), Open);
-      const std::vector<plan::Memory> results = executables_[number]->Run(inputs);
+      const std::vector<schedule::Memory> results = executables_[number]->Run(inputs);
       for (size_t i = 0; i < results.size(); ++i) {
         *outputs[i] = results[i];
       }
@@ -74,14 +74,15 @@ class Recorder final : public plan::Backend {
     return {outputs.begin(), outputs.end()};
   }
 
-  std::vector<plan::Schedule>& schedules_;
-  std::unique_ptr<plan::Backend> cpu_ = cpu::MakeBackend();
-  std::vector<std::unique_ptr<plan::Executable>> executables_;  // For each schedule, once it runs.
+  std::vector<schedule::Schedule>& schedules_;
+  std::unique_ptr<schedule::Backend> cpu_ = cpu::MakeBackend();
+  std::vector<std::unique_ptr<schedule::Executable>>
+      executables_;  // For each schedule, once it runs.
   std::queue<std::function<void()>> deferred_;
 };
 
-std::vector<plan::Schedule> SchedulesOf(const Module& module, const NamedTensors& inputs) {
-  std::vector<plan::Schedule> schedules;
+std::vector<schedule::Schedule> SchedulesOf(const Module& module, const NamedTensors& inputs) {
+  std::vector<schedule::Schedule> schedules;
   const Runnable runnable(module);
   Runner runner(runnable, std::make_unique<Recorder>(schedules));
   runner.Rehearse(inputs);

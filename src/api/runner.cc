@@ -33,7 +33,7 @@ Runnable::Runnable(const Module& original, bool has_f16) : source(original) {
   written = std::move(lowered.written);
 }
 
-Runner::Runner(Runnable runnable, std::unique_ptr<plan::Backend> backend)
+Runner::Runner(Runnable runnable, std::unique_ptr<schedule::Backend> backend)
     : runnable_(std::move(runnable)),
       method_(Internals::Of(runnable_.source)->main()),
       guards_(method_.signature ? std::optional(ir::Guards(method_)) : std::nullopt),
@@ -165,7 +165,7 @@ Tensor Runner::Export(plan::Slot result) {
   auto [dtype, shape] = result.type();
   const auto size = static_cast<size_t>(ByteCount(dtype, ElementCount(shape)));
   // The slot goes first, so that it does not count as an owner of the memory.
-  plan::Memory memory = plan::Slot(std::move(result)).OnDevice(*backend_);
+  schedule::Memory memory = plan::Slot(std::move(result)).OnDevice(*backend_);
   return Internals::Wrap(dtype, std::move(shape), gpu_->Export(std::move(memory), size));
 }
 

@@ -30,7 +30,7 @@ struct Runnable {
 // Does what Session::Run promises, on a given backend and for one thread at a time.
 class Runner {
  public:
-  Runner(Runnable runnable, std::unique_ptr<plan::Backend> backend);
+  Runner(Runnable runnable, std::unique_ptr<schedule::Backend> backend);
 
   NamedTensors Run(const NamedTensors& inputs);
 
@@ -53,7 +53,7 @@ class Runner {
   const ir::Function& method_;
   std::optional<ir::Guards> guards_;  // An ONNX model has none: its symbolic sizes are any text.
   std::vector<std::string> output_names_;
-  std::unique_ptr<plan::Backend> backend_;
+  std::unique_ptr<schedule::Backend> backend_;
   cuda::Backend* gpu_;  // The backend, or null if it is another.
   plan::Program program_;
   plan::Slots carried_;  // For each input of the program, the buffer that earlier calls wrote.

@@ -1,4 +1,4 @@
 gconv_add_layer(gconv_prim
-  SOURCES apply_map.cc bits.cc builder.cc compute.cc elementwise.cc interpreter.cc layout.cc
-          map_op.cc
+  SOURCES evaluate_elementwise.cc bits.cc builder.cc compute.cc elementwise.cc interpreter.cc layout.cc
+          elementwise_op.cc
   PUBLIC gconv_base)

@@ -46,12 +46,12 @@ Value Reinterpret(Value x, const TensorType& type) {
   return builder.Add(prim::Reinterpret{}, {&x, 1}, type);
 }
 
-bool IsCoded(DType dtype) {
+bool IsFloat8OrSubByte(DType dtype) {
   return !IsArithmetic(dtype) && BitWidth(dtype) > 0 && BitWidth(dtype) <= 8;
 }
 
 // Both directions compute in f32, which holds a byte exactly and is every backend's fastest.
-Value CodesOf(Value x) {
+Value ToBitPatterns(Value x) {
   const int bits = BitWidth(x.dtype());
   const Value bytes = BytesOf(x);
   if (bits == 8) {
@@ -61,14 +61,16 @@ Value CodesOf(Value x) {
   std::vector<Value> columns;
   for (int shift = 0; shift < 8; shift += bits) {
     const Value whole = Cast(Reshape(bytes, {bytes.count(), 1}), DType::kFloat32);
-    const auto shifted = [&](int by) { return Map(MapOp::kFloor, {whole * (1.0 / (1 << by))}); };
+    const auto shifted = [&](int by) {
+      return Apply(ElementwiseOp::kFloor, {whole * (1.0 / (1 << by))});
+    };
     columns.push_back(Cast(shifted(shift) - shifted(shift + bits) * base, DType::kUInt8));
   }
   const Value codes = Concat(columns, 1);
   return Reshape(Slice(Reshape(codes, {codes.count()}), 0, 0, x.count()), x.shape());
 }
 
-Value FromCodes(Value codes, DType dtype) {
+Value FromBitPatterns(Value codes, DType dtype) {
   const int bits = BitWidth(dtype);
   if (bits == 8) {
     return Reinterpret(codes, {dtype, codes.shape()});

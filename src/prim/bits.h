@@ -2,23 +2,23 @@
 
 #include "prim/builder.h"
 
-// Expressions on the bits of elements. They are the only way into and out of the dtypes that no
-// other primitive takes.
+// Bit casts. They are the only way to read or produce the storage-only dtypes, such as float8 and
+// int4, which no other primitive accepts.
 
 namespace gconv::prim::expr {
 
-// The same bytes as another type, which has as many. Either the elements are equally wide, or one
-// side is u8 and the other is coded.
+// Reads the bytes of x as another type of the same total size. Either the elements are equally
+// wide, or one side is u8 and the other is a float8 or sub-byte dtype.
 Value Reinterpret(Value x, const TensorType& type);
 
-// Whether it is a float of 8 bits, or a number of fewer. Each element's bits are then its code.
-bool IsCoded(DType dtype);
+bool IsFloat8OrSubByte(DType dtype);
 
-// The code of each element of a coded tensor as u8, and back. A code must fit the dtype.
-Value CodesOf(Value x);
-Value FromCodes(Value codes, DType dtype);
+// Convert between a float8 or sub-byte tensor and a u8 tensor that holds the bits of one element in
+// each byte. The bits that are passed to FromBitPatterns must fit the dtype.
+Value ToBitPatterns(Value x);
+Value FromBitPatterns(Value codes, DType dtype);
 
-// A tensor that a backend can hold, with x's bytes: x itself, unless gconv only stores its dtype.
+// Returns x's bytes in a dtype that backends accept. That is x itself, unless it is storage-only.
 Value AsComputable(Value x);
 
 }  // namespace gconv::prim::expr

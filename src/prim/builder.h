@@ -37,13 +37,13 @@ class Value {
   NodeId id_;
 };
 
-// Thrown by a builder whose budget is spent. Its graph stays sound.
+// Thrown when a builder exceeds its budget. The graph built so far stays valid.
 struct OverBudget {};
 
 class Builder {
  public:
-  // A constant result of up to this many elements is computed once, in planning. A larger one
-  // stays in the graph, where it may cost no memory at all.
+  // Constant results of up to this many elements are folded while planning. Larger ones stay in the
+  // graph, where fusion may avoid storing them at all.
   static constexpr int64_t kFoldLimit = 4096;
 
   Builder() = default;
@@ -53,28 +53,28 @@ class Builder {
   // Labels the nodes that follow.
   void SetLabel(std::string label) { label_ = std::move(label); }
 
-  // Bounds the work that follows, in elements. There is no bound at first.
+  // Limits the work that follows, counted in elements. A new builder has no limit.
   void SetBudget(int64_t elements) { budget_ = elements; }
 
-  // Throws OverBudget unless that many are left. Adding a primitive and folding spend by
-  // themselves, and a rule spends before it works out a table on the host.
+  // Charges the budget, or throws OverBudget if too little is left. Add and Fold charge it
+  // themselves. A rule calls this before it computes a table on the host.
   void Spend(int64_t elements);
 
   // Inputs are numbered in the order that they are added.
   Value Input(TensorType type);
   Value Constant(Array array);
 
-  // Adds a primitive whose operands fit it. An empty result becomes a constant.
+  // Adds a primitive, without checking its operands. An empty result becomes a constant.
   Value Add(Op op, std::span<const Value> operands, TensorType type);
 
   // Adds a node of another graph. An input keeps its number.
   Value Copy(const Node& node, std::span<const Value> operands);
 
-  // Whether a value depends on no input, and, if so, its elements.
+  // A value is constant if it depends on no input. Fold computes the elements of such a value.
   bool IsConstant(Value value) const { return slots_[value.id()].constant; }
   const Array& Fold(Value value);
 
-  // The nodes that `outputs` need, with small constants folded.
+  // Returns the nodes that `outputs` need, with small constants folded.
   Graph Finish(std::span<const Value> outputs);
 
   const Node& node(NodeId id) const { return slots_[id].node; }
@@ -98,7 +98,7 @@ inline const TensorType& Value::type() const {
   return builder_->node(id_).type;
 }
 
-// "f32[2, 3]"
+// Returns the value's type, such as "f32[2, 3]".
 std::string ToString(Value value);
 
 }  // namespace gconv::prim::expr

@@ -54,7 +54,7 @@ std::pair<Value, Shape> RowsOver(Value x, std::span<const size_t> axes) {
 }
 
 // The shape [batch, features, ...] that sliding `window` over x gives.
-Shape WindowedShape(Value x, const Window& window, int64_t features) {
+Shape WindowedShape(Value x, const SlidingWindow& window, int64_t features) {
   CheckWindow(x, window);
   Shape shape = {x.shape()[0], features};
   for (size_t axis = 0; axis < window.sizes.size(); ++axis) {
@@ -143,7 +143,7 @@ Value MatMul(Value left, Value right) {
   return Reshape(left.builder().Add(prim::MatMul{}, operands, {left.dtype(), product}), shape);
 }
 
-void CheckWindow(Value x, const Window& window) {
+void CheckWindow(Value x, const SlidingWindow& window) {
   const size_t rank = window.sizes.size();
   if (rank < 1 || rank > 3) {
     Fail(ErrorCode::kUnsupported, "windows may have 1 to 3 axes, not {}", rank);
@@ -162,7 +162,7 @@ void CheckWindow(Value x, const Window& window) {
   require(window.pads_after, 0);
 }
 
-Value Conv(Value x, Value weight, const Window& window, int64_t groups) {
+Value Conv(Value x, Value weight, const SlidingWindow& window, int64_t groups) {
   RequireFloat(x);
   const Shape& sizes = weight.shape();
   if (x.rank() < 3 || weight.rank() != x.rank() || weight.dtype() != x.dtype() || groups < 1 ||
@@ -178,7 +178,7 @@ Value Conv(Value x, Value weight, const Window& window, int64_t groups) {
   return x.builder().Add(prim::Conv{window, groups}, std::array{x, weight}, {x.dtype(), shape});
 }
 
-Value Pool(Value x, const Window& window, Reduction kind) {
+Value Pool(Value x, const SlidingWindow& window, Reduction kind) {
   const Shape shape = WindowedShape(x, window, x.rank() > 1 ? x.shape()[1] : 0);
   if (x.count() == 0) {
     return BroadcastTo(x.builder().Constant(IdentityOf(kind, x.dtype())), shape);

@@ -5,7 +5,8 @@
 
 #include "prim/builder.h"
 
-// The primitives that are kept whole, on any axes and ranks. Axes must be in range.
+// Expressions for the primitives that run as kernels of their own. They accept any rank and axis,
+// and reshape their operands to the form in ops.h. Axes must be in range.
 
 namespace gconv::prim::expr {
 
@@ -19,11 +20,11 @@ Value ArgSort(Value x, size_t axis, bool descending);
 // NumPy's matmul.
 Value MatMul(Value left, Value right);
 
-// Throws unless the window has an entry in range for each of x's spatial axes.
-void CheckWindow(Value x, const Window& window);
+// Throws unless the window has a valid size, stride, dilation and padding for each spatial axis.
+void CheckWindow(Value x, const SlidingWindow& window);
 
-Value Conv(Value x, Value weight, const Window& window, int64_t groups);
-Value Pool(Value x, const Window& window, Reduction kind);
+Value Conv(Value x, Value weight, const SlidingWindow& window, int64_t groups);
+Value Pool(Value x, const SlidingWindow& window, Reduction kind);
 
 Value Softmax(Value x, size_t axis, bool log);
 

@@ -25,7 +25,7 @@ bool Accepts(Operands operands, DType dtype) {
 
 Value Scalar(Builder& builder, DType dtype, double number) {
   // Code 0 is the number 0 in each coded dtype that has one.
-  if (IsCoded(dtype) && dtype != DType::kFloat8E8M0 && number == 0) {
+  if (IsFloat8OrSubByte(dtype) && dtype != DType::kFloat8E8M0 && number == 0) {
     return Reinterpret(Scalar(builder, DType::kUInt8, 0), {dtype, {}});
   }
   return builder.Constant(MakeArray<double>(dtype, {}, {number}));
@@ -39,18 +39,18 @@ Value Cast(Value x, DType dtype) {
   if (x.dtype() == dtype) {
     return x;
   }
-  return x.builder().Add(prim::Map{MapOp::kCast}, {&x, 1}, {dtype, x.shape()});
+  return x.builder().Add(prim::Elementwise{ElementwiseOp::kCast}, {&x, 1}, {dtype, x.shape()});
 }
 
-Value Map(MapOp op, std::vector<Value> operands) {
-  const MapOpInfo& info = InfoOf(op);
+Value Apply(ElementwiseOp op, std::vector<Value> operands) {
+  const ElementwiseOpInfo& info = InfoOf(op);
   const DType dtype = operands.back().dtype();
   if (!Accepts(info.operands, dtype)) {
     Fail(ErrorCode::kUnsupported, "{} does not take {}", info.name, DTypeName(dtype));
   }
   Shape shape;
   for (size_t i = 0; i < operands.size(); ++i) {
-    const DType expected = op == MapOp::kSelect && i == 0 ? DType::kBool : dtype;
+    const DType expected = op == ElementwiseOp::kSelect && i == 0 ? DType::kBool : dtype;
     if (operands[i].dtype() != expected) {
       Fail(ErrorCode::kInvalidInput, "an operand is {} where {} is needed",
            DTypeName(operands[i].dtype()), DTypeName(expected));
@@ -60,12 +60,12 @@ Value Map(MapOp op, std::vector<Value> operands) {
   for (Value& operand : operands) {
     operand = BroadcastTo(operand, shape);
   }
-  return operands[0].builder().Add(prim::Map{op}, operands,
-                                   {info.gives_bool ? DType::kBool : dtype, shape});
+  return operands[0].builder().Add(prim::Elementwise{op}, operands,
+                                   {info.returns_bool ? DType::kBool : dtype, shape});
 }
 
 Value Widen(Value x) {
-  return IsNarrow(x.dtype()) ? Cast(x, DType::kFloat32) : x;
+  return IsHalfPrecision(x.dtype()) ? Cast(x, DType::kFloat32) : x;
 }
 
 }  // namespace gconv::prim::expr

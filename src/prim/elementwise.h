@@ -16,23 +16,23 @@ inline Value ScalarLike(Value x, double number) {
 
 Value Cast(Value x, DType dtype);
 
-// Any operation but kCast.
-Value Map(MapOp op, std::vector<Value> operands);
+// Applies any operation except kCast.
+Value Apply(ElementwiseOp op, std::vector<Value> operands);
 
 inline Value operator-(Value x) {
-  return Map(MapOp::kNeg, {x});
+  return Apply(ElementwiseOp::kNeg, {x});
 }
 inline Value operator+(Value x, Value y) {
-  return Map(MapOp::kAdd, {x, y});
+  return Apply(ElementwiseOp::kAdd, {x, y});
 }
 inline Value operator-(Value x, Value y) {
-  return Map(MapOp::kSub, {x, y});
+  return Apply(ElementwiseOp::kSub, {x, y});
 }
 inline Value operator*(Value x, Value y) {
-  return Map(MapOp::kMul, {x, y});
+  return Apply(ElementwiseOp::kMul, {x, y});
 }
 inline Value operator/(Value x, Value y) {
-  return Map(MapOp::kDiv, {x, y});
+  return Apply(ElementwiseOp::kDiv, {x, y});
 }
 inline Value operator+(Value x, double y) {
   return x + ScalarLike(x, y);
@@ -45,32 +45,33 @@ inline Value operator/(Value x, double y) {
 }
 
 inline Value Min(Value x, Value y) {
-  return Map(MapOp::kMin, {x, y});
+  return Apply(ElementwiseOp::kMin, {x, y});
 }
 inline Value Max(Value x, Value y) {
-  return Map(MapOp::kMax, {x, y});
+  return Apply(ElementwiseOp::kMax, {x, y});
 }
 inline Value Sqrt(Value x) {
-  return Map(MapOp::kSqrt, {x});
+  return Apply(ElementwiseOp::kSqrt, {x});
 }
 inline Value Equal(Value x, Value y) {
-  return Map(MapOp::kEqual, {x, y});
+  return Apply(ElementwiseOp::kEqual, {x, y});
 }
 inline Value Less(Value x, Value y) {
-  return Map(MapOp::kLess, {x, y});
+  return Apply(ElementwiseOp::kLess, {x, y});
 }
 inline Value Not(Value x) {
-  return Map(MapOp::kXor, {x, Scalar(x.builder(), DType::kBool, 1)});
+  return Apply(ElementwiseOp::kXor, {x, Scalar(x.builder(), DType::kBool, 1)});
 }
 inline Value Select(Value condition, Value x, Value y) {
-  return Map(MapOp::kSelect, {condition, x, y});
+  return Apply(ElementwiseOp::kSelect, {condition, x, y});
 }
 
-inline bool IsNarrow(DType dtype) {
+inline bool IsHalfPrecision(DType dtype) {
   return dtype == DType::kFloat16 || dtype == DType::kBFloat16;
 }
 
-// f16 and bf16 as f32, for a computation of several steps. Any other dtype is left as it is.
+// Upcasts f16 and bf16 to f32, so that a computation of several steps rounds only once. Other
+// dtypes are left as they are.
 Value Widen(Value x);
 
 }  // namespace gconv::prim::expr

@@ -24,11 +24,11 @@ struct Node {
   Op op;
   std::vector<NodeId> operands;  // Earlier nodes.
   TensorType type;
-  std::string label;  // What in the model it came from, for messages and traces.
+  std::string label;  // The model's node that it came from, for messages and profiles.
 };
 
-// A pure computation on concrete shapes, made by a Builder and never stored. Only an input or a
-// constant is ever empty, and no other node reads one that is.
+// A pure computation on concrete shapes. It is made by a Builder and is never saved. Only inputs
+// and constants can be empty tensors, and an empty tensor is never an operand.
 struct Graph {
   std::vector<Node> nodes;
   std::vector<NodeId> outputs;

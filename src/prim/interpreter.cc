@@ -11,7 +11,7 @@
 #include "base/elements.h"
 #include "base/error.h"
 #include "base/odometer.h"
-#include "prim/apply_map.h"
+#include "prim/evaluate_elementwise.h"
 
 namespace gconv::prim {
 namespace {
@@ -49,7 +49,7 @@ T Combine(Reduction kind, T total, T next) {
 // Calls `visit(tap, position)` for each place in the window at `output` that is not padding, with
 // its row-major offsets in the window and in an input of spatial shape `extent`.
 template <typename Visit>
-void ForEachTap(const Window& window, std::span<const int64_t> output,
+void ForEachTap(const SlidingWindow& window, std::span<const int64_t> output,
                 std::span<const int64_t> extent, Visit visit) {
   int64_t tap = 0;
   ForEachIndex(window.sizes, [&](const Shape& index) {
@@ -86,8 +86,8 @@ double Rounded(double x, DType dtype) {
   return x;
 }
 
-double Edited(const ScoreEdit& edit, double score, double mask) {
-  using enum ScoreEdit::Kind;
+double Edited(const ScoreMod& edit, double score, double mask) {
+  using enum ScoreMod::Kind;
   switch (edit.kind) {
     case kScale:
       return score * edit.number;
@@ -111,12 +111,13 @@ class Evaluator {
 
   Array operator()(const Constant& op) const { return op.value; }
 
-  Array operator()(const Map& op) const {
+  Array operator()(const Elementwise& op) const {
     std::array<const std::byte*, 3> operands{};
     std::ranges::transform(operands_, operands.begin(),
                            [](const Array& operand) { return operand.data.bytes().data(); });
     return FromBytes([&](std::byte* result) {
-      ApplyMap(op.op, operands_.back().dtype, dtype_, ElementCount(shape_), operands, result);
+      EvaluateElementwise(op.op, operands_.back().dtype, dtype_, ElementCount(shape_), operands,
+                          result);
     });
   }
 
@@ -314,13 +315,13 @@ class Evaluator {
       AppendSoftmax(Scores(op, row, first_key), false, weights);
       std::vector<double> sums(shape_[3]);
       for (int64_t key = 0; key < keys; ++key) {
-        const bool zero = op.guard == RowGuard::kZeroWeights && std::isnan(weights[key]);
+        const bool zero = op.guard == MaskedRowGuard::kZeroWeights && std::isnan(weights[key]);
         const double weight = zero ? 0 : weights[key];
         std::ranges::transform(sums, Row(2, first_key + key), sums.begin(),
                                [&](double sum, double value) { return sum + weight * value; });
       }
       const auto hides = [](double mask) { return std::isinf(mask) && mask < 0; };
-      if (op.guard == RowGuard::kZeroHiddenRows &&
+      if (op.guard == MaskedRowGuard::kZeroMaskedRows &&
           std::ranges::all_of(Row(operands_.size() - 1, row), hides)) {
         std::ranges::fill(sums, 0);
       }
@@ -347,7 +348,7 @@ class Evaluator {
           std::inner_product(query.begin(), query.end(), Row(1, first_key + key).begin(), 0.0);
     }
     size_t next_mask = Attention::kFirstMask;
-    for (const ScoreEdit& edit : op.edits) {
+    for (const ScoreMod& edit : op.score_mods) {
       const auto masks = edit.reads_mask() ? Row(next_mask++, row) : scores;
       // The rounding matters: a mask of -1e9 leaves nothing of a score in f32.
       std::ranges::transform(scores, masks, scores.begin(), [&](double score, double mask) {
@@ -416,13 +417,14 @@ Array IdentityOf(Reduction kind, DType dtype) {
 void ScatterRows(const Scatter& op, DType dtype, int64_t size, std::span<const int64_t> indices,
                  const std::byte* updates, std::byte* rows) {
   // In the order of Reduction.
-  constexpr std::array kCombiners = {MapOp::kAdd, MapOp::kMul, MapOp::kMin, MapOp::kMax};
+  constexpr std::array kCombiners = {ElementwiseOp::kAdd, ElementwiseOp::kMul, ElementwiseOp::kMin,
+                                     ElementwiseOp::kMax};
   const int64_t run = ByteCount(dtype, size);
   for (const int64_t index : indices) {
     std::byte* row = rows + index * run;
     if (op.kind) {
-      ApplyMap(kCombiners.at(static_cast<size_t>(*op.kind)), dtype, dtype, size, {row, updates},
-               row);
+      EvaluateElementwise(kCombiners.at(static_cast<size_t>(*op.kind)), dtype, dtype, size,
+                          {row, updates}, row);
     } else {
       std::copy_n(updates, run, row);
     }

@@ -19,8 +19,8 @@ Shape Padded(Shape shape, size_t rank) {
 }
 
 Value Rearrange(Op op, Value x, const Shape& shape) {
-  if (IsCoded(x.dtype())) {
-    return FromCodes(Rearrange(std::move(op), CodesOf(x), shape), x.dtype());
+  if (IsFloat8OrSubByte(x.dtype())) {
+    return FromBitPatterns(Rearrange(std::move(op), ToBitPatterns(x), shape), x.dtype());
   }
   return x.builder().Add(std::move(op), {&x, 1}, {x.dtype(), shape});
 }
@@ -155,9 +155,9 @@ Value Concat(std::span<const Value> parts, size_t axis) {
     }
   }
   type.shape[axis] = total;
-  if (IsCoded(type.dtype) && filled.size() > 1) {
-    std::ranges::transform(filled, filled.begin(), CodesOf);
-    return FromCodes(Concat(filled, axis), type.dtype);
+  if (IsFloat8OrSubByte(type.dtype) && filled.size() > 1) {
+    std::ranges::transform(filled, filled.begin(), ToBitPatterns);
+    return FromBitPatterns(Concat(filled, axis), type.dtype);
   }
   return filled.size() == 1 ? filled[0] : parts[0].builder().Add(prim::Concat{axis}, filled, type);
 }
@@ -180,7 +180,8 @@ Value CheckIndices(Value indices, int64_t size) {
   if (size == 0 && indices.count() > 0) {
     Fail(ErrorCode::kInvalidInput, "cannot index an axis of size 0");
   }
-  return Map(MapOp::kIndex, {Cast(indices, DType::kInt64), Integer(indices.builder(), size)});
+  return Apply(ElementwiseOp::kIndex,
+               {Cast(indices, DType::kInt64), Integer(indices.builder(), size)});
 }
 
 Value Take(Value x, Value indices, size_t axis) {
@@ -191,13 +192,13 @@ Value Take(Value x, Value indices, size_t axis) {
   Shape shape = indices.shape();
   shape.insert(shape.begin(), before.begin(), before.end());
   shape.insert(shape.end(), after.begin(), after.end());
-  if (IsCoded(x.dtype())) {
+  if (IsFloat8OrSubByte(x.dtype())) {
     // Slices that are whole bytes stay packed.
     if (const int64_t bits = inner * BitWidth(x.dtype()); bits % 8 == 0) {
       const Value bytes = Reinterpret(x, {DType::kUInt8, {outer, x.shape()[axis], bits / 8}});
       return Reinterpret(Take(bytes, indices, 1), {x.dtype(), shape});
     }
-    return FromCodes(Take(CodesOf(x), indices, axis), x.dtype());
+    return FromBitPatterns(Take(ToBitPatterns(x), indices, axis), x.dtype());
   }
   const std::array operands = {Reshape(x, {outer, x.shape()[axis], inner}),
                                CheckIndices(Reshape(indices, {indices.count()}), x.shape()[axis])};

@@ -12,7 +12,7 @@ namespace gconv::prim::expr {
 
 Shape BroadcastShapes(const Shape& left, const Shape& right);
 
-// 0, 1, ... up to `rank`.
+// Returns the axes 0, 1, ..., rank - 1.
 Shape FirstAxes(size_t rank);
 
 // The i64 constant 0, 1, ... of shape [size].
@@ -36,7 +36,7 @@ Value Concat(std::span<const Value> parts, size_t axis);
 // Lengthens an axis with the scalar `filler`. A negative amount shortens it.
 Value Pad(Value x, size_t axis, int64_t before, int64_t after, Value filler);
 
-// Integer `indices` as i64, with the negative ones counted from the end. One out of range is an
+// Casts `indices` to i64 and counts the negative ones from the end. An out-of-range index is an
 // error when the graph runs.
 Value CheckIndices(Value indices, int64_t size);
 
@@ -48,8 +48,8 @@ Value Take(Value x, Value indices, size_t axis);
 Value PositionsAlong(Value x, Value indices, size_t axis);
 Value TakeAlong(Value x, Value indices, size_t axis);
 
-// x, with `updates` put at `indices` along its first axis or combined with what is there. The
-// updates have the shape that Take would give.
+// Scatters `updates` into x at `indices` along its first axis. With a `kind`, they are combined
+// with the elements there. The updates have the shape that Take would return.
 Value Put(Value x, Value indices, Value updates, std::optional<Reduction> kind);
 
 }  // namespace gconv::prim::expr

@@ -8,10 +8,10 @@
 
 #include "base/array.h"
 #include "base/shape.h"
-#include "prim/map_op.h"
+#include "prim/elementwise_op.h"
 
 // The primitives. Each has one result, whose dtype and shape its node holds. Nothing is implicit:
-// a map's operands have the result's shape, and only kCast converts a number.
+// the operands of an elementwise op have the result's shape, and only kCast changes a dtype.
 
 namespace gconv::prim {
 
@@ -23,14 +23,14 @@ struct Constant {
   Array value;
 };
 
-struct Map {
-  MapOp op;
+struct Elementwise {
+  ElementwiseOp op;
 };
 
 struct Reshape {};
 
-// The operand's bytes as the result's type. No other primitive takes or gives a dtype that gconv
-// only stores, and a graph's outputs are never of one.
+// Reads the operand's bytes as the result's type. This is the only primitive that takes or returns
+// a storage-only dtype, such as float8 or int4. A graph's outputs never have such a dtype.
 struct Reinterpret {};
 
 // Axis i of the result is axis order[i] of the operand.
@@ -68,17 +68,17 @@ struct Scan {
   Reduction kind;
 };
 
-// [rows, size] -> i64: the order that sorts each row. Equal elements keep theirs; NaN is largest.
+// [rows, size] -> i64: the order that sorts each row. The sort is stable, and NaN is largest.
 struct ArgSort {
   bool descending;
 };
 
-// [rows, size] -> [rows]. NaN wins a minimum or maximum. Floats accumulate in at least f32.
+// [rows, size] -> [rows]. kMin and kMax propagate NaN. Floats accumulate in at least f32.
 struct Reduce {
   Reduction kind;
 };
 
-// [rows, size] -> i64 [rows]: where the first minimum or maximum is. NaN wins.
+// [rows, size] -> i64 [rows]: the index of the first minimum or maximum, or of the first NaN.
 struct ArgReduce {
   Reduction kind;
 };
@@ -86,9 +86,9 @@ struct ArgReduce {
 // ([batch, m, k], [batch, k, n]) -> [batch, m, n]. Floats accumulate in at least f32.
 struct MatMul {};
 
-// A sliding window, with one entry in each member for each of 1 to 3 spatial axes. Position p of
-// the result reads the input at p * stride + i * dilation - pad_before, for i below size.
-struct Window {
+// The window of a convolution or pooling. Each member has an entry for each of 1 to 3 spatial axes.
+// Position p of the result reads the input at p * stride + i * dilation - pad_before, for i < size.
+struct SlidingWindow {
   Shape sizes;
   Shape strides;
   Shape dilations;
@@ -99,14 +99,14 @@ struct Window {
 // (x [batch, channels, ...], weight [features, channels / groups, ...]) -> [batch, features, ...],
 // on floats, with zeros as padding.
 struct Conv {
-  Window window;
+  SlidingWindow window;
   int64_t groups;
 };
 
-// [batch, channels, ...] -> the same rank. The kSum or kMax of each window, padding left out. For
-// kMax, NaN wins, and a window that holds only padding gives the dtype's lowest value or -inf.
+// [batch, channels, ...] -> the same rank. The kSum or kMax of each window, ignoring padding.
+// kMax propagates NaN, and is the dtype's lowest value or -inf for a window of nothing but padding.
 struct Pool {
-  Window window;
+  SlidingWindow window;
   Reduction kind;
 };
 
@@ -115,9 +115,9 @@ struct Softmax {
   bool log;
 };
 
-// (x [rows, size], scale [size], bias [size], addends [rows, size]...), on floats. The addends are
-// added to x in turn. Then: each row less its mean, over the square root of its variance plus
-// epsilon, times scale, plus bias. Without `center` the mean counts as 0.
+// Layer norm or RMS norm: (x [rows, size], scale [size], bias [size], addends [rows, size]...), on
+// floats. The addends are first added to x, in order. Each row then becomes
+// (x - mean) / sqrt(variance + epsilon) * scale + bias. Without `center`, the mean is taken as 0.
 struct Norm {
   static constexpr size_t kFirstAddend = 3;
   static constexpr size_t kMaxAddends = 2;
@@ -126,8 +126,8 @@ struct Norm {
   bool center;
 };
 
-// One thing that attention does to each score before the softmax.
-struct ScoreEdit {
+// A modification of the attention scores before the softmax, like FlexAttention's score_mod.
+struct ScoreMod {
   enum class Kind : uint8_t {
     kScale,  // By `number`.
     kTanh,
@@ -145,29 +145,30 @@ struct ScoreEdit {
   bool reads_mask() const { return kind >= Kind::kAdd; }
 };
 
-inline constexpr size_t kMaxScoreEdits = 8;
+inline constexpr size_t kMaxScoreMods = 8;
 
-// A row's weights are NaN if it has a score of NaN or inf, or none above -inf. What follows then:
-enum class RowGuard : uint8_t {
+// The softmax of a row is NaN if a score is NaN or inf, or if the row is fully masked with -inf.
+// This says what attention does about such a row.
+enum class MaskedRowGuard : uint8_t {
   kNone,
   kZeroWeights,     // The weights count as 0.
-  kZeroHiddenRows,  // The result is 0 if the row of the last mask, an added one, is all -inf.
+  kZeroMaskedRows,  // The result is 0 if the row of the last mask, an added one, is all -inf.
 };
 
 // (query [batch, heads, m, k], key [batch, heads, n, k], value [batch, heads, n, width], masks
-// [batch, heads, m, n]...) -> [batch, heads, m, width]: softmax(edits(query keyᵀ)) value. The first
-// three share the result's dtype. It and that of each added mask are f32, f16 or bf16, and scores
-// are f32 regardless.
+// [batch, heads, m, n]...) -> [batch, heads, m, width]: softmax(score_mods(query keyᵀ)) value.
+// Query, key and value have the result's dtype. That dtype, and the dtype of each added mask, is
+// f32, f16 or bf16. Scores are always computed in f32.
 struct Attention {
   static constexpr size_t kFirstMask = 3;
 
-  std::vector<ScoreEdit> edits;
-  RowGuard guard = RowGuard::kNone;
+  std::vector<ScoreMod> score_mods;
+  MaskedRowGuard guard = MaskedRowGuard::kNone;
 };
 
-using Op = std::variant<Input, Constant, Map, Reshape, Permute, Broadcast, Slice, Concat, Gather,
-                        Scatter, Scan, ArgSort, Reduce, ArgReduce, MatMul, Conv, Pool, Softmax,
-                        Norm, Attention, Reinterpret>;
+using Op = std::variant<Input, Constant, Elementwise, Reshape, Permute, Broadcast, Slice, Concat,
+                        Gather, Scatter, Scan, ArgSort, Reduce, ArgReduce, MatMul, Conv, Pool,
+                        Softmax, Norm, Attention, Reinterpret>;
 
 template <typename... Kinds>
 bool IsAnyOf(const Op& op) {

@@ -16,30 +16,30 @@
 #include "prim/layout.h"
 #include "rewrites/passes.h"
 
-namespace gconv::plan {
+namespace gconv::rewrites {
 namespace {
 
-using prim::MapOp;
-using prim::RowGuard;
-using prim::ScoreEdit;
-using prim::expr::IsNarrow;
+using prim::ElementwiseOp;
+using prim::MaskedRowGuard;
+using prim::ScoreMod;
+using prim::expr::IsHalfPrecision;
 using prim::expr::Value;
-using Kind = ScoreEdit::Kind;
+using Kind = ScoreMod::Kind;
 
 bool FitsF32(DType dtype) {
-  return dtype == DType::kFloat32 || IsNarrow(dtype);
+  return dtype == DType::kFloat32 || IsHalfPrecision(dtype);
 }
 
 struct Scores {
   Term product;
-  std::vector<ScoreEdit> edits;
+  std::vector<ScoreMod> edits;
   std::vector<Term> masks;
 };
 
 // One way to read a term as an edit of earlier scores.
 struct Reading {
   Term scores;
-  ScoreEdit edit;
+  ScoreMod edit;
   std::optional<Term> mask;
 };
 
@@ -48,17 +48,17 @@ std::vector<Reading> ReadingsOf(Term term) {
   if (const auto scaled = term.Scaled()) {
     readings.push_back({scaled->first, {Kind::kScale, scaled->second}});
   }
-  if (term.Is(MapOp::kTanh)) {
+  if (term.Is(ElementwiseOp::kTanh)) {
     readings.push_back({term.operand(0), {Kind::kTanh}});
   }
-  if (term.Is(MapOp::kCast)) {
-    const DType narrow = IsNarrow(term.dtype()) ? term.dtype() : term.operand(0).dtype();
+  if (term.Is(ElementwiseOp::kCast)) {
+    const DType narrow = IsHalfPrecision(term.dtype()) ? term.dtype() : term.operand(0).dtype();
     readings.push_back({term.operand(0), {.kind = Kind::kRound, .dtype = narrow}});
   }
-  for (const auto& [scores, mask] : term.EitherWay(MapOp::kAdd)) {
+  for (const auto& [scores, mask] : term.EitherWay(ElementwiseOp::kAdd)) {
     readings.push_back({scores, {Kind::kAdd}, mask});
   }
-  for (size_t side = 1; side <= 2 && term.Is(MapOp::kSelect); ++side) {
+  for (size_t side = 1; side <= 2 && term.Is(ElementwiseOp::kSelect); ++side) {
     if (const std::optional<double> filler = term.operand(side).Number()) {
       const Kind kind = side == 1 ? Kind::kFillWhere : Kind::kFillUnless;
       readings.push_back({term.operand(3 - side), {kind, *filler}, term.operand(0)});
@@ -92,16 +92,16 @@ std::optional<Scores> MatchScores(Term scores, size_t edits_left) {
 
 // The x of "0 if x is NaN, else x", provided that nothing else reads it.
 std::optional<Term> WithoutNanGuard(Term term) {
-  if (!term.Is(MapOp::kSelect) || term.operand(1).Number() != 0) {
+  if (!term.Is(ElementwiseOp::kSelect) || term.operand(1).Number() != 0) {
     return std::nullopt;
   }
   const Term x = term.operand(2);
   const Term is_nan = term.operand(0);
-  if (x.readers() != 3 || !is_nan.Is(MapOp::kXor) || is_nan.operand(1).Number() != 1) {
+  if (x.readers() != 3 || !is_nan.Is(ElementwiseOp::kXor) || is_nan.operand(1).Number() != 1) {
     return std::nullopt;
   }
   const Term equal = is_nan.operand(0);
-  if (!equal.Is(MapOp::kEqual) || equal.operand(0) != x || equal.operand(1) != x) {
+  if (!equal.Is(ElementwiseOp::kEqual) || equal.operand(0) != x || equal.operand(1) != x) {
     return std::nullopt;
   }
   return x.As<prim::Reshape>() != nullptr ? x.operand(0).Sole() : x;
@@ -116,7 +116,7 @@ bool MarksHiddenRows(Term condition, Term mask) {
   const Term source = mask.Unrepeated();
   const Term equal = marks.Unshaped();
   if (rows_of(condition) != rows_of(mask) || rows_of(marks) != rows_of(source) ||
-      marks.count() != ElementCount(rows_of(marks)) || !equal.Is(MapOp::kEqual) ||
+      marks.count() != ElementCount(rows_of(marks)) || !equal.Is(ElementwiseOp::kEqual) ||
       equal.operand(1).Number() != -std::numeric_limits<double>::infinity()) {
     return false;
   }
@@ -165,7 +165,7 @@ Matrices TraceBack(Term operand, DType dtype, bool through_scales) {
       matrices.transposed = !matrices.transposed;
       std::swap(matrices.rows, matrices.columns);
       matrices.source = term.operand(0).Unshaped();
-    } else if (term.dtype() != dtype && term.Is(MapOp::kCast)) {
+    } else if (term.dtype() != dtype && term.Is(ElementwiseOp::kCast)) {
       matrices.source = term.operand(0).Unshaped();
       return matrices;
     } else {
@@ -193,7 +193,7 @@ int64_t CountHeads(const Scores& scores, Term query) {
 struct Match {
   Scores scores;
   Term product;  // Of the weights and the values.
-  RowGuard guard;
+  MaskedRowGuard guard;
 };
 
 std::optional<Match> MatchProduct(Term product) {
@@ -202,7 +202,7 @@ std::optional<Match> MatchProduct(Term product) {
   }
   std::optional<Term> weights = product.operand(0).Sole();
   const auto skip_cast = [&] {
-    if (weights && weights->Is(MapOp::kCast) && IsNarrow(weights->dtype())) {
+    if (weights && weights->Is(ElementwiseOp::kCast) && IsHalfPrecision(weights->dtype())) {
       weights = weights->operand(0).Sole();
     }
   };
@@ -217,30 +217,31 @@ std::optional<Match> MatchProduct(Term product) {
     return std::nullopt;
   }
   // Room is left for the operands' scale and for a last rounding.
-  std::optional<Scores> scores = MatchScores(weights->operand(0), prim::kMaxScoreEdits - 2);
+  std::optional<Scores> scores = MatchScores(weights->operand(0), prim::kMaxScoreMods - 2);
   if (!scores || scores->product.node().type != product.operand(0).node().type ||
       weights->shape()[1] != scores->product.shape()[2]) {
     return std::nullopt;
   }
-  if (IsNarrow(weights->dtype())) {
+  if (IsHalfPrecision(weights->dtype())) {
     scores->edits.push_back({.kind = Kind::kRound, .dtype = weights->dtype()});
   }
-  return Match{*std::move(scores), product, unguarded ? RowGuard::kZeroWeights : RowGuard::kNone};
+  return Match{*std::move(scores), product,
+               unguarded ? MaskedRowGuard::kZeroWeights : MaskedRowGuard::kNone};
 }
 
 std::optional<Match> MatchGuarded(Term term) {
-  if (!term.Is(MapOp::kSelect) || term.operand(1).Number() != 0) {
+  if (!term.Is(ElementwiseOp::kSelect) || term.operand(1).Number() != 0) {
     return MatchProduct(term);
   }
   const std::optional<Term> product = term.operand(2).Sole();
   std::optional<Match> match = product ? MatchProduct(*product) : std::nullopt;
-  if (!match || match->guard != RowGuard::kNone || match->scores.edits.empty() ||
+  if (!match || match->guard != MaskedRowGuard::kNone || match->scores.edits.empty() ||
       match->scores.edits.back().kind != Kind::kAdd || term.shape().empty() ||
       term.shape().back() != product->shape()[2] ||
       !MarksHiddenRows(term.operand(0), match->scores.masks.back())) {
     return std::nullopt;
   }
-  match->guard = RowGuard::kZeroHiddenRows;
+  match->guard = MaskedRowGuard::kZeroMaskedRows;
   return match;
 }
 
@@ -255,7 +256,7 @@ bool IsWorthFusing(const Match& match) {
 
 std::optional<Value> RecogniseAttention(Term term) {
   // A last cast belongs to the pattern if it undoes the widening of all three operands.
-  const bool narrows = term.Is(MapOp::kCast) && IsNarrow(term.dtype());
+  const bool narrows = term.Is(ElementwiseOp::kCast) && IsHalfPrecision(term.dtype());
   const std::optional<Term> result = narrows ? term.operand(0).Sole() : term;
   std::optional<Match> match = result ? MatchGuarded(*result) : std::nullopt;
   if (!match || !IsWorthFusing(*match) || (narrows && result->dtype() != DType::kFloat32)) {
@@ -275,7 +276,7 @@ std::optional<Value> RecogniseAttention(Term term) {
 
   prim::Attention attention = {scores.edits, match->guard};
   if (scale != 1) {
-    attention.edits.insert(attention.edits.begin(), {Kind::kScale, scale});
+    attention.score_mods.insert(attention.score_mods.begin(), {Kind::kScale, scale});
   }
   const int64_t heads = CountHeads(scores, query.source);
   const int64_t batch = scores.product.shape()[0] / heads;
@@ -292,4 +293,4 @@ std::optional<Value> RecogniseAttention(Term term) {
       term.shape());
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::rewrites

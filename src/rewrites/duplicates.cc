@@ -6,7 +6,7 @@
 #include "base/overloaded.h"
 #include "rewrites/passes.h"
 
-namespace gconv::plan {
+namespace gconv::rewrites {
 namespace {
 
 // Bytes that are equal for two nodes only if their results are.
@@ -51,7 +51,7 @@ std::optional<std::string> KeyOf(const prim::Node& node) {
     return std::optional(key.Take());
   };
   return std::visit(Overloaded{[&](const prim::Constant& op) { return with(op.value); },
-                               [&](const prim::Map& op) { return with(op.op); },
+                               [&](const prim::Elementwise& op) { return with(op.op); },
                                [&](const prim::Reshape&) { return with(); },
                                [&](const prim::Permute& op) { return with(op.order); },
                                [&](const prim::Broadcast&) { return with(); },
@@ -87,4 +87,4 @@ prim::Graph MergeDuplicates(prim::Graph graph) {
   return merged;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::rewrites

@@ -15,10 +15,10 @@
 #include "prim/layout.h"
 #include "rewrites/passes.h"
 
-namespace gconv::plan {
+namespace gconv::rewrites {
 namespace {
 
-using prim::MapOp;
+using prim::ElementwiseOp;
 using prim::expr::Value;
 
 struct Match {
@@ -49,14 +49,14 @@ std::optional<Term> AveragedBy(Term mean, int64_t size) {
 
 // The term that this one is the square root of or, if `inverse`, the reciprocal of that.
 std::optional<Term> Radicand(Term root, bool inverse) {
-  if (root.Is(MapOp::kPow) && root.operand(1).Number() == (inverse ? -0.5 : 0.5)) {
+  if (root.Is(ElementwiseOp::kPow) && root.operand(1).Number() == (inverse ? -0.5 : 0.5)) {
     return root.operand(0).Unshaped();
   }
   if (inverse) {
-    const bool reciprocal = root.Is(MapOp::kDiv) && root.operand(0).Number() == 1;
+    const bool reciprocal = root.Is(ElementwiseOp::kDiv) && root.operand(0).Number() == 1;
     return reciprocal ? Radicand(root.operand(1).Unshaped(), false) : std::nullopt;
   }
-  return root.Is(MapOp::kSqrt) ? std::optional(root.operand(0).Unshaped()) : std::nullopt;
+  return root.Is(ElementwiseOp::kSqrt) ? std::optional(root.operand(0).Unshaped()) : std::nullopt;
 }
 
 // `x` over `deviation` or, if `inverse`, times it.
@@ -69,14 +69,14 @@ std::optional<Match> MatchQuotient(Term x, Term deviation, bool inverse) {
   if (!radicand) {
     return std::nullopt;
   }
-  for (const auto& [variance, addend] : radicand->EitherWay(MapOp::kAdd)) {
+  for (const auto& [variance, addend] : radicand->EitherWay(ElementwiseOp::kAdd)) {
     const std::optional<double> epsilon = addend.Number();
     const std::optional<Term> squares = AveragedBy(variance, size);
-    if (!epsilon || !squares || !squares->Is(MapOp::kMul) || squares->operand(0).Unshaped() != x ||
-        squares->operand(1).Unshaped() != x) {
+    if (!epsilon || !squares || !squares->Is(ElementwiseOp::kMul) ||
+        squares->operand(0).Unshaped() != x || squares->operand(1).Unshaped() != x) {
       continue;
     }
-    const auto mean = x.Is(MapOp::kSub) ? x.operand(1).Along(rows, size) : std::nullopt;
+    const auto mean = x.Is(ElementwiseOp::kSub) ? x.operand(1).Along(rows, size) : std::nullopt;
     const bool center = mean && AveragedBy(*mean, size) == x.operand(0).Unshaped();
     return Match{center ? x.operand(0) : x, size, {*epsilon, center}};
   }
@@ -84,10 +84,10 @@ std::optional<Match> MatchQuotient(Term x, Term deviation, bool inverse) {
 }
 
 std::optional<Match> MatchNormalised(Term term) {
-  if (term.Is(MapOp::kDiv)) {
+  if (term.Is(ElementwiseOp::kDiv)) {
     return MatchQuotient(term.operand(0), term.operand(1), false);
   }
-  for (const auto& [x, factor] : term.EitherWay(MapOp::kMul)) {
+  for (const auto& [x, factor] : term.EitherWay(ElementwiseOp::kMul)) {
     if (std::optional<Match> match = MatchQuotient(x, factor, true)) {
       return match;
     }
@@ -96,7 +96,7 @@ std::optional<Match> MatchNormalised(Term term) {
 }
 
 // What `inner` matches, perhaps combined by `op` with one row, which goes in `field`.
-std::optional<Match> MatchWithRow(Term term, MapOp op, std::optional<Term> Match::* field,
+std::optional<Match> MatchWithRow(Term term, ElementwiseOp op, std::optional<Term> Match::* field,
                                   std::optional<Match> (*inner)(Term)) {
   for (const auto& [first, second] : term.EitherWay(op)) {
     const std::optional<Term> sole = first.Sole();
@@ -110,7 +110,7 @@ std::optional<Match> MatchWithRow(Term term, MapOp op, std::optional<Term> Match
 }
 
 std::optional<Match> MatchScaled(Term term) {
-  return MatchWithRow(term, MapOp::kMul, &Match::scale, MatchNormalised);
+  return MatchWithRow(term, ElementwiseOp::kMul, &Match::scale, MatchNormalised);
 }
 
 }  // namespace
@@ -119,7 +119,8 @@ std::optional<Value> RecogniseNorm(Term term) {
   if (term.dtype() != DType::kFloat32 && term.dtype() != DType::kFloat64) {
     return std::nullopt;
   }
-  const std::optional<Match> match = MatchWithRow(term, MapOp::kAdd, &Match::bias, MatchScaled);
+  const std::optional<Match> match =
+      MatchWithRow(term, ElementwiseOp::kAdd, &Match::bias, MatchScaled);
   if (!match) {
     return std::nullopt;
   }
@@ -132,4 +133,4 @@ std::optional<Value> RecogniseNorm(Term term) {
   return Reshape(term.builder().Add(match->norm, operands, rows.type()), term.shape());
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::rewrites

@@ -8,7 +8,7 @@
 
 // The parts of Rewrite.
 
-namespace gconv::plan {
+namespace gconv::rewrites {
 
 // Leaves one of each set of cheap nodes that compute the same thing, such as the mask that every
 // layer of an exported transformer builds anew.
@@ -28,4 +28,4 @@ prim::Graph WidenKernels(prim::Graph graph);
 prim::Graph DeriveWeights(const prim::Graph& graph, WeightCache& cache,
                           std::vector<WeightCache::Lease>& leases);
 
-}  // namespace gconv::plan
+}  // namespace gconv::rewrites

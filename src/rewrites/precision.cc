@@ -8,16 +8,16 @@
 #include "prim/layout.h"
 #include "rewrites/passes.h"
 
-namespace gconv::plan {
+namespace gconv::rewrites {
 namespace {
 
-using prim::MapOp;
-using prim::expr::IsNarrow;
+using prim::ElementwiseOp;
+using prim::expr::IsHalfPrecision;
 using prim::expr::Value;
 
 // The same values in `dtype`, if it is known to hold them exactly.
 std::optional<Value> Narrowed(Term term, DType dtype, int steps_left = 4) {
-  if (term.Is(MapOp::kCast) && term.operand(0).dtype() == dtype) {
+  if (term.Is(ElementwiseOp::kCast) && term.operand(0).dtype() == dtype) {
     return term.operand(0).copy();
   }
   const auto* constant = term.As<prim::Constant>();
@@ -60,14 +60,14 @@ std::optional<Value> NarrowedKernel(Term term, DType dtype) {
 }
 
 std::optional<Value> AbsorbCasts(Term cast) {
-  if (!cast.Is(MapOp::kCast) || !IsNarrow(cast.dtype())) {
+  if (!cast.Is(ElementwiseOp::kCast) || !IsHalfPrecision(cast.dtype())) {
     return std::nullopt;
   }
   const DType dtype = cast.dtype();
   const std::optional<Term> sum = cast.operand(0).Sole();
   // A bias makes one more rounding. In f16 that could overflow, where the sum would not.
   if (sum && dtype == DType::kBFloat16) {
-    for (const auto& [first, second] : sum->EitherWay(MapOp::kAdd)) {
+    for (const auto& [first, second] : sum->EitherWay(ElementwiseOp::kAdd)) {
       const std::optional<Value> kernel = NarrowedKernel(first, dtype);
       if (const std::optional<Value> bias = kernel ? Narrowed(second, dtype) : std::nullopt) {
         return Reshape(*kernel + *bias, cast.shape());
@@ -78,7 +78,7 @@ std::optional<Value> AbsorbCasts(Term cast) {
 }
 
 bool IsNarrowKernel(const prim::Graph& graph, const prim::Node& node) {
-  const auto narrow = [&](prim::NodeId id) { return IsNarrow(graph.nodes[id].type.dtype); };
+  const auto narrow = [&](prim::NodeId id) { return IsHalfPrecision(graph.nodes[id].type.dtype); };
   return prim::IsAnyOf<prim::MatMul, prim::Conv, prim::Pool, prim::Reduce, prim::Softmax,
                        prim::Norm, prim::Attention>(node.op) &&
          std::ranges::any_of(node.operands, narrow);
@@ -87,7 +87,7 @@ bool IsNarrowKernel(const prim::Graph& graph, const prim::Node& node) {
 }  // namespace
 
 prim::Graph NarrowKernels(prim::Graph graph) {
-  const auto narrow = [](const prim::Node& node) { return IsNarrow(node.type.dtype); };
+  const auto narrow = [](const prim::Node& node) { return IsHalfPrecision(node.type.dtype); };
   if (std::ranges::none_of(graph.nodes, narrow)) {
     return graph;
   }
@@ -113,4 +113,4 @@ prim::Graph WidenKernels(prim::Graph graph) {
   });
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::rewrites

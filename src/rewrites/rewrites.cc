@@ -7,7 +7,7 @@
 #include "prim/layout.h"
 #include "rewrites/passes.h"
 
-namespace gconv::plan {
+namespace gconv::rewrites {
 namespace {
 
 using prim::expr::Value;
@@ -49,15 +49,15 @@ std::optional<Value> Recognise(Term term) {
 
 }  // namespace
 
-Rewritten Rewrite(prim::Graph graph, const Preferences& preferences, WeightCache& cache) {
+Rewritten Rewrite(prim::Graph graph, const schedule::Preferences& preferences, WeightCache& cache) {
   Rewritten result = {MergeDuplicates(std::move(graph))};
   result.graph = Transcript(result.graph).Write(Recognise);
-  result.graph = preferences.narrow_kernels ? NarrowKernels(std::move(result.graph))
-                                            : WidenKernels(std::move(result.graph));
+  result.graph = preferences.half_precision_kernels ? NarrowKernels(std::move(result.graph))
+                                                    : WidenKernels(std::move(result.graph));
   if (preferences.derived_weights) {
     result.graph = DeriveWeights(result.graph, cache, result.derived_weights);
   }
   return result;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::rewrites

@@ -6,7 +6,7 @@
 #include "rewrites/weight_cache.h"
 #include "schedule/schedule.h"
 
-namespace gconv::plan {
+namespace gconv::rewrites {
 
 struct Rewritten {
   prim::Graph graph;
@@ -16,6 +16,6 @@ struct Rewritten {
 
 // A graph that gives the same results with less work. Repeated nodes are merged, norms and
 // attention that were spelled out become primitives, and then the preferences are applied.
-Rewritten Rewrite(prim::Graph graph, const Preferences& preferences, WeightCache& cache);
+Rewritten Rewrite(prim::Graph graph, const schedule::Preferences& preferences, WeightCache& cache);
 
-}  // namespace gconv::plan
+}  // namespace gconv::rewrites

@@ -4,14 +4,15 @@
 
 #include "base/elements.h"
 #include "prim/layout.h"
-#include "schedule/reads.h"
+#include "prim/uses.h"
 
-namespace gconv::plan {
+namespace gconv::rewrites {
 
-using prim::MapOp;
+using prim::ElementwiseOp;
 using prim::expr::Value;
 
-Transcript::Transcript(const prim::Graph& source) : source_(source), readers_(CountReads(source)) {}
+Transcript::Transcript(const prim::Graph& source)
+    : source_(source), readers_(prim::CountUses(source)) {}
 
 prim::Graph Transcript::Write(const std::function<std::optional<Value>(Term)>& replace) {
   const auto copies_of = [&](const std::vector<prim::NodeId>& ids) {
@@ -35,12 +36,12 @@ prim::Graph Transcript::Write(const std::function<std::optional<Value>(Term)>& r
   return builder_.Finish(copies_of(source_.outputs));
 }
 
-bool Term::Is(MapOp op) const {
-  const auto* map = As<prim::Map>();
+bool Term::Is(ElementwiseOp op) const {
+  const auto* map = As<prim::Elementwise>();
   return map != nullptr && map->op == op;
 }
 
-std::vector<std::pair<Term, Term>> Term::EitherWay(MapOp op) const {
+std::vector<std::pair<Term, Term>> Term::EitherWay(ElementwiseOp op) const {
   if (!Is(op)) {
     return {};
   }
@@ -101,11 +102,11 @@ std::optional<std::pair<Term, double>> Term::Scaled() const {
   const auto usable = [](std::optional<double> number) {
     return number && std::isnormal(static_cast<float>(*number));
   };
-  if (Is(MapOp::kDiv)) {
+  if (Is(ElementwiseOp::kDiv)) {
     const std::optional<double> divisor = operand(1).Number();
     return usable(divisor) ? std::optional(std::pair(operand(0), 1 / *divisor)) : std::nullopt;
   }
-  for (const auto& [x, factor] : EitherWay(MapOp::kMul)) {
+  for (const auto& [x, factor] : EitherWay(ElementwiseOp::kMul)) {
     if (const std::optional<double> number = factor.Number(); usable(number)) {
       return std::pair(x, *number);
     }
@@ -113,4 +114,4 @@ std::optional<std::pair<Term, double>> Term::Scaled() const {
   return std::nullopt;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::rewrites

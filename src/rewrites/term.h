@@ -12,7 +12,7 @@
 // deletes: a node is dropped only if nothing reads it in the end, so a value that has a reader
 // outside a pattern survives.
 
-namespace gconv::plan {
+namespace gconv::rewrites {
 
 class Term;
 
@@ -59,10 +59,10 @@ class Term {
   const Op* As() const {
     return std::get_if<Op>(&node().op);
   }
-  bool Is(prim::MapOp op) const;
+  bool Is(prim::ElementwiseOp op) const;
 
   // The operands in both orders if it is this commutative operation, and otherwise nothing.
-  std::vector<std::pair<Term, Term>> EitherWay(prim::MapOp op) const;
+  std::vector<std::pair<Term, Term>> EitherWay(prim::ElementwiseOp op) const;
 
   // What it is a reshape of, or itself.
   Term Unshaped() const;
@@ -87,4 +87,4 @@ class Term {
   prim::NodeId id_;
 };
 
-}  // namespace gconv::plan
+}  // namespace gconv::rewrites

@@ -13,7 +13,7 @@
 #include "base/trace.h"
 #include "rewrites/term.h"
 
-namespace gconv::plan {
+namespace gconv::rewrites {
 namespace {
 
 using prim::NodeId;
@@ -30,18 +30,18 @@ int64_t CountOf(const prim::Node& node) {
 std::optional<std::string> ParametersOf(const prim::Op& op) {
   using Text = std::optional<std::string>;
   return std::visit(
-      Overloaded{[](const prim::Map& map) -> Text { return std::string(InfoOf(map.op).name); },
-                 [](const prim::Permute& permute) -> Text { return ToString(permute.order); },
-                 [](const prim::Slice& slice) -> Text {
-                   return ToString(slice.starts) + ToString(slice.steps);
-                 },
-                 [](const prim::Concat& concat) -> Text { return std::to_string(concat.axis); },
-                 [](const prim::Constant&) -> Text { return ""; },
-                 [](const prim::Reshape&) -> Text { return ""; },
-                 [](const prim::Reinterpret&) -> Text { return ""; },
-                 [](const prim::Broadcast&) -> Text { return ""; },
-                 [](const prim::Gather&) -> Text { return ""; },
-                 [](const auto&) { return Text(); }},
+      Overloaded{
+          [](const prim::Elementwise& map) -> Text { return std::string(InfoOf(map.op).name); },
+          [](const prim::Permute& permute) -> Text { return ToString(permute.order); },
+          [](const prim::Slice& slice) -> Text {
+            return ToString(slice.starts) + ToString(slice.steps);
+          },
+          [](const prim::Concat& concat) -> Text { return std::to_string(concat.axis); },
+          [](const prim::Constant&) -> Text { return ""; },
+          [](const prim::Reshape&) -> Text { return ""; },
+          [](const prim::Reinterpret&) -> Text { return ""; },
+          [](const prim::Broadcast&) -> Text { return ""; },
+          [](const prim::Gather&) -> Text { return ""; }, [](const auto&) { return Text(); }},
       op);
 }
 
@@ -52,8 +52,8 @@ bool IsPackedWeight(const prim::Node& node) {
 
 // Whether it takes a step to compute, as a constant and a view do not.
 bool IsComputed(const prim::Op& op) {
-  return std::holds_alternative<prim::Map>(op) || std::holds_alternative<prim::Concat>(op) ||
-         std::holds_alternative<prim::Gather>(op);
+  return std::holds_alternative<prim::Elementwise>(op) ||
+         std::holds_alternative<prim::Concat>(op) || std::holds_alternative<prim::Gather>(op);
 }
 
 // The last node of each expression that turns a whole packed weight into what the model reads, in
@@ -113,7 +113,8 @@ prim::Graph Extract(const prim::Graph& graph, NodeId root) {
   return part;
 }
 
-WeightCache::Lease Compute(const prim::Graph& part, Backend& backend, WeightCache& cache) {
+WeightCache::Lease Compute(const prim::Graph& part, schedule::Backend& backend,
+                           WeightCache& cache) {
   std::string recipe = "unpacked";
   std::vector<Array> sources;
   for (const prim::Node& node : part.nodes) {
@@ -131,14 +132,14 @@ WeightCache::Lease Compute(const prim::Graph& part, Backend& backend, WeightCach
   return cache.Shared(std::move(recipe), sources, [&] {
     const TraceSpan span("load", "unpack a weight");
     const auto& [dtype, shape] = part.nodes.back().type;
-    const Memory memory = backend.Compile(MakeSchedule(part))->Run({})[0];
+    const schedule::Memory memory = backend.Compile(schedule::MakeSchedule(part))->Run({})[0];
     return Array{dtype, shape, backend.Download(memory, ByteCount(dtype, ElementCount(shape)))};
   });
 }
 
 }  // namespace
 
-void UnpackWeights(Rewritten& rewritten, Backend& backend, WeightCache& cache) {
+void UnpackWeights(Rewritten& rewritten, schedule::Backend& backend, WeightCache& cache) {
   prim::Graph& graph = rewritten.graph;
   const std::vector<NodeId> unpacked = FindUnpacked(graph);
   int64_t room = kBudgetBytes;
@@ -158,4 +159,4 @@ void UnpackWeights(Rewritten& rewritten, Backend& backend, WeightCache& cache) {
   }
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::rewrites

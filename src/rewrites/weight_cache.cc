@@ -7,7 +7,7 @@
 #include "base/trace.h"
 #include "prim/interpreter.h"
 
-namespace gconv::plan {
+namespace gconv::rewrites {
 
 WeightCache::Lease WeightCache::Concatenated(const std::vector<Array>& parts, size_t axis) {
   prim::TensorType type = {parts[0].dtype, parts[0].shape};
@@ -73,4 +73,4 @@ WeightCache::Lease WeightCache::Shared(std::string recipe, const std::vector<Arr
   return lease;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::rewrites

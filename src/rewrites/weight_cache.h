@@ -10,7 +10,7 @@
 
 #include "base/array.h"
 
-namespace gconv::plan {
+namespace gconv::rewrites {
 
 // Weights that are made from other weights. Each is computed when its bytes are first asked for.
 // While a lease on it lives, the same request gives the same Storage, so plans for different shapes
@@ -36,4 +36,4 @@ class WeightCache {
   size_t sweep_at_ = 0;  // The size at which expired entries are next dropped.
 };
 
-}  // namespace gconv::plan
+}  // namespace gconv::rewrites

@@ -12,10 +12,10 @@
 #include "prim/layout.h"
 #include "rewrites/passes.h"
 
-namespace gconv::plan {
+namespace gconv::rewrites {
 namespace {
 
-using prim::MapOp;
+using prim::ElementwiseOp;
 using prim::NodeId;
 using prim::expr::Value;
 
@@ -62,7 +62,7 @@ class Projections {
       if (std::optional<Projection> projection = MatchProjection(term)) {
         found.emplace(id, *std::move(projection));
       }
-      for (const auto& [first, second] : term.EitherWay(MapOp::kAdd)) {
+      for (const auto& [first, second] : term.EitherWay(ElementwiseOp::kAdd)) {
         const std::optional<Term> product = first.Sole();
         const auto match = product ? found.find(product->id()) : found.end();
         const int64_t columns = match != found.end() ? product->shape()[2] : 0;
@@ -158,8 +158,10 @@ std::optional<ScaledConvolution> MatchScaledConvolution(Term term, int steps_lef
     const auto features = static_cast<size_t>(term.shape()[1]);
     return ScaledConvolution{term, std::vector(features, 1.0), std::vector(features, 0.0)};
   }
-  const bool commutes = term.Is(MapOp::kAdd) || term.Is(MapOp::kMul);
-  const size_t sides = commutes ? 2 : term.Is(MapOp::kSub) || term.Is(MapOp::kDiv) ? 1 : 0;
+  const bool commutes = term.Is(ElementwiseOp::kAdd) || term.Is(ElementwiseOp::kMul);
+  const size_t sides = commutes                                                       ? 2
+                       : term.Is(ElementwiseOp::kSub) || term.Is(ElementwiseOp::kDiv) ? 1
+                                                                                      : 0;
   for (size_t side = 0; side < sides && steps_left > 0; ++side) {
     const std::optional<Term> inner = term.operand(side).Sole();
     auto match = inner ? MatchScaledConvolution(*inner, steps_left - 1) : std::nullopt;
@@ -174,7 +176,7 @@ std::optional<ScaledConvolution> MatchScaledConvolution(Term term, int steps_lef
     }
     const std::vector<double> numbers = ToVector<double>(*constant);
     for (size_t i = 0; i < numbers.size(); ++i) {
-      if (term.Is(MapOp::kAdd) || term.Is(MapOp::kSub)) {
+      if (term.Is(ElementwiseOp::kAdd) || term.Is(ElementwiseOp::kSub)) {
         match->offsets[i] += commutes ? numbers[i] : -numbers[i];
       } else {
         const double factor = commutes ? numbers[i] : 1 / numbers[i];
@@ -229,4 +231,4 @@ prim::Graph DeriveWeights(const prim::Graph& graph, WeightCache& cache,
   });
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::rewrites

@@ -49,7 +49,8 @@ bool IsTensor(const std::optional<Slot>& slot) {
 
 }  // namespace
 
-Program::Program(Scope scope, Backend& backend) : scope_(std::move(scope)), backend_(backend) {
+Program::Program(Scope scope, schedule::Backend& backend)
+    : scope_(std::move(scope)), backend_(backend) {
   RequireSupport(scope_);
 }
 

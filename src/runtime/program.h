@@ -20,7 +20,7 @@ class Program {
   static constexpr size_t kPlansKept = 32;
 
   // Throws kUnsupported, as RequireSupport does.
-  Program(Scope scope, Backend& backend);
+  Program(Scope scope, schedule::Backend& backend);
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
 
@@ -57,8 +57,8 @@ class Program {
   std::optional<Slot> Find(ir::ValueId id, const Frame& frame);
 
   Scope scope_;
-  Backend& backend_;
-  WeightCache weights_;
+  schedule::Backend& backend_;
+  rewrites::WeightCache weights_;
   bool nodes_checked_ = false;
   std::map<ir::GraphId, GraphPlans> plans_;
   std::unordered_map<const ir::Node*, Driver> drivers_;

@@ -135,7 +135,8 @@ class Segment::Planner {
   std::vector<Value> computed_;
 };
 
-Segment::Segment(const Site& site, const Frame& frame, Backend& backend, WeightCache& weights)
+Segment::Segment(const Site& site, const Frame& frame, schedule::Backend& backend,
+                 rewrites::WeightCache& weights)
     : backend_(backend), end_(site.position) {
   std::optional<TraceSpan> span(std::in_place, "plan", "segment");
   const std::vector<ir::Node>& nodes = site.graph.nodes;
@@ -157,10 +158,11 @@ Segment::Segment(const Site& site, const Frame& frame, Backend& backend, WeightC
     }
   }
   if (planner.computes()) {
-    Rewritten rewritten = Rewrite(planner.Finish(), backend.preferences(), weights);
-    UnpackWeights(rewritten, backend, weights);
+    rewrites::Rewritten rewritten =
+        rewrites::Rewrite(planner.Finish(), backend.preferences(), weights);
+    rewrites::UnpackWeights(rewritten, backend, weights);
     derived_weights_ = std::move(rewritten.derived_weights);
-    Schedule schedule = MakeSchedule(rewritten.graph, backend.preferences());
+    schedule::Schedule schedule = schedule::MakeSchedule(rewritten.graph, backend.preferences());
     span.emplace("compile", "segment");
     executable_ = backend.Compile(std::move(schedule));
   }
@@ -185,9 +187,9 @@ bool Segment::Fits(const Frame& frame) const {
 }
 
 void Segment::Run(Frame& frame) const {
-  std::vector<Memory> results;
+  std::vector<schedule::Memory> results;
   if (executable_ != nullptr) {
-    std::vector<Memory> inputs;
+    std::vector<schedule::Memory> inputs;
     inputs.reserve(inputs_.size());
     for (const ir::ValueId id : inputs_) {
       inputs.push_back(frame.at(id).OnDevice(backend_));

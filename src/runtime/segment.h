@@ -33,7 +33,8 @@ struct Site {
 // on until a node needs the host, or needs elements that the run itself computes.
 class Segment {
  public:
-  Segment(const Site& site, const Frame& frame, Backend& backend, WeightCache& weights);
+  Segment(const Site& site, const Frame& frame, schedule::Backend& backend,
+          rewrites::WeightCache& weights);
 
   // Whether the plan holds for this frame too.
   bool Fits(const Frame& frame) const;
@@ -70,15 +71,15 @@ class Segment {
 
   class Planner;
 
-  Backend& backend_;
+  schedule::Backend& backend_;
   size_t end_;
   bool ends_at_host_step_ = false;
   std::vector<Guard> guards_;
   std::vector<ir::ValueId> inputs_;
   std::vector<Output> outputs_;
   std::vector<ir::ValueId> spent_;
-  std::vector<WeightCache::Lease> derived_weights_;
-  std::unique_ptr<Executable> executable_;  // Null if there is nothing to compute.
+  std::vector<rewrites::WeightCache::Lease> derived_weights_;
+  std::unique_ptr<schedule::Executable> executable_;  // Null if there is nothing to compute.
 };
 
 }  // namespace gconv::plan

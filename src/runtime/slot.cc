@@ -12,7 +12,7 @@ Slot::Slot(Array array)
     : contents_(std::make_shared<Contents>(
           Contents{{array.dtype, std::move(array.shape)}, std::move(array.data)})) {}
 
-Slot::Slot(prim::TensorType type, Memory memory)
+Slot::Slot(prim::TensorType type, schedule::Memory memory)
     : contents_(
           std::make_shared<Contents>(Contents{std::move(type), std::nullopt, std::move(memory)})) {}
 
@@ -40,7 +40,7 @@ Slot Slot::Unfolded() const {
   return slot;
 }
 
-const Storage& Slot::BytesOnHost(Backend& backend) const {
+const Storage& Slot::BytesOnHost(schedule::Backend& backend) const {
   auto& [type, host, device] = tensor();
   if (!host) {
     host = backend.Download(device, ByteCount(type.dtype, ElementCount(type.shape)));
@@ -48,11 +48,11 @@ const Storage& Slot::BytesOnHost(Backend& backend) const {
   return *host;
 }
 
-Array Slot::OnHost(Backend& backend) const {
+Array Slot::OnHost(schedule::Backend& backend) const {
   return {type().dtype, type().shape, BytesOnHost(backend)};
 }
 
-const Memory& Slot::OnDevice(Backend& backend) const {
+const schedule::Memory& Slot::OnDevice(schedule::Backend& backend) const {
   Contents& contents = tensor();
   if (contents.device == nullptr && contents.host->size() > 0) {
     contents.device = backend.Upload(*contents.host);
@@ -60,7 +60,7 @@ const Memory& Slot::OnDevice(Backend& backend) const {
   return contents.device;
 }
 
-Array Slot::Take(Backend& backend) && {
+Array Slot::Take(schedule::Backend& backend) && {
   const bool shared = tensor().host || contents_.use_count() > 1;
   Array array = OnHost(backend);
   if (shared) {
@@ -70,7 +70,7 @@ Array Slot::Take(Backend& backend) && {
   return array;
 }
 
-Slot Slot::Detached(Backend& backend) const {
+Slot Slot::Detached(schedule::Backend& backend) const {
   return tensor().host ? Slot(Slot(*this).Take(backend)) : Unfolded();
 }
 

@@ -23,7 +23,7 @@ class Slot {
   enum class Kind { kTensor, kSequence, kNothing };
 
   explicit Slot(Array array);
-  Slot(prim::TensorType type, Memory memory);
+  Slot(prim::TensorType type, schedule::Memory memory);
 
   // A weight or the result of constant folding, which later segments may fold in turn.
   static Slot Folded(Array array);
@@ -37,16 +37,16 @@ class Slot {
   Slot Unfolded() const;
 
   const prim::TensorType& type() const { return tensor().type; }
-  const Storage& BytesOnHost(Backend& backend) const;
-  Array OnHost(Backend& backend) const;
-  const Memory& OnDevice(Backend& backend) const;
+  const Storage& BytesOnHost(schedule::Backend& backend) const;
+  Array OnHost(schedule::Backend& backend) const;
+  const schedule::Memory& OnDevice(schedule::Backend& backend) const;
 
   // The elements, in memory that nothing else refers to. Those that a segment computed are handed
   // over if this is their last holder, and any others are copied.
-  Array Take(Backend& backend) &&;
+  Array Take(schedule::Backend& backend) &&;
 
   // A slot with the same value that refers to no memory of the host's, which may be borrowed.
-  Slot Detached(Backend& backend) const;
+  Slot Detached(schedule::Backend& backend) const;
 
   size_t length() const;
   Slot Element(size_t position) const;
@@ -59,7 +59,7 @@ class Slot {
   struct Contents {
     prim::TensorType type;
     std::optional<Storage> host;
-    Memory device;
+    schedule::Memory device;
   };
 
   explicit Slot(Kind kind) : kind_(kind) {}

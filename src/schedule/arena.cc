@@ -14,7 +14,7 @@
 
 #include "base/error.h"
 
-namespace gconv::plan {
+namespace gconv::schedule {
 namespace {
 
 // A buffer of the arena, and the first and last steps that touch it.
@@ -186,4 +186,4 @@ void LayOutArena(Schedule& schedule) {
   schedule.arena_size = best.size;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::schedule

@@ -8,7 +8,7 @@
 #include "base/storage.h"
 #include "schedule/schedule.h"
 
-namespace gconv::plan {
+namespace gconv::schedule {
 
 // An address on a backend's device, aligned for any dtype. It is released with its last owner, on
 // any thread, and perhaps after the backend is gone. It is never written once it holds a tensor.
@@ -20,8 +20,8 @@ class Executable {
   virtual ~Executable() = default;
 
   // Takes row-major inputs, of which the empty ones are null, and returns outputs that belong to
-  // the caller. A fault throws as prim::ThrowFault does, behind the step's label, and leaves the
-  // executable fit to run again.
+  // the caller. A runtime error, such as an out-of-range index, is thrown with the step's label in
+  // front of prim::ThrowRuntimeError's message. The executable can run again afterwards.
   virtual std::vector<Memory> Run(std::span<const Memory> inputs) = 0;
 };
 
@@ -38,8 +38,8 @@ class Backend {
   virtual Storage Download(const Memory& memory, size_t size) = 0;
 
   // Throws kUnsupported for a step that the device cannot run. Executables share the device's
-  // copy of a constant, which is known by its Storage::id.
+  // copy of a constant, which is identified by its Storage::id.
   virtual std::unique_ptr<Executable> Compile(Schedule schedule) = 0;
 };
 
-}  // namespace gconv::plan
+}  // namespace gconv::schedule

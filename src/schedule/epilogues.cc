@@ -7,7 +7,7 @@
 
 #include "schedule/view.h"
 
-namespace gconv::plan {
+namespace gconv::schedule {
 namespace {
 
 struct Usage {
@@ -15,9 +15,9 @@ struct Usage {
   size_t reads = 0;
 };
 
-bool CanFault(const Instruction& instruction) {
+bool CanFail(const Instruction& instruction) {
   const auto* apply = std::get_if<Apply>(&instruction.action);
-  return apply != nullptr && CanFault(apply->op, instruction.dtype);
+  return apply != nullptr && CanFail(apply->op, instruction.dtype);
 }
 
 class Fuser {
@@ -51,7 +51,7 @@ class Fuser {
   std::optional<size_t> Fuse(const Step& step) {
     const auto* kernel = std::get_if<Elementwise>(&step.kernel);
     if (kernel == nullptr || step.inputs.empty() || !IsWhole(step.output) ||
-        std::ranges::any_of(kernel->program, CanFault)) {
+        std::ranges::any_of(kernel->program, CanFail)) {
       return std::nullopt;
     }
     // Only when its last input is written are all the others there.
@@ -112,4 +112,4 @@ View ResultMatrix(const Step& step) {
       output.buffer, output.dtype, {ElementCount(output.shape) / columns, columns}, {columns, 1}};
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::schedule

@@ -2,13 +2,14 @@
 
 #include "schedule/schedule.h"
 
-namespace gconv::plan {
+namespace gconv::schedule {
 
-// Makes an elementwise step the epilogue of an f32 product or convolution that nothing else reads,
-// where it keeps that layout and cannot fault. It comes before the arena is laid out.
+// Fuses an elementwise step into the f32 matmul or convolution that produces its input. The step
+// must be that result's only user, keep its layout, and be unable to raise a runtime error. Call
+// this before LayOutArena.
 void FuseEpilogues(Schedule& schedule);
 
-// The output of a product or convolution as one matrix, with a column for each feature.
+// Views the output of a matmul or convolution as one matrix, with a column for each feature.
 View ResultMatrix(const Step& step);
 
-}  // namespace gconv::plan
+}  // namespace gconv::schedule

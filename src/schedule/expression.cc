@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace gconv::plan {
+namespace gconv::schedule {
 namespace {
 
 // The position of `item`, which is appended if it is not there.
@@ -27,8 +27,9 @@ int64_t DistinctElements(const View& view) {
 bool IsSimple(const Instruction& instruction) {
   const auto* apply = std::get_if<Apply>(&instruction.action);
   return apply == nullptr ||
-         (InfoOf(apply->op).operands != prim::Operands::kFloats && apply->op != prim::MapOp::kPow &&
-          apply->op != prim::MapOp::kRem && !CanFault(apply->op, instruction.dtype));
+         (InfoOf(apply->op).operands != prim::Operands::kFloats &&
+          apply->op != prim::ElementwiseOp::kPow && apply->op != prim::ElementwiseOp::kRem &&
+          !CanFail(apply->op, instruction.dtype));
 }
 
 }  // namespace
@@ -43,7 +44,7 @@ Expression Expression::Of(const Array& scalar) {
   return {{{literal, scalar.dtype}}};
 }
 
-Expression Expression::Of(prim::MapOp op, DType dtype,
+Expression Expression::Of(prim::ElementwiseOp op, DType dtype,
                           std::span<const Expression* const> operands) {
   Expression merged = *operands[0];
   Apply last{op, {merged.program.size() - 1}};
@@ -60,8 +61,8 @@ Expression Expression::Of(prim::MapOp op, DType dtype,
       moved.push_back(Intern(merged.program, instruction));
     }
     last.operands[k] = moved.back();
-    if (merged.fault_label.empty()) {
-      merged.fault_label = operands[k]->fault_label;
+    if (merged.error_label.empty()) {
+      merged.error_label = operands[k]->error_label;
     }
   }
   merged.program.push_back({last, dtype});
@@ -78,7 +79,7 @@ std::vector<View> Expression::AsSum() const {
   size_t rest = program.size() - 1;
   while (load(rest) == nullptr) {
     const auto* sum = std::get_if<Apply>(&program[rest].action);
-    if (sum == nullptr || sum->op != prim::MapOp::kAdd) {
+    if (sum == nullptr || sum->op != prim::ElementwiseOp::kAdd) {
       return {};
     }
     const size_t side = load(sum->operands[1]) != nullptr ? 1 : 0;
@@ -102,8 +103,8 @@ Shape Expression::VaryingShape(Shape shape) const {
   return shape;
 }
 
-bool Expression::IsOutsized() const {
-  if (inputs.empty() || ElementCount(inputs[0].shape) <= kOutsizedElements) {
+bool Expression::ShouldRecompute() const {
+  if (inputs.empty() || ElementCount(inputs[0].shape) <= kMaxStoredMaskElements) {
     return false;
   }
   constexpr int64_t kLeastGrowth = 256;
@@ -111,7 +112,7 @@ bool Expression::IsOutsized() const {
   const auto small = [&](const View& view) {
     return DistinctElements(view) <= count / kLeastGrowth;
   };
-  return count > kOutsizedElements && std::ranges::all_of(inputs, small) &&
+  return count > kMaxStoredMaskElements && std::ranges::all_of(inputs, small) &&
          std::ranges::all_of(program, IsSimple);
 }
 
@@ -120,4 +121,4 @@ Layout Expression::NaturalLayout(size_t rank) const {
                         : LayoutOf(*std::ranges::max_element(inputs, {}, DistinctElements));
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::schedule

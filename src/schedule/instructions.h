@@ -7,9 +7,9 @@
 
 #include "schedule/schedule.h"
 
-// Questions about the instructions of an elementwise program.
+// Queries on the instructions of an elementwise program.
 
-namespace gconv::plan {
+namespace gconv::schedule {
 
 inline std::span<const size_t> OperandsOf(const Apply& apply) {
   return std::span(apply.operands).first(InfoOf(apply.op).arity);
@@ -20,7 +20,7 @@ inline std::span<const size_t> OperandsOf(const Instruction& instruction) {
   return apply != nullptr ? OperandsOf(*apply) : std::span<const size_t>();
 }
 
-// Its value, if it is an f32 literal other than NaN.
+// Returns the value of an f32 literal. Any other instruction, and NaN, give nothing.
 inline std::optional<float> NumberOf(const Instruction& instruction) {
   const auto* literal = std::get_if<Literal>(&instruction.action);
   if (literal == nullptr || instruction.dtype != DType::kFloat32) {
@@ -31,4 +31,4 @@ inline std::optional<float> NumberOf(const Instruction& instruction) {
   return std::isnan(number) ? std::nullopt : std::optional(number);
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::schedule

@@ -6,9 +6,9 @@
 
 #include "gconv/error.h"
 
-namespace gconv::plan {
+namespace gconv::schedule {
 
-class Pool::Idle {
+class MemoryPool::Idle {
  public:
   Block Take(size_t size) {
     const std::scoped_lock lock(mutex_);
@@ -51,9 +51,10 @@ class Pool::Idle {
   size_t bytes_ = 0;
 };
 
-Pool::Pool(Allocator allocate) : allocate_(std::move(allocate)), idle_(std::make_shared<Idle>()) {}
+MemoryPool::MemoryPool(Allocator allocate)
+    : allocate_(std::move(allocate)), idle_(std::make_shared<Idle>()) {}
 
-Block Pool::Take(size_t size) {
+Block MemoryPool::Take(size_t size) {
   Block block = idle_->Take(size);
   if (block == nullptr) {
     block = TakeFresh(size);
@@ -66,7 +67,7 @@ Block Pool::Take(size_t size) {
           }};
 }
 
-Block Pool::TakeFresh(size_t size) {
+Block MemoryPool::TakeFresh(size_t size) {
   try {
     return allocate_(size);
   } catch (const Error&) {
@@ -86,4 +87,4 @@ void* Scratch::Reserve(size_t size) {
   return block_.get();
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::schedule

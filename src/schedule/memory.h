@@ -9,24 +9,24 @@
 
 #include "base/storage.h"
 
-// Ways of holding a device's memory that every backend needs.
+// Device memory management that all backends share.
 
-namespace gconv::plan {
+namespace gconv::schedule {
 
-// Memory that returns to its device with its last owner, and the function that gets some.
+// A block of device memory, which is freed with its last owner.
 using Block = std::shared_ptr<void>;
 using Allocator = std::function<Block(size_t size)>;
 
-// Keeps released blocks for the next request of their size, so that a steady call gets no fresh
-// memory. If the allocator throws, the pool empties itself and tries once more.
-class Pool {
+// A caching allocator. It keeps released blocks for the next request of the same size, so that
+// repeated calls allocate nothing. If the allocator throws, the pool frees its blocks and retries.
+class MemoryPool {
  public:
-  explicit Pool(Allocator allocate);
+  explicit MemoryPool(Allocator allocate);
 
   // The block may be released on any thread, and may outlive the pool.
   Block Take(size_t size);
 
-  // A block that bypasses the pool on release.
+  // Returns a block that is freed on release, instead of being kept.
   Block TakeFresh(size_t size);
 
  private:
@@ -39,22 +39,22 @@ class Pool {
 // Memory that holds nothing between runs, and so serves all of a backend's executables.
 class Scratch {
  public:
-  explicit Scratch(Pool& pool) : pool_(pool) {}
+  explicit Scratch(MemoryPool& pool) : pool_(pool) {}
 
   // Grows to at least `size` bytes, and may move in doing so.
   void* Reserve(size_t size);
 
  private:
-  Pool& pool_;
+  MemoryPool& pool_;
   Block block_;
   size_t size_ = 0;
 };
 
-// A backend's form of each constant, shared for as long as any executable holds it.
+// Holds the backend's copy of each constant, which is shared for as long as any executable uses it.
 template <typename T>
 class ConstantCache {
  public:
-  // Calls `make` for each constant that nothing holds the form of.
+  // Returns a copy for each constant, and calls `make` for those that have no live copy.
   template <typename Make>
   std::vector<std::shared_ptr<T>> Share(std::span<const Storage> constants, const Make& make) {
     std::erase_if(entries_, [](const auto& entry) { return entry.second.expired(); });
@@ -79,4 +79,4 @@ class ConstantCache {
   std::unordered_map<const void*, std::weak_ptr<Entry>> entries_;
 };
 
-}  // namespace gconv::plan
+}  // namespace gconv::schedule

@@ -9,13 +9,13 @@
 #include <utility>
 
 #include "base/dtype.h"
+#include "prim/uses.h"
 #include "schedule/arena.h"
 #include "schedule/epilogues.h"
 #include "schedule/expression.h"
-#include "schedule/reads.h"
 #include "schedule/view.h"
 
-namespace gconv::plan {
+namespace gconv::schedule {
 namespace {
 
 using prim::NodeId;
@@ -38,7 +38,8 @@ std::vector<bool> FindShared(const prim::Graph& graph) {
   }
   for (auto id = static_cast<NodeId>(graph.nodes.size()); id-- > 0;) {
     const prim::Node& node = graph.nodes[id];
-    const bool fused = prim::IsAnyOf<prim::Map, prim::Reshape, prim::Permute, prim::Slice>(node.op);
+    const bool fused =
+        prim::IsAnyOf<prim::Elementwise, prim::Reshape, prim::Permute, prim::Slice>(node.op);
     const bool whole = !fused && !prim::IsAnyOf<prim::Concat>(node.op);
     for (size_t i = 0; i < node.operands.size(); ++i) {
       const Reader own = {id, whole ? i : 0};
@@ -71,7 +72,7 @@ class Scheduler {
       : graph_(graph), preferences_(preferences), shared_(FindShared(graph)) {}
 
   Schedule Run() && {
-    std::vector<size_t> reads = CountReads(graph_);
+    std::vector<size_t> reads = prim::CountUses(graph_);
     expressions_.reserve(graph_.nodes.size());
     for (const prim::Node& node : graph_.nodes) {
       expressions_.push_back(std::visit([&](const auto& op) { return Add(op, node); }, node.op));
@@ -104,7 +105,7 @@ class Scheduler {
     return Expression::Of(NewConstant(op.value));
   }
 
-  Expression Add(const prim::Map& op, const prim::Node& node) {
+  Expression Add(const prim::Elementwise& op, const prim::Node& node) {
     while (true) {
       std::vector<const Expression*> operands;
       operands.reserve(node.operands.size());
@@ -114,8 +115,8 @@ class Scheduler {
       Expression result = Expression::Of(op.op, node.type.dtype, operands);
       if (result.program.size() <= kMaxInstructions &&
           result.inputs.size() <= kMaxElementwiseInputs) {
-        if (result.fault_label.empty() && CanFault(op.op, node.type.dtype)) {
-          result.fault_label = node.label;
+        if (result.error_label.empty() && CanFail(op.op, node.type.dtype)) {
+          result.error_label = node.label;
         }
         return result;
       }
@@ -226,9 +227,10 @@ class Scheduler {
     int64_t band = queries;
     for (size_t i = 0; i < node.operands.size(); ++i) {
       const NodeId operand = node.operands[i];
-      if (i >= prim::Attention::kFirstMask && expressions_[operand].IsOutsized()) {
+      if (i >= prim::Attention::kFirstMask && expressions_[operand].ShouldRecompute()) {
         const Shape varying = expressions_[operand].VaryingShape(graph_.nodes[operand].type.shape);
-        const int64_t fitting = kOutsizedElements * varying[kQueryAxis] / ElementCount(varying);
+        const int64_t fitting =
+            kMaxStoredMaskElements * varying[kQueryAxis] / ElementCount(varying);
         band = std::min(band, std::max(fitting, kLeastBand));
       } else if (expressions_[operand].AsView() == nullptr) {
         StoreCompactly(operand);
@@ -319,7 +321,7 @@ class Scheduler {
   }
 
   void StoreForReuse(NodeId id) {
-    if (expressions_[id].computed() && !expressions_[id].IsOutsized()) {
+    if (expressions_[id].computed() && !expressions_[id].ShouldRecompute()) {
       StoreCompactly(id);
     }
   }
@@ -365,7 +367,7 @@ class Scheduler {
     Simplify(output, expression.inputs);
     schedule_.steps.push_back({Elementwise{std::move(expression.program)},
                                std::move(expression.inputs), std::move(output),
-                               expression.fault_label.empty() ? label : expression.fault_label});
+                               expression.error_label.empty() ? label : expression.error_label});
   }
 
   Expression Emit(Kernel kernel, std::vector<View> inputs, const prim::Node& node,
@@ -409,4 +411,4 @@ Schedule MakeSchedule(const prim::Graph& graph, const Preferences& preferences) 
   return Scheduler(graph, preferences).Run();
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::schedule

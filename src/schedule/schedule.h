@@ -14,13 +14,13 @@
 // What a backend is asked to run: a straight line of steps over buffers of known size. Reshapes,
 // permutations, broadcasts and slices have become strides, and concatenations have become copies.
 
-namespace gconv::plan {
+namespace gconv::schedule {
 
 enum class Space : uint8_t { kInput, kOutput, kConstant, kArena };
 
 struct Buffer {
   Space space;
-  // Which input, output or constant it is; in the arena, its offset in bytes, a multiple of 256.
+  // The index of the input, output or constant. In the arena, a byte offset: a multiple of 256.
   size_t place;
   size_t size;  // In bytes, and never 0.
 };
@@ -30,7 +30,7 @@ struct View {
   size_t buffer;
   DType dtype;
   Shape shape;
-  Shape strides;  // May be zero or negative, where a step's input may have any.
+  Shape strides;  // May be zero or negative, in an input that allows any strides.
   int64_t offset = 0;
 
   bool operator==(const View&) const = default;
@@ -51,7 +51,7 @@ struct Literal {
 };
 
 struct Apply {
-  prim::MapOp op;
+  prim::ElementwiseOp op;
   std::array<size_t, 3> operands;  // Earlier instructions, as many as the operation takes.
 
   bool operator==(const Apply&) const = default;
@@ -67,8 +67,8 @@ struct Instruction {
 inline constexpr size_t kMaxElementwiseInputs = 12;
 inline constexpr size_t kMaxInstructions = 64;
 
-// Fused maps. The last instruction's result is stored. Results of f16 and bf16 may keep more
-// precision between instructions, except that a cast rounds.
+// Fused elementwise ops. The last instruction's result is stored. Values of f16 and bf16 may keep
+// extra precision between instructions, except that a cast always rounds.
 struct Elementwise {
   std::vector<Instruction> program;
 };
@@ -79,49 +79,50 @@ using Kernel = std::variant<Elementwise, prim::Gather, prim::Scatter, prim::Scan
 
 // Views have the shapes that prim/ops.h gives, and are row-major, except that:
 //   Elementwise  All have one shape, of rank 1 or more, with any strides. Axes are merged where
-//                possible, and ordered so that the output's strides, all positive, fall.
+//                possible, and ordered so that the output's strides are positive and decreasing.
 //   MatMul       Each input matrix is row-major or column-major, with a leading dimension no less
 //                than its width. Its batch stride is not negative, and may be 0.
 //   Conv, Pool   The first input and the output are dense and channels-last: in memory,
 //                [batch, ..., channels].
 //   Reduce       The input may be column-major, if the backend's Preferences allow it.
 //   Scatter      Its inputs are the indices and the updates. The output already holds the data.
-//   Norm         The rows of an addend are any distance apart, or all the same one.
+//   Norm         An addend may have any row stride, including 0.
 //   Attention    The inputs have any strides. The output's are positive, and the last is 1.
 // The output overlaps no input.
 struct Step {
   Kernel kernel;
   std::vector<View> inputs;
   View output;
-  std::string label;  // Begins the message of a fault, and names the step in traces.
+  std::string label;  // Names the step in runtime errors and in profiles.
 
-  // For an f32 MatMul or Conv, maps that its result goes through before it is stored. Load 0 is the
-  // result. The others read inputs from 2 on, which have the shape of ResultMatrix and any strides.
+  // Elementwise ops that an f32 MatMul or Conv applies to its result before storing it. Load 0
+  // reads
+  // the result. Other loads read inputs 2 and up, which have ResultMatrix's shape and any strides.
   std::vector<Instruction> epilogue;
 };
 
 struct Schedule {
   std::vector<Buffer> buffers;
-  std::vector<Storage> constants;  // Perhaps unchecked as yet, and with no particular alignment.
+  std::vector<Storage> constants;  // Not aligned, and their checksums may not be verified yet.
   std::vector<Step> steps;
   std::vector<size_t> output_sizes;  // In bytes. Outputs are row-major.
   size_t arena_size = 0;
 };
 
-// What suits a backend. Results do not depend on it, beyond rounding.
+// The optimisations that a backend asks for. They change results only by rounding.
 struct Preferences {
-  // Whether to copy weights where that saves work: to join products of one input, and to fold
+  // Whether to copy weights where that saves work: to merge matmuls of one input, and to fold
   // scales into convolutions.
   bool derived_weights = true;
   // Whether steps other than Elementwise may compute on f16 and bf16. If not, they get f32.
-  bool narrow_kernels = true;
+  bool half_precision_kernels = true;
   // Whether steps may have epilogues.
   bool epilogues = false;
-  // Whether the input of an f32 Reduce, other than a product, may be column-major.
+  // Whether the input of an f32 Reduce, other than kProduct, may be column-major.
   bool column_reductions = false;
 };
 
 // Fuses a graph, chooses its layouts and lays out its arena. No output may be empty.
 Schedule MakeSchedule(const prim::Graph& graph, const Preferences& preferences = {});
 
-}  // namespace gconv::plan
+}  // namespace gconv::schedule

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <vector>
 
-namespace gconv::plan {
+namespace gconv::schedule {
 
 Layout RowMajor(size_t rank) {
   Layout layout(rank);
@@ -140,4 +140,4 @@ void Simplify(View& output, std::span<View> inputs) {
   }
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::schedule

@@ -7,7 +7,7 @@
 
 // Layout operators as arithmetic on strides.
 
-namespace gconv::plan {
+namespace gconv::schedule {
 
 // An order of axes in memory, outermost first.
 using Layout = Shape;
@@ -26,10 +26,10 @@ View Permuted(View view, const Shape& order);
 View Broadcasted(View view, const Shape& shape);
 View Sliced(View view, const prim::Slice& slice, const Shape& shape);
 
-// Nothing if no strides can give that shape.
+// Returns nothing if the reshape needs a copy.
 std::optional<View> Reshaped(View view, const Shape& shape);
 
-// Gives views of one shape the fewest axes that can describe them all, ordered as `output` is.
+// Coalesces the axes of views that share a shape, and orders them as they are in `output`'s memory.
 void Simplify(View& output, std::span<View> inputs);
 
-}  // namespace gconv::plan
+}  // namespace gconv::schedule

@@ -15,10 +15,10 @@
 namespace gconv::test {
 namespace {
 
-using prim::MapOp;
+using prim::ElementwiseOp;
 using prim::Reduction;
-using prim::Window;
-using prim::expr::Map;
+using prim::SlidingWindow;
+using prim::expr::Apply;
 using prim::expr::Value;
 using Values = std::vector<Value>;
 
@@ -46,23 +46,23 @@ Value Floats(Sketch& s, DType dtype) {
   return Given(s, dtype, values);
 }
 
-Values MapEach(std::initializer_list<MapOp> ops, const Values& operands) {
+Values MapEach(std::initializer_list<ElementwiseOp> ops, const Values& operands) {
   Values results;
-  for (const MapOp op : ops) {
-    results.push_back(Map(op, operands));
+  for (const ElementwiseOp op : ops) {
+    results.push_back(Apply(op, operands));
   }
   return results;
 }
 
 Values UnaryMaps(Sketch& s, DType dtype) {
-  using enum MapOp;
+  using enum ElementwiseOp;
   return MapEach({kNeg, kAbs, kSign, kFloor, kCeil, kRound, kSqrt, kExp, kExpm1, kLog, kLog1p, kSin,
                   kCos, kTanh, kErf, kSigmoid},
                  {Floats(s, dtype)});
 }
 
 Values BinaryMaps(Sketch& s, DType dtype) {
-  using enum MapOp;
+  using enum ElementwiseOp;
   const Value y = Given(s, dtype, {0, 2, -3, 0.5, kInfinity, kNan});
   return MapEach({kAdd, kSub, kMul, kDiv, kRem, kPow, kMin, kMax, kEqual, kLess, kLessEqual},
                  {Floats(s, dtype), Reshape(y, {y.count(), 1})});
@@ -72,11 +72,13 @@ Values BinaryMaps(Sketch& s, DType dtype) {
 Values IntegerMaps(Sketch& s, DType dtype) {
   const Value x = Given(s, dtype, {0, 1, -1, 7, -7, 127, -128, 100000, -0x1p31, -0x1p63});
   const Value y = Reshape(Given(s, dtype, {1, -1, 2, -3, 7, 127}), {6, 1});
-  const auto bits = [](MapOp op, Value a, Value b) { return Map(op, {a, b}); };
-  return {(x + y) * (x - y) / y + Map(MapOp::kRem, {x * y, y + y + y}) + Map(MapOp::kRem, {x, y}),
-          x / y + Map(MapOp::kPow, {x, y}) + Map(MapOp::kAbs, {-x}) * Map(MapOp::kSign, {x}),
-          Select(Less(x, y), bits(MapOp::kXor, Min(x, y), bits(MapOp::kAnd, x, y)),
-                 bits(MapOp::kOr, Max(x, y), x))};
+  const auto bits = [](ElementwiseOp op, Value a, Value b) { return Apply(op, {a, b}); };
+  return {(x + y) * (x - y) / y + Apply(ElementwiseOp::kRem, {x * y, y + y + y}) +
+              Apply(ElementwiseOp::kRem, {x, y}),
+          x / y + Apply(ElementwiseOp::kPow, {x, y}) +
+              Apply(ElementwiseOp::kAbs, {-x}) * Apply(ElementwiseOp::kSign, {x}),
+          Select(Less(x, y), bits(ElementwiseOp::kXor, Min(x, y), bits(ElementwiseOp::kAnd, x, y)),
+                 bits(ElementwiseOp::kOr, Max(x, y), x))};
 }
 
 Values Reductions(Sketch& s, DType dtype) {
@@ -90,7 +92,7 @@ Values Reductions(Sketch& s, DType dtype) {
 }
 
 Values WholeKernels(Sketch& s, DType dtype) {
-  const Window window = {{3, 2}, {1, 2}, {1, 1}, {1, 0}, {1, 1}};
+  const SlidingWindow window = {{3, 2}, {1, 2}, {1, 1}, {1, 0}, {1, 1}};
   const Value image = s.Input({2, 3, 6, 7}, dtype);
   const Value rows = s.Input({5, 37}, dtype);
   return {MatMul(rows, s.Weight({37, 9}, dtype)),
@@ -102,7 +104,8 @@ Values WholeKernels(Sketch& s, DType dtype) {
           Norm(rows, 1, s.Weight({37}, dtype), s.Weight({37}, dtype), {1e-5, true})};
 }
 
-Case ConvCase(const char* name, const Shape& x, int64_t features, int64_t groups, Window window) {
+Case ConvCase(const char* name, const Shape& x, int64_t features, int64_t groups,
+              SlidingWindow window) {
   Shape weight = {features, x[1] / groups};
   weight.insert(weight.end(), window.sizes.begin(), window.sizes.end());
   return {name, [=, window = std::move(window)](Sketch& s) {
@@ -127,7 +130,8 @@ std::vector<Case> ElementwiseCases() {
        [](Sketch& s) {
          const Value a = s.Input({4, 1, 9}, DType::kBool, 0, 2);
          const Value b = s.Input({5, 9}, DType::kBool, 0, 2);
-         const Value mask = Map(MapOp::kOr, {Map(MapOp::kAnd, {a, Not(b)}), Equal(a, b)});
+         const Value mask =
+             Apply(ElementwiseOp::kOr, {Apply(ElementwiseOp::kAnd, {a, Not(b)}), Equal(a, b)});
          return Values{mask, Select(mask, s.Input({9}), s.Weight({4, 5, 1}))};
        }},
       {"Scalars",
@@ -135,7 +139,7 @@ std::vector<Case> ElementwiseCases() {
       {"GeluOfBiasedRows",
        [](Sketch& s) {
          const Value x = s.Input({67, 1100}, kF32, -6, 6) + s.Weight({1100});
-         return Values{x * (Map(MapOp::kErf, {x / std::numbers::sqrt2}) + 1) * 0.5};
+         return Values{x * (Apply(ElementwiseOp::kErf, {x / std::numbers::sqrt2}) + 1) * 0.5};
        }},
       {"ShortRowsInAnotherOrder",
        [](Sketch& s) {
@@ -219,7 +223,7 @@ std::vector<Case> DataCases() {
        }},
       {"Trigonometry",
        [](Sketch& s) {
-         using enum MapOp;
+         using enum ElementwiseOp;
          return MapEach({kTan, kAsin, kAcos, kAtan, kSinh, kCosh, kAsinh, kAcosh, kAtanh},
                         {Floats(s, kF32)});
        }},
@@ -317,7 +321,7 @@ std::vector<Case> ProductCases() {
        }},
       {"ResidualBlock",
        [](Sketch& s) {
-         const Window window = {{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}};
+         const SlidingWindow window = {{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}};
          const auto layer = [&](Value x) {
            return Conv(x, s.Weight({8, 8, 3, 3}), window, 1) + s.Weight({8, 1, 1});
          };

@@ -55,6 +55,6 @@ void ExpectClose(const Array& actual, const Array& expected);
 
 // Rewrites the case as the backend prefers. Runs it three times, and adds a test failure for each
 // result unlike the interpreter's on the graph as it was.
-void CheckCase(plan::Backend& backend, const Case& test_case);
+void CheckCase(schedule::Backend& backend, const Case& test_case);
 
 }  // namespace gconv::test

@@ -75,15 +75,15 @@ Array Sketch::Random(const Shape& shape, DType dtype, double low, double high) {
   return MakeArray(dtype, shape, values);
 }
 
-void CheckCase(plan::Backend& backend, const Case& test_case) {
+void CheckCase(schedule::Backend& backend, const Case& test_case) {
   Sketch sketch;
   sketch.builder().SetLabel("the node");
   const prim::Graph graph = sketch.builder().Finish(test_case.build(sketch));
-  plan::WeightCache weights;
-  const plan::Preferences preferences = backend.preferences();
+  rewrites::WeightCache weights;
+  const schedule::Preferences preferences = backend.preferences();
   const auto executable =
       backend.Compile(MakeSchedule(Rewrite(graph, preferences, weights).graph, preferences));
-  std::vector<plan::Memory> inputs;
+  std::vector<schedule::Memory> inputs;
   for (const Array& input : sketch.inputs()) {
     inputs.push_back(input.data.size() > 0 ? backend.Upload(input.data) : nullptr);
   }
@@ -100,7 +100,7 @@ void CheckCase(plan::Backend& backend, const Case& test_case) {
     return;
   }
   const std::vector<Array> expected = Interpret(graph, sketch.inputs());
-  std::vector<std::vector<plan::Memory>> runs(kRuns);
+  std::vector<std::vector<schedule::Memory>> runs(kRuns);
   std::ranges::generate(runs, [&] { return executable->Run(inputs); });
   for (size_t run = 0; run < runs.size(); ++run) {
     ASSERT_EQ(runs[run].size(), expected.size());

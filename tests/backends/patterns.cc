@@ -11,9 +11,9 @@
 namespace gconv::test {
 namespace {
 
-using prim::MapOp;
+using prim::ElementwiseOp;
 using prim::Reduction;
-using prim::expr::Map;
+using prim::expr::Apply;
 using prim::expr::Value;
 using Values = std::vector<Value>;
 
@@ -49,7 +49,7 @@ std::vector<Pattern> NormPatterns() {
           const Value x = s.Input({6, 40}, kF32, 0, 3);
           const Value power = Mean(x * x, 1) + 1e-6;
           return Values{s.Weight({40}) * (x * (ScalarLike(x, 1) / Sqrt(power))),
-                        Map(MapOp::kPow, {power, ScalarLike(x, -0.5)}) * x};
+                        Apply(ElementwiseOp::kPow, {power, ScalarLike(x, -0.5)}) * x};
         }},
        "Norm Norm"},
       {{"NormScaledDownItsColumns",
@@ -176,7 +176,7 @@ std::vector<Pattern> AttentionPatterns() {
       {{"AttentionWithFillsAndACap",
         [](Sketch& s) {
           Value scores = Scores(s.Input({2, 2, 3, 7, 5}), s.Input({2, 2, 1, 9, 5}));
-          scores = Map(MapOp::kTanh, {scores / 2}) * 2;
+          scores = Apply(ElementwiseOp::kTanh, {scores / 2}) * 2;
           scores = Select(IsLater(s, 7, 9), ScalarLike(scores, -1e9), scores);
           scores = Select(Flags(s, {2, 1, 1, 7, 1}), scores, ScalarLike(scores, -3));
           return Values{
@@ -256,7 +256,7 @@ Value BatchNorm(Sketch& s, Value x) {
 }
 
 std::vector<Pattern> WeightPatterns() {
-  static const prim::Window window = {{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}};
+  static const prim::SlidingWindow window = {{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}};
   return {
       {{"ProjectionsOfOneInput",
         [](Sketch& s) {

@@ -33,7 +33,7 @@ class BuilderTest : public testing::Test {
 
 TEST_F(BuilderTest, SmallConstantsAreFoldedAndDeadNodesDropped) {
   const Value x = Input({2}, DType::kInt64);
-  Map(MapOp::kAbs, {x});
+  Apply(ElementwiseOp::kAbs, {x});
   const Value result = x + Integers({1, 2}) * Integers({3, 4});
   const Graph graph = builder.Finish({&result, 1});
   ASSERT_EQ(graph.nodes.size(), 3);
@@ -43,7 +43,8 @@ TEST_F(BuilderTest, SmallConstantsAreFoldedAndDeadNodesDropped) {
 TEST_F(BuilderTest, AHugeConstantTakesNoMemory) {
   const Value ones = BroadcastTo(Scalar(builder, DType::kFloat32, 1), {1 << 20, 1 << 20});
   const Value twos = ones + ones;
-  EXPECT_TRUE(std::holds_alternative<prim::Map>(builder.Finish({&twos, 1}).nodes.back().op));
+  EXPECT_TRUE(
+      std::holds_alternative<prim::Elementwise>(builder.Finish({&twos, 1}).nodes.back().op));
 }
 
 TEST_F(BuilderTest, FoldingALongChainDoesNotRecurse) {

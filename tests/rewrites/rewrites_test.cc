@@ -12,7 +12,7 @@
 #include "prim/layout.h"
 #include "tests/backends/patterns.h"
 
-namespace gconv::plan {
+namespace gconv::rewrites {
 namespace {
 
 using prim::expr::Value;
@@ -54,7 +54,7 @@ INSTANTIATE_TEST_SUITE_P(, Patterns, testing::ValuesIn(test::Patterns()),
 
 class RewriteTest : public testing::Test {
  protected:
-  Rewritten Of(Value output, const Preferences& preferences = {}) {
+  Rewritten Of(Value output, const schedule::Preferences& preferences = {}) {
     return Rewrite(sketch.builder().Finish({&output, 1}), preferences, cache_);
   }
 
@@ -68,20 +68,22 @@ TEST_F(RewriteTest, ABatchNormLeavesOnlyABias) {
   const Value x =
       Conv(sketch.Input({1, 2, 5}), sketch.Weight({3, 2, 1}), {{1}, {1}, {1}, {0}, {0}}, 1);
   const Value y = (x - sketch.Weight({3, 1})) * sketch.Weight({3, 1}) + sketch.Weight({3, 1});
-  EXPECT_EQ(MakeSchedule(Of(y).graph).steps.back().inputs.size(), 2);
-  EXPECT_EQ(MakeSchedule(Of(y, {.derived_weights = false}).graph).steps.back().inputs.size(), 4);
+  EXPECT_EQ(schedule::MakeSchedule(Of(y).graph).steps.back().inputs.size(), 2);
+  EXPECT_EQ(
+      schedule::MakeSchedule(Of(y, {.derived_weights = false}).graph).steps.back().inputs.size(),
+      4);
 }
 
 TEST_F(RewriteTest, PartsThatAreSelectedByIndexAreReadInPlace) {
   const Value x = Permute(sketch.Input({5, 2, 3, 4}), {1, 2, 0, 3});
   const auto part = [&](int64_t index) { return Take(x, Integer(sketch.builder(), index), 0); };
-  EXPECT_EQ(MakeSchedule(Of(part(0) * part(1)).graph).steps.size(), 1);
+  EXPECT_EQ(schedule::MakeSchedule(Of(part(0) * part(1)).graph).steps.size(), 1);
 }
 
 TEST_F(RewriteTest, AttentionOverABatchCopiesNoHeads) {
   const Value x = Permute(sketch.Input({2, 5, 3, 4}), {0, 2, 1, 3});
   const Value y = MatMul(Softmax(MatMul(x, Permute(x, {0, 1, 3, 2})), 3, false), x);
-  EXPECT_EQ(MakeSchedule(Of(Permute(y, {0, 2, 1, 3})).graph).steps.size(), 1);
+  EXPECT_EQ(schedule::MakeSchedule(Of(Permute(y, {0, 2, 1, 3})).graph).steps.size(), 1);
 }
 
 TEST_F(RewriteTest, PlansShareADerivedWeightWhileOneOfThemLives) {
@@ -96,7 +98,7 @@ TEST_F(RewriteTest, PlansShareADerivedWeightWhileOneOfThemLives) {
     const Rewritten first = plan(3);
     ASSERT_EQ(first.derived_weights.size(), 1);
     weight = first.derived_weights[0];
-    EXPECT_EQ(MakeSchedule(plan(5).graph).constants.at(0).id(), weight.lock()->data.id());
+    EXPECT_EQ(schedule::MakeSchedule(plan(5).graph).constants.at(0).id(), weight.lock()->data.id());
   }
   EXPECT_TRUE(weight.expired());
 }
@@ -110,15 +112,16 @@ TEST_F(RewriteTest, ACausalMaskOfALongSequenceIsNeverWhole) {
   for (int layer = 0; layer < 2; ++layer) {
     x = MatMul(Softmax(MatMul(x, Permute(x, {0, 1, 3, 2})) + bias, 3, false), x);
   }
-  EXPECT_LT(MakeSchedule(Of(x).graph).arena_size, kLength * kLength / 16);
+  EXPECT_LT(schedule::MakeSchedule(Of(x).graph).arena_size, kLength * kLength / 16);
 }
 
 TEST_F(RewriteTest, OnlyABackendThatAsksHasItsKernelsWidened) {
   const Value y = Softmax(sketch.Input({3, 4}, DType::kFloat16), 1, false);
-  EXPECT_EQ(MakeSchedule(Of(y).graph).steps.size(), 1);
-  const Schedule widened = MakeSchedule(Of(y, {.narrow_kernels = false}).graph);
+  EXPECT_EQ(schedule::MakeSchedule(Of(y).graph).steps.size(), 1);
+  const schedule::Schedule widened =
+      schedule::MakeSchedule(Of(y, {.half_precision_kernels = false}).graph);
   EXPECT_EQ(widened.steps.at(1).output.dtype, DType::kFloat32);
 }
 
 }  // namespace
-}  // namespace gconv::plan
+}  // namespace gconv::rewrites

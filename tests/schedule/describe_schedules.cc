@@ -16,18 +16,18 @@ namespace gconv {
 namespace {
 
 // The most bytes of the arena that any one step needs kept.
-size_t LivePeak(const plan::Schedule& schedule) {
+size_t LivePeak(const schedule::Schedule& schedule) {
   std::vector<std::optional<std::pair<size_t, size_t>>> lives(schedule.buffers.size());
   for (size_t i = 0; i < schedule.steps.size(); ++i) {
-    std::vector<plan::View> views = schedule.steps[i].inputs;
+    std::vector<schedule::View> views = schedule.steps[i].inputs;
     views.push_back(schedule.steps[i].output);
-    for (const plan::View& view : views) {
+    for (const schedule::View& view : views) {
       lives[view.buffer] = {lives[view.buffer] ? lives[view.buffer]->first : i, i};
     }
   }
   std::vector<size_t> live(schedule.steps.size());
   for (size_t buffer = 0; buffer < lives.size(); ++buffer) {
-    if (lives[buffer] && schedule.buffers[buffer].space == plan::Space::kArena) {
+    if (lives[buffer] && schedule.buffers[buffer].space == schedule::Space::kArena) {
       for (size_t i = lives[buffer]->first; i <= lives[buffer]->second; ++i) {
         live[i] += schedule.buffers[buffer].size;
       }
@@ -36,33 +36,33 @@ size_t LivePeak(const plan::Schedule& schedule) {
   return std::ranges::max(live);
 }
 
-class Idle final : public plan::Executable {
+class Idle final : public schedule::Executable {
  public:
-  explicit Idle(plan::Schedule schedule) : schedule_(std::move(schedule)) {}
+  explicit Idle(schedule::Schedule schedule) : schedule_(std::move(schedule)) {}
 
-  std::vector<plan::Memory> Run(std::span<const plan::Memory>) override {
-    return std::vector<plan::Memory>(schedule_.output_sizes.size());
+  std::vector<schedule::Memory> Run(std::span<const schedule::Memory>) override {
+    return std::vector<schedule::Memory>(schedule_.output_sizes.size());
   }
 
  private:
-  plan::Schedule schedule_;
+  schedule::Schedule schedule_;
 };
 
-class Describer final : public plan::Backend {
+class Describer final : public schedule::Backend {
  public:
-  plan::Memory Upload(const Storage&) override { return nullptr; }
+  schedule::Memory Upload(const Storage&) override { return nullptr; }
 
-  Storage Download(const plan::Memory&, size_t) override {
+  Storage Download(const schedule::Memory&, size_t) override {
     Fail(ErrorCode::kUnsupported, "the plan depends on results");
   }
 
-  std::unique_ptr<plan::Executable> Compile(plan::Schedule schedule) override {
+  std::unique_ptr<schedule::Executable> Compile(schedule::Schedule schedule) override {
     size_t new_bytes = 0;
     for (const Storage& constant : schedule.constants) {
       new_bytes += constants_.insert(constant.id()).second ? constant.size() : 0;
     }
     const auto count = [&]<typename Kernel>(const Kernel&) {
-      return std::ranges::count_if(schedule.steps, [](const plan::Step& step) {
+      return std::ranges::count_if(schedule.steps, [](const schedule::Step& step) {
         return std::holds_alternative<Kernel>(step.kernel);
       });
     };

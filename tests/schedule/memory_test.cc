@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 
-namespace gconv::plan {
+namespace gconv::schedule {
 namespace {
 
 // A device with room for two blocks.
@@ -12,7 +12,7 @@ class PoolTest : public testing::Test {
  protected:
   int allocations = 0;
   int live = 0;
-  Pool pool{[this](size_t size) -> Block {
+  MemoryPool pool{[this](size_t size) -> Block {
     if (live == 2) {
       Fail(ErrorCode::kDevice, "out of memory");
     }
@@ -51,4 +51,4 @@ TEST(ConstantCache, SharesAConstantWhileAnythingHoldsIt) {
 }
 
 }  // namespace
-}  // namespace gconv::plan
+}  // namespace gconv::schedule

@@ -9,7 +9,7 @@
 #include "prim/layout.h"
 #include "tests/backends/cases.h"
 
-namespace gconv::plan {
+namespace gconv::schedule {
 namespace {
 
 using prim::expr::Value;
@@ -23,7 +23,7 @@ class ScheduleTest : public testing::Test {
 
 TEST_F(ScheduleTest, ADiamondOfMapsIsOneStepThatReadsEachInputOnce) {
   const Value x = sketch.Input({8, 16}) + sketch.Weight({16});
-  const Schedule schedule = Of(x * (prim::expr::Map(prim::MapOp::kErf, {x * 0.7}) + 1));
+  const Schedule schedule = Of(x * (prim::expr::Apply(prim::ElementwiseOp::kErf, {x * 0.7}) + 1));
   ASSERT_EQ(schedule.steps.size(), 1);
   EXPECT_EQ(schedule.steps[0].inputs.size(), 2);
   EXPECT_EQ(schedule.arena_size, 0);
@@ -71,4 +71,4 @@ TEST_F(ScheduleTest, WhatIsComputedFromABroadcastIsStoredOnce) {
 }
 
 }  // namespace
-}  // namespace gconv::plan
+}  // namespace gconv::schedule

@@ -37,8 +37,8 @@ struct Matrix {
 // Some of the queries of one head.
 class Job {
  public:
-  Job(const plan::Step& step, const prim::Attention& kernel, Addresses inputs, std::byte* output,
-      int64_t head)
+  Job(const schedule::Step& step, const prim::Attention& kernel, Addresses inputs,
+      std::byte* output, int64_t head)
       : step_(step),
         kernel_(kernel),
         inputs_(inputs),
@@ -76,13 +76,13 @@ class Job {
   }
 
  private:
-  int64_t Offset(const plan::View& view, int64_t row) const {
+  int64_t Offset(const schedule::View& view, int64_t row) const {
     return head_ / view.shape[1] * view.strides[0] + head_ % view.shape[1] * view.strides[1] +
            row * view.strides[2];
   }
 
   Matrix Input(size_t input) const {
-    const plan::View& view = step_.inputs[input];
+    const schedule::View& view = step_.inputs[input];
     return {AsFloats(inputs_[input]) + Offset(view, 0), view.strides[2], view.strides[3]};
   }
 
@@ -127,7 +127,7 @@ class Job {
 
   void Edit(int64_t query, int64_t key, int64_t count, float* scores) {
     size_t next_mask = prim::Attention::kFirstMask;
-    for (const prim::ScoreEdit& edit : kernel_.edits) {
+    for (const prim::ScoreMod& edit : kernel_.score_mods) {
       EditScores(edit, count, edit.reads_mask() ? Mask(next_mask++, query, key, count) : nullptr,
                  scores);
     }
@@ -135,7 +135,7 @@ class Job {
 
   // Part of a row of a mask, made consecutive.
   const std::byte* Mask(size_t input, int64_t query, int64_t key, int64_t count) {
-    const plan::View& view = step_.inputs[input];
+    const schedule::View& view = step_.inputs[input];
     const int64_t size = ByteWidth(view.dtype);
     const int64_t step = view.strides[3];
     const std::byte* first = inputs_[input] + (Offset(view, query) + key * step) * size;
@@ -162,12 +162,12 @@ class Job {
     float* const result = Result(query);
     float factor = 1 / sum;
     if (std::isnan(sum) || sum == 0) {
-      if (kernel_.guard == prim::RowGuard::kZeroHiddenRows && IsHidden(query)) {
+      if (kernel_.guard == prim::MaskedRowGuard::kZeroMaskedRows && IsHidden(query)) {
         std::fill_n(result, width_, 0.0F);
         return;
       }
       // A value that is not finite still gives NaN, as it does against a weight of 0.
-      factor = kernel_.guard == prim::RowGuard::kZeroWeights
+      factor = kernel_.guard == prim::MaskedRowGuard::kZeroWeights
                    ? 0
                    : std::numeric_limits<float>::quiet_NaN();
     }
@@ -184,7 +184,7 @@ class Job {
     return true;
   }
 
-  const plan::Step& step_;
+  const schedule::Step& step_;
   const prim::Attention& kernel_;
   Addresses inputs_;
   std::byte* output_;
@@ -202,7 +202,7 @@ class Job {
 
 }  // namespace
 
-Task MakeAttention(const plan::Step& step, const prim::Attention& kernel) {
+Task MakeAttention(const schedule::Step& step, const prim::Attention& kernel) {
   return [&step, &kernel](Addresses inputs, std::byte* output) {
     const int64_t heads = step.output.shape[0] * step.output.shape[1];
     const int64_t queries = step.output.shape[2];

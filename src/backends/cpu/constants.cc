@@ -79,7 +79,8 @@ const std::byte* Constant::Aligned() {
   return aligned_.bytes().data();
 }
 
-std::shared_ptr<Rearrangement> Constant::Rearranged(const std::string& key, const plan::View& view,
+std::shared_ptr<Rearrangement> Constant::Rearranged(const std::string& key,
+                                                    const schedule::View& view,
                                                     Rearrangement::Recipe recipe) {
   std::shared_ptr<Rearrangement> known = rearranged_[key].lock();
   if (known == nullptr) {

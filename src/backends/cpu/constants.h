@@ -76,7 +76,7 @@ class Constant {
   const std::byte* Aligned();
 
   // The rearrangement known as `key` of a view of this, whose strides are not negative.
-  std::shared_ptr<Rearrangement> Rearranged(const std::string& key, const plan::View& view,
+  std::shared_ptr<Rearrangement> Rearranged(const std::string& key, const schedule::View& view,
                                             Rearrangement::Recipe recipe);
 
   void PrepareRearrangements();

@@ -21,27 +21,28 @@
 namespace gconv::cpu {
 namespace {
 
-using plan::Memory;
-using plan::Space;
+using schedule::Memory;
+using schedule::Space;
 
 // What a backend's executables share.
 struct Resources {
   WeightMemory weight_memory;
-  plan::ConstantCache<Constant> constants;
-  plan::Pool pool{Allocate};
-  plan::Scratch arena{pool};
+  schedule::ConstantCache<Constant> constants;
+  schedule::MemoryPool pool{Allocate};
+  schedule::Scratch arena{pool};
 };
 
 // `weight` is the constant that the task reads for itself, or null.
-Task MakeTask(const plan::Step& step, Constant* weight) {
+Task MakeTask(const schedule::Step& step, Constant* weight) {
   const DType dtype = step.inputs.empty() ? step.output.dtype : step.inputs[0].dtype;
   const bool f32 = dtype == DType::kFloat32;
   const bool wide = f32 || dtype == DType::kFloat64;
-  const bool narrow = std::ranges::any_of(
-      step.inputs, [](const plan::View& view) { return prim::expr::IsNarrow(view.dtype); });
+  const bool narrow = std::ranges::any_of(step.inputs, [](const schedule::View& view) {
+    return prim::expr::IsHalfPrecision(view.dtype);
+  });
   return std::visit(
       Overloaded{
-          [&](const plan::Elementwise& op) { return MakeElementwise(step, op); },
+          [&](const schedule::Elementwise& op) { return MakeElementwise(step, op); },
           [&](const prim::Gather&) {
             return weight != nullptr ? MakeLookup(step, *weight) : MakeGather(step);
           },
@@ -78,14 +79,14 @@ Task MakeTask(const plan::Step& step, Constant* weight) {
 }
 
 // Whether the step reads this input at any alignment, so that a large weight need not be copied.
-bool TakesUnaligned(const plan::Step& step, size_t input) {
+bool TakesUnaligned(const schedule::Step& step, size_t input) {
   const bool product = std::holds_alternative<prim::MatMul>(step.kernel) ||
                        std::holds_alternative<prim::Conv>(step.kernel);
   return product ? input == 1 : input == 0 && std::holds_alternative<prim::Gather>(step.kernel);
 }
 
 // Whether the step's task would rearrange a constant that was its second input.
-bool Rearranges(const plan::Step& step) {
+bool Rearranges(const schedule::Step& step) {
   if (!TakesUnaligned(step, 1)) {
     return false;
   }
@@ -97,21 +98,21 @@ bool Rearranges(const plan::Step& step) {
 }
 
 // The input that the step's task reads for itself, if it lies in a constant.
-std::optional<size_t> WeightInput(const plan::Step& step) {
+std::optional<size_t> WeightInput(const schedule::Step& step) {
   if (IsLookup(step)) {
     return 0;
   }
   return Rearranges(step) ? std::optional<size_t>(1) : std::nullopt;
 }
 
-class Executable final : public plan::Executable {
+class Executable final : public schedule::Executable {
  public:
-  Executable(plan::Schedule schedule, Resources& resources)
+  Executable(schedule::Schedule schedule, Resources& resources)
       : schedule_(std::move(schedule)), resources_(resources) {
     constants_ = resources_.constants.Share(schedule_.constants, [&](const Storage& source) {
       return Constant(source, resources.weight_memory);
     });
-    for (const plan::Step& step : schedule_.steps) {
+    for (const schedule::Step& step : schedule_.steps) {
       const std::optional<size_t> input = WeightInput(step);
       weights_.push_back(input ? ConstantOf(step.inputs[*input]) : nullptr);
       weight_inputs_.push_back(weights_.back() != nullptr ? input : std::nullopt);
@@ -129,29 +130,31 @@ class Executable final : public plan::Executable {
     outputs.reserve(schedule_.output_sizes.size());
     outputs_.clear();
     for (const size_t size : schedule_.output_sizes) {
-      plan::Block block = resources_.pool.Take(size);
+      schedule::Block block = resources_.pool.Take(size);
       outputs_.push_back(static_cast<std::byte*>(block.get()));
       outputs.emplace_back(std::move(block));
     }
-    const auto writable = [&](const plan::View& view) {
-      const plan::Buffer& buffer = schedule_.buffers[view.buffer];
+    const auto writable = [&](const schedule::View& view) {
+      const schedule::Buffer& buffer = schedule_.buffers[view.buffer];
       return buffer.space == Space::kArena ? arena + buffer.place : outputs_[buffer.place];
     };
-    const auto readable = [&](const plan::Step& step, size_t input) -> const std::byte* {
-      const plan::View& view = step.inputs[input];
+    const auto readable = [&](const schedule::Step& step, size_t input) -> const std::byte* {
+      const schedule::View& view = step.inputs[input];
       if (Constant* constant = ConstantOf(view)) {
         return TakesUnaligned(step, input) ? constant->Unaligned() : constant->Aligned();
       }
-      const plan::Buffer& buffer = schedule_.buffers[view.buffer];
+      const schedule::Buffer& buffer = schedule_.buffers[view.buffer];
       return buffer.space == Space::kInput
                  ? static_cast<const std::byte*>(inputs[buffer.place].get())
                  : writable(view);
     };
-    const auto offset = [](const plan::View& view) { return view.offset * ByteWidth(view.dtype); };
+    const auto offset = [](const schedule::View& view) {
+      return view.offset * ByteWidth(view.dtype);
+    };
 
     for (size_t i = 0; i < tasks_.size(); ++i) {
       ThrowIfCancelled();
-      const plan::Step& step = schedule_.steps[i];
+      const schedule::Step& step = schedule_.steps[i];
       const TraceSpan span("step", step.label);
       addresses_.clear();
       for (size_t input = 0; input < step.inputs.size(); ++input) {
@@ -174,7 +177,7 @@ class Executable final : public plan::Executable {
     constexpr size_t kLarge = size_t{16} << 20;
     std::vector<bool> needed(constants_.size());
     for (size_t i = 0; i < schedule_.steps.size(); ++i) {
-      const std::vector<plan::View>& views = schedule_.steps[i].inputs;
+      const std::vector<schedule::View>& views = schedule_.steps[i].inputs;
       for (size_t input = 0; input < views.size(); ++input) {
         if (ConstantOf(views[input]) != nullptr && weight_inputs_[i] != input) {
           needed[schedule_.buffers[views[input].buffer].place] = true;
@@ -200,12 +203,12 @@ class Executable final : public plan::Executable {
     }
   }
 
-  Constant* ConstantOf(const plan::View& view) const {
-    const plan::Buffer& buffer = schedule_.buffers[view.buffer];
+  Constant* ConstantOf(const schedule::View& view) const {
+    const schedule::Buffer& buffer = schedule_.buffers[view.buffer];
     return buffer.space == Space::kConstant ? constants_[buffer.place].get() : nullptr;
   }
 
-  plan::Schedule schedule_;
+  schedule::Schedule schedule_;
   Resources& resources_;
   std::vector<std::shared_ptr<Constant>> constants_;
   // For each step, the constant that its task reads for itself, and which input lies in that.
@@ -218,12 +221,12 @@ class Executable final : public plan::Executable {
   std::vector<std::byte*> outputs_;
 };
 
-class Backend final : public plan::Backend {
+class Backend final : public schedule::Backend {
  public:
   // The first run reads the weights as they are stored, and a copy would take longer than it saves.
-  plan::Preferences preferences() const override {
+  schedule::Preferences preferences() const override {
     return {.derived_weights = false,
-            .narrow_kernels = false,
+            .half_precision_kernels = false,
             .epilogues = true,
             .column_reductions = true};
   }
@@ -237,7 +240,7 @@ class Backend final : public plan::Backend {
     return Storage({static_cast<const std::byte*>(memory.get()), size}, memory);
   }
 
-  std::unique_ptr<plan::Executable> Compile(plan::Schedule schedule) override {
+  std::unique_ptr<schedule::Executable> Compile(schedule::Schedule schedule) override {
     return std::make_unique<Executable>(std::move(schedule), resources_);
   }
 
@@ -247,7 +250,7 @@ class Backend final : public plan::Backend {
 
 }  // namespace
 
-std::unique_ptr<plan::Backend> MakeBackend() {
+std::unique_ptr<schedule::Backend> MakeBackend() {
   return std::make_unique<Backend>();
 }
 

@@ -7,6 +7,6 @@
 namespace gconv::cpu {
 
 // Runs on as many threads as base/parallel.h allows at each call, which should stay the same.
-std::unique_ptr<plan::Backend> MakeBackend();
+std::unique_ptr<schedule::Backend> MakeBackend();
 
 }  // namespace gconv::cpu

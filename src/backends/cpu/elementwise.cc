@@ -15,20 +15,20 @@
 namespace gconv::cpu {
 namespace {
 
-using prim::MapOp;
+using prim::ElementwiseOp;
 
 constexpr int64_t kTileElements = 1024;
 constexpr int64_t kVectorElements = 16;
 
 struct RampStage {
-  MapOp op;
+  ElementwiseOp op;
   float Ramp::* number;
 };
 
-constexpr auto kRampStages = std::to_array<RampStage>({{MapOp::kMul, &Ramp::scale},
-                                                       {MapOp::kAdd, &Ramp::shift},
-                                                       {MapOp::kMax, &Ramp::low},
-                                                       {MapOp::kMin, &Ramp::high}});
+constexpr auto kRampStages = std::to_array<RampStage>({{ElementwiseOp::kMul, &Ramp::scale},
+                                                       {ElementwiseOp::kAdd, &Ramp::shift},
+                                                       {ElementwiseOp::kMax, &Ramp::low},
+                                                       {ElementwiseOp::kMin, &Ramp::high}});
 
 bool IsPacked(Pitch pitch, Extent tile) {
   return pitch.column == 1 && (tile.rows == 1 || pitch.row == tile.columns);
@@ -42,7 +42,7 @@ class FusedMaps::Machine {
   Machine(const FusedMaps& maps, Addresses inputs, std::byte* output)
       : maps_(maps), inputs_(inputs), output_(output) {
     thread_local const std::shared_ptr<std::byte> memory =
-        Allocate(plan::kMaxInstructions * kTileElements * sizeof(int64_t));
+        Allocate(schedule::kMaxInstructions * kTileElements * sizeof(int64_t));
     std::byte* next = memory.get();
     for (size_t i = 0; i < maps.operations_.size(); ++i) {
       const Operation& operation = maps.operations_[i];
@@ -70,9 +70,9 @@ class FusedMaps::Machine {
       } else if (const auto* ramp = std::get_if<RampOf>(&operation.action)) {
         MapRamp(ramp->ramp, count, AsFloats(Value(ramp->operand)), AsFloats(place));
         result.value = place;
-      } else if (const auto* literal = std::get_if<plan::Literal>(&operation.action)) {
+      } else if (const auto* literal = std::get_if<schedule::Literal>(&operation.action)) {
         Fetch(i, {1, count}, literal->bytes.data(), {0, 0});
-      } else if (const auto* load = std::get_if<plan::Load>(&operation.action)) {
+      } else if (const auto* load = std::get_if<schedule::Load>(&operation.action)) {
         const Placement& input = maps_.inputs_[load->input];
         const std::byte* source =
             inputs_[load->input] + Dot(origin, input.strides) * operation.width;
@@ -115,18 +115,18 @@ class FusedMaps::Machine {
   const FusedMaps& maps_;
   Addresses inputs_;
   std::byte* output_;
-  std::array<Register, plan::kMaxInstructions> registers_;
+  std::array<Register, schedule::kMaxInstructions> registers_;
 };
 
-FusedMaps::FusedMaps(std::span<const plan::Instruction> program, std::span<const plan::View> inputs,
-                     const plan::View& output)
+FusedMaps::FusedMaps(std::span<const schedule::Instruction> program,
+                     std::span<const schedule::View> inputs, const schedule::View& output)
     : output_(PlacementOf(output)), shape_(output.shape) {
   std::ranges::transform(inputs, std::back_inserter(inputs_), PlacementOf);
   transposes_ = std::ranges::any_of(inputs_, [](const Placement& input) {
     return input.pitch.row == 1 && input.pitch.column > 1;
   });
   using Action = decltype(Operation::action);
-  const auto prepare = Overloaded{[&](const plan::Apply& apply) -> Action {
+  const auto prepare = Overloaded{[&](const schedule::Apply& apply) -> Action {
                                     return Map{apply, program[OperandsOf(apply).back()].dtype};
                                   },
                                   [](const auto& other) -> Action { return other; }};
@@ -137,14 +137,14 @@ FusedMaps::FusedMaps(std::span<const plan::Instruction> program, std::span<const
   JoinRamps(program);
 }
 
-FusedMaps::Placement FusedMaps::PlacementOf(const plan::View& view) {
+FusedMaps::Placement FusedMaps::PlacementOf(const schedule::View& view) {
   const size_t rank = view.strides.size();
   return {view.strides, {rank > 1 ? view.strides[rank - 2] : 0, view.strides[rank - 1]}};
 }
 
-void FusedMaps::JoinRamps(std::span<const plan::Instruction> program) {
-  std::array<size_t, plan::kMaxInstructions> reads{};
-  for (const plan::Instruction& instruction : program) {
+void FusedMaps::JoinRamps(std::span<const schedule::Instruction> program) {
+  std::array<size_t, schedule::kMaxInstructions> reads{};
+  for (const schedule::Instruction& instruction : program) {
     for (const size_t operand : OperandsOf(instruction)) {
       ++reads[operand];
     }
@@ -154,7 +154,7 @@ void FusedMaps::JoinRamps(std::span<const plan::Instruction> program) {
     if (operands.size() != 2) {
       continue;
     }
-    const MapOp op = std::get<plan::Apply>(program[i].action).op;
+    const ElementwiseOp op = std::get<schedule::Apply>(program[i].action).op;
     const size_t stage = std::ranges::find(kRampStages, op, &RampStage::op) - kRampStages.begin();
     const size_t side = NumberOf(program[operands[1]]) ? 1 : 0;
     const std::optional<float> number = NumberOf(program[operands[side]]);
@@ -226,7 +226,7 @@ void FusedMaps::RunOn(Block block, Addresses inputs, std::byte* output) const {
   }
 }
 
-Task MakeElementwise(const plan::Step& step, const plan::Elementwise& kernel) {
+Task MakeElementwise(const schedule::Step& step, const schedule::Elementwise& kernel) {
   return [maps = FusedMaps(kernel.program, step.inputs, step.output)](
              Addresses inputs, std::byte* output) { maps.Run(inputs, output); };
 }

@@ -21,8 +21,8 @@ struct Block {
 // An elementwise program, ready to run on given views. An input may be the output itself.
 class FusedMaps {
  public:
-  FusedMaps(std::span<const plan::Instruction> program, std::span<const plan::View> inputs,
-            const plan::View& output);
+  FusedMaps(std::span<const schedule::Instruction> program, std::span<const schedule::View> inputs,
+            const schedule::View& output);
 
   void Run(Addresses inputs, std::byte* output) const;
 
@@ -35,7 +35,7 @@ class FusedMaps {
   struct Unused {};
 
   struct Map {
-    plan::Apply apply;
+    schedule::Apply apply;
     DType from;
   };
 
@@ -47,7 +47,7 @@ class FusedMaps {
   };
 
   struct Operation {
-    std::variant<Unused, plan::Load, plan::Literal, Map, RampOf> action;
+    std::variant<Unused, schedule::Load, schedule::Literal, Map, RampOf> action;
     DType dtype;
     int64_t width;
   };
@@ -57,8 +57,8 @@ class FusedMaps {
     Pitch pitch;
   };
 
-  static Placement PlacementOf(const plan::View& view);
-  void JoinRamps(std::span<const plan::Instruction> program);
+  static Placement PlacementOf(const schedule::View& view);
+  void JoinRamps(std::span<const schedule::Instruction> program);
   Extent LargestTile(int64_t columns) const;
 
   std::vector<Operation> operations_;

@@ -11,22 +11,22 @@
 namespace gconv::cpu {
 namespace {
 
-using plan::Apply;
-using plan::Instruction;
-using prim::MapOp;
+using prim::ElementwiseOp;
+using schedule::Apply;
+using schedule::Instruction;
 
 // Follows the product's result through its program, for as long as each value has one reader.
 class Chain {
  public:
-  explicit Chain(const plan::Step& step)
+  explicit Chain(const schedule::Step& step)
       : step_(step),
         program_(step.epilogue),
         end_(std::ranges::find(program_, kResult) - program_.begin()) {}
 
   // Each of these moves on if the next operation is `op` with such an operand, and returns that.
-  std::optional<size_t> TakeInput(MapOp op, bool same_in_each_row) {
+  std::optional<size_t> TakeInput(ElementwiseOp op, bool same_in_each_row) {
     const auto [reader, other] = Next(op);
-    const auto* load = other != nullptr ? std::get_if<plan::Load>(&other->action) : nullptr;
+    const auto* load = other != nullptr ? std::get_if<schedule::Load>(&other->action) : nullptr;
     if (load == nullptr) {
       return std::nullopt;
     }
@@ -38,7 +38,7 @@ class Chain {
     return load->input;
   }
 
-  std::optional<float> TakeBound(MapOp op) {
+  std::optional<float> TakeBound(ElementwiseOp op) {
     const auto [reader, other] = Next(op);
     const std::optional<float> bound = other != nullptr ? NumberOf(*other) : std::nullopt;
     end_ = bound ? reader : end_;
@@ -70,10 +70,10 @@ class Chain {
   }
 
  private:
-  static constexpr Instruction kResult = {plan::Load{0}, DType::kFloat32};
+  static constexpr Instruction kResult = {schedule::Load{0}, DType::kFloat32};
 
   // The one reader of the chain's end and its other operand, which is null unless that is an `op`.
-  std::pair<size_t, const Instruction*> Next(MapOp op) const {
+  std::pair<size_t, const Instruction*> Next(ElementwiseOp op) const {
     size_t reads = 0;
     size_t reader = 0;
     for (size_t i = end_; i < program_.size(); ++i) {
@@ -88,27 +88,27 @@ class Chain {
     return {reader, &program_[operands[operands[0] == end_ ? 1 : 0]]};
   }
 
-  const plan::Step& step_;
+  const schedule::Step& step_;
   const std::vector<Instruction>& program_;
   size_t end_;
 };
 
 }  // namespace
 
-Epilogue::Epilogue(const plan::Step& step) {
+Epilogue::Epilogue(const schedule::Step& step) {
   if (step.epilogue.empty()) {
     return;
   }
   Chain chain(step);
-  scale_ = chain.TakeInput(MapOp::kMul, /*same_in_each_row=*/true);
-  bias_ = chain.TakeInput(MapOp::kAdd, /*same_in_each_row=*/true);
-  addend_ = chain.TakeInput(MapOp::kAdd, /*same_in_each_row=*/false);
+  scale_ = chain.TakeInput(ElementwiseOp::kMul, /*same_in_each_row=*/true);
+  bias_ = chain.TakeInput(ElementwiseOp::kAdd, /*same_in_each_row=*/true);
+  addend_ = chain.TakeInput(ElementwiseOp::kAdd, /*same_in_each_row=*/false);
   addend_step_ = addend_ ? step.inputs[*addend_].strides[0] : 0;
-  low_ = chain.TakeBound(MapOp::kMax);
-  high_ = chain.TakeBound(MapOp::kMin);
+  low_ = chain.TakeBound(ElementwiseOp::kMax);
+  high_ = chain.TakeBound(ElementwiseOp::kMin);
   if (const std::vector<Instruction> program = chain.Rest(); !program.empty()) {
-    std::vector<plan::View> inputs = step.inputs;
-    inputs[0] = inputs[1] = plan::ResultMatrix(step);
+    std::vector<schedule::View> inputs = step.inputs;
+    inputs[0] = inputs[1] = schedule::ResultMatrix(step);
     rest_.emplace(program, inputs, inputs[0]);
   }
 }
@@ -127,7 +127,7 @@ Finish<float> Epilogue::FinishAt(Addresses inputs) const {
 
 void Epilogue::RunRest(Addresses inputs, std::byte* output, Block block) const {
   if (rest_) {
-    std::array<const std::byte*, plan::kMaxElementwiseInputs + 1> addresses{};
+    std::array<const std::byte*, schedule::kMaxElementwiseInputs + 1> addresses{};
     std::ranges::copy(inputs, addresses.begin());
     addresses[0] = output;
     rest_->RunOn(block, addresses, output);

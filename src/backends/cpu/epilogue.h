@@ -10,7 +10,7 @@ namespace gconv::cpu {
 // A product's epilogue, in two parts: as much as a tile can do in its registers, and the rest.
 class Epilogue {
  public:
-  explicit Epilogue(const plan::Step& step);
+  explicit Epilogue(const schedule::Step& step);
 
   Finish<float> FinishAt(Addresses inputs) const;
 

@@ -10,7 +10,7 @@ namespace {
 
 // `bytes` is a constant where the items are single elements, so that copying one is not a call.
 template <typename Size>
-Task GatherItems(const plan::Step& step, Size bytes) {
+Task GatherItems(const schedule::Step& step, Size bytes) {
   const int64_t size = step.inputs[0].shape[1];
   const int64_t count = step.output.shape[1];
   const int64_t inner = step.output.shape[2];
@@ -32,7 +32,7 @@ Task GatherItems(const plan::Step& step, Size bytes) {
 
 }  // namespace
 
-Task MakeGather(const plan::Step& step) {
+Task MakeGather(const schedule::Step& step) {
   switch (const int64_t bytes = step.output.shape[2] * ByteWidth(step.output.dtype)) {
     case 1:
       return GatherItems(step, std::integral_constant<int64_t, 1>());
@@ -47,7 +47,7 @@ Task MakeGather(const plan::Step& step) {
   }
 }
 
-Task MakeScatter(const plan::Step& step, const prim::Scatter& kernel) {
+Task MakeScatter(const schedule::Step& step, const prim::Scatter& kernel) {
   return [&step, kernel](Addresses inputs, std::byte* output) {
     const Shape& updates = step.inputs[1].shape;
     const std::span indices(reinterpret_cast<const int64_t*>(inputs[0]), updates[0]);

@@ -11,7 +11,7 @@
 namespace gconv::cpu {
 namespace {
 
-Product MatMulOf(const plan::Step& step) {
+Product MatMulOf(const schedule::Step& step) {
   const Shape& left = step.inputs[0].strides;
   const Shape& right = step.inputs[1].strides;
   return {.batch = step.output.shape[0],
@@ -29,8 +29,8 @@ Product MatMulOf(const plan::Step& step) {
 }
 
 // Each group is one matrix of a batch, unless each is a single channel.
-Product ConvOf(const plan::Step& step, const prim::Conv& kernel) {
-  const plan::View& weight = step.inputs[1];
+Product ConvOf(const schedule::Step& step, const prim::Conv& kernel) {
+  const schedule::View& weight = step.inputs[1];
   const int64_t features = weight.shape[0];
   const int64_t channels = step.inputs[0].shape[1];
   const bool depthwise = step.output.dtype == DType::kFloat32 && kernel.groups > 1 &&
@@ -52,7 +52,7 @@ Product ConvOf(const plan::Step& step, const prim::Conv& kernel) {
 }
 
 // Equal for products that make the same panels of a constant.
-std::string PanelsKey(const plan::View& weight, const Product& product) {
+std::string PanelsKey(const schedule::View& weight, const Product& product) {
   return Format("panels {} {} {} {} {} {} {} {} {}", DTypeName(weight.dtype), weight.offset,
                 product.batch, product.columns, product.taps, product.depth,
                 product.right_batch_step, product.right_row_step, product.right_column_step);
@@ -61,7 +61,7 @@ std::string PanelsKey(const plan::View& weight, const Product& product) {
 template <typename T>
 class ProductTask {
  public:
-  ProductTask(const plan::Step& step, const Product& product, std::optional<Taps> window,
+  ProductTask(const schedule::Step& step, const Product& product, std::optional<Taps> window,
               Constant* weight)
       : product_(product), window_(window), epilogue_(step) {
     if (weight != nullptr) {
@@ -102,7 +102,7 @@ class ProductTask {
   std::shared_ptr<Rearrangement> panels_;
 };
 
-Task MakeProduct(const plan::Step& step, const Product& product, std::optional<Taps> window,
+Task MakeProduct(const schedule::Step& step, const Product& product, std::optional<Taps> window,
                  Constant* weight) {
   if (step.output.dtype == DType::kFloat64) {
     return ProductTask<double>(step, product, window, weight);
@@ -112,11 +112,11 @@ Task MakeProduct(const plan::Step& step, const Product& product, std::optional<T
 
 }  // namespace
 
-Task MakeMatMul(const plan::Step& step, Constant* weight) {
+Task MakeMatMul(const schedule::Step& step, Constant* weight) {
   return MakeProduct(step, MatMulOf(step), std::nullopt, weight);
 }
 
-Task MakeConv(const plan::Step& step, const prim::Conv& kernel, Constant* weight) {
+Task MakeConv(const schedule::Step& step, const prim::Conv& kernel, Constant* weight) {
   const Taps taps(step, kernel.window);
   const auto window = taps.IsPointwise() ? std::nullopt : std::optional(taps);
   if (weight != nullptr && SuitsWinograd(step, kernel)) {

@@ -48,17 +48,17 @@ void ReadRows(const Storage& table, size_t first_row, size_t row_size,
 
 }  // namespace
 
-bool IsLookup(const plan::Step& step) {
+bool IsLookup(const schedule::Step& step) {
   if (!std::holds_alternative<prim::Gather>(step.kernel)) {
     return false;
   }
   constexpr int64_t kSmallest = int64_t{4} << 20;
-  const plan::View& table = step.inputs[0];
+  const schedule::View& table = step.inputs[0];
   return table.shape[0] == 1 && step.output.shape[1] <= table.shape[1] / 8 &&
          ByteCount(table.dtype, ElementCount(table.shape)) >= kSmallest;
 }
 
-Task MakeLookup(const plan::Step& step, Constant& table) {
+Task MakeLookup(const schedule::Step& step, Constant& table) {
   const int64_t width = ByteWidth(step.output.dtype);
   const int64_t first_row = step.inputs[0].offset * width;
   const int64_t row_size = step.output.shape[2] * width;

@@ -6,10 +6,10 @@
 
 namespace gconv::cpu {
 
-bool IsLookup(const plan::Step& step);
+bool IsLookup(const schedule::Step& step);
 
 // `table` is the constant that the first input lies in, which the task reads for itself. Its first
 // use reads only the pieces that hold the rows, and keeps none.
-Task MakeLookup(const plan::Step& step, Constant& table);
+Task MakeLookup(const schedule::Step& step, Constant& table);
 
 }  // namespace gconv::cpu

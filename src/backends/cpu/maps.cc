@@ -8,13 +8,13 @@
 
 #include "backends/cpu/narrow_math.h"
 #include "backends/cpu/vector_math.h"
-#include "prim/apply_map.h"
 #include "prim/elementwise.h"
+#include "prim/evaluate_elementwise.h"
 
 namespace gconv::cpu {
 namespace {
 
-using prim::MapOp;
+using prim::ElementwiseOp;
 using Operands = std::array<const std::byte*, 3>;
 
 // Calls `body` with a value of the dtype's own type, for the dtypes that models mostly compute in.
@@ -97,7 +97,7 @@ template <typename From, typename To>
 }
 
 template <typename T>
-[[gnu::always_inline]] inline bool MapAs(MapOp op, int64_t count, const Operands& operands,
+[[gnu::always_inline]] inline bool MapAs(ElementwiseOp op, int64_t count, const Operands& operands,
                                          std::byte* result) {
   const auto* condition = reinterpret_cast<const uint8_t*>(operands[0]);
   const auto* x = reinterpret_cast<const T*>(operands[0]);
@@ -110,7 +110,7 @@ template <typename T>
                                       std::conditional_t<sizeof(T) <= 4, uint32_t, uint64_t>>;
   const auto left = [=](int64_t i) { return static_cast<Wrapping>(x[i]); };
   const auto right = [=](int64_t i) { return static_cast<Wrapping>(y[i]); };
-  using enum MapOp;
+  using enum ElementwiseOp;
   switch (op) {
     case kNeg:
       return Fill(count, numbers, [=](int64_t i) { return -left(i); });
@@ -170,16 +170,16 @@ template <typename T>
   }
 }
 
-[[GCONV_VECTORISED]] bool MapNumbers(MapOp op, DType dtype, int64_t count, const Operands& operands,
-                                     std::byte* result) {
+[[GCONV_VECTORISED]] bool MapNumbers(ElementwiseOp op, DType dtype, int64_t count,
+                                     const Operands& operands, std::byte* result) {
   return WithType(dtype, [&]<typename T>(T) __attribute__((always_inline)) {
     return MapAs<T>(op, count, operands, result);
   });
 }
 
-[[GCONV_VECTORISED]] bool MapTranscendental(MapOp op, int64_t count, const float* x,
+[[GCONV_VECTORISED]] bool MapTranscendental(ElementwiseOp op, int64_t count, const float* x,
                                             float* result) {
-  using enum MapOp;
+  using enum ElementwiseOp;
   switch (op) {
     case kExp:
       return Fill(count, result, [=](int64_t i) { return Exp(x[i]); });
@@ -205,18 +205,18 @@ template <typename T>
   }
 }
 
-bool MapFloats(MapOp op, int64_t count, const Operands& operands, std::byte* result) {
+bool MapFloats(ElementwiseOp op, int64_t count, const Operands& operands, std::byte* result) {
   return MapNumbers(op, DType::kFloat32, count, operands, result) ||
          MapTranscendental(op, count, reinterpret_cast<const float*>(operands[0]),
                            reinterpret_cast<float*>(result));
 }
 
-[[GCONV_VECTORISED]] bool MapFlags(MapOp op, int64_t count, const Operands& operands,
+[[GCONV_VECTORISED]] bool MapFlags(ElementwiseOp op, int64_t count, const Operands& operands,
                                    std::byte* result) {
   const auto* x = reinterpret_cast<const uint8_t*>(operands[0]);
   const auto* y = reinterpret_cast<const uint8_t*>(operands[1]);
   auto* flags = reinterpret_cast<uint8_t*>(result);
-  using enum MapOp;
+  using enum ElementwiseOp;
   switch (op) {
     case kAnd:
       return Fill(count, flags, [=](int64_t i) { return std::min(x[i], y[i]) != 0; });
@@ -234,7 +234,7 @@ bool MapFloats(MapOp op, int64_t count, const Operands& operands, std::byte* res
 }
 
 [[GCONV_VECTORISED]] bool SelectHalves(int64_t count, const Operands& operands, std::byte* result) {
-  return MapAs<uint16_t>(MapOp::kSelect, count, operands, result);
+  return MapAs<uint16_t>(ElementwiseOp::kSelect, count, operands, result);
 }
 
 // The interpreter reports a fault.
@@ -252,9 +252,10 @@ bool MapFloats(MapOp op, int64_t count, const Operands& operands, std::byte* res
 }
 
 // Arithmetic on f16 or bf16, through f32.
-bool MapNarrow(MapOp op, DType dtype, int64_t count, const Operands& operands, std::byte* result) {
-  const prim::MapOpInfo& info = InfoOf(op);
-  if (op == MapOp::kSelect) {
+bool MapNarrow(ElementwiseOp op, DType dtype, int64_t count, const Operands& operands,
+               std::byte* result) {
+  const prim::ElementwiseOpInfo& info = InfoOf(op);
+  if (op == ElementwiseOp::kSelect) {
     return SelectHalves(count, operands, result);
   }
   constexpr int64_t kBlock = 512;
@@ -267,7 +268,7 @@ bool MapNarrow(MapOp op, DType dtype, int64_t count, const Operands& operands, s
     for (int k = 0; k < info.arity; ++k) {
       Widen(dtype, length, operands[k] + start * kWidth, wide[k].data());
     }
-    if (info.gives_bool) {
+    if (info.returns_bool) {
       MapElements(op, DType::kFloat32, DType::kBool, length, {first, second}, result + start);
     } else {
       MapElements(op, DType::kFloat32, DType::kFloat32, length, {first, second}, first);
@@ -278,18 +279,19 @@ bool MapNarrow(MapOp op, DType dtype, int64_t count, const Operands& operands, s
 }
 
 bool CastQuickly(DType from, DType to, int64_t count, const std::byte* source, std::byte* result) {
-  if (prim::expr::IsNarrow(from) && to == DType::kFloat32) {
+  if (prim::expr::IsHalfPrecision(from) && to == DType::kFloat32) {
     Widen(from, count, source, reinterpret_cast<float*>(result));
     return true;
   }
-  if (from == DType::kFloat32 && prim::expr::IsNarrow(to)) {
+  if (from == DType::kFloat32 && prim::expr::IsHalfPrecision(to)) {
     Narrow(to, count, reinterpret_cast<const float*>(source), result);
     return true;
   }
   return CastNumbers(from, to, count, source, result);
 }
 
-bool MapQuickly(MapOp op, DType dtype, int64_t count, const Operands& operands, std::byte* result) {
+bool MapQuickly(ElementwiseOp op, DType dtype, int64_t count, const Operands& operands,
+                std::byte* result) {
   switch (dtype) {
     case DType::kFloat32:
       return MapFloats(op, count, operands, result);
@@ -299,18 +301,18 @@ bool MapQuickly(MapOp op, DType dtype, int64_t count, const Operands& operands, 
     case DType::kBool:
       return MapFlags(op, count, operands, result);
     default:
-      return op == MapOp::kIndex ? MapIndices(count, operands, result)
-                                 : MapNumbers(op, dtype, count, operands, result);
+      return op == ElementwiseOp::kIndex ? MapIndices(count, operands, result)
+                                         : MapNumbers(op, dtype, count, operands, result);
   }
 }
 
 }  // namespace
 
-void MapElements(MapOp op, DType from, DType to, int64_t count, const Operands& operands,
+void MapElements(ElementwiseOp op, DType from, DType to, int64_t count, const Operands& operands,
                  std::byte* result) {
-  if (op == MapOp::kCast ? !CastQuickly(from, to, count, operands[0], result)
-                         : !MapQuickly(op, from, count, operands, result)) {
-    prim::ApplyMap(op, from, to, count, operands, result);
+  if (op == ElementwiseOp::kCast ? !CastQuickly(from, to, count, operands[0], result)
+                                 : !MapQuickly(op, from, count, operands, result)) {
+    prim::EvaluateElementwise(op, from, to, count, operands, result);
   }
 }
 

@@ -5,15 +5,15 @@
 #include <cstdint>
 #include <limits>
 
-#include "prim/map_op.h"
+#include "prim/elementwise_op.h"
 
 // Maps over consecutive elements, vectorised for the processor at hand. A result may be one of its
 // operands.
 
 namespace gconv::cpu {
 
-// Does what prim::ApplyMap does, which it calls for what has no loop here.
-void MapElements(prim::MapOp op, DType from, DType to, int64_t count,
+// Does what prim::EvaluateElementwise does, which it calls for what has no loop here.
+void MapElements(prim::ElementwiseOp op, DType from, DType to, int64_t count,
                  const std::array<const std::byte*, 3>& operands, std::byte* result);
 
 // x * scale + shift, kept within bounds that NaN passes. The defaults change nothing.

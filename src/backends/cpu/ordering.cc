@@ -47,7 +47,7 @@ std::span<uint64_t> SortByKeys(std::span<uint64_t> items, std::span<uint64_t> sp
 }
 
 template <typename T, typename Total>
-Task RunningSum(const plan::Step& step) {
+Task RunningSum(const schedule::Step& step) {
   const int64_t size = step.output.shape[1];
   const auto add = [size](Addresses inputs, std::byte* output, int64_t row) {
     Total total = 0;
@@ -61,12 +61,12 @@ Task RunningSum(const plan::Step& step) {
 
 }  // namespace
 
-Task MakeRunningSum(const plan::Step& step) {
+Task MakeRunningSum(const schedule::Step& step) {
   return step.output.dtype == DType::kFloat32 ? RunningSum<float, double>(step)
                                               : RunningSum<uint64_t, uint64_t>(step);
 }
 
-Task MakeArgReduce(const plan::Step& step, const prim::ArgReduce& kernel) {
+Task MakeArgReduce(const schedule::Step& step, const prim::ArgReduce& kernel) {
   const int64_t size = step.inputs[0].shape[1];
   const auto find = [=](Addresses inputs, std::byte* output, int64_t row) {
     const float* x = AsFloats(inputs[0]) + row * size;
@@ -78,7 +78,7 @@ Task MakeArgReduce(const plan::Step& step, const prim::ArgReduce& kernel) {
   return ForEachRow(step.output.shape[0], size, find);
 }
 
-Task MakeArgSort(const plan::Step& step, const prim::ArgSort& kernel) {
+Task MakeArgSort(const schedule::Step& step, const prim::ArgSort& kernel) {
   const int64_t size = step.output.shape[1];
   if (size > INT32_MAX) {
     return MakePlain(step, kernel);

@@ -9,14 +9,14 @@
 
 namespace gconv::cpu {
 
-Task MakePlain(const plan::Step& step, prim::Op op) {
+Task MakePlain(const schedule::Step& step, prim::Op op) {
   return [&step, op = std::move(op)](Addresses inputs, std::byte* output) {
     std::vector<Array> operands;
     for (size_t i = 0; i < inputs.size(); ++i) {
-      const plan::View& view = step.inputs[i];
+      const schedule::View& view = step.inputs[i];
       operands.push_back(GatherStrided(view.dtype, inputs[i], view.shape, view.strides));
     }
-    const plan::View& view = step.output;
+    const schedule::View& view = step.output;
     const Array result = prim::Evaluate(op, operands, {view.dtype, view.shape});
     const int64_t width = ByteWidth(view.dtype);
     const std::byte* next = result.data.bytes().data();

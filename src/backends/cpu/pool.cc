@@ -17,7 +17,8 @@ void Combine(prim::Reduction kind, DType dtype, int64_t channels, Addresses pixe
     CombineRows(kind, channels, pixels, AsFloats(total));
     return;
   }
-  const auto op = kind == prim::Reduction::kSum ? prim::MapOp::kAdd : prim::MapOp::kMax;
+  const auto op =
+      kind == prim::Reduction::kSum ? prim::ElementwiseOp::kAdd : prim::ElementwiseOp::kMax;
   for (const std::byte* pixel : pixels) {
     MapElements(op, dtype, dtype, channels, {total, pixel}, total);
   }
@@ -25,7 +26,7 @@ void Combine(prim::Reduction kind, DType dtype, int64_t channels, Addresses pixe
 
 }  // namespace
 
-Task MakePool(const plan::Step& step, const prim::Pool& kernel) {
+Task MakePool(const schedule::Step& step, const prim::Pool& kernel) {
   const DType dtype = step.output.dtype;
   const int64_t channels = step.output.shape[1];
   const int64_t bytes = ByteCount(dtype, channels);

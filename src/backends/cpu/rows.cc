@@ -8,7 +8,7 @@
 
 namespace gconv::cpu {
 
-Task MakeReduce(const plan::Step& step, const prim::Reduce& kernel) {
+Task MakeReduce(const schedule::Step& step, const prim::Reduce& kernel) {
   const int64_t rows = step.output.shape[0];
   const int64_t size = step.inputs[0].shape[1];
   if (step.inputs[0].strides[1] != 1) {
@@ -24,7 +24,7 @@ Task MakeReduce(const plan::Step& step, const prim::Reduce& kernel) {
   });
 }
 
-Task MakeSoftmax(const plan::Step& step, const prim::Softmax& kernel) {
+Task MakeSoftmax(const schedule::Step& step, const prim::Softmax& kernel) {
   const int64_t size = step.output.shape[1];
   return ForEachRow(
       step.output.shape[0], size, [=](Addresses inputs, std::byte* output, int64_t row) {
@@ -32,7 +32,7 @@ Task MakeSoftmax(const plan::Step& step, const prim::Softmax& kernel) {
       });
 }
 
-Task MakeNorm(const plan::Step& step, const prim::Norm& kernel) {
+Task MakeNorm(const schedule::Step& step, const prim::Norm& kernel) {
   const int64_t size = step.output.shape[1];
   const auto normalise = [&step, kernel, size](Addresses inputs, std::byte* output, int64_t row) {
     const auto row_of = [&](size_t input) {
@@ -41,8 +41,8 @@ Task MakeNorm(const plan::Step& step, const prim::Norm& kernel) {
     std::byte* result = output + row * size * kFloatBytes;
     const std::byte* x = row_of(0);
     for (size_t addend = prim::Norm::kFirstAddend; addend < inputs.size(); ++addend) {
-      MapElements(prim::MapOp::kAdd, DType::kFloat32, DType::kFloat32, size, {x, row_of(addend)},
-                  result);
+      MapElements(prim::ElementwiseOp::kAdd, DType::kFloat32, DType::kFloat32, size,
+                  {x, row_of(addend)}, result);
       x = result;
     }
     NormRow(kernel, size, AsFloats(x), AsFloats(inputs[1]), AsFloats(inputs[2]), AsFloats(result));

@@ -13,7 +13,7 @@ namespace gconv::cpu {
 // is one position of one image, and holds every channel.
 class Taps {
  public:
-  Taps(const plan::Step& step, const prim::Window& window) {
+  Taps(const schedule::Step& step, const prim::SlidingWindow& window) {
     const size_t skipped = axes_.size() - window.sizes.size();
     for (size_t i = 0; i < window.sizes.size(); ++i) {
       axes_[skipped + i] = {

@@ -54,35 +54,35 @@ Task ForEachRow(int64_t rows, int64_t size, Work work) {
 }
 
 // The step must outlive its task. These take every dtype, and what is gathered needs no alignment.
-Task MakeElementwise(const plan::Step& step, const plan::Elementwise& kernel);
-Task MakeGather(const plan::Step& step);
-Task MakeScatter(const plan::Step& step, const prim::Scatter& kernel);
+Task MakeElementwise(const schedule::Step& step, const schedule::Elementwise& kernel);
+Task MakeGather(const schedule::Step& step);
+Task MakeScatter(const schedule::Step& step, const prim::Scatter& kernel);
 
 // This one takes every dtype but f16 and bf16.
-Task MakePool(const plan::Step& step, const prim::Pool& kernel);
+Task MakePool(const schedule::Step& step, const prim::Pool& kernel);
 
 // These take f32 and f64. The second input needs no alignment. If `weight` is given, that input
 // lies in it, and the task reads it from there in place of being given its address.
-Task MakeMatMul(const plan::Step& step, Constant* weight);
-Task MakeConv(const plan::Step& step, const prim::Conv& kernel, Constant* weight);
+Task MakeMatMul(const schedule::Step& step, Constant* weight);
+Task MakeConv(const schedule::Step& step, const prim::Conv& kernel, Constant* weight);
 
 // This one takes f32 and i64.
-Task MakeRunningSum(const plan::Step& step);
+Task MakeRunningSum(const schedule::Step& step);
 
 // These take f32.
-Task MakeReduce(const plan::Step& step, const prim::Reduce& kernel);  // Not a product.
-Task MakeArgReduce(const plan::Step& step, const prim::ArgReduce& kernel);
-Task MakeArgSort(const plan::Step& step, const prim::ArgSort& kernel);
-Task MakeSoftmax(const plan::Step& step, const prim::Softmax& kernel);
-Task MakeNorm(const plan::Step& step, const prim::Norm& kernel);
-Task MakeAttention(const plan::Step& step, const prim::Attention& kernel);
+Task MakeReduce(const schedule::Step& step, const prim::Reduce& kernel);  // Not a product.
+Task MakeArgReduce(const schedule::Step& step, const prim::ArgReduce& kernel);
+Task MakeArgSort(const schedule::Step& step, const prim::ArgSort& kernel);
+Task MakeSoftmax(const schedule::Step& step, const prim::Softmax& kernel);
+Task MakeNorm(const schedule::Step& step, const prim::Norm& kernel);
+Task MakeAttention(const schedule::Step& step, const prim::Attention& kernel);
 
 // For a convolution that suits it. `direct` computes the same the plain way.
-bool SuitsWinograd(const plan::Step& step, const prim::Conv& kernel);
-Task MakeWinogradConv(const plan::Step& step, const prim::Window& window, Constant& weight,
-                      Task direct);
+bool SuitsWinograd(const schedule::Step& step, const prim::Conv& kernel);
+Task MakeWinogradConv(const schedule::Step& step, const prim::SlidingWindow& window,
+                      Constant& weight, Task direct);
 
 // Any primitive in any dtype, by the interpreter.
-Task MakePlain(const plan::Step& step, prim::Op op);
+Task MakePlain(const schedule::Step& step, prim::Op op);
 
 }  // namespace gconv::cpu

@@ -157,12 +157,12 @@ template <typename Combine>
   Fill(size, result, [=](int64_t i) { return (x[i] - mean) * gain * scale[i] + bias[i]; });
 }
 
-[[GCONV_VECTORISED]] void EditScores(const prim::ScoreEdit& edit, int64_t size,
+[[GCONV_VECTORISED]] void EditScores(const prim::ScoreMod& edit, int64_t size,
                                      const std::byte* mask, float* scores) {
   const auto number = static_cast<float>(edit.number);
   const auto* addends = reinterpret_cast<const float*>(mask);
   const auto* flags = reinterpret_cast<const uint8_t*>(mask);
-  using enum prim::ScoreEdit::Kind;
+  using enum prim::ScoreMod::Kind;
   switch (edit.kind) {
     case kScale:
       Fill(size, scores, [=](int64_t i) { return scores[i] * number; });

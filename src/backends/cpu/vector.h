@@ -31,7 +31,7 @@ void NormRow(const prim::Norm& norm, int64_t size, const float* x, const float* 
              const float* bias, float* result);
 
 // The mask, if the edit reads one, is f32 or bool.
-void EditScores(const prim::ScoreEdit& edit, int64_t size, const std::byte* mask, float* scores);
+void EditScores(const prim::ScoreMod& edit, int64_t size, const std::byte* mask, float* scores);
 
 // The softmax of a row that comes in parts.
 struct RunningSoftmax {

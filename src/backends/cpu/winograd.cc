@@ -173,7 +173,7 @@ int64_t CountSquares(const Shape& output) {
 // One thread's run through some of the result's squares.
 class Worker {
  public:
-  Worker(const plan::Step& step, const prim::Window& window, int64_t most_squares)
+  Worker(const schedule::Step& step, const prim::SlidingWindow& window, int64_t most_squares)
       : input_(step.inputs[0]),
         output_(step.output),
         window_(window),
@@ -255,14 +255,14 @@ class Worker {
   }
 
   // Negative for a pixel outside the image.
-  static int64_t PixelIn(const plan::View& view, int64_t image, int64_t y, int64_t x) {
+  static int64_t PixelIn(const schedule::View& view, int64_t image, int64_t y, int64_t x) {
     const bool inside = y >= 0 && y < view.shape[2] && x >= 0 && x < view.shape[3];
     return inside ? (image * view.shape[2] + y) * view.shape[3] + x : -1;
   }
 
-  const plan::View& input_;
-  const plan::View& output_;
-  const prim::Window& window_;
+  const schedule::View& input_;
+  const schedule::View& output_;
+  const prim::SlidingWindow& window_;
   int64_t channels_;
   int64_t patches_step_;
   int64_t products_step_;
@@ -276,17 +276,17 @@ class Worker {
 }  // namespace
 
 // With fewer channels or squares, the transforms or the larger weight cost what the products save.
-bool SuitsWinograd(const plan::Step& step, const prim::Conv& kernel) {
+bool SuitsWinograd(const schedule::Step& step, const prim::Conv& kernel) {
   const auto enough = [](int64_t channels) { return channels >= 32 && channels % kLanes == 0; };
-  const prim::Window& window = kernel.window;
+  const prim::SlidingWindow& window = kernel.window;
   return step.output.dtype == DType::kFloat32 && kernel.groups == 1 &&
          window.sizes == Shape{3, 3} && window.strides == Shape{1, 1} &&
          window.dilations == Shape{1, 1} && enough(step.inputs[0].shape[1]) &&
          enough(step.output.shape[1]) && CountSquares(step.output.shape) >= 16;
 }
 
-Task MakeWinogradConv(const plan::Step& step, const prim::Window& window, Constant& weight,
-                      Task direct) {
+Task MakeWinogradConv(const schedule::Step& step, const prim::SlidingWindow& window,
+                      Constant& weight, Task direct) {
   const int64_t channels = step.inputs[0].shape[1];
   const int64_t features = step.output.shape[1];
   const int64_t pixels = ElementCount(step.output.shape) / features;

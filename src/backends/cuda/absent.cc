@@ -16,7 +16,7 @@ std::unique_ptr<Backend> MakeBackend(int /*device*/, const Options& /*options*/)
   FailAbsent();
 }
 
-std::vector<StoredKernel> Precompile(std::span<const plan::Schedule> /*schedules*/,
+std::vector<StoredKernel> Precompile(std::span<const schedule::Schedule> /*schedules*/,
                                      const std::string& /*architecture*/) {
   FailAbsent();
 }
@@ -29,7 +29,7 @@ Storage Download(const SharedBytes& /*bytes*/) {
   FailAbsent();
 }
 
-plan::Memory Lend(const SharedBytes& /*bytes*/, Stream /*reader*/) {
+schedule::Memory Lend(const SharedBytes& /*bytes*/, Stream /*reader*/) {
   FailAbsent();
 }
 

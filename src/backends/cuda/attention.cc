@@ -10,17 +10,17 @@ namespace gconv::cuda {
 namespace {
 
 using prim::Attention;
-using prim::RowGuard;
+using prim::MaskedRowGuard;
 
-static_assert(kMaxEdits == prim::kMaxScoreEdits);
+static_assert(kMaxEdits == prim::kMaxScoreMods);
 
 // The edits as calls on the kernel's Score. Their numbers are arguments.
-std::string DefineEdits(const Attention& kernel, const plan::Step& step) {
+std::string DefineEdits(const Attention& kernel, const schedule::Step& step) {
   std::string calls;
   size_t mask = 0;
-  for (size_t i = 0; i < kernel.edits.size(); ++i) {
-    const prim::ScoreEdit& edit = kernel.edits[i];
-    using enum prim::ScoreEdit::Kind;
+  for (size_t i = 0; i < kernel.score_mods.size(); ++i) {
+    const prim::ScoreMod& edit = kernel.score_mods[i];
+    using enum prim::ScoreMod::Kind;
     switch (edit.kind) {
       case kScale:
         calls += Format("  score.Scale({});\n", i);
@@ -47,21 +47,21 @@ std::string DefineEdits(const Attention& kernel, const plan::Step& step) {
 }
 
 // The kernel is compiled for a few sizes of head, which no length of sequence changes.
-int64_t SpanOf(const plan::Step& step) {
+int64_t SpanOf(const schedule::Step& step) {
   constexpr int64_t kLeast = 32;
   const auto size = static_cast<uint64_t>(std::max(step.inputs[1].shape[3], step.output.shape[3]));
   return std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil(size)), kLeast,
                              kMaxSpanBytes / ByteWidth(step.output.dtype));
 }
 
-KernelSource SourceOf(const Attention& kernel, const plan::Step& step) {
-  const bool hides = kernel.guard == RowGuard::kZeroHiddenRows;
+KernelSource SourceOf(const Attention& kernel, const schedule::Step& step) {
+  const bool hides = kernel.guard == MaskedRowGuard::kZeroMaskedRows;
   const DType last_mask = hides ? step.inputs.back().dtype : DType::kFloat32;
-  return {"attention", DefineElement(step.output.dtype) + DefineNumber("kSpan", SpanOf(step)) +
-                           DefineFlag("kZeroWeights", kernel.guard == RowGuard::kZeroWeights) +
-                           DefineFlag("kZeroHiddenRows", hides) +
-                           Format("using LastMask = {};\n", DeviceType(last_mask)) +
-                           DefineEdits(kernel, step)};
+  return {"attention",
+          DefineElement(step.output.dtype) + DefineNumber("kSpan", SpanOf(step)) +
+              DefineFlag("kZeroWeights", kernel.guard == MaskedRowGuard::kZeroWeights) +
+              DefineFlag("kZeroMaskedRows", hides) +
+              Format("using LastMask = {};\n", DeviceType(last_mask)) + DefineEdits(kernel, step)};
 }
 
 Heads& InputOf(AttentionArguments& arguments, size_t input) {
@@ -72,7 +72,7 @@ Heads& InputOf(AttentionArguments& arguments, size_t input) {
 }
 
 // Without addresses.
-AttentionArguments ArgumentsOf(const Attention& kernel, const plan::Step& step) {
+AttentionArguments ArgumentsOf(const Attention& kernel, const schedule::Step& step) {
   const Shape& shape = step.output.shape;
   const int64_t bands = (shape[2] + kAttentionQueries - 1) / kAttentionQueries;
   const int64_t slices = (shape[3] + SpanOf(step) - 1) / SpanOf(step);
@@ -90,7 +90,7 @@ AttentionArguments ArgumentsOf(const Attention& kernel, const plan::Step& step) 
     std::ranges::copy(step.inputs[i].strides, InputOf(arguments, i).strides);
   }
   std::ranges::copy(step.output.strides, arguments.output.strides);
-  std::ranges::transform(kernel.edits, arguments.numbers, [](const prim::ScoreEdit& edit) {
+  std::ranges::transform(kernel.score_mods, arguments.numbers, [](const prim::ScoreMod& edit) {
     return static_cast<float>(edit.number);
   });
   return arguments;
@@ -98,11 +98,11 @@ AttentionArguments ArgumentsOf(const Attention& kernel, const plan::Step& step) 
 
 }  // namespace
 
-Sources SourcesOf(const prim::Attention& kernel, const plan::Step& step) {
+Sources SourcesOf(const prim::Attention& kernel, const schedule::Step& step) {
   return {SourceOf(kernel, step)};
 }
 
-Command Prepare(const prim::Attention& kernel, const plan::Step& step, Resources& resources) {
+Command Prepare(const prim::Attention& kernel, const schedule::Step& step, Resources& resources) {
   CUfunction function = resources.kernels.Get(SourceOf(kernel, step));
   const Device& device = *resources.device;
   const AttentionArguments model = ArgumentsOf(kernel, step);

@@ -121,7 +121,7 @@ void Blas::Preload() {
   }
 }
 
-Blas::Blas(const Device& device, plan::Pool& pool)
+Blas::Blas(const Device& device, schedule::MemoryPool& pool)
     : device_(device), workspace_(pool.TakeFresh(kWorkspaceSize)) {
   const TraceSpan span("cuda", "start cuBLAS");
   cublasHandle_t handle = nullptr;

@@ -20,7 +20,7 @@ class Blas {
   // Loads the library ahead of need. A failure is left for the first product to report.
   static void Preload();
 
-  Blas(const Device& device, plan::Pool& pool);
+  Blas(const Device& device, schedule::MemoryPool& pool);
   Blas(const Blas&) = delete;
   Blas& operator=(const Blas&) = delete;
   ~Blas();
@@ -34,7 +34,7 @@ class Blas {
   };
 
   const Device& device_;
-  plan::Memory workspace_;
+  schedule::Memory workspace_;
   std::unique_ptr<cublasContext, Destroy> handle_;
 };
 

@@ -43,7 +43,7 @@ inline int64_t CountPacks(int64_t elements) {
 }
 
 // Whether a view's last axis falls into packs of `size` that are all whole and aligned.
-inline bool HasWholePacks(const plan::View& view, int64_t size) {
+inline bool HasWholePacks(const schedule::View& view, int64_t size) {
   const auto is_multiple = [&](int64_t count) { return count % size == 0; };
   return view.strides.back() == 1 && is_multiple(view.shape.back()) && is_multiple(view.offset) &&
          std::all_of(view.strides.begin(), view.strides.end() - 1, is_multiple);
@@ -62,41 +62,42 @@ inline Address Displace(Address address, DType dtype, int64_t elements) {
 
 using Sources = std::vector<KernelSource>;
 
-// For each plan::Kernel, all that its Prepare may load. These need no device.
-Sources SourcesOf(const plan::Elementwise& kernel, const plan::Step& step);
-Sources SourcesOf(const prim::Gather& kernel, const plan::Step& step);
-Sources SourcesOf(const prim::Scatter& kernel, const plan::Step& step);
-Sources SourcesOf(const prim::Scan& kernel, const plan::Step& step);
-Sources SourcesOf(const prim::ArgSort& kernel, const plan::Step& step);
-Sources SourcesOf(const prim::Reduce& kernel, const plan::Step& step);
-Sources SourcesOf(const prim::ArgReduce& kernel, const plan::Step& step);
-Sources SourcesOf(const prim::Softmax& kernel, const plan::Step& step);
-Sources SourcesOf(const prim::Norm& kernel, const plan::Step& step);
-Sources SourcesOf(const prim::Attention& kernel, const plan::Step& step);
-Sources SourcesOf(const prim::MatMul& kernel, const plan::Step& step);
-Sources SourcesOf(const prim::Conv& kernel, const plan::Step& step);
-Sources SourcesOf(const prim::Pool& kernel, const plan::Step& step);
+// For each schedule::Kernel, all that its Prepare may load. These need no device.
+Sources SourcesOf(const schedule::Elementwise& kernel, const schedule::Step& step);
+Sources SourcesOf(const prim::Gather& kernel, const schedule::Step& step);
+Sources SourcesOf(const prim::Scatter& kernel, const schedule::Step& step);
+Sources SourcesOf(const prim::Scan& kernel, const schedule::Step& step);
+Sources SourcesOf(const prim::ArgSort& kernel, const schedule::Step& step);
+Sources SourcesOf(const prim::Reduce& kernel, const schedule::Step& step);
+Sources SourcesOf(const prim::ArgReduce& kernel, const schedule::Step& step);
+Sources SourcesOf(const prim::Softmax& kernel, const schedule::Step& step);
+Sources SourcesOf(const prim::Norm& kernel, const schedule::Step& step);
+Sources SourcesOf(const prim::Attention& kernel, const schedule::Step& step);
+Sources SourcesOf(const prim::MatMul& kernel, const schedule::Step& step);
+Sources SourcesOf(const prim::Conv& kernel, const schedule::Step& step);
+Sources SourcesOf(const prim::Pool& kernel, const schedule::Step& step);
 
-// One for each plan::Kernel. The resources must outlive the command.
-Command Prepare(const plan::Elementwise& kernel, const plan::Step& step, Resources& resources);
-Command Prepare(const prim::Gather& kernel, const plan::Step& step, Resources& resources);
-Command Prepare(const prim::Scatter& kernel, const plan::Step& step, Resources& resources);
-Command Prepare(const prim::Scan& kernel, const plan::Step& step, Resources& resources);
-Command Prepare(const prim::ArgSort& kernel, const plan::Step& step, Resources& resources);
-Command Prepare(const prim::Reduce& kernel, const plan::Step& step, Resources& resources);
-Command Prepare(const prim::ArgReduce& kernel, const plan::Step& step, Resources& resources);
-Command Prepare(const prim::Softmax& kernel, const plan::Step& step, Resources& resources);
-Command Prepare(const prim::Norm& kernel, const plan::Step& step, Resources& resources);
-Command Prepare(const prim::Attention& kernel, const plan::Step& step, Resources& resources);
-Command Prepare(const prim::MatMul& kernel, const plan::Step& step, Resources& resources);
-Command Prepare(const prim::Conv& kernel, const plan::Step& step, Resources& resources);
-Command Prepare(const prim::Pool& kernel, const plan::Step& step, Resources& resources);
+// One for each schedule::Kernel. The resources must outlive the command.
+Command Prepare(const schedule::Elementwise& kernel, const schedule::Step& step,
+                Resources& resources);
+Command Prepare(const prim::Gather& kernel, const schedule::Step& step, Resources& resources);
+Command Prepare(const prim::Scatter& kernel, const schedule::Step& step, Resources& resources);
+Command Prepare(const prim::Scan& kernel, const schedule::Step& step, Resources& resources);
+Command Prepare(const prim::ArgSort& kernel, const schedule::Step& step, Resources& resources);
+Command Prepare(const prim::Reduce& kernel, const schedule::Step& step, Resources& resources);
+Command Prepare(const prim::ArgReduce& kernel, const schedule::Step& step, Resources& resources);
+Command Prepare(const prim::Softmax& kernel, const schedule::Step& step, Resources& resources);
+Command Prepare(const prim::Norm& kernel, const schedule::Step& step, Resources& resources);
+Command Prepare(const prim::Attention& kernel, const schedule::Step& step, Resources& resources);
+Command Prepare(const prim::MatMul& kernel, const schedule::Step& step, Resources& resources);
+Command Prepare(const prim::Conv& kernel, const schedule::Step& step, Resources& resources);
+Command Prepare(const prim::Pool& kernel, const schedule::Step& step, Resources& resources);
 
 // Whether the step is a convolution that cuDNN is asked for.
-bool WantsCudnn(const plan::Step& step);
+bool WantsCudnn(const schedule::Step& step);
 
 // Has cuDNN plan those steps ahead of Prepare, which finds the plans while the result lives. Of the
 // resources it changes only `dnn`, and so may run beside the loading of the rest.
-std::vector<Command> PlanConvolutions(const plan::Schedule& schedule, Resources& resources);
+std::vector<Command> PlanConvolutions(const schedule::Schedule& schedule, Resources& resources);
 
 }  // namespace gconv::cuda

@@ -17,7 +17,7 @@
 namespace gconv::cuda {
 namespace {
 
-bool IsFloatProduct(const plan::Step& step) {
+bool IsFloatProduct(const schedule::Step& step) {
   return std::holds_alternative<prim::MatMul>(step.kernel) && IsFloat(step.output.dtype);
 }
 
@@ -29,27 +29,27 @@ class CudaBackend final : public Backend {
     resources_.kernels.Trust(options.trusted);
   }
 
-  plan::Memory Upload(const Storage& bytes) override {
+  schedule::Memory Upload(const Storage& bytes) override {
     const Device::Scope scope(device_);
-    plan::Memory memory = resources_.pool.Take(bytes.size());
+    schedule::Memory memory = resources_.pool.Take(bytes.size());
     device_.Write(AddressOf(memory), bytes.bytes());
     return memory;
   }
 
-  Storage Download(const plan::Memory& memory, size_t size) override {
+  Storage Download(const schedule::Memory& memory, size_t size) override {
     const Device::Scope scope(device_);
     return Storage::Build(
         size, [&](std::span<std::byte> bytes) { device_.Read(AddressOf(memory), bytes); });
   }
 
   // Weights, libraries and kernels load side by side. The executable then finds them in place.
-  std::unique_ptr<plan::Executable> Compile(plan::Schedule schedule) override {
+  std::unique_ptr<schedule::Executable> Compile(schedule::Schedule schedule) override {
     const Device::Scope scope(device_);
     const Sources sources = SourcesOf(schedule);
     std::vector<Transfer> transfers;
     const auto constants =
         resources_.constants.Share(schedule.constants, [&](const Storage& bytes) {
-          plan::Memory memory = resources_.pool.TakeFresh(bytes.size());
+          schedule::Memory memory = resources_.pool.TakeFresh(bytes.size());
           transfers.push_back({bytes, memory.get()});
           return memory;
         });
@@ -67,7 +67,7 @@ class CudaBackend final : public Backend {
     return MakeExecutable(std::move(schedule), resources_);
   }
 
-  plan::Memory Import(const SharedBytes& bytes) override {
+  schedule::Memory Import(const SharedBytes& bytes) override {
     const Device::Scope scope(device_);
     if (bytes.device != device()) {
       Fail(ErrorCode::kInvalidInput, "it is on cuda:{}, and the session runs on cuda:{}",
@@ -82,7 +82,7 @@ class CudaBackend final : public Backend {
     return aligned ? bytes.memory : Copy(bytes.memory, bytes.size);
   }
 
-  SharedBytes Export(plan::Memory memory, size_t size) override {
+  SharedBytes Export(schedule::Memory memory, size_t size) override {
     const Device::Scope scope(device_);
     if (size > 0 && memory.use_count() > 1) {
       memory = Copy(memory, size);
@@ -110,8 +110,8 @@ class CudaBackend final : public Backend {
     });
   }
 
-  plan::Memory Copy(const plan::Memory& source, size_t size) {
-    plan::Memory copy = resources_.pool.Take(size);
+  schedule::Memory Copy(const schedule::Memory& source, size_t size) {
+    schedule::Memory copy = resources_.pool.Take(size);
     Driver().copy_on_device(AddressOf(copy), AddressOf(source), size, device_.stream());
     return copy;
   }

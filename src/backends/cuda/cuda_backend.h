@@ -15,15 +15,15 @@
 namespace gconv::cuda {
 
 // A backend that also exchanges tensors with other libraries, without the host.
-class Backend : public plan::Backend {
+class Backend : public schedule::Backend {
  public:
   // Makes later work wait for the bytes' writer. They must be on this device, and not be empty.
   // They are copied only if they are aligned less than the backend's own.
-  virtual plan::Memory Import(const SharedBytes& bytes) = 0;
+  virtual schedule::Memory Import(const SharedBytes& bytes) = 0;
 
   // Bytes that nothing else refers to, and so a copy unless this is the memory's last owner.
   // They are written once Synchronize returns.
-  virtual SharedBytes Export(plan::Memory memory, size_t size) = 0;
+  virtual SharedBytes Export(schedule::Memory memory, size_t size) = 0;
 
   virtual void Synchronize() = 0;
   virtual int device() const = 0;
@@ -39,7 +39,7 @@ struct Options {
 std::unique_ptr<Backend> MakeBackend(int device, const Options& options = {});
 
 // The kernels that the schedules need on an architecture such as "sm_90". It needs only NVRTC.
-std::vector<StoredKernel> Precompile(std::span<const plan::Schedule> schedules,
+std::vector<StoredKernel> Precompile(std::span<const schedule::Schedule> schedules,
                                      const std::string& architecture);
 
 struct Transfer {

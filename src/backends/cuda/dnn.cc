@@ -48,13 +48,13 @@ struct Plan {
   int64_t workspace_size;
 };
 
-Convolution ConvolutionOf(const prim::Window& window, const plan::Step& step) {
+Convolution ConvolutionOf(const prim::SlidingWindow& window, const schedule::Step& step) {
   // One spatial axis gains another before it, of size 1.
   const auto widened = [&](Shape values, ptrdiff_t position, int64_t value) {
     values.insert(values.begin() + position, window.sizes.size() == 1 ? 1 : 0, value);
     return values;
   };
-  const auto tensor = [&](const plan::View& view) {
+  const auto tensor = [&](const schedule::View& view) {
     return Tensor{widened(view.shape, 2, 1),
                   std::gcd(view.offset * ByteWidth(view.dtype), kFullAlignment)};
   };
@@ -82,7 +82,8 @@ cudnnDataType_t DataTypeOf(DType dtype) {
 }
 
 Descriptor Describe(const Tensor& tensor, DType dtype, int64_t id) {
-  const Shape strides = plan::DenseStrides(tensor.shape, plan::ChannelsLast(tensor.shape.size()));
+  const Shape strides =
+      schedule::DenseStrides(tensor.shape, schedule::ChannelsLast(tensor.shape.size()));
   return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
       .Set(CUDNN_ATTR_TENSOR_UNIQUE_ID, id)
       .Set(CUDNN_ATTR_TENSOR_DATA_TYPE, DataTypeOf(dtype))
@@ -242,10 +243,10 @@ class Dnn {
   std::map<Convolution, std::weak_ptr<const Plan>> plans_;
 };
 
-std::optional<Command> PrepareWithCudnn(const prim::Conv& conv, const plan::Step& step,
+std::optional<Command> PrepareWithCudnn(const prim::Conv& conv, const schedule::Step& step,
                                         Resources& resources) {
   // Some engines index with 32 bits.
-  const auto fits = [](const plan::View& view) {
+  const auto fits = [](const schedule::View& view) {
     return ElementCount(view.shape) <= std::numeric_limits<int32_t>::max();
   };
   if (!std::ranges::all_of(step.inputs, fits) || !fits(step.output)) {

@@ -2,7 +2,7 @@
 
 namespace gconv::cuda {
 
-std::optional<Command> PrepareWithCudnn(const prim::Conv& /*conv*/, const plan::Step& /*step*/,
+std::optional<Command> PrepareWithCudnn(const prim::Conv& /*conv*/, const schedule::Step& /*step*/,
                                         Resources& /*resources*/) {
   return std::nullopt;
 }

@@ -14,7 +14,8 @@
 namespace gconv::cuda {
 namespace {
 
-static_assert(kMaxInputs == plan::kMaxElementwiseInputs && kMaxLiterals == plan::kMaxInstructions);
+static_assert(kMaxInputs == schedule::kMaxElementwiseInputs &&
+              kMaxLiterals == schedule::kMaxInstructions);
 static_assert(sizeof(ElementwiseArguments) <= 4096, "Every driver takes this much.");
 
 // A program as device code. Literals are arguments, since many of them derive from sizes.
@@ -25,39 +26,39 @@ struct Expression {
   bool may_fault = false;
 };
 
-std::string CallOf(const plan::Apply& apply, DType dtype) {
-  const prim::MapOpInfo& info = prim::InfoOf(apply.op);
+std::string CallOf(const schedule::Apply& apply, DType dtype) {
+  const prim::ElementwiseOpInfo& info = prim::InfoOf(apply.op);
   std::string call = DeviceName(info.name);
-  if (apply.op == prim::MapOp::kCast) {
+  if (apply.op == prim::ElementwiseOp::kCast) {
     call += Format("<{}>", DeviceType(dtype));
   }
   for (int i = 0; i < info.arity; ++i) {
     call += Format("{}v{}", i == 0 ? "(" : ", ", apply.operands.at(i));
   }
-  if (prim::CanFault(apply.op, dtype)) {
+  if (prim::CanFail(apply.op, dtype)) {
     call += Format(", {{arguments.fault, arguments.step, {}}}", static_cast<int>(apply.op));
   }
   return call + ")";
 }
 
-Expression Translate(std::span<const plan::Instruction> program) {
+Expression Translate(std::span<const schedule::Instruction> program) {
   Expression expression;
   for (size_t i = 0; i < program.size(); ++i) {
     const DType dtype = program[i].dtype;
     const std::string type = DeviceType(dtype);
     const Overloaded translate = {
-        [&](const plan::Load& load) {
+        [&](const schedule::Load& load) {
           expression.loads +=
               Format("  const auto p{} = cursor.template Load<{}>({});\n", i, type, load.input);
           return Format("p{}[i]", i);
         },
-        [&](const plan::Literal& literal) {
+        [&](const schedule::Literal& literal) {
           expression.literals.push_back(std::bit_cast<U64>(literal.bytes));
           return Format("Literal<{}>(arguments.literals[{}])", type,
                         expression.literals.size() - 1);
         },
-        [&](const plan::Apply& apply) {
-          expression.may_fault |= prim::CanFault(apply.op, dtype);
+        [&](const schedule::Apply& apply) {
+          expression.may_fault |= prim::CanFail(apply.op, dtype);
           return CallOf(apply, dtype);
         }};
     const std::string value = std::visit(translate, program[i].action);
@@ -68,16 +69,16 @@ Expression Translate(std::span<const plan::Instruction> program) {
 }
 
 // Narrow elements fill an access only if a thread takes more of them.
-int64_t EvenPackSize(const plan::Step& step) {
-  const auto is_narrow = [](const plan::View& view) {
+int64_t EvenPackSize(const schedule::Step& step) {
+  const auto is_narrow = [](const schedule::View& view) {
     return ByteWidth(view.dtype) * 2 * kPackSize <= kWidestAccess;
   };
   return is_narrow(step.output) && std::ranges::all_of(step.inputs, is_narrow) ? 2 * kPackSize
                                                                                : kPackSize;
 }
 
-bool IsEven(const plan::Step& step) {
-  const auto is_even = [size = EvenPackSize(step)](const plan::View& view) {
+bool IsEven(const schedule::Step& step) {
+  const auto is_even = [size = EvenPackSize(step)](const schedule::View& view) {
     int64_t reach = 0;
     for (size_t axis = 0; axis < view.shape.size(); ++axis) {
       reach += (view.shape[axis] - 1) * std::abs(view.strides[axis]);
@@ -87,7 +88,7 @@ bool IsEven(const plan::Step& step) {
   return is_even(step.output) && std::ranges::all_of(step.inputs, is_even);
 }
 
-KernelSource SourceOf(const Expression& expression, const plan::Step& step) {
+KernelSource SourceOf(const Expression& expression, const schedule::Step& step) {
   return {"elementwise",
           Format("{}constexpr int kInputs = {};\n"
                  "constexpr int kEvenPackSize = {};\n"
@@ -100,7 +101,7 @@ KernelSource SourceOf(const Expression& expression, const plan::Step& step) {
 }
 
 // The arguments for the last `rank` axes, without addresses.
-ElementwiseArguments ArgumentsOf(const Expression& expression, const plan::Step& step,
+ElementwiseArguments ArgumentsOf(const Expression& expression, const schedule::Step& step,
                                  size_t rank) {
   const auto copy_last = [&](const Shape& values, I64* target) {
     std::ranges::reverse_copy(std::span(values).last(rank), target);
@@ -123,11 +124,12 @@ ElementwiseArguments ArgumentsOf(const Expression& expression, const plan::Step&
 
 }  // namespace
 
-Sources SourcesOf(const plan::Elementwise& kernel, const plan::Step& step) {
+Sources SourcesOf(const schedule::Elementwise& kernel, const schedule::Step& step) {
   return {SourceOf(Translate(kernel.program), step)};
 }
 
-Command Prepare(const plan::Elementwise& kernel, const plan::Step& step, Resources& resources) {
+Command Prepare(const schedule::Elementwise& kernel, const schedule::Step& step,
+                Resources& resources) {
   const Expression expression = Translate(kernel.program);
   CUfunction function = resources.kernels.Get(SourceOf(expression, step));
   const Device& device = *resources.device;
@@ -144,7 +146,7 @@ Command Prepare(const plan::Elementwise& kernel, const plan::Step& step, Resourc
     arguments.fault = operands.fault;
     arguments.step = operands.step;
     ForEachIndex(outer, [&](const Shape& index) {
-      const auto start = [&](Address address, const plan::View& view) {
+      const auto start = [&](Address address, const schedule::View& view) {
         return Displace(address, view.dtype, Dot(index, view.strides));
       };
       arguments.output.address = start(operands.output, output);

@@ -15,25 +15,25 @@
 namespace gconv::cuda {
 namespace {
 
-size_t SizeOf(const plan::View& view) {
+size_t SizeOf(const schedule::View& view) {
   return ByteCount(view.dtype, ElementCount(view.shape));
 }
 
-std::vector<Address> AddressesOf(std::span<const plan::Memory> memories) {
+std::vector<Address> AddressesOf(std::span<const schedule::Memory> memories) {
   std::vector<Address> addresses(memories.size());
   std::ranges::transform(memories, addresses.begin(),
-                         [](const plan::Memory& memory) { return AddressOf(memory); });
+                         [](const schedule::Memory& memory) { return AddressOf(memory); });
   return addresses;
 }
 
-class CudaExecutable final : public plan::Executable {
+class CudaExecutable final : public schedule::Executable {
  public:
-  CudaExecutable(plan::Schedule schedule, Resources& resources)
+  CudaExecutable(schedule::Schedule schedule, Resources& resources)
       : schedule_(std::move(schedule)),
         resources_(resources),
         device_(*resources.device),
         replay_(schedule_, resources) {
-    for (const plan::Step& step : schedule_.steps) {
+    for (const schedule::Step& step : schedule_.steps) {
       const auto prepare = [&](const auto& kernel) { return Prepare(kernel, step, resources); };
       commands_.push_back(
           WithContext(step.label, [&] { return std::visit(prepare, step.kernel); }));
@@ -56,9 +56,9 @@ class CudaExecutable final : public plan::Executable {
   }
 
   // Waits for the device only if a step can fault, or to trace.
-  std::vector<plan::Memory> Run(std::span<const plan::Memory> inputs) override {
+  std::vector<schedule::Memory> Run(std::span<const schedule::Memory> inputs) override {
     const Device::Scope scope(device_);
-    std::vector<plan::Memory> outputs;
+    std::vector<schedule::Memory> outputs;
     outputs.reserve(schedule_.output_sizes.size());
     for (const size_t size : schedule_.output_sizes) {
       outputs.push_back(resources_.pool.Take(size));
@@ -85,7 +85,7 @@ class CudaExecutable final : public plan::Executable {
   void UploadConstants() {
     const TraceSpan span("load", "weights");
     constants_ = resources_.constants.Share(schedule_.constants, [&](const Storage& constant) {
-      plan::Memory copy = resources_.pool.TakeFresh(constant.size());
+      schedule::Memory copy = resources_.pool.TakeFresh(constant.size());
       device_.Write(AddressOf(copy), constant.bytes());
       return copy;
     });
@@ -101,8 +101,8 @@ class CudaExecutable final : public plan::Executable {
       if (!command.rearrangement) {
         continue;
       }
-      const plan::View& view = schedule_.steps[i].inputs[command.rearrangement->input];
-      if (schedule_.buffers[view.buffer].space == plan::Space::kConstant) {
+      const schedule::View& view = schedule_.steps[i].inputs[command.rearrangement->input];
+      if (schedule_.buffers[view.buffer].space == schedule::Space::kConstant) {
         rearranged_[i] = RearrangeConstant(view, *command.rearrangement);
       } else {
         workspace_size_ = std::max(workspace_size_, Aligned(command.workspace_size) + SizeOf(view));
@@ -110,10 +110,11 @@ class CudaExecutable final : public plan::Executable {
     }
   }
 
-  plan::Memory RearrangeConstant(const plan::View& view, const Rearrangement& rearrangement) {
+  schedule::Memory RearrangeConstant(const schedule::View& view,
+                                     const Rearrangement& rearrangement) {
     const Address source = Locate(view, {});
     std::weak_ptr<const void>& shared = resources_.rearranged[{source, view.dtype, view.shape}];
-    plan::Memory copy = shared.lock();
+    schedule::Memory copy = shared.lock();
     if (copy == nullptr) {
       copy = resources_.pool.TakeFresh(SizeOf(view));
       rearrangement.enqueue(source, AddressOf(copy));
@@ -122,21 +123,21 @@ class CudaExecutable final : public plan::Executable {
     return copy;
   }
 
-  Address Locate(const plan::Buffer& buffer, const Placement& placement) const {
+  Address Locate(const schedule::Buffer& buffer, const Placement& placement) const {
     switch (buffer.space) {
-      case plan::Space::kInput:
+      case schedule::Space::kInput:
         return placement.inputs[buffer.place];
-      case plan::Space::kOutput:
+      case schedule::Space::kOutput:
         return placement.outputs[buffer.place];
-      case plan::Space::kConstant:
+      case schedule::Space::kConstant:
         return AddressOf(*constants_[buffer.place]);
-      case plan::Space::kArena:
+      case schedule::Space::kArena:
         break;
     }
     return placement.arena + buffer.place;
   }
 
-  Address Locate(const plan::View& view, const Placement& placement) const {
+  Address Locate(const schedule::View& view, const Placement& placement) const {
     return Displace(Locate(schedule_.buffers[view.buffer], placement), view.dtype, view.offset);
   }
 
@@ -151,13 +152,13 @@ class CudaExecutable final : public plan::Executable {
   }
 
   void EnqueueStep(size_t i, const Placement& placement) const {
-    const plan::Step& step = schedule_.steps[i];
+    const schedule::Step& step = schedule_.steps[i];
     const Command& command = commands_[i];
     Operands operands = {.output = Locate(step.output, placement),
                          .workspace = placement.workspace,
                          .fault = AddressOf(fault_),
                          .step = static_cast<int64_t>(i)};
-    for (const plan::View& input : step.inputs) {
+    for (const schedule::View& input : step.inputs) {
       operands.inputs.push_back(Locate(input, placement));
     }
     if (command.rearrangement) {
@@ -186,20 +187,21 @@ class CudaExecutable final : public plan::Executable {
     device_.Read(AddressOf(fault_), std::as_writable_bytes(std::span(&fault, 1)));
     if (fault.raised != 0) {
       WithContext(schedule_.steps.at(fault.step).label, [&] {
-        prim::ThrowFault(static_cast<prim::MapOp>(fault.op), fault.first, fault.second);
+        prim::ThrowRuntimeError(static_cast<prim::ElementwiseOp>(fault.op), fault.first,
+                                fault.second);
       });
     }
     fault_is_clear_ = true;
   }
 
-  plan::Schedule schedule_;
+  schedule::Schedule schedule_;
   Resources& resources_;
   const Device& device_;
   std::vector<Command> commands_;  // One for each step.
-  std::vector<std::shared_ptr<plan::Memory>> constants_;
-  std::vector<plan::Memory> rearranged_;  // For each step, its rearranged constant or null.
+  std::vector<std::shared_ptr<schedule::Memory>> constants_;
+  std::vector<schedule::Memory> rearranged_;  // For each step, its rearranged constant or null.
   size_t workspace_size_ = 0;
-  plan::Memory fault_;  // Null if no step can fault.
+  schedule::Memory fault_;  // Null if no step can fault.
   bool fault_is_clear_ = false;
   // The first run is not captured: libraries load their kernels in it, and it may be the only one.
   bool warm_ = false;
@@ -208,7 +210,8 @@ class CudaExecutable final : public plan::Executable {
 
 }  // namespace
 
-std::unique_ptr<plan::Executable> MakeExecutable(plan::Schedule schedule, Resources& resources) {
+std::unique_ptr<schedule::Executable> MakeExecutable(schedule::Schedule schedule,
+                                                     Resources& resources) {
   return std::make_unique<CudaExecutable>(std::move(schedule), resources);
 }
 

@@ -8,6 +8,7 @@
 namespace gconv::cuda {
 
 // Compiles the schedule's kernels and uploads its constants. `resources` must outlive the result.
-std::unique_ptr<plan::Executable> MakeExecutable(plan::Schedule schedule, Resources& resources);
+std::unique_ptr<schedule::Executable> MakeExecutable(schedule::Schedule schedule,
+                                                     Resources& resources);
 
 }  // namespace gconv::cuda

@@ -36,11 +36,11 @@ Command PrepareSort(const KernelSource& source, int64_t rows, int64_t size, Reso
 
 }  // namespace
 
-Sources SourcesOf(const prim::Gather& /*kernel*/, const plan::Step& step) {
+Sources SourcesOf(const prim::Gather& /*kernel*/, const schedule::Step& step) {
   return {{"gather", DefineOpaqueElement(step.output.dtype)}};
 }
 
-Command Prepare(const prim::Gather& kernel, const plan::Step& step, Resources& resources) {
+Command Prepare(const prim::Gather& kernel, const schedule::Step& step, Resources& resources) {
   CUfunction function = resources.kernels.Get(SourcesOf(kernel, step)[0]);
   const Device& device = *resources.device;
   const Shape& data = step.inputs[0].shape;
@@ -56,16 +56,16 @@ Command Prepare(const prim::Gather& kernel, const plan::Step& step, Resources& r
   }};
 }
 
-Sources SourcesOf(const prim::ArgSort& kernel, const plan::Step& step) {
+Sources SourcesOf(const prim::ArgSort& kernel, const schedule::Step& step) {
   return {SortSource(step.inputs[0].dtype, kernel.descending)};
 }
 
-Command Prepare(const prim::ArgSort& kernel, const plan::Step& step, Resources& resources) {
+Command Prepare(const prim::ArgSort& kernel, const schedule::Step& step, Resources& resources) {
   const Shape& shape = step.output.shape;
   return PrepareSort(SourcesOf(kernel, step)[0], shape[0], shape[1], resources);
 }
 
-Sources SourcesOf(const prim::Scatter& kernel, const plan::Step& step) {
+Sources SourcesOf(const prim::Scatter& kernel, const schedule::Step& step) {
   const DType dtype = step.output.dtype;
   const std::string definitions =
       (kernel.kind ? DefineElement(dtype) : DefineOpaqueElement(dtype)) +
@@ -74,7 +74,7 @@ Sources SourcesOf(const prim::Scatter& kernel, const plan::Step& step) {
   return {SortSource(DType::kInt64, /*descending=*/false), {"scatter", definitions}};
 }
 
-Command Prepare(const prim::Scatter& kernel, const plan::Step& step, Resources& resources) {
+Command Prepare(const prim::Scatter& kernel, const schedule::Step& step, Resources& resources) {
   const Sources sources = SourcesOf(kernel, step);
   const GatherArguments model = {.count = step.inputs[1].shape[0], .inner = step.output.shape[1]};
   const Command sort = PrepareSort(sources[0], 1, model.count, resources);

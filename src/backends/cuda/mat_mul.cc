@@ -3,13 +3,13 @@
 namespace gconv::cuda {
 namespace {
 
-Matrices MatricesOf(const plan::View& view) {
+Matrices MatricesOf(const schedule::View& view) {
   return {.batch_stride = view.strides[0],
           .row_stride = view.strides[1],
           .column_stride = view.strides[2]};
 }
 
-MatMulArguments ProductOf(const plan::Step& step) {
+MatMulArguments ProductOf(const schedule::Step& step) {
   const Shape& shape = step.output.shape;
   return {.left = MatricesOf(step.inputs[0]),
           .right = MatricesOf(step.inputs[1]),
@@ -53,11 +53,11 @@ Command PrepareProduct(DType dtype, const MatMulArguments& model, Resources& res
   }};
 }
 
-Sources SourcesOf(const prim::MatMul& /*kernel*/, const plan::Step& step) {
+Sources SourcesOf(const prim::MatMul& /*kernel*/, const schedule::Step& step) {
   return MultiplierSources(step.output.dtype, ProductOf(step));
 }
 
-Command Prepare(const prim::MatMul& /*kernel*/, const plan::Step& step, Resources& resources) {
+Command Prepare(const prim::MatMul& /*kernel*/, const schedule::Step& step, Resources& resources) {
   return PrepareProduct(step.output.dtype, ProductOf(step), resources);
 }
 

@@ -11,7 +11,7 @@ double Mebibytes(size_t bytes) {
 
 }  // namespace
 
-plan::Block AllocateOn(const std::shared_ptr<const Device>& device, size_t size) {
+schedule::Block AllocateOn(const std::shared_ptr<const Device>& device, size_t size) {
   Address address = 0;
   const CUresult status = Driver().allocate.Unchecked(&address, size);
   if (status == CUDA_ERROR_OUT_OF_MEMORY) {

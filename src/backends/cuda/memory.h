@@ -19,7 +19,7 @@ inline size_t Aligned(size_t size) {
 inline Address AddressOf(const void* pointer) {
   return reinterpret_cast<Address>(pointer);
 }
-inline Address AddressOf(const plan::Memory& memory) {
+inline Address AddressOf(const schedule::Memory& memory) {
   return AddressOf(memory.get());
 }
 
@@ -30,6 +30,6 @@ inline void* Pointer(Address address) {
 
 // A block of the device's memory, aligned to 256 bytes, that keeps the device alive. Running out
 // throws kDevice. The size may not be 0.
-plan::Block AllocateOn(const std::shared_ptr<const Device>& device, size_t size);
+schedule::Block AllocateOn(const std::shared_ptr<const Device>& device, size_t size);
 
 }  // namespace gconv::cuda

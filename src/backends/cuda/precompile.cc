@@ -10,7 +10,7 @@
 
 namespace gconv::cuda {
 
-std::vector<StoredKernel> Precompile(std::span<const plan::Schedule> schedules,
+std::vector<StoredKernel> Precompile(std::span<const schedule::Schedule> schedules,
                                      const std::string& architecture) {
   const std::optional<int> target = ParseArchitecture(architecture);
   if (!target) {
@@ -19,7 +19,7 @@ std::vector<StoredKernel> Precompile(std::span<const plan::Schedule> schedules,
   }
   RequireTarget(*target);
   std::set<KernelSource> distinct;
-  for (const plan::Schedule& schedule : schedules) {
+  for (const schedule::Schedule& schedule : schedules) {
     const std::vector<KernelSource> needed = SourcesOf(schedule);
     distinct.insert(needed.begin(), needed.end());
   }

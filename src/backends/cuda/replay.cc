@@ -12,9 +12,9 @@ constexpr int kMaxFailures = 3;
 
 }  // namespace
 
-Replay::Replay(const plan::Schedule& schedule, Resources& resources) : resources_(resources) {
-  for (const plan::Buffer& buffer : schedule.buffers) {
-    if (buffer.space == plan::Space::kInput) {
+Replay::Replay(const schedule::Schedule& schedule, Resources& resources) : resources_(resources) {
+  for (const schedule::Buffer& buffer : schedule.buffers) {
+    if (buffer.space == schedule::Space::kInput) {
       inputs_.resize(std::max(inputs_.size(), buffer.place + 1));
       inputs_[buffer.place] = Stage(buffer.size);
     }

@@ -25,7 +25,7 @@ class Replay {
  public:
   using Enqueue = std::function<void(const Placement&)>;
 
-  Replay(const plan::Schedule& schedule, Resources& resources);
+  Replay(const schedule::Schedule& schedule, Resources& resources);
 
   // Queues what `enqueue(placement)` would. If there is no room for the copies, or the capture
   // fails, it queues nothing and returns false.

@@ -20,13 +20,13 @@ struct Resources {
 
   std::shared_ptr<const Device> device;
   // The one stream orders a recycled block's new use after its old.
-  plan::Pool pool{[this](size_t size) { return AllocateOn(device, size); }};
-  plan::ConstantCache<plan::Memory> constants;
+  schedule::MemoryPool pool{[this](size_t size) { return AllocateOn(device, size); }};
+  schedule::ConstantCache<schedule::Memory> constants;
   // The rearranged copies that any executable holds, by the address and type of the original.
   std::map<std::tuple<Address, DType, Shape>, std::weak_ptr<const void>> rearranged;
-  plan::Scratch arena{pool};
-  plan::Scratch workspace{pool};
-  plan::Scratch staging{pool};  // For the inputs and outputs of a graph.
+  schedule::Scratch arena{pool};
+  schedule::Scratch workspace{pool};
+  schedule::Scratch staging{pool};  // For the inputs and outputs of a graph.
   KernelCache kernels{*device};
   std::optional<Blas> blas;                 // Started by the first step that needs it.
   std::optional<std::shared_ptr<Dnn>> dnn;  // Likewise, and then null if it would not start.

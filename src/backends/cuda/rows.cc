@@ -15,16 +15,16 @@ static_assert(kMaxAddends == prim::Norm::kMaxAddends);
 constexpr int64_t kMinPartSize = 8192;
 constexpr int64_t kEnoughBlocks = 1024;
 
-Sources RowSource(const char* name, const std::string& definitions, const plan::Step& step) {
+Sources RowSource(const char* name, const std::string& definitions, const schedule::Step& step) {
   return {{name, DefineElement(step.inputs[0].dtype) + definitions}};
 }
 
-Command PrepareRows(const Sources& sources, const plan::Step& step, Resources& resources,
+Command PrepareRows(const Sources& sources, const schedule::Step& step, Resources& resources,
                     double epsilon = 0) {
   CUfunction function = resources.kernels.Get(sources[0]);
   const Device& device = *resources.device;
   const Shape& shape = step.inputs[0].shape;
-  const auto is_even = [](const plan::View& view) { return HasWholePacks(view, kPackSize); };
+  const auto is_even = [](const schedule::View& view) { return HasWholePacks(view, kPackSize); };
   RowArguments model = {.rows = shape[0],
                         .size = shape[1],
                         .even = is_even(step.output) && std::ranges::all_of(step.inputs, is_even),
@@ -53,7 +53,7 @@ PartArguments CutIntoParts(int64_t rows, int64_t size) {
   return {.rows = rows, .size = size, .parts = parts, .part_size = part_size};
 }
 
-Command PrepareParts(const Sources& sources, const plan::Step& step, Resources& resources) {
+Command PrepareParts(const Sources& sources, const schedule::Step& step, Resources& resources) {
   CUfunction function = resources.kernels.Get(sources[0]);
   const Device& device = *resources.device;
   const PartArguments model = CutIntoParts(step.inputs[0].shape[0], step.inputs[0].shape[1]);
@@ -76,45 +76,45 @@ Command PrepareParts(const Sources& sources, const plan::Step& step, Resources& 
 
 }  // namespace
 
-Sources SourcesOf(const prim::Scan& kernel, const plan::Step& step) {
+Sources SourcesOf(const prim::Scan& kernel, const schedule::Step& step) {
   return RowSource("scan", DefineReduction(kernel.kind), step);
 }
 
-Command Prepare(const prim::Scan& kernel, const plan::Step& step, Resources& resources) {
+Command Prepare(const prim::Scan& kernel, const schedule::Step& step, Resources& resources) {
   return PrepareParts(SourcesOf(kernel, step), step, resources);
 }
 
-Sources SourcesOf(const prim::Reduce& kernel, const plan::Step& step) {
+Sources SourcesOf(const prim::Reduce& kernel, const schedule::Step& step) {
   return RowSource("reduce", DefineReduction(kernel.kind), step);
 }
 
-Command Prepare(const prim::Reduce& kernel, const plan::Step& step, Resources& resources) {
+Command Prepare(const prim::Reduce& kernel, const schedule::Step& step, Resources& resources) {
   return PrepareParts(SourcesOf(kernel, step), step, resources);
 }
 
-Sources SourcesOf(const prim::ArgReduce& kernel, const plan::Step& step) {
+Sources SourcesOf(const prim::ArgReduce& kernel, const schedule::Step& step) {
   return RowSource("arg_reduce", DefineReduction(kernel.kind), step);
 }
 
-Command Prepare(const prim::ArgReduce& kernel, const plan::Step& step, Resources& resources) {
+Command Prepare(const prim::ArgReduce& kernel, const schedule::Step& step, Resources& resources) {
   return PrepareParts(SourcesOf(kernel, step), step, resources);
 }
 
-Sources SourcesOf(const prim::Softmax& kernel, const plan::Step& step) {
+Sources SourcesOf(const prim::Softmax& kernel, const schedule::Step& step) {
   return RowSource("softmax", DefineFlag("kLog", kernel.log), step);
 }
 
-Command Prepare(const prim::Softmax& kernel, const plan::Step& step, Resources& resources) {
+Command Prepare(const prim::Softmax& kernel, const schedule::Step& step, Resources& resources) {
   return PrepareRows(SourcesOf(kernel, step), step, resources);
 }
 
-Sources SourcesOf(const prim::Norm& kernel, const plan::Step& step) {
+Sources SourcesOf(const prim::Norm& kernel, const schedule::Step& step) {
   const auto addends = static_cast<int64_t>(step.inputs.size() - prim::Norm::kFirstAddend);
   return RowSource("norm", DefineFlag("kCenter", kernel.center) + DefineNumber("kAddends", addends),
                    step);
 }
 
-Command Prepare(const prim::Norm& kernel, const plan::Step& step, Resources& resources) {
+Command Prepare(const prim::Norm& kernel, const schedule::Step& step, Resources& resources) {
   return PrepareRows(SourcesOf(kernel, step), step, resources, kernel.epsilon);
 }
 

@@ -31,7 +31,7 @@ Storage Download(const SharedBytes& bytes) {
   });
 }
 
-plan::Memory Lend(const SharedBytes& bytes, Stream reader) {
+schedule::Memory Lend(const SharedBytes& bytes, Stream reader) {
   const auto release = [device = Await(bytes), memory = bytes.memory, reader](const void*) {
     const Device::Scope scope(*device);
     Driver().synchronize.Unchecked(static_cast<CUstream>(reader));

@@ -17,7 +17,7 @@ using Stream = void*;
 // Bytes on a GPU that pass between gconv and another library.
 struct SharedBytes {
   int device = 0;
-  plan::Memory memory;  // Of any alignment.
+  schedule::Memory memory;  // Of any alignment.
   size_t size = 0;
   std::optional<Stream> writer;         // Work that is queued on it may still write the bytes.
   std::shared_ptr<const Device> owner;  // Null if they are not gconv's.
@@ -27,6 +27,6 @@ Storage Download(const SharedBytes& bytes);
 
 // The memory, ready for work on `reader`. Releasing it waits for that stream, because its owner
 // may then use it again on another.
-plan::Memory Lend(const SharedBytes& bytes, Stream reader);
+schedule::Memory Lend(const SharedBytes& bytes, Stream reader);
 
 }  // namespace gconv::cuda

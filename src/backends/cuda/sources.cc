@@ -8,9 +8,9 @@
 
 namespace gconv::cuda {
 
-Sources SourcesOf(const plan::Schedule& schedule) {
+Sources SourcesOf(const schedule::Schedule& schedule) {
   std::set<KernelSource> all;
-  for (const plan::Step& step : schedule.steps) {
+  for (const schedule::Step& step : schedule.steps) {
     const auto list = [&](const auto& kernel) { return SourcesOf(kernel, step); };
     const Sources own = WithContext(step.label, [&] { return std::visit(list, step.kernel); });
     all.insert(own.begin(), own.end());

@@ -16,7 +16,7 @@ namespace {
 constexpr int64_t kMaxUnfoldedBytes = int64_t{64} << 20;
 
 // All of the step's positions, without addresses. Missing axes lead, and have size 1.
-WindowArguments ArgumentsOf(const prim::Window& window, const plan::Step& step) {
+WindowArguments ArgumentsOf(const prim::SlidingWindow& window, const schedule::Step& step) {
   const Shape& input = step.inputs[0].shape;
   const Shape& output = step.output.shape;
   WindowArguments arguments = {.positions = ElementCount(output) / output[1], .channels = input[1]};
@@ -41,7 +41,7 @@ bool IsPointwise(const WindowArguments& window) {
 
 // For each group, its columns of the unfolded input times the transpose of its rows of the weight
 // gives its columns of the output.
-MatMulArguments ProductOf(const prim::Conv& conv, const plan::Step& step, int64_t positions) {
+MatMulArguments ProductOf(const prim::Conv& conv, const schedule::Step& step, int64_t positions) {
   const Shape& weight = step.inputs[1].shape;
   const int64_t features = weight[0] / conv.groups;
   const int64_t depth = ElementCount(weight) / weight[0];
@@ -55,21 +55,21 @@ MatMulArguments ProductOf(const prim::Conv& conv, const plan::Step& step, int64_
 }
 
 // The copy that makes a weight channels-last, like the input. Nothing if it is so already.
-std::optional<plan::Step> TranspositionOf(const plan::View& weight) {
+std::optional<schedule::Step> TranspositionOf(const schedule::View& weight) {
   const int64_t channels = weight.shape[1];
   const int64_t taps = ElementCount(weight.shape) / weight.shape[0] / channels;
   if (channels == 1 || taps == 1) {
     return std::nullopt;
   }
   const Shape shape = {weight.shape[0], taps, channels};
-  return plan::Step{
-      plan::Elementwise{{{plan::Load{0}, weight.dtype}}},
+  return schedule::Step{
+      schedule::Elementwise{{{schedule::Load{0}, weight.dtype}}},
       {{.dtype = weight.dtype, .shape = shape, .strides = {channels * taps, 1, taps}}},
       {.dtype = weight.dtype, .shape = shape, .strides = ContiguousStrides(shape)}};
 }
 
-Rearrangement PrepareTransposition(const plan::Step& step, Resources& resources) {
-  const Command copy = Prepare(std::get<plan::Elementwise>(step.kernel), step, resources);
+Rearrangement PrepareTransposition(const schedule::Step& step, Resources& resources) {
+  const Command copy = Prepare(std::get<schedule::Elementwise>(step.kernel), step, resources);
   return {.input = 1,
           .enqueue = [copy](Address source, Address target) { copy.enqueue({{source}, target}); }};
 }
@@ -78,7 +78,7 @@ KernelSource UnfoldSource(DType dtype) {
   return {"unfold", DefineOpaqueElement(dtype)};
 }
 
-Command PrepareUnfolded(const prim::Conv& conv, const plan::Step& step, Resources& resources) {
+Command PrepareUnfolded(const prim::Conv& conv, const schedule::Step& step, Resources& resources) {
   const DType dtype = step.output.dtype;
   WindowArguments whole = ArgumentsOf(conv.window, step);
   whole.groups = conv.groups;
@@ -111,14 +111,14 @@ Command PrepareUnfolded(const prim::Conv& conv, const plan::Step& step, Resource
 
 }  // namespace
 
-bool WantsCudnn(const plan::Step& step) {
+bool WantsCudnn(const schedule::Step& step) {
   const auto* conv = std::get_if<prim::Conv>(&step.kernel);
   return conv != nullptr && !IsPointwise(ArgumentsOf(conv->window, step));
 }
 
-std::vector<Command> PlanConvolutions(const plan::Schedule& schedule, Resources& resources) {
+std::vector<Command> PlanConvolutions(const schedule::Schedule& schedule, Resources& resources) {
   std::vector<Command> commands;
-  for (const plan::Step& step : schedule.steps) {
+  for (const schedule::Step& step : schedule.steps) {
     if (WantsCudnn(step)) {
       const auto& conv = std::get<prim::Conv>(step.kernel);
       commands.push_back(PrepareWithCudnn(conv, step, resources).value_or(Command{}));
@@ -127,35 +127,35 @@ std::vector<Command> PlanConvolutions(const plan::Schedule& schedule, Resources&
   return commands;
 }
 
-Sources SourcesOf(const prim::Conv& kernel, const plan::Step& step) {
+Sources SourcesOf(const prim::Conv& kernel, const schedule::Step& step) {
   const WindowArguments whole = ArgumentsOf(kernel.window, step);
   Sources sources = MultiplierSources(step.output.dtype, ProductOf(kernel, step, whole.positions));
   if (!IsPointwise(whole)) {
     sources.push_back(UnfoldSource(step.output.dtype));
   }
-  if (const std::optional<plan::Step> copy = TranspositionOf(step.inputs[1])) {
-    sources.push_back(SourcesOf(std::get<plan::Elementwise>(copy->kernel), *copy)[0]);
+  if (const std::optional<schedule::Step> copy = TranspositionOf(step.inputs[1])) {
+    sources.push_back(SourcesOf(std::get<schedule::Elementwise>(copy->kernel), *copy)[0]);
   }
   return sources;
 }
 
-Command Prepare(const prim::Conv& kernel, const plan::Step& step, Resources& resources) {
+Command Prepare(const prim::Conv& kernel, const schedule::Step& step, Resources& resources) {
   if (const WindowArguments whole = ArgumentsOf(kernel.window, step); IsPointwise(whole)) {
     return PrepareProduct(step.output.dtype, ProductOf(kernel, step, whole.positions), resources);
   }
   std::optional<Command> planned = PrepareWithCudnn(kernel, step, resources);
   Command command = planned ? *std::move(planned) : PrepareUnfolded(kernel, step, resources);
-  if (const std::optional<plan::Step> copy = TranspositionOf(step.inputs[1])) {
+  if (const std::optional<schedule::Step> copy = TranspositionOf(step.inputs[1])) {
     command.rearrangement = PrepareTransposition(*copy, resources);
   }
   return command;
 }
 
-Sources SourcesOf(const prim::Pool& kernel, const plan::Step& step) {
+Sources SourcesOf(const prim::Pool& kernel, const schedule::Step& step) {
   return {{"pool", DefineElement(step.output.dtype) + DefineReduction(kernel.kind)}};
 }
 
-Command Prepare(const prim::Pool& kernel, const plan::Step& step, Resources& resources) {
+Command Prepare(const prim::Pool& kernel, const schedule::Step& step, Resources& resources) {
   CUfunction function = resources.kernels.Get(SourcesOf(kernel, step)[0]);
   const Device& device = *resources.device;
   const WindowArguments whole = ArgumentsOf(kernel.window, step);

@@ -21,7 +21,7 @@ using RegionRunner = std::function<std::vector<Slot>(ir::GraphId, const Slots& i
 // One run of a node. A missing input throws kBadFile.
 struct HostCall {
   const Slots& inputs;
-  Backend& backend;
+  schedule::Backend& backend;
   const RegionRunner& run_region;
 
   bool Has(size_t index) const { return index < inputs.size() && inputs[index]; }

@@ -23,16 +23,16 @@ Value Relu(Value x) {
 }
 
 Value Sigmoid(Value x) {
-  return Map(MapOp::kSigmoid, {x});
+  return Apply(ElementwiseOp::kSigmoid, {x});
 }
 
 Value Tanh(Value x) {
-  return Map(MapOp::kTanh, {x});
+  return Apply(ElementwiseOp::kTanh, {x});
 }
 
 // The definition, log(exp(x) + 1), overflows for x near 100.
 Value Softplus(Value x) {
-  return Relu(x) + Map(MapOp::kLog1p, {Map(MapOp::kExp, {-Abs(x)})});
+  return Relu(x) + Apply(ElementwiseOp::kLog1p, {Apply(ElementwiseOp::kExp, {-Abs(x)})});
 }
 
 Value Softsign(Value x) {
@@ -60,11 +60,11 @@ Value ThresholdedRelu(Value x, double alpha, double) {
 }
 
 Value Elu(Value x, double alpha, double) {
-  return IfNegative(x, Map(MapOp::kExpm1, {x}) * alpha);
+  return IfNegative(x, Apply(ElementwiseOp::kExpm1, {x}) * alpha);
 }
 
 Value Celu(Value x, double alpha, double) {
-  return IfNegative(x, Map(MapOp::kExpm1, {x / alpha}) * alpha);
+  return IfNegative(x, Apply(ElementwiseOp::kExpm1, {x / alpha}) * alpha);
 }
 
 Value Selu(Value x, double alpha, double gamma) {
@@ -194,7 +194,7 @@ Activation FindActivation(std::string_view name) {
 }
 
 Value ExactGelu(Value x) {
-  return x * 0.5 * (Map(MapOp::kErf, {x * (1 / std::numbers::sqrt2)}) + 1);
+  return x * 0.5 * (Apply(ElementwiseOp::kErf, {x * (1 / std::numbers::sqrt2)}) + 1);
 }
 
 Value TanhGelu(Value x) {

@@ -174,7 +174,7 @@ Value Attender::Scores() const {
 }
 
 Value Attender::CappedScores() const {
-  return cap_ > 0 ? Map(MapOp::kTanh, {Scores() / cap_}) * cap_ : Scores();
+  return cap_ > 0 ? Apply(ElementwiseOp::kTanh, {Scores() / cap_}) * cap_ : Scores();
 }
 
 Value Attender::BiasedScores() const {
@@ -254,16 +254,16 @@ Value Attender::Fused() const {
   std::vector operands = {query, BroadcastTo(regroup(key_), shaped(keys, key_.shape()[kLastAxis])),
                           BroadcastTo(regroup(value_), shaped(keys, width))};
 
-  using Kind = prim::ScoreEdit::Kind;
+  using Kind = prim::ScoreMod::Kind;
   prim::Attention attention = {{{Kind::kScale, cap_ > 0 ? scale_ / cap_ : scale_}}};
   if (cap_ > 0) {
-    attention.edits.push_back({Kind::kTanh});
-    attention.edits.push_back({Kind::kScale, cap_});
+    attention.score_mods.push_back({Kind::kTanh});
+    attention.score_mods.push_back({Kind::kScale, cap_});
   }
   const int64_t rows = query.shape()[kLengthAxis];
   if (bias_) {
-    attention.edits.push_back({Kind::kAdd});
-    attention.guard = prim::RowGuard::kZeroHiddenRows;
+    attention.score_mods.push_back({Kind::kAdd});
+    attention.guard = prim::MaskedRowGuard::kZeroMaskedRows;
     operands.push_back(BroadcastTo(regroup(*bias_), shaped(rows, keys)));
   }
   const Value result =

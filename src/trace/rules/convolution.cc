@@ -11,7 +11,7 @@
 namespace gconv::plan {
 namespace {
 
-using prim::Window;
+using prim::SlidingWindow;
 
 Results Convolution(Call& call) {
   return Convolve(call, call.Input(0), call.Input(1));
@@ -38,7 +38,7 @@ Value OverlapAdd(Value x, size_t axis, int64_t stride, int64_t dilation) {
 }
 
 // Adds [batch, windows..., channels, taps...] into an image whose spatial axes have these sizes.
-Value Overlay(Value patches, const Window& window, const Shape& sizes) {
+Value Overlay(Value patches, const SlidingWindow& window, const Shape& sizes) {
   const int64_t rank = std::ssize(sizes);
   Shape order = {0};
   for (int64_t i = 1; i <= rank; ++i) {
@@ -56,7 +56,7 @@ Value Overlay(Value patches, const Window& window, const Shape& sizes) {
 
 // The spatial shape of a transposed convolution. If that is given rather than the padding, this
 // also sets the padding before each axis.
-Shape ReadTransposedSizes(Call& call, Window& window) {
+Shape ReadTransposedSizes(Call& call, SlidingWindow& window) {
   const Value x = call.Input(0);
   const size_t rank = window.sizes.size();
   const Shape extra = call.Ints("output_padding").value_or(Shape(rank, 0));
@@ -86,7 +86,7 @@ Shape ReadTransposedSizes(Call& call, Window& window) {
 Results ConvTranspose(Call& call) {
   const Value x = call.Input(0);
   const Value weight = call.Input(1);
-  Window window = ReadConvWindow(call, x, weight);
+  SlidingWindow window = ReadConvWindow(call, x, weight);
   const Shape sizes = ReadTransposedSizes(call, window);
   const int64_t groups = call.Int("group", 1);
   if (weight.shape()[0] != x.shape()[1]) {
@@ -116,7 +116,7 @@ Results ColumnsToImage(Call& call) {
   Shape shape = {x.shape()[0], channels};
   shape.insert(shape.end(), sizes.begin(), sizes.end());
   const Value blank = ZerosLike(x, shape);
-  const Window window = ReadWindow(call, blank, block);
+  const SlidingWindow window = ReadWindow(call, blank, block);
 
   shape = MoveAxis(Pool(blank, window, Reduction::kSum), 1, blank.rank() - 1).shape();
   shape.insert(shape.end(), block.begin(), block.end());
@@ -134,7 +134,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 Value Convolve(Call& call, Value image, Value weight) {
-  const Window window = ReadConvWindow(call, image, weight);
+  const SlidingWindow window = ReadConvWindow(call, image, weight);
   return WithChannelBias(Conv(image, weight, window, call.Int("group", 1)), call.Optional(2));
 }
 

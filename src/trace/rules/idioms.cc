@@ -37,7 +37,8 @@ Value CheckPositions(Value indices, int64_t size) {
   }
   const Value wide = Cast(indices, DType::kInt64);
   const Value zero = IntegerLike(wide, 0);
-  return Map(MapOp::kIndex, {wide, Select(Less(wide, zero), zero, IntegerLike(wide, size))});
+  return Apply(ElementwiseOp::kIndex,
+               {wide, Select(Less(wide, zero), zero, IntegerLike(wide, size))});
 }
 
 std::vector<size_t> AxesFrom(size_t first, size_t rank) {
@@ -128,11 +129,11 @@ Value Average(Value x, std::span<const size_t> axes) {
 }
 
 Value Abs(Value x) {
-  return Map(MapOp::kAbs, {x});
+  return Apply(ElementwiseOp::kAbs, {x});
 }
 
 Value Floor(Value x) {
-  return Map(MapOp::kFloor, {x});
+  return Apply(ElementwiseOp::kFloor, {x});
 }
 
 Value Clamp(Value x, double low, double high) {
@@ -148,7 +149,7 @@ Value Power(Value x, double exponent) {
     const Value root = Sqrt(x);
     return exponent == 0.5 ? root : root * Sqrt(root);
   }
-  return Map(MapOp::kPow, {x, ScalarLike(x, exponent)});
+  return Apply(ElementwiseOp::kPow, {x, ScalarLike(x, exponent)});
 }
 
 }  // namespace gconv::plan

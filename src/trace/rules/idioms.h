@@ -14,10 +14,10 @@
 
 namespace gconv::plan {
 
-using prim::MapOp;
+using prim::ElementwiseOp;
 using prim::Reduction;
+using prim::expr::Apply;
 using prim::expr::Builder;
-using prim::expr::Map;
 using prim::expr::Value;
 
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();

@@ -120,7 +120,8 @@ Results TensorScatter(Call& call) {
   }
   if (Choose(call, "mode", "linear", kWraps)) {
     const int64_t size = cache.shape()[axis];
-    positions = CheckIndices(Map(MapOp::kRem, {positions, IntegerLike(positions, size)}), size);
+    positions =
+        CheckIndices(Apply(ElementwiseOp::kRem, {positions, IntegerLike(positions, size)}), size);
   }
   return WriteAlong(cache, update, positions, axis);
 }

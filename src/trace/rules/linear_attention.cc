@@ -46,7 +46,7 @@ Results LinearAttention(Call& call) {
   std::optional<Value> decay;
   std::optional<Value> rate;
   if (update.decays) {
-    decay = BroadcastTo(Map(MapOp::kExp, {in_heads(4, groups)}), key.shape());
+    decay = BroadcastTo(Apply(ElementwiseOp::kExp, {in_heads(4, groups)}), key.shape());
   }
   if (update.corrects) {
     rate = BroadcastTo(in_heads(5, WithRank(call.Input(5), 3).shape()[2]), value.shape());

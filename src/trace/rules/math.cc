@@ -10,27 +10,27 @@
 namespace gconv::plan {
 namespace {
 
-template <MapOp Op>
+template <ElementwiseOp Op>
 Results Unary(Call& call) {
-  return Map(Op, {call.Input(0)});
+  return Apply(Op, {call.Input(0)});
 }
 
-template <MapOp Op>
+template <ElementwiseOp Op>
 Results Binary(Call& call) {
-  return Map(Op, {call.Input(0), call.Input(1)});
+  return Apply(Op, {call.Input(0), call.Input(1)});
 }
 
-template <MapOp Op>
+template <ElementwiseOp Op>
 Results Swapped(Call& call) {
-  return Map(Op, {call.Input(1), call.Input(0)});
+  return Apply(Op, {call.Input(1), call.Input(0)});
 }
 
-template <MapOp Op>
+template <ElementwiseOp Op>
 Results Variadic(Call& call) {
   const std::vector<Value> inputs = call.Inputs();
   Value total = inputs[0];
   for (size_t i = 1; i < inputs.size(); ++i) {
-    total = Map(Op, {total, inputs[i]});
+    total = Apply(Op, {total, inputs[i]});
   }
   return total;
 }
@@ -65,18 +65,20 @@ Results Pow(Call& call) {
   if (exponent.dtype() != common) {
     common = IsFloat(common) || IsFloat(exponent.dtype()) ? DType::kFloat64 : DType::kInt64;
   }
-  return Cast(Map(MapOp::kPow, {Cast(base, common), Cast(exponent, common)}), base.dtype());
+  return Cast(Apply(ElementwiseOp::kPow, {Cast(base, common), Cast(exponent, common)}),
+              base.dtype());
 }
 
 Results Mod(Call& call) {
   const Value divisor = call.Input(1);
-  const Value rest = Map(MapOp::kRem, {call.Input(0), divisor});
+  const Value rest = Apply(ElementwiseOp::kRem, {call.Input(0), divisor});
   if (call.Flag("fmod")) {
     return rest;
   }
   const Value zero = ScalarLike(rest, 0);
-  const Value signs_differ = Map(MapOp::kXor, {Less(rest, zero), Less(divisor, zero)});
-  return Select(Map(MapOp::kAnd, {signs_differ, Not(Equal(rest, zero))}), rest + divisor, rest);
+  const Value signs_differ = Apply(ElementwiseOp::kXor, {Less(rest, zero), Less(divisor, zero)});
+  return Select(Apply(ElementwiseOp::kAnd, {signs_differ, Not(Equal(rest, zero))}), rest + divisor,
+                rest);
 }
 
 Results Clip(Call& call) {
@@ -105,25 +107,26 @@ Results IsInf(Call& call) {
     return Equal(
         x, ScalarLike(x, call.Flag(flag, true) ? sign * Limits::infinity() : Limits::quiet_NaN()));
   };
-  return Map(MapOp::kOr, {matches("detect_negative", -1), matches("detect_positive", 1)});
+  return Apply(ElementwiseOp::kOr, {matches("detect_negative", -1), matches("detect_positive", 1)});
 }
 
 Results Complement(Call& call) {
-  return Map(MapOp::kXor, {call.Input(0), ScalarLike(call.Input(0), -1)});
+  return Apply(ElementwiseOp::kXor, {call.Input(0), ScalarLike(call.Input(0), -1)});
 }
 
 // A shift by the whole width, or more, leaves 0.
 Results BitShift(Call& call) {
-  constexpr auto kDirections =
-      std::to_array<Choice<MapOp>>({{"LEFT", MapOp::kMul}, {"RIGHT", MapOp::kDiv}});
+  constexpr auto kDirections = std::to_array<Choice<ElementwiseOp>>(
+      {{"LEFT", ElementwiseOp::kMul}, {"RIGHT", ElementwiseOp::kDiv}});
   const Value x = call.Input(0);
   if (KindOf(x.dtype()) != DTypeKind::kUnsigned) {
     Fail(ErrorCode::kUnsupported, "it takes unsigned integers, not {}", ToString(x));
   }
   const Value zero = ScalarLike(x, 0);
   const Value fits = Less(call.Input(1), IntegerLike(x, BitWidth(x.dtype())));
-  const Value power = Map(MapOp::kPow, {ScalarLike(x, 2), Select(fits, call.Input(1), zero)});
-  return Select(fits, Map(Choose(call, "direction", "", kDirections), {x, power}), zero);
+  const Value power =
+      Apply(ElementwiseOp::kPow, {ScalarLike(x, 2), Select(fits, call.Input(1), zero)});
+  return Select(fits, Apply(Choose(call, "direction", "", kDirections), {x, power}), zero);
 }
 
 Results Where(Call& call) {
@@ -131,58 +134,58 @@ Results Where(Call& call) {
 }
 
 constexpr auto kRules = std::to_array<RuleRow>({
-    {"Abs", Unary<MapOp::kAbs>},
-    {"Acos", Unary<MapOp::kAcos>},
-    {"Acosh", Unary<MapOp::kAcosh>},
-    {"Add", Binary<MapOp::kAdd>},
-    {"And", Binary<MapOp::kAnd>},
-    {"Asin", Unary<MapOp::kAsin>},
-    {"Asinh", Unary<MapOp::kAsinh>},
-    {"Atan", Unary<MapOp::kAtan>},
-    {"Atanh", Unary<MapOp::kAtanh>},
+    {"Abs", Unary<ElementwiseOp::kAbs>},
+    {"Acos", Unary<ElementwiseOp::kAcos>},
+    {"Acosh", Unary<ElementwiseOp::kAcosh>},
+    {"Add", Binary<ElementwiseOp::kAdd>},
+    {"And", Binary<ElementwiseOp::kAnd>},
+    {"Asin", Unary<ElementwiseOp::kAsin>},
+    {"Asinh", Unary<ElementwiseOp::kAsinh>},
+    {"Atan", Unary<ElementwiseOp::kAtan>},
+    {"Atanh", Unary<ElementwiseOp::kAtanh>},
     {"BitShift", BitShift},
-    {"BitwiseAnd", Binary<MapOp::kAnd>},
+    {"BitwiseAnd", Binary<ElementwiseOp::kAnd>},
     {"BitwiseNot", Complement},
-    {"BitwiseOr", Binary<MapOp::kOr>},
-    {"BitwiseXor", Binary<MapOp::kXor>},
-    {"Ceil", Unary<MapOp::kCeil>},
+    {"BitwiseOr", Binary<ElementwiseOp::kOr>},
+    {"BitwiseXor", Binary<ElementwiseOp::kXor>},
+    {"Ceil", Unary<ElementwiseOp::kCeil>},
     {"Clip", Clip},
-    {"Cos", Unary<MapOp::kCos>},
-    {"Cosh", Unary<MapOp::kCosh>},
-    {"Div", Binary<MapOp::kDiv>},
-    {"Equal", Binary<MapOp::kEqual>},
-    {"Erf", Unary<MapOp::kErf>},
-    {"Exp", Unary<MapOp::kExp>},
-    {"Floor", Unary<MapOp::kFloor>},
-    {"Greater", Swapped<MapOp::kLess>},
-    {"GreaterOrEqual", Swapped<MapOp::kLessEqual>},
+    {"Cos", Unary<ElementwiseOp::kCos>},
+    {"Cosh", Unary<ElementwiseOp::kCosh>},
+    {"Div", Binary<ElementwiseOp::kDiv>},
+    {"Equal", Binary<ElementwiseOp::kEqual>},
+    {"Erf", Unary<ElementwiseOp::kErf>},
+    {"Exp", Unary<ElementwiseOp::kExp>},
+    {"Floor", Unary<ElementwiseOp::kFloor>},
+    {"Greater", Swapped<ElementwiseOp::kLess>},
+    {"GreaterOrEqual", Swapped<ElementwiseOp::kLessEqual>},
     {"IsInf", IsInf},
     {"IsNaN", IsNan},
-    {"Less", Binary<MapOp::kLess>},
-    {"LessOrEqual", Binary<MapOp::kLessEqual>},
-    {"Log", Unary<MapOp::kLog>},
-    {"Max", Variadic<MapOp::kMax>},
+    {"Less", Binary<ElementwiseOp::kLess>},
+    {"LessOrEqual", Binary<ElementwiseOp::kLessEqual>},
+    {"Log", Unary<ElementwiseOp::kLog>},
+    {"Max", Variadic<ElementwiseOp::kMax>},
     {"Mean", Mean},
-    {"Min", Variadic<MapOp::kMin>},
+    {"Min", Variadic<ElementwiseOp::kMin>},
     {"Mod", Mod},
-    {"Mul", Binary<MapOp::kMul>},
-    {"Neg", Unary<MapOp::kNeg>},
+    {"Mul", Binary<ElementwiseOp::kMul>},
+    {"Neg", Unary<ElementwiseOp::kNeg>},
     {"Not", Complement},
-    {"Or", Binary<MapOp::kOr>},
+    {"Or", Binary<ElementwiseOp::kOr>},
     {"Pow", Pow},
     {"Reciprocal", Reciprocal},
-    {"Round", Unary<MapOp::kRound>},
-    {"Sigmoid", Unary<MapOp::kSigmoid>},
-    {"Sign", Unary<MapOp::kSign>},
-    {"Sin", Unary<MapOp::kSin>},
-    {"Sinh", Unary<MapOp::kSinh>},
-    {"Sqrt", Unary<MapOp::kSqrt>},
-    {"Sub", Binary<MapOp::kSub>},
-    {"Sum", Variadic<MapOp::kAdd>},
-    {"Tan", Unary<MapOp::kTan>},
-    {"Tanh", Unary<MapOp::kTanh>},
+    {"Round", Unary<ElementwiseOp::kRound>},
+    {"Sigmoid", Unary<ElementwiseOp::kSigmoid>},
+    {"Sign", Unary<ElementwiseOp::kSign>},
+    {"Sin", Unary<ElementwiseOp::kSin>},
+    {"Sinh", Unary<ElementwiseOp::kSinh>},
+    {"Sqrt", Unary<ElementwiseOp::kSqrt>},
+    {"Sub", Binary<ElementwiseOp::kSub>},
+    {"Sum", Variadic<ElementwiseOp::kAdd>},
+    {"Tan", Unary<ElementwiseOp::kTan>},
+    {"Tanh", Unary<ElementwiseOp::kTanh>},
     {"Where", Where},
-    {"Xor", Binary<MapOp::kXor>},
+    {"Xor", Binary<ElementwiseOp::kXor>},
 });
 
 }  // namespace

@@ -45,7 +45,7 @@ std::vector<Value> Adam(Call& call, const Step& step) {
   const double beta = call.Float("beta", 0.999);
   const auto correction = [&](double decay) {
     const Value count = Cast(step.count, DType::kFloat64);
-    return Cast(-Map(MapOp::kPow, {ScalarLike(count, decay), count}) + 1, step.x.dtype());
+    return Cast(-Apply(ElementwiseOp::kPow, {ScalarLike(count, decay), count}) + 1, step.x.dtype());
   };
   const Value rate =
       step.IfStarted(step.rate * Sqrt(correction(beta)) / correction(alpha), step.rate);

@@ -11,7 +11,7 @@
 namespace gconv::plan {
 namespace {
 
-using prim::Window;
+using prim::SlidingWindow;
 
 // The number of each element, with the spatial axes counted in reverse if `column_major`.
 Value Numbered(Value x, bool column_major) {
@@ -24,7 +24,7 @@ Value Numbered(Value x, bool column_major) {
 
 // Follows the largest element of each window along one axis after another. The last goes first, so
 // that a tie goes to the earliest element.
-Value LocateMaxima(Call& call, const Window& window, Value pooled, bool column_major) {
+Value LocateMaxima(Call& call, const SlidingWindow& window, Value pooled, bool column_major) {
   Value values = call.Input(0);
   Value numbers = Numbered(values, column_major);
   for (size_t i = window.sizes.size(); i-- > 0;) {
@@ -48,7 +48,8 @@ Value LocateMaxima(Call& call, const Window& window, Value pooled, bool column_m
 }
 
 Results MaxPool(Call& call) {
-  const Window window = WithOverhang(call, call.Input(0), ReadPoolWindow(call, call.Input(0)));
+  const SlidingWindow window =
+      WithOverhang(call, call.Input(0), ReadPoolWindow(call, call.Input(0)));
   const Value pooled = Pool(call.Input(0), window, Reduction::kMax);
   const bool column_major = call.Flag("storage_order");
   if (!call.HasOutput(1)) {
@@ -64,7 +65,7 @@ Results AveragePool(Call& call) {
 Results LpPool(Call& call) {
   const Value x = call.Input(0);
   const auto p = static_cast<double>(Positive(call.Int("p", 2), "p"));
-  const Window window = WithOverhang(call, x, ReadPoolWindow(call, x));
+  const SlidingWindow window = WithOverhang(call, x, ReadPoolWindow(call, x));
   return Cast(Power(Pool(Power(Abs(Widen(x)), p), window, Reduction::kSum), 1 / p), x.dtype());
 }
 
@@ -72,7 +73,7 @@ Results LpPool(Call& call) {
 // output_shape only adds zeros at the far edges.
 Results MaxUnpool(Call& call) {
   const Value x = call.Input(0);
-  const Window window = ReadPoolWindow(call, x);
+  const SlidingWindow window = ReadPoolWindow(call, x);
   Shape shape = x.shape();
   for (size_t i = 0; i < window.sizes.size(); ++i) {
     shape[i + 2] = (Positive(shape[i + 2], "input's size") - 1) * window.strides[i] +
@@ -103,7 +104,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 Value AverageWindows(Call& call, Value x) {
-  const Window window = ReadPoolWindow(call, x);
+  const SlidingWindow window = ReadPoolWindow(call, x);
   const Value sum = Pool(Widen(x), WithOverhang(call, x, window), Reduction::kSum);
   const bool counts_padding = call.Flag("count_include_pad");
   Value divisor = ScalarLike(sum, 1);

@@ -35,7 +35,7 @@ Value SumSquare(Value x, AxisList axes) {
 }
 
 Value L1(Value x, AxisList axes) {
-  return kSum(Map(MapOp::kAbs, {x}), axes);
+  return kSum(Apply(ElementwiseOp::kAbs, {x}), axes);
 }
 
 Value L2(Value x, AxisList axes) {
@@ -43,15 +43,16 @@ Value L2(Value x, AxisList axes) {
 }
 
 Value LogSum(Value x, AxisList axes) {
-  return Map(MapOp::kLog, {kSum(AsFloat(x), axes)});
+  return Apply(ElementwiseOp::kLog, {kSum(AsFloat(x), axes)});
 }
 
 Value LogSumExp(Value x, AxisList axes) {
   x = AsFloat(x);
   const Value peak = Reduce(x, Reduction::kMax, axes);
   const Value infinity = ScalarLike(x, kInfinity);
-  const Value shift = Select(Less(Map(MapOp::kAbs, {peak}), infinity), peak, ScalarLike(x, 0));
-  return LogSum(Map(MapOp::kExp, {x - shift}), axes) + shift;
+  const Value shift =
+      Select(Less(Apply(ElementwiseOp::kAbs, {peak}), infinity), peak, ScalarLike(x, 0));
+  return LogSum(Apply(ElementwiseOp::kExp, {x - shift}), axes) + shift;
 }
 
 Value ApplyKeepdims(Call& call, Value x, AxisList axes) {

@@ -41,8 +41,8 @@ Spans ReadSpans(Call& call, Value boxes, size_t axis, int64_t bins) {
   const Value bin =
       (shift == 0 ? Max(length, ScalarLike(length, 1)) : length) / IntegerLike(length, bins);
   const int64_t ratio = call.Int("sampling_ratio", 0);
-  return {start, bin, ratio > 0 ? IntegerLike(bin, ratio) : Map(MapOp::kCeil, {bin}), bins,
-          call.Input(0).shape()[axis]};
+  return {start, bin, ratio > 0 ? IntegerLike(bin, ratio) : Apply(ElementwiseOp::kCeil, {bin}),
+          bins, call.Input(0).shape()[axis]};
 }
 
 double MostSamples(const Spans& spans) {
@@ -61,9 +61,9 @@ std::vector<Tap> TapsOf(const Spans& spans, bool repeats_count) {
   for (int64_t i = 0; i < count; ++i) {
     const Value number = Min(IntegerLike(zero, i), samples + -1);
     const Value point = spans.start + bins * spans.bin + (number + 0.5) * spans.bin / samples;
-    const Value counts =
-        Map(MapOp::kAnd, {Equal(point, Clamp(point, -1, last + 1)),
-                          Less(repeats_count ? zero : IntegerLike(zero, i), spans.samples)});
+    const Value counts = Apply(ElementwiseOp::kAnd,
+                               {Equal(point, Clamp(point, -1, last + 1)),
+                                Less(repeats_count ? zero : IntegerLike(zero, i), spans.samples)});
     const Value inside = Select(counts, Clamp(point, 0, last), zero);
     const Value low = Floor(inside);
     const Value past = inside - low;

@@ -303,7 +303,7 @@ Value RoundToIntegers(Value x, DType dtype) {
   const int bits = BitWidth(dtype) - (KindOf(dtype) == DTypeKind::kSigned ? 1 : 0);
   const double limit = std::ldexp(1, bits);
   const double lowest = KindOf(dtype) == DTypeKind::kSigned ? -limit : 0;
-  return Cast(Clamp(Map(MapOp::kRound, {x}), lowest, limit - 1), dtype);
+  return Cast(Clamp(Apply(ElementwiseOp::kRound, {x}), lowest, limit - 1), dtype);
 }
 
 Results Resize(Call& call) {

@@ -31,7 +31,7 @@ Value FarWeight(Value distance) {
 }
 
 std::vector<Tap> NearestTap(Value center) {
-  return {{Map(MapOp::kRound, {center}), ScalarLike(center, 1)}};
+  return {{Apply(ElementwiseOp::kRound, {center}), ScalarLike(center, 1)}};
 }
 
 std::vector<Tap> LinearTaps(Value center) {
@@ -62,7 +62,8 @@ struct Sampler {
 Value Reflect(Value index, int64_t size, bool aligns_corners) {
   const int64_t period = aligns_corners ? std::max<int64_t>(2 * size - 2, 1) : 2 * size;
   const Value modulus = Integer(index.builder(), period);
-  const Value wrapped = Map(MapOp::kRem, {Map(MapOp::kRem, {index, modulus}) + modulus, modulus});
+  const Value wrapped =
+      Apply(ElementwiseOp::kRem, {Apply(ElementwiseOp::kRem, {index, modulus}) + modulus, modulus});
   return Min(wrapped, Integer(index.builder(), aligns_corners ? period : period - 1) - wrapped);
 }
 
@@ -95,7 +96,7 @@ Value Sample(Value x, const std::vector<Value>& centers, const Sampler& sampler)
                                : Clamp(index, 0, static_cast<double>(size - 1));
       row = row * Integer(builder, size) + source;
       weight = weight * tap.weight;
-      is_inside = Map(MapOp::kAnd, {is_inside, Equal(index, source)});
+      is_inside = Apply(ElementwiseOp::kAnd, {is_inside, Equal(index, source)});
     }
     const Value term = Take(pixels, row, 0) * InsertAxis(weight, rank);
     sum = Plus(sampler.padding == Padding::kZeros
@@ -153,7 +154,7 @@ Results GridSample(Call& call) {
 
 // What each tap of each window reads, as [batch, channels * taps, windows]. `places` is the shape
 // of the result's spatial axes.
-Value DeformedColumns(Call& call, Value x, const prim::Window& window, const Shape& places) {
+Value DeformedColumns(Call& call, Value x, const prim::SlidingWindow& window, const Shape& places) {
   const size_t rank = places.size();
   const int64_t batch = x.shape()[0];
   const int64_t groups = call.Int("offset_group", 1);
@@ -190,7 +191,7 @@ Value DeformedColumns(Call& call, Value x, const prim::Window& window, const Sha
 Results DeformConv(Call& call) {
   const Value x = SampledImage(call);
   const Value weight = Widen(call.Input(1));
-  const prim::Window window = ReadConvWindow(call, x, weight);
+  const prim::SlidingWindow window = ReadConvWindow(call, x, weight);
   const int64_t groups = call.Int("group", 1);
   const Shape shape = Conv(x, weight, window, groups).shape();
   const Value columns = DeformedColumns(call, x, window, {shape.begin() + 2, shape.end()});

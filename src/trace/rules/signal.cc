@@ -117,7 +117,7 @@ Results MelWeightMatrix(Call& call) {
   const Value bin = Cast(Positions(call.builder(), {bins, filters}, 0), DType::kFloat64);
   const Value foot = Select(Less(bin, corner(1)), corner(0), corner(2));
   const Value slope = (bin - foot) / (corner(1) - foot);
-  const Value is_inside = Map(MapOp::kAnd, {Less(corner(0), bin), Less(bin, corner(2))});
+  const Value is_inside = Apply(ElementwiseOp::kAnd, {Less(corner(0), bin), Less(bin, corner(2))});
   const Value weights = Select(Equal(bin, corner(1)), ScalarLike(bin, 1),
                                Select(is_inside, slope, ScalarLike(bin, 0)));
   const DType dtype = ReadDType(call, "output_datatype", DType::kFloat32);

@@ -8,23 +8,23 @@
 namespace gconv::plan {
 namespace {
 
-using prim::Window;
+using prim::SlidingWindow;
 
 // The padding that gives an axis `positions` results.
-int64_t PaddingFor(const Window& window, size_t axis, int64_t extent, int64_t positions) {
+int64_t PaddingFor(const SlidingWindow& window, size_t axis, int64_t extent, int64_t positions) {
   return std::max<int64_t>((positions - 1) * window.strides[axis] + SpanOf(window, axis) - extent,
                            0);
 }
 
 }  // namespace
 
-Window ReadWindow(Call& call, Value image, const Shape& sizes) {
+SlidingWindow ReadWindow(Call& call, Value image, const Shape& sizes) {
   const size_t rank = sizes.size();
   const Shape pads = call.Ints("pads").value_or(Shape(2 * rank, 0));
   const auto middle = pads.begin() + std::ssize(pads) / 2;
-  Window window = {sizes, call.Ints("strides").value_or(Shape(rank, 1)),
-                   call.Ints("dilations").value_or(Shape(rank, 1)), Shape(pads.begin(), middle),
-                   Shape(middle, pads.end())};
+  SlidingWindow window = {sizes, call.Ints("strides").value_or(Shape(rank, 1)),
+                          call.Ints("dilations").value_or(Shape(rank, 1)),
+                          Shape(pads.begin(), middle), Shape(middle, pads.end())};
   CheckWindow(image, window);
 
   const std::string mode = call.String("auto_pad", "NOTSET");
@@ -44,7 +44,7 @@ Window ReadWindow(Call& call, Value image, const Shape& sizes) {
   return window;
 }
 
-Window ReadConvWindow(Call& call, Value image, Value weight) {
+SlidingWindow ReadConvWindow(Call& call, Value image, Value weight) {
   const Shape& shape = weight.shape();
   const Shape sizes(shape.begin() + std::min<int64_t>(std::ssize(shape), 2), shape.end());
   if (call.Ints("kernel_shape").value_or(sizes) != sizes) {
@@ -53,11 +53,11 @@ Window ReadConvWindow(Call& call, Value image, Value weight) {
   return ReadWindow(call, image, sizes);
 }
 
-Window ReadPoolWindow(Call& call, Value image) {
+SlidingWindow ReadPoolWindow(Call& call, Value image) {
   return ReadWindow(call, image, Required(call.Ints("kernel_shape"), "kernel shape"));
 }
 
-Window WithOverhang(Call& call, Value image, Window window) {
+SlidingWindow WithOverhang(Call& call, Value image, SlidingWindow window) {
   const bool ceil_mode = call.Flag("ceil_mode");
   for (size_t axis = 0; axis < window.sizes.size() && ceil_mode; ++axis) {
     const int64_t extent = image.shape()[axis + 2] + window.pads_before[axis];
@@ -70,7 +70,7 @@ Window WithOverhang(Call& call, Value image, Window window) {
   return window;
 }
 
-Value TapPlaces(Builder& builder, const Window& window, size_t axis, int64_t count) {
+Value TapPlaces(Builder& builder, const SlidingWindow& window, size_t axis, int64_t count) {
   const Shape shape = {count, window.sizes[axis]};
   const Value windows = Positions(builder, shape, 0);
   return windows * IntegerLike(windows, window.strides[axis]) +

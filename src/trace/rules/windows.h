@@ -10,24 +10,24 @@
 namespace gconv::plan {
 
 // Reads strides, dilations, pads and auto_pad.
-prim::Window ReadWindow(Call& call, Value image, const Shape& sizes);
+prim::SlidingWindow ReadWindow(Call& call, Value image, const Shape& sizes);
 
 // The same, with the sizes of the weight, which kernel_shape may repeat.
-prim::Window ReadConvWindow(Call& call, Value image, Value weight);
+prim::SlidingWindow ReadConvWindow(Call& call, Value image, Value weight);
 
 // The same, with the sizes of kernel_shape.
-prim::Window ReadPoolWindow(Call& call, Value image);
+prim::SlidingWindow ReadPoolWindow(Call& call, Value image);
 
 // With ceil_mode, a last window may hang over the end, provided that it starts before the padding.
-prim::Window WithOverhang(Call& call, Value image, prim::Window window);
+prim::SlidingWindow WithOverhang(Call& call, Value image, prim::SlidingWindow window);
 
 // From a window's first tap to its last.
-inline int64_t SpanOf(const prim::Window& window, size_t axis) {
+inline int64_t SpanOf(const prim::SlidingWindow& window, size_t axis) {
   return (window.sizes[axis] - 1) * window.dilations[axis] + 1;
 }
 
 // Where along an axis of the image each tap of `count` windows lies, as i64 [count, taps].
-Value TapPlaces(prim::expr::Builder& builder, const prim::Window& window, size_t axis,
+Value TapPlaces(prim::expr::Builder& builder, const prim::SlidingWindow& window, size_t axis,
                 int64_t count);
 
 }  // namespace gconv::plan

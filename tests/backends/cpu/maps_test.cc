@@ -9,15 +9,16 @@
 #include <gtest/gtest.h>
 
 #include "base/elements.h"
-#include "prim/apply_map.h"
+#include "prim/evaluate_elementwise.h"
 
 namespace gconv::cpu {
 namespace {
 
-using prim::MapOp;
+using prim::ElementwiseOp;
 
 // What a vectorised loop gives, and what its definition does. Every NaN is the same number.
-std::array<std::vector<double>, 2> BothWays(MapOp op, const Array& x, const Array& y, DType to) {
+std::array<std::vector<double>, 2> BothWays(ElementwiseOp op, const Array& x, const Array& y,
+                                            DType to) {
   const auto run = [&](auto map) {
     const int64_t count = ElementCount(x.shape);
     const Storage bytes = Storage::Build(ByteCount(to, count), [&](std::span<std::byte> result) {
@@ -27,11 +28,11 @@ std::array<std::vector<double>, 2> BothWays(MapOp op, const Array& x, const Arra
     std::ranges::replace_if(values, [](double value) { return std::isnan(value); }, 1e300);
     return values;
   };
-  return {run(MapElements), run(prim::ApplyMap)};
+  return {run(MapElements), run(prim::EvaluateElementwise)};
 }
 
 void ExpectSameCast(const Array& source, DType to) {
-  const auto [actual, expected] = BothWays(MapOp::kCast, source, source, to);
+  const auto [actual, expected] = BothWays(ElementwiseOp::kCast, source, source, to);
   EXPECT_TRUE(actual == expected) << DTypeName(source.dtype) << " to " << DTypeName(to);
 }
 
@@ -82,15 +83,15 @@ TEST(MapElements, ExactOperationsMatchTheInterpreterOnEveryPairOfCorners) {
     left.insert(left.end(), corners.size(), corner);
     right.insert(right.end(), corners.begin(), corners.end());
   }
-  using enum MapOp;
+  using enum ElementwiseOp;
   for (const DType dtype : kDTypes) {
     std::vector ops = IsFloat(dtype) ? std::vector{kDiv, kSqrt, kFloor, kCeil, kRound}
                                      : std::vector{kAnd, kOr, kXor};
     ops.insert(ops.end(),
                {kNeg, kAbs, kSign, kAdd, kSub, kMul, kMin, kMax, kEqual, kLess, kLessEqual});
-    for (const MapOp op : ops) {
+    for (const ElementwiseOp op : ops) {
       const auto [actual, expected] = BothWays(op, Vector(dtype, left), Vector(dtype, right),
-                                               InfoOf(op).gives_bool ? DType::kBool : dtype);
+                                               InfoOf(op).returns_bool ? DType::kBool : dtype);
       EXPECT_EQ(actual, expected) << InfoOf(op).name << " on " << DTypeName(dtype);
     }
   }
@@ -106,8 +107,8 @@ TEST(MapElements, TranscendentalFunctionsAreCloseOverEveryMagnitude) {
   for (int quarter = 1; quarter < 600000; quarter += 1 + quarter / 100) {
     samples[0].push_back(quarter * std::numbers::pi / 2);
   }
-  using enum MapOp;
-  for (const MapOp op : {kExp, kExpm1, kLog, kLog1p, kSin, kCos, kTanh, kErf, kSigmoid}) {
+  using enum ElementwiseOp;
+  for (const ElementwiseOp op : {kExp, kExpm1, kLog, kLog1p, kSin, kCos, kTanh, kErf, kSigmoid}) {
     for (const std::vector<double>& values : samples) {
       const Array x = Vector(DType::kFloat32, values);
       const auto [actual, expected] = BothWays(op, x, x, x.dtype);

@@ -130,7 +130,7 @@ void CheckRandom(int count, const std::function<Value(test::Sketch&, Dice&)>& bu
 
 // Whole numbers, since a bound would otherwise leave small results with the error of large sums.
 Value WholeNumbers(Value x) {
-  return prim::expr::Map(prim::MapOp::kRound, {x * 2});
+  return prim::expr::Apply(prim::ElementwiseOp::kRound, {x * 2});
 }
 
 Value WholeWeight(test::Sketch& sketch, const Shape& shape) {
@@ -161,7 +161,7 @@ TEST(Product, RandomConvolutionsWithEpiloguesMatchTheInterpreter) {
     const int64_t rank = dice.OneOf({1, 2, 2, 3});
     Shape image = {dice.Between(1, 2), groups * channels};
     Shape filters = {groups * features, channels};
-    prim::Window window;
+    prim::SlidingWindow window;
     for (int64_t axis = 0; axis < rank; ++axis) {
       filters.push_back(dice.Between(1, rank == 1 ? 9 : 3));
       window.sizes.push_back(filters.back());

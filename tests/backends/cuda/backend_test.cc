@@ -36,9 +36,9 @@ constexpr DType kF32 = DType::kFloat32;
 constexpr DType kI64 = DType::kInt64;
 constexpr int64_t kMebibyte = 1 << 20;
 
-plan::Schedule ScheduleOf(const std::function<Value(Builder&)>& build) {
+schedule::Schedule ScheduleOf(const std::function<Value(Builder&)>& build) {
   Builder builder;
-  return plan::MakeSchedule(builder.Finish(Values{build(builder)}));
+  return schedule::MakeSchedule(builder.Finish(Values{build(builder)}));
 }
 
 Storage Zeros(size_t size) {
@@ -94,14 +94,14 @@ class Cuda : public testing::Test {
     EXPECT_EQ(ReadCounters().leaks, start_.leaks);
   }
 
-  plan::Backend& backend() { return *backend_; }
+  schedule::Backend& backend() { return *backend_; }
   void DestroyBackend() { backend_.reset(); }
 
-  plan::Memory Upload(const std::vector<int64_t>& values) {
+  schedule::Memory Upload(const std::vector<int64_t>& values) {
     return backend_->Upload(MakeArray(kI64, {std::ssize(values)}, values).data);
   }
 
-  std::vector<int64_t> Download(const plan::Memory& memory, int64_t count) {
+  std::vector<int64_t> Download(const schedule::Memory& memory, int64_t count) {
     return ToVector<int64_t>({kI64, {count}, backend_->Download(memory, count * sizeof(int64_t))});
   }
 
@@ -111,7 +111,7 @@ class Cuda : public testing::Test {
     const Value x = builder.Input({input.dtype, input.shape});
     const prim::Graph graph = builder.Finish(Values{Cast(x, dtype)});
     const Array expected = Interpret(graph, std::vector{input})[0];
-    const auto outputs = backend_->Compile(plan::MakeSchedule(graph))
+    const auto outputs = backend_->Compile(schedule::MakeSchedule(graph))
                              ->Run(std::vector{backend_->Upload(input.data)});
     const auto wanted = ToVector<double>(expected);
     const auto got = ToVector<double>(
@@ -126,7 +126,7 @@ class Cuda : public testing::Test {
 
  private:
   standin::Counters start_ = ReadCounters();
-  std::unique_ptr<plan::Backend> backend_ = cuda::MakeBackend(0);
+  std::unique_ptr<schedule::Backend> backend_ = cuda::MakeBackend(0);
 };
 
 TEST_F(Cuda, EveryShortFloatWidensAndEveryTieRoundsExactly) {
@@ -180,8 +180,8 @@ TEST(CudaSources, EveryKernelThatIsLoadedWasListed) {
       continue;  // They are many, and all alike.
     }
     Sketch sketch;
-    const plan::Schedule schedule =
-        plan::MakeSchedule(sketch.builder().Finish(test_case.build(sketch)));
+    const schedule::Schedule schedule =
+        schedule::MakeSchedule(sketch.builder().Finish(test_case.build(sketch)));
     const int64_t before = ReadCounters().modules_loaded;
     cuda::MakeBackend(0)->Compile(schedule);
     EXPECT_EQ(ReadCounters().modules_loaded - before, cuda::SourcesOf(schedule).size())
@@ -209,7 +209,7 @@ TEST_F(Cuda, ADamagedConstantKeepsItsOwnError) {
   const Storage damaged =
       Storage::Lazy(kMebibyte, []() -> Storage { Fail(ErrorCode::kBadFile, "it is damaged"); });
   const Array weight = {kF32, {kMebibyte / 4}, damaged};
-  const plan::Schedule schedule =
+  const schedule::Schedule schedule =
       ScheduleOf([&](Builder& b) { return b.Input({kF32, weight.shape}) + b.Constant(weight); });
   EXPECT_TRUE(Fails(ErrorCode::kBadFile, "it is damaged", [&] { backend().Compile(schedule); }));
 }
@@ -235,7 +235,7 @@ TEST_F(Cuda, ALargeConvolutionIsUnfoldedInBands) {
   const int64_t before = ReadCounters().bytes_in_use;
   // Unfolded whole, the input would take 78 MiB.
   CheckCase(backend(), {"", [](Sketch& s) {
-                          const prim::Window window = {{512}, {1}, {1}, {255}, {256}};
+                          const prim::SlidingWindow window = {{512}, {1}, {1}, {255}, {256}};
                           return Values{Conv(s.Input({2, 2, 5000}, DType::kFloat64),
                                              s.Weight({2, 1, 512}, DType::kFloat64), window, 2)};
                         }});
@@ -281,27 +281,27 @@ TEST_F(Cuda, RunningOutOfMemoryLeavesTheBackendUsable) {
 TEST_F(Cuda, IdleMemoryIsGivenUpBeforeRunningOut) {
   const Setting memory("CUDA_STANDIN_MEMORY_MIB", 4);
   backend().Upload(Zeros(3 * kMebibyte));
-  const plan::Memory held = backend().Upload(Zeros(2 * kMebibyte));
+  const schedule::Memory held = backend().Upload(Zeros(2 * kMebibyte));
   EXPECT_TRUE(
       Fails(ErrorCode::kDevice, "out of memory", [&] { backend().Upload(Zeros(3 * kMebibyte)); }));
 }
 
 TEST_F(Cuda, AnyThreadMayCallAndNoneIsLeftInTheContext) {
-  plan::Memory memory;
+  schedule::Memory memory;
   std::thread([&] { memory = Upload({1, 2, 3}); }).join();
   EXPECT_THAT(Download(memory, 3), ElementsAre(1, 2, 3));
   EXPECT_EQ(cuCtxPopCurrent(nullptr), CUDA_ERROR_INVALID_CONTEXT);
 }
 
 TEST_F(Cuda, MemoryOutlivesTheBackendAndIsReleasedOnAnyThread) {
-  plan::Memory memory = Upload({1, 2, 3});
+  schedule::Memory memory = Upload({1, 2, 3});
   DestroyBackend();
   EXPECT_EQ(ReadCounters().bytes_in_use, 24);
   std::thread([&] { memory.reset(); }).join();
 }
 
 TEST_F(Cuda, ADtypeThatIsOnlyStoredIsRefused) {
-  plan::Schedule schedule = ScheduleOf([](Builder& b) {
+  schedule::Schedule schedule = ScheduleOf([](Builder& b) {
     b.SetLabel("the lookup");
     return Take(b.Input({DType::kUInt8, {4}}), b.Input({kI64, {2}}), 0);
   });

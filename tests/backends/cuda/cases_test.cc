@@ -22,39 +22,39 @@ using prim::Reduction;
 using prim::expr::Value;
 using Values = std::vector<Value>;
 
-class ExtraOutputsDropped final : public plan::Executable {
+class ExtraOutputsDropped final : public schedule::Executable {
  public:
-  ExtraOutputsDropped(std::unique_ptr<plan::Executable> inner, size_t count)
+  ExtraOutputsDropped(std::unique_ptr<schedule::Executable> inner, size_t count)
       : inner_(std::move(inner)), count_(count) {}
 
-  std::vector<plan::Memory> Run(std::span<const plan::Memory> inputs) override {
-    std::vector<plan::Memory> outputs = inner_->Run(inputs);
+  std::vector<schedule::Memory> Run(std::span<const schedule::Memory> inputs) override {
+    std::vector<schedule::Memory> outputs = inner_->Run(inputs);
     outputs.resize(count_);
     return outputs;
   }
 
  private:
-  std::unique_ptr<plan::Executable> inner_;
+  std::unique_ptr<schedule::Executable> inner_;
   size_t count_;
 };
 
 // An arena hides an overrun from one of its buffers into the next. This gives each an allocation of
 // its own, by making it an output.
-class WithoutArena final : public plan::Backend {
+class WithoutArena final : public schedule::Backend {
  public:
-  explicit WithoutArena(plan::Backend& inner) : inner_(inner) {}
+  explicit WithoutArena(schedule::Backend& inner) : inner_(inner) {}
 
-  plan::Memory Upload(const Storage& bytes) override { return inner_.Upload(bytes); }
+  schedule::Memory Upload(const Storage& bytes) override { return inner_.Upload(bytes); }
 
-  Storage Download(const plan::Memory& memory, size_t size) override {
+  Storage Download(const schedule::Memory& memory, size_t size) override {
     return inner_.Download(memory, size);
   }
 
-  std::unique_ptr<plan::Executable> Compile(plan::Schedule schedule) override {
+  std::unique_ptr<schedule::Executable> Compile(schedule::Schedule schedule) override {
     const size_t count = schedule.output_sizes.size();
-    for (plan::Buffer& buffer : schedule.buffers) {
-      if (buffer.space == plan::Space::kArena) {
-        buffer = {plan::Space::kOutput, schedule.output_sizes.size(), buffer.size};
+    for (schedule::Buffer& buffer : schedule.buffers) {
+      if (buffer.space == schedule::Space::kArena) {
+        buffer = {schedule::Space::kOutput, schedule.output_sizes.size(), buffer.size};
         schedule.output_sizes.push_back(buffer.size);
       }
     }
@@ -63,7 +63,7 @@ class WithoutArena final : public plan::Backend {
   }
 
  private:
-  plan::Backend& inner_;
+  schedule::Backend& inner_;
 };
 
 // Heads that fill each size of tile, that leave one part empty, and that need several.
@@ -165,7 +165,7 @@ Values EveryPrimitive(Sketch& s, DType dtype) {
   const Value y = s.Input({3, 4, 5, 6}, dtype, 0.5, is_bool ? 2 : 4);
   const Value indices = s.Input({3}, DType::kInt64, 0, 2);
   const std::array<size_t, 1> last = {3};
-  const prim::Window window = {{2, 3}, {1, 2}, {1, 1}, {1, 0}, {0, 1}};
+  const prim::SlidingWindow window = {{2, 3}, {1, 2}, {1, 1}, {1, 0}, {0, 1}};
   Values results = {Select(Less(x, y), x, y),
                     Cast(x, DType::kFloat32),
                     Take(x, indices, 1),

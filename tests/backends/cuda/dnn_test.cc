@@ -32,7 +32,7 @@ using testing::Each;
 using testing::ElementsAre;
 
 constexpr DType kF32 = DType::kFloat32;
-const prim::Window kThreeByThree = {{3, 3}, {1, 1}, {1, 1}, {0, 0}, {0, 0}};
+const prim::SlidingWindow kThreeByThree = {{3, 3}, {1, 1}, {1, 1}, {0, 0}, {0, 0}};
 
 // How many times each run of the case calls cuDNN.
 int64_t CudnnCalls(const Case& test_case) {
@@ -76,11 +76,11 @@ TEST(CudaConvolution, AlignmentIsPartOfAPlan) {
 }
 
 // A layer big enough that cuDNN's first choices use tensor cores. Its weights are all 1.
-plan::Schedule WideLayer() {
+schedule::Schedule WideLayer() {
   static const Array weight = MakeArray(kF32, {64, 64, 3, 3}, std::vector(64UL * 64 * 9, 1.0));
   prim::expr::Builder builder;
   const Value x = builder.Input({kF32, {1, 64, 30, 30}});
-  return plan::MakeSchedule(
+  return schedule::MakeSchedule(
       builder.Finish(std::vector{Conv(x, builder.Constant(weight), kThreeByThree, 1)}));
 }
 
@@ -127,8 +127,8 @@ class StandinDnn : public testing::Test {
 
   cuda::Resources resources{0};
   cuda::Device::Scope scope{*resources.device};
-  std::vector<plan::Memory> memories;
-  plan::Step step = {
+  std::vector<schedule::Memory> memories;
+  schedule::Step step = {
       .inputs = {{.dtype = kF32, .shape = {1, 2, 3}}, {.dtype = kF32, .shape = {1, 2, 2}}},
       .output = {.dtype = kF32, .shape = {1, 1, 2}}};
   cuda::Command command =

@@ -28,7 +28,8 @@ class CudaExchange : public testing::Test {
   DLManagedTensorVersioned* Produce(const Tensor& source, size_t offset = 0) {
     const cuda::Device::Scope scope(*other);
     const Bytes bytes = source.bytes();
-    const plan::Block& block = blocks.emplace_back(cuda::AllocateOn(other, offset + bytes.size()));
+    const schedule::Block& block =
+        blocks.emplace_back(cuda::AllocateOn(other, offset + bytes.size()));
     cuMemcpyHtoDAsync(cuda::AddressOf(block.get()) + offset, bytes.data(), bytes.size(),
                       other->stream());
     DLManagedTensorVersioned* managed = source.ToDLPack();
@@ -52,7 +53,7 @@ class CudaExchange : public testing::Test {
   const NamedTensors inputs = module.LoadInputs(folder / "inputs.safetensors");
   const NamedTensors expected = module.LoadOutputs(folder / "expected.safetensors");
   const std::shared_ptr<const cuda::Device> other = std::make_shared<cuda::Device>(0);
-  std::vector<plan::Block> blocks;
+  std::vector<schedule::Block> blocks;
   std::optional<Session> session{std::in_place, module, SessionOptions{.device = "cuda"}};
 };
 

@@ -34,23 +34,25 @@ constexpr DType kI64 = DType::kInt64;
 // fault.
 class Square {
  public:
-  Square(plan::Backend& backend, int64_t size) : backend_(backend), size_(size) {
+  Square(schedule::Backend& backend, int64_t size) : backend_(backend), size_(size) {
     prim::expr::Builder builder;
     const Value x = builder.Input({kF32, {size, size}});
     builder.SetLabel("the product");
     const Value product = MatMul(x, x);
     builder.SetLabel("the rest");
-    const Value result = prim::expr::Map(prim::MapOp::kFloor, {product + 1.5});
-    executable_ = backend.Compile(plan::MakeSchedule(builder.Finish(std::vector{result})));
+    const Value result = prim::expr::Apply(prim::ElementwiseOp::kFloor, {product + 1.5});
+    executable_ = backend.Compile(schedule::MakeSchedule(builder.Finish(std::vector{result})));
   }
 
-  plan::Memory Filled(double value) const {
+  schedule::Memory Filled(double value) const {
     return backend_.Upload(MakeArray(kF32, {size_, size_}, std::vector(size_ * size_, value)).data);
   }
 
-  plan::Memory Run(const plan::Memory& input) const { return executable_->Run({&input, 1})[0]; }
+  schedule::Memory Run(const schedule::Memory& input) const {
+    return executable_->Run({&input, 1})[0];
+  }
 
-  std::vector<double> Read(const plan::Memory& result) const {
+  std::vector<double> Read(const schedule::Memory& result) const {
     return ToVector<double>(
         {kF32, {size_, size_}, backend_.Download(result, size_ * size_ * sizeof(float))});
   }
@@ -62,9 +64,9 @@ class Square {
   }
 
  private:
-  plan::Backend& backend_;
+  schedule::Backend& backend_;
   int64_t size_;
-  std::unique_ptr<plan::Executable> executable_;
+  std::unique_ptr<schedule::Executable> executable_;
 };
 
 class CudaGraph : public testing::Test {
@@ -85,7 +87,7 @@ class CudaGraph : public testing::Test {
   }
 
   Counters start = ReadCounters();
-  std::unique_ptr<plan::Backend> backend = cuda::MakeBackend(0);
+  std::unique_ptr<schedule::Backend> backend = cuda::MakeBackend(0);
 };
 
 TEST_F(CudaGraph, ASteadyCallIsOneLaunchThatNeitherAllocatesNorWaits) {
@@ -94,9 +96,9 @@ TEST_F(CudaGraph, ASteadyCallIsOneLaunchThatNeitherAllocatesNorWaits) {
   EXPECT_EQ(Since(&Counters::captures), 0);
   square.Check(2);
 
-  const plan::Memory input = square.Filled(3);
+  const schedule::Memory input = square.Filled(3);
   Restart();
-  const plan::Memory result = square.Run(input);
+  const schedule::Memory result = square.Run(input);
   EXPECT_EQ(Since(&Counters::graph_launches), 1);
   EXPECT_EQ(Since(&Counters::plain_calls), 0);
   EXPECT_EQ(Since(&Counters::captures), 0);
@@ -110,7 +112,7 @@ TEST_F(CudaGraph, ResultsSurviveLaterCallsOfAnyPlan) {
   const Square large(*backend, 8);
   const Square small(*backend, 4);
   const std::vector inputs = {large.Filled(1), small.Filled(2), large.Filled(3), small.Filled(4)};
-  std::vector<plan::Memory> results(2 * inputs.size());
+  std::vector<schedule::Memory> results(2 * inputs.size());
   for (size_t i = 0; i < results.size(); ++i) {
     results[i] = (i % 2 == 0 ? large : small).Run(inputs[i % inputs.size()]);
   }
@@ -170,7 +172,7 @@ TEST_F(CudaGraph, AnotherPlanRunningOutOfMemoryLeavesItUsable) {
   const Square small(*backend, 4);
   const Square large(*backend, 512);
   small.Check(1, 2);
-  const plan::Memory input = large.Filled(1);
+  const schedule::Memory input = large.Filled(1);
   {
     // There is room for the result, but not for the arena, whose old block has gone by then.
     const Setting memory("CUDA_STANDIN_MEMORY_MIB",
@@ -185,7 +187,8 @@ TEST_F(CudaGraph, AFaultInAGraphIsReportedAndTheNextLaunchIsClean) {
   prim::expr::Builder builder;
   const Value data = builder.Input({kI64, {2}});
   const Value taken = Take(data, builder.Input({kI64, {2}}), 0);
-  const auto executable = backend->Compile(plan::MakeSchedule(builder.Finish(std::vector{taken})));
+  const auto executable =
+      backend->Compile(schedule::MakeSchedule(builder.Finish(std::vector{taken})));
   const auto run = [&](const std::vector<int64_t>& indices) {
     const std::vector inputs = {backend->Upload(MakeArray<int64_t>(kI64, {2}, {5, 6}).data),
                                 backend->Upload(MakeArray(kI64, {2}, indices).data)};

@@ -49,7 +49,7 @@ class CudaKernels : public testing::Test {
   static std::vector<cuda::StoredKernel> Precompile(const std::string& architecture) {
     Sketch sketch;
     const prim::Graph graph = sketch.builder().Finish(kDouble.build(sketch));
-    return cuda::Precompile(std::vector{plan::MakeSchedule(graph)}, architecture);
+    return cuda::Precompile(std::vector{schedule::MakeSchedule(graph)}, architecture);
   }
 
   fs::path Folder() const { return home / "gconv/kernels"; }
@@ -142,16 +142,16 @@ class CudaUpload : public testing::Test {
  protected:
   void TearDown() override { EXPECT_EQ(ReadCounters().events_and_pins, 0); }
 
-  plan::Memory Blank(size_t size) {
+  schedule::Memory Blank(size_t size) {
     return backend->Upload(Storage::Copy(std::vector<std::byte>(size)));
   }
 
-  bool Holds(const plan::Memory& memory, const Storage& expected) {
+  bool Holds(const schedule::Memory& memory, const Storage& expected) {
     return AsText(backend->Download(memory, expected.size()).bytes()) == AsText(expected.bytes());
   }
 
   void Check(const std::vector<size_t>& sizes) {
-    std::vector<plan::Memory> targets;
+    std::vector<schedule::Memory> targets;
     std::vector<cuda::Transfer> transfers;
     transfers.reserve(sizes.size());
     for (const size_t size : sizes) {
@@ -189,7 +189,7 @@ TEST_F(CudaUpload, PageableMemoryServesWherePinnedIsRefused) {
 }
 
 TEST_F(CudaUpload, DamageIsReportedAndTheDeviceStaysUsable) {
-  const plan::Memory target = Blank(2 * kMebibyte);
+  const schedule::Memory target = Blank(2 * kMebibyte);
   const Storage damaged =
       Storage::Lazy(kMebibyte, []() -> Storage { Fail(ErrorCode::kBadFile, "it is damaged"); });
   const std::vector<cuda::Transfer> transfers = {{Noise(2 * kMebibyte), target.get()},
@@ -203,7 +203,7 @@ TEST_F(CudaUpload, TheStandInDoesOnlyTheWorkThatAnEventFollows) {
   const cuda::Device writer(0);
   const cuda::Device reader(0);
   const cuda::Device::Scope scope(writer);
-  const plan::Memory memory = Blank(1);
+  const schedule::Memory memory = Blank(1);
   const auto read = [&] {
     std::byte value{};
     reader.Read(cuda::AddressOf(memory), {&value, 1});

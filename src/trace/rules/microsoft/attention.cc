@@ -28,7 +28,8 @@ Value HiddenKeys(Value mask, int64_t batch, Value keys) {
     return AlongAxis(Cast(Slice(mask, 0, first, batch), DType::kInt64), 0, 4);
   };
   const Value is_late = Not(Less(keys, limits(0)));
-  return mask.count() == batch ? is_late : Map(MapOp::kOr, {is_late, Less(keys, limits(batch))});
+  return mask.count() == batch ? is_late
+                               : Apply(ElementwiseOp::kOr, {is_late, Less(keys, limits(batch))});
 }
 
 // The first `past` keys come before the first query.

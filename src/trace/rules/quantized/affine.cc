@@ -99,7 +99,7 @@ Value NearestLevels(Value steps, Value zero_point, DType dtype, bool saturate) {
   const Value offset = BroadcastTo(Cast(zero_point, steps.dtype()), steps.shape());
   if (IsInteger(dtype) && BitWidth(dtype) <= 16) {
     const auto [lowest, highest] = LimitsOf(dtype);
-    return Convert(Clamp(Map(MapOp::kRound, {steps}) + offset, lowest, highest), dtype);
+    return Convert(Clamp(Apply(ElementwiseOp::kRound, {steps}) + offset, lowest, highest), dtype);
   }
   if (!IsFloat(dtype) || BitWidth(dtype) > 8) {
     Fail(ErrorCode::kUnsupported, "gconv does not quantise to {}", DTypeName(dtype));
@@ -122,7 +122,8 @@ Levels QuantizeDynamically(Value x) {
   const Value range = Max(extreme(Reduction::kMax), zero) - least;
   // Any scale suits a tensor of zeros, and onnxruntime's is 1.
   const Value scale = Select(Equal(range, zero), ScalarLike(x, 1), range / highest);
-  const Affine affine = {scale, Map(MapOp::kRound, {Clamp(zero - least / scale, 0, highest)})};
+  const Affine affine = {scale,
+                         Apply(ElementwiseOp::kRound, {Clamp(zero - least / scale, 0, highest)})};
   return {Quantize(x, affine, DType::kUInt8), affine};
 }
 

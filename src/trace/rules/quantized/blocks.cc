@@ -62,7 +62,8 @@ Value PackedLevels(Value bytes, DType dtype) {
 // The first `count` of the levels that are packed into each row, in f32.
 Value LeadingLevels(Value bytes, DType dtype, int64_t count) {
   const Value levels = PackedLevels(bytes, dtype);
-  const Value numbers = Cast(dtype == DType::kUInt8 ? levels : CodesOf(levels), DType::kFloat32);
+  const Value numbers =
+      Cast(dtype == DType::kUInt8 ? levels : ToBitPatterns(levels), DType::kFloat32);
   return Slice(numbers, numbers.rank() - 1, 0, count);
 }
 

@@ -82,7 +82,7 @@ Value MultiplyInParts(Value left, Value right, int64_t exact_depth) {
 
 // What each position's window covers, as [groups, batch * positions, taps * channels of a group].
 // `result` is the convolution's shape.
-Value Patches(Value image, const prim::Window& window, int64_t groups, const Shape& result) {
+Value Patches(Value image, const prim::SlidingWindow& window, int64_t groups, const Shape& result) {
   Value x = MoveAxis(image, 1, image.rank() - 1);
   Shape grouped = x.shape();
   grouped.push_back(grouped.back() / groups);
@@ -134,8 +134,8 @@ Scaled ExactProduct(const Levels& left, const Levels& right) {
   return {sums, Reshape(rows.scale * columns.scale, shape)};
 }
 
-Scaled ExactConvolution(const Levels& image, const Levels& weight, const prim::Window& window,
-                        int64_t groups) {
+Scaled ExactConvolution(const Levels& image, const Levels& weight,
+                        const prim::SlidingWindow& window, int64_t groups) {
   if (IsFloat(image.levels.dtype()) || IsFloat(weight.levels.dtype())) {
     Fail(ErrorCode::kUnsupported, "it takes integers");
   }
@@ -152,7 +152,7 @@ Scaled ExactConvolution(const Levels& image, const Levels& weight, const prim::W
   // group.
   const bool depthwise = sizes[1] == 1 && groups > 1 && ElementCount(window.sizes) <= exact_depth;
   if (depthwise || direct.count() == 0 || x.count() == 0) {
-    return {prim::expr::Map(prim::MapOp::kRound, {direct}), scale};
+    return {prim::expr::Apply(prim::ElementwiseOp::kRound, {direct}), scale};
   }
   const Value sums = MultiplyInParts(Patches(x, window, groups, direct.shape()),
                                      Filters(weight, groups), exact_depth);

@@ -25,7 +25,7 @@ Scaled ExactProduct(const Levels& left, const Levels& right);
 
 // The image's scale and zero point are scalars, and it is padded with that zero point. The weight's
 // may also be vectors, with an element for each feature.
-Scaled ExactConvolution(const Levels& image, const Levels& weight, const prim::Window& window,
-                        int64_t groups);
+Scaled ExactConvolution(const Levels& image, const Levels& weight,
+                        const prim::SlidingWindow& window, int64_t groups);
 
 }  // namespace gconv::plan

@@ -23,9 +23,9 @@ Value AsLevels(Call& call, Value x, size_t first, size_t like = 0) {
   return Quantize(x, ReadPerTensor(call, first, dtype), dtype);
 }
 
-template <MapOp Op>
+template <ElementwiseOp Op>
 Results Binary(Call& call) {
-  return AsLevels(call, Map(Op, {ReadReal(call, 0), ReadReal(call, 3)}), 6);
+  return AsLevels(call, Apply(Op, {ReadReal(call, 0), ReadReal(call, 3)}), 6);
 }
 
 Results Where(Call& call) {
@@ -33,7 +33,7 @@ Results Where(Call& call) {
 }
 
 Results Sigmoid(Call& call) {
-  return AsLevels(call, Map(MapOp::kSigmoid, {ReadReal(call, 0)}), 3);
+  return AsLevels(call, Apply(ElementwiseOp::kSigmoid, {ReadReal(call, 0)}), 3);
 }
 
 Results LeakyRelu(Call& call) {
@@ -77,12 +77,12 @@ Results Pooled(Call& call) {
 }
 
 constexpr auto kRules = std::to_array<RuleRow>({
-    {"QLinearAdd", Binary<MapOp::kAdd>},
+    {"QLinearAdd", Binary<ElementwiseOp::kAdd>},
     {"QLinearAveragePool", Pooled<AverageWindows>},
     {"QLinearConcat", Join},
     {"QLinearGlobalAveragePool", Pooled<AverageWholly>},
     {"QLinearLeakyRelu", LeakyRelu},
-    {"QLinearMul", Binary<MapOp::kMul>},
+    {"QLinearMul", Binary<ElementwiseOp::kMul>},
     {"QLinearSigmoid", Sigmoid},
     {"QLinearSoftmax", SoftmaxOf},
     {"QLinearWhere", Where},

@@ -14,9 +14,9 @@
 namespace gconv::plan {
 namespace {
 
-using prim::MapOp;
-using prim::expr::IsCoded;
-using prim::expr::Map;
+using prim::ElementwiseOp;
+using prim::expr::Apply;
+using prim::expr::IsFloat8OrSubByte;
 using prim::expr::Value;
 
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
@@ -72,7 +72,7 @@ double NumberOf(const FloatFormat& format, int code) {
 Value Decode(Value x) {
   const int count = 1 << BitWidth(x.dtype());
   if (IsInteger(x.dtype())) {
-    const Value codes = Cast(CodesOf(x), DType::kFloat32);
+    const Value codes = Cast(ToBitPatterns(x), DType::kFloat32);
     if (KindOf(x.dtype()) == DTypeKind::kUnsigned) {
       return codes;
     }
@@ -87,7 +87,7 @@ Value Decode(Value x) {
     }
   }
   const Value table = x.builder().Constant(MakeArray(DType::kFloat32, {count}, numbers));
-  return Take(table, Cast(CodesOf(x), DType::kInt64), 0);
+  return Take(table, Cast(ToBitPatterns(x), DType::kInt64), 0);
 }
 
 // The bits of an f32 or f64, as a signed integer.
@@ -107,7 +107,7 @@ Binade BinadeOf(Value x) {
   const double unit = single ? 0x1p23 : 0x1p52;
   const double bias = single ? 127 : 1023;
   const Value bits = BitsOf(x);
-  const Value field = Map(MapOp::kAnd, {bits, ScalarLike(bits, (2 * bias + 1) * unit)});
+  const Value field = Apply(ElementwiseOp::kAnd, {bits, ScalarLike(bits, (2 * bias + 1) * unit)});
   return {Reinterpret(field, x.type()), Cast(field, x.dtype()) * (1 / unit) + -bias};
 }
 
@@ -116,16 +116,18 @@ Value EncodeFloat(Value x, const FloatFormat& format, bool saturate) {
   const auto number = [&](double value) { return ScalarLike(x, value); };
   const int least_exponent = 1 - format.bias;
   const double unit = 1 << format.mantissa_bits;
-  const Value magnitude = Min(Map(MapOp::kAbs, {x}), number(2 * NumberOf(format, format.largest)));
+  const Value magnitude =
+      Min(Apply(ElementwiseOp::kAbs, {x}), number(2 * NumberOf(format, format.largest)));
   const auto [power, exponent] = BinadeOf(Max(magnitude, number(std::ldexp(1.0, least_exponent))));
   // The leading one, and any carry from rounding, add themselves to the exponent's field.
-  Value code = Map(MapOp::kRound, {magnitude / power * unit}) + (exponent + -least_exponent) * unit;
+  Value code = Apply(ElementwiseOp::kRound, {magnitude / power * unit}) +
+               (exponent + -least_exponent) * unit;
   code = Min(code, number(saturate ? format.largest : format.overflow));
   code = Select(Equal(x, x), code, number(format.nan));
 
   const Value bits = BitsOf(x);
-  const Value takes_sign =
-      Map(MapOp::kAnd, {Less(bits, ScalarLike(bits, 0)), Less(code, number(format.sign()))});
+  const Value takes_sign = Apply(
+      ElementwiseOp::kAnd, {Less(bits, ScalarLike(bits, 0)), Less(code, number(format.sign()))});
   const Value negated = code + format.sign();
   return Select(
       takes_sign,
@@ -135,7 +137,7 @@ Value EncodeFloat(Value x, const FloatFormat& format, bool saturate) {
 // x is f64, in which the least power is a normal number.
 Value EncodeExponent(Value x, Rounding rounding) {
   const auto number = [&](double value) { return ScalarLike(x, value); };
-  const Value magnitude = Map(MapOp::kAbs, {x});
+  const Value magnitude = Apply(ElementwiseOp::kAbs, {x});
   const Value bounded = Min(Max(magnitude, number(std::ldexp(1.0, -kExponentBias))),
                             number(std::ldexp(1.0, kExponentBias)));
   const auto [power, exponent] = BinadeOf(bounded);
@@ -150,8 +152,9 @@ Value EncodeExponent(Value x, Rounding rounding) {
 }
 
 Value EncodeInteger(Value x, int bits) {
-  const Value whole = Cast(IsFloat(x.dtype()) ? Map(MapOp::kRound, {x}) : x, DType::kInt32);
-  return Map(MapOp::kAnd, {whole, ScalarLike(whole, (1 << bits) - 1)});
+  const Value whole =
+      Cast(IsFloat(x.dtype()) ? Apply(ElementwiseOp::kRound, {x}) : x, DType::kInt32);
+  return Apply(ElementwiseOp::kAnd, {whole, ScalarLike(whole, (1 << bits) - 1)});
 }
 
 Value Encode(Value x, DType dtype, Rounding rounding) {
@@ -167,7 +170,7 @@ Value Encode(Value x, DType dtype, Rounding rounding) {
 
 // Whether each code is one number, as those of f4e2m1x2 are not.
 bool IsNarrowNumber(DType dtype) {
-  return IsCoded(dtype) && dtype != DType::kFloat4E2M1X2;
+  return IsFloat8OrSubByte(dtype) && dtype != DType::kFloat4E2M1X2;
 }
 
 }  // namespace
@@ -178,7 +181,7 @@ Value Convert(Value x, DType dtype, Rounding rounding) {
   }
   const Value numbers = IsNarrowNumber(x.dtype()) ? Decode(x) : x;
   if (IsNarrowNumber(dtype)) {
-    return FromCodes(Cast(Encode(numbers, dtype, rounding), DType::kUInt8), dtype);
+    return FromBitPatterns(Cast(Encode(numbers, dtype, rounding), DType::kUInt8), dtype);
   }
   return Cast(numbers, dtype);
 }

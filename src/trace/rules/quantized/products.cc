@@ -71,7 +71,7 @@ Results QGemm(Call& call) {
 }
 
 Scaled Convolve(Call& call, const Levels& image, const Levels& weight) {
-  const prim::Window window = ReadConvWindow(call, image.levels, weight.levels);
+  const prim::SlidingWindow window = ReadConvWindow(call, image.levels, weight.levels);
   return ExactConvolution(image, weight, window, call.Int("group", 1));
 }
 

@@ -12,7 +12,7 @@ namespace {
 
 constexpr size_t kAddressSpace = size_t{1} << 38;
 
-void* Map(size_t size, int protection) {
+void* Apply(size_t size, int protection) {
   void* pages = mmap(nullptr, size, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   Require(pages != MAP_FAILED, CUDA_ERROR_OUT_OF_MEMORY, "cannot reserve {} bytes", size);
   return pages;
@@ -37,9 +37,9 @@ Memory::Access::~Access() {
 }
 
 Memory::Memory()
-    : base_(static_cast<std::byte*>(Map(kAddressSpace, PROT_NONE))),
+    : base_(static_cast<std::byte*>(Apply(kAddressSpace, PROT_NONE))),
       limits_(static_cast<Address*>(
-          Map(kAddressSpace / kGranule * sizeof(Address), PROT_READ | PROT_WRITE))) {}
+          Apply(kAddressSpace / kGranule * sizeof(Address), PROT_READ | PROT_WRITE))) {}
 
 Address Memory::Allocate(size_t size) {
   const size_t span = WholeGranules(size) + kGranule;

@@ -1,4 +1,4 @@
-#include "prim/apply_map.h"
+#include "prim/evaluate_elementwise.h"
 
 #include <algorithm>
 #include <cmath>
@@ -13,88 +13,88 @@ namespace {
 
 // The operations that mean the same on every dtype.
 template <typename T>
-T Compare(MapOp op, T x, T y) {
+T Compare(ElementwiseOp op, T x, T y) {
   switch (op) {
-    case MapOp::kCast:
+    case ElementwiseOp::kCast:
       return x;
-    case MapOp::kSign:
+    case ElementwiseOp::kSign:
       return x > 0 ? 1 : (x < T{} ? static_cast<T>(-1) : x);
-    case MapOp::kMin:
+    case ElementwiseOp::kMin:
       return x < y || std::isnan(x) ? x : y;
-    case MapOp::kMax:
+    case ElementwiseOp::kMax:
       return x > y || std::isnan(x) ? x : y;
-    case MapOp::kEqual:
+    case ElementwiseOp::kEqual:
       return x == y;
-    case MapOp::kLess:
+    case ElementwiseOp::kLess:
       return x < y;
-    case MapOp::kLessEqual:
+    case ElementwiseOp::kLessEqual:
       return x <= y;
     default:
       throw std::logic_error("a map was given a dtype that it does not take");
   }
 }
 
-double Compute(MapOp op, double x, double y) {
+double Compute(ElementwiseOp op, double x, double y) {
   switch (op) {
-    case MapOp::kNeg:
+    case ElementwiseOp::kNeg:
       return -x;
-    case MapOp::kAbs:
+    case ElementwiseOp::kAbs:
       return std::fabs(x);
-    case MapOp::kAdd:
+    case ElementwiseOp::kAdd:
       return x + y;
-    case MapOp::kSub:
+    case ElementwiseOp::kSub:
       return x - y;
-    case MapOp::kMul:
+    case ElementwiseOp::kMul:
       return x * y;
-    case MapOp::kDiv:
+    case ElementwiseOp::kDiv:
       return x / y;
-    case MapOp::kRem:
+    case ElementwiseOp::kRem:
       return std::fmod(x, y);
-    case MapOp::kPow:
+    case ElementwiseOp::kPow:
       return std::pow(x, y);
-    case MapOp::kFloor:
+    case ElementwiseOp::kFloor:
       return std::floor(x);
-    case MapOp::kCeil:
+    case ElementwiseOp::kCeil:
       return std::ceil(x);
-    case MapOp::kRound:
+    case ElementwiseOp::kRound:
       return std::nearbyint(x);
-    case MapOp::kSqrt:
+    case ElementwiseOp::kSqrt:
       return std::sqrt(x);
-    case MapOp::kExp:
+    case ElementwiseOp::kExp:
       return std::exp(x);
-    case MapOp::kExpm1:
+    case ElementwiseOp::kExpm1:
       return std::expm1(x);
-    case MapOp::kLog:
+    case ElementwiseOp::kLog:
       return std::log(x);
-    case MapOp::kLog1p:
+    case ElementwiseOp::kLog1p:
       return std::log1p(x);
-    case MapOp::kSin:
+    case ElementwiseOp::kSin:
       return std::sin(x);
-    case MapOp::kCos:
+    case ElementwiseOp::kCos:
       return std::cos(x);
-    case MapOp::kTan:
+    case ElementwiseOp::kTan:
       return std::tan(x);
-    case MapOp::kAsin:
+    case ElementwiseOp::kAsin:
       return std::asin(x);
-    case MapOp::kAcos:
+    case ElementwiseOp::kAcos:
       return std::acos(x);
-    case MapOp::kAtan:
+    case ElementwiseOp::kAtan:
       return std::atan(x);
-    case MapOp::kSinh:
+    case ElementwiseOp::kSinh:
       return std::sinh(x);
-    case MapOp::kCosh:
+    case ElementwiseOp::kCosh:
       return std::cosh(x);
-    case MapOp::kAsinh:
+    case ElementwiseOp::kAsinh:
       return std::asinh(x);
-    case MapOp::kAcosh:
+    case ElementwiseOp::kAcosh:
       return std::acosh(x);
-    case MapOp::kAtanh:
+    case ElementwiseOp::kAtanh:
       return std::atanh(x);
-    case MapOp::kTanh:
+    case ElementwiseOp::kTanh:
       return std::tanh(x);
-    case MapOp::kErf:
+    case ElementwiseOp::kErf:
       return std::erf(x);
-    case MapOp::kSigmoid:
+    case ElementwiseOp::kSigmoid:
       return 1 / (1 + std::exp(-x));
     default:
       return Compare(op, x, y);
@@ -116,52 +116,52 @@ T Power(T base, T exponent) {
 }
 
 template <typename T>
-T Divide(MapOp op, T x, T y) {
+T Divide(ElementwiseOp op, T x, T y) {
   if (y == 0) {
-    ThrowFault(op, static_cast<int64_t>(x), 0);
+    ThrowRuntimeError(op, static_cast<int64_t>(x), 0);
   }
   // The lowest integer over -1 would trap.
   if (std::is_signed_v<T> && y == static_cast<T>(-1)) {
-    return op == MapOp::kDiv ? static_cast<T>(-static_cast<uint64_t>(x)) : 0;
+    return op == ElementwiseOp::kDiv ? static_cast<T>(-static_cast<uint64_t>(x)) : 0;
   }
-  return op == MapOp::kDiv ? x / y : x % y;
+  return op == ElementwiseOp::kDiv ? x / y : x % y;
 }
 
 int64_t CheckIndex(int64_t index, int64_t size) {
   if (index < -size || index >= size) {
-    ThrowFault(MapOp::kIndex, index, size);
+    ThrowRuntimeError(ElementwiseOp::kIndex, index, size);
   }
   return index < 0 ? index + size : index;
 }
 
 template <std::integral T>
-T Compute(MapOp op, T x, T y) {
+T Compute(ElementwiseOp op, T x, T y) {
   // Unsigned arithmetic is the kind that wraps.
   const auto left = static_cast<uint64_t>(x);
   const auto right = static_cast<uint64_t>(y);
   switch (op) {
-    case MapOp::kNeg:
+    case ElementwiseOp::kNeg:
       return static_cast<T>(-left);
-    case MapOp::kAbs:
+    case ElementwiseOp::kAbs:
       return static_cast<T>(x < T{} ? -left : left);
-    case MapOp::kAdd:
+    case ElementwiseOp::kAdd:
       return static_cast<T>(left + right);
-    case MapOp::kSub:
+    case ElementwiseOp::kSub:
       return static_cast<T>(left - right);
-    case MapOp::kMul:
+    case ElementwiseOp::kMul:
       return static_cast<T>(left * right);
-    case MapOp::kDiv:
-    case MapOp::kRem:
+    case ElementwiseOp::kDiv:
+    case ElementwiseOp::kRem:
       return Divide(op, x, y);
-    case MapOp::kPow:
+    case ElementwiseOp::kPow:
       return Power(x, y);
-    case MapOp::kAnd:
+    case ElementwiseOp::kAnd:
       return x & y;
-    case MapOp::kOr:
+    case ElementwiseOp::kOr:
       return x | y;
-    case MapOp::kXor:
+    case ElementwiseOp::kXor:
       return x ^ y;
-    case MapOp::kIndex:
+    case ElementwiseOp::kIndex:
       return static_cast<T>(CheckIndex(static_cast<int64_t>(x), static_cast<int64_t>(y)));
     default:
       return Compare(op, x, y);
@@ -178,9 +178,9 @@ void Select(int64_t width, int64_t count, const std::array<const std::byte*, 3>&
 
 }  // namespace
 
-void ApplyMap(MapOp op, DType from, DType to, int64_t count,
-              const std::array<const std::byte*, 3>& operands, std::byte* result) {
-  if (op == MapOp::kSelect) {
+void EvaluateElementwise(ElementwiseOp op, DType from, DType to, int64_t count,
+                         const std::array<const std::byte*, 3>& operands, std::byte* result) {
+  if (op == ElementwiseOp::kSelect) {
     Select(ByteWidth(to), count, operands, result);
     return;
   }

@@ -9,7 +9,7 @@ namespace gconv::prim {
 
 // Operations on single elements. Unless noted, the operands and the result share one dtype.
 // Integers wrap, and floats follow IEEE 754 and C's math library.
-enum class MapOp : uint8_t {
+enum class ElementwiseOp : uint8_t {
   kCast,  // To any dtype, by the rules in base/elements.h.
 
   // On floats and integers.
@@ -19,16 +19,16 @@ enum class MapOp : uint8_t {
   kAdd,
   kSub,
   kMul,
-  kDiv,  // Integers round towards zero, and a zero divisor is a fault.
-  kRem,  // Takes the dividend's sign. For integers, a zero divisor is a fault.
+  kDiv,  // Integers round towards zero, and a zero divisor is a runtime error.
+  kRem,  // Takes the dividend's sign. An integer divisor of zero is a runtime error.
   kPow,  // An integer to a negative power is 0, unless it is 1 or -1.
-  kMin,  // NaN wins, here and in kMax.
+  kMin,  // Propagates NaN, as kMax does.
   kMax,
 
   // On floats.
   kFloor,
   kCeil,
-  kRound,  // Halves go to the even neighbour.
+  kRound,  // Rounds half to even.
   kSqrt,
   kExp,
   kExpm1,
@@ -54,34 +54,35 @@ enum class MapOp : uint8_t {
   kOr,
   kXor,
 
-  // On any dtype, giving bool.
+  // On any dtype, with a bool result.
   kEqual,
   kLess,
   kLessEqual,
 
   kSelect,  // (bool condition, if true, if false), on any dtype.
 
-  // (index, size), on i64: the index, counted from the end if it is negative. One that is out of
-  // range is a fault and gives 0, so that a device may carry on safely and report it afterwards.
+  // (index, size), on i64: the index, counted from the end if it is negative. An out-of-range index
+  // is a runtime error. It yields 0, so that a device can continue safely and report it afterwards.
   kIndex,
 };
 
 enum class Operands : uint8_t { kAny, kNumbers, kFloats, kBits };
 
-struct MapOpInfo {
-  MapOp op;
+struct ElementwiseOpInfo {
+  ElementwiseOp op;
   std::string_view name;
   int arity;
   Operands operands;
-  bool gives_bool = false;
+  bool returns_bool = false;
 };
 
-const MapOpInfo& InfoOf(MapOp op);
+const ElementwiseOpInfo& InfoOf(ElementwiseOp op);
 
-// Whether `op` has operands that it refuses, when its result is of this dtype.
-bool CanFault(MapOp op, DType dtype);
+// Whether `op` can raise a runtime error when its result has this dtype.
+bool CanFail(ElementwiseOp op, DType dtype);
 
-// Throws the kInvalidInput error for a fault of `op` on these operands.
-[[noreturn]] void ThrowFault(MapOp op, int64_t first, int64_t second);
+// Throws kInvalidInput for an out-of-range index or an integer division by zero. `first` and
+// `second` are the operands on which `op` failed.
+[[noreturn]] void ThrowRuntimeError(ElementwiseOp op, int64_t first, int64_t second);
 
 }  // namespace gconv::prim

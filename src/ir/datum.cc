@@ -14,6 +14,13 @@ bool SameBits(double left, double right) {
 
 bool Collection::operator==(const Collection&) const = default;
 
+Datum::Datum() = default;
+Datum::Datum(const Datum& other) = default;
+Datum::Datum(Datum&& other) noexcept = default;
+Datum& Datum::operator=(const Datum& other) = default;
+Datum& Datum::operator=(Datum&& other) noexcept = default;
+Datum::~Datum() = default;
+
 bool Datum::operator==(const Datum& other) const {
   if (index() != other.index()) {
     return false;

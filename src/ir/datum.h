@@ -23,14 +23,15 @@ struct Blob {
   bool operator==(const Blob&) const = default;
 };
 
-// Something known only by name, such as "torch.channels_last". It is never looked up on loading.
+// An object that is known only by its name, such as "torch.channels_last". Loading never imports
+// it.
 struct Symbol {
   std::string name;
 
   bool operator==(const Symbol&) const = default;
 };
 
-// Inside an operator's definition, the attribute of that name at the call.
+// Inside an operator's definition, a reference to one of the attributes that its caller passed.
 struct AttributeRef {
   std::string name;
 
@@ -43,7 +44,7 @@ enum class CollectionKind : uint8_t { kList, kTuple, kSet, kDict, kNamedTuple, k
 struct Collection {
   CollectionKind kind = CollectionKind::kList;
   std::string type_name;    // Of a named tuple or an object, such as a dataclass.
-  std::vector<Datum> keys;  // One an item for a dict, named tuple or object; else empty.
+  std::vector<Datum> keys;  // One for each item of a dict, named tuple or object; else empty.
   std::vector<Datum> items;
 
   bool operator==(const Collection&) const;
@@ -54,10 +55,18 @@ using DatumVariant =
                  DType, Device, Type, TensorId, ValueId, GraphId, AttributeRef, Collection>;
 
 // A tree of plain data: an operator's argument, a compiler's option, a module's attribute. A
-// ValueId may stand only in a node or a signature; a GraphId or AttributeRef only in a node or an
-// attribute's default. ONNX's float attributes are held as the doubles that equal them.
+// ValueId may appear only in a node or a signature, and a GraphId or AttributeRef only in a node or
+// an attribute's default. ONNX's float attributes are held as the doubles that equal them.
 struct Datum : DatumVariant {
   using DatumVariant::DatumVariant;
+
+  // Defined out of line, because generating these for so large a variant is slow to compile.
+  Datum();
+  Datum(const Datum& other);
+  Datum(Datum&& other) noexcept;
+  Datum& operator=(const Datum& other);
+  Datum& operator=(Datum&& other) noexcept;
+  ~Datum();
 
   template <typename T>
   const T* As() const {

@@ -12,8 +12,8 @@
 #include "ir/formula_operators.h"
 #include "ir/number.h"
 
-// Symbolic sizes and guards. In the IR and in files they are text, which is Python's and means what
-// it does there:
+// Symbolic sizes and guards. The IR and files hold them as text: a subset of Python's expressions,
+// with Python's meaning.
 //
 //   formula   = operation ["if" operation "else" formula]
 //   operation = operand {infix operand}                       with Python's precedence
@@ -28,7 +28,7 @@ namespace gconv::ir {
 // A number, a symbol, or an operator and its operands.
 class Formula {
  public:
-  // A higher tree throws kUnsupported, so recursion over one is safe, and Python can compile it.
+  // Building a deeper tree throws kUnsupported, so recursion is safe and Python can compile it.
   static constexpr int kMaxHeight = 128;
 
   static Formula Literal(Number number);
@@ -37,7 +37,7 @@ class Formula {
   // operands of "if" are the condition and then the two choices.
   static Formula Apply(std::string_view word, std::vector<Formula> operands);
 
-  // Just one of these three is not null.
+  // Exactly one of these three is not null.
   const Number* number() const { return number_ ? &*number_ : nullptr; }
   const std::string* symbol() const { return number_ || op_ != nullptr ? nullptr : &symbol_; }
   const FormulaOperator* op() const { return op_; }
@@ -58,23 +58,23 @@ class Formula {
 using SizeBindings = std::map<std::string, int64_t, std::less<>>;
 using SymbolSpeller = std::function<std::string(const std::string&)>;
 
-// Nothing if the text is no formula, or nests too deeply.
+// Returns nothing if the text is not a formula, or nests too deeply.
 std::optional<Formula> ParseFormula(std::string_view text);
 
-// As Python, with the parentheses that it needs. It uses the builtins and `math`.
+// Prints a Python expression with no needless parentheses. It may use the builtins and `math`.
 std::string ToString(const Formula& formula, const SymbolSpeller& spell = std::identity());
 
 std::set<std::string> SymbolsOf(const Formula& formula);
 
-// Nothing where Python would raise, as it would for a symbol that is not bound.
+// Returns nothing where Python would raise an exception, as it would for an unbound symbol.
 std::optional<Number> Evaluate(const Formula& formula, const SizeBindings& bindings);
 
-// Nothing unless the text is a formula whose value is whole.
+// Returns nothing unless the text is a formula whose value is a whole number.
 std::optional<int64_t> EvaluateSize(std::string_view text, const SizeBindings& bindings);
 
-// The `symbol` for which `formula` equals `target`, if any does: from `2 * n + 1`, it is
-// `(target - 1) // 2`. Nothing unless the formula is a whole multiple of the symbol, plus terms
-// without it.
+// Solves `formula == target` for `symbol`: `2 * n + 1` gives `(target - 1) // 2`, which is the
+// solution if there is one. Returns nothing unless the formula is an integer multiple of the symbol
+// plus terms that do not contain it.
 std::optional<Formula> Solve(const Formula& formula, const std::string& symbol, Formula target);
 
 }  // namespace gconv::ir

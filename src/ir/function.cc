@@ -27,6 +27,8 @@ void NameLeaves(const Datum& tree, const std::string& path, std::vector<std::str
 
 }  // namespace
 
+bool Function::operator==(const Function&) const = default;
+
 std::vector<std::string> ResultNames(const Function& function) {
   const std::vector<Result>& results = function.body().results;
   std::vector<std::string> names;

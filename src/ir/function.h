@@ -46,7 +46,7 @@ struct Signature {
   bool operator==(const Signature&) const = default;
 };
 
-// The values of these two are stored in archives.
+// The values of Role and Mode are stored in archives.
 enum class Role : uint8_t {
   kMethod,    // A way to call the module.
   kOperator,  // The definition of the operator `name`: one of ONNX's local functions.
@@ -71,17 +71,17 @@ struct Function {
   Graph& body() { return graphs[kBody]; }
   const Graph& body() const { return graphs[kBody]; }
 
-  bool operator==(const Function&) const = default;
+  bool operator==(const Function&) const;
 };
 
-// What callers know each result as: its dict key or field name in the signature, else output_N.
-// Without a signature, the name of its value.
+// The name of each result: its dict key or field name in the signature, or else output_N. If the
+// function has no signature, a result has the name of its value.
 std::vector<std::string> ResultNames(const Function& function);
 
 std::optional<int64_t> OpsetVersion(const Function& function, std::string_view domain);
 
-// Calls `visit` on each value that `node` reads, itself or anywhere inside its regions, repeats
-// included. Values that the regions define are among them.
+// Calls `visit` on each value that `node` or any of its regions reads, once for each use. That
+// includes the values that the regions themselves define.
 void ForEachUse(const Function& function, const Node& node,
                 const std::function<void(ValueId)>& visit);
 
@@ -91,8 +91,8 @@ const Weight* FindWeight(const Graph& graph, ValueId value);
 // The attribute's value, or null.
 const Datum* FindAttribute(const Node& node, std::string_view name);
 
-// For messages, and escaped: `onnx.Conv`, and `onnx.Conv "/layer1/conv"`. A node without a name is
-// called after its first output.
+// Escaped text for messages: `onnx.Conv` for an operator, and `onnx.Conv "/layer1/conv"` for a
+// node. A node without a name takes that of its first output.
 std::string ToString(const OpName& op);
 std::string Describe(const Function& function, const Node& node);
 

@@ -71,7 +71,7 @@ struct Weight {
 
 struct Result {
   ValueId value;
-  Type type;  // As declared, which in ONNX is apart from the value's own type.
+  Type type;  // As declared, which in ONNX may differ from the value's own type.
   Notes notes;
 
   bool operator==(const Result&) const = default;

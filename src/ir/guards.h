@@ -12,16 +12,17 @@
 
 namespace gconv::ir {
 
-// All that a PyTorch graph assumes of its inputs' symbolic sizes, as the steps that check a call:
-// measure the sizes, compute the symbols, and test the guards. The runtime, `gconv.load`, readable
-// code and exported ONNX all take these steps, and so they agree.
+// What a PyTorch graph assumes about its inputs' symbolic sizes, as the steps that check a call:
+// read the sizes, compute the symbols, and test the guards. The runtime, `gconv.load`, readable
+// code and exported ONNX all take these steps, so they accept the same calls.
 struct Guards {
-  // Throws kUnsupported if a size or a guard is no formula, or if the inputs do not decide a guard.
+  // Throws kUnsupported if a size or a guard is not a formula, or if a guard uses a symbol that the
+  // inputs do not determine.
   explicit Guards(const Function& function);
 
   // One size of an input, or without an axis the value of an integer input.
   struct Size {
-    std::string symbol;  // Stands for it in the formulas below. No text can name it.
+    std::string symbol;  // Its name in the formulas below, which no parsed symbol can have.
     size_t input;
     std::optional<size_t> axis;
   };
@@ -29,7 +30,7 @@ struct Guards {
   struct Definition {
     std::string symbol;
     Formula value;  // Of the sizes and of earlier symbols.
-    size_t size;    // The position of the one that it is found from.
+    size_t size;    // The index in `sizes` of the size that it is solved from.
   };
 
   // A formula as text, with a size as "x.shape[0]". `input_names` has an entry for each input.
@@ -42,8 +43,8 @@ struct Guards {
 
   std::vector<Size> sizes;
   std::vector<Definition> definitions;
-  // That sizes equal their formulas, that symbols are in range, and then the function's own guards.
-  // One that Python could not compute does not hold.
+  // In order: sizes equal their formulas, symbols are in range, and the function's own guards hold.
+  // A condition that would raise an exception in Python counts as false.
   std::vector<Formula> conditions;
 };
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 // The parts of a module refer to each other by position, so that a module is a plain value: it
-// can be copied, compared and stored with no pointers to mend.
+// can be copied, compared and stored with no pointers to fix up.
 
 namespace gconv::ir {
 

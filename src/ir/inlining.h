@@ -4,8 +4,9 @@
 
 namespace gconv::ir {
 
-// For code that follows every call of a module's own operators. Throws kUnsupported if they are
-// recursive, or would add too many nodes. It takes time in proportion to the module's own size.
+// Call this before inlining the operators that a module defines. Throws kUnsupported if they are
+// recursive, or would add too many nodes. It takes time linear in the module's size before
+// inlining.
 void CheckInlining(const Module& module);
 
 }  // namespace gconv::ir

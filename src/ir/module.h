@@ -50,7 +50,7 @@ struct Kernel {
   bool operator==(const Kernel&) const = default;
 };
 
-// A whole model. It may have no functions: that is how one with graph breaks is kept.
+// A whole model. A model with graph breaks is stored with no functions.
 struct Module {
   std::vector<Function> functions;  // The main method first, if there is one.
   State state;

@@ -9,7 +9,7 @@ namespace gconv::ir {
 // Ordered, and keys may repeat, as in ONNX.
 using Properties = std::vector<std::pair<std::string, std::string>>;
 
-// What travels with a part of a module without changing its results.
+// Annotations on a part of a module. They never change its results.
 struct Notes {
   std::string doc;
   Properties metadata;

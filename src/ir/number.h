@@ -6,7 +6,8 @@
 #include <string>
 #include <variant>
 
-// Python's arithmetic. A result is nothing where Python would raise or give a complex number.
+// Python's arithmetic. A function returns nothing where Python would raise an exception or return a
+// complex number.
 
 namespace gconv::ir {
 
@@ -19,7 +20,7 @@ using Number = std::variant<Integer, double>;
 bool IsTrue(Number x);
 double ToDouble(Number x);
 
-// Nothing unless the number is whole and fits.
+// Returns nothing unless the number is whole and fits.
 std::optional<int64_t> ToInt64(Number x);
 
 // A literal that Python reads as the same number, which must be finite.
@@ -40,7 +41,7 @@ std::optional<Number> ShiftRight(Number x, Number count);
 std::optional<Number> Negate(Number x);
 std::optional<Number> Absolute(Number x);
 
-// As an integer. `round` takes a float to a whole one, as std::floor does.
+// Converts to an integer. A float is first rounded by `round`, such as std::floor.
 std::optional<Number> ToInteger(Number x, double (*round)(double));
 
 // `round(x, digits)`.

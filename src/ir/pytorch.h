@@ -5,7 +5,7 @@
 
 #include "ir/graph.h"
 
-// What all that reads, writes or rewrites a PyTorch model agrees on.
+// Conventions shared by all code that reads, writes or rewrites a PyTorch model.
 
 namespace gconv::ir {
 
@@ -15,17 +15,17 @@ inline constexpr std::string_view kRegionDomain = "torch";   // Modes, branches 
 inline constexpr std::string_view kHigherOrderDomain = "higher_order";
 inline constexpr std::string_view kFunctorchDomain = "functorch";
 
-// A mode is an autocast or grad-mode region. It runs once, and in place.
+// Whether the node is an autocast or grad-mode region. Such a region runs exactly once.
 bool IsMode(const Node& node);
 
 // Whether it is a Python number, as opposed to a tensor.
 bool IsNumber(const Type& type);
 
-// Such as "torch.float32". Nothing, for a dtype that PyTorch lacks or a name that is not its own.
+// Such as "torch.float32". Both return nothing for a dtype or a name that PyTorch lacks.
 std::optional<std::string_view> TorchName(DType dtype);
 std::optional<DType> DTypeFromTorchName(std::string_view name);
 
-// From "cpu", "cuda:1" and the like, and otherwise nothing.
+// Parses "cpu", "cuda:1" and the like. Returns nothing for any other text.
 std::optional<Device> ParseDevice(std::string_view text);
 
 }  // namespace gconv::ir

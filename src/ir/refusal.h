@@ -7,7 +7,7 @@
 
 namespace gconv::ir {
 
-// Hears of each node that some target cannot take, and why, as a phrase with its names escaped.
+// Called for each node that a target does not support. Names within `reason` are already escaped.
 using RefusalHandler = std::function<void(const Function&, const Node&, const std::string& reason)>;
 
 }  // namespace gconv::ir

@@ -26,7 +26,7 @@ struct SparseParts {
   bool operator==(const SparseParts&) const = default;
 };
 
-// Strings, and elements narrower than a byte, are always row-major and at offset 0.
+// Tensors of strings or of sub-byte elements are always row-major and at offset 0.
 struct Tensor {
   DType dtype = DType::kUndefined;
   Shape sizes;
@@ -69,15 +69,15 @@ struct State {
   Table<EntryId, Entry> entries;
   std::vector<Submodule> submodules;
 
-  // Reads every storage.
+  // Compares the bytes too, so it reads every storage.
   bool operator==(const State& other) const;
 };
 
 // Adds a row-major tensor with a storage of its own. No bytes are copied.
 TensorId AddTensor(State& state, Array array);
 
-// A tensor's elements in row-major order. If its storage holds just those, it is shared and left
-// unread. A sparse tensor throws kUnsupported.
+// A tensor's elements in row-major order. If its storage holds exactly those, it is shared
+// without being read. A sparse tensor throws kUnsupported.
 Array ToArray(const State& state, TensorId id);
 
 }  // namespace gconv::ir

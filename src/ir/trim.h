@@ -5,7 +5,7 @@
 namespace gconv::ir {
 
 // Drops the bytes that no tensor views, since a slice of a data set would otherwise bring the rest
-// of it along. Tensors that share a storage go on doing so, and overlap as they did. Strides are
+// of it along. Tensors that share a storage still share it, and overlap as they did. Strides are
 // kept, with zeros in the gaps, unless a tensor that overlaps no other is nearly all gaps.
 //
 // It reads no storage, and leaves alone one that is wholly viewed. The state must be verified.

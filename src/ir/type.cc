@@ -30,6 +30,8 @@ std::string TensorText(const Type& type) {
 
 }  // namespace
 
+bool Type::operator==(const Type&) const = default;
+
 Type TensorType(DType dtype, const std::vector<int64_t>& sizes) {
   return {.kind = TypeKind::kTensor,
           .dtype = dtype,

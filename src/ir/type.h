@@ -45,7 +45,7 @@ struct Type {
   std::vector<Type> element;  // Exactly one, for a list, an optional or a map.
   std::string name;           // Of an opaque type, or the size that a kInt input equals.
 
-  bool operator==(const Type&) const = default;
+  bool operator==(const Type&) const;
 };
 
 Type TensorType(DType dtype, const std::vector<int64_t>& sizes);

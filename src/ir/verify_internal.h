@@ -16,7 +16,7 @@ void Require(bool holds, fmt::format_string<Args...> pattern, Args&&... argument
   }
 }
 
-// Which references a datum may hold where it stands.
+// Where a datum appears, which decides the references that it may hold.
 enum class Place { kPlainData, kSignature, kNode };
 
 void VerifyType(const Type& type, int depth = 0);

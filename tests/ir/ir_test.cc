@@ -5,6 +5,7 @@
 #include <gmock/gmock.h>
 
 #include "base/elements.h"
+#include "ir/text.h"
 #include "ir/verify.h"
 #include "tests/support/errors.h"
 
@@ -110,6 +111,33 @@ TEST(Function, UsesIncludeThoseInsideRegions) {
   ForEachUse(*module.main(), module.main()->body().nodes[0],
              [&](ValueId id) { uses.push_back(id); });
   EXPECT_THAT(uses, testing::ElementsAre(kX, kX, kW, kInner));
+}
+
+TEST(ToText, ListsOneNodeALineWithItsRegionsBelow) {
+  Module module = ValidModule();
+  Function& function = module.functions[0];
+  function.name.name = "forward";
+  function.opsets = {{"test", 1}};
+  function.symbols = {{.name = "n", .min = 1}};
+  function.guards = {"n % 2 == 0"};
+  function.values[kX].type = TensorType(DType::kFloat32, {2, 3});
+  function.values[kInner].name = "in\ner";
+  Node& add = function.graphs[kRegion].nodes[0];
+  add.attributes.push_back({"alpha", 2.0});
+  add.outputs.emplace_back();
+  add.module_path = "fc";
+  EXPECT_EQ(ToText(module), R"(method forward
+  opset test 1
+  symbol 1 <= n
+  guard n % 2 == 0
+  input x: f32[2, 3]
+  weight w: f32[2, 3] = {0, 1, 2, 3, 4, 5}
+  y = test.Wrap(x, body=<region>)
+    region
+      in\ner, _ = test.Add(x, w, alpha=2.0)  # fc
+      return in\ner
+  return y
+)");
 }
 
 }  // namespace

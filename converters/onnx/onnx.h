@@ -6,8 +6,8 @@
 #include <span>
 
 #include "base/array.h"
-#include "base/loss.h"
 #include "base/storage.h"
+#include "files/loss.h"
 #include "ir/module.h"
 
 // ONNX in and out. docs/reference/formats.md says what is kept, what may change and what is

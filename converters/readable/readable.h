@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "base/loss.h"
 #include "base/storage.h"
+#include "files/loss.h"
 #include "files/side_files.h"
 #include "ir/module.h"
 

@@ -1,5 +1,5 @@
 gconv_add_layer(gconv_state_dict
   SOURCES json_text.cc pickle.cc pickled_state.cc pickled_tensors.cc safetensors_state.cc shards.cc
           sharing.cc torch_file.cc
-  PUBLIC gconv_ir
-  PRIVATE gconv_files gconv_safetensors deps::json)
+  PUBLIC gconv_files gconv_ir
+  PRIVATE gconv_safetensors deps::json)

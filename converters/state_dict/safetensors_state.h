@@ -1,7 +1,7 @@
 #pragma once
 
-#include "base/loss.h"
 #include "converters/safetensors/safetensors.h"
+#include "files/loss.h"
 #include "ir/module.h"
 
 namespace gconv::state_dict {

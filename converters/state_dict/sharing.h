@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/loss.h"
+#include "files/loss.h"
 #include "ir/module.h"
 
 // Safetensors gives every name bytes of its own. So a tie or a view is written as a copy, which any

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "base/loss.h"
 #include "base/storage.h"
+#include "files/loss.h"
 #include "ir/module.h"
 
 // Files of weights alone, as modules with state and no graph. docs/reference/formats.md says what

@@ -5,8 +5,8 @@
 #include <string_view>
 
 #include "archive/archive.h"
-#include "base/loss.h"
 #include "base/storage.h"
+#include "files/loss.h"
 #include "ir/module.h"
 
 namespace gconv {

@@ -2,7 +2,7 @@
 
 #include "api/internals.h"
 #include "archive/archive.h"
-#include "base/trace.h"
+#include "base/profiler.h"
 
 namespace gconv {
 
@@ -26,7 +26,7 @@ Module Internals::Open(const std::shared_ptr<const archive::Source>& source) {
 }
 
 Module Module::Load(const std::filesystem::path& path) {
-  const TraceSpan span("load", "module");
+  const ProfileSpan span("load", "module");
   const auto read = [&](const std::shared_ptr<const InputFile>& input) -> Impl {
     const Storage file = ContentsOf(input);
     const FileFormat& format = FormatByContent(file);

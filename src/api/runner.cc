@@ -6,7 +6,7 @@
 #include "api/inputs.h"
 #include "api/internals.h"
 #include "backends/cuda/cuda_backend.h"
-#include "base/trace.h"
+#include "base/profiler.h"
 #include "converters/onnx/onnx.h"
 #include "lower/lower.h"
 
@@ -26,7 +26,7 @@ Runnable::Runnable(const Module& original, bool has_f16) : source(original) {
     module = {loaded, &loaded->module};
     return;
   }
-  const TraceSpan span("load", "lower");
+  const ProfileSpan span("load", "lower");
   lower::Lowered lowered =
       lower::Lower(loaded->module, {.has_f16 = has_f16, .asserts_guards = false});
   module = std::make_shared<const ir::Module>(std::move(lowered.module));

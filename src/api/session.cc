@@ -13,7 +13,7 @@
 #include "backends/cpu/cpu_backend.h"
 #include "backends/cuda/cuda_backend.h"
 #include "base/parallel.h"
-#include "base/trace.h"
+#include "base/profiler.h"
 #include "lower/annotate.h"
 #include "lower/lower.h"
 
@@ -160,7 +160,7 @@ Session::Session(const Module& module, const SessionOptions& options) {
     Fail(ErrorCode::kInvalidInput, "the number of threads must be from 0 to {}, not {}",
          kMaxThreads, options.threads);
   }
-  const TraceSpan span("load", "session");
+  const ProfileSpan span("load", "session");
   impl_ = Guarded([&] { return std::make_unique<Impl>(module, options); });
 }
 
@@ -169,7 +169,7 @@ Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;
 
 NamedTensors Session::Run(const NamedTensors& inputs) {
-  const TraceSpan span("run", "call");
+  const ProfileSpan span("run", "call");
   return Guarded([&] { return impl_->Run(inputs); });
 }
 

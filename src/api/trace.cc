@@ -1,18 +1,18 @@
 #include "gconv/trace.h"
 
 #include "api/json.h"
-#include "base/trace.h"
+#include "base/profiler.h"
 #include "files/output_file.h"
 
 namespace gconv {
 
 void StartTrace() {
-  StartTracing();
+  StartProfiling();
 }
 
 void SaveTrace(const std::filesystem::path& path) {
   Json events = Json::array();
-  for (const TraceEvent& event : StopTracing()) {
+  for (const ProfileEvent& event : StopProfiling()) {
     events.push_back({{"name", event.name},
                       {"cat", event.category},
                       {"ph", "X"},

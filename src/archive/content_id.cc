@@ -13,7 +13,7 @@
 
 #include "archive/pieces.h"
 #include "base/format.h"
-#include "base/trace.h"
+#include "base/profiler.h"
 
 namespace gconv::archive {
 namespace {
@@ -241,7 +241,7 @@ class Encoding {
 }  // namespace
 
 std::string ContentId(const ir::Module& module) {
-  const TraceSpan span("archive", "content id");
+  const ProfileSpan span("archive", "content id");
   const Encoding encoding(module);
   std::vector<Piece> pieces;
   for (const ir::StorageId id : encoding.storages()) {

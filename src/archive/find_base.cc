@@ -10,8 +10,8 @@
 #include "archive/content_id.h"
 #include "archive/reader.h"
 #include "base/error.h"
+#include "base/profiler.h"
 #include "base/text.h"
-#include "base/trace.h"
 
 namespace gconv::archive {
 namespace {
@@ -127,7 +127,7 @@ bool IsBareFileName(std::string_view name) {
 
 Base FindBase(const BaseReference& wanted, const Source& dependent,
               const std::vector<uint64_t>& lineage) {
-  const TraceSpan span("archive", "find base");
+  const ProfileSpan span("archive", "find base");
   if (lineage.size() > kLongestChain) {
     Fail(ErrorCode::kBadFile, "{}: its chain of bases is longer than {}", Escape(dependent.name()),
          kLongestChain);

@@ -10,8 +10,8 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/parallel.h"
+#include "base/profiler.h"
 #include "base/text.h"
-#include "base/trace.h"
 #include "ir/verify.h"
 
 namespace gconv::archive {
@@ -70,7 +70,7 @@ std::span<std::byte> ThreadScratch(size_t size) {
 }  // namespace
 
 Archive Reader::Open(std::shared_ptr<const Source> source, std::vector<uint64_t> dependents) {
-  const TraceSpan span("archive", "open");
+  const ProfileSpan span("archive", "open");
   const auto reader = std::make_shared<Reader>();
   const Storage file = source->contents();
   const Header header = ReadHeader(file);
@@ -245,7 +245,7 @@ void Reader::ReadRange(size_t storage, size_t offset, std::span<std::byte> targe
 }
 
 Storage Reader::ReadStorage(size_t storage) const {
-  const TraceSpan span("archive", "check storage");
+  const ProfileSpan span("archive", "check storage");
   const Placement& placement = layout_.placements[storage];
   const auto count = static_cast<int64_t>(placement.hashes.size());
   Storage counterpart = Counterpart(storage);

@@ -13,8 +13,8 @@
 #include "archive/write_storages.h"
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/profiler.h"
 #include "base/text.h"
-#include "base/trace.h"
 #include "files/output_file.h"
 #include "ir/verify.h"
 
@@ -90,7 +90,7 @@ uint64_t AppendIndex(Bytes index, bool compress, OutputFile& file) {
 
 void Write(const ir::Module& module, const fs::path& path, bool compress, const Archive* base,
            BaseUse use) {
-  const TraceSpan span("archive", "write");
+  const ProfileSpan span("archive", "write");
   // A module that could not be read back must not replace a file that can.
   ir::Verify(module);
   OutputFile file(path);

@@ -5,7 +5,7 @@
 
 #include "base/dtype.h"
 #include "base/error.h"
-#include "base/odometer.h"
+#include "base/multi_index.h"
 
 namespace gconv {
 

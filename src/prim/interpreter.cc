@@ -10,7 +10,7 @@
 #include "base/cancellation.h"
 #include "base/elements.h"
 #include "base/error.h"
-#include "base/odometer.h"
+#include "base/multi_index.h"
 #include "prim/evaluate_elementwise.h"
 
 namespace gconv::prim {

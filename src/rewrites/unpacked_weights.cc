@@ -10,7 +10,7 @@
 #include "base/dtype.h"
 #include "base/format.h"
 #include "base/overloaded.h"
-#include "base/trace.h"
+#include "base/profiler.h"
 #include "rewrites/term.h"
 
 namespace gconv::rewrites {
@@ -130,7 +130,7 @@ WeightCache::Lease Compute(const prim::Graph& part, schedule::Backend& backend,
     }
   }
   return cache.Shared(std::move(recipe), sources, [&] {
-    const TraceSpan span("load", "unpack a weight");
+    const ProfileSpan span("load", "unpack a weight");
     const auto& [dtype, shape] = part.nodes.back().type;
     const schedule::Memory memory = backend.Compile(schedule::MakeSchedule(part))->Run({})[0];
     return Array{dtype, shape, backend.Download(memory, ByteCount(dtype, ElementCount(shape)))};

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/format.h"
-#include "base/trace.h"
+#include "base/profiler.h"
 #include "prim/interpreter.h"
 
 namespace gconv::rewrites {
@@ -41,7 +41,7 @@ WeightCache::Lease WeightCache::Find(std::string recipe, const std::vector<Array
                                      const Shape& shape, std::function<Storage()> compute) {
   return Shared(std::move(recipe), sources, [&] {
     const auto derive = [run = std::move(compute)] {
-      const TraceSpan span("load", "derive a weight");
+      const ProfileSpan span("load", "derive a weight");
       return run();
     };
     const DType dtype = sources[0].dtype;

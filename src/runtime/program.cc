@@ -5,7 +5,7 @@
 
 #include "base/cancellation.h"
 #include "base/error.h"
-#include "base/trace.h"
+#include "base/profiler.h"
 #include "trace/support.h"
 #include "trace/tracer.h"
 
@@ -66,7 +66,7 @@ std::vector<Slot> Program::Run(const Slots& inputs) {
 // Most models are one segment, whose plan is proof enough. Only the others pay for a survey.
 void Program::CheckNodes(const Slots& inputs) {
   const auto survey = [&] {
-    const TraceSpan span("load", "survey");
+    const ProfileSpan span("load", "survey");
     std::vector<std::optional<prim::TensorType>> types;
     types.reserve(inputs.size());
     for (const std::optional<Slot>& input : inputs) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/overloaded.h"
-#include "base/trace.h"
+#include "base/profiler.h"
 #include "prim/bits.h"
 #include "rewrites/rewrites.h"
 #include "rewrites/unpacked_weights.h"
@@ -138,7 +138,7 @@ class Segment::Planner {
 Segment::Segment(const Site& site, const Frame& frame, schedule::Backend& backend,
                  rewrites::WeightCache& weights)
     : backend_(backend), end_(site.position) {
-  std::optional<TraceSpan> span(std::in_place, "plan", "segment");
+  std::optional<ProfileSpan> span(std::in_place, "plan", "segment");
   const std::vector<ir::Node>& nodes = site.graph.nodes;
   Planner planner(*this, site, frame);
   while (end_ < nodes.size() && planner.Extend(nodes[end_])) {

@@ -2,9 +2,9 @@
 
 #include <string_view>
 
-#include "base/loss.h"
 #include "converters/readable/file/sections.h"
 #include "converters/readable/file/weights_file.h"
+#include "files/loss.h"
 #include "ir/module.h"
 
 namespace gconv::readable::aten {

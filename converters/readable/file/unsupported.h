@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/loss.h"
+#include "files/loss.h"
 #include "ir/module.h"
 
 namespace gconv::readable {

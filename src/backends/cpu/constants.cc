@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/dtype.h"
-#include "base/trace.h"
+#include "base/profiler.h"
 
 namespace gconv::cpu {
 
@@ -55,7 +55,7 @@ const std::byte* Rearrangement::Use() {
 
 void Rearrangement::Prepare() {
   if (used_ && copy_ == nullptr) {
-    const TraceSpan span("compile", "rearrange a weight");
+    const ProfileSpan span("compile", "rearrange a weight");
     const std::byte* original = Original();
     std::shared_ptr<std::byte> copy = memory_.Take(recipe_.size);
     recipe_.fill(original, copy.get());

@@ -14,7 +14,7 @@
 #include "base/error.h"
 #include "base/overloaded.h"
 #include "base/parallel.h"
-#include "base/trace.h"
+#include "base/profiler.h"
 #include "prim/elementwise.h"
 #include "schedule/memory.h"
 
@@ -155,7 +155,7 @@ class Executable final : public schedule::Executable {
     for (size_t i = 0; i < tasks_.size(); ++i) {
       ThrowIfCancelled();
       const schedule::Step& step = schedule_.steps[i];
-      const TraceSpan span("step", step.label);
+      const ProfileSpan span("step", step.label);
       addresses_.clear();
       for (size_t input = 0; input < step.inputs.size(); ++input) {
         addresses_.push_back(weight_inputs_[i] == input
@@ -173,7 +173,7 @@ class Executable final : public schedule::Executable {
   // Brings in those that are used as they are, a thread to each. A very large one waits for its
   // first use, when it is shared among them all.
   void LoadConstants() const {
-    const TraceSpan span("load", "weights");
+    const ProfileSpan span("load", "weights");
     constexpr size_t kLarge = size_t{16} << 20;
     std::vector<bool> needed(constants_.size());
     for (size_t i = 0; i < schedule_.steps.size(); ++i) {

@@ -7,7 +7,7 @@
 #include <array>
 
 #include "base/dtype.h"
-#include "base/odometer.h"
+#include "base/multi_index.h"
 #include "base/overloaded.h"
 #include "base/parallel.h"
 #include "schedule/instructions.h"

@@ -4,7 +4,7 @@
 
 #include "backends/cpu/task.h"
 #include "base/dtype.h"
-#include "base/odometer.h"
+#include "base/multi_index.h"
 #include "prim/interpreter.h"
 
 namespace gconv::cpu {

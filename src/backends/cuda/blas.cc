@@ -9,7 +9,7 @@
 
 #include "backends/cuda/libraries.h"
 #include "base/error.h"
-#include "base/trace.h"
+#include "base/profiler.h"
 
 namespace gconv::cuda {
 namespace {
@@ -114,7 +114,7 @@ bool Blas::Takes(DType dtype, const MatMulArguments& product) {
 }
 
 void Blas::Preload() {
-  const TraceSpan span("cuda", "load cuBLAS");
+  const ProfileSpan span("cuda", "load cuBLAS");
   try {
     Cublas();
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
@@ -123,7 +123,7 @@ void Blas::Preload() {
 
 Blas::Blas(const Device& device, schedule::MemoryPool& pool)
     : device_(device), workspace_(pool.TakeFresh(kWorkspaceSize)) {
-  const TraceSpan span("cuda", "start cuBLAS");
+  const ProfileSpan span("cuda", "start cuBLAS");
   cublasHandle_t handle = nullptr;
   Cublas().create(&handle);
   handle_.reset(handle);

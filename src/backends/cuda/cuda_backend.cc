@@ -12,7 +12,7 @@
 #include "backends/cuda/sources.h"
 #include "base/dtype.h"
 #include "base/error.h"
-#include "base/trace.h"
+#include "base/profiler.h"
 
 namespace gconv::cuda {
 namespace {
@@ -123,7 +123,7 @@ class CudaBackend final : public Backend {
 }  // namespace
 
 std::unique_ptr<Backend> MakeBackend(int device, const Options& options) {
-  const TraceSpan span("cuda", "start the driver");
+  const ProfileSpan span("cuda", "start the driver");
   // Nearly every model needs cuBLAS, which loads in less time than the driver takes to start. The
   // driver is loaded first, since the loader does one thing at a time.
   Driver();

@@ -9,7 +9,7 @@
 
 #include "backends/cuda/dnn_api.h"
 #include "base/error.h"
-#include "base/trace.h"
+#include "base/profiler.h"
 #include "schedule/view.h"
 
 namespace gconv::cuda {
@@ -151,7 +151,7 @@ auto UnlessRefused(const Attempt& attempt) -> decltype(attempt()) {
 class Dnn {
  public:
   Dnn(const Device& device, bool tf32) : device_(device), tf32_(tf32) {
-    const TraceSpan span("cuda", "start cuDNN");
+    const ProfileSpan span("cuda", "start cuDNN");
     // cuDNN opens this by its bare name, and ends the process if the loader cannot find it.
     LoadToolkitLibrary(Format("libcublasLt.so.{}", Cudnn().get_cuda_version.Unchecked() / 1000));
     cudnnHandle_t handle = nullptr;
@@ -172,7 +172,7 @@ class Dnn {
     std::erase_if(plans_, [](const auto& entry) { return entry.second.expired(); });
     std::shared_ptr<const Plan> plan = plans_[conv].lock();
     if (plan == nullptr) {
-      const TraceSpan span("compile", "cuDNN plan");
+      const ProfileSpan span("compile", "cuDNN plan");
       plan = UnlessRefused([&] { return Search(conv); });
       plans_[conv] = plan;
     }

@@ -8,7 +8,7 @@
 
 #include "backends/cuda/command.h"
 #include "base/format.h"
-#include "base/odometer.h"
+#include "base/multi_index.h"
 #include "base/overloaded.h"
 
 namespace gconv::cuda {

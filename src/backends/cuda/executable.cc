@@ -10,7 +10,7 @@
 #include "backends/cuda/replay.h"
 #include "backends/cuda/step_timer.h"
 #include "base/error.h"
-#include "base/trace.h"
+#include "base/profiler.h"
 
 namespace gconv::cuda {
 namespace {
@@ -69,7 +69,7 @@ class CudaExecutable final : public schedule::Executable {
         .arena = AddressOf(resources_.arena.Reserve(schedule_.arena_size)),
         .workspace = AddressOf(resources_.workspace.Reserve(workspace_size_))};
     ClearFault();
-    if (IsTracing()) {
+    if (IsProfiling()) {
       StepTimer timer(device_);
       Enqueue(placement, &timer);
       timer.Report();
@@ -83,7 +83,7 @@ class CudaExecutable final : public schedule::Executable {
 
  private:
   void UploadConstants() {
-    const TraceSpan span("load", "weights");
+    const ProfileSpan span("load", "weights");
     constants_ = resources_.constants.Share(schedule_.constants, [&](const Storage& constant) {
       schedule::Memory copy = resources_.pool.TakeFresh(constant.size());
       device_.Write(AddressOf(copy), constant.bytes());

@@ -6,7 +6,7 @@
 #include "backends/cuda/compiler.h"
 #include "base/format.h"
 #include "base/parallel.h"
-#include "base/trace.h"
+#include "base/profiler.h"
 
 namespace gconv::cuda {
 namespace {
@@ -47,7 +47,7 @@ CUfunction KernelCache::Get(const KernelSource& source) {
 }
 
 KernelCache::Kernel KernelCache::LoadKernel(const KernelSource& source) const {
-  const TraceSpan span("kernel", source.name);
+  const ProfileSpan span("kernel", source.name);
   const Device::Scope scope(device_);
   Kernel kernel = {.module = LoadModule(source)};
   try {
@@ -78,7 +78,7 @@ CUmodule KernelCache::LoadModule(const KernelSource& source) const {
     return module;
   }
 
-  const TraceSpan span("nvrtc", source.name);
+  const ProfileSpan span("nvrtc", source.name);
   const std::vector<char> cubin = CompileCubin(text, architecture);
   CUmodule module = nullptr;
   Driver().load_module(&module, cubin.data());

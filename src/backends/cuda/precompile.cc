@@ -5,8 +5,8 @@
 #include "backends/cuda/sources.h"
 #include "base/error.h"
 #include "base/parallel.h"
+#include "base/profiler.h"
 #include "base/text.h"
-#include "base/trace.h"
 
 namespace gconv::cuda {
 
@@ -26,7 +26,7 @@ std::vector<StoredKernel> Precompile(std::span<const schedule::Schedule> schedul
   const std::vector sources(distinct.begin(), distinct.end());
   std::vector<StoredKernel> kernels(sources.size());
   ParallelJobs(std::ssize(sources), [&](int64_t i) {
-    const TraceSpan span("nvrtc", sources[i].name);
+    const ProfileSpan span("nvrtc", sources[i].name);
     const std::string text = TextOf(sources[i]);
     const std::vector<char> cubin = CompileCubin(text, *target);
     kernels[i] = {KeyOf(text), architecture, Storage::Copy(std::as_bytes(std::span(cubin)))};

@@ -1,6 +1,6 @@
 #include "backends/cuda/step_timer.h"
 
-#include "base/trace.h"
+#include "base/profiler.h"
 
 namespace gconv::cuda {
 
@@ -24,7 +24,7 @@ void StepTimer::Report() const {
   auto start = start_;
   for (size_t i = 0; i < labels_.size(); ++i) {
     const auto end = start + events_[i + 1].Since(events_[i]);
-    TraceOnDevice("step", labels_[i], start, end);
+    RecordDeviceSpan("step", labels_[i], start, end);
     start = end;
   }
 }

@@ -8,7 +8,7 @@
 #include "backends/cuda/event.h"
 #include "backends/cuda/memory.h"
 #include "base/parallel.h"
-#include "base/trace.h"
+#include "base/profiler.h"
 
 namespace gconv::cuda {
 namespace {
@@ -86,7 +86,7 @@ class Ring {
 }  // namespace
 
 void Upload(int device_number, std::span<const Transfer> transfers) {
-  const TraceSpan span("upload", "weights");
+  const ProfileSpan span("upload", "weights");
   // It has a stream of its own, and so disturbs no other work.
   const Device device(device_number);
   const Device::Scope scope(device);

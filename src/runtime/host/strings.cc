@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "base/elements.h"
-#include "base/odometer.h"
+#include "base/multi_index.h"
 #include "base/text.h"
 #include "prim/layout.h"
 #include "runtime/host/arrays.h"

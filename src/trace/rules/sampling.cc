@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "base/odometer.h"
+#include "base/multi_index.h"
 #include "trace/rules/arguments.h"
 #include "trace/rules/convolution.h"
 #include "trace/rules/idioms.h"

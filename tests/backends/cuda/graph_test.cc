@@ -10,7 +10,7 @@
 
 #include "backends/cuda/cuda_backend.h"
 #include "base/elements.h"
-#include "base/trace.h"
+#include "base/profiler.h"
 #include "prim/compute.h"
 #include "prim/elementwise.h"
 #include "prim/layout.h"
@@ -218,11 +218,11 @@ TEST_F(CudaGraph, BackendsCaptureSideBySide) {
 TEST_F(CudaGraph, TracingTimesEachStepOfEachCall) {
   const Square square(*backend, 64);
   square.Check(1, 2);
-  StartTracing();
+  StartProfiling();
   square.Check(2, 2);
   std::vector<std::string> names;
   double end = 0;
-  for (const TraceEvent& event : StopTracing()) {
+  for (const ProfileEvent& event : StopProfiling()) {
     if (event.category == "step") {
       names.push_back(event.name);
       EXPECT_GT(event.duration_us, 0);

@@ -16,7 +16,7 @@
 #include "backends/cuda/event.h"
 #include "backends/cuda/memory.h"
 #include "base/error.h"
-#include "base/trace.h"
+#include "base/profiler.h"
 #include "prim/elementwise.h"
 #include "setting.h"
 #include "standin/context.h"
@@ -41,9 +41,9 @@ class CudaKernels : public testing::Test {
  protected:
   // Checks a case on a new backend, and returns how many kernels NVRTC compiled for it.
   static int64_t Compilations(const cuda::Options& options = {}) {
-    StartTracing();
+    StartProfiling();
     CheckCase(*cuda::MakeBackend(0, options), kDouble);
-    return std::ranges::count(StopTracing(), "nvrtc", &TraceEvent::category);
+    return std::ranges::count(StopProfiling(), "nvrtc", &ProfileEvent::category);
   }
 
   static std::vector<cuda::StoredKernel> Precompile(const std::string& architecture) {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "base/elements.h"
-#include "base/odometer.h"
+#include "base/multi_index.h"
 #include "standin/gemm.h"
 
 namespace gconv::standin {

@@ -1,4 +1,4 @@
-#include "base/trace.h"
+#include "base/profiler.h"
 
 #include <atomic>
 #include <mutex>
@@ -16,7 +16,7 @@ struct Recorder {
   std::atomic<bool> on;
   std::mutex mutex;
   Clock::time_point origin;
-  std::vector<TraceEvent> events;
+  std::vector<ProfileEvent> events;
 };
 
 constinit Recorder recorder;
@@ -31,38 +31,38 @@ void Record(std::string_view category, std::string_view name, Clock::time_point 
 
 }  // namespace
 
-void StartTracing() {
+void StartProfiling() {
   const std::scoped_lock lock(recorder.mutex);
   recorder.origin = Clock::now();
   recorder.events.clear();
   recorder.on = true;
 }
 
-std::vector<TraceEvent> StopTracing() {
+std::vector<ProfileEvent> StopProfiling() {
   const std::scoped_lock lock(recorder.mutex);
   recorder.on = false;
   return std::exchange(recorder.events, {});
 }
 
-bool IsTracing() {
+bool IsProfiling() {
   return recorder.on;
 }
 
-void TraceOnDevice(std::string_view category, std::string_view name, Clock::time_point start,
-                   Clock::time_point end) {
-  if (IsTracing()) {
+void RecordDeviceSpan(std::string_view category, std::string_view name, Clock::time_point start,
+                      Clock::time_point end) {
+  if (IsProfiling()) {
     Record(category, name, start, end, /*thread=*/0);
   }
 }
 
-TraceSpan::TraceSpan(std::string_view category, std::string_view name)
+ProfileSpan::ProfileSpan(std::string_view category, std::string_view name)
     : category_(category), name_(name), active_(recorder.on) {
   if (active_) {
     start_ = Clock::now();
   }
 }
 
-TraceSpan::~TraceSpan() {
+ProfileSpan::~ProfileSpan() {
   if (active_) {
     Record(category_, name_, start_, Clock::now(), gettid());
   }

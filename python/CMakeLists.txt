@@ -17,11 +17,13 @@ set_target_properties(gconv_python PROPERTIES OUTPUT_NAME _native
                                               LIBRARY_OUTPUT_DIRECTORY ${package})
 target_compile_options(nanobind-static PRIVATE -w)
 
-file(MAKE_DIRECTORY ${package})
-file(GLOB sources CONFIGURE_DEPENDS gconv/*.py gconv/*.pyi gconv/py.typed)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} gconv/*.py
+     gconv/*.pyi gconv/py.typed)
 foreach(source ${sources})
-  get_filename_component(name ${source} NAME)
-  file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
+  get_filename_component(folder ${source} DIRECTORY)
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${folder})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${source} ${CMAKE_CURRENT_BINARY_DIR}/${source}
+       SYMBOLIC)
 endforeach()
 
 # As pyproject.toml does for an installed package, this lets torch.compile find the backend.
@@ -29,4 +31,4 @@ set(distribution ${CMAKE_CURRENT_BINARY_DIR}/gconv.dist-info)
 file(WRITE ${distribution}/METADATA
      "Metadata-Version: 2.1\nName: gconv\nVersion: ${PROJECT_VERSION}\n")
 file(WRITE ${distribution}/entry_points.txt
-     "[torch_dynamo_backends]\ngconv = gconv._backend:backend\n")
+     "[torch_dynamo_backends]\ngconv = gconv._backend.entry_point:backend\n")

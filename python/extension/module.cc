@@ -144,7 +144,7 @@ nb::list EntryNames(const Module& module) {
   return names;
 }
 
-// The record is a gconv._recording.Input.
+// The record is a gconv._backend.recording.Input.
 repro::Input InputFromRecord(nb::handle record) {
   repro::Input input{
       .name = nb::cast<std::string>(record.attr("name")),

@@ -13,12 +13,12 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from gconv import _files
+from gconv._backend.recorder import Recorder
 from gconv._error import Code as _Code
 from gconv._error import Error
-from gconv._recorder import Recorder
-from gconv._session import Session
-from gconv._stored_state import State
+from gconv._runtime.session import Session
+from gconv._storage import files as _files
+from gconv._storage.stored_state import State
 
 if TYPE_CHECKING:
     import torch
@@ -61,7 +61,7 @@ def save(
     size is dynamic that the model permits. `donate` gives the names or positions of the arguments
     that a call takes over. With `base`, an archive, only the difference from that is stored.
     """
-    from gconv import _save
+    from gconv._saving import save as _save
 
     call = _save.make_call(example_inputs, example_kwargs, dynamic_shapes, donate)
     options = _save.Options(example_outputs, keep_example, compress, base, metadata or {})
@@ -85,7 +85,7 @@ def load(
     out. `allow` names the Python modules from which a stored compiler function may be resolved.
     With `mmap`, large tensors stay in the mapped file, which must then not be changed in place.
     """
-    from gconv import _load
+    from gconv._loading import load as _load
 
     return _load.load(path, into, device, backend, compile, allow, mmap)
 

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gconv import _ir as ir
-from gconv._recording import Input
-from gconv._sizes import Tree
-from gconv._urls import Remote
+from gconv._backend.recording import Input
+from gconv._codegen.formulas import Tree
+from gconv._storage.urls import Remote
 
 _Elements = TypeVar("_Elements")
 # Named tensors. One on the host is a dtype's code, a shape and row-major elements.

@@ -38,9 +38,10 @@ from torch.distributed.checkpoint.planner import (
 from torch.distributed.checkpoint.storage import StorageReader, StorageWriter, WriteResult
 from torch.futures import Future
 
-from gconv import _files, _native, _plain, _tensors
 from gconv import _ir as ir
+from gconv import _native
 from gconv._error import Code, Error
+from gconv._storage import files, plain_data, tensor_codec
 
 __all__ = ["Reader", "Writer"]
 
@@ -64,7 +65,7 @@ class Writer(StorageWriter):
 
     @classmethod
     def validate_checkpoint_id(cls, checkpoint_id: _Path) -> bool:
-        return not _files.is_url(checkpoint_id)
+        return not files.is_url(checkpoint_id)
 
     def set_up_storage_writer(self, is_coordinator: bool, *args: Any, **kwargs: Any) -> None:
         if not kwargs.get("use_collectives", True):
@@ -85,7 +86,7 @@ class Writer(StorageWriter):
         # The name is no part of the plan, since a planner may cache that from one save to the next.
         name = f"shard-{self._rank}.{secrets.token_hex(8)}.gmod"
         items: list[ir.Datum] = []
-        writer, results = _tensors.Writer(), []
+        writer, results = tensor_codec.Writer(), []
         for item in plan.items:
             data = planner.resolve_data(item)
             if item.type == WriteItemType.BYTE_IO:
@@ -104,12 +105,12 @@ class Writer(StorageWriter):
 
     def finish(self, metadata: Metadata, results: list[list[WriteResult]]) -> None:
         places = {result.index: result.storage_data for rank in results for result in rank}
-        writer, old = _tensors.Writer(), set()
+        writer, old = tensor_codec.Writer(), set()
         with contextlib.suppress(Error):
             old = _shards(_read_index(self._folder).storage_data)
         try:
             index = writer.encode(_describe(metadata, places))
-        except _plain.NotPlainError as error:
+        except plain_data.NotPlainError as error:
             raise Error(Code.UNSUPPORTED, f"the planner's data holds {error}") from None
         _write(self._folder / _INDEX, _INDEX_TYPE, index, writer.state, compress=False)
         for name in old:
@@ -129,7 +130,7 @@ class Reader(StorageReader):
 
     @classmethod
     def validate_checkpoint_id(cls, checkpoint_id: _Path) -> bool:
-        return not _files.is_url(checkpoint_id)
+        return not files.is_url(checkpoint_id)
 
     def read_metadata(self) -> Metadata:
         return _read_index(self._folder)
@@ -170,7 +171,7 @@ class _Place:
 
 
 def _local(path: _Path) -> Path:
-    if _files.is_url(_files.require_path(path, "path")):
+    if files.is_url(files.require_path(path, "path")):
         raise Error(Code.UNSUPPORTED, f"{os.fspath(path)}: a checkpoint needs a folder, not a URL")
     return Path(path)
 
@@ -197,11 +198,11 @@ def _compact(tensor: torch.Tensor) -> torch.Tensor:
     return data if data.untyped_storage().nbytes() == data.nbytes else data.clone()
 
 
-def _encode_object(name: str, pickled: io.BytesIO, writer: _tensors.Writer) -> ir.Datum:
+def _encode_object(name: str, pickled: io.BytesIO, writer: tensor_codec.Writer) -> ir.Datum:
     """The planner has just pickled the object. What is stored is the plain data itself."""
     try:
         return writer.encode(torch.load(io.BytesIO(pickled.getvalue()), weights_only=True))
-    except (pickle.UnpicklingError, _plain.NotPlainError) as error:
+    except (pickle.UnpicklingError, plain_data.NotPlainError) as error:
         named = re.search(r"GLOBAL (\S+)", str(error))
         what = f"a {named[1]}" if named else error
         message = f"{name!r} holds {what}, and a checkpoint holds only tensors and plain data"
@@ -226,12 +227,12 @@ def _write(path: Path, kind: str, contents: ir.Datum, state: ir.State, compress:
     _native.write_archive(record, path, compress)
 
 
-def _read(path: Path, kind: str) -> tuple[ir.Datum, _tensors.Reader]:
+def _read(path: Path, kind: str) -> tuple[ir.Datum, tensor_codec.Reader]:
     """Open what `_write` wrote. A shard's kind is its own name, so no other can pass for it."""
     state = _native.Module.load(path).record().state
     if [submodule.type_name for submodule in state.submodules] != [kind]:
         raise Error(Code.BAD_FILE, f"{path} is no part of this checkpoint")
-    return state.submodules[0].extra_state, _tensors.Reader(state, _CPU)
+    return state.submodules[0].extra_state, tensor_codec.Reader(state, _CPU)
 
 
 @contextlib.contextmanager

@@ -92,7 +92,7 @@ def test_pips_libraries_are_searched(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     folders = []
     monkeypatch.setattr(gconv._native, "search_for_libraries_in", folders.append)
-    gconv._gpu.find_libraries.cache_clear()
+    gconv._runtime.gpu.find_libraries.cache_clear()
     with raises(5, "driver|built without"):
         gconv.Session(harness.DIGITS / "model.onnx", device="cuda:99")
     assert folders[:2] == [f"{tmp_path}/nvidia/cu13/lib", f"{tmp_path}/nvidia/cudnn/lib"]

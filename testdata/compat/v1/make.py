@@ -24,7 +24,8 @@ from torch._dynamo.backends.common import aot_autograd
 
 import gconv
 from gconv import _ir as ir
-from gconv import _native, _tensors
+from gconv import _native
+from gconv._storage import tensor_codec
 
 FOLDER = Path(__file__).parent
 EXPECTED: dict[str, dict[str, Any]] = {}
@@ -133,7 +134,7 @@ def every_dtype() -> None:
         elif dtype == ir.DType.string:
             data = torch.tensor([2, 0, 0, 0, 0, 0, 0, 0, *b"ok"] * 4, dtype=torch.uint8)
         else:
-            size, values = 4 * _tensors.decode_dtype(dtype).itemsize, 256
+            size, values = 4 * tensor_codec.decode_dtype(dtype).itemsize, 256
             data = torch.randint(2 if dtype.name == "bool" else values, (size,), dtype=torch.uint8)
         storage, tensor = ir.StorageId(len(digests)), ir.TensorId(len(digests))
         state.storages.append(_native.Storage(data))

@@ -1,0 +1,1 @@
+"""The two backends for torch.compile: "gconv", and `gconv.Recorder`."""

@@ -1,0 +1,1 @@
+"""Traces a module into a graph of the IR, and finds out what that trace assumed."""

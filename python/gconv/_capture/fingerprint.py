@@ -1,0 +1,61 @@
+"""Tells whether two exported programs compute alike."""
+
+import hashlib
+from collections.abc import Collection
+from typing import Any
+
+import torch
+from torch import fx
+from torch.export import ExportedProgram
+
+from gconv._storage import tensor_codec
+from gconv._torch import exporter, fx_nodes, symbolic
+
+_aten = torch.ops.aten
+
+
+def fingerprint(program: ExportedProgram, ones: Collection[str]) -> list[object]:
+    """Equal for programs with the same operators and constants, when the symbols in `ones` are 1.
+
+    What they chose to make contiguous does not count, nor the grad mode that they ran in.
+    """
+    constants = program.graph_signature.lifted_tensor_constants
+    return [
+        [_digest(program.constants[name]) for name in constants],
+        _rows(program.graph_module, ones),
+    ]
+
+
+def _rows(module: fx.GraphModule, ones: Collection[str]) -> list[object]:
+    names: dict[fx.Node, Any] = {}
+    rows: list[object] = []
+    for node in module.graph.nodes:
+        value = node.meta.get("val")
+        if _changes_no_value(node):
+            names[node] = names[node.all_input_nodes[0]]
+        elif symbolic.follows_from_shapes(value):
+            names[node] = symbolic.size_where(value, ones)
+        elif node.op == "get_attr":
+            member = getattr(module, node.target)
+            is_graph = isinstance(member, fx.GraphModule)
+            names[node] = _rows(member, ones) if is_graph else _digest(member)
+        else:
+            names[node] = f"%{len(rows)}"
+            given = () if exporter.restores_grad_mode(node) else (node.args, node.kwargs)
+            rows.append((str(node.target), repr(fx.map_arg(given, names.__getitem__))))
+    return rows
+
+
+def _changes_no_value(node: fx.Node) -> bool:
+    if node.target is _aten.dropout.default:
+        return bool(node.args[1] == 0)
+    if node.target is _aten.view_as.default:  # As autograd makes, for a result that is an operand.
+        return node.args[0] is node.args[1]
+    return node.target in (_aten.alias.default, _aten.contiguous.default)
+
+
+def _digest(constant: object) -> object:
+    if not torch.is_tensor(constant) or fx_nodes.is_traced(constant) or constant.is_meta:
+        return repr(constant)
+    elements = hashlib.sha256(tensor_codec.row_major_bytes(constant).numpy().data).hexdigest()
+    return constant.dtype, tuple(constant.shape), elements

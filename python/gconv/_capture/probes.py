@@ -1,0 +1,116 @@
+"""Traces a model again under other conditions, to learn which of them its graph depends on."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import nn
+
+from gconv import _ir as ir
+from gconv._capture.tracing import ModelTracer, Trace
+from gconv._error import Code, Error
+from gconv._model import snapshots
+
+_WITHOUT_GRAPH = "save without examples and load with into=."
+# How far a number that a call changes is put ahead, to find a schedule that depends on it.
+_MANY_CALLS = 10**9
+
+
+def probe(tracer: ModelTracer, trace: Trace) -> tuple[Trace, bool]:
+    """Return the trace with its assumptions settled, and whether it holds in one mode alone."""
+    prober = _Prober(tracer, trace)
+    prober.try_other_grad_mode()
+    prober.try_other_answers()
+    prober.try_later_calls()
+    prober.try_other_requires_grad()
+    return prober.trace, prober.depends_on_training()
+
+
+class _Prober:
+    def __init__(self, tracer: ModelTracer, trace: Trace) -> None:
+        self.trace, self._tracer = trace, tracer
+        self._fingerprint = trace.fingerprint()
+
+    def try_other_grad_mode(self) -> None:
+        enabled = self.trace.setting.grad_enabled
+        other = self._same(grad_enabled=not enabled)
+        if other is None and self._same() is None:
+            problem = "two traces of the same call differ, so it reads something that changes"
+            cause = "such as a clock, a counter or Python's random numbers"
+            raise Error(Code.UNSUPPORTED, f"{problem}, {cause}. Pass that in, or {_WITHOUT_GRAPH}")
+        if other is None:
+            self.trace.assumptions.grad_enabled = enabled
+        elif not enabled:
+            # Only a trace with gradients shows the hooks on them.
+            self.trace = replace(other, guards=self.trace.guards, ranges=self.trace.ranges)
+
+    def try_other_answers(self) -> None:
+        """Drop the checks of the modes that the model asked about to no effect."""
+        assumed = self.trace.assumptions
+        if assumed.no_autocast and self._same(autocast=True):
+            assumed.no_autocast = False
+        told = assumed.inference_mode
+        if told is not None and self._same(inference_mode=not told):
+            assumed.inference_mode = None
+
+    def try_later_calls(self) -> None:
+        """Refuse a graph that differs once the call has changed the model's plain attributes."""
+        changed = {k: v for k, v in self.trace.outcome.changed.items() if v is not ir.ABSENT}
+        ahead = {k: v + _MANY_CALLS if type(v) in (int, float) else v for k, v in changed.items()}
+        for values in filter(None, [changed] if ahead == changed else [changed, ahead]):
+            with _assigned(self._tracer.module, values):
+                other = self._tracer.attempt(self.trace.setting)
+            # One that fails has lost the tensors that went with the values, as in a cache.
+            if other and other.fingerprint() != self._fingerprint:
+                problem = f"the call changes {', '.join(values)}, and later calls differ for that"
+                remedy = "Keep it in a buffer, call the model once first if that settles it, or"
+                raise Error(Code.UNSUPPORTED, f"{problem}. {remedy} {_WITHOUT_GRAPH}")
+
+    def try_other_requires_grad(self) -> None:
+        """Drop the checks of `requires_grad` that make no difference."""
+        assumed = self.trace.assumptions
+        for flag in set(assumed.requires_grad.values()):
+            sources = [*self.trace.setting.leaves, *self._tracer.module.parameters()]
+            with _requiring_grad(sources, not flag):
+                other = self._same()
+            if other and other.assumptions.gradient_count() <= assumed.gradient_count():
+                kept = assumed.requires_grad.items()
+                assumed.requires_grad = {node: value for node, value in kept if value != flag}
+
+    def depends_on_training(self) -> bool:
+        modules = dict(self._tracer.module.named_modules())
+        flags = {f"{path}.training": not each.training for path, each in modules.items()}
+        enabled = self.trace.assumptions.grad_enabled
+        count = self.trace.assumptions.gradient_count()
+        with _assigned(self._tracer.module, flags):
+            others = (self._same(grad_enabled=x) for x in (True, False) if enabled in (None, x))
+            return not all(each and each.assumptions.gradient_count() <= count for each in others)
+
+    def _same(self, **changes: Any) -> Trace | None:
+        """Trace with these changes to the setting, and return that if it has the same graph."""
+        other = self._tracer.attempt(replace(self.trace.setting, **changes))
+        return other if other and other.fingerprint() == self._fingerprint else None
+
+
+@contextlib.contextmanager
+def _assigned(root: nn.Module, values: Mapping[str, Any]) -> Iterator[None]:
+    with snapshots.undone(root.modules()):
+        for path, value in values.items():
+            owner, _, name = path.rpartition(".")
+            vars(root.get_submodule(owner))[name] = value
+        yield
+
+
+@contextlib.contextmanager
+def _requiring_grad(values: list[Any], flag: bool) -> Iterator[None]:
+    tensors = [value for value in values if torch.is_tensor(value) and not value.is_inference()]
+    changed = [x for x in tensors if x.is_floating_point() and x.requires_grad != flag]
+    try:
+        for tensor in changed:
+            tensor.requires_grad = flag
+        yield
+    finally:
+        for tensor in changed:
+            tensor.requires_grad = not flag

@@ -1,0 +1,128 @@
+"""The operators by which a graph checks, at each call, what its trace assumed.
+
+Each is a function of its own name. They import no torch, since a session makes some of them too,
+and torch.compile can trace them all.
+"""
+
+import math
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from gconv import _ir as ir
+from gconv._codegen.source import Source, variable
+from gconv._error import Code, Error
+
+DOMAIN = "gconv"
+# The domain's one other operator, which _loading/gradients.py defines.
+REFUSE_BACKWARD = "refuse_backward"
+
+AUTOCAST_DEVICES = ("cpu", "cuda", "mps", "xpu")
+
+_SAVE_THAT_WAY = "Save the model as it is to be called, or load it with into=."
+
+
+def _unlike_trace(what: str, traced: object, actual: object) -> Error:
+    problem = f"the model depends on {what}, which was {traced} when it was saved, and is {actual}"
+    return Error(Code.INVALID_INPUT, f"{problem}. {_SAVE_THAT_WAY}")
+
+
+def check_dtype(tensor: Any, dtype: Any) -> None:
+    if tensor.dtype != dtype:
+        raise _unlike_trace("a tensor's dtype", dtype, tensor.dtype)
+
+
+def check_requires_grad(tensor: Any, flag: bool) -> None:
+    if tensor.requires_grad != flag:
+        raise _unlike_trace("a tensor's requires_grad", flag, not flag)
+
+
+def check_grad_mode(flag: bool) -> None:
+    if sys.modules["torch"].is_grad_enabled() != flag:
+        raise _unlike_trace("torch.is_grad_enabled()", flag, not flag)
+
+
+def check_inference_mode(flag: bool) -> None:
+    torch = sys.modules["torch"]
+    # torch.compile cannot ask.
+    if not torch.compiler.is_dynamo_compiling() and torch.is_inference_mode_enabled() != flag:
+        raise _unlike_trace("torch.is_inference_mode_enabled()", flag, not flag)
+
+
+def check_no_autocast() -> None:
+    if any(sys.modules["torch"].is_autocast_enabled(device) for device in AUTOCAST_DEVICES):
+        raise _unlike_trace("autocast", "off", "on")
+
+
+def check_elements(tensor: Any, saved: Any) -> None:
+    torch = sys.modules["torch"]
+    same = tensor.shape == saved.shape and tensor.isclose(saved.to(tensor), 0, 0, True).all()
+    if torch.compiler.is_compiling():
+        torch._assert_async(same, "the model read the elements of a tensor that has changed")
+    elif not (tensor.is_meta or same):
+        raise _unlike_trace("a tensor's value", saved, tensor)
+
+
+def check_dense(tensor: Any, order: Sequence[int]) -> None:
+    """`order` has the axes from outermost to innermost."""
+    if not is_dense(tensor, order):
+        traced = f"without gaps in the axis order {list(order)}"
+        raise _unlike_trace("a tensor's layout", traced, f"of strides {_strides(tensor)}")
+
+
+def check_strides(tensor: Any, strides: Sequence[int]) -> None:
+    if _strides(tensor) != list(strides):
+        traced = f"of strides {list(strides)}"
+        raise _unlike_trace("a tensor's layout", traced, f"of strides {_strides(tensor)}")
+
+
+def is_dense(tensor: Any, order: Sequence[int]) -> bool:
+    strides, step = _strides(tensor), 1
+    for axis in order[::-1]:
+        if tensor.shape[axis] > 1 and strides[axis] != step:
+            return 0 in tensor.shape
+        step *= tensor.shape[axis]
+    return True
+
+
+def _strides(tensor: Any) -> list[int]:
+    """In elements, of a torch tensor or an array. Any other kind is taken only if it is dense."""
+    if hasattr(tensor, "stride"):
+        return list(tensor.stride())
+    if hasattr(tensor, "strides"):
+        return [stride // tensor.itemsize for stride in tensor.strides]
+    return [math.prod(tensor.shape[axis + 1 :]) for axis in range(len(tensor.shape))]
+
+
+BY_NAME: dict[str, Callable[..., None]] = {
+    check.__name__: check
+    for check in (
+        check_dense,
+        check_dtype,
+        check_elements,
+        check_grad_mode,
+        check_inference_mode,
+        check_no_autocast,
+        check_requires_grad,
+        check_strides,
+    )
+}
+
+
+def _check_callers_grad_mode(flag: bool, *inputs: Any) -> None:
+    """A caller who passes no torch tensor has none."""
+    if "torch" in sys.modules and any(map(sys.modules["torch"].is_tensor, inputs)):
+        check_grad_mode(flag)
+
+
+def add_to_session(source: Source, function: ir.Function) -> None:
+    """Write the checks of what only the caller has: the grad mode, and the inputs' strides."""
+    for node in (node for node in function.body.nodes if node.op.domain == DOMAIN):
+        match BY_NAME.get(node.op.name), node.inputs:
+            case check, [bool(flag)] if check is check_grad_mode:
+                inputs = map(variable, function.body.inputs)
+                source.add(source.call(_check_callers_grad_mode, source.refer(flag), *inputs))
+            case check, [ir.ValueId() as value, ir.Collection(items=numbers)] if (
+                check in (check_dense, check_strides) and value in function.body.inputs
+            ):
+                source.add(source.call(check, variable(value), source.refer(numbers)))

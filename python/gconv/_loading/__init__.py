@@ -1,0 +1,1 @@
+"""`gconv.load`, and the modules that it builds or restores for PyTorch to run."""

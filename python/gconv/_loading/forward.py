@@ -1,0 +1,276 @@
+"""Generates the `forward` that runs a stored graph in PyTorch."""
+
+import functools
+import itertools
+import types
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import torch
+
+from gconv import _ir as ir
+from gconv._codegen import check_ops
+from gconv._codegen.calling import Convention
+from gconv._codegen.source import Source, as_tuple, variable
+from gconv._error import Code, Error
+from gconv._loading import call_checks, operators
+from gconv._model import module_state
+from gconv._model.compile_settings import Compiler, Pending
+from gconv._storage import plain_data, tensor_codec
+
+_SEQUENCES = (ir.CollectionKind.LIST, ir.CollectionKind.TUPLE)
+_CONTROL_FLOW = {
+    ir.OpName("torch", "cond"): (operators.cond, ("then", "otherwise")),
+    ir.OpName("torch", "while_loop"): (operators.while_loop, ("condition", "body")),
+}
+# Export puts this before each cast, whether or not the model depends on the dtype.
+_RECORDED_TYPE = ir.OpName("aten", "_assert_tensor_metadata")
+_AUTOCAST, _GRAD_MODE = ir.OpName("torch", "autocast"), ir.OpName("torch", "grad_mode")
+
+
+def home_devices(function: ir.Function) -> list[ir.Device]:
+    """The devices that follow the module wherever the graph names them.
+
+    The CPU is one only if the model lives there: otherwise it is where `.cpu()` sends a tensor.
+    """
+    values = (*function.body.inputs, *(weight.value for weight in function.body.weights))
+    held = [device for value in values if (device := function.values[value].type.device)]
+    nodes = (node for graph in function.graphs for node in graph.nodes)
+    named = [device for node in nodes for device in node.arguments(ir.Device)]
+    homes = held + [device for device in named if device.kind not in ("cpu", "meta")]
+    return list(dict.fromkeys(homes or (device for device in named if device.kind == "cpu")))
+
+
+def weight_paths(function: ir.Function, state: ir.State) -> dict[ir.ValueId, str]:
+    weights = (weight for graph in function.graphs for weight in graph.weights)
+    return {weight.value: state.entries[weight.entry].name for weight in weights}
+
+
+@dataclass(eq=False)
+class Program:
+    """A graph, and how it is run. Copies of a module share it."""
+
+    function: ir.Function
+    weights: dict[ir.ValueId, str]  # Each one's path.
+    compilers: dict[str, Compiler] = field(default_factory=dict)  # By a module's path.
+    containers: list[str] = field(default_factory=list)  # The paths of those that the trace read.
+    # Whether the graph has a check for each dtype that it depends on. If not, no dtype may change.
+    checks_dtypes: bool = True
+
+    @functools.cached_property
+    def forward(self) -> types.FunctionType:
+        """The nodes of each compiled module become one function."""
+        if self.function.signature is None:
+            remedy = "Run it with gconv.Session, or convert it to .py."
+            raise Error(Code.UNSUPPORTED, f"the graph does not come from PyTorch. {remedy}")
+        return _Generator(self).run(self.function.signature)
+
+    def __deepcopy__(self, memo: object) -> "Program":
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Program, tuple(getattr(self, each.name) for each in fields(self))
+
+
+def _is_check(node: ir.Node) -> bool:
+    return node.op.domain == check_ops.DOMAIN and not node.outputs
+
+
+def _decode(datum: ir.Datum) -> Any:
+    return plain_data.decode(datum, tensor_codec.decode_constant)
+
+
+class _Generator:
+    """In the code, `_m0` is the module."""
+
+    def __init__(self, program: Program) -> None:
+        function = program.function
+        self._program, self._function = program, function
+        self._weights, self._compilers = program.weights, program.compilers
+        self._source = Source()
+        self._devices = home_devices(function)
+        self._pending = Pending(self._source.globals)
+        self._inside: list[str] = []  # The compiled modules around the node in hand.
+
+    def run(self, signature: ir.Signature) -> types.FunctionType:
+        source, body = self._source, self._function.body
+        convention = Convention(source, self._function, signature, torch.is_tensor, _decode)
+        results = [result.value for result in body.results]
+        with source.function(convention.header()) as name:
+            if self._compilers:
+                source.add(f"{source.refer(self._pending)}.apply()")
+            convention.take_arguments()
+            self._check_call()
+            # Outside any compiled part, a check that fails raises its own error.
+            checks = list(itertools.takewhile(_is_check, body.nodes))
+            for node in checks:
+                self._call(node)
+            self._nodes(body.nodes[len(checks) :], set(body.inputs), results)
+            for value in self._weights.keys() & results:
+                source.add(f"{variable(value)} = {self._value(value)}")
+            convention.return_results()
+        source.define()
+        # What is disabled must be so before another torch.compile first sees it.
+        if any(compiler.backend is None for compiler in self._compilers.values()):
+            self._pending.apply()
+        return convention.finish(source.globals[name], "forward")
+
+    def _check_call(self) -> None:
+        source, values = self._source, self._function.values
+        check = call_checks.check_kind if self._program.checks_dtypes else call_checks.check_dtype
+        for value in self._function.body.inputs:
+            if dtype := self._dtype_of(value):
+                source.add(
+                    source.call(
+                        check, variable(value), *map(source.refer, (dtype, values[value].name))
+                    )
+                )
+        source.add(source.call(call_checks.check_children, f"_m0.{module_state.OWN}.children"))
+        for i, path in enumerate(self._program.containers):
+            saved = f"_m0.{module_state.OWN}.containers[{i}]"
+            source.add(
+                source.call(
+                    call_checks.check_container, self._member(path), saved, source.refer(path)
+                )
+            )
+
+    def _dtype_of(self, value: ir.ValueId) -> torch.dtype | None:
+        """Readable code may leave it out."""
+        dtype = self._function.values[value].type.dtype
+        return tensor_codec.decode_dtype(dtype) if dtype else None
+
+    def _nodes(
+        self, nodes: list[ir.Node], owned: set[ir.ValueId], kept: Iterable[ir.ValueId]
+    ) -> None:
+        """Write nodes. What they define or is `owned` is let go at its last use, unless `kept`."""
+        steps: list[tuple[str | None, list[ir.Node]]] = []
+        for path, group in itertools.groupby(nodes, self._compiled_module):
+            run = list(group)
+            steps += [(None, [node]) for node in run] if path is None else [(path, run)]
+        uses = [{v for node in step for v in self._function.uses(node)} for _, step in steps]
+        defined = [{v for node in step for v in node.outputs if v is not None} for _, step in steps]
+        last = {value: i for i, used in enumerate(uses) for value in used}
+        last |= dict.fromkeys(kept, len(steps))
+        owned = owned.union(*defined)
+        self._release(owned - last.keys() - set().union(*defined))
+        for i, (path, step) in enumerate(steps):
+            dying = {v for v in (uses[i] | defined[i]) & owned if last.get(v, i) == i}
+            if path is None:
+                self._node(step[0], dying - defined[i])
+            else:
+                self._compiled_call(path, step, sorted(defined[i] - dying))
+            self._release(dying)
+
+    def _release(self, values: set[ir.ValueId]) -> None:
+        if values:
+            self._source.add(" = ".join([*map(variable, sorted(values)), "None"]))
+
+    def _compiled_module(self, node: ir.Node) -> str | None:
+        """The outermost compiled module that the node belongs to and that is not yet entered."""
+        for path in itertools.accumulate(
+            node.module_path.split("."), module_state.join, initial=""
+        ):
+            if path in self._compilers and path not in self._inside:
+                return path
+        return None
+
+    def _compiled_call(self, path: str, nodes: list[ir.Node], results: list[ir.ValueId]) -> None:
+        inputs = sorted(self._free_values(nodes) - self._weights.keys())
+        parameters, outputs = ["_m0", *map(variable, inputs)], as_tuple(map(variable, results))
+        self._inside.append(path)
+        with self._source.function(parameters) as name:
+            self._nodes(nodes, set(inputs), results)
+            self._source.add(f"return {outputs}")
+        self._inside.pop()
+        self._pending.compilers[name] = self._compilers[path]
+        self._source.add(f"{outputs} = {name}{as_tuple(parameters)}")
+
+    def _free_values(self, nodes: list[ir.Node]) -> set[ir.ValueId]:
+        used = {value for node in nodes for value in node.arguments(ir.ValueId)}
+        for region in (region for node in nodes for region in node.arguments(ir.GraphId)):
+            graph = self._function.graphs[region]
+            inner = self._free_values(graph.nodes) | {result.value for result in graph.results}
+            used |= inner.difference(graph.inputs, *(node.outputs for node in graph.nodes))
+        return used.difference(*(node.outputs for node in nodes))
+
+    def _node(self, node: ir.Node, dying: set[ir.ValueId]) -> None:
+        source, outputs = self._source, as_tuple(map(variable, node.outputs))
+        if node.op in (_AUTOCAST, _GRAD_MODE):
+            body = self._region(node, "body")
+            with source.block(f"with {self._context(node)}"):
+                source.add(f"{outputs} = {self._graph(body, dying)}")
+        elif node.op in _CONTROL_FLOW:
+            call, names = _CONTROL_FLOW[node.op]
+            regions = [self._closure(self._region(node, name)) for name in names]
+            inputs = [self._argument(datum) for datum in node.inputs]
+            arguments = [*inputs, *regions] if call is operators.cond else [*regions, *inputs]
+            source.add(f"{outputs} = {source.call(call, *arguments)}")
+        elif node.op != _RECORDED_TYPE:
+            self._call(node)
+
+    def _call(self, node: ir.Node) -> None:
+        source = self._source
+        function, several = operators.resolve(node.op)
+        arguments = [self._argument(datum) for datum in node.inputs]
+        if node.attributes:
+            pairs = (f"{source.refer(a.name)}: {self._argument(a.value)}" for a in node.attributes)
+            arguments.append(f"**{{{', '.join(pairs)}}}")
+        outputs = [variable(value) for value in node.outputs]
+        target = as_tuple(outputs) if several or len(outputs) != 1 else outputs[0]
+        source.add(f"{target} = " * bool(outputs) + source.call(function, *arguments))
+
+    def _region(self, node: ir.Node, name: str) -> ir.Graph:
+        found = next((each.value for each in node.attributes if each.name == name), None)
+        if not isinstance(found, ir.GraphId):
+            raise Error(Code.BAD_FILE, f"a {node.op} node has no region {name!r}")
+        return self._function.graphs[found]
+
+    def _context(self, node: ir.Node) -> str:
+        match node.inputs:
+            case [bool(enabled)] if node.op == _GRAD_MODE:
+                return self._source.call(torch.enable_grad if enabled else torch.no_grad)
+            case [str(kind), ir.DType() | None, bool(), bool() | None] if node.op == _AUTOCAST:
+                arguments = list(map(self._argument, node.inputs))
+                for home in (device for device in self._devices if device.kind == kind):
+                    now, recorded = self._argument(home), self._argument(kind)
+                    arguments[0] = self._source.call(operators.autocast_device, now, recorded)
+                return self._source.call(torch.autocast, *arguments)
+        raise Error(Code.BAD_FILE, f"a {node.op} node has settings of the wrong types")
+
+    def _graph(self, graph: ir.Graph, owned: set[ir.ValueId]) -> str:
+        """Write a region's nodes, and return code for its results."""
+        results = [result.value for result in graph.results]
+        self._nodes(graph.nodes, owned, results)
+        return as_tuple(map(self._value, results))
+
+    def _closure(self, graph: ir.Graph) -> str:
+        name = self._source.fresh()
+        with self._source.block(f"def {name}({', '.join(map(variable, graph.inputs))})"):
+            self._source.add(f"return {self._graph(graph, set())}")
+        return name
+
+    def _value(self, value: ir.ValueId) -> str:
+        if value not in self._weights:
+            return variable(value)
+        path, shape = self._weights[value], self._function.values[value].type.shape
+        dtype = None if self._program.checks_dtypes else self._dtype_of(value)
+        facts = map(self._source.refer, (None if shape is None else tuple(shape), dtype, path))
+        return self._source.call(call_checks.checked_weight, self._member(path), *facts)
+
+    def _member(self, path: str) -> str:
+        code = "_m0"
+        for name in path.split("."):
+            code = self._source.call(getattr, code, self._source.refer(name))
+        return code
+
+    def _argument(self, datum: ir.Datum) -> str:
+        if isinstance(datum, ir.ValueId):
+            return self._value(datum)
+        if isinstance(datum, ir.Device) and datum in self._devices:
+            return f"_m0.{module_state.OWN}.devices[{self._devices.index(datum)}]"
+        if isinstance(datum, ir.GraphId):
+            return self._closure(self._function.graphs[datum])
+        if isinstance(datum, ir.Collection) and datum.kind in _SEQUENCES:
+            return f"[{', '.join(map(self._argument, datum.items))}]"
+        return self._source.refer(_decode(datum))

@@ -1,0 +1,166 @@
+"""gconv.load(into=...) for an archive: gives a module the stored state, and keeps its objects."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import nn
+
+from gconv import _ir as ir
+from gconv._error import Code, Error
+from gconv._loading import in_place, loaded
+from gconv._model import module_state
+from gconv._model.module_state import Contents, join
+from gconv._model.snapshots import Snapshot
+from gconv._storage import plain_data
+from gconv._torch import nn_internals, wrappers
+
+_REMEDY = "To take only the weights, call load_state_dict(gconv.State(path))."
+_MOST_NAMED = 10
+
+
+def restore(root: nn.Module, tree: dict[str, Contents], device: torch.device | None) -> None:
+    """Put the contents in an existing tree, or change nothing if that fails."""
+    in_place.require_usable(device)
+    modules = {path: wrappers.unwrap(module) for path, module in module_state.walk(root)}
+    if differences := list(_differences(modules, tree)):
+        more = len(differences) - _MOST_NAMED
+        listed = "; ".join(differences[:_MOST_NAMED]) + f"; and {more} more" * (more > 0)
+        raise Error(Code.INVALID_INPUT, f"`into` is another model: {listed}. {_REMEDY}")
+    extra_states = {p: c.extra_state for p, c in tree.items() if c.extra_state is not ir.ABSENT}
+    snapshot, merger = Snapshot(modules.values()), _Merger(device)
+    backups = []
+    try:
+        merger.merge(modules, tree)
+        # Only a module's own code can fail once the elements have changed.
+        backups = [(own, own.detach().clone()) for own, _ in merger.writes if extra_states]
+        for own, stored in merger.writes:
+            in_place.overwrite(own, stored, device)
+        for path, extra_state in extra_states.items():
+            modules[path].set_extra_state(extra_state)
+    except BaseException:
+        snapshot.restore()
+        for own, old in backups:
+            in_place.overwrite(own, old, old.device)
+        raise
+    for own, stored in merger.writes:
+        if own.is_leaf and not own.is_inference() and (own.is_floating_point() or own.is_complex()):
+            own.requires_grad = stored.requires_grad
+
+
+def _differences(modules: dict[str, nn.Module], tree: dict[str, Contents]) -> Iterator[str]:
+    yield from (f"only the file has module {path!r}" for path in tree if path not in modules)
+    for path, module in modules.items():
+        if path in tree:
+            yield from _differences_at(path, module, tree)
+        else:
+            yield f"only the module has module {path!r}"
+
+
+def _differences_at(path: str, module: nn.Module, tree: dict[str, Contents]) -> Iterator[str]:
+    contents, shown = tree[path], repr(path) if path else "the root"
+    if contents.type_name and _short(contents.type_name) not in _class_names(module):
+        yield f"{shown} is a {type(module).__name__}, not a {_short(contents.type_name)!r}"
+    if isinstance(module, nn.Sequential) and contents.type_name:
+        order = [join(path, name) for name in nn_internals.children(module)]
+        if [each for each in tree if each in order] != [each for each in order if each in tree]:
+            yield f"the layers of {shown} are in another order"
+    present = {name: tensor for name, tensor, _ in nn_internals.registered_tensors(module)}
+    saved = {n: t for n, (t, kind) in contents.tensors.items() if kind != ir.EntryKind.ATTRIBUTE}
+    for name, tensor in saved.items():
+        now = present.get(name)
+        # A member that is still None, or lazy, takes any shape.
+        unsized = now is None or nn.parameter.is_lazy(now)
+        if name not in present or not (unsized or getattr(now, "shape", None) == tensor.shape):
+            yield f"only the file has {join(path, name)!r} of shape {list(tensor.shape)}"
+    for name, now in present.items():
+        if now is not None and name not in saved:
+            yield f"only the module has {join(path, name)!r}"
+    if contents.extra_state is not ir.ABSENT and not module_state.has_extra_state(module):
+        yield f"only the file has extra state in {path!r}"
+
+
+def _short(type_name: str) -> str:
+    """A class keeps its name when its file moves, or stops being `__main__`."""
+    return type_name.rpartition(".")[2]
+
+
+def _class_names(module: nn.Module) -> set[str]:
+    """Those that the module is an instance of, stands for or, if it is lazy, will become."""
+    kinds = filter(None, (*type(module).__mro__, getattr(module, "cls_to_become", None)))
+    return {_short(module_state.class_name(module)), *(kind.__name__ for kind in kinds)}
+
+
+class _Merger:
+    """Gives modules the stored values, in their own objects wherever those can hold them.
+
+    It changes attributes and containers at once, and only lists the writes to tensors.
+    """
+
+    def __init__(self, device: torch.device | None) -> None:
+        self.writes: list[tuple[torch.Tensor, torch.Tensor]] = []
+        self._device = device
+        # By the id of a stored object, what takes its place, so that ties hold.
+        self._merged: dict[int, Any] = {}
+        # By the id of one of the modules' objects: that, what it was given, and where.
+        self._given: dict[int, tuple[Any, Any, str]] = {}
+
+    def merge(self, modules: dict[str, nn.Module], tree: dict[str, Contents]) -> None:
+        # Tensors come first, since a container may hold one of them too.
+        for path, contents in tree.items():
+            self._merge_tensors(path, modules[path], contents)
+        for path, contents in tree.items():
+            module = modules[path]
+            taken = {*(name for name, _, _ in nn_internals.registered_tensors(module))}
+            taken |= {*contents.tensors, *nn_internals.children(module)}
+            for name in (name for name in contents.attributes if name not in taken):
+                stored = contents.attributes[name]
+                loaded.require_settable(module, name, stored)
+                vars(module)[name] = self._value(vars(module).get(name), stored, join(path, name))
+            module.training = contents.training
+
+    def _merge_tensors(self, path: str, module: nn.Module, contents: Contents) -> None:
+        present = vars(module) | {name: x for name, x, _ in nn_internals.registered_tensors(module)}
+        for name, (stored, kind) in contents.tensors.items():
+            merged = self._value(present.get(name), stored, join(path, name))
+            if merged is not present.get(name):
+                module_state.put_tensor(module, name, merged, kind)
+
+    def _value(self, own: Any, stored: Any, place: str) -> Any:
+        if type(own) is type(stored) is tuple and len(own) == len(stored):
+            return tuple(self._value(*pair, place) for pair in zip(own, stored, strict=True))
+        if not isinstance(stored, torch.Tensor | dict | list | set):
+            return stored
+        if id(stored) not in self._merged:
+            self._merged[id(stored)] = self._shared(own, stored, place)
+        return self._merged[id(stored)]
+
+    def _shared(self, own: Any, stored: Any, place: str) -> Any:
+        """Merge into an object that other places may hold, and return what this one is to."""
+        if own is not None and id(own) in self._given:
+            _, earlier, first = self._given[id(own)]
+            if plain_data.same(earlier, stored, torch.equal):
+                return self._merged[id(earlier)]
+            problem = f"{first!r} and {place!r} are one object, but differ in the file"
+            raise Error(Code.INVALID_INPUT, f"`into` is another model: {problem}")
+        self._given[id(own)] = own, stored, place
+        if torch.is_tensor(stored):
+            return self._tensor(own, stored)
+        if not isinstance(own, type(stored)):
+            own = type(stored)()
+        if isinstance(own, dict):
+            items: Any = {key: self._value(own.get(key), x, place) for key, x in stored.items()}
+        elif isinstance(own, list):
+            padded = zip([*own, *[None] * len(stored)], stored, strict=False)
+            items = [self._value(*pair, place) for pair in padded]
+        else:
+            items = stored
+        own.clear()
+        (own.extend if isinstance(own, list) else own.update)(items)
+        return own
+
+    def _tensor(self, own: Any, stored: torch.Tensor) -> torch.Tensor:
+        if torch.is_tensor(own) and in_place.takes_copies(own) and own.shape == stored.shape:
+            self.writes.append((own, stored))
+            return own
+        return stored

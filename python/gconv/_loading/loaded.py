@@ -1,0 +1,249 @@
+"""The modules that `load` builds. They refuse any change that their graph would not follow."""
+
+from __future__ import annotations
+
+import collections
+import copy
+import functools
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import nn
+
+from gconv import _ir as ir
+from gconv._error import Code, Error
+from gconv._loading import call_checks
+from gconv._loading.forward import Program
+from gconv._model import module_state, snapshots
+from gconv._storage import plain_data
+from gconv._torch import nn_internals
+
+_REMEDY = "Change the original and save it again, or load it with into=."
+
+
+@dataclass
+class Own:
+    """What a loaded module holds that the original did not."""
+
+    path: str
+    type_name: str
+    reads: set[str] | None = None  # What the trace looked up in it, if the file says.
+    frozen: set[str] = field(default_factory=set)  # The members that are part of the graph.
+    extra_state: Any = ir.ABSENT
+    # The rest are the root's alone.
+    program: Program | None = None
+    devices: list[torch.device] = field(default_factory=list)  # Where each home device now is.
+    containers: list[Any] = field(default_factory=list)  # A copy of each of the program's.
+    children: list[call_checks.Child] = field(default_factory=list)  # Those that are frozen.
+
+
+def _refusing_on_children(register: Callable[..., Any]) -> Any:
+    @functools.wraps(register)
+    def register_hook(module: LoadedModule, *args: Any, **kwargs: Any) -> Any:
+        if "forward" in module._gconv.frozen:
+            problem = f"a hook on {module._gconv.path!r} would never run"
+            cause = "its operators are part of the root's graph"
+            raise Error(Code.UNSUPPORTED, f"{problem}: {cause}. {_REMEDY}")
+        return register(module, *args, **kwargs)
+
+    return register_hook
+
+
+class LoadedModule(nn_internals.Movable):
+    """Holds a saved module's state. Only the root can be called, since it has the whole graph."""
+
+    _gconv: Own
+
+    def __init__(self, own: Own) -> None:
+        super().__init__()
+        vars(self)[module_state.OWN] = own
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        raise Error(Code.UNSUPPORTED, "only the root of a loaded module can be called")
+
+    def train(self, mode: bool = True) -> LoadedModule:
+        for module in self.modules():
+            require_settable(module, "training", mode)
+        return super().train(mode)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        require_settable(self, name, value)
+        super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        require_settable(self, name, ir.ABSENT)
+        super().__delattr__(name)
+
+    def add_module(self, name: str, module: nn.Module | None) -> None:
+        require_settable(self, name, module)
+        super().add_module(name, module)
+
+    def register_parameter(self, name: str, param: nn.Parameter | None) -> None:
+        require_settable(self, name, param)
+        super().register_parameter(name, param)
+
+    def register_buffer(
+        self, name: str, tensor: torch.Tensor | None, persistent: bool = True
+    ) -> None:
+        require_settable(self, name, tensor)
+        super().register_buffer(name, tensor, persistent)
+
+    register_backward_hook = _refusing_on_children(nn.Module.register_backward_hook)
+    register_forward_hook = _refusing_on_children(nn.Module.register_forward_hook)
+    register_forward_pre_hook = _refusing_on_children(nn.Module.register_forward_pre_hook)
+    register_full_backward_hook = _refusing_on_children(nn.Module.register_full_backward_hook)
+    register_full_backward_pre_hook = _refusing_on_children(
+        nn.Module.register_full_backward_pre_hook
+    )
+
+    def _gconv_moved(self, destination: Callable[[torch.device], torch.device]) -> None:
+        # torch leaves plain tensor attributes behind, but the graph's constants are among them.
+        for name, value in vars(self).items():
+            if isinstance(value, torch.Tensor):
+                vars(self)[name] = value.to(destination(value.device))
+        self._gconv.devices = [destination(device) for device in self._gconv.devices]
+
+    def __getitem__(self, key: int | str) -> Any:
+        """Index the children, as a Sequential or a ModuleDict does, or else the parameters."""
+        parameters = dict(self.named_parameters(recurse=False, remove_duplicate=False))
+        items: Mapping[str, Any] = nn_internals.children(self) or parameters
+        return items[key] if isinstance(key, str) else list(items.values())[key]
+
+    def extra_repr(self) -> str:
+        return repr(self._gconv.type_name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        own = self._gconv
+        return (
+            _allocate,
+            (own.program, own.extra_state is not ir.ABSENT),
+            nn_internals.members(self),
+        )
+
+
+def _is_ignored(own: Own, name: str, old: Any, new: Any) -> bool:
+    if name in own.frozen:
+        return not plain_data.same(old, new, operator.is_)
+    if torch.is_tensor(old) and name in (own.reads or ()):
+        # Of a tensor that the graph does not use, the trace may still have read the shape.
+        return new is not ir.ABSENT and getattr(new, "shape", None) != old.shape
+    listed = tuple(kind for table, kind in module_state.TABLES.items() if table in own.frozen)
+    if isinstance(old, nn.Module):
+        return nn_internals.CHILDREN in own.frozen and new is not old
+    return not torch.is_tensor(old) and isinstance(new, listed)
+
+
+def require_settable(module: nn.Module, name: str, value: Any) -> None:
+    """Raise if the module is a loaded one whose graph would ignore the member's new value."""
+    own = vars(module).get(module_state.OWN)
+    if own is None or not _is_ignored(own, name, getattr(module, name, ir.ABSENT), value):
+        return
+    if name == "training":
+        saved, wanted = ("train", "eval") if module.training else ("eval", "train")
+        problem = f"the graph was captured in {saved} mode, and would differ in {wanted} mode"
+        remedy = f"Save the model in {wanted} mode, or load it with into=."
+        raise Error(Code.UNSUPPORTED, f"{problem}. {remedy}")
+    path = module_state.join(own.path, name)
+    problem = f"{path!r} cannot be changed, since the graph was traced with it"
+    raise Error(Code.UNSUPPORTED, f"{problem}. {_REMEDY}")
+
+
+def require_unchanged(root: nn.Module) -> None:
+    """Raise as a call would, for a change that `require_settable` could not see."""
+    own = vars(root)[module_state.OWN]
+    call_checks.check_children(own.children)
+    for path, saved in zip(own.program.containers, own.containers, strict=True):
+        call_checks.check_container(functools.reduce(getattr, path.split("."), root), saved, path)
+
+
+class _WithExtraState(LoadedModule):
+    def get_extra_state(self) -> Any:
+        return self._gconv.extra_state
+
+    def set_extra_state(self, state: Any) -> None:
+        self._gconv.extra_state = state
+
+
+def _allocate(program: Program | None, has_extra_state: bool) -> LoadedModule:
+    """A root gets a class of its own, so that its `forward` is an ordinary method."""
+    kind: type[Any] = _WithExtraState if has_extra_state else LoadedModule
+    if program is not None:
+        kind = type("LoadedModule", (kind,), {"forward": program.forward})
+    module: LoadedModule = object.__new__(kind)
+    return module
+
+
+def _make(own: Own, contents: module_state.Contents) -> LoadedModule:
+    module = _allocate(own.program, own.extra_state is not ir.ABSENT)
+    LoadedModule.__init__(module, own)
+    vars(module).update(contents.attributes, training=contents.training)
+    for name, (tensor, kind) in contents.tensors.items():
+        module_state.put_tensor(module, name, tensor, kind)
+    return module
+
+
+def build(
+    tree: dict[str, module_state.Contents],
+    function: ir.Function,
+    weights: dict[ir.ValueId, str],
+    compilers: dict[str, Any],
+    devices: list[torch.device],
+) -> LoadedModule:
+    """`weights` gives each weight's path, and `compilers` each compiled module's compiler."""
+    containers = _containers_read(tree)
+    observed = tree[""].reads is not None
+    program = Program(function, weights, compilers, list(containers), observed)
+    modules: dict[str, LoadedModule] = {}
+    for path, contents in tree.items():
+        own = Own(path, contents.type_name or "Module", contents.reads, set(), contents.extra_state)
+        if not path:
+            own.program, own.devices, own.containers = program, devices, list(containers.values())
+        try:
+            modules[path] = modules.get(contents.same_as or path) or _make(own, contents)
+            if path:
+                parent, _, name = path.rpartition(".")
+                modules[parent].add_module(name, modules[path])
+        except KeyError as error:
+            raise Error(Code.BAD_FILE, f"module {path!r} cannot be rebuilt: {error}") from None
+    _freeze(modules, tree, program)
+    return modules[""]
+
+
+def _containers_read(tree: dict[str, module_state.Contents]) -> dict[str, Any]:
+    """Copy, by path, the attributes that the trace read and that can be changed in place."""
+    copies = {}
+    for path, contents in tree.items():
+        for name, value in contents.attributes.items():
+            is_read = contents.reads is None or name in contents.reads
+            if is_read and isinstance(value, dict | list | set | tuple):
+                parts = list(snapshots.contained([value]))
+                if any(isinstance(part, dict | list | set) for part in parts):
+                    tensors = {id(part): part for part in parts if torch.is_tensor(part)}
+                    copies[module_state.join(path, name)] = copy.deepcopy(value, tensors)
+    return copies
+
+
+def _freeze(
+    modules: dict[str, LoadedModule], tree: dict[str, module_state.Contents], program: Program
+) -> None:
+    """The graph looks its weights up in each call, so any that has one name may be replaced."""
+    distinct = {path: contents for path, contents in tree.items() if contents.same_as is None}
+    names = collections.Counter(
+        id(x) for each in distinct.values() for x, _ in each.tensors.values()
+    )
+    for path, contents in distinct.items():
+        module = modules[path]
+        everything = {*contents.attributes, "forward", "training", nn_internals.CHILDREN}
+        frozen = everything if contents.reads is None else contents.reads - contents.tensors.keys()
+        frozen |= {name for name, (x, _) in contents.tensors.items() if names[id(x)] > 1}
+        if program.function.mode == ir.Mode.ANY:
+            frozen.discard("training")
+        module._gconv.frozen = frozen - {"forward"} if not path else frozen
+        modules[""]._gconv.children += (
+            (module, name, child)
+            for name, child in nn_internals.children(module).items()
+            if not frozen.isdisjoint((name, nn_internals.CHILDREN))
+        )

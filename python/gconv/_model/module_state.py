@@ -1,0 +1,220 @@
+"""What a tree of modules holds, as pickle would keep it: into the IR's state, and back."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import nn
+
+from gconv import _ir as ir
+from gconv._error import Code, Error
+from gconv._storage import plain_data, tensor_codec
+from gconv._torch import nn_internals, wrappers
+
+# The attribute under which a loaded module keeps what is gconv's own.
+OWN = "_gconv"
+# These are stored among a module's attributes. docs/internals/gmod-format.md says what each holds.
+_SAME_AS, _SHARED, _READS = "_gconv_same_as", "_gconv_shared", "_gconv_reads"
+# Among the names that a call read, each says that it went through all such members of the module.
+TABLES = {
+    nn_internals.CHILDREN: nn.Module,
+    nn_internals.PARAMETERS: nn.Parameter,
+    nn_internals.BUFFERS: torch.Tensor,
+}
+
+# These keep the model that they wrap under the name `module`.
+DATA_PARALLEL = (nn.DataParallel, nn.parallel.DistributedDataParallel)
+
+_RESERVED = {*nn_internals.MODULE_INTERNALS, "forward", "__dict__", *dir(object)}
+
+
+def _is_reserved(name: str) -> bool:
+    return name in _RESERVED or name == OWN or name.startswith(f"{OWN}_")
+
+
+def join(path: str, name: str) -> str:
+    return f"{path}.{name}" if path else name
+
+
+def walk(root: nn.Module, path: str = "") -> Iterator[tuple[str, nn.Module]]:
+    """Yield each module under each of its paths, with torch.compile's wrappers still on."""
+    yield path, root
+    for name, child in nn_internals.children(wrappers.unwrap(root)).items():
+        if child is not None:
+            yield from walk(child, join(path, name))
+
+
+def without_data_parallel(module: nn.Module) -> nn.Module:
+    inner = wrappers.unwrap(module)
+    is_wrapper = isinstance(inner, DATA_PARALLEL)
+    return without_data_parallel(inner.get_submodule("module")) if is_wrapper else module
+
+
+def has_extra_state(module: nn.Module) -> bool:
+    return type(module).get_extra_state is not nn.Module.get_extra_state
+
+
+def class_name(module: nn.Module) -> str:
+    """For a loaded module, that of the original."""
+    own = vars(module).get(OWN)
+    return str(own.type_name) if own else plain_data.type_name(type(module))
+
+
+def member_names(module: nn.Module) -> set[str]:
+    """All that a call could look up in a module."""
+    return {name for name in dir(module) if not name.startswith("__")} | {
+        *nn_internals.children(module)
+    }
+
+
+def collect(root: nn.Module, writer: tensor_codec.Writer) -> list[str]:
+    """Add the tree to the writer's state, and return a phrase for each thing left out."""
+    collector = _Collector(writer)
+    for path, module in walk(root):
+        collector.add(path, module)
+    return collector.left_out
+
+
+def record_reads(state: ir.State, reads: Mapping[str, set[str]]) -> None:
+    """Store with each module the names that the graph's trace looked up in it."""
+    # What every module has by now, since libraries add methods to nn.Module as they run.
+    machinery = {*nn_internals.MODULE_INTERNALS, *dir(nn.Module), OWN} - {
+        "forward",
+        "training",
+        *TABLES,
+    }
+    for record in (record for record in state.submodules if record.path in reads):
+        _put(record, _READS, sorted(reads[record.path] - machinery))
+
+
+def _put(record: ir.Submodule, key: str, value: object) -> None:
+    record.attributes.keys.append(key)
+    record.attributes.items.append(plain_data.encode(value, plain_data.refuse))
+
+
+class _Collector:
+    def __init__(self, writer: tensor_codec.Writer) -> None:
+        self.left_out: list[str] = []
+        self._writer = writer
+        self._first_paths: dict[int, str] = {}  # Of modules and of containers, by id.
+
+    def add(self, path: str, wrapped: nn.Module) -> None:
+        module, state = wrappers.unwrap(wrapped), self._writer.state
+        attributes = ir.Collection(ir.CollectionKind.DICT, [])
+        record = ir.Submodule(path, class_name(module), module.training, attributes)
+        shared = {}
+        for name, value, kind in _members(module):
+            place = join(path, name)
+            datum = self._encode(place, value)
+            if isinstance(datum, ir.TensorId):
+                state.entries.append(ir.Entry(place, datum, kind))
+                self._name_hooks(place, value)
+            elif datum is not ir.ABSENT:
+                attributes.keys.append(name)
+                attributes.items.append(datum)
+                if isinstance(value, dict | list | set) and self._first(value, place) != place:
+                    shared[name] = self._first(value, place)
+        if self._first(module, path) != path:
+            _put(record, _SAME_AS, self._first(module, path))
+        elif shared:
+            _put(record, _SHARED, shared)
+        if has_extra_state(module):
+            record.extra_state = self._encode(
+                join(path, "get_extra_state()"), module.get_extra_state()
+            )
+        self._name_hooks(path, module)
+        self._name_hooks(path, wrapped)
+        state.submodules.append(record)
+
+    def _first(self, value: object, path: str) -> str:
+        return self._first_paths.setdefault(id(value), path)
+
+    def _encode(self, place: str, value: object) -> ir.Datum:
+        try:
+            return self._writer.encode(value)
+        except plain_data.NotPlainError as error:
+            self.left_out.append(f"{place} ({error})")
+            return ir.ABSENT
+        except Error as error:
+            raise Error(error.code, f"{place}: {error}") from None
+
+    def _name_hooks(self, path: str, holder: nn.Module | torch.Tensor) -> None:
+        self.left_out += (f"{join(path, hooks)} (hooks)" for hooks in nn_internals.hooks(holder))
+
+
+def _members(module: nn.Module) -> Iterator[tuple[str, Any, ir.EntryKind]]:
+    yield from nn_internals.registered_tensors(module)
+    plain = {**vars(module), **dict.fromkeys(nn_internals.empty_children(module))}
+    yield from ((k, v, ir.EntryKind.ATTRIBUTE) for k, v in plain.items() if not _is_reserved(k))
+
+
+@dataclass
+class Contents:
+    """What one module is to hold."""
+
+    type_name: str | None = None  # A .pt2 file has none.
+    training: bool = False
+    tensors: dict[str, tuple[torch.Tensor, ir.EntryKind]] = field(default_factory=dict)
+    attributes: dict[str, Any] = field(default_factory=dict)
+    extra_state: Any = ir.ABSENT
+    same_as: str | None = None  # An earlier path of this very module.
+    reads: set[str] | None = None  # What the graph's trace looked up in it, if that is known.
+
+
+def put_tensor(module: nn.Module, name: str, tensor: torch.Tensor, kind: ir.EntryKind) -> None:
+    if kind == ir.EntryKind.ATTRIBUTE:
+        vars(module)[name] = tensor
+    elif kind != ir.EntryKind.PARAMETER:
+        module.register_buffer(name, tensor, kind == ir.EntryKind.BUFFER)
+    elif any(name == each for each, _, _ in nn_internals.registered_tensors(module)):
+        setattr(module, name, tensor)  # A recurrent layer watches for this.
+    else:
+        assert isinstance(tensor, nn.Parameter)
+        module.register_parameter(name, tensor)
+
+
+def read(state: ir.State, reader: tensor_codec.Reader) -> dict[str, Contents]:
+    """Return each module's contents by its path, parents before their children."""
+    tree = {"": Contents()}
+
+    def at(path: str) -> Contents:
+        prefix = ""
+        for name in path.split(".") if path else ():
+            prefix = join(prefix, _checked(name))
+            tree.setdefault(prefix, Contents())
+        return tree[prefix]
+
+    for record in state.submodules:
+        contents = at(record.path)
+        contents.type_name, contents.training = record.type_name, record.training
+        if isinstance(record.attributes, ir.Collection):
+            for name, datum in zip(record.attributes.keys, record.attributes.items, strict=False):
+                _read_attribute(tree, contents, name, reader.decode(datum))
+        if record.extra_state is not ir.ABSENT:
+            contents.extra_state = reader.decode(record.extra_state)
+    for entry in state.entries:
+        path, _, name = entry.name.rpartition(".")
+        at(path).tensors[_checked(name)] = reader.tensor(entry.tensor), entry.kind
+    return tree
+
+
+def _read_attribute(tree: dict[str, Contents], contents: Contents, name: Any, value: Any) -> None:
+    if name == _SAME_AS and isinstance(value, str):
+        contents.same_as = value
+    elif name == _READS and isinstance(value, list):
+        contents.reads = set(map(str, value))
+    elif name == _SHARED and isinstance(value, dict):
+        for member, first in value.items():
+            path, _, original = str(first).rpartition(".")
+            # Edited readable code may no longer have the first.
+            if member in contents.attributes and original in tree.get(path, Contents()).attributes:
+                contents.attributes[member] = tree[path].attributes[original]
+    else:
+        contents.attributes[_checked(name)] = value
+
+
+def _checked(name: ir.Datum) -> str:
+    if not isinstance(name, str) or not name or _is_reserved(name):
+        raise Error(Code.BAD_FILE, f"{name!r} cannot name a member of a module")
+    return name

@@ -1,0 +1,50 @@
+"""Tensors on a GPU, which pass to and from other libraries by DLPack and never through the host."""
+
+import functools
+import importlib.machinery
+import sys
+from pathlib import Path
+from typing import Any
+
+from gconv import _native
+
+DLPACK_CUDA = 2  # DLPack's device type.
+DEFAULT_STREAM = 1  # CUDA's legacy one, to both DLPack and the driver.
+DLPACK_VERSION = (1, 0)
+
+
+@functools.cache
+def find_libraries() -> None:
+    """Let the backend load the CUDA libraries that pip installed."""
+    package = importlib.machinery.PathFinder.find_spec("nvidia")
+    for root in (package and package.submodule_search_locations) or ():
+        for folder in ("cu13/lib", "cudnn/lib"):
+            _native.search_for_libraries_in(str(Path(root, folder)))
+
+
+def holds(value: Any) -> bool:
+    """Whether another library's tensor is on a GPU."""
+    return hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] == DLPACK_CUDA
+
+
+def take(value: Any) -> _native.GpuTensor:
+    """The producer makes the default stream wait for its work, and a session waits for that."""
+    try:
+        capsule = value.__dlpack__(stream=DEFAULT_STREAM, max_version=DLPACK_VERSION)
+    except TypeError:
+        capsule = value.__dlpack__(stream=DEFAULT_STREAM)
+    return _native.GpuTensor.from_capsule(capsule, DEFAULT_STREAM)
+
+
+def from_torch(tensor: Any) -> _native.GpuTensor:
+    """A session waits for torch's current stream."""
+    torch = sys.modules["torch"]
+    dense = tensor.detach().resolve_conj().resolve_neg().contiguous()
+    stream = torch.cuda.current_stream(tensor.device).cuda_stream
+    return _native.GpuTensor.from_capsule(torch.utils.dlpack.to_dlpack(dense), stream)
+
+
+def to_torch(tensor: _native.GpuTensor) -> Any:
+    torch = sys.modules["torch"]
+    stream = torch.cuda.current_stream(tensor.device).cuda_stream
+    return torch.from_dlpack(tensor.to_capsule(stream, False))

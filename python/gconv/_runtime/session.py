@@ -1,0 +1,218 @@
+"""Runs a model on gconv's own runtime."""
+
+import copy
+import dataclasses
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from gconv import _ir as ir
+from gconv import _native
+from gconv._codegen import check_ops
+from gconv._codegen.calling import Convention
+from gconv._codegen.source import Source, as_tuple, variable
+from gconv._error import Code, Error
+from gconv._runtime import forks, gpu
+from gconv._storage import files, plain_data
+
+
+class Session:
+    """A model, ready to run on one device. It needs no torch, and threads may share it.
+
+    A model from PyTorch is called as it was there. An ONNX model takes its inputs in order or by
+    name, and returns its output, or a tuple if it has several. Either takes a dict by name.
+    Tensors are NumPy arrays, lists, numbers or anything with `__dlpack__`; results are torch
+    tensors if any input is one, and arrays if not. They stay on the session's GPU if any input is
+    there. A sequence is a list of tensors, an empty optional is None, and strings are arrays of
+    objects.
+
+    A copy or a pickle has the same model, and the buffers that calls have written so far.
+
+    `trust_kernels` runs the machine code that `gconv compile` stored in the archive. `tf32` lets
+    a GPU's f32 products and convolutions round their operands to 10 bits of mantissa.
+    """
+
+    __module__ = "gconv"
+
+    def __init__(
+        self,
+        path: files.Readable,
+        *,
+        device: str = "cpu",
+        threads: int | None = None,
+        trust_kernels: bool = False,
+        tf32: bool = False,
+    ) -> None:
+        self._runtime = _Runtime(
+            _Model(path), _Options(str(device), threads or 0, trust_kernels, tf32)
+        )
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._runtime(*args, **kwargs)
+
+    def __copy__(self) -> "Session":
+        """Sharing buffers would let the copy's calls change the original's results."""
+        return copy.deepcopy(self)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Options:
+    device: str
+    threads: int
+    trust_kernels: bool
+    tf32: bool
+
+
+class _Model:
+    """Copies share it. A pickle holds all of it, since its file may be another model by then."""
+
+    def __init__(self, source: files.Readable) -> None:
+        self.module = files.open_model(source)
+
+    def __deepcopy__(self, memo: object) -> "_Model":
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        archive = io.BytesIO()
+        with files.destination(archive, None) as local:
+            self.module.save(local, False, False, 0, None)
+        return _Model, (archive.getvalue(),)
+
+
+class _Runtime:
+    def __init__(self, model: _Model, options: _Options) -> None:
+        self._model, self._options, self._lock = model, options, forks.Lock()
+        if options.device != "cpu":
+            gpu.find_libraries()
+        with self._lock.held():
+            self._session = _native.Session(model.module, *dataclasses.astuple(options))
+        self._function = function = model.module.interface()
+        signature = function.signature
+        self._call = _generate(function, signature) if signature else _OnnxCall(function)
+        self._starts_with_dict = signature is not None and _starts_with_dict(signature)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        with self._lock.held():
+            return _Runtime, (self._model, self._options), self._session.written_buffers()
+
+    def __setstate__(self, buffers: list[Any]) -> None:
+        tensors: list[Any] = []
+        for name, (dtype, shape, data) in buffers:
+            tensors.append((name, (dtype, shape, _native.Storage(data))))
+        self._session.restore_buffers(tensors)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if len(args) == 1 and isinstance(args[0], Mapping) and not self._starts_with_dict:
+            return self._call(self, **_join_by_name(args[0], kwargs))
+        return self._call(self, *args, **kwargs)
+
+    def _run(self, inputs: Sequence[tuple[str, Any]]) -> list[tuple[str, Any]]:
+        from gconv._runtime import arrays
+
+        tensors: list[Any] = [(name, arrays.take(name, value)) for name, value in inputs]
+        with self._lock.held():
+            outputs = self._session.run(tensors)
+        for_torch = any(arrays.is_torch(value) for _, value in inputs)
+        return [(name, arrays.give(output, for_torch)) for name, output in outputs]
+
+    def _run_flat(self, *values: Any) -> list[Any]:
+        from gconv._runtime import arrays
+
+        function, results = self._function, self._function.body.results
+        names = (function.values[value].name for value in function.body.inputs)
+        inputs = dict(zip(names, values, strict=True))
+        outputs = self._run(list(inputs.items()))
+        for name, written in outputs[len(results) :]:
+            arrays.overwrite(name, inputs[name], written)
+        return [
+            output.item() if function.values[result.value].type.kind in ir.NUMBERS else output
+            for result, (_, output) in zip(results, outputs, strict=False)
+        ]
+
+
+def _starts_with_dict(signature: ir.Signature) -> bool:
+    """Whether a dict that is passed alone is the first argument, rather than all of them."""
+    first = next((each.tree for each in signature.parameters if not each.keyword_only), None)
+    return isinstance(first, ir.Collection) and first.kind in (
+        plain_data.Kind.DICT,
+        plain_data.Kind.OBJECT,
+    )
+
+
+def _join_by_name(given: Mapping[Any, Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+    for name in given:
+        if not isinstance(name, str) or name in kwargs:
+            problem = "is given twice" if name in kwargs else "is no name. Key the dict by names"
+            raise Error(Code.INVALID_INPUT, f"input {name!r} {problem}")
+    return {**given, **kwargs}
+
+
+class _OnnxCall:
+    """Passes sequences and optionals as the several named tensors that the library takes."""
+
+    def __init__(self, function: ir.Function) -> None:
+        inputs = {value: function.values[value] for value in function.body.inputs}
+        defaulted = {weight.value for weight in function.body.weights}
+        self._required = [value.name for key, value in inputs.items() if key not in defaulted]
+        self._types = {value.name: _unwrap_optional(value.type) for value in inputs.values()}
+        self._outputs = [function.values[result.value].name for result in function.body.results]
+
+    def __call__(self, runtime: _Runtime, /, *args: Any, **kwargs: Any) -> Any:
+        if len(args) > len(self._required):
+            raise Error(Code.INVALID_INPUT, f"{len(args)} inputs were given, for {self._required}")
+        given = [*zip(self._required, args, strict=False), *kwargs.items()]
+        parts = iter(runtime._run([part for pair in given for part in self._spread(*pair)]))
+        results = [_regroup(name, parts) for name in self._outputs]
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def _spread(self, name: str, value: Any) -> list[tuple[str, Any]]:
+        from gconv._runtime import arrays
+
+        if value is None:
+            return []
+        declared = self._types.get(name)
+        if declared is None:
+            return [(name, value)]  # The library knows a sequence's parts, and refuses the rest.
+        if declared.kind != ir.TypeKind.LIST:
+            return [(name, arrays.adopt(value, ir.Value(name, declared)))]
+        if not isinstance(value, list | tuple):
+            message = f"input {name!r} is a sequence. Pass a list, not {type(value).__name__}."
+            raise Error(Code.INVALID_INPUT, message)
+        each = ir.Value(name, declared.element[0])
+        elements = [(f"{name}[{i}]", arrays.adopt(item, each)) for i, item in enumerate(value)]
+        return elements or [(f"{name}[length]", 0)]
+
+
+def _unwrap_optional(declared: ir.Type) -> ir.Type:
+    return declared.element[0] if declared.kind == ir.TypeKind.OPTIONAL else declared
+
+
+def _regroup(name: str, parts: Iterator[tuple[str, Any]]) -> Any:
+    part, value = next(parts)
+    if part == name:
+        return value
+    if part == f"{name}[present]":
+        return _regroup(name, parts) if value else None
+    return [next(parts)[1] for _ in range(int(value))]
+
+
+def _generate(function: ir.Function, signature: ir.Signature) -> Any:
+    from gconv._runtime import arrays
+
+    source = Source()
+    convention = Convention(
+        source,
+        function,
+        signature,
+        is_tensor=lambda value: hasattr(value, "shape"),
+        decode=lambda datum: plain_data.decode(datum, arrays.decode_constant),
+        adopt=arrays.adopt,
+    )
+    with source.function(convention.header()) as name:
+        convention.take_arguments()
+        check_ops.add_to_session(source, function)
+        results = as_tuple(variable(result.value) for result in function.body.results)
+        source.add(f"{results} = _m0._run_flat{as_tuple(map(variable, function.body.inputs))}")
+        convention.return_results()
+    source.define()
+    return convention.finish(source.globals[name], "forward")

@@ -1,0 +1,151 @@
+"""Reaches into torch's tracer while it runs, and intercepts what the traced model calls."""
+
+# mypy: disable-error-code="attr-defined, no-untyped-call"
+
+import contextlib
+import functools
+import inspect
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import nn
+
+from gconv._torch.patching import replaced
+
+# The modules that do the tracing, as opposed to those that a model is made of.
+_TRACING_MODULES = re.compile(
+    r"torch\.(_(?!tensor$)|amp|export|fx|library|overrides|utils\._(?!contextlib))"
+    r"|gconv\.(_capture\.assumptions|_capture\.tracing|_torch\.interception)$"
+)
+
+FakeTensor = torch._subclasses.FakeTensor
+
+
+def _tracer() -> Any:
+    from torch.fx.experimental.proxy_tensor import get_proxy_mode
+
+    return getattr(get_proxy_mode(), "tracer", None)
+
+
+def _called_by_model() -> bool:
+    """Whether the model that is being traced, rather than the tracer, called our caller."""
+    name = sys._getframe(2).f_globals.get("__name__", "")
+    return not _TRACING_MODULES.match(name) and _tracer() is not None
+
+
+def nodes_of(values: Iterable[Any]) -> list[torch.fx.Node]:
+    """Return the node that now stands for each traced tensor among the values."""
+    from torch.fx.experimental.proxy_tensor import get_proxy_slot
+
+    slots = (get_proxy_slot(v, _tracer(), None) for v in values if torch.is_tensor(v))
+    return [slot.proxy.node for slot in slots if slot is not None]
+
+
+def split_from_operand(tensor: torch.Tensor, operand: torch.fx.Node) -> torch.Tensor:
+    """After an operator returned its operand as it was, give its result a tensor of its own.
+
+    The tracer would take every later use of the operand for one of the result.
+    """
+    from torch.fx.experimental import proxy_tensor
+
+    tracer = _tracer()
+    slot = proxy_tensor.get_proxy_slot(tensor, tracer)
+    with proxy_tensor.disable_proxy_modes_tracing(), torch._C.DisableTorchFunction():
+        result: torch.Tensor = torch.ops.aten.alias.default(tensor)
+    tracer.tensor_tracker[result] = slot
+    tracer.tensor_tracker[tensor] = replace(slot, proxy=torch.fx.Proxy(operand, tracer))
+    return result
+
+
+def copy_untraced(tensor: torch.Tensor) -> torch.Tensor:
+    from torch.utils._python_dispatch import _disable_current_modes
+
+    with _disable_current_modes(), torch._C.DisableTorchFunction():
+        return tensor.detach().clone()
+
+
+def substitute(tensor: torch.Tensor, other: torch.Tensor) -> None:
+    """Have the tracer take each later use of `tensor` for one of `other`."""
+    slots = _tracer().tensor_tracker
+    slots[tensor] = slots[other]
+
+
+@contextlib.contextmanager
+def _overridden(owner: Any, members: Mapping[str, Any]) -> Iterator[None]:
+    """Give a class other members, except while Dynamo traces a function of `cond` or its kin."""
+    from torch._dynamo import convert_frame
+
+    usual, own = convert_frame._compile, {name: vars(owner).get(name) for name in members}
+
+    def assign(values: Mapping[str, Any]) -> None:
+        for name, value in values.items():
+            if value is not None:
+                setattr(owner, name, value)
+            elif name in vars(owner):
+                delattr(owner, name)
+
+    def compile_undisturbed(*args: Any, **kwargs: Any) -> Any:
+        now = {name: vars(owner).get(name) for name in members}
+        assign(own)
+        try:
+            return usual(*args, **kwargs)
+        finally:
+            assign(now)
+
+    assign(members)
+    try:
+        with replaced(convert_frame, "_compile", compile_undisturbed):
+            yield
+    finally:
+        assign(own)
+
+
+def intercepted(
+    owner: Any, handlers: Mapping[str, Callable[..., Any]]
+) -> AbstractContextManager[None]:
+    """Hand the model's uses of these members of a class, or of a Python module, to their handlers.
+
+    A handler is given a function that does what was asked, and then the arguments. A
+    TorchFunctionMode would miss the uses inside torch.nn.functional.
+    """
+
+    def replacement(name: str) -> Any:
+        member, handler = inspect.getattr_static(owner, name), handlers[name]
+        usual = member if callable(member) else member.__get__
+
+        @functools.wraps(usual)
+        def use(*args: Any, **kwargs: Any) -> Any:
+            if not _called_by_model():
+                return usual(*args, **kwargs)
+            return handler(lambda: usual(*args, **kwargs), *args, **kwargs)
+
+        return use if callable(member) else property(use, member.__set__)
+
+    return _overridden(owner, {name: replacement(name) for name in handlers})
+
+
+def autograd_functions_intercepted(handler: Callable[..., Any]) -> AbstractContextManager[None]:
+    """Hand each call of a Function's `apply` to the handler, however early it was looked up."""
+    base = torch.autograd.function._SingleLevelFunction
+
+    def apply(function: Any, *args: Any, **kwargs: Any) -> Any:
+        usual = functools.partial(super(base, function).apply, *args, **kwargs)
+        return usual() if _tracer() is None else handler(usual, function, *args)
+
+    return _overridden(base, {"apply": classmethod(apply)})
+
+
+def module_reads_reported(report: Callable[[Any, str], None]) -> AbstractContextManager[None]:
+    """Report each name that the model looks up in a module, with the module's `__dict__`."""
+
+    def look_up(module: nn.Module, name: str) -> Any:
+        if not name.startswith("__") and _called_by_model():
+            report(object.__getattribute__(module, "__dict__"), name)
+        return object.__getattribute__(module, name)
+
+    return _overridden(nn.Module, {"__getattribute__": look_up})

@@ -1,0 +1,80 @@
+"""Symbolic sizes, and the guards and ranges that a trace puts on them."""
+
+# mypy: disable-error-code="attr-defined, no-untyped-call"
+
+from collections.abc import Collection
+from typing import Any
+
+import torch
+
+
+def concrete(value: Any) -> Any:
+    """Return what a backend's example input was in the call, without adding a guard."""
+    symbolic = isinstance(value, torch.SymInt | torch.SymFloat | torch.SymBool)
+    return value.node.pytype(value.node.hint) if symbolic else value
+
+
+def symbols_in(size: Any) -> set[str]:
+    return set(map(str, size.node.expr.free_symbols)) if hasattr(size, "node") else set()
+
+
+def evaluate(size: Any, sizes: dict[str, int]) -> int:
+    if not hasattr(size, "node"):
+        return int(size)
+    expression = size.node.expr
+    return int(expression.xreplace({s: sizes[s.name] for s in expression.free_symbols}))
+
+
+def follows_from_shapes(value: object) -> bool:
+    """Whether it is a symbolic size that depends on no tensor's elements."""
+    return isinstance(value, torch.SymInt) and value.node.has_hint()
+
+
+def size_text(size: Any) -> str:
+    """Return a symbolic or plain number as a Python expression."""
+    return _print(size.node.expr) if hasattr(size, "node") else repr(size)
+
+
+def size_where(size: Any, ones: Collection[str]) -> int | str:
+    """Return a size as a number or as text, given the symbols that are 1."""
+    if not hasattr(size, "node"):
+        return int(size)
+    expression = size.node.expr
+    expression = expression.subs({each: 1 for each in expression.free_symbols if each.name in ones})
+    return int(expression) if expression.is_Integer else _print(expression)
+
+
+def _print(expression: Any) -> str:
+    from torch.utils._sympy.printers import PythonPrinter
+
+    return str(PythonPrinter().doprint(expression)).replace("torch.sym_", "")
+
+
+def size_complexity(size: Any) -> int:
+    """Count the terms of a size's formula."""
+    import sympy
+
+    return sum(1 for _ in sympy.preorder_traversal(size.node.expr)) if hasattr(size, "node") else 1
+
+
+def size_hint(size: Any) -> int:
+    """Return what a size was in the example."""
+    return int(size.node.hint if hasattr(size, "node") else size)
+
+
+def guards(program: torch.export.ExportedProgram) -> list[str]:
+    """Return the conditions on the inputs' sizes under which the graph was traced."""
+    from torch._export.utils import _get_shape_env_from_gm
+
+    shapes = _get_shape_env_from_gm(program.graph_module)
+    if shapes is None:
+        return []
+    asserted = (check.expr for check in shapes.deferred_runtime_asserts.get(None, ()))
+    conditions = map(shapes.replace, (*(guard.expr for guard in shapes.guards), *asserted))
+    return list(dict.fromkeys(_print(each) for each in conditions if each.free_symbols))
+
+
+def ranges(program: torch.export.ExportedProgram) -> dict[str, tuple[float, float]]:
+    """Return the least and the greatest value of each symbol, which may be infinite."""
+    bounds = program.range_constraints.items()
+    return {str(symbol): (float(each.lower), float(each.upper)) for symbol, each in bounds}

@@ -142,7 +142,7 @@ struct Row {
   ContainerRule rule;
 };
 
-constexpr auto kRules = std::to_array<Row>({
+constexpr auto kContainerRules = std::to_array<Row>({
     {"ConcatFromSequence", ConcatFromSequence},
     {"Identity", Identity},
     {"Optional", Optional},
@@ -158,8 +158,8 @@ constexpr auto kRules = std::to_array<Row>({
 }  // namespace
 
 ContainerRule FindContainerRule(const ir::OpName& op) {
-  const auto row = std::ranges::find(kRules, op.name, &Row::name);
-  return op.domain == ir::kOnnxDomain && row != kRules.end() ? row->rule : nullptr;
+  const auto row = std::ranges::find(kContainerRules, op.name, &Row::name);
+  return op.domain == ir::kOnnxDomain && row != kContainerRules.end() ? row->rule : nullptr;
 }
 
 Value AsTensor(const Traced& value) {

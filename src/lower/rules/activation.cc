@@ -208,7 +208,7 @@ Results NativeDropout(Call& call) {
   return std::vector{x, Expand(Scalar(call.emitter(), DType::kBool, 1), SizesOf(x))};
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kActivationRules = std::to_array<RuleRow>({
     {"_log_softmax", LogSoftmax},
     {"_safe_softmax", SafeSoftmax},
     {"_softmax", Softmax},
@@ -247,7 +247,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> ActivationRules() {
-  return kRules;
+  return kActivationRules;
 }
 
 }  // namespace gconv::lower

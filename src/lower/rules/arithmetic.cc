@@ -206,7 +206,7 @@ Results Lerp(Call& call) {
   return Cast(Where(near_start, start + weight * span, end - span * (1 - weight)), dtype);
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kArithmeticRules = std::to_array<RuleRow>({
     {"add.Scalar", kAdd},
     {"add.Tensor", kAdd},
     {"addcdiv", AddCombined<Binary<"Div">>},
@@ -271,7 +271,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> ArithmeticRules() {
-  return kRules;
+  return kArithmeticRules;
 }
 
 }  // namespace gconv::lower

@@ -63,14 +63,14 @@ Results ScaledDotProductAttention(Call& call) {
   return Cast(result, narrow_query.dtype());
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kAttentionRules = std::to_array<RuleRow>({
     {"scaled_dot_product_attention", ScaledDotProductAttention},
 });
 
 }  // namespace
 
 std::span<const RuleRow> AttentionRules() {
-  return kRules;
+  return kAttentionRules;
 }
 
 }  // namespace gconv::lower

@@ -22,7 +22,7 @@ Results RefuseBackward(Call& call) {
   return call.Self();
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kCheckRules = std::to_array<RuleRow>({
     {"gconv::check_dense", Check<2>},
     {"gconv::check_dtype", Check<2>},
     {"gconv::check_elements", Check<2>},
@@ -37,7 +37,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> CheckRules() {
-  return kRules;
+  return kCheckRules;
 }
 
 }  // namespace gconv::lower

@@ -107,7 +107,7 @@ Results OfRealPart(Call& call) {
   return FindRule(call.op())(call);
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kComplexRules = std::to_array<RuleRow>({
     {"complex", FromParts},
     {"imag", Part<&Complex::imaginary>},
     {"polar", FromPolar},
@@ -166,7 +166,7 @@ constexpr auto kOverrides = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> ComplexRules() {
-  return kRules;
+  return kComplexRules;
 }
 
 std::span<const RuleRow> ComplexOverrides() {

@@ -196,7 +196,7 @@ Results ConvTimeFirst(Call& call) {
   return Transpose(Op("Conv", inputs, {{"pads", Shape{pad, pad}}}), {2, 0, 1});
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kConvolutionRules = std::to_array<RuleRow>({
     {"conv1d", Conv},
     {"conv1d.padding", ConvWithNamedPadding},
     {"conv2d", Conv},
@@ -213,7 +213,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> ConvolutionRules() {
-  return kRules;
+  return kConvolutionRules;
 }
 
 }  // namespace gconv::lower

@@ -192,7 +192,7 @@ Results UnreadRandom(Call& call) {
   return std::vector<Value>();
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kCreationRules = std::to_array<RuleRow>({
     {"_conj", Same},
     {"_to_copy", Convert},
     {"alias", Same},
@@ -248,7 +248,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> CreationRules() {
-  return kRules;
+  return kCreationRules;
 }
 
 }  // namespace gconv::lower

@@ -219,7 +219,7 @@ Results TensorDot(Call& call) {
                   Join({Without(labels_a, labels_b), Without(labels_b, labels_a)}));
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kEinsumRules = std::to_array<RuleRow>({
     {"einsum", Einsum},
     {"tensordot", TensorDot},
 });
@@ -227,7 +227,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> EinsumRules() {
-  return kRules;
+  return kEinsumRules;
 }
 
 }  // namespace gconv::lower

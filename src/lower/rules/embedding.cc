@@ -84,7 +84,7 @@ Results LimitRows(Call& call) {
   return Op("ScatterND", {weight, Unsqueeze(indices, {1}), Cast(limited, weight.dtype())});
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kEmbeddingRules = std::to_array<RuleRow>({
     {"_embedding_bag", EmbeddingBag},
     {"_embedding_bag_forward_only", EmbeddingBag},
     {"embedding", Embedding},
@@ -97,7 +97,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> EmbeddingRules() {
-  return kRules;
+  return kEmbeddingRules;
 }
 
 }  // namespace gconv::lower

@@ -190,7 +190,7 @@ Results CosineWindow(Call& call) {
               call.ElementType(kKeyword, "dtype", DType::kFloat32));
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kFourierRules = std::to_array<RuleRow>({
     {"_fft_c2c", ComplexToComplex},
     {"_fft_c2r", ComplexToReal},
     {"_fft_r2c", RealToComplex},
@@ -216,7 +216,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> FourierRules() {
-  return kRules;
+  return kFourierRules;
 }
 
 }  // namespace gconv::lower

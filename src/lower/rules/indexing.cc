@@ -220,7 +220,7 @@ Results SliceScatter(Call& call) {
   return Along(x, axis, index).Write(call.Tensor(1, "src"), "none");
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kIndexingRules = std::to_array<RuleRow>({
     {"_unsafe_index.Tensor", Index},
     {"_unsafe_index_put", IndexPut},
     {"index.Tensor", Index},
@@ -243,7 +243,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> IndexingRules() {
-  return kRules;
+  return kIndexingRules;
 }
 
 }  // namespace gconv::lower

@@ -181,7 +181,7 @@ Results Meshgrid(Call& call) {
   return BroadcastTogether(lines);
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kJoiningRules = std::to_array<RuleRow>({
     {"atleast_1d", AtLeastRank<1>},
     {"atleast_2d", AtLeastRank<2>},
     {"atleast_3d", AtLeastRank<3>},
@@ -212,7 +212,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> JoiningRules() {
-  return kRules;
+  return kJoiningRules;
 }
 
 }  // namespace gconv::lower

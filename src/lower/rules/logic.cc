@@ -127,7 +127,7 @@ Results IsIn(Call& call) {
   return call.Flag(kKeyword, "invert", false) ? Not(found) : found;
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kLogicRules = std::to_array<RuleRow>({
     {"__and__.Scalar", Promoting<Bitwise<"And">>},
     {"__and__.Tensor", Promoting<Bitwise<"And">>},
     {"__lshift__.Scalar", Promoting<ShiftLeft>},
@@ -201,7 +201,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> LogicRules() {
-  return kRules;
+  return kLogicRules;
 }
 
 }  // namespace gconv::lower

@@ -278,7 +278,7 @@ Results DistancesWithin(Call& call) {
   return Cast(VectorNorm(difference, call.Float(1, "p", 2), {1}, false), call.Self().dtype());
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kLossRules = std::to_array<RuleRow>({
     {"_cdist_forward", AllDistances},
     {"_pdist_forward", DistancesWithin},
     {"binary_cross_entropy", Elementwise<BinaryCrossEntropy, 3>},
@@ -308,7 +308,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> LossRules() {
-  return kRules;
+  return kLossRules;
 }
 
 }  // namespace gconv::lower

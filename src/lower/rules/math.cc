@@ -117,7 +117,7 @@ Results NanToNum(Call& call) {
   return Where(Equal(x, ScalarLike(x, -HUGE_VAL)), ScalarLike(x, low), result);
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kMathRules = std::to_array<RuleRow>({
     {"abs", KeepingDType<Unary<"Abs">>},
     {"absolute", KeepingDType<Unary<"Abs">>},
     {"acos", Real<"Acos">},
@@ -176,7 +176,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> MathRules() {
-  return kRules;
+  return kMathRules;
 }
 
 }  // namespace gconv::lower

@@ -203,7 +203,7 @@ Results WeightNorm(Call& call) {
   return Cast(wide * (length / VectorNorm(wide, 2, axes, true)), direction.dtype());
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kNormalizationRules = std::to_array<RuleRow>({
     {"_native_batch_norm_legit", BatchNorm},
     {"_native_batch_norm_legit.no_stats", BatchNormWithoutStatistics},
     {"_native_batch_norm_legit_no_training", BatchNormWithoutTraining},
@@ -221,7 +221,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> NormalizationRules() {
-  return kRules;
+  return kNormalizationRules;
 }
 
 }  // namespace gconv::lower

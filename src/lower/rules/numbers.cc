@@ -78,7 +78,7 @@ Results AssertMetadata(Call& call) {
   return std::vector<Value>();
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kNumberRules = std::to_array<RuleRow>({
     {"_assert_async", Assert},
     {"_assert_async.msg", Assert},
     {"_assert_scalar", Assert},
@@ -103,7 +103,7 @@ std::span<const RuleRow> NumberRules() {
     return qualified;
   }();
   static const std::vector<RuleRow> rules = [] {
-    std::vector<RuleRow> all(kRules.begin(), kRules.end());
+    std::vector<RuleRow> all(kNumberRules.begin(), kNumberRules.end());
     for (const std::string& name : names) {
       all.push_back({name, PythonOperator});
     }

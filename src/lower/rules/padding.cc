@@ -107,7 +107,7 @@ Results Pad(Call& call) {
   return PadByCopying(call, row->source);
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kPaddingRules = std::to_array<RuleRow>({
     {"constant_pad_nd", ConstantPad},
     {"pad", Pad},
     {"reflection_pad1d", CopyingPad<Reflected>},
@@ -121,7 +121,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> PaddingRules() {
-  return kRules;
+  return kPaddingRules;
 }
 
 }  // namespace gconv::lower

@@ -195,7 +195,7 @@ Results MaxUnpool(Call& call) {
   return SplitAxis(Op("ScatterElements", inputs, {{"axis", -1}}), -1, plane);
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kPoolingRules = std::to_array<RuleRow>({
     {"_adaptive_avg_pool2d", AdaptiveAveragePool<2>},
     {"_adaptive_avg_pool3d", AdaptiveAveragePool<3>},
     {"adaptive_avg_pool1d", AdaptiveAveragePool<1>},
@@ -220,7 +220,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> PoolingRules() {
-  return kRules;
+  return kPoolingRules;
 }
 
 }  // namespace gconv::lower

@@ -97,7 +97,7 @@ Results Cross(Call& call) {
   return Cast(next(forward - next(a) * b), call.Self().dtype());
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kProductRules = std::to_array<RuleRow>({
     {"addbmm", AddSumOfProducts},
     {"addmm", AddMatrixProduct},
     {"addmv", AddProduct},
@@ -119,7 +119,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> ProductRules() {
-  return kRules;
+  return kProductRules;
 }
 
 }  // namespace gconv::lower

@@ -218,7 +218,7 @@ Results PlainCell(Call& call) {
   return Gates(call, call.Tensor(1, "hx")).Apply(kWhich.activation, 0);
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kRecurrentRules = std::to_array<RuleRow>({
     {"gru.input", Recurrent<kGru>},
     {"gru_cell", GruCell},
     {"lstm.input", Recurrent<kLstm>},
@@ -232,7 +232,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> RecurrentRules() {
-  return kRules;
+  return kRecurrentRules;
 }
 
 }  // namespace gconv::lower

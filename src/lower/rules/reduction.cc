@@ -234,7 +234,7 @@ Results BothExtremes(Call& call) {
                      FindExtreme(kLargest, call.Self(), ReadAxes(call), ReadKeep(call))};
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kReductionRules = std::to_array<RuleRow>({
     {"all", AnyOrAll<true>},
     {"all.dim", AnyOrAll<true>},
     {"all.dims", AnyOrAll<true>},
@@ -283,7 +283,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> ReductionRules() {
-  return kRules;
+  return kReductionRules;
 }
 
 }  // namespace gconv::lower

@@ -85,7 +85,7 @@ Results WhileLoop(Call& call) {
   return Op(carried, "Loop", inputs, {{"body", body.id}});
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kRegionRules = std::to_array<RuleRow>({
     {"torch::cond", Cond},
     {"torch::while_loop", WhileLoop},
 });
@@ -93,7 +93,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> RegionRules() {
-  return kRules;
+  return kRegionRules;
 }
 
 }  // namespace gconv::lower

@@ -179,7 +179,7 @@ Results FillDiagonal(Call& call) {
   return Where(is_on, Cast(call.Tensor(1, "fill_value"), x.dtype()), x);
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kReorderingRules = std::to_array<RuleRow>({
     {"channel_shuffle", ChannelShuffle},
     {"col2im", ColumnsToImage},
     {"diag", EmbedOrTakeDiagonal},
@@ -200,7 +200,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> ReorderingRules() {
-  return kRules;
+  return kReorderingRules;
 }
 
 }  // namespace gconv::lower

@@ -234,7 +234,7 @@ Results AffineGrid(Call& call) {
   return Cast(grid, call.Self().dtype());
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kResamplingRules = std::to_array<RuleRow>({
     {"_upsample_bicubic2d_aa", Blend<SmoothCubic, Shortcut::kSameSize>},
     {"_upsample_bicubic2d_aa.vec", Blend<SmoothCubic, Shortcut::kSameSize>},
     {"_upsample_bilinear2d_aa", Blend<SmoothLinear, Shortcut::kSameSize>},
@@ -261,7 +261,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> ResamplingRules() {
-  return kRules;
+  return kResamplingRules;
 }
 
 }  // namespace gconv::lower

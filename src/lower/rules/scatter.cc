@@ -134,7 +134,7 @@ Results ScatterReduce(Call& call) {
   return ScatterWith(Scatter(call), call.String(4, "reduce"), includes_self);
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kScatterRules = std::to_array<RuleRow>({
     {"gather", GatherAlong},
     {"scatter.reduce", ScatterAlong},
     {"scatter.src", ScatterAlong},
@@ -148,7 +148,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> ScatterRules() {
-  return kRules;
+  return kScatterRules;
 }
 
 }  // namespace gconv::lower

@@ -78,7 +78,7 @@ Results SearchSorted(Call& call) {
   return CountBefore(call, call.TensorOrNumber(1, "self"), call.Tensor(0, "sorted_sequence"));
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kSortingRules = std::to_array<RuleRow>({
     {"argsort", ArgSort},
     {"argsort.stable", ArgSort},
     {"bucketize.Tensor", Bucketize},
@@ -92,7 +92,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> SortingRules() {
-  return kRules;
+  return kSortingRules;
 }
 
 }  // namespace gconv::lower

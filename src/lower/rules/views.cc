@@ -235,7 +235,7 @@ Results AsStrided(Call& call) {
   return Gather(Flatten(call.Self()), 0, places);
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kViewRules = std::to_array<RuleRow>({
     {"_unsafe_view", View},
     {"adjoint", SwapLastAxes},
     {"broadcast_to", Broadcast},
@@ -297,7 +297,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> ViewRules() {
-  return kRules;
+  return kViewRules;
 }
 
 }  // namespace gconv::lower

@@ -334,7 +334,7 @@ HostStep SequenceMap(const HostNode& host) {
   };
 }
 
-constexpr auto kSteps = std::to_array<HostRow>({
+constexpr auto kControlSteps = std::to_array<HostRow>({
     {"If", If, 1},
     {"Loop", Loop, kAnyNumber},
     {"Scan", Scan, kAnyNumber},
@@ -344,7 +344,7 @@ constexpr auto kSteps = std::to_array<HostRow>({
 }  // namespace
 
 std::span<const HostRow> ControlSteps() {
-  return kSteps;
+  return kControlSteps;
 }
 
 bool IsBranch(const ir::OpName& op) {

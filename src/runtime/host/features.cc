@@ -252,7 +252,7 @@ HostStep TfIdfVectorizer(const HostNode& host) {
   return TfIdf(host.attributes);
 }
 
-constexpr auto kSteps = std::to_array<HostRow>({
+constexpr auto kFeatureSteps = std::to_array<HostRow>({
     {"ArrayFeatureExtractor", Plain<ArrayFeatureExtractor>, 2, kMlDomain},
     {"Binarizer", Binarizer, 1, kMlDomain},
     {"LabelEncoder", LabelEncoder, 1, kMlDomain},
@@ -262,7 +262,7 @@ constexpr auto kSteps = std::to_array<HostRow>({
 }  // namespace
 
 std::span<const HostRow> FeatureSteps() {
-  return kSteps;
+  return kFeatureSteps;
 }
 
 }  // namespace gconv::plan

@@ -45,7 +45,7 @@ HostStep Interpreted(const HostNode& host) {
   };
 }
 
-constexpr auto kSteps = std::to_array<HostRow>({
+constexpr auto kInterpretedSteps = std::to_array<HostRow>({
     {"Concat", Interpreted, kAnyNumber},
     {"Equal", Interpreted, 2},
     {"Expand", Interpreted, 2},
@@ -66,7 +66,7 @@ constexpr auto kSteps = std::to_array<HostRow>({
 }  // namespace
 
 std::span<const HostRow> InterpretedSteps() {
-  return kSteps;
+  return kInterpretedSteps;
 }
 
 }  // namespace gconv::plan

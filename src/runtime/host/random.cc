@@ -261,7 +261,7 @@ HostStep Dropout(const HostNode& host) {
   };
 }
 
-constexpr auto kSteps = std::to_array<HostRow>({
+constexpr auto kRandomSteps = std::to_array<HostRow>({
     {"Bernoulli", Bernoulli, 1},
     {"Dropout", Dropout, 3},
     {"Multinomial", Multinomial, 1},
@@ -274,7 +274,7 @@ constexpr auto kSteps = std::to_array<HostRow>({
 }  // namespace
 
 std::span<const HostRow> RandomSteps() {
-  return kSteps;
+  return kRandomSteps;
 }
 
 }  // namespace gconv::plan

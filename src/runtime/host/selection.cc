@@ -244,7 +244,7 @@ HostStep NonMaxSuppression(const HostNode& host) {
   };
 }
 
-constexpr auto kSteps = std::to_array<HostRow>({
+constexpr auto kSelectionSteps = std::to_array<HostRow>({
     {"Compress", Compress, 2},
     {"NonMaxSuppression", NonMaxSuppression, 5},
     {"NonZero", Plain<NonZero>, 1},
@@ -254,7 +254,7 @@ constexpr auto kSteps = std::to_array<HostRow>({
 }  // namespace
 
 std::span<const HostRow> SelectionSteps() {
-  return kSteps;
+  return kSelectionSteps;
 }
 
 }  // namespace gconv::plan

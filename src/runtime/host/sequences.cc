@@ -63,7 +63,7 @@ HostStep ConcatFromSequence(const HostNode& host) {
   };
 }
 
-constexpr auto kSteps = std::to_array<HostRow>({
+constexpr auto kSequenceSteps = std::to_array<HostRow>({
     {"ConcatFromSequence", ConcatFromSequence, 1},
     {"SequenceAt", Plain<SequenceAt>, 2},
     {"SequenceErase", Plain<SequenceErase>, 2},
@@ -74,7 +74,7 @@ constexpr auto kSteps = std::to_array<HostRow>({
 }  // namespace
 
 std::span<const HostRow> SequenceSteps() {
-  return kSteps;
+  return kSequenceSteps;
 }
 
 }  // namespace gconv::plan

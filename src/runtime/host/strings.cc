@@ -169,7 +169,7 @@ HostStep StringNormalizer(const HostNode& host) {
   };
 }
 
-constexpr auto kSteps = std::to_array<HostRow>({
+constexpr auto kStringSteps = std::to_array<HostRow>({
     {"StringConcat", Plain<StringConcat>, 2},
     {"StringNormalizer", StringNormalizer, 1},
     {"StringSplit", StringSplit, 1},
@@ -178,7 +178,7 @@ constexpr auto kSteps = std::to_array<HostRow>({
 }  // namespace
 
 std::span<const HostRow> StringSteps() {
-  return kSteps;
+  return kStringSteps;
 }
 
 }  // namespace gconv::plan

@@ -220,12 +220,12 @@ HostStep TreeEnsemble(const HostNode& host) {
   return Forest(host.attributes);
 }
 
-constexpr auto kSteps = std::to_array<HostRow>({{"TreeEnsemble", TreeEnsemble, 1, kMlDomain}});
+constexpr auto kTreeSteps = std::to_array<HostRow>({{"TreeEnsemble", TreeEnsemble, 1, kMlDomain}});
 
 }  // namespace
 
 std::span<const HostRow> TreeSteps() {
-  return kSteps;
+  return kTreeSteps;
 }
 
 }  // namespace gconv::plan

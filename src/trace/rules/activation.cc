@@ -161,7 +161,7 @@ Results Dropout(Call& call) {
   return std::vector{x, BroadcastTo(keep, x.shape())};
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kActivationRules = std::to_array<RuleRow>({
     kRowOf<kCelu>,
     kRowOf<kElu>,
     kRowOf<kHardSigmoid>,
@@ -207,7 +207,7 @@ Value Swish(Value x, double alpha) {
 }
 
 std::span<const RuleRow> ActivationRules() {
-  return kRules;
+  return kActivationRules;
 }
 
 }  // namespace gconv::plan

@@ -91,7 +91,7 @@ Results RotaryEmbedding(Call& call) {
   return call.Input(0).rank() == 4 ? result : JoinHeads(result);
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kAttentionRules = std::to_array<RuleRow>({
     {"Attention", Attention},
     {"RotaryEmbedding", RotaryEmbedding},
 });
@@ -272,7 +272,7 @@ Value Attender::Fused() const {
 }
 
 std::span<const RuleRow> AttentionRules() {
-  return kRules;
+  return kAttentionRules;
 }
 
 }  // namespace gconv::plan

@@ -125,7 +125,7 @@ Results ColumnsToImage(Call& call) {
               call.Input(0).dtype());
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kConvolutionRules = std::to_array<RuleRow>({
     {"Col2Im", ColumnsToImage},
     {"Conv", Convolution},
     {"ConvTranspose", ConvTranspose},
@@ -147,7 +147,7 @@ Value WithChannelBias(Value image, std::optional<Value> bias) {
 }
 
 std::span<const RuleRow> ConvolutionRules() {
-  return kRules;
+  return kConvolutionRules;
 }
 
 }  // namespace gconv::plan

@@ -104,7 +104,7 @@ Results OneHot(Call& call) {
                 Pick(values, 0, 0));
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kCreationRules = std::to_array<RuleRow>({
     {"Constant", Constant},
     {"ConstantOfShape", ConstantOfShape},
     {"EyeLike", EyeLike},
@@ -117,7 +117,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> CreationRules() {
-  return kRules;
+  return kCreationRules;
 }
 
 }  // namespace gconv::plan

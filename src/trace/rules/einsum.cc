@@ -187,12 +187,12 @@ Results Einsum(Call& call) {
   return Cast(Arrange(Keep(total, result), result), call.Input(0).dtype());
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({{"Einsum", Einsum}});
+constexpr auto kEinsumRules = std::to_array<RuleRow>({{"Einsum", Einsum}});
 
 }  // namespace
 
 std::span<const RuleRow> EinsumRules() {
-  return kRules;
+  return kEinsumRules;
 }
 
 }  // namespace gconv::plan

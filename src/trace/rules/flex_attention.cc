@@ -53,12 +53,12 @@ Results FlexAttention(Call& call) {
   return attender.Mix(Modify(call, "prob_mod", Softmax(scores, 3, false)));
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({{"FlexAttention", FlexAttention}});
+constexpr auto kFlexAttentionRules = std::to_array<RuleRow>({{"FlexAttention", FlexAttention}});
 
 }  // namespace
 
 std::span<const RuleRow> FlexAttentionRules() {
-  return kRules;
+  return kFlexAttentionRules;
 }
 
 }  // namespace gconv::plan

@@ -135,7 +135,7 @@ Results Trilu(Call& call) {
   return Select(outside, ScalarLike(x, 0), x);
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kIndexingRules = std::to_array<RuleRow>({
     {"Gather", Gather},
     {"GatherElements", GatherElements},
     {"GatherND", GatherNd},
@@ -151,7 +151,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> IndexingRules() {
-  return kRules;
+  return kIndexingRules;
 }
 
 }  // namespace gconv::plan

@@ -36,7 +36,7 @@ Results Determinant(Call& call) {
   return Cast(Reshape(product, batch), x.dtype());
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kLinearRules = std::to_array<RuleRow>({
     {"Det", Determinant},
     {"Gemm", [](Call& call) -> Results { return Gemm(call); }},
     {"MatMul", [](Call& call) -> Results { return MatMul(call.Input(0), call.Input(1)); }},
@@ -60,7 +60,7 @@ Value Gemm(Call& call) {
 }
 
 std::span<const RuleRow> LinearRules() {
-  return kRules;
+  return kLinearRules;
 }
 
 }  // namespace gconv::plan

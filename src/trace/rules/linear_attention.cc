@@ -69,12 +69,13 @@ Results LinearAttention(Call& call) {
                      Cast(state, past.dtype())};
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({{"LinearAttention", LinearAttention}});
+constexpr auto kLinearAttentionRules =
+    std::to_array<RuleRow>({{"LinearAttention", LinearAttention}});
 
 }  // namespace
 
 std::span<const RuleRow> LinearAttentionRules() {
-  return kRules;
+  return kLinearAttentionRules;
 }
 
 }  // namespace gconv::plan

@@ -133,7 +133,7 @@ Results Where(Call& call) {
   return Select(call.Input(0), call.Input(1), call.Input(2));
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kMathRules = std::to_array<RuleRow>({
     {"Abs", Unary<ElementwiseOp::kAbs>},
     {"Acos", Unary<ElementwiseOp::kAcos>},
     {"Acosh", Unary<ElementwiseOp::kAcosh>},
@@ -191,7 +191,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> MathRules() {
-  return kRules;
+  return kMathRules;
 }
 
 }  // namespace gconv::plan

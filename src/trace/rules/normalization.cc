@@ -160,7 +160,7 @@ Results LocalResponseNorm(Call& call) {
   return Cast(MoveAxis(x / Power(base, call.Float("beta", 0.75)), last, 1), call.Input(0).dtype());
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kNormalizationRules = std::to_array<RuleRow>({
     {"BatchNormalization", BatchNorm},
     {"GroupNormalization", GroupNorm},
     {"Hardmax", AlongRows<Hardmax>},
@@ -200,7 +200,7 @@ Value NormalizeGroups(Value x, int64_t groups, int64_t units, Value scale, Value
 }
 
 std::span<const RuleRow> NormalizationRules() {
-  return kRules;
+  return kNormalizationRules;
 }
 
 }  // namespace gconv::plan

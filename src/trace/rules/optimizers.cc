@@ -82,7 +82,7 @@ Results Optimizer(Call& call) {
   return results;
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kOptimizerRules = std::to_array<RuleRow>({
     {"Adagrad", Optimizer<Adagrad, 1>},
     {"Adam", Optimizer<Adam, 2>},
     {"Momentum", Optimizer<Momentum, 1>},
@@ -91,7 +91,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> OptimizerRules() {
-  return kRules;
+  return kOptimizerRules;
 }
 
 }  // namespace gconv::plan

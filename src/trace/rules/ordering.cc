@@ -46,7 +46,7 @@ Results ReverseSequence(Call& call) {
   return Take(MergeAxes(x, 0), PositionsAlong(ZerosLike(x, shape), sources, time_axis), 0);
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kOrderingRules = std::to_array<RuleRow>({
     {"CumProd", Cumulative<prim::Reduction::kProduct>},
     {"CumSum", Cumulative<prim::Reduction::kSum>},
     {"ReverseSequence", ReverseSequence},
@@ -56,7 +56,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> OrderingRules() {
-  return kRules;
+  return kOrderingRules;
 }
 
 }  // namespace gconv::plan

@@ -75,12 +75,12 @@ Results PadAxes(Call& call) {
   return x;
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({{"Pad", PadAxes}});
+constexpr auto kPaddingRules = std::to_array<RuleRow>({{"Pad", PadAxes}});
 
 }  // namespace
 
 std::span<const RuleRow> PaddingRules() {
-  return kRules;
+  return kPaddingRules;
 }
 
 }  // namespace gconv::plan

@@ -94,7 +94,7 @@ Results MaxUnpool(Call& call) {
   return image;
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kPoolingRules = std::to_array<RuleRow>({
     {"AveragePool", AveragePool},
     {"LpPool", LpPool},
     {"MaxPool", MaxPool},
@@ -130,7 +130,7 @@ Value AverageWindows(Call& call, Value x) {
 }
 
 std::span<const RuleRow> PoolingRules() {
-  return kRules;
+  return kPoolingRules;
 }
 
 }  // namespace gconv::plan

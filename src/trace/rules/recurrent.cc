@@ -264,7 +264,7 @@ Results Recurrent(Call& call) {
   return Layer(call, Kind).Run();
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kRecurrentRules = std::to_array<RuleRow>({
     {"GRU", Recurrent<kGru>},
     {"LSTM", Recurrent<kLstm>},
     {"RNN", Recurrent<kRnn>},
@@ -277,7 +277,7 @@ Results LstmWith(Call& call, WeightProduct product) {
 }
 
 std::span<const RuleRow> RecurrentRules() {
-  return kRules;
+  return kRecurrentRules;
 }
 
 }  // namespace gconv::plan

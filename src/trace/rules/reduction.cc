@@ -102,7 +102,7 @@ Results Arg(Call& call) {
   return ApplyKeepdims(call, -from_end + static_cast<double>(size - 1), {&axis, 1});
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kReductionRules = std::to_array<RuleRow>({
     {"ArgMax", Arg<Reduction::kMax>},
     {"ArgMin", Arg<Reduction::kMin>},
     {"GlobalAveragePool", GlobalPool<Mean>},
@@ -123,7 +123,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> ReductionRules() {
-  return kRules;
+  return kReductionRules;
 }
 
 }  // namespace gconv::plan

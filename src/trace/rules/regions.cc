@@ -156,13 +156,13 @@ Results MaxRoiPool(Call& call) {
   return Select(Equal(maxima, ScalarLike(x, -kInfinity)), ScalarLike(x, 0), maxima);
 }
 
-constexpr auto kRules =
+constexpr auto kRegionRules =
     std::to_array<RuleRow>({{"MaxRoiPool", MaxRoiPool}, {"RoiAlign", RoiAlign}});
 
 }  // namespace
 
 std::span<const RuleRow> RegionRules() {
-  return kRules;
+  return kRegionRules;
 }
 
 }  // namespace gconv::plan

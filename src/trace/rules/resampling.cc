@@ -339,12 +339,13 @@ Results Resize(Call& call) {
   return rounds ? RoundToIntegers(x, dtype) : Cast(x, dtype);
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({{"Resize", Resize}, {"Upsample", Resize}});
+constexpr auto kResamplingRules =
+    std::to_array<RuleRow>({{"Resize", Resize}, {"Upsample", Resize}});
 
 }  // namespace
 
 std::span<const RuleRow> ResamplingRules() {
-  return kRules;
+  return kResamplingRules;
 }
 
 }  // namespace gconv::plan

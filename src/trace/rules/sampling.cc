@@ -201,13 +201,13 @@ Results DeformConv(Call& call) {
   return Cast(WithChannelBias(image, call.Optional(3)), call.Input(0).dtype());
 }
 
-constexpr auto kRules =
+constexpr auto kSamplingRules =
     std::to_array<RuleRow>({{"DeformConv", DeformConv}, {"GridSample", GridSample}});
 
 }  // namespace
 
 std::span<const RuleRow> SamplingRules() {
-  return kRules;
+  return kSamplingRules;
 }
 
 }  // namespace gconv::plan

@@ -160,7 +160,7 @@ Results Split(Call& call) {
   return parts;
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kShapeRules = std::to_array<RuleRow>({
     {"Concat", Join},
     {"DepthToSpace", DepthToSpace},
     {"Expand", Expand},
@@ -178,7 +178,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> ShapeRules() {
-  return kRules;
+  return kShapeRules;
 }
 
 }  // namespace gconv::plan

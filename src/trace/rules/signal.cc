@@ -124,7 +124,7 @@ Results MelWeightMatrix(Call& call) {
   return call.builder().Constant(call.builder().Fold(Cast(weights, dtype)));
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kSignalRules = std::to_array<RuleRow>({
     {"DFT", Fourier},
     {"MelWeightMatrix", MelWeightMatrix},
     {"STFT", ShortTimeFourier},
@@ -133,7 +133,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> SignalRules() {
-  return kRules;
+  return kSignalRules;
 }
 
 }  // namespace gconv::plan

@@ -35,7 +35,7 @@ Results BiasAdd(Call& call) {
   return Cast(Biased(call) + Widen(call.Input(2)), call.Input(0).dtype());
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kFusedActivationRules = std::to_array<RuleRow>({
     {"BiasAdd", BiasAdd},
     {"BiasGelu", AfterBias<ExactGelu>},
     {"BiasSplitGelu", AfterBias<GateHalves>},
@@ -47,7 +47,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> FusedActivationRules() {
-  return kRules;
+  return kFusedActivationRules;
 }
 
 }  // namespace gconv::plan

@@ -126,7 +126,7 @@ Results RotaryEmbedding(Call& call) {
   return given.rank() == 4 ? result : JoinHeads(result);
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kFusedAttentionRules = std::to_array<RuleRow>({
     {"Attention", Attention},
     {"MultiHeadAttention", MultiHeadAttention},
     {"RotaryEmbedding", RotaryEmbedding},
@@ -171,7 +171,7 @@ Results AttendProjected(Call& call, Value projected, std::optional<Value> mask,
 }
 
 std::span<const RuleRow> FusedAttentionRules() {
-  return kRules;
+  return kFusedAttentionRules;
 }
 
 }  // namespace gconv::plan

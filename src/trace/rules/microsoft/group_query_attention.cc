@@ -147,12 +147,13 @@ Results GroupQueryAttention(Call& call) {
   return std::vector{JoinHeads(attender.Result()), key, value};
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({{"GroupQueryAttention", GroupQueryAttention}});
+constexpr auto kGroupQueryAttentionRules =
+    std::to_array<RuleRow>({{"GroupQueryAttention", GroupQueryAttention}});
 
 }  // namespace
 
 std::span<const RuleRow> GroupQueryAttentionRules() {
-  return kRules;
+  return kGroupQueryAttentionRules;
 }
 
 }  // namespace gconv::plan

@@ -63,7 +63,7 @@ Results NhwcConv(Call& call) {
   return MoveAxis(Convolve(call, image, channels_first(1)), 1, image.rank() - 1);
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kFusedLinearRules = std::to_array<RuleRow>({
     {"FusedConv", FusedConv},
     {"FusedGemm", FusedGemm},
     {"FusedMatMul", FusedMatMul},
@@ -75,7 +75,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> FusedLinearRules() {
-  return kRules;
+  return kFusedLinearRules;
 }
 
 }  // namespace gconv::plan

@@ -108,7 +108,7 @@ Results GroupNorm(Call& call) {
   return std::vector{Cast(result, x.dtype()), Cast(sum, x.dtype())};
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kFusedNormalizationRules = std::to_array<RuleRow>({
     {"EmbedLayerNormalization", EmbedLayerNorm},
     {"GroupNorm", GroupNorm},
     {"SkipGroupNorm", GroupNorm},
@@ -122,7 +122,7 @@ constexpr auto kUnofficialRules =
 }  // namespace
 
 std::span<const RuleRow> FusedNormalizationRules() {
-  return kRules;
+  return kFusedNormalizationRules;
 }
 
 std::span<const RuleRow> UnofficialRules() {

@@ -185,7 +185,7 @@ Results GatherBlockQuantized(Call& call) {
   return Reshape(Cast(Dequantize(levels, affine), call.Input(2).dtype()), shape);
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kMicrosoftBlockRules = std::to_array<RuleRow>({
     {"GatherBlockQuantized", GatherBlockQuantized},
     {"MatMulBnb4", MatMulBnb4},
     {"MatMulNBits", MatMulNBits},
@@ -194,7 +194,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> MicrosoftBlockRules() {
-  return kRules;
+  return kMicrosoftBlockRules;
 }
 
 }  // namespace gconv::plan

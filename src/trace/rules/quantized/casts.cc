@@ -40,13 +40,13 @@ Results BitCast(Call& call) {
   return Reinterpret(x, {dtype, x.shape()});
 }
 
-constexpr auto kRules =
+constexpr auto kCastRules =
     std::to_array<RuleRow>({{"BitCast", BitCast}, {"Cast", CastTo}, {"CastLike", CastLike}});
 
 }  // namespace
 
 std::span<const RuleRow> CastRules() {
-  return kRules;
+  return kCastRules;
 }
 
 }  // namespace gconv::plan

@@ -72,13 +72,13 @@ Results DynamicQuantizeLinear(Call& call) {
   return std::vector{levels, affine.scale, Cast(affine.zero_point, levels.dtype())};
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kConversionRules = std::to_array<RuleRow>({
     {"DequantizeLinear", DequantizeLinear},
     {"DynamicQuantizeLinear", DynamicQuantizeLinear},
     {"QuantizeLinear", QuantizeLinear},
 });
 
-constexpr auto kMicrosoftRules = std::to_array<RuleRow>({
+constexpr auto kMicrosoftConversionRules = std::to_array<RuleRow>({
     {"DequantizeLinear", DequantizeLinear},
     {"QuantizeLinear", QuantizeInF32},
 });
@@ -86,11 +86,11 @@ constexpr auto kMicrosoftRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> ConversionRules() {
-  return kRules;
+  return kConversionRules;
 }
 
 std::span<const RuleRow> MicrosoftConversionRules() {
-  return kMicrosoftRules;
+  return kMicrosoftConversionRules;
 }
 
 }  // namespace gconv::plan

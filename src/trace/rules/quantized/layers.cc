@@ -76,7 +76,7 @@ Results Pooled(Call& call) {
                   3);
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kMicrosoftLayerRules = std::to_array<RuleRow>({
     {"QLinearAdd", Binary<ElementwiseOp::kAdd>},
     {"QLinearAveragePool", Pooled<AverageWindows>},
     {"QLinearConcat", Join},
@@ -91,7 +91,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> MicrosoftLayerRules() {
-  return kRules;
+  return kMicrosoftLayerRules;
 }
 
 }  // namespace gconv::plan

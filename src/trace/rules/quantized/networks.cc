@@ -64,7 +64,7 @@ Results QEmbedLayerNorm(Call& call) {
                      Cast(Pick(ReduceAlong(kept, Reduction::kSum, 1), 1, 0), DType::kInt32)};
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kMicrosoftNetworkRules = std::to_array<RuleRow>({
     {"DynamicQuantizeLSTM", DynamicQuantizeLstm},
     {"QAttention", QAttention},
     {"QEmbedLayerNormalization", QEmbedLayerNorm},
@@ -73,7 +73,7 @@ constexpr auto kRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> MicrosoftNetworkRules() {
-  return kRules;
+  return kMicrosoftNetworkRules;
 }
 
 }  // namespace gconv::plan

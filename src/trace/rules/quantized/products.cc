@@ -88,14 +88,14 @@ Results QLinearConv(Call& call) {
   return Requantize(call, 6, result);
 }
 
-constexpr auto kRules = std::to_array<RuleRow>({
+constexpr auto kIntegerProductRules = std::to_array<RuleRow>({
     {"ConvInteger", ConvInteger},
     {"MatMulInteger", MatMulInteger},
     {"QLinearConv", QLinearConv},
     {"QLinearMatMul", QLinearMatMul},
 });
 
-constexpr auto kMicrosoftRules = std::to_array<RuleRow>({
+constexpr auto kMicrosoftIntegerProductRules = std::to_array<RuleRow>({
     {"DynamicQuantizeMatMul", DynamicQuantizeMatMul},
     {"MatMulIntegerToFloat", MatMulIntegerToFloat},
     {"QGemm", QGemm},
@@ -104,11 +104,11 @@ constexpr auto kMicrosoftRules = std::to_array<RuleRow>({
 }  // namespace
 
 std::span<const RuleRow> IntegerProductRules() {
-  return kRules;
+  return kIntegerProductRules;
 }
 
 std::span<const RuleRow> MicrosoftIntegerProductRules() {
-  return kMicrosoftRules;
+  return kMicrosoftIntegerProductRules;
 }
 
 }  // namespace gconv::plan

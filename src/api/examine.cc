@@ -15,6 +15,7 @@
 #include "lower/lower.h"
 #include "runtime/host/steps.h"
 #include "trace/support.h"
+#include "trace/tracer.h"
 
 namespace gconv {
 namespace {
@@ -89,9 +90,12 @@ SharedModule AsOnnx(const SharedModule& module, Findings& findings) {
   return lowered ? std::make_shared<const ir::Module>(*std::move(lowered)) : nullptr;
 }
 
-void ExamineRunning(const SharedModule& module, Findings& findings) {
-  const plan::Scope scope(module, {onnx::HasDefinition, onnx::Definition});
-  plan::Survey(scope, SampleTypes(scope.function()), findings.Refuse());
+trace::Scope ScopeOf(const SharedModule& module) {
+  return {module, {runtime::HostOperators(), {onnx::HasDefinition, onnx::Definition}}};
+}
+
+void ExamineRunning(const trace::Scope& scope, Findings& findings) {
+  trace::Survey(scope, SampleTypes(scope.function()), findings.Refuse());
   RequireDistinctNames(scope.function());
 }
 
@@ -101,18 +105,19 @@ void ForOnnx(const SharedModule& module, Findings& findings) {
 
 void ForCpu(const SharedModule& module, Findings& findings) {
   if (const SharedModule lowered = AsOnnx(module, findings)) {
-    ExamineRunning(lowered, findings);
+    ExamineRunning(ScopeOf(lowered), findings);
   }
 }
 
 void ForCuda(const SharedModule& module, Findings& findings) {
   if (const SharedModule lowered = AsOnnx(module, findings)) {
+    const trace::Scope scope = ScopeOf(lowered);
     ForEachNode(*lowered, [&](const ir::Function& function, const ir::Node& node) {
-      if (plan::IsHostDriven(node.op)) {
+      if (trace::IsHostDriven(scope, node.op)) {
         findings.on_host.Add(function, node, "the host drives it, between segments");
       }
     });
-    ExamineRunning(lowered, findings);
+    ExamineRunning(scope, findings);
   }
 }
 

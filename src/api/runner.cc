@@ -40,7 +40,9 @@ Runner::Runner(Runnable runnable, std::unique_ptr<schedule::Backend> backend)
       output_names_(ResultNames(method_)),
       backend_(std::move(backend)),
       gpu_(dynamic_cast<cuda::Backend*>(backend_.get())),
-      program_(plan::Scope(runnable_.module, {onnx::HasDefinition, onnx::Definition}), *backend_),
+      program_(trace::Scope(runnable_.module,
+                            {runtime::HostOperators(), {onnx::HasDefinition, onnx::Definition}}),
+               *backend_),
       carried_(runnable_.module->main()->body().inputs.size()) {
   RequireDistinctNames(method_);
 }
@@ -48,7 +50,7 @@ Runner::Runner(Runnable runnable, std::unique_ptr<schedule::Backend> backend)
 NamedTensors Runner::Run(const NamedTensors& inputs) {
   const bool on_gpu = gpu_ != nullptr && std::ranges::any_of(inputs, IsOnGpu, &NamedTensor::tensor);
   // They outlive the results' collection, so that a result which is an input is seen to be shared.
-  const plan::Slots slots = Bind(inputs, on_gpu);
+  const runtime::Slots slots = Bind(inputs, on_gpu);
   NamedTensors outputs = Collect(program_.Run(slots), on_gpu);
   if (on_gpu) {
     gpu_->Synchronize();
@@ -57,7 +59,7 @@ NamedTensors Runner::Run(const NamedTensors& inputs) {
 }
 
 void Runner::Rehearse(const NamedTensors& inputs) {
-  const std::vector<plan::Slot> results = program_.Run(Bind(inputs, /*on_gpu=*/false));
+  const std::vector<runtime::Slot> results = program_.Run(Bind(inputs, /*on_gpu=*/false));
   for (size_t i = 0; i < runnable_.written.size(); ++i) {
     carried_[runnable_.written[i]] = results[output_names_.size() + i].Unfolded();
   }
@@ -83,14 +85,14 @@ void Runner::RestoreBuffers(const NamedTensors& buffers) {
     if (position == runnable_.written.end()) {
       Fail(ErrorCode::kInvalidInput, "the model writes no buffer {}", Quote(name));
     }
-    carried_[*position] = plan::Slot(Internals::Of(tensor)).Detached(*backend_);
+    carried_[*position] = runtime::Slot(Internals::Of(tensor)).Detached(*backend_);
   }
 }
 
-plan::Slots Runner::Bind(const NamedTensors& inputs, bool on_gpu) {
+runtime::Slots Runner::Bind(const NamedTensors& inputs, bool on_gpu) {
   const std::vector<std::optional<Bundle>> bundles =
       MatchBundles(method_, inputs, guards_ ? &*guards_ : nullptr);
-  plan::Slots slots = carried_;
+  runtime::Slots slots = carried_;
   for (size_t i = 0; i < bundles.size(); ++i) {
     if (bundles[i]) {
       slots[i] = Import(*bundles[i], on_gpu);
@@ -99,38 +101,39 @@ plan::Slots Runner::Bind(const NamedTensors& inputs, bool on_gpu) {
   return slots;
 }
 
-plan::Slot Runner::Import(const Bundle& input, bool on_gpu) {
+runtime::Slot Runner::Import(const Bundle& input, bool on_gpu) {
   const auto convert = [&](const Tensor& tensor) {
     if (!on_gpu || !IsOnGpu(tensor) || ElementCount(tensor.shape()) == 0) {
-      return plan::Slot(Internals::Of(tensor));
+      return runtime::Slot(Internals::Of(tensor));
     }
-    return plan::Slot({tensor.dtype(), tensor.shape()},
-                      WithContext([&] { return Format("input {}", Quote(input.name)); },
-                                  [&] { return gpu_->Import(*Internals::OnGpu(tensor)); }));
+    return runtime::Slot({tensor.dtype(), tensor.shape()},
+                         WithContext([&] { return Format("input {}", Quote(input.name)); },
+                                     [&] { return gpu_->Import(*Internals::OnGpu(tensor)); }));
   };
   if (!input.sequence) {
-    return input.present ? convert(input.tensors[0]) : plan::Slot::Nothing();
+    return input.present ? convert(input.tensors[0]) : runtime::Slot::Nothing();
   }
-  std::vector<plan::Slot> elements;
+  std::vector<runtime::Slot> elements;
   std::ranges::transform(input.tensors, std::back_inserter(elements), convert);
-  return plan::Slot::Sequence(std::move(elements));
+  return runtime::Slot::Sequence(std::move(elements));
 }
 
 // Each result shares its bytes with nothing, so that Python may hand them on as writable. Nor
 // does a buffer keep those of an input, which may be borrowed.
-NamedTensors Runner::Collect(std::vector<plan::Slot> results, bool on_gpu) {
+NamedTensors Runner::Collect(std::vector<runtime::Slot> results, bool on_gpu) {
   NamedTensors outputs;
   for (size_t i = 0; i < output_names_.size(); ++i) {
     Spread(Output(i, std::move(results[i]), on_gpu), outputs);
   }
   const std::vector<ir::ValueId>& inputs = method_.body().inputs;
   for (size_t i = 0; i < runnable_.written.size(); ++i) {
-    plan::Slot& result = results[output_names_.size() + i];
+    runtime::Slot& result = results[output_names_.size() + i];
     if (const size_t position = runnable_.written[i]; position < inputs.size()) {
       outputs.push_back({method_.values[inputs[position]].name, Take(std::move(result), on_gpu)});
     } else if (on_gpu && ElementCount(result.type().shape) > 0) {
       const Tensor kept = Take(std::move(result), on_gpu);
-      carried_[position] = plan::Slot({kept.dtype(), kept.shape()}, Internals::OnGpu(kept)->memory);
+      carried_[position] =
+          runtime::Slot({kept.dtype(), kept.shape()}, Internals::OnGpu(kept)->memory);
     } else {
       carried_[position] = result.Detached(*backend_);
     }
@@ -138,13 +141,13 @@ NamedTensors Runner::Collect(std::vector<plan::Slot> results, bool on_gpu) {
   return outputs;
 }
 
-Bundle Runner::Output(size_t position, plan::Slot result, bool on_gpu) {
-  const bool present = result.kind() != plan::Slot::Kind::kNothing;
+Bundle Runner::Output(size_t position, runtime::Slot result, bool on_gpu) {
+  const bool present = result.kind() != runtime::Slot::Kind::kNothing;
   const ir::TypeKind declared = method_.body().results[position].type.kind;
   Bundle bundle = {.name = output_names_[position],
                    .optional = !present || declared == ir::TypeKind::kOptional,
                    .present = present,
-                   .sequence = result.kind() == plan::Slot::Kind::kSequence};
+                   .sequence = result.kind() == runtime::Slot::Kind::kSequence};
   if (bundle.sequence) {
     for (size_t i = 0; i < result.length(); ++i) {
       bundle.tensors.push_back(Take(result.Element(i), on_gpu));
@@ -155,17 +158,17 @@ Bundle Runner::Output(size_t position, plan::Slot result, bool on_gpu) {
   return bundle;
 }
 
-Tensor Runner::Take(plan::Slot result, bool on_gpu) {
+Tensor Runner::Take(runtime::Slot result, bool on_gpu) {
   return on_gpu && result.type().dtype != DType::kString
              ? Export(std::move(result))
              : Internals::Wrap(std::move(result).Take(*backend_));
 }
 
-Tensor Runner::Export(plan::Slot result) {
+Tensor Runner::Export(runtime::Slot result) {
   auto [dtype, shape] = result.type();
   const auto size = static_cast<size_t>(ByteCount(dtype, ElementCount(shape)));
   // The slot goes first, so that it does not count as an owner of the memory.
-  schedule::Memory memory = plan::Slot(std::move(result)).OnDevice(*backend_);
+  schedule::Memory memory = runtime::Slot(std::move(result)).OnDevice(*backend_);
   return Internals::Wrap(dtype, std::move(shape), gpu_->Export(std::move(memory), size));
 }
 

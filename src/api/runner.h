@@ -42,12 +42,12 @@ class Runner {
   void RestoreBuffers(const NamedTensors& buffers);
 
  private:
-  plan::Slots Bind(const NamedTensors& inputs, bool on_gpu);
-  plan::Slot Import(const Bundle& input, bool on_gpu);
-  NamedTensors Collect(std::vector<plan::Slot> results, bool on_gpu);
-  Bundle Output(size_t position, plan::Slot result, bool on_gpu);
-  Tensor Take(plan::Slot result, bool on_gpu);
-  Tensor Export(plan::Slot result);
+  runtime::Slots Bind(const NamedTensors& inputs, bool on_gpu);
+  runtime::Slot Import(const Bundle& input, bool on_gpu);
+  NamedTensors Collect(std::vector<runtime::Slot> results, bool on_gpu);
+  Bundle Output(size_t position, runtime::Slot result, bool on_gpu);
+  Tensor Take(runtime::Slot result, bool on_gpu);
+  Tensor Export(runtime::Slot result);
 
   Runnable runnable_;
   const ir::Function& method_;
@@ -55,8 +55,8 @@ class Runner {
   std::vector<std::string> output_names_;
   std::unique_ptr<schedule::Backend> backend_;
   cuda::Backend* gpu_;  // The backend, or null if it is another.
-  plan::Program program_;
-  plan::Slots carried_;  // For each input of the program, the buffer that earlier calls wrote.
+  runtime::Program program_;
+  runtime::Slots carried_;  // For each input of the program, the buffer that earlier calls wrote.
 };
 
 }  // namespace gconv

@@ -6,10 +6,11 @@
 #include "base/cancellation.h"
 #include "base/error.h"
 #include "base/profiler.h"
+#include "trace/branches.h"
 #include "trace/support.h"
 #include "trace/tracer.h"
 
-namespace gconv::plan {
+namespace gconv::runtime {
 namespace {
 
 void BindInputs(const ir::Graph& graph, const Slots& inputs, Frame& frame) {
@@ -49,9 +50,9 @@ bool IsTensor(const std::optional<Slot>& slot) {
 
 }  // namespace
 
-Program::Program(Scope scope, schedule::Backend& backend)
+Program::Program(trace::Scope scope, schedule::Backend& backend)
     : scope_(std::move(scope)), backend_(backend) {
-  RequireSupport(scope_);
+  trace::RequireSupport(scope_);
 }
 
 std::vector<Slot> Program::Run(const Slots& inputs) {
@@ -72,7 +73,7 @@ void Program::CheckNodes(const Slots& inputs) {
     for (const std::optional<Slot>& input : inputs) {
       types.push_back(IsTensor(input) ? std::optional(input->type()) : std::nullopt);
     }
-    RequireNodes(scope_, types);
+    trace::RequireNodes(scope_, types);
   };
   const ir::Graph& body = scope_.function().body();
   Frame frame;
@@ -110,7 +111,7 @@ std::vector<Slot> Program::RunGraph(ir::GraphId id, const Slots& inputs, Frame& 
   std::vector<Slot> results;
   results.reserve(graph.results.size());
   for (const ir::Result& result : graph.results) {
-    results.push_back(Required(Find(result.value, frame), "result"));
+    results.push_back(trace::Required(Find(result.value, frame), "result"));
   }
   return results;
 }
@@ -139,7 +140,7 @@ Program::Driver& Program::DriverOf(const ir::Node& node) {
   auto found = drivers_.find(&node);
   if (found == drivers_.end()) {
     HostStep step = FindHostStep(node.op) != nullptr ? MakeHostStep(scope_, node) : nullptr;
-    found = drivers_.emplace(&node, Driver{InputIds(node), std::move(step)}).first;
+    found = drivers_.emplace(&node, Driver{trace::InputIds(node), std::move(step)}).first;
   }
   return found->second;
 }
@@ -154,7 +155,7 @@ void Program::Drive(const ir::Node& node, Frame& frame, bool in_loop) {
   std::vector<Slot> results;
   if (driver.step) {
     const RegionRunner run_region = [&](ir::GraphId region, const Slots& arguments) {
-      return RunGraph(region, arguments, frame, in_loop || !IsBranch(node.op));
+      return RunGraph(region, arguments, frame, in_loop || !trace::IsBranch(node.op));
     };
     results = driver.step({inputs, backend_, run_region});
   } else {
@@ -202,4 +203,4 @@ std::optional<Slot> Program::Find(ir::ValueId id, const Frame& frame) {
   return weight_slots_.emplace(id, Slot::Folded(*std::move(weight))).first->second;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::runtime

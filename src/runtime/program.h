@@ -10,7 +10,7 @@
 #include "runtime/segment.h"
 #include "trace/scope.h"
 
-namespace gconv::plan {
+namespace gconv::runtime {
 
 // Runs a function as static segments with host steps between them. Each segment is planned when it
 // is first reached with new shapes, and kept. One thread at a time may use a program.
@@ -20,7 +20,7 @@ class Program {
   static constexpr size_t kPlansKept = 32;
 
   // Throws kUnsupported, as RequireSupport does.
-  Program(Scope scope, schedule::Backend& backend);
+  Program(trace::Scope scope, schedule::Backend& backend);
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
 
@@ -56,7 +56,7 @@ class Program {
   Program& CalleeOf(const ir::Node& node, const Slots& inputs, std::list<Callee>& callees);
   std::optional<Slot> Find(ir::ValueId id, const Frame& frame);
 
-  Scope scope_;
+  trace::Scope scope_;
   schedule::Backend& backend_;
   rewrites::WeightCache weights_;
   bool nodes_checked_ = false;
@@ -65,4 +65,4 @@ class Program {
   Frame weight_slots_;  // Those that the host has passed on, so that each is uploaded once.
 };
 
-}  // namespace gconv::plan
+}  // namespace gconv::runtime

@@ -9,7 +9,7 @@
 #include "rewrites/unpacked_weights.h"
 #include "trace/tracer.h"
 
-namespace gconv::plan {
+namespace gconv::runtime {
 
 LastUses FindLastUses(const ir::Function& function, const ir::Graph& graph) {
   LastUses last_uses;
@@ -46,7 +46,7 @@ class Segment::Planner {
       try {
         tracer_.Trace(node);
         return true;
-      } catch (const NeedsElements& need) {
+      } catch (const trace::NeedsElements& need) {
         // A window that moves with the pass would need a plan for each of its positions.
         segment_.ends_at_host_step_ =
             site_.in_loop && node.op.domain == ir::kOnnxDomain && node.op.name == "Slice";
@@ -54,7 +54,7 @@ class Segment::Planner {
           return false;
         }
         tracer_.Bind(need.value, Freeze(need.value));
-      } catch (const NeedsHost&) {
+      } catch (const trace::NeedsHost&) {
         segment_.ends_at_host_step_ = true;
         return false;
       }
@@ -64,13 +64,13 @@ class Segment::Planner {
   void Export(ir::ValueId id) {
     using Origins = decltype(Output::origin);
     const auto origins =
-        Overloaded{[&](Value value) -> Origins { return OriginOf(value); },
-                   [](HeldSequence held) -> Origins { return Origin(held.id); },
-                   [](EmptyOptional) -> Origins { return Origin(Slot::Nothing()); },
-                   [&](const TracedSequence& elements) -> Origins {
+        Overloaded{[&](trace::Value value) -> Origins { return OriginOf(value); },
+                   [](trace::HeldSequence held) -> Origins { return Origin(held.id); },
+                   [](trace::EmptyOptional) -> Origins { return Origin(Slot::Nothing()); },
+                   [&](const trace::TracedSequence& elements) -> Origins {
                      std::vector<Origin> each;
                      each.reserve(elements->size());
-                     for (const Value element : *elements) {
+                     for (const trace::Value element : *elements) {
                        each.push_back(OriginOf(element));
                      }
                      return each;
@@ -82,7 +82,7 @@ class Segment::Planner {
   prim::Graph Finish() { return builder_.Finish(computed_); }
 
  private:
-  std::optional<Traced> Import(ir::ValueId id) {
+  std::optional<trace::Traced> Import(ir::ValueId id) {
     const auto found = frame_.find(id);
     if (found == frame_.end()) {
       if (std::ranges::count(site_.scope.function().body().inputs, id) > 0) {
@@ -93,7 +93,8 @@ class Segment::Planner {
     const Slot& slot = found->second;
     if (slot.kind() != Slot::Kind::kTensor) {
       segment_.guards_.push_back({id, slot.kind()});
-      return slot.kind() == Slot::Kind::kSequence ? Traced(HeldSequence{id}) : EmptyOptional{};
+      return slot.kind() == Slot::Kind::kSequence ? trace::Traced(trace::HeldSequence{id})
+                                                  : trace::EmptyOptional{};
     }
     if (slot.folded() || ElementCount(slot.type().shape) == 0) {
       return Freeze(id);
@@ -104,7 +105,7 @@ class Segment::Planner {
   }
 
   // Makes the elements that a value has now part of the plan.
-  Value Freeze(ir::ValueId id) {
+  trace::Value Freeze(ir::ValueId id) {
     const Slot& slot = frame_.at(id);
     Array array = slot.OnHost(segment_.backend_);
     if (!slot.folded()) {
@@ -114,7 +115,7 @@ class Segment::Planner {
     return builder_.Constant(std::move(array));
   }
 
-  Origin OriginOf(Value value) {
+  Origin OriginOf(trace::Value value) {
     const prim::Op& op = builder_.node(value.id()).op;
     if (const auto* input = std::get_if<prim::Input>(&op)) {
       return segment_.inputs_[input->index];
@@ -131,8 +132,8 @@ class Segment::Planner {
   const Site& site_;
   const Frame& frame_;
   prim::expr::Builder builder_;
-  Tracer tracer_;
-  std::vector<Value> computed_;
+  trace::Tracer tracer_;
+  std::vector<trace::Value> computed_;
 };
 
 Segment::Segment(const Site& site, const Frame& frame, schedule::Backend& backend,
@@ -216,4 +217,4 @@ void Segment::Run(Frame& frame) const {
   }
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::runtime

@@ -12,7 +12,7 @@
 #include "schedule/backend.h"
 #include "trace/scope.h"
 
-namespace gconv::plan {
+namespace gconv::runtime {
 
 // For each output of a graph's nodes, the position of the last node that reads it. A result counts
 // as read after the last node.
@@ -22,7 +22,7 @@ LastUses FindLastUses(const ir::Function& function, const ir::Graph& graph);
 
 // Where a segment starts.
 struct Site {
-  const Scope& scope;
+  const trace::Scope& scope;
   const ir::Graph& graph;
   const LastUses& last_uses;
   size_t position;
@@ -82,4 +82,4 @@ class Segment {
   std::unique_ptr<schedule::Executable> executable_;  // Null if there is nothing to compute.
 };
 
-}  // namespace gconv::plan
+}  // namespace gconv::runtime

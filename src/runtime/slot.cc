@@ -1,12 +1,10 @@
 #include "runtime/slot.h"
 
-#include <array>
-#include <string_view>
 #include <utility>
 
-#include "base/error.h"
+#include "trace/containers.h"
 
-namespace gconv::plan {
+namespace gconv::runtime {
 
 Slot::Slot(Array array)
     : contents_(std::make_shared<Contents>(
@@ -105,15 +103,8 @@ Slot::Contents& Slot::tensor() const {
 
 void Slot::Require(Kind kind) const {
   if (kind_ != kind) {
-    FailOnKind(kind, kind_);
+    trace::FailOnKind(kind, kind_);
   }
 }
 
-void FailOnKind(Slot::Kind needed, Slot::Kind found) {
-  constexpr auto kNames =
-      std::to_array<std::string_view>({"a tensor", "a sequence", "an empty optional"});
-  Fail(ErrorCode::kInvalidInput, "it needs {}, not {}", kNames[static_cast<size_t>(needed)],
-       kNames[static_cast<size_t>(found)]);
-}
-
-}  // namespace gconv::plan
+}  // namespace gconv::runtime

@@ -9,8 +9,9 @@
 #include "base/array.h"
 #include "ir/ids.h"
 #include "schedule/backend.h"
+#include "trace/traced.h"
 
-namespace gconv::plan {
+namespace gconv::runtime {
 
 // A value between segments: a tensor, a sequence of tensors, or an optional that holds nothing. An
 // optional that holds something is that thing. Asking one kind for another's parts throws
@@ -20,7 +21,7 @@ namespace gconv::plan {
 // has crossed.
 class Slot {
  public:
-  enum class Kind { kTensor, kSequence, kNothing };
+  using Kind = trace::ValueKind;
 
   explicit Slot(Array array);
   Slot(prim::TensorType type, schedule::Memory memory);
@@ -81,7 +82,4 @@ using Slots = std::vector<std::optional<Slot>>;
 // The values that exist so far in one call of a function. Weights are not among them.
 using Frame = std::unordered_map<ir::ValueId, Slot>;
 
-// Throws the kInvalidInput error for a value of the wrong kind.
-[[noreturn]] void FailOnKind(Slot::Kind needed, Slot::Kind found);
-
-}  // namespace gconv::plan
+}  // namespace gconv::runtime

@@ -1,5 +1,5 @@
 gconv_add_layer(gconv_trace
-  SOURCES containers.cc scope.cc support.cc tracer.cc
+  SOURCES branches.cc containers.cc scope.cc support.cc tracer.cc
           rules/activation.cc rules/arguments.cc rules/attention.cc rules/call.cc
           rules/convolution.cc rules/creation.cc rules/early_opsets.cc rules/einsum.cc
           rules/flex_attention.cc rules/fourier.cc rules/idioms.cc rules/indexing.cc rules/linear.cc
@@ -14,5 +14,4 @@ gconv_add_layer(gconv_trace
           rules/quantized/conversions.cc rules/quantized/exact.cc rules/quantized/layers.cc
           rules/quantized/narrow.cc rules/quantized/networks.cc rules/quantized/products.cc
           rules/quantized/quantized.cc
-  PUBLIC gconv_ir gconv_prim
-  PRIVATE gconv_runtime)
+  PUBLIC gconv_ir gconv_prim)

@@ -7,9 +7,8 @@
 #include "base/elements.h"
 #include "prim/elementwise.h"
 #include "prim/layout.h"
-#include "runtime/slot.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 // Each part costs memory in planning, even if it is empty.
@@ -162,12 +161,19 @@ ContainerRule FindContainerRule(const ir::OpName& op) {
   return op.domain == ir::kOnnxDomain && row != kContainerRules.end() ? row->rule : nullptr;
 }
 
+void FailOnKind(ValueKind needed, ValueKind found) {
+  constexpr auto kNames =
+      std::to_array<std::string_view>({"a tensor", "a sequence", "an empty optional"});
+  Fail(ErrorCode::kInvalidInput, "it needs {}, not {}", kNames[static_cast<size_t>(needed)],
+       kNames[static_cast<size_t>(found)]);
+}
+
 Value AsTensor(const Traced& value) {
   if (const auto* tensor = std::get_if<Value>(&value)) {
     return *tensor;
   }
   const bool empty = std::holds_alternative<EmptyOptional>(value);
-  FailOnKind(Slot::Kind::kTensor, empty ? Slot::Kind::kNothing : Slot::Kind::kSequence);
+  FailOnKind(ValueKind::kTensor, empty ? ValueKind::kNothing : ValueKind::kSequence);
 }
 
 size_t SequencePosition(int64_t position, size_t length) {
@@ -179,4 +185,4 @@ size_t SequencePosition(int64_t position, size_t length) {
   return position < 0 ? position + count : position;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

@@ -7,18 +7,18 @@
 #include "ir/inlining.h"
 #include "ir/verify.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 
-Scope::Scope(const std::shared_ptr<const ir::Module>& module, Definitions definitions)
-    : Scope(module, *module->main(), definitions, 0) {
+Scope::Scope(const std::shared_ptr<const ir::Module>& module, Fallbacks fallbacks)
+    : Scope(module, *module->main(), fallbacks, 0) {
   ir::CheckInlining(*module);
 }
 
 Scope::Scope(std::shared_ptr<const ir::Module> module, const ir::Function& function,
-             Definitions definitions, int64_t inherited_opset)
+             Fallbacks fallbacks, int64_t inherited_opset)
     : module_(std::move(module)),
       function_(&function),
-      definitions_(definitions),
+      fallbacks_(fallbacks),
       opset_(OpsetVersion(function, ir::kOnnxDomain).value_or(inherited_opset)) {
   for (const ir::Graph& graph : function.graphs) {
     for (const ir::Weight& weight : graph.weights) {
@@ -70,7 +70,7 @@ Scope Scope::Enter(const ir::Node& node, std::span<const ir::Type> input_types) 
   const ir::Function* function = FindLocal(node.op);
   if (function == nullptr) {
     std::optional<ir::Module> standard =
-        definitions_.build(WithArguments(node), opset_, input_types);
+        fallbacks_.definitions.build(WithArguments(node), opset_, input_types);
     if (!standard) {
       Fail(ErrorCode::kUnsupported, "gconv cannot run this operator");
     }
@@ -82,7 +82,7 @@ Scope Scope::Enter(const ir::Node& node, std::span<const ir::Type> input_types) 
     Fail(ErrorCode::kBadFile, "it has more inputs or outputs than its definition");
   }
 
-  Scope callee(std::move(module), *function, definitions_, opset_);
+  Scope callee(std::move(module), *function, fallbacks_, opset_);
   callee.depth_ = depth_ + 1;
   for (const ir::Attribute& attribute : node.attributes) {
     if (const std::optional<Argument> argument = FindArgument(node, attribute.name)) {
@@ -103,4 +103,4 @@ ir::Node Scope::WithArguments(const ir::Node& node) const {
   return resolved;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

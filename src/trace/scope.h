@@ -11,7 +11,7 @@
 
 #include "ir/module.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 
 // The opsets of ONNX whose meaning the rules know.
 inline constexpr int64_t kOldestOpset = 7;
@@ -25,6 +25,22 @@ struct Definitions {
                                      std::span<const ir::Type> input_types);
 };
 
+class Scope;
+
+// The operators that the runtime can run on the host, between segments. The tracer only has to know
+// where to stop for one, so the runtime describes them here and keeps their implementations.
+struct HostOperators {
+  bool (*exists)(const ir::OpName& op);
+  // Throws kUnsupported if the node has an input or attribute that the host does not support.
+  void (*check)(const Scope& scope, const ir::Node& node);
+};
+
+// The two ways to run a node that no rule translates.
+struct Fallbacks {
+  HostOperators host;
+  Definitions definitions;
+};
+
 // An attribute's value, with the state that any tensor in it belongs to.
 struct Argument {
   const ir::Datum* value;
@@ -35,11 +51,11 @@ struct Argument {
 class Scope {
  public:
   // The main method, which the module must have.
-  Scope(const std::shared_ptr<const ir::Module>& module, Definitions definitions);
+  Scope(const std::shared_ptr<const ir::Module>& module, Fallbacks fallbacks);
 
   const ir::Function& function() const { return *function_; }
   const ir::State& state() const { return module_->state; }
-  const Definitions& definitions() const { return definitions_; }
+  const Fallbacks& fallbacks() const { return fallbacks_; }
 
   // Of ONNX's default domain, or 0 if it is not imported.
   int64_t opset() const { return opset_; }
@@ -57,14 +73,14 @@ class Scope {
   Scope Enter(const ir::Node& node, std::span<const ir::Type> input_types) const;
 
  private:
-  Scope(std::shared_ptr<const ir::Module> module, const ir::Function& function,
-        Definitions definitions, int64_t inherited_opset);
+  Scope(std::shared_ptr<const ir::Module> module, const ir::Function& function, Fallbacks fallbacks,
+        int64_t inherited_opset);
 
   ir::Node WithArguments(const ir::Node& node) const;
 
   std::shared_ptr<const ir::Module> module_;
   const ir::Function* function_;
-  Definitions definitions_;
+  Fallbacks fallbacks_;
   int64_t opset_;
   int depth_ = 0;
   std::map<std::string, Argument, std::less<>> arguments_;
@@ -73,4 +89,4 @@ class Scope {
   mutable std::unordered_map<ir::TensorId, Array> arrays_;
 };
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

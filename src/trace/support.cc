@@ -9,11 +9,11 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "runtime/host/steps.h"
+#include "trace/branches.h"
 #include "trace/rules/early_opsets.h"
 #include "trace/tracer.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 // The most elements that a survey computes for one node.
@@ -21,7 +21,7 @@ constexpr int64_t kBudgetPerNode = int64_t{1} << 22;
 
 bool CanRun(const Scope& scope, const ir::OpName& op, int64_t opset) {
   if (op.domain != ir::kOnnxDomain) {
-    return IsBuiltIn(op);
+    return IsBuiltIn(scope, op);
   }
   if (opset < 1 || opset > kNewestOpset) {
     Fail(ErrorCode::kUnsupported, "gconv runs ONNX opsets {} to {}, and this model uses opset {}",
@@ -32,7 +32,7 @@ bool CanRun(const Scope& scope, const ir::OpName& op, int64_t opset) {
          "{} had another meaning in opset {}, and gconv runs ONNX opsets {} to {}", op.name, opset,
          kOldestOpset, kNewestOpset);
   }
-  return IsBuiltIn(op) || scope.definitions().exists(op, opset);
+  return IsBuiltIn(scope, op) || scope.fallbacks().definitions.exists(op, opset);
 }
 
 // A tensor, a sequence of them, or an optional of either.
@@ -64,7 +64,7 @@ void FindMissingOperators(const Scope& scope, const ir::RefusalHandler& refuse) 
     const int64_t opset = OpsetVersion(function, ir::kOnnxDomain).value_or(scope.opset());
     for (const ir::Graph& graph : function.graphs) {
       for (const ir::Node& node : graph.nodes) {
-        const ir::Function* local = IsBuiltIn(node.op) ? nullptr : scope.FindLocal(node.op);
+        const ir::Function* local = IsBuiltIn(scope, node.op) ? nullptr : scope.FindLocal(node.op);
         if (local == nullptr && !CanRun(scope, node.op, opset)) {
           refuse(function, node, "gconv cannot run this operator");
         } else if (local != nullptr && seen.insert(local).second) {
@@ -123,13 +123,13 @@ class Surveyor {
     if (!Attempt(node, [&] { inputs = tracer_.InputsOf(node); })) {
       return {};
     }
-    if (!IsBuiltIn(node.op)) {
+    if (!IsBuiltIn(scope_, node.op)) {
       return scope_.FindLocal(node.op) != nullptr
                  ? VisitCall(node, inputs, scope_.Enter(node, {}), refuse_)
                  : VisitDefinition(node, inputs);
     }
-    if (IsHostDriven(node.op)) {
-      Attempt(node, [&] { MakeHostStep(scope_, node); });
+    if (IsHostDriven(scope_, node.op)) {
+      Attempt(node, [&] { scope_.fallbacks().host.check(scope_, node); });
       return VisitRegions(node, inputs);
     }
     if (HasKnownInputs(node)) {
@@ -322,4 +322,4 @@ void Survey(const Scope& scope, InputTypes inputs, const ir::RefusalHandler& ref
   FindRefusedNodes(scope, inputs, refuse);
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

@@ -10,7 +10,7 @@
 // What gconv cannot run, found without running anything. A node that could be checked only by
 // computing something large is passed over, as one that depends on an input's elements is.
 
-namespace gconv::plan {
+namespace gconv::trace {
 
 // For each input of a function, its type, or nothing if it is left out or is no tensor.
 using InputTypes = std::span<const std::optional<prim::TensorType>>;
@@ -28,4 +28,4 @@ void RequireNodes(const Scope& scope, InputTypes inputs);
 // node's fault.
 void Survey(const Scope& scope, InputTypes inputs, const ir::RefusalHandler& refuse);
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

@@ -10,7 +10,10 @@
 
 // What a value is while a segment is planned.
 
-namespace gconv::plan {
+namespace gconv::trace {
+
+// What a value of an ONNX graph can be. The last is an empty optional.
+enum class ValueKind { kTensor, kSequence, kNothing };
 
 // A sequence that the segment itself makes, so that its length and shapes are known.
 using TracedSequence = std::shared_ptr<const std::vector<prim::expr::Value>>;
@@ -31,4 +34,4 @@ using TracedInputs = std::vector<std::optional<Traced>>;
 // Thrown for a node that the host has to drive, such as a loop or a branch on data.
 struct NeedsHost {};
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

@@ -5,12 +5,16 @@
 
 #include "base/cancellation.h"
 #include "base/error.h"
-#include "runtime/host/steps.h"
+#include "trace/branches.h"
 #include "trace/containers.h"
 #include "trace/rules/rules.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
+
+bool HasRule(const ir::OpName& op) {
+  return FindRule(op) != nullptr || FindContainerRule(op) != nullptr;
+}
 
 const Value* TensorIn(const std::optional<Traced>& input) {
   return input ? std::get_if<Value>(&*input) : nullptr;
@@ -89,7 +93,7 @@ std::optional<ir::GraphId> Tracer::KnownBranch(const ir::Node& node, const Trace
 }
 
 std::vector<Traced> Tracer::Translate(const ir::Node& node, const TracedInputs& inputs) {
-  if (std::ranges::any_of(inputs, IsStrings) && FindHostStep(node.op) != nullptr) {
+  if (std::ranges::any_of(inputs, IsStrings) && scope_.fallbacks().host.exists(node.op)) {
     throw NeedsHost{};
   }
   const Rule rule = FindRule(node.op);
@@ -106,7 +110,7 @@ std::vector<Traced> Tracer::Translate(const ir::Node& node, const TracedInputs& 
     call.RequireAllRead();
     return {results.values().begin(), results.values().end()};
   }
-  if (FindHostStep(node.op) == nullptr) {
+  if (!scope_.fallbacks().host.exists(node.op)) {
     return DissolveCall(node, inputs);
   }
   if (const std::optional<ir::GraphId> branch = KnownBranch(node, inputs)) {
@@ -167,8 +171,12 @@ std::vector<ir::Type> TypesOf(const TracedInputs& inputs) {
   return types;
 }
 
-bool IsBuiltIn(const ir::OpName& op) {
-  return FindRule(op) != nullptr || FindContainerRule(op) != nullptr || FindHostStep(op) != nullptr;
+bool IsBuiltIn(const Scope& scope, const ir::OpName& op) {
+  return HasRule(op) || scope.fallbacks().host.exists(op);
 }
 
-}  // namespace gconv::plan
+bool IsHostDriven(const Scope& scope, const ir::OpName& op) {
+  return !HasRule(op) && scope.fallbacks().host.exists(op);
+}
+
+}  // namespace gconv::trace

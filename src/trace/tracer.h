@@ -11,7 +11,7 @@
 #include "trace/scope.h"
 #include "trace/traced.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 
 // Translates the nodes of one function into prim. Calls, and branches on constants, dissolve.
 class Tracer {
@@ -50,6 +50,9 @@ std::vector<std::optional<ir::ValueId>> InputIds(const ir::Node& node);
 std::vector<ir::Type> TypesOf(const TracedInputs& inputs);
 
 // Whether gconv has a rule or a host step for the operator, rather than needing its definition.
-bool IsBuiltIn(const ir::OpName& op);
+bool IsBuiltIn(const Scope& scope, const ir::OpName& op);
 
-}  // namespace gconv::plan
+// Whether the operator has a host step and no rule.
+bool IsHostDriven(const Scope& scope, const ir::OpName& op);
+
+}  // namespace gconv::trace

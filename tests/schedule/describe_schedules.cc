@@ -84,12 +84,13 @@ void PlanEach(const std::vector<std::string>& arguments) {
   const auto runnable = std::make_shared<const ir::Module>(
       lower::NeedsLowering(source->module) ? lower::Lower(source->module).module : source->module);
   Describer describer;
-  plan::Program program({runnable, {onnx::HasDefinition, onnx::Definition}}, describer);
+  runtime::Program program(
+      {runnable, {runtime::HostOperators(), {onnx::HasDefinition, onnx::Definition}}}, describer);
   for (const std::string& inputs : std::span(arguments).subspan(1)) {
-    plan::Slots slots;
+    runtime::Slots slots;
     for (const std::optional<Array>& array :
          MatchInputs(source->main(), module.LoadInputs(inputs))) {
-      slots.push_back(array ? std::optional(plan::Slot(*array)) : std::nullopt);
+      slots.push_back(array ? std::optional(runtime::Slot(*array)) : std::nullopt);
     }
     program.Run(slots);
   }

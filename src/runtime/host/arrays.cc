@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "trace/rules/call.h"
 
-namespace gconv::plan {
+namespace gconv::runtime {
 namespace {
 
 // It is unsigned, so that no operator takes a string for an index.
@@ -71,26 +71,7 @@ int64_t CountFrom(const Shape& shape, size_t axis) {
   return ElementCount(std::span(shape).subspan(axis));
 }
 
-template <typename T>
-T OneElement(const Array& array) {
-  if (ElementCount(array.shape) != 1) {
-    Fail(ErrorCode::kInvalidInput, "it needs one element, not {}",
-         ToString(array.dtype, array.shape));
-  }
-  T element = 0;
-  LoadElements<T>(array.dtype, array.data.bytes().data(), {&element, 1});
-  return element;
-}
-
 }  // namespace
-
-int64_t OneInteger(const Array& array) {
-  return OneElement<int64_t>(array);
-}
-
-double OneNumber(const Array& array) {
-  return OneElement<double>(array);
-}
 
 Array Zeros(DType dtype, const Shape& shape) {
   // An empty string is just its length.
@@ -130,7 +111,7 @@ Array PickOne(const Array& x, size_t axis, int64_t position) {
 
 Array Concatenate(std::span<const Array> parts, int64_t axis) {
   const Array& first = parts[0];
-  const size_t along = Axis(axis, first.shape.size());
+  const size_t along = trace::Axis(axis, first.shape.size());
   Shape shape = first.shape;
   int64_t total = 0;
   std::vector<Runs> runs;
@@ -164,7 +145,7 @@ Array Stack(std::vector<Array> parts, int64_t axis) {
            ToString(parts[0].dtype, parts[0].shape), ToString(part.dtype, part.shape));
     }
   }
-  const auto along = static_cast<int64_t>(Axis(axis, parts[0].shape.size() + 1));
+  const auto along = static_cast<int64_t>(trace::Axis(axis, parts[0].shape.size() + 1));
   for (Array& part : parts) {
     part.shape.insert(part.shape.begin() + along, 1);
   }
@@ -219,4 +200,4 @@ Array Dictionary::Decode(const Array& array) const {
   return {DType::kString, array.shape, PackStrings(strings)};
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::runtime

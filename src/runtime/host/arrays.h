@@ -12,11 +12,7 @@
 // What host steps do to arrays. Axes and positions must be in range. Elements may be strings, but
 // moving those that are narrower than a byte throws kUnsupported.
 
-namespace gconv::plan {
-
-// The element of an array that must have just one.
-int64_t OneInteger(const Array& array);
-double OneNumber(const Array& array);
+namespace gconv::runtime {
 
 Array Zeros(DType dtype, const Shape& shape);
 Array Flattened(const Array& x);
@@ -52,4 +48,4 @@ class Dictionary {
   std::vector<std::string_view> words_;  // Empty if no array was of strings.
 };
 
-}  // namespace gconv::plan
+}  // namespace gconv::runtime

@@ -8,27 +8,20 @@
 #include "base/elements.h"
 #include "runtime/host/arrays.h"
 #include "runtime/host/steps.h"
+#include "trace/branches.h"
 
-namespace gconv::plan {
+namespace gconv::runtime {
 namespace {
 
 // For each stacked output, its part from each pass.
 using Stacks = std::vector<std::vector<Array>>;
-
-ir::GraphId Region(const ir::Node& node, std::string_view name) {
-  const ir::Datum* attribute = FindAttribute(node, name);
-  if (attribute == nullptr || !attribute->Is<ir::GraphId>()) {
-    Fail(ErrorCode::kUnsupported, "its {} is not a graph of its own", name);
-  }
-  return *attribute->As<ir::GraphId>();
-}
 
 // A region whose first results are carried to its next pass, and whose others are stacked.
 class Body {
  public:
   Body(const HostNode& host, size_t input_count, size_t carried_count)
       : function_(host.scope.function()),
-        id_(Region(host.node, "body")),
+        id_(trace::RegionOf(host.node, "body")),
         graph_(function_.graphs[id_]),
         carried_count_(carried_count) {
     host.attributes.Ignore("body");
@@ -83,7 +76,7 @@ class Body {
       return Slot(Stack(std::move(parts), axis));
     }
     auto [dtype, shape] = DeclaredPart(index);
-    shape.insert(shape.begin() + static_cast<int64_t>(Axis(axis, shape.size() + 1)), 0);
+    shape.insert(shape.begin() + static_cast<int64_t>(trace::Axis(axis, shape.size() + 1)), 0);
     return Slot(Zeros(dtype, shape));
   }
 
@@ -97,12 +90,12 @@ class Body {
 HostStep If(const HostNode& host) {
   for (const std::string_view name : {"then_branch", "else_branch"}) {
     host.attributes.Ignore(name);
-    if (!host.scope.function().graphs[Region(host.node, name)].inputs.empty()) {
+    if (!host.scope.function().graphs[trace::RegionOf(host.node, name)].inputs.empty()) {
       Fail(ErrorCode::kBadFile, "its {} takes inputs", name);
     }
   }
   return [&node = host.node](const HostCall& call) {
-    return call.run_region(ChooseBranch(node, call.Input(0)), {});
+    return call.run_region(trace::ChooseBranch(node, call.Input(0)), {});
   };
 }
 
@@ -111,13 +104,13 @@ HostStep Loop(const HostNode& host) {
   const size_t count = std::max<size_t>(host.node.inputs.size(), 2);
   return [count, body = Body(host, count, count - 1)](const HostCall& call) {
     const int64_t limit =
-        call.Has(0) ? OneInteger(call.Input(0)) : std::numeric_limits<int64_t>::max();
+        call.Has(0) ? trace::OneInteger(call.Input(0)) : std::numeric_limits<int64_t>::max();
     Slots arguments(count);
     arguments[1] = call.Has(1) ? call.Given(1).Unfolded() : body.Scalar(1, DType::kBool, 1);
     for (size_t i = 2; i < count; ++i) {
       arguments[i] = call.Given(i).Unfolded();
     }
-    const auto goes_on = [&] { return OneInteger(arguments[1]->OnHost(call.backend)) != 0; };
+    const auto goes_on = [&] { return trace::OneInteger(arguments[1]->OnHost(call.backend)) != 0; };
     Stacks stacks(body.stacked_count());
     for (int64_t pass = 0; pass < limit && goes_on(); ++pass) {
       arguments[0] = body.Scalar(0, DType::kInt64, pass);
@@ -204,7 +197,7 @@ HostStep ScanAlongAxes(const HostNode& host) {
     std::vector<size_t> axes;
     for (size_t i = 0; i < scanner.scanned_count(); ++i) {
       inputs.push_back(call.Input(scanner.state_count() + i));
-      axes.push_back(Axis(input_axes[i], inputs[i].shape.size()));
+      axes.push_back(trace::Axis(input_axes[i], inputs[i].shape.size()));
       RequireSize(inputs[i], axes[i], inputs[0].shape[axes[0]]);
     }
     Stacks stacks = scanner.Run(call, state, inputs, axes, inputs[0].shape[axes[0]]);
@@ -248,7 +241,7 @@ Array PadRows(const Body& body, size_t index, std::span<const Stacks> rows, int6
 std::vector<Slot> ScanBatch(const Scanner& scanner, const HostCall& call) {
   const size_t state_count = scanner.state_count();
   const Shape leading = call.Given(1 + state_count).type().shape;
-  const int64_t longest = leading[Axis(1, leading.size())];
+  const int64_t longest = leading[trace::Axis(1, leading.size())];
   const int64_t batch = leading[0];
   std::vector<Array> inputs;
   for (size_t i = 1; i < call.inputs.size(); ++i) {
@@ -347,12 +340,4 @@ std::span<const HostRow> ControlSteps() {
   return kControlSteps;
 }
 
-bool IsBranch(const ir::OpName& op) {
-  return op.name == "If" && op.domain == ir::kOnnxDomain;
-}
-
-ir::GraphId ChooseBranch(const ir::Node& node, const Array& condition) {
-  return Region(node, OneInteger(condition) != 0 ? "then_branch" : "else_branch");
-}
-
-}  // namespace gconv::plan
+}  // namespace gconv::runtime

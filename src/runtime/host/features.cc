@@ -13,7 +13,7 @@
 #include "runtime/host/arrays.h"
 #include "runtime/host/steps.h"
 
-namespace gconv::plan {
+namespace gconv::runtime {
 namespace {
 
 template <typename T>
@@ -55,7 +55,7 @@ struct Spellings {
   std::string_view tensor;
 };
 
-Array ReadVector(Call& attributes, const Spellings& names) {
+Array ReadVector(trace::Call& attributes, const Spellings& names) {
   if (const auto strings = attributes.Strings(names.strings)) {
     return MakeStrings({std::ssize(*strings)}, *strings);
   }
@@ -76,7 +76,7 @@ std::vector<Slot> ArrayFeatureExtractor(const HostCall& call) {
   if (x.shape.size() == 1) {
     x.shape.insert(x.shape.begin(), 1);
   }
-  const size_t axis = Axis(-1, x.shape.size());
+  const size_t axis = trace::Axis(-1, x.shape.size());
   const Shape positions = ToVector<int64_t>(call.Input(1));
   for (const int64_t position : positions) {
     if (position < 0 || position >= x.shape[axis]) {
@@ -98,7 +98,7 @@ HostStep Binarizer(const HostNode& host) {
   };
 }
 
-Array ReadDefault(Call& attributes, DType dtype) {
+Array ReadDefault(trace::Call& attributes, DType dtype) {
   const std::array text = {attributes.String("default_string", "_Unused")};
   const int64_t integer = attributes.Int("default_int64", -1);
   const double number = attributes.Float("default_float", -0.0);
@@ -113,7 +113,7 @@ Array ReadDefault(Call& attributes, DType dtype) {
 }
 
 HostStep LabelEncoder(const HostNode& host) {
-  Call& attributes = host.attributes;
+  trace::Call& attributes = host.attributes;
   const Array keys =
       ReadVector(attributes, {"keys_strings", "keys_int64s", "keys_floats", "keys_tensor"});
   const Array values =
@@ -143,7 +143,7 @@ HostStep LabelEncoder(const HostNode& host) {
 
 class TfIdf {
  public:
-  explicit TfIdf(Call& attributes)
+  explicit TfIdf(trace::Call& attributes)
       : mode_(attributes.String("mode", "")),
         shortest_(attributes.Int("min_gram_length")),
         longest_(attributes.Int("max_gram_length")),
@@ -151,7 +151,7 @@ class TfIdf {
     if (mode_ != "TF" && mode_ != "IDF" && mode_ != "TFIDF") {
       Fail(ErrorCode::kUnsupported, "gconv does not know the mode {}", Quote(mode_));
     }
-    const Shape columns = Required(attributes.Ints("ngram_indexes"), "ngram_indexes");
+    const Shape columns = trace::Required(attributes.Ints("ngram_indexes"), "ngram_indexes");
     if (columns.empty() || std::ranges::min(columns) < 0 || std::ranges::max(columns) > INT32_MAX ||
         shortest_ < 1 || most_skipped_ < 0) {
       Fail(ErrorCode::kBadFile, "its indices, lengths or skips are out of range");
@@ -187,7 +187,7 @@ class TfIdf {
 
  private:
   // The attribute has one for each n-gram.
-  void ReadWeights(Call& attributes, const Shape& columns) {
+  void ReadWeights(trace::Call& attributes, const Shape& columns) {
     const std::optional<std::vector<double>> given = attributes.Floats("weights");
     if (given && given->size() != columns.size()) {
       Fail(ErrorCode::kBadFile, "it has {} weights for {} n-grams", given->size(), columns.size());
@@ -198,11 +198,11 @@ class TfIdf {
   }
 
   // The pool holds the n-grams of length 1, then those of length 2, and so on.
-  void ReadPool(Call& attributes, const Shape& columns) {
+  void ReadPool(trace::Call& attributes, const Shape& columns) {
     const Array pool = ReadVector(attributes, {"pool_strings", "pool_int64s"});
     key_type_ = pool.dtype;
     const std::vector<std::string> tokens = KeysOf(pool);
-    Shape bounds = Required(attributes.Ints("ngram_counts"), "ngram_counts");
+    Shape bounds = trace::Required(attributes.Ints("ngram_counts"), "ngram_counts");
     longest_ = std::min<int64_t>(longest_, std::ssize(bounds));
     bounds.push_back(std::ssize(tokens));
     if (bounds[0] < 0 || !std::ranges::is_sorted(bounds)) {
@@ -265,4 +265,4 @@ std::span<const HostRow> FeatureSteps() {
   return kFeatureSteps;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::runtime

@@ -8,10 +8,10 @@
 #include "runtime/host/steps.h"
 #include "trace/rules/rules.h"
 
-namespace gconv::plan {
+namespace gconv::runtime {
 namespace {
 
-std::vector<Slot> Interpret(const Scope& scope, const ir::Node& node, const HostCall& call) {
+std::vector<Slot> Interpret(const trace::Scope& scope, const ir::Node& node, const HostCall& call) {
   std::vector<Array> given;
   given.reserve(call.inputs.size());
   for (size_t i = 0; i < call.inputs.size(); ++i) {
@@ -20,17 +20,17 @@ std::vector<Slot> Interpret(const Scope& scope, const ir::Node& node, const Host
   const Dictionary dictionary(given);
   prim::expr::Builder builder;
   builder.SetLabel("on the host");
-  std::vector<std::optional<Value>> inputs(given.size());
+  std::vector<std::optional<trace::Value>> inputs(given.size());
   for (size_t i = 0; i < given.size(); ++i) {
     if (call.Has(i)) {
       inputs[i] = builder.Constant(dictionary.Encode(given[i]));
     }
   }
-  Call traced(scope, node, std::move(inputs), builder);
-  const Results results = FindRule(node.op)(traced);
+  trace::Call traced(scope, node, std::move(inputs), builder);
+  const trace::Results results = trace::FindRule(node.op)(traced);
   traced.RequireAllRead();
   std::vector<Slot> outputs;
-  for (const Value result : results.values()) {
+  for (const trace::Value result : results.values()) {
     outputs.emplace_back(dictionary.Decode(builder.Fold(result)));
   }
   return outputs;
@@ -69,4 +69,4 @@ std::span<const HostRow> InterpretedSteps() {
   return kInterpretedSteps;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::runtime

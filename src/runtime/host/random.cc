@@ -14,7 +14,7 @@
 #include "runtime/host/arrays.h"
 #include "runtime/host/steps.h"
 
-namespace gconv::plan {
+namespace gconv::runtime {
 namespace {
 
 // A number from 0 up to 1, from the highest 53 of the bits.
@@ -51,7 +51,8 @@ using Draw = std::function<void(const Numbers& numbers, int64_t first, std::span
 // A node's numbers. Copies share their place.
 class Stream {
  public:
-  explicit Stream(Call& attributes) : numbers_(std::make_shared<Numbers>(ReadSeed(attributes))) {}
+  explicit Stream(trace::Call& attributes)
+      : numbers_(std::make_shared<Numbers>(ReadSeed(attributes))) {}
 
   Slot Generate(DType dtype, const Shape& shape, const Draw& draw) const {
     constexpr int64_t kBlock = 2048;
@@ -77,7 +78,7 @@ class Stream {
   }
 
  private:
-  static uint64_t ReadSeed(Call& attributes) {
+  static uint64_t ReadSeed(trace::Call& attributes) {
     if (attributes.Has("seed")) {
       // Its lowest bits are 0, and Mix would leave a seed of 0 as it is.
       return std::bit_cast<uint64_t>(attributes.Float("seed", 0)) + 1;
@@ -97,14 +98,14 @@ DType RequireDType(DType dtype, bool allowed) {
   return dtype;
 }
 
-std::optional<DType> ReadDType(Call& attributes) {
+std::optional<DType> ReadDType(trace::Call& attributes) {
   const int64_t code = attributes.Int("dtype", 0);
-  return code == 0 ? std::nullopt : std::optional(Required(DTypeFromCode(code), "dtype"));
+  return code == 0 ? std::nullopt : std::optional(trace::Required(DTypeFromCode(code), "dtype"));
 }
 
 class Uniform {
  public:
-  explicit Uniform(Call& attributes)
+  explicit Uniform(trace::Call& attributes)
       : low_(attributes.Float("low", 0)), high_(attributes.Float("high", 1)) {
     if (!(low_ <= high_) || !std::isfinite(high_ - low_)) {
       Fail(ErrorCode::kBadFile, "it cannot draw numbers from {} to {}", low_, high_);
@@ -126,7 +127,7 @@ class Uniform {
   double Top(DType dtype) const {
     for (int exponent = -53; exponent < 0; ++exponent) {
       const double top = high_ - std::ldexp(high_ - low_, exponent);
-      if (OneNumber(MakeArray<double>(dtype, {}, {top})) < high_) {
+      if (trace::OneNumber(MakeArray<double>(dtype, {}, {top})) < high_) {
         return top;
       }
     }
@@ -139,7 +140,7 @@ class Uniform {
 
 class Normal {
  public:
-  explicit Normal(Call& attributes)
+  explicit Normal(trace::Call& attributes)
       : mean_(attributes.Float("mean", 0)), scale_(attributes.Float("scale", 1)) {}
 
   // By Box and Muller's transform, which gives two at a time.
@@ -165,7 +166,7 @@ HostStep Random(const HostNode& host) {
   const DType dtype = ReadDType(host.attributes).value_or(DType::kFloat32);
   return [draw = Distribution(host.attributes), stream = Stream(host.attributes),
           dtype = RequireDType(dtype, IsFloat(dtype)),
-          shape = Required(host.attributes.Ints("shape"), "shape")](const HostCall&) {
+          shape = trace::Required(host.attributes.Ints("shape"), "shape")](const HostCall&) {
     return std::vector{draw(stream, dtype, shape)};
   };
 }
@@ -246,7 +247,7 @@ HostStep Dropout(const HostNode& host) {
   const auto seed = static_cast<uint32_t>(host.attributes.Int("seed", std::random_device()()));
   return [engine = std::mt19937(seed)](const HostCall& call) mutable {
     const Array x = call.Input(0);
-    const double ratio = call.Has(1) ? OneNumber(call.Input(1)) : 0.5;
+    const double ratio = call.Has(1) ? trace::OneNumber(call.Input(1)) : 0.5;
     if (!(ratio >= 0 && ratio < 1)) {
       Fail(ErrorCode::kInvalidInput, "its ratio must be from 0 up to 1, not {}", ratio);
     }
@@ -277,4 +278,4 @@ std::span<const HostRow> RandomSteps() {
   return kRandomSteps;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::runtime

@@ -10,7 +10,7 @@
 #include "runtime/host/arrays.h"
 #include "runtime/host/steps.h"
 
-namespace gconv::plan {
+namespace gconv::runtime {
 namespace {
 
 Slot Integers(const Shape& values) {
@@ -46,12 +46,12 @@ std::vector<Slot> NonZero(const HostCall& call) {
 // Without an axis, an operator takes its input as a vector.
 class OptionalAxis {
  public:
-  explicit OptionalAxis(Call& attributes)
+  explicit OptionalAxis(trace::Call& attributes)
       : flattens_(!attributes.Has("axis")), axis_(attributes.Int("axis", 0)) {}
 
   std::pair<Array, size_t> Apply(const Array& x) const {
     return flattens_ ? std::pair(Flattened(x), size_t{0})
-                     : std::pair(x, Axis(axis_, x.shape.size()));
+                     : std::pair(x, trace::Axis(axis_, x.shape.size()));
   }
 
  private:
@@ -210,12 +210,12 @@ Limits ReadLimits(const HostCall& call) {
   const auto has = [&](size_t i) {
     return call.Has(i) && ElementCount(call.Given(i).type().shape) > 0;
   };
-  const double overlap = has(3) ? OneNumber(call.Input(3)) : 0;
+  const double overlap = has(3) ? trace::OneNumber(call.Input(3)) : 0;
   if (!(overlap >= 0 && overlap <= 1)) {
     Fail(ErrorCode::kInvalidInput, "its overlap threshold must be from 0 to 1, not {}", overlap);
   }
-  return {has(2) ? OneInteger(call.Input(2)) : 0, static_cast<float>(overlap),
-          has(4) ? std::optional(OneNumber(call.Input(4))) : std::nullopt};
+  return {has(2) ? trace::OneInteger(call.Input(2)) : 0, static_cast<float>(overlap),
+          has(4) ? std::optional(trace::OneNumber(call.Input(4))) : std::nullopt};
 }
 
 HostStep NonMaxSuppression(const HostNode& host) {
@@ -257,4 +257,4 @@ std::span<const HostRow> SelectionSteps() {
   return kSelectionSteps;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::runtime

@@ -9,7 +9,7 @@
 #include "runtime/host/steps.h"
 #include "trace/containers.h"
 
-namespace gconv::plan {
+namespace gconv::runtime {
 namespace {
 
 std::vector<Slot> SequenceLength(const HostCall& call) {
@@ -19,7 +19,8 @@ std::vector<Slot> SequenceLength(const HostCall& call) {
 
 std::vector<Slot> SequenceAt(const HostCall& call) {
   const Slot& sequence = call.Given(0);
-  return {sequence.Element(SequencePosition(OneInteger(call.Input(1)), sequence.length()))};
+  return {sequence.Element(
+      trace::SequencePosition(trace::OneInteger(call.Input(1)), sequence.length()))};
 }
 
 std::vector<Slot> SequenceInsert(const HostCall& call) {
@@ -30,21 +31,22 @@ std::vector<Slot> SequenceInsert(const HostCall& call) {
     Fail(ErrorCode::kInvalidInput, "one sequence cannot hold both {} and {}",
          DTypeName(sequence.Element(0).type().dtype), DTypeName(element.type().dtype));
   }
-  const int64_t position = call.Has(2) ? OneInteger(call.Input(2)) : static_cast<int64_t>(length);
+  const int64_t position =
+      call.Has(2) ? trace::OneInteger(call.Input(2)) : static_cast<int64_t>(length);
   if (std::cmp_equal(position, length)) {
     return {sequence.Appended(element)};
   }
   std::vector<Slot> elements = sequence.Elements();
-  elements.insert(elements.begin() + static_cast<int64_t>(SequencePosition(position, length)),
-                  element);
+  elements.insert(
+      elements.begin() + static_cast<int64_t>(trace::SequencePosition(position, length)), element);
   return {Slot::Sequence(std::move(elements))};
 }
 
 std::vector<Slot> SequenceErase(const HostCall& call) {
   std::vector<Slot> elements = call.Given(0).Elements();
-  const int64_t position = call.Has(1) ? OneInteger(call.Input(1)) : -1;
+  const int64_t position = call.Has(1) ? trace::OneInteger(call.Input(1)) : -1;
   elements.erase(elements.begin() +
-                 static_cast<int64_t>(SequencePosition(position, elements.size())));
+                 static_cast<int64_t>(trace::SequencePosition(position, elements.size())));
   return {Slot::Sequence(std::move(elements))};
 }
 
@@ -77,4 +79,4 @@ std::span<const HostRow> SequenceSteps() {
   return kSequenceSteps;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::runtime

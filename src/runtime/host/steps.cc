@@ -3,10 +3,8 @@
 #include <array>
 
 #include "base/error.h"
-#include "trace/containers.h"
-#include "trace/rules/rules.h"
 
-namespace gconv::plan {
+namespace gconv::runtime {
 namespace {
 
 constexpr std::array kFamilies = {ControlSteps,   FeatureSteps,  InterpretedSteps, RandomSteps,
@@ -32,11 +30,7 @@ const HostRow* FindHostStep(const ir::OpName& op) {
   return nullptr;
 }
 
-bool IsHostDriven(const ir::OpName& op) {
-  return FindRule(op) == nullptr && FindContainerRule(op) == nullptr && FindHostStep(op) != nullptr;
-}
-
-HostStep MakeHostStep(const Scope& scope, const ir::Node& node) {
+HostStep MakeHostStep(const trace::Scope& scope, const ir::Node& node) {
   const HostRow& row = *FindHostStep(node.op);
   for (size_t i = row.max_inputs; i < node.inputs.size(); ++i) {
     if (!node.inputs[i].Is<ir::None>()) {
@@ -44,10 +38,16 @@ HostStep MakeHostStep(const Scope& scope, const ir::Node& node) {
     }
   }
   prim::expr::Builder unused;
-  Call attributes(scope, node, {}, unused);
+  trace::Call attributes(scope, node, {}, unused);
   HostStep step = row.make({scope, node, attributes});
   attributes.RequireAllRead();
   return step;
 }
 
-}  // namespace gconv::plan
+trace::HostOperators HostOperators() {
+  return {
+      .exists = [](const ir::OpName& op) { return FindHostStep(op) != nullptr; },
+      .check = [](const trace::Scope& scope, const ir::Node& node) { MakeHostStep(scope, node); }};
+}
+
+}  // namespace gconv::runtime

@@ -8,13 +8,13 @@
 #include <vector>
 
 #include "runtime/slot.h"
-#include "trace/rules/call.h"
+#include "trace/rules/arguments.h"
 
 // The operators that the host drives between segments: those whose data decides what runs next or
 // what shape their results have, and those on random numbers, sequences and strings. To add one,
 // write its maker and add a row to its family.
 
-namespace gconv::plan {
+namespace gconv::runtime {
 
 using RegionRunner = std::function<std::vector<Slot>(ir::GraphId, const Slots& inputs)>;
 
@@ -34,9 +34,9 @@ using HostStep = std::function<std::vector<Slot>(const HostCall& call)>;
 
 // A node, as the maker of its step sees it. The step may refer to the scope and the node.
 struct HostNode {
-  const Scope& scope;
+  const trace::Scope& scope;
   const ir::Node& node;
-  Call& attributes;  // It has no inputs.
+  trace::Call& attributes;  // It has no inputs.
 };
 
 using HostStepMaker = HostStep (*)(const HostNode& host);
@@ -69,14 +69,10 @@ std::span<const HostRow> TreeSteps();
 // The operator's row, or null. One that also has a rule needs its step only in some cases.
 const HostRow* FindHostStep(const ir::OpName& op);
 
-// Whether the operator has a step and no rule.
-bool IsHostDriven(const ir::OpName& op);
-
 // For an operator with a row. Throws kUnsupported for an input or attribute that it does not know.
-HostStep MakeHostStep(const Scope& scope, const ir::Node& node);
+HostStep MakeHostStep(const trace::Scope& scope, const ir::Node& node);
 
-// Whether the operator is If, and the region of such a node that `condition` selects.
-bool IsBranch(const ir::OpName& op);
-ir::GraphId ChooseBranch(const ir::Node& node, const Array& condition);
+// The steps, as the tracer sees them.
+trace::HostOperators HostOperators();
 
-}  // namespace gconv::plan
+}  // namespace gconv::runtime

@@ -15,7 +15,7 @@
 #include "runtime/host/arrays.h"
 #include "runtime/host/steps.h"
 
-namespace gconv::plan {
+namespace gconv::runtime {
 namespace {
 
 // The strides with which an array is read at each index of a larger rank.
@@ -181,4 +181,4 @@ std::span<const HostRow> StringSteps() {
   return kStringSteps;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::runtime

@@ -9,7 +9,7 @@
 #include "runtime/host/arrays.h"
 #include "runtime/host/steps.h"
 
-namespace gconv::plan {
+namespace gconv::runtime {
 namespace {
 
 // The values of these three are ONNX's.
@@ -52,13 +52,13 @@ struct Branch {
   }
 };
 
-std::vector<double> Numbers(Call& attributes, std::string_view name) {
-  return ToVector<double>(Required(attributes.Tensor(name), name));
+std::vector<double> Numbers(trace::Call& attributes, std::string_view name) {
+  return ToVector<double>(trace::Required(attributes.Tensor(name), name));
 }
 
 // A list with an entry for each of `count` things, all from 0 up to `limit`.
-Shape Indices(Call& attributes, std::string_view name, size_t count, int64_t limit) {
-  Shape indices = Required(attributes.Ints(name), name);
+Shape Indices(trace::Call& attributes, std::string_view name, size_t count, int64_t limit) {
+  Shape indices = trace::Required(attributes.Ints(name), name);
   if (indices.size() != count ||
       !std::ranges::all_of(indices, [&](int64_t index) { return index >= 0 && index < limit; })) {
     Fail(ErrorCode::kBadFile, "its {} needs {} entries from 0 up to {}", name, count, limit);
@@ -68,7 +68,7 @@ Shape Indices(Call& attributes, std::string_view name, size_t count, int64_t lim
 
 class Forest {
  public:
-  explicit Forest(Call& attributes)
+  explicit Forest(trace::Call& attributes)
       : aggregate_(Choose(attributes.Int("aggregate_function", 1), Aggregate::kMax, "aggregate")),
         transform_(Choose(attributes.Int("post_transform", 0), Transform::kLogistic, "transform")),
         width_(attributes.Int("n_targets")),
@@ -77,7 +77,7 @@ class Forest {
     attributes.Ignore("nodes_hitrates");
     ReadBranches(attributes);
     ReadMembers(attributes);
-    const size_t tree_count = Required(attributes.Ints("tree_roots"), "tree_roots").size();
+    const size_t tree_count = trace::Required(attributes.Ints("tree_roots"), "tree_roots").size();
     roots_ = Indices(attributes, "tree_roots", tree_count, std::ssize(branches_));
     if (roots_.empty() || width_ < 1) {
       Fail(ErrorCode::kBadFile, "it has no trees or no targets");
@@ -103,7 +103,7 @@ class Forest {
   }
 
  private:
-  std::vector<Edge> ReadEdges(Call& attributes, std::string_view leaves_name,
+  std::vector<Edge> ReadEdges(trace::Call& attributes, std::string_view leaves_name,
                               std::string_view indices_name, size_t count) const {
     const Shape leaves = Indices(attributes, leaves_name, count, 2);
     const Shape indices = Indices(attributes, indices_name, count, INT64_MAX);
@@ -117,11 +117,12 @@ class Forest {
     return edges;
   }
 
-  void ReadBranches(Call& attributes) {
+  void ReadBranches(trace::Call& attributes) {
     constexpr std::string_view kMissing = "nodes_missing_value_tracks_true";
     const std::vector<double> splits = Numbers(attributes, "nodes_splits");
     const size_t count = splits.size();
-    const Shape tests = ToVector<int64_t>(Required(attributes.Tensor("nodes_modes"), "modes"));
+    const Shape tests =
+        ToVector<int64_t>(trace::Required(attributes.Tensor("nodes_modes"), "modes"));
     if (tests.size() != count) {
       Fail(ErrorCode::kBadFile, "it has {} modes for {} splits", tests.size(), count);
     }
@@ -141,7 +142,7 @@ class Forest {
   }
 
   // The sets are in the order of their branches, and NaN ends each.
-  void ReadMembers(Call& attributes) {
+  void ReadMembers(trace::Call& attributes) {
     const std::optional<Array> given = attributes.Tensor("membership_values");
     const std::vector<double> values = given ? ToVector<double>(*given) : std::vector<double>();
     auto next = values.begin();
@@ -228,4 +229,4 @@ std::span<const HostRow> TreeSteps() {
   return kTreeSteps;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::runtime

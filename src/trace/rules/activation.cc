@@ -11,7 +11,7 @@
 #include "trace/rules/rules.h"
 #include "trace/traced.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 Value IfNegative(Value x, Value replacement) {
@@ -210,4 +210,4 @@ std::span<const RuleRow> ActivationRules() {
   return kActivationRules;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

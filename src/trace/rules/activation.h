@@ -6,7 +6,7 @@
 
 // Activation functions. They compute in their operand's dtype.
 
-namespace gconv::plan {
+namespace gconv::trace {
 
 // One that a recurrent layer or a fused operator may name.
 struct Activation {
@@ -26,4 +26,4 @@ Value ExactGelu(Value x);
 Value TanhGelu(Value x);
 Value Swish(Value x, double alpha);
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

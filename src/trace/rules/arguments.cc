@@ -2,7 +2,7 @@
 
 #include "base/elements.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 void RequireOneElement(Call& call, size_t input) {
@@ -11,7 +11,26 @@ void RequireOneElement(Call& call, size_t input) {
   }
 }
 
+template <typename T>
+T OneElement(const Array& array) {
+  if (ElementCount(array.shape) != 1) {
+    Fail(ErrorCode::kInvalidInput, "it needs one element, not {}",
+         ToString(array.dtype, array.shape));
+  }
+  T element = 0;
+  LoadElements<T>(array.dtype, array.data.bytes().data(), {&element, 1});
+  return element;
+}
+
 }  // namespace
+
+int64_t OneInteger(const Array& array) {
+  return OneElement<int64_t>(array);
+}
+
+double OneNumber(const Array& array) {
+  return OneElement<double>(array);
+}
 
 int64_t OneInteger(Call& call, size_t input) {
   RequireOneElement(call, input);
@@ -55,4 +74,4 @@ DType ReadDType(Call& call, std::string_view name, DType fallback) {
   return Required(DTypeFromCode(call.Int(name, static_cast<int64_t>(fallback))), name);
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

@@ -10,7 +10,11 @@
 
 // Reading and checking what a node is given.
 
-namespace gconv::plan {
+namespace gconv::trace {
+
+// The element of an array that must have just one.
+int64_t OneInteger(const Array& array);
+double OneNumber(const Array& array);
 
 // The only element of an input. These throw NeedsElements if it is not known yet.
 int64_t OneInteger(Call& call, size_t input);
@@ -45,4 +49,4 @@ T Choose(Call& call, std::string_view attribute, std::string_view fallback,
   return found->value;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

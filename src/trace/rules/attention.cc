@@ -8,7 +8,7 @@
 #include "trace/rules/idioms.h"
 #include "trace/rules/rules.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 constexpr size_t kHeadAxis = 1;
@@ -275,4 +275,4 @@ std::span<const RuleRow> AttentionRules() {
   return kAttentionRules;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

@@ -8,7 +8,7 @@
 // Attention, and the rotary embedding that goes with it. "In heads" is [batch, heads, length,
 // size].
 
-namespace gconv::plan {
+namespace gconv::trace {
 
 // [batch, length, heads * size] in heads. What has four axes is in heads already.
 Value SplitHeads(Value x, int64_t heads);
@@ -66,4 +66,4 @@ class Attender {
   std::optional<Value> bias_;  // Has four axes.
 };
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

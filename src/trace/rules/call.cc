@@ -5,7 +5,7 @@
 #include "base/elements.h"
 #include "base/text.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 template <typename T>
@@ -171,4 +171,4 @@ std::vector<size_t> Axes(const Shape& axes, size_t rank) {
   return checked;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

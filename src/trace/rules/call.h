@@ -12,7 +12,7 @@
 #include "prim/builder.h"
 #include "trace/scope.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 
 using prim::expr::Value;
 
@@ -90,4 +90,4 @@ T Required(std::optional<T> value, std::string_view name) {
   return *std::move(value);
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

@@ -8,7 +8,7 @@
 #include "trace/rules/rules.h"
 #include "trace/rules/windows.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 using prim::SlidingWindow;
@@ -150,4 +150,4 @@ std::span<const RuleRow> ConvolutionRules() {
   return kConvolutionRules;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

@@ -4,7 +4,7 @@
 
 // Convolutions, and the operators that spread windows back over an image.
 
-namespace gconv::plan {
+namespace gconv::trace {
 
 // ONNX's Conv, with the node's attributes and with its third input as the bias.
 Value Convolve(Call& call, Value image, Value weight);
@@ -12,4 +12,4 @@ Value Convolve(Call& call, Value image, Value weight);
 // Adds one element a channel, if there is a bias.
 Value WithChannelBias(Value image, std::optional<Value> bias);
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

@@ -8,7 +8,7 @@
 #include "trace/rules/idioms.h"
 #include "trace/rules/rules.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 Array ConstantValue(Call& call) {
@@ -120,4 +120,4 @@ std::span<const RuleRow> CreationRules() {
   return kCreationRules;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <initializer_list>
 
-namespace gconv::plan {
+namespace gconv::trace {
 
 bool IsSettledBy(std::string_view name, int64_t opset) {
   const auto awaits = [&](int64_t change, std::initializer_list<std::string_view> names) {
@@ -26,4 +26,4 @@ bool IsSettledBy(std::string_view name, int64_t opset) {
                      "RNN",  "Sub",     "Upsample",    "Xor"});
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <string_view>
 
-namespace gconv::plan {
+namespace gconv::trace {
 
 // Whether one of ONNX's operators means the same in an opset before kOldestOpset as it does there.
 bool IsSettledBy(std::string_view name, int64_t opset);
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

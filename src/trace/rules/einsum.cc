@@ -9,7 +9,7 @@
 #include "trace/rules/idioms.h"
 #include "trace/rules/rules.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 // One label an axis. The axes of an ellipsis are labelled 1, 2, ... from the last one backwards,
@@ -195,4 +195,4 @@ std::span<const RuleRow> EinsumRules() {
   return kEinsumRules;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

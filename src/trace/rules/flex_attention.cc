@@ -8,7 +8,7 @@
 #include "trace/rules/rules.h"
 #include "trace/tracer.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 Value Modify(Call& call, std::string_view attribute, Value x) {
@@ -61,4 +61,4 @@ std::span<const RuleRow> FlexAttentionRules() {
   return kFlexAttentionRules;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

@@ -9,7 +9,7 @@
 
 #include "trace/rules/idioms.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 // Up to these lengths one product is faster than the ways below, which do less arithmetic.
@@ -139,4 +139,4 @@ Value InverseTransform(Value signal) {
   return ToPairs(Swapped(TransformRows(Swapped(FromPairs(signal))))) / length;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

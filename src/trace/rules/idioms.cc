@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 // x's shape, with `sizes` in place of `count` axes.
@@ -152,4 +152,4 @@ Value Power(Value x, double exponent) {
   return Apply(ElementwiseOp::kPow, {x, ScalarLike(x, exponent)});
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

@@ -12,7 +12,7 @@
 
 // Short expressions that many rules share. Axes must be in range.
 
-namespace gconv::plan {
+namespace gconv::trace {
 
 using prim::ElementwiseOp;
 using prim::Reduction;
@@ -77,4 +77,4 @@ inline Value Plus(Value x, std::optional<Value> y) {
   return y ? x + *y : x;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

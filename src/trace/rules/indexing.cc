@@ -7,7 +7,7 @@
 #include "trace/rules/idioms.h"
 #include "trace/rules/rules.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 using prim::expr::FirstAxes;
@@ -154,4 +154,4 @@ std::span<const RuleRow> IndexingRules() {
   return kIndexingRules;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

@@ -5,7 +5,7 @@
 #include "trace/rules/idioms.h"
 #include "trace/rules/rules.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 // Gaussian elimination with partial pivoting, unrolled over the columns.
@@ -63,4 +63,4 @@ std::span<const RuleRow> LinearRules() {
   return kLinearRules;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

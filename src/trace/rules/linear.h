@@ -4,9 +4,9 @@
 
 // Matrix products and determinants.
 
-namespace gconv::plan {
+namespace gconv::trace {
 
 // ONNX's operator, on the node's first three inputs.
 Value Gemm(Call& call);
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

@@ -9,7 +9,7 @@
 #include "trace/rules/idioms.h"
 #include "trace/rules/rules.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 struct Update {
@@ -78,4 +78,4 @@ std::span<const RuleRow> LinearAttentionRules() {
   return kLinearAttentionRules;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

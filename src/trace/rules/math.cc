@@ -7,7 +7,7 @@
 #include "trace/rules/idioms.h"
 #include "trace/rules/rules.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 template <ElementwiseOp Op>
@@ -194,4 +194,4 @@ std::span<const RuleRow> MathRules() {
   return kMathRules;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

@@ -7,7 +7,7 @@
 #include "trace/rules/idioms.h"
 #include "trace/rules/rules.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 constexpr double kDefaultEpsilon = 1e-5;
@@ -203,4 +203,4 @@ std::span<const RuleRow> NormalizationRules() {
   return kNormalizationRules;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

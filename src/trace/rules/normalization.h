@@ -8,7 +8,7 @@
 // Softmax and the norms. ONNX defines several of these by formulas that lose precision far from
 // zero, so each has a rule.
 
-namespace gconv::plan {
+namespace gconv::trace {
 
 // The reduced axes stay, with size 1.
 struct Statistics {
@@ -27,4 +27,4 @@ Statistics StatisticsOf(Value x, std::span<const size_t> axes, bool center = tru
 Value NormalizeGroups(Value x, int64_t groups, int64_t units, Value scale, Value shift,
                       double epsilon);
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

@@ -7,7 +7,7 @@
 #include "trace/rules/idioms.h"
 #include "trace/rules/rules.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 // What updates one tensor.
@@ -94,4 +94,4 @@ std::span<const RuleRow> OptimizerRules() {
   return kOptimizerRules;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

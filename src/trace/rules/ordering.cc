@@ -7,7 +7,7 @@
 #include "trace/rules/idioms.h"
 #include "trace/rules/rules.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 template <prim::Reduction Kind>
@@ -59,4 +59,4 @@ std::span<const RuleRow> OrderingRules() {
   return kOrderingRules;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

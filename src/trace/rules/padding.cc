@@ -7,7 +7,7 @@
 #include "trace/rules/idioms.h"
 #include "trace/rules/rules.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 // Where a position outside an axis takes its element from.
@@ -83,4 +83,4 @@ std::span<const RuleRow> PaddingRules() {
   return kPaddingRules;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

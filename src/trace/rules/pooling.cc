@@ -8,7 +8,7 @@
 #include "trace/rules/rules.h"
 #include "trace/rules/windows.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 using prim::SlidingWindow;
@@ -133,4 +133,4 @@ std::span<const RuleRow> PoolingRules() {
   return kPoolingRules;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

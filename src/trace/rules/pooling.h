@@ -4,9 +4,9 @@
 
 // Pools over a sliding window, and the inverse of one.
 
-namespace gconv::plan {
+namespace gconv::trace {
 
 // ONNX's AveragePool, with the node's attributes.
 Value AverageWindows(Call& call, Value x);
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

@@ -13,7 +13,7 @@
 #include "trace/rules/idioms.h"
 #include "trace/rules/rules.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 // The hidden state, then an LSTM's cell. Each is [1, batch, width].
@@ -280,4 +280,4 @@ std::span<const RuleRow> RecurrentRules() {
   return kRecurrentRules;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

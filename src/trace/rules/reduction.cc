@@ -7,7 +7,7 @@
 #include "trace/rules/idioms.h"
 #include "trace/rules/rules.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 using AxisList = std::span<const size_t>;
@@ -126,4 +126,4 @@ std::span<const RuleRow> ReductionRules() {
   return kReductionRules;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

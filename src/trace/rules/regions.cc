@@ -8,7 +8,7 @@
 #include "trace/rules/idioms.h"
 #include "trace/rules/rules.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 // Each sample of a bin is a few nodes of the graph.
@@ -165,4 +165,4 @@ std::span<const RuleRow> RegionRules() {
   return kRegionRules;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

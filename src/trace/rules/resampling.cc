@@ -9,7 +9,7 @@
 #include "trace/rules/idioms.h"
 #include "trace/rules/rules.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 struct Stretch {
@@ -348,4 +348,4 @@ std::span<const RuleRow> ResamplingRules() {
   return kResamplingRules;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

@@ -6,7 +6,7 @@
 #include "trace/rules/microsoft/microsoft.h"
 #include "trace/rules/quantized/quantized.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 constexpr auto kFamilies = std::to_array<Family>({
@@ -47,4 +47,4 @@ Rule FindRule(const ir::OpName& op) {
   return found != domain->second.end() ? found->second : nullptr;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

@@ -9,7 +9,7 @@
 
 // ONNX operators as prim expressions. To add one, write its rule and add a row to its family.
 
-namespace gconv::plan {
+namespace gconv::trace {
 
 // A rule's results, in order. It may leave off those at the end that it does not support.
 class Results {
@@ -66,4 +66,4 @@ std::span<const RuleRow> SignalRules();
 // The operator's rule, or null.
 Rule FindRule(const ir::OpName& op);
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

@@ -10,7 +10,7 @@
 #include "trace/rules/rules.h"
 #include "trace/rules/windows.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 using prim::expr::Integer;
@@ -210,4 +210,4 @@ std::span<const RuleRow> SamplingRules() {
   return kSamplingRules;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

@@ -8,7 +8,7 @@
 #include "trace/rules/idioms.h"
 #include "trace/rules/rules.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 Results Identity(Call& call) {
@@ -181,4 +181,4 @@ std::span<const RuleRow> ShapeRules() {
   return kShapeRules;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

@@ -11,7 +11,7 @@
 #include "trace/rules/idioms.h"
 #include "trace/rules/rules.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 Value AsSignal(Value x) {
@@ -136,4 +136,4 @@ std::span<const RuleRow> SignalRules() {
   return kSignalRules;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "trace/rules/idioms.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 using prim::SlidingWindow;
@@ -78,4 +78,4 @@ Value TapPlaces(Builder& builder, const SlidingWindow& window, size_t axis, int6
          IntegerLike(windows, window.pads_before[axis]);
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

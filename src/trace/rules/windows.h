@@ -7,7 +7,7 @@
 
 // The attributes that say how a window slides over an image, which is [batch, channels, ...].
 
-namespace gconv::plan {
+namespace gconv::trace {
 
 // Reads strides, dilations, pads and auto_pad.
 prim::SlidingWindow ReadWindow(Call& call, Value image, const Shape& sizes);
@@ -30,4 +30,4 @@ inline int64_t SpanOf(const prim::SlidingWindow& window, size_t axis) {
 Value TapPlaces(prim::expr::Builder& builder, const prim::SlidingWindow& window, size_t axis,
                 int64_t count);
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

@@ -7,7 +7,7 @@
 #include "trace/rules/idioms.h"
 #include "trace/rules/microsoft/microsoft.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 Value Biased(Call& call) {
@@ -50,4 +50,4 @@ std::span<const RuleRow> FusedActivationRules() {
   return kFusedActivationRules;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

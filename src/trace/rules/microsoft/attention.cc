@@ -8,7 +8,7 @@
 #include "trace/rules/idioms.h"
 #include "trace/rules/microsoft/microsoft.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 // The query, key and value, in heads.
@@ -174,4 +174,4 @@ std::span<const RuleRow> FusedAttentionRules() {
   return kFusedAttentionRules;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

@@ -6,7 +6,7 @@
 
 // onnxruntime's Attention, MultiHeadAttention and RotaryEmbedding.
 
-namespace gconv::plan {
+namespace gconv::trace {
 
 // The node's scale, where 0 stands for the default.
 std::optional<double> ReadAttentionScale(Call& call);
@@ -15,4 +15,4 @@ std::optional<double> ReadAttentionScale(Call& call);
 Results AttendProjected(Call& call, Value projected, std::optional<Value> mask,
                         std::optional<Value> past, std::optional<Value> bias);
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

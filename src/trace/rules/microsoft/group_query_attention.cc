@@ -10,7 +10,7 @@
 #include "trace/rules/microsoft/attention.h"
 #include "trace/rules/microsoft/microsoft.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 enum Input : size_t {
@@ -156,4 +156,4 @@ std::span<const RuleRow> GroupQueryAttentionRules() {
   return kGroupQueryAttentionRules;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

@@ -9,7 +9,7 @@
 #include "trace/rules/idioms.h"
 #include "trace/rules/microsoft/microsoft.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 Results FusedMatMul(Call& call) {
@@ -78,4 +78,4 @@ std::span<const RuleRow> FusedLinearRules() {
   return kFusedLinearRules;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

@@ -2,7 +2,7 @@
 
 #include <array>
 
-namespace gconv::plan {
+namespace gconv::trace {
 
 std::span<const Family> MicrosoftFamilies() {
   static constexpr auto kFamilies = std::to_array<Family>({
@@ -16,4 +16,4 @@ std::span<const Family> MicrosoftFamilies() {
   return kFamilies;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

@@ -7,7 +7,7 @@
 // The fused float operators that onnxruntime's optimisers write. Their meaning is that of its CPU
 // kernels, where it has them.
 
-namespace gconv::plan {
+namespace gconv::trace {
 
 std::span<const RuleRow> FusedActivationRules();
 std::span<const RuleRow> FusedAttentionRules();
@@ -21,4 +21,4 @@ std::span<const RuleRow> UnofficialRules();
 // All of the above.
 std::span<const Family> MicrosoftFamilies();
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

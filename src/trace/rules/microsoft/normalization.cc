@@ -9,7 +9,7 @@
 #include "trace/rules/idioms.h"
 #include "trace/rules/microsoft/microsoft.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 constexpr double kBertEpsilon = 1e-12;
@@ -129,4 +129,4 @@ std::span<const RuleRow> UnofficialRules() {
   return kUnofficialRules;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

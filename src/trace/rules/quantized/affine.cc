@@ -7,7 +7,7 @@
 #include "trace/rules/idioms.h"
 #include "trace/rules/quantized/narrow.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 Value AsParameter(Value x) {
@@ -127,4 +127,4 @@ Levels QuantizeDynamically(Value x) {
   return {Quantize(x, affine, DType::kUInt8), affine};
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

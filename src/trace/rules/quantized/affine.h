@@ -8,7 +8,7 @@
 
 // Affine quantisation: a level stands for the real number (level - zero point) * scale.
 
-namespace gconv::plan {
+namespace gconv::trace {
 
 // A scale and a zero point, in f32. To be applied, each must broadcast to the tensor.
 struct Affine {
@@ -68,4 +68,4 @@ Value Quantize(Value x, const Affine& affine, DType dtype);
 // u8 levels that span the numbers of a float tensor, and 0.
 Levels QuantizeDynamically(Value x);
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

@@ -12,7 +12,7 @@
 #include "trace/rules/quantized/narrow.h"
 #include "trace/rules/quantized/quantized.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 // bitsandbytes' two codebooks, in the order of MatMulBnb4's quant_type: FP4, then NF4.
@@ -197,4 +197,4 @@ std::span<const RuleRow> MicrosoftBlockRules() {
   return kMicrosoftBlockRules;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

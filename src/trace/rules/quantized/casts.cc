@@ -8,7 +8,7 @@
 #include "trace/rules/quantized/narrow.h"
 #include "trace/rules/quantized/quantized.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 Rounding ReadRounding(Call& call) {
@@ -49,4 +49,4 @@ std::span<const RuleRow> CastRules() {
   return kCastRules;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

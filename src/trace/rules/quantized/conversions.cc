@@ -8,7 +8,7 @@
 #include "trace/rules/quantized/affine.h"
 #include "trace/rules/quantized/quantized.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 // An attribute that names a dtype, or by 0 leaves it to `fallback`.
@@ -93,4 +93,4 @@ std::span<const RuleRow> MicrosoftConversionRules() {
   return kMicrosoftConversionRules;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

@@ -8,7 +8,7 @@
 #include "prim/elementwise.h"
 #include "prim/layout.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 // Past this many parts, one product in f64 is the better plan.
@@ -161,4 +161,4 @@ Scaled ExactConvolution(const Levels& image, const Levels& weight,
   return {MoveAxis(pixels, last, 1), scale};
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

@@ -7,7 +7,7 @@
 // Products of 8-bit levels. They run on the kernels for floats, in parts so short that no sum is
 // rounded, whatever its order.
 
-namespace gconv::plan {
+namespace gconv::trace {
 
 struct Scaled {
   // The sums of the products of levels less their zero points. They are whole numbers: in f32 if
@@ -28,4 +28,4 @@ Scaled ExactProduct(const Levels& left, const Levels& right);
 Scaled ExactConvolution(const Levels& image, const Levels& weight,
                         const prim::SlidingWindow& window, int64_t groups);
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

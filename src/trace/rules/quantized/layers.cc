@@ -8,7 +8,7 @@
 #include "trace/rules/quantized/affine.h"
 #include "trace/rules/quantized/quantized.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 // The numbers of the levels in input `first`, whose scale and zero point come next.
@@ -94,4 +94,4 @@ std::span<const RuleRow> MicrosoftLayerRules() {
   return kMicrosoftLayerRules;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

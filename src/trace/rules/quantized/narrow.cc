@@ -11,7 +11,7 @@
 #include "prim/elementwise.h"
 #include "prim/layout.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 using prim::ElementwiseOp;
@@ -186,4 +186,4 @@ Value Convert(Value x, DType dtype, Rounding rounding) {
   return Cast(numbers, dtype);
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

@@ -4,7 +4,7 @@
 
 // Conversions that take in the floats of 8 and 4 bits and the integers of 4 and 2.
 
-namespace gconv::plan {
+namespace gconv::trace {
 
 // How a number that a narrow float does not hold becomes one that it does.
 struct Rounding {
@@ -19,4 +19,4 @@ struct Rounding {
 // ONNX's Cast.
 prim::expr::Value Convert(prim::expr::Value x, DType dtype, Rounding rounding = {});
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

@@ -10,7 +10,7 @@
 #include "trace/rules/quantized/quantized.h"
 #include "trace/rules/recurrent.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 // The whole input is quantised once, and the hidden state of the whole batch at each step.
@@ -76,4 +76,4 @@ std::span<const RuleRow> MicrosoftNetworkRules() {
   return kMicrosoftNetworkRules;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

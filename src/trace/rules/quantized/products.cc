@@ -8,7 +8,7 @@
 #include "trace/rules/quantized/quantized.h"
 #include "trace/rules/windows.h"
 
-namespace gconv::plan {
+namespace gconv::trace {
 namespace {
 
 // Levels and their zero points, from these inputs, with a scale of 1.
@@ -111,4 +111,4 @@ std::span<const RuleRow> MicrosoftIntegerProductRules() {
   return kMicrosoftIntegerProductRules;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

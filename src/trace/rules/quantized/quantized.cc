@@ -2,7 +2,7 @@
 
 #include <array>
 
-namespace gconv::plan {
+namespace gconv::trace {
 
 std::span<const Family> QuantizedFamilies() {
   static constexpr auto kFamilies = std::to_array<Family>({
@@ -18,4 +18,4 @@ std::span<const Family> QuantizedFamilies() {
   return kFamilies;
 }
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

@@ -6,7 +6,7 @@
 
 // Casts, and the operators on quantised and narrow numbers.
 
-namespace gconv::plan {
+namespace gconv::trace {
 
 std::span<const RuleRow> CastRules();
 std::span<const RuleRow> ConversionRules();
@@ -22,4 +22,4 @@ std::span<const RuleRow> MicrosoftNetworkRules();
 // All of the above.
 std::span<const Family> QuantizedFamilies();
 
-}  // namespace gconv::plan
+}  // namespace gconv::trace

@@ -4,7 +4,7 @@ namespace gconv::extension {
 
 namespace nb = nanobind;
 
-NumpyBytes HandOver(const Storage& storage) {
+NumpyBytes ToNumpy(const Storage& storage) {
   const Bytes bytes = storage.bytes();
   const nb::capsule owner(new Storage(storage),
                           [](void* held) noexcept { delete static_cast<Storage*>(held); });

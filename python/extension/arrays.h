@@ -14,6 +14,6 @@ namespace gconv::extension {
 using NumpyBytes = nanobind::ndarray<nanobind::numpy, uint8_t, nanobind::ndim<1>>;
 
 // Nothing else may read the storage from now on.
-NumpyBytes HandOver(const Storage& storage);
+NumpyBytes ToNumpy(const Storage& storage);
 
 }  // namespace gconv::extension

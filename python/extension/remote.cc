@@ -68,7 +68,8 @@ class RemoteSource final : public archive::Source {
 
   std::shared_ptr<const Source> Beside(const std::string& relative) const override {
     return InPython([&]() -> std::shared_ptr<const Source> {
-      const nb::object found = remote_->attr("beside")(nb::bytes(relative.data(), relative.size()));
+      const nb::object found =
+          remote_->attr("sibling")(nb::bytes(relative.data(), relative.size()));
       return found.is_none() ? nullptr : std::make_shared<RemoteSource>(found);
     });
   }

@@ -51,7 +51,7 @@ Tensors<NumpyBytes> ToPython(const NamedTensors& results) {
     } else {
       const int dtype = static_cast<int>(tensor.dtype());
       const Storage& data = Internals::Of(tensor).data;
-      tensors.emplace_back(name, std::tuple(dtype, tensor.shape(), HandOver(data)));
+      tensors.emplace_back(name, std::tuple(dtype, tensor.shape(), ToNumpy(data)));
     }
   }
   return tensors;

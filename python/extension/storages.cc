@@ -96,7 +96,7 @@ std::vector<std::optional<NumpyBytes>> MapStorages(const Module& module) {
   std::vector<std::optional<NumpyBytes>> arrays(
       Internals::Of(module)->module.state.storages.size());
   for (const auto& [position, storage] : writable) {
-    arrays[position] = HandOver(storage);
+    arrays[position] = ToNumpy(storage);
   }
   return arrays;
 }
@@ -138,7 +138,7 @@ std::tuple<int, Shape, NumpyBytes> ReadEntry(const Module& module, size_t positi
     const Interruptible interruptible;
     return CopyElements(state, id);
   }();
-  return {static_cast<int>(state.tensors[id].dtype), state.tensors[id].sizes, HandOver(elements)};
+  return {static_cast<int>(state.tensors[id].dtype), state.tensors[id].sizes, ToNumpy(elements)};
 }
 
 }  // namespace gconv::extension

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from gconv import _ir as ir
 from gconv._backend.recording import Input
 from gconv._codegen.formulas import Tree
-from gconv._storage.urls import Remote
+from gconv._storage.urls import RemoteFile
 
 _Elements = TypeVar("_Elements")
 # Named tensors. One on the host is a dtype's code, a shape and row-major elements.
@@ -46,7 +46,7 @@ class Module:
     @staticmethod
     def of(record: ir.Module, /) -> Module: ...
     @staticmethod
-    def open_remote(archive: Remote, /) -> Module: ...
+    def open_remote(archive: RemoteFile, /) -> Module: ...
     def chain(self) -> list[str]:
         """Find an archive's bases. Return where it is, and then where each of them is."""
     def verify(self) -> tuple[str, bool, list[str]]:

@@ -153,7 +153,7 @@ class Reader(StorageReader):
         for name, items in requests.items():
             contents, reader = _read(self._folder / name, name)
             for item in items:
-                with _making_sense_of(self._folder / name):
+                with _reported_as_malformed(self._folder / name):
                     value = reader.decode(contents.items[self._places[item.storage_index].position])
                     if item.type == LoadItemType.TENSOR:
                         spans = zip(item.storage_offsets, item.lengths, strict=True)
@@ -236,7 +236,7 @@ def _read(path: Path, kind: str) -> tuple[ir.Datum, tensor_codec.Reader]:
 
 
 @contextlib.contextmanager
-def _making_sense_of(path: Path) -> Iterator[None]:
+def _reported_as_malformed(path: Path) -> Iterator[None]:
     try:
         yield
     except (AttributeError, LookupError, TypeError, ValueError) as error:
@@ -264,7 +264,7 @@ def _describe(metadata: Metadata, places: dict[MetadataIndex, Any]) -> dict[str,
 
 def _read_index(folder: Path) -> Metadata:
     contents, reader = _read(folder / _INDEX, _INDEX_TYPE)
-    with _making_sense_of(folder / _INDEX):
+    with _reported_as_malformed(folder / _INDEX):
         index = reader.decode(contents)
         places: dict[MetadataIndex, _Place] = {}
         metadata = Metadata({}, index["planner"], places)

@@ -12,7 +12,7 @@ from torch import nn
 def test_the_tests_of_what_survives_pass_on_another_process_s_files(tmp_path, monkeypatch):
     monkeypatch.setenv("GCONV_TEST_SAVES", str(tmp_path))
     topics = ("state", "compilers", "regions", "calling")
-    files = [Path(__file__).with_name(f"test_{topic}.py") for topic in topics]
+    files = [next(Path(__file__).parent.glob(f"*/test_{topic}.py")) for topic in topics]
     # A replayed save gives no warning, and Inductor takes long.
     command = ("-m", "pytest", "-k", "not warning and not inductor_compiles", *files)
     run_python(*command)

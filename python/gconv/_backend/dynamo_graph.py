@@ -42,8 +42,10 @@ class DynamoGraph:
         outputs: Any = self.graph.output_node().args[0]
         self.outputs = list(outputs)
         # Dynamo passes a float that may change as a tensor, of which the graph only takes the item.
-        self.numbers = {i for i, node in enumerate(self.inputs) if _is_only_unwrapped(node)}
-        self.fixed_numbers = {i for i in self.numbers if not _is_only_computed_with(self.inputs[i])}
+        self.numbers = {i for i, node in enumerate(self.inputs) if _is_wrapped_number(node)}
+        self.fixed_numbers = {
+            i for i in self.numbers if not _is_only_arithmetic_operand(self.inputs[i])
+        }
         self.autocasts = tracing.outer_autocasts()
         self.grad_enabled = torch.is_grad_enabled()
 
@@ -51,23 +53,23 @@ class DynamoGraph:
         settings = (n.args[0] for n in self.graph.nodes if n.target is fx_nodes.SET_GRAD_ENABLED)
         return bool([self.grad_enabled, *settings][-1])
 
-    def capture(self, values: Sequence[Any], *, general: bool) -> tuple[ir.Module, list[int]]:
+    def capture(self, values: Sequence[Any], *, dynamic: bool) -> tuple[ir.Module, list[int]]:
         """Return the module, and for each of its inputs the position of that among `values`.
 
-        If `general`, the sizes and numbers that Dynamo left open stay so, but for `fixed_numbers`.
+        If `dynamic`, the sizes and numbers that Dynamo left open stay so, but for `fixed_numbers`.
         The rest are fixed at what `values` has.
         """
-        replay = _Replay(self, values, general)
+        replay = _Replay(self, values, dynamic)
         positions = replay.passed
         leaves = [
             values[i].detach() if torch.is_tensor(values[i]) else values[i] for i in positions
         ]
-        shapes = [_open_sizes(self.inputs[i]) for i in positions] if general else None
+        shapes = [_dynamic_shapes_of(self.inputs[i]) for i in positions] if dynamic else None
         declared = _with_parameters([self.inputs[i].name for i in positions])
         arguments = Arguments(declared, Call(tuple(leaves), {}, shapes, ()))
         writer = tensor_codec.Writer()
         with (
-            module_graph.as_refusal(),
+            module_graph.reported_as_unsupported(),
             backends.outside_compilation(),
             tracing.autocasting(tracing.outer_autocasts(), enabled=False),
         ):
@@ -81,15 +83,15 @@ class DynamoGraph:
         return ir.Module([function], writer.state), positions
 
 
-def _is_only_unwrapped(node: fx.Node) -> bool:
+def _is_wrapped_number(node: fx.Node) -> bool:
     return bool(node.users) and all(user.target == "item" for user in node.users)
 
 
-def _is_only_computed_with(node: fx.Node) -> bool:
+def _is_only_arithmetic_operand(node: fx.Node) -> bool:
     """Whether a number is only an operand of arithmetic, and never a setting such as `eps`."""
     return all(
         getattr(user.target, "__name__", user.target) in {"item", *_ARITHMETIC}
-        and (torch.is_tensor(fx_nodes.example_of(user)) or _is_only_computed_with(user))
+        and (torch.is_tensor(fx_nodes.example_of(user)) or _is_only_arithmetic_operand(user))
         for user in node.users
     )
 
@@ -104,15 +106,17 @@ class _Number:
         return self.value
 
 
-def _open_sizes(node: fx.Node) -> Any:
+def _dynamic_shapes_of(node: fx.Node) -> Any:
     """The input's part of export's dynamic_shapes."""
     example = fx_nodes.example_of(node)
     if torch.is_tensor(example):
-        return {axis: Dim.AUTO for axis, size in enumerate(example.shape) if _is_open(size)} or None
+        return {
+            axis: Dim.AUTO for axis, size in enumerate(example.shape) if _is_dynamic(size)
+        } or None
     return Dim.AUTO
 
 
-def _is_open(size: Any) -> bool:
+def _is_dynamic(size: Any) -> bool:
     return isinstance(size, torch.SymInt) and not symbolic.size_text(size).lstrip("-").isdigit()
 
 
@@ -124,7 +128,9 @@ def _with_parameters(names: list[str]) -> Any:
 
     taken = {"self", *keyword.kwlist}
     plain = (_DECORATION.sub("", name.lower()) for name in names)
-    claimed = (module_graph.claim(n if n.isidentifier() else f"input_{n}", taken) for n in plain)
+    claimed = (
+        module_graph.unique_name(n if n.isidentifier() else f"input_{n}", taken) for n in plain
+    )
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
     vars(declared)["__signature__"] = inspect.Signature(
         [inspect.Parameter(n, kind) for n in claimed]
@@ -135,7 +141,7 @@ def _with_parameters(names: list[str]) -> Any:
 class _Replay(nn.Module):
     """Runs the graph on the inputs at the positions in `passed`, and supplies the others."""
 
-    def __init__(self, graph: DynamoGraph, values: Sequence[Any], general: bool) -> None:
+    def __init__(self, graph: DynamoGraph, values: Sequence[Any], dynamic: bool) -> None:
         super().__init__()
         examples = [fx_nodes.example_of(node) for node in graph.inputs]
         axes = {
@@ -148,11 +154,11 @@ class _Replay(nn.Module):
         sizes: dict[int, tuple[int, int]] = {}  # By the position and axis of a tensor that has it.
         for position, (node, value) in enumerate(zip(graph.inputs, values, strict=True)):
             if torch.is_tensor(value):
-                if position in (graph.fixed_numbers if general else graph.numbers):
+                if position in (graph.fixed_numbers if dynamic else graph.numbers):
                     constants[position] = _Number(value.item())
                 else:
                     self.passed.append(position)
-            elif not (general and node.users and _is_open(examples[position])):
+            elif not (dynamic and node.users and _is_dynamic(examples[position])):
                 constants[position] = value
             elif axis := axes.get(symbolic.size_text(examples[position])):
                 sizes[position] = axis

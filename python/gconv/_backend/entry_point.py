@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import fx
 
-from gconv._backend import fused_layers
+from gconv._backend import decompositions
 from gconv._backend.dynamo_graph import DynamoGraph
 from gconv._backend.runner import Runner
 from gconv._error import Code, Error
@@ -45,7 +45,7 @@ class _Backend:
         compiler = None if fallback is None else backends.bind_backend(fallback)
         try:
             runner = Runner(
-                DynamoGraph(module, fused_layers.BY_NAME),
+                DynamoGraph(module, decompositions.BY_NAME),
                 [symbolic.concrete(v) for v in example_inputs],
             )
         except Error as error:

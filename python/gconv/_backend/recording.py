@@ -32,7 +32,7 @@ class Input:
     name: str = ""
     seed: int = 0
 
-    def stand_in(self) -> torch.Tensor:
+    def placeholder(self) -> torch.Tensor:
         """A tensor to trace with. Only a number's element is ever read."""
         dtype = tensor_codec.decode_dtype(self.dtype)
         tensor = torch.empty_strided(self.shape, self.strides, dtype=dtype, device=self.device)
@@ -90,11 +90,11 @@ class Recording:
     def save(self, path: Path) -> None:
         if self._problem:
             raise Error(Code.UNSUPPORTED, self._problem)
-        values = [kept.stand_in() if isinstance(kept, Input) else kept for kept in self._inputs]
+        values = [kept.placeholder() if isinstance(kept, Input) else kept for kept in self._inputs]
         try:
-            record, positions = self._graph.capture(values, general=True)
+            record, positions = self._graph.capture(values, dynamic=True)
         except Error:
-            record, positions = self._graph.capture(values, general=False)
+            record, positions = self._graph.capture(values, dynamic=False)
         function = record.functions[0]
         inputs: list[Input] = []
         assert function.signature is not None

@@ -14,7 +14,7 @@ from gconv._error import Code, Error
 from gconv._runtime import arrays, forks, gpu
 from gconv._torch import fx_nodes
 
-_PROGRAMS_KEPT = 32
+_MAX_CACHED_PROGRAMS = 32
 
 # A call's results, and the new values of the inputs that it writes, by position.
 _Outcome = tuple[list[Any], dict[int, torch.Tensor]]
@@ -31,8 +31,8 @@ class Runner:
         # By what each has fixed, with the latest used last.
         self._programs: dict[tuple[Any, ...], _Program] = {}
         self._lock = forks.Lock()
-        self._is_open = bool(graph.numbers) or not all(map(torch.is_tensor, examples))
-        self._stays_general = self._is_open
+        self._is_dynamic = bool(graph.numbers) or not all(map(torch.is_tensor, examples))
+        self._stays_dynamic = self._is_dynamic
         self._device = _choose_device(graph)
         reasons = _training_reasons(graph)
         try:
@@ -69,21 +69,21 @@ class Runner:
         """Export and lowering cannot always keep as much open as Dynamo did."""
         graph = self._graph
         key = tuple(repr(inputs[i].item()) for i in sorted(graph.fixed_numbers))
-        if self._stays_general:
+        if self._stays_dynamic:
             try:
-                return self._program(key, inputs, general=True)(inputs)
+                return self._program(key, inputs, dynamic=True)(inputs)
             except Error as error:
-                self._stays_general = error.code == Code.INVALID_INPUT  # As for a failed guard.
+                self._stays_dynamic = error.code == Code.INVALID_INPUT  # As for a failed guard.
         numbers = (repr(inputs[i].item()) for i in sorted(graph.numbers))
-        sizes = (getattr(value, "shape", value) for value in inputs if self._is_open)
-        return self._program((*numbers, *sizes, "fixed"), inputs, general=False)(inputs)
+        sizes = (getattr(value, "shape", value) for value in inputs if self._is_dynamic)
+        return self._program((*numbers, *sizes, "fixed"), inputs, dynamic=False)(inputs)
 
-    def _program(self, key: tuple[Any, ...], inputs: Sequence[Any], *, general: bool) -> "_Program":
+    def _program(self, key: tuple[Any, ...], inputs: Sequence[Any], *, dynamic: bool) -> "_Program":
         program = self._programs.pop(key, None)
         self._programs[key] = program or _Program(
-            self._graph, inputs, self._device, general=general
+            self._graph, inputs, self._device, dynamic=dynamic
         )
-        if len(self._programs) > _PROGRAMS_KEPT:
+        if len(self._programs) > _MAX_CACHED_PROGRAMS:
             del self._programs[next(iter(self._programs))]
         return self._programs[key]
 
@@ -92,9 +92,9 @@ class _Program:
     """A session, called as Dynamo calls the graph."""
 
     def __init__(
-        self, graph: DynamoGraph, inputs: Sequence[Any], device: str, *, general: bool
+        self, graph: DynamoGraph, inputs: Sequence[Any], device: str, *, dynamic: bool
     ) -> None:
-        record, positions = graph.capture(inputs, general=general)
+        record, positions = graph.capture(inputs, dynamic=dynamic)
         function = record.functions[0]
         assert function.signature is not None
         pairs = zip(function.signature.parameters, positions, strict=True)
@@ -112,8 +112,12 @@ class _Program:
         self._session = _native.Session(module, device, threads, False, False)
 
     def __call__(self, inputs: Sequence[Any]) -> _Outcome:
-        flat: Any = [(name, arrays.take(name, inputs[at])) for name, at in self._positions.items()]
-        outputs = [(name, arrays.give(output, True)) for name, output in self._session.run(flat)]
+        flat: Any = [
+            (name, arrays.to_native(name, inputs[at])) for name, at in self._positions.items()
+        ]
+        outputs = [
+            (name, arrays.from_native(output, True)) for name, output in self._session.run(flat)
+        ]
         values = {
             value: tensor.item() if value in self._numbers else tensor
             for value, (_, tensor) in zip(self._results, outputs, strict=False)

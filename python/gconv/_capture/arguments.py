@@ -15,7 +15,7 @@ from gconv._storage import plain_data, tensor_codec
 from gconv._storage.plain_data import Kind
 
 _TRACED = (torch.Tensor, torch.SymInt, torch.SymFloat, torch.SymBool)
-_Variety = inspect.Parameter
+_Parameter = inspect.Parameter
 
 
 @dataclass
@@ -64,11 +64,11 @@ def _select(dynamic: Any, key: Any, position: int) -> Any:
 
 
 class Flattener:
-    def __init__(self, *, open_objects: bool = False) -> None:
-        """With `open_objects`, an object of any class is kept as a record of its attributes."""
+    def __init__(self, *, objects_as_records: bool = False) -> None:
+        """With `objects_as_records`, any other object becomes a record of its attributes."""
         self.leaves: list[Leaf] = []
-        self.left_out: list[str] = []
-        self._open_objects = open_objects
+        self.omitted: list[str] = []
+        self._objects_as_records = objects_as_records
 
     def describe(self, value: Any, path: tuple[Any, ...], dynamic: Any = None) -> ir.Datum:
         if isinstance(value, _TRACED) or (type(value) is int and dynamic is not None):
@@ -92,10 +92,10 @@ class Flattener:
         return ir.Collection(kind, trees, keys, "" if usual else plain_data.type_name(type(value)))
 
     def _open(self, value: Any, path: tuple[Any, ...]) -> tuple[Kind, dict[Any, Any]] | None:
-        if not self._open_objects or not hasattr(value, "__dict__") or callable(value):
+        if not self._objects_as_records or not hasattr(value, "__dict__") or callable(value):
             return None
         code = {name for name, member in vars(value).items() if callable(member)}
-        self.left_out += (f"{'.'.join(map(str, (*path, n)))} (code in the result)" for n in code)
+        self.omitted += (f"{'.'.join(map(str, (*path, n)))} (code in the result)" for n in code)
         return Kind.OBJECT, {name: item for name, item in vars(value).items() if name not in code}
 
 
@@ -153,7 +153,7 @@ class Arguments:
     def _describe(self, bound: inspect.BoundArguments) -> Iterator[ir.Parameter]:
         shapes, keyword_only = self._call.dynamic_shapes, False
         for name, declared in bound.signature.parameters.items():
-            keyword_only |= declared.kind in (_Variety.KEYWORD_ONLY, _Variety.VAR_KEYWORD)
+            keyword_only |= declared.kind in (_Parameter.KEYWORD_ONLY, _Parameter.VAR_KEYWORD)
             try:
                 default = _encode(declared.default)
             except plain_data.NotPlainError:
@@ -165,9 +165,9 @@ class Arguments:
                     yield ir.Parameter(name, default, default, keyword_only)
                 continue
             value = bound.arguments[name]
-            if declared.kind == _Variety.VAR_KEYWORD:
+            if declared.kind == _Parameter.VAR_KEYWORD:
                 given = [(key, item, self._shapes_of(key)) for key, item in value.items()]
-            elif declared.kind == _Variety.VAR_POSITIONAL:
+            elif declared.kind == _Parameter.VAR_POSITIONAL:
                 spread = _select(shapes, name, list(bound.arguments).index(name))
                 given = [(f"{name}_{i}", v, _select(spread, i, i)) for i, v in enumerate(value)]
             else:

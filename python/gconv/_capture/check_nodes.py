@@ -12,7 +12,7 @@ from gconv._torch import fx_nodes, serde
 
 _aten = torch.ops.aten
 # Each shares its operand's memory or copies it, as the operand's strides allow.
-_MAY_COPY = (_aten.contiguous, _aten.flatten, _aten.ravel, _aten.reshape, _aten.reshape_as)
+_VIEW_OR_COPY = (_aten.contiguous, _aten.flatten, _aten.ravel, _aten.reshape, _aten.reshape_as)
 
 
 def add(graph: fx.Graph, assumed: Assumptions, examples: list[Any]) -> None:
@@ -66,7 +66,7 @@ def _depends_on_layouts(graph: fx.Graph, inputs: Iterable[fx.Node]) -> bool:
             return True
         if views.intersection(operand) and fx_nodes.may_alias_operand(node):
             views.add(node)
-            if packet in _MAY_COPY or unsure.intersection(operand):
+            if packet in _VIEW_OR_COPY or unsure.intersection(operand):
                 unsure.add(node)
     return False
 

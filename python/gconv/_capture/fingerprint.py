@@ -33,8 +33,8 @@ def _rows(module: fx.GraphModule, ones: Collection[str]) -> list[object]:
         value = node.meta.get("val")
         if _changes_no_value(node):
             names[node] = names[node.all_input_nodes[0]]
-        elif symbolic.follows_from_shapes(value):
-            names[node] = symbolic.size_where(value, ones)
+        elif symbolic.is_backed_size(value):
+            names[node] = symbolic.size_with_ones(value, ones)
         elif node.op == "get_attr":
             member = getattr(module, node.target)
             is_graph = isinstance(member, fx.GraphModule)

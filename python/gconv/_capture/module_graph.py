@@ -13,9 +13,9 @@ from torch.export import Dim, ExportedProgram
 
 from gconv import _ir as ir
 from gconv import _native
-from gconv._capture import check_nodes, probes, regions, widening
+from gconv._capture import check_nodes, guard_relaxation, probes, regions
 from gconv._capture.arguments import Arguments, Leaf
-from gconv._capture.tracing import ROOT, ModelTracer, Setting, Trace
+from gconv._capture.tracing import ROOT, ModelTracer, Trace, TraceConfig
 from gconv._error import Code, Error
 from gconv._model import module_state, snapshots
 from gconv._storage import tensor_codec
@@ -27,7 +27,7 @@ _REMEDY = (
 )
 
 # Which axes to leave open, by their position and size. The first choice that works is taken.
-_OPEN_AXES = (
+_DYNAMIC_AXES = (
     lambda axis, size: True,
     lambda axis, size: size != 1 or axis == 0,  # A size of 1 may be there to broadcast.
     lambda axis, size: size != 1,
@@ -42,7 +42,7 @@ class Capture:
     writer: tensor_codec.Writer  # It has the module's state, and the graph's constants.
     inputs: dict[str, Leaf]
     reads: dict[str, set[str]]  # By a module's path, the names that the call looked up in it.
-    left_out: list[str]  # A phrase for each thing.
+    omitted: list[str]  # A phrase for each thing.
 
 
 def capture(
@@ -55,36 +55,36 @@ def capture(
         grad_enabled=torch.is_grad_enabled(),
         inference_mode=torch.is_inference_mode_enabled(),
     )
-    for setting in _open_settings(declared) if all_dynamic else ():
-        if trace := tracer.attempt(setting):
-            with contextlib.suppress(Error), as_refusal():
+    for config in _dynamic_configs(declared) if all_dynamic else ():
+        if trace := tracer.attempt(config):
+            with contextlib.suppress(Error), reported_as_unsupported():
                 return _complete(tracer, trace, arguments, writer.fork())
-    with as_refusal(_REMEDY):
+    with reported_as_unsupported(_REMEDY):
         return _complete(tracer, tracer.export(declared), arguments, writer.fork())
 
 
-def _open_settings(declared: Setting) -> Iterator[Setting]:
+def _dynamic_configs(declared: TraceConfig) -> Iterator[TraceConfig]:
     tried = []
-    for is_open in _OPEN_AXES:
+    for is_dynamic in _DYNAMIC_AXES:
         shapes = [
-            {axis: Dim.AUTO for axis, size in enumerate(leaf.shape) if is_open(axis, size)}
+            {axis: Dim.AUTO for axis, size in enumerate(leaf.shape) if is_dynamic(axis, size)}
             for leaf in declared.leaves
         ]
         if any(shapes) and shapes not in tried:
             tried.append(shapes)
-            yield replace(declared, shapes=shapes, any_size=True)
+            yield replace(declared, shapes=shapes, size_oblivious=True)
 
 
 def _complete(
     tracer: ModelTracer, first: Trace, arguments: Arguments, writer: tensor_codec.Writer
 ) -> Capture:
     module = tracer.module
-    _refuse_carried_attributes(module, first)
-    trace = widening.widen(tracer, first) if first.setting.any_size else first
+    _refuse_changed_tensor_attributes(module, first)
+    trace = guard_relaxation.relax_guards(tracer, first) if first.config.size_oblivious else first
     trace, fixed_mode = probes.probe(tracer, trace)
     # Code inside a branch or a loop runs unobserved, and may have read anything.
     unobserved = any(map(fx_nodes.calls_python_function, trace.program.graph.nodes))
-    check_nodes.add(trace.program.graph, trace.assumptions, first.setting.leaves)
+    check_nodes.add(trace.program.graph, trace.assumptions, first.config.leaves)
     function, inputs = to_function(trace, arguments, writer)
     if fixed_mode:
         function.mode = ir.Mode.TRAIN if module.training else ir.Mode.EVAL
@@ -93,16 +93,16 @@ def _complete(
         path: tracer.names_read(each) | (module_state.member_names(each) if unobserved else set())
         for path, each in modules.items()
     }
-    changes = [f"{_own_path(name)} (a call's change to it)" for name in trace.outcome.changed]
+    changes = [f"{_own_path(name)} (a call's change to it)" for name in trace.effects.changed]
     causes = (cause for cause, _ in trace.assumptions.custom_gradients.values())
     changes += (f"{cause} (a gradient in Python)" for cause in causes)
     changes += ["a hook on a tensor's gradient"] * bool(trace.assumptions.hooked)
     leaves = {function.values[value].name: leaf for value, leaf in inputs.items()}
-    return Capture(function, writer, leaves, reads, trace.outcome.left_out + changes)
+    return Capture(function, writer, leaves, reads, trace.effects.omitted + changes)
 
 
 @contextlib.contextmanager
-def as_refusal(remedy: str = "") -> Iterator[None]:
+def reported_as_unsupported(remedy: str = "") -> Iterator[None]:
     """Turn whatever torch raises during a capture into an Error."""
     try:
         yield
@@ -156,12 +156,12 @@ def _drop_unused_weights(program: ExportedProgram) -> None:
             program.graph.erase_node(node)
 
 
-def _refuse_carried_attributes(module: nn.Module, trace: Trace) -> None:
+def _refuse_changed_tensor_attributes(module: nn.Module, trace: Trace) -> None:
     """The graph would read a replaced tensor's first value for ever."""
     program = trace.program
     constants = program.graph_signature.lifted_tensor_constants
     read = [program.constants[name].untyped_storage() for name in constants]
-    for path in trace.outcome.changed:
+    for path in trace.effects.changed:
         owner, _, name = path.rpartition(".")
         held = snapshots.contained([vars(module.get_submodule(owner)).get(name)])
         if any(torch.is_tensor(value) and value.untyped_storage() in read for value in held):
@@ -183,12 +183,12 @@ def _name_weights(program: ExportedProgram, writer: tensor_codec.Writer) -> None
             continue
         tensor = writer.add({**program.state_dict, **program.constants}[spec.target])
         if tensor not in by_tensor:
-            by_tensor[tensor] = claim("_constant", names)
+            by_tensor[tensor] = unique_name("_constant", names)
             entries.append(ir.Entry(by_tensor[tensor], tensor, ir.EntryKind.ATTRIBUTE))
         spec.target = by_tensor[tensor]
 
 
-def claim(wanted: str, taken: set[str]) -> str:
+def unique_name(wanted: str, taken: set[str]) -> str:
     candidates = itertools.chain([wanted], (f"{wanted}_{i}" for i in itertools.count(1)))
     name = next(candidate for candidate in candidates if candidate not in taken)
     taken.add(name)
@@ -207,7 +207,7 @@ def _set_signature(
         replace(parameter, tree=ir.map_values(parameter.tree, inputs.__getitem__))
         for parameter in arguments.parameters
     ]
-    result = ir.map_values(trace.outcome.result, outputs.__getitem__)
+    result = ir.map_values(trace.effects.result, outputs.__getitem__)
     function.signature = ir.Signature(parameters, result, flat.written)
     pairs = zip(inputs, arguments.leaves, strict=True)
     return {value: leaf for value, leaf in pairs if isinstance(value, ir.ValueId)}
@@ -219,4 +219,4 @@ def _rename(function: ir.Function, inputs: dict[ir.ValueId, str]) -> None:
     for key in dict.fromkeys([*inputs, *map(ir.ValueId, range(len(function.values)))]):
         value = function.values[key]
         name = inputs.get(key) or re.sub(rf"^([pbc]_){ROOT}_", r"\1", value.name)
-        value.name = claim(name, taken)
+        value.name = unique_name(name, taken)

@@ -22,7 +22,7 @@ def probe(tracer: ModelTracer, trace: Trace) -> tuple[Trace, bool]:
     """Return the trace with its assumptions settled, and whether it holds in one mode alone."""
     prober = _Prober(tracer, trace)
     prober.try_other_grad_mode()
-    prober.try_other_answers()
+    prober.try_other_caller_modes()
     prober.try_later_calls()
     prober.try_other_requires_grad()
     return prober.trace, prober.depends_on_training()
@@ -34,7 +34,7 @@ class _Prober:
         self._fingerprint = trace.fingerprint()
 
     def try_other_grad_mode(self) -> None:
-        enabled = self.trace.setting.grad_enabled
+        enabled = self.trace.config.grad_enabled
         other = self._same(grad_enabled=not enabled)
         if other is None and self._same() is None:
             problem = "two traces of the same call differ, so it reads something that changes"
@@ -46,7 +46,7 @@ class _Prober:
             # Only a trace with gradients shows the hooks on them.
             self.trace = replace(other, guards=self.trace.guards, ranges=self.trace.ranges)
 
-    def try_other_answers(self) -> None:
+    def try_other_caller_modes(self) -> None:
         """Drop the checks of the modes that the model asked about to no effect."""
         assumed = self.trace.assumptions
         if assumed.no_autocast and self._same(autocast=True):
@@ -57,11 +57,11 @@ class _Prober:
 
     def try_later_calls(self) -> None:
         """Refuse a graph that differs once the call has changed the model's plain attributes."""
-        changed = {k: v for k, v in self.trace.outcome.changed.items() if v is not ir.ABSENT}
+        changed = {k: v for k, v in self.trace.effects.changed.items() if v is not ir.ABSENT}
         ahead = {k: v + _MANY_CALLS if type(v) in (int, float) else v for k, v in changed.items()}
         for values in filter(None, [changed] if ahead == changed else [changed, ahead]):
             with _assigned(self._tracer.module, values):
-                other = self._tracer.attempt(self.trace.setting)
+                other = self._tracer.attempt(self.trace.config)
             # One that fails has lost the tensors that went with the values, as in a cache.
             if other and other.fingerprint() != self._fingerprint:
                 problem = f"the call changes {', '.join(values)}, and later calls differ for that"
@@ -72,7 +72,7 @@ class _Prober:
         """Drop the checks of `requires_grad` that make no difference."""
         assumed = self.trace.assumptions
         for flag in set(assumed.requires_grad.values()):
-            sources = [*self.trace.setting.leaves, *self._tracer.module.parameters()]
+            sources = [*self.trace.config.leaves, *self._tracer.module.parameters()]
             with _requiring_grad(sources, not flag):
                 other = self._same()
             if other and other.assumptions.gradient_count() <= assumed.gradient_count():
@@ -89,8 +89,8 @@ class _Prober:
             return not all(each and each.assumptions.gradient_count() <= count for each in others)
 
     def _same(self, **changes: Any) -> Trace | None:
-        """Trace with these changes to the setting, and return that if it has the same graph."""
-        other = self._tracer.attempt(replace(self.trace.setting, **changes))
+        """Trace with these changes to the config, and return that if it has the same graph."""
+        other = self._tracer.attempt(replace(self.trace.config, **changes))
         return other if other and other.fingerprint() == self._fingerprint else None
 
 

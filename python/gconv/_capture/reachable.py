@@ -17,7 +17,7 @@ LRU_CACHE: Any = type(functools.cache(int))
 _LIBRARIES = {*sys.stdlib_module_names, "numpy", "sympy", "torch"}
 _SCALARS = {type(None), bool, int, float, complex, str, bytes}
 # The libraries' classes whose instances hold a user's objects.
-_CARRIERS = (
+_CONTAINER_TYPES = (
     *(dict, list, tuple, set, frozenset, deque),
     *(types.CellType, types.MethodType, classmethod, staticmethod, property),
     *(functools.partial, functools.cached_property, LRU_CACHE),
@@ -52,7 +52,7 @@ class Reachable:
                 yield from (*vars(value).values(), *value.__bases__)
         elif issubclass(kind, types.ModuleType):
             return
-        elif issubclass(kind, _CARRIERS) or is_users_class(kind):
+        elif issubclass(kind, _CONTAINER_TYPES) or is_users_class(kind):
             if kind.__dictoffset__ or issubclass(kind, threading.local):
                 yield getattr(value, "__dict__", None)
             yield from gc.get_referents(value)

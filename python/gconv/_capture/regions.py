@@ -7,7 +7,7 @@ from gconv._torch.serde import MARKER_DOMAIN
 
 
 @dataclass
-class _Open:
+class _OpenRegion:
     marker: ir.Node
     nodes: list[ir.Node] = field(default_factory=list)
 
@@ -23,14 +23,14 @@ class _Folder:
         self._last_use = {v: i for i, node in enumerate(graph.nodes) for v in function.uses(node)}
         self._last_use |= {result.value: len(graph.nodes) for result in graph.results}
         self._outermost: list[ir.Node] = []
-        self._open: list[_Open] = []
+        self._open: list[_OpenRegion] = []
 
     def run(self) -> None:
         for position, node in enumerate(self._graph.nodes):
             if node.op.domain != MARKER_DOMAIN:
                 self._add(node)
             elif node.op.name != "leave":
-                self._open.append(_Open(node))
+                self._open.append(_OpenRegion(node))
             else:
                 name, count = node.inputs
                 for _ in range(count):
@@ -47,7 +47,7 @@ class _Folder:
         outlasting: list[ir.Node] = []
         while self._open and (marker := self._close(position)).op.name != name:
             outlasting.append(marker)
-        self._open += map(_Open, reversed(outlasting))
+        self._open += map(_OpenRegion, reversed(outlasting))
 
     def _close(self, position: int) -> ir.Node:
         region, values = self._open.pop(), self._function.values
@@ -57,20 +57,20 @@ class _Folder:
         # What is used later becomes the node's outputs, and gets a twin inside.
         outputs = [v for node in region.nodes for v in node.outputs if v is not None]
         outputs = [value for value in outputs if self._last_use.get(value, -1) >= position]
-        twins = {value: ir.ValueId(len(values) + i) for i, value in enumerate(outputs)}
+        inner_values = {value: ir.ValueId(len(values) + i) for i, value in enumerate(outputs)}
         values += [replace(values[value]) for value in outputs]
         results = [ir.Result(value, values[value].type) for value in outputs]
         body = ir.Graph("", [], [], region.nodes, results)
-        self._rename(body, twins)
+        self._rename(body, inner_values)
         self._function.graphs.append(body)
         attributes = [ir.Attribute("body", ir.GraphId(len(self._function.graphs) - 1))]
         op = ir.OpName("torch", name)
         self._add(replace(marker, op=op, attributes=attributes, outputs=[*outputs]))
         return marker
 
-    def _rename(self, graph: ir.Graph, twins: dict[ir.ValueId, ir.ValueId]) -> None:
+    def _rename(self, graph: ir.Graph, inner_values: dict[ir.ValueId, ir.ValueId]) -> None:
         def rename(datum: ir.Datum) -> ir.Datum:
-            return ir.map_values(datum, lambda value: twins.get(value, value))
+            return ir.map_values(datum, lambda value: inner_values.get(value, value))
 
         for node in graph.nodes:
             node.inputs = list(map(rename, node.inputs))
@@ -78,6 +78,6 @@ class _Folder:
             for attribute in node.attributes:
                 attribute.value = rename(attribute.value)
             for region in node.arguments(ir.GraphId):
-                self._rename(self._function.graphs[region], twins)
+                self._rename(self._function.graphs[region], inner_values)
         for result in graph.results:
             result.value = rename(result.value)

@@ -21,7 +21,7 @@ class _Generator(NamedTuple):
     set_state: Callable[[Any], None]
 
 
-class Surroundings:
+class SideEffects:
     """All that the code of a model can reach, and so may change while it is traced."""
 
     def __init__(self, roots: Iterable[Any]) -> None:
@@ -53,15 +53,15 @@ class Surroundings:
             raise Error(Code.UNSUPPORTED, f"{problem}. {remedy}")
 
     @contextlib.contextmanager
-    def without_leftovers(self) -> Iterator[None]:
+    def without_leaked_fake_tensors(self) -> Iterator[None]:
         """Afterwards, take back the fake tensors and symbolic sizes that the code has kept."""
-        contents = snapshots.Contents(self._holders)
+        contents = snapshots.ContainerSnapshot(self._holders)
         misses = [cache.cache_info().misses for cache in self._caches]
         try:
             yield
         finally:
             # The rest of what changed goes back too, since it may describe what was kept.
-            if self._reach_traced_value(contents.newcomers()):
+            if self._reach_traced_value(contents.new_items()):
                 contents.restore()
             for cache, count in zip(self._caches, misses, strict=True):
                 missed = cache.cache_info().misses != count

@@ -18,7 +18,7 @@ from gconv import _ir as ir
 from gconv._capture.arguments import Arguments, Flattener
 from gconv._capture.assumptions import Assumptions, Observer
 from gconv._capture.fingerprint import fingerprint
-from gconv._capture.side_effects import Surroundings
+from gconv._capture.side_effects import SideEffects
 from gconv._codegen import check_ops, formulas
 from gconv._error import Code, Error
 from gconv._model import module_state, snapshots
@@ -30,19 +30,19 @@ from gconv._torch import exporter, interception, nn_internals, symbolic
 ROOT = "root"
 
 # In the formula of an open size. Past this, each further layer takes torch many seconds.
-_MOST_TERMS = 100
+_MAX_TERMS = 100
 # An observer changes torch's classes, and two at once would not leave them as they were.
 _observing = threading.RLock()
 _SQUEEZES = torch.ops.aten.squeeze, torch.ops.aten.squeeze_, torch.ops.aten.squeeze_copy
 
 
 @dataclass(frozen=True)
-class Setting:
+class TraceConfig:
     """What a module is exported with."""
 
     leaves: list[Any]
     shapes: list[Any]  # Each leaf's part of dynamic_shapes.
-    any_size: bool = False  # Sizes of 0 and 1 are not special.
+    size_oblivious: bool = False  # Sizes of 0 and 1 are not special.
     grad_enabled: bool = True
     # What the model is told, if it asks, of the modes that its caller is in.
     inference_mode: bool = False
@@ -50,11 +50,11 @@ class Setting:
 
 
 @dataclass
-class Outcome:
+class CallEffects:
     """What the traced call did, besides calling operators."""
 
     result: ir.Datum
-    left_out: list[str]
+    omitted: list[str]
     # The attributes that it assigned or altered, by path, each with its new value if that is plain.
     changed: dict[str, Any]
 
@@ -62,15 +62,15 @@ class Outcome:
 @dataclass
 class Trace:
     program: ExportedProgram
-    setting: Setting
-    outcome: Outcome
+    config: TraceConfig
+    effects: CallEffects
     assumptions: Assumptions
     guards: list[str]
     ranges: dict[str, tuple[float, float]]
 
     def inputs(self) -> list[Any]:
         nodes = self.program.graph.find_nodes(op="placeholder")
-        return [node.meta["val"] for node in nodes[len(nodes) - len(self.setting.leaves) :]]
+        return [node.meta["val"] for node in nodes[len(nodes) - len(self.config.leaves) :]]
 
     def symbols(self) -> dict[str, int]:
         """The inputs' symbolic sizes, each with what it was in the example."""
@@ -81,9 +81,9 @@ class Trace:
     def fingerprint(self, ones: Collection[str] = ()) -> list[object]:
         """Equal for traces that compute alike when the symbols in `ones` are 1."""
         sizes = (size for value in self.inputs() for size in getattr(value, "shape", ()))
-        shapes = [symbolic.size_where(size, ones) for size in sizes]
+        shapes = [symbolic.size_with_ones(size, ones) for size in sizes]
         # A NaN among the results is unequal to itself, but not as text.
-        return [repr(self.outcome.result), shapes, *fingerprint(self.program, ones)]
+        return [repr(self.effects.result), shapes, *fingerprint(self.program, ones)]
 
 
 def outer_autocasts() -> list[tuple[str, torch.dtype]]:
@@ -114,9 +114,9 @@ class Tracer:
     def __init__(self, module: nn.Module, arguments: Arguments) -> None:
         self.module, self._arguments = module, arguments
         leaves = arguments.leaves
-        self.declared = Setting([_fresh(x.value) for x in leaves], [x.dynamic for x in leaves])
+        self.declared = TraceConfig([_fresh(x.value) for x in leaves], [x.dynamic for x in leaves])
 
-    def attempt(self, setting: Setting) -> Trace | None:
+    def attempt(self, config: TraceConfig) -> Trace | None:
         """Export, but quietly: on a failure, torch prints the graph that it had so far."""
         with (
             contextlib.suppress(Exception),
@@ -124,48 +124,50 @@ class Tracer:
             warnings.catch_warnings(),
         ):
             warnings.simplefilter("ignore")
-            return self.export(setting)
+            return self.export(config)
         return None
 
-    def export(self, setting: Setting) -> Trace:
+    def export(self, config: TraceConfig) -> Trace:
         autocasts = outer_autocasts()
-        calls: list[tuple[Outcome, Assumptions]] = []
+        calls: list[tuple[CallEffects, Assumptions]] = []
 
         def forward(flat: nn.Module, *inputs: Any) -> tuple[Any, ...]:
             root = flat.get_submodule(ROOT)
             buffers, before = _buffers(root), Snapshot(self.module.modules())
             # Export would record only the dtypes that an autocast around it leads to.
-            with autocasting(autocasts, enabled=True), self._observed(root, setting) as assumptions:
+            with autocasting(autocasts, enabled=True), self._observed(root, config) as assumptions:
                 result = self._arguments.invoke(root, inputs)
-            outputs = Flattener(open_objects=True)
+            outputs = Flattener(objects_as_records=True)
             tree = outputs.describe(result, ())
             changed = _changed_attributes(self.module, before)
             changed |= {name: ir.ABSENT for name in _buffers(root) if name not in buffers}
-            calls.append((Outcome(tree, outputs.left_out, changed), assumptions))
+            calls.append((CallEffects(tree, outputs.omitted, changed), assumptions))
             return _write_back(root, buffers, [leaf.value for leaf in outputs.leaves])
 
         flat = type("Flat", (nn.Module,), {"forward": forward})()
         flat.add_module(ROOT, self.module)
-        shapes = setting.shapes
+        shapes = config.shapes
         declared = (tuple(shape or None for shape in shapes),) if any(shapes) else None
         with (
             autocasting(autocasts, enabled=False),
             torch.random.fork_rng(devices=[]),
             torch.inference_mode(False),
-            torch.set_grad_enabled(setting.grad_enabled),
+            torch.set_grad_enabled(config.grad_enabled),
             snapshots.uncompiled(list(self.module.modules())),
         ):
             program = exporter.export(
-                flat, tuple(map(_fresh, setting.leaves)), declared, setting.any_size
+                flat, tuple(map(_fresh, config.leaves)), declared, config.size_oblivious
             )
         guards = symbolic.guards(program) + _squeeze_guards(program)
-        trace = Trace(program, setting, *calls[-1], guards, symbolic.ranges(program))
-        if setting.any_size and not all(formulas.holds(guard, trace.symbols()) for guard in guards):
+        trace = Trace(program, config, *calls[-1], guards, symbolic.ranges(program))
+        if config.size_oblivious and not all(
+            formulas.holds(guard, trace.symbols()) for guard in guards
+        ):
             raise ValueError("the example fails the guards of its own graph")
         return trace
 
     @contextlib.contextmanager
-    def _observed(self, root: nn.Module, setting: Setting) -> Iterator[Assumptions]:
+    def _observed(self, root: nn.Module, config: TraceConfig) -> Iterator[Assumptions]:
         yield Assumptions()
 
 
@@ -174,23 +176,23 @@ class ModelTracer(Tracer):
 
     def __init__(self, module: nn.Module, arguments: Arguments) -> None:
         super().__init__(module, arguments)
-        self._surroundings = Surroundings([module])
+        self._side_effects = SideEffects([module])
         self._reads: dict[int, set[str]] = defaultdict(set)
 
     def names_read(self, module: nn.Module) -> set[str]:
         """What any trace so far has looked up in one of the modules."""
         return self._reads[id(vars(module))]
 
-    def export(self, setting: Setting) -> Trace:
-        with _observing, self._surroundings.without_leftovers():
-            return super().export(setting)
+    def export(self, config: TraceConfig) -> Trace:
+        with _observing, self._side_effects.without_leaked_fake_tensors():
+            return super().export(config)
 
     @contextlib.contextmanager
-    def _observed(self, root: nn.Module, setting: Setting) -> Iterator[Assumptions]:
-        observer = Observer(root, self._reads, setting.inference_mode, setting.autocast)
+    def _observed(self, root: nn.Module, config: TraceConfig) -> Iterator[Assumptions]:
+        observer = Observer(root, self._reads, config.inference_mode, config.autocast)
         # Sizes that the caller declared stay open, however long that takes.
-        limit = _simple_sizes_only() if setting.any_size else contextlib.nullcontext()
-        with self._surroundings.without_random_numbers(), observer.watching(), limit:
+        limit = _simple_sizes_only() if config.size_oblivious else contextlib.nullcontext()
+        with self._side_effects.without_random_numbers(), observer.watching(), limit:
             yield observer.assumptions
 
 
@@ -198,7 +200,7 @@ def _simple_sizes_only() -> contextlib.AbstractContextManager[None]:
     """Give up soon on a model whose formulas multiply, layer by layer, as in "same" padding."""
 
     def read_size(proceed: Callable[[], Any], tensor: torch.Tensor, *_: Any, **__: Any) -> Any:
-        if any(symbolic.size_complexity(size) > _MOST_TERMS for size in tensor.shape):
+        if any(symbolic.size_complexity(size) > _MAX_TERMS for size in tensor.shape):
             raise ValueError("a size has too long a formula to stay open")
         return proceed()
 
@@ -264,6 +266,6 @@ def _squeeze_guards(program: ExportedProgram) -> list[str]:
             axes = node.args[1] if len(node.args) > 1 else range(len(shape))
             for axis in ([axes] if isinstance(axes, int) else axes) if shape else ():
                 size = shape[axis]
-                if symbolic.follows_from_shapes(size):
+                if symbolic.is_backed_size(size):
                     guards.append(f"{symbolic.size_text(size)} != 1")
     return [guard for guard in dict.fromkeys(guards) if formulas.symbols_of(guard)]

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from gconv import _ir as ir
-from gconv._codegen.source import Source, variable
+from gconv._codegen.source import SourceBuilder, variable
 from gconv._error import Code, Error
 
 DOMAIN = "gconv"
@@ -115,7 +115,7 @@ def _check_callers_grad_mode(flag: bool, *inputs: Any) -> None:
         check_grad_mode(flag)
 
 
-def add_to_session(source: Source, function: ir.Function) -> None:
+def add_to_session(source: SourceBuilder, function: ir.Function) -> None:
     """Write the checks of what only the caller has: the grad mode, and the inputs' strides."""
     for node in (node for node in function.body.nodes if node.op.domain == DOMAIN):
         match BY_NAME.get(node.op.name), node.inputs:

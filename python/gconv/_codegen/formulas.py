@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from gconv import _native
-from gconv._codegen.source import Source
+from gconv._codegen.source import SourceBuilder
 from gconv._error import Code, Error
 
 # A number, a symbol, or an operator's spelling followed by its operands.
@@ -51,7 +51,7 @@ def symbols_of(text: str) -> list[str]:
     return symbols_in(_parse(text))
 
 
-def code_for(source: Source, tree: Tree, symbols: Mapping[str, str]) -> str:
+def code_for(source: SourceBuilder, tree: Tree, symbols: Mapping[str, str]) -> str:
     """Return code for a tree, given code for each of its symbols."""
     if not isinstance(tree, tuple):
         return symbols[tree] if isinstance(tree, str) else source.refer(tree)
@@ -70,7 +70,7 @@ def code_for(source: Source, tree: Tree, symbols: Mapping[str, str]) -> str:
     return f"({f' {spelling} '.join(operands)})"
 
 
-def translate(source: Source, text: str, symbols: Mapping[str, str]) -> str:
+def translate(source: SourceBuilder, text: str, symbols: Mapping[str, str]) -> str:
     """Return code for `text`, given code for each of its symbols."""
     return code_for(source, _parse(text), symbols)
 
@@ -82,7 +82,7 @@ def evaluate(text: str, sizes: Mapping[str, int]) -> Any:
 
 @functools.lru_cache(maxsize=1024)
 def _as_function(text: str) -> tuple[list[str], Callable[..., Any]]:
-    source = Source()
+    source = SourceBuilder()
     symbols = {symbol: source.fresh() for symbol in symbols_of(text)}
     with source.function(symbols.values()) as name:
         source.add(f"return {translate(source, text, symbols)}")

@@ -13,7 +13,7 @@ from gconv import _ir as ir
 from gconv._error import Code, Error
 
 
-class Source:
+class SourceBuilder:
     def __init__(self) -> None:
         self.globals: dict[str, Any] = {}
         self._names: dict[int, str] = {}

@@ -11,12 +11,12 @@ import torch
 
 from gconv import _ir as ir
 from gconv._codegen import check_ops
-from gconv._codegen.calling import Convention
-from gconv._codegen.source import Source, as_tuple, variable
+from gconv._codegen.calling_convention import CallingConvention
+from gconv._codegen.source import SourceBuilder, as_tuple, variable
 from gconv._error import Code, Error
 from gconv._loading import call_checks, operators
 from gconv._model import module_state
-from gconv._model.compile_settings import Compiler, Pending
+from gconv._model.compile_settings import Compiler, LazyCompilation
 from gconv._storage import plain_data, tensor_codec
 
 _SEQUENCES = (ir.CollectionKind.LIST, ir.CollectionKind.TUPLE)
@@ -29,7 +29,7 @@ _RECORDED_TYPE = ir.OpName("aten", "_assert_tensor_metadata")
 _AUTOCAST, _GRAD_MODE = ir.OpName("torch", "autocast"), ir.OpName("torch", "grad_mode")
 
 
-def home_devices(function: ir.Function) -> list[ir.Device]:
+def movable_devices(function: ir.Function) -> list[ir.Device]:
     """The devices that follow the module wherever the graph names them.
 
     The CPU is one only if the model lives there: otherwise it is where `.cpu()` sends a tensor.
@@ -88,18 +88,18 @@ class _Generator:
         function = program.function
         self._program, self._function = program, function
         self._weights, self._compilers = program.weights, program.compilers
-        self._source = Source()
-        self._devices = home_devices(function)
-        self._pending = Pending(self._source.globals)
+        self._source = SourceBuilder()
+        self._devices = movable_devices(function)
+        self._lazy_compilation = LazyCompilation(self._source.globals)
         self._inside: list[str] = []  # The compiled modules around the node in hand.
 
     def run(self, signature: ir.Signature) -> types.FunctionType:
         source, body = self._source, self._function.body
-        convention = Convention(source, self._function, signature, torch.is_tensor, _decode)
+        convention = CallingConvention(source, self._function, signature, torch.is_tensor, _decode)
         results = [result.value for result in body.results]
         with source.function(convention.header()) as name:
             if self._compilers:
-                source.add(f"{source.refer(self._pending)}.apply()")
+                source.add(f"{source.refer(self._lazy_compilation)}.apply()")
             convention.take_arguments()
             self._check_call()
             # Outside any compiled part, a check that fails raises its own error.
@@ -113,7 +113,7 @@ class _Generator:
         source.define()
         # What is disabled must be so before another torch.compile first sees it.
         if any(compiler.backend is None for compiler in self._compilers.values()):
-            self._pending.apply()
+            self._lazy_compilation.apply()
         return convention.finish(source.globals[name], "forward")
 
     def _check_call(self) -> None:
@@ -126,9 +126,11 @@ class _Generator:
                         check, variable(value), *map(source.refer, (dtype, values[value].name))
                     )
                 )
-        source.add(source.call(call_checks.check_children, f"_m0.{module_state.OWN}.children"))
+        source.add(
+            source.call(call_checks.check_children, f"_m0.{module_state.INFO_ATTRIBUTE}.children")
+        )
         for i, path in enumerate(self._program.containers):
-            saved = f"_m0.{module_state.OWN}.containers[{i}]"
+            saved = f"_m0.{module_state.INFO_ATTRIBUTE}.containers[{i}]"
             source.add(
                 source.call(
                     call_checks.check_container, self._member(path), saved, source.refer(path)
@@ -183,7 +185,7 @@ class _Generator:
             self._nodes(nodes, set(inputs), results)
             self._source.add(f"return {outputs}")
         self._inside.pop()
-        self._pending.compilers[name] = self._compilers[path]
+        self._lazy_compilation.compilers[name] = self._compilers[path]
         self._source.add(f"{outputs} = {name}{as_tuple(parameters)}")
 
     def _free_values(self, nodes: list[ir.Node]) -> set[ir.ValueId]:
@@ -268,7 +270,7 @@ class _Generator:
         if isinstance(datum, ir.ValueId):
             return self._value(datum)
         if isinstance(datum, ir.Device) and datum in self._devices:
-            return f"_m0.{module_state.OWN}.devices[{self._devices.index(datum)}]"
+            return f"_m0.{module_state.INFO_ATTRIBUTE}.devices[{self._devices.index(datum)}]"
         if isinstance(datum, ir.GraphId):
             return self._closure(self._function.graphs[datum])
         if isinstance(datum, ir.Collection) and datum.kind in _SEQUENCES:

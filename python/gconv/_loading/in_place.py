@@ -6,7 +6,7 @@ from torch import nn
 from gconv._error import Code, Error
 
 
-def takes_copies(tensor: torch.Tensor) -> bool:
+def is_writable(tensor: torch.Tensor) -> bool:
     """Whether it has room for any elements of its shape: it is not meta, lazy or expanded."""
     if tensor.is_meta or nn.parameter.is_lazy(tensor):
         return False

@@ -10,22 +10,22 @@ from gconv import _ir as ir
 from gconv._error import Code, Error
 from gconv._loading import in_place, loaded
 from gconv._model import module_state
-from gconv._model.module_state import Contents, join
+from gconv._model.module_state import ModuleState, join
 from gconv._model.snapshots import Snapshot
 from gconv._storage import plain_data
 from gconv._torch import nn_internals, wrappers
 
 _REMEDY = "To take only the weights, call load_state_dict(gconv.State(path))."
-_MOST_NAMED = 10
+_MAX_LISTED = 10
 
 
-def restore(root: nn.Module, tree: dict[str, Contents], device: torch.device | None) -> None:
+def restore(root: nn.Module, tree: dict[str, ModuleState], device: torch.device | None) -> None:
     """Put the contents in an existing tree, or change nothing if that fails."""
     in_place.require_usable(device)
     modules = {path: wrappers.unwrap(module) for path, module in module_state.walk(root)}
     if differences := list(_differences(modules, tree)):
-        more = len(differences) - _MOST_NAMED
-        listed = "; ".join(differences[:_MOST_NAMED]) + f"; and {more} more" * (more > 0)
+        more = len(differences) - _MAX_LISTED
+        listed = "; ".join(differences[:_MAX_LISTED]) + f"; and {more} more" * (more > 0)
         raise Error(Code.INVALID_INPUT, f"`into` is another model: {listed}. {_REMEDY}")
     extra_states = {p: c.extra_state for p, c in tree.items() if c.extra_state is not ir.ABSENT}
     snapshot, merger = Snapshot(modules.values()), _Merger(device)
@@ -48,7 +48,7 @@ def restore(root: nn.Module, tree: dict[str, Contents], device: torch.device | N
             own.requires_grad = stored.requires_grad
 
 
-def _differences(modules: dict[str, nn.Module], tree: dict[str, Contents]) -> Iterator[str]:
+def _differences(modules: dict[str, nn.Module], tree: dict[str, ModuleState]) -> Iterator[str]:
     yield from (f"only the file has module {path!r}" for path in tree if path not in modules)
     for path, module in modules.items():
         if path in tree:
@@ -57,7 +57,7 @@ def _differences(modules: dict[str, nn.Module], tree: dict[str, Contents]) -> It
             yield f"only the module has module {path!r}"
 
 
-def _differences_at(path: str, module: nn.Module, tree: dict[str, Contents]) -> Iterator[str]:
+def _differences_at(path: str, module: nn.Module, tree: dict[str, ModuleState]) -> Iterator[str]:
     contents, shown = tree[path], repr(path) if path else "the root"
     if contents.type_name and _short(contents.type_name) not in _class_names(module):
         yield f"{shown} is a {type(module).__name__}, not a {_short(contents.type_name)!r}"
@@ -105,7 +105,7 @@ class _Merger:
         # By the id of one of the modules' objects: that, what it was given, and where.
         self._given: dict[int, tuple[Any, Any, str]] = {}
 
-    def merge(self, modules: dict[str, nn.Module], tree: dict[str, Contents]) -> None:
+    def merge(self, modules: dict[str, nn.Module], tree: dict[str, ModuleState]) -> None:
         # Tensors come first, since a container may hold one of them too.
         for path, contents in tree.items():
             self._merge_tensors(path, modules[path], contents)
@@ -119,7 +119,7 @@ class _Merger:
                 vars(module)[name] = self._value(vars(module).get(name), stored, join(path, name))
             module.training = contents.training
 
-    def _merge_tensors(self, path: str, module: nn.Module, contents: Contents) -> None:
+    def _merge_tensors(self, path: str, module: nn.Module, contents: ModuleState) -> None:
         present = vars(module) | {name: x for name, x, _ in nn_internals.registered_tensors(module)}
         for name, (stored, kind) in contents.tensors.items():
             merged = self._value(present.get(name), stored, join(path, name))
@@ -160,7 +160,7 @@ class _Merger:
         return own
 
     def _tensor(self, own: Any, stored: torch.Tensor) -> torch.Tensor:
-        if torch.is_tensor(own) and in_place.takes_copies(own) and own.shape == stored.shape:
+        if torch.is_tensor(own) and in_place.is_writable(own) and own.shape == stored.shape:
             self.writes.append((own, stored))
             return own
         return stored

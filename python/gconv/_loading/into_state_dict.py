@@ -15,7 +15,7 @@ from torch import nn
 from gconv import _ir as ir
 from gconv._error import Code, Error
 from gconv._loading import in_place
-from gconv._loading.checkpoint import StateDict, dotted, find_state_dict, uncompiled
+from gconv._loading.state_dict_search import StateDict, dotted, find_state_dict, uncompiled
 from gconv._model import module_state
 from gconv._model.snapshots import Snapshot
 from gconv._storage import tensor_codec
@@ -40,7 +40,7 @@ def restore(root: nn.Module, record: ir.Module, device: torch.device | None) -> 
     model = module_state.without_data_parallel(root)
     own = model.state_dict(keep_vars=True)
     found = find_state_dict(record.state, {uncompiled(name): now for name, now in own.items()})
-    incidental = {name for name, datum in found.members.items() if _is_incidental(name, datum)}
+    bookkeeping = {name for name, datum in found.members.items() if _is_bookkeeping(name, datum)}
     with torch.inference_mode(False):
         stored = _read(found, record.state, set(map(uncompiled, own)))
         unlisted = _find_unlisted(model, stored, own)
@@ -48,10 +48,10 @@ def restore(root: nn.Module, record: ir.Module, device: torch.device | None) -> 
         values = _match(stored, targets)
         listed = collections.OrderedDict((n, v) for n, v in values.items() if n not in unlisted)
         nn_internals.set_state_dict_metadata(listed, _versions(record, found.path, own))
-        with _undone_on_failure(model, () if _surely_fits(listed, own) else own.values()):
+        with _undone_on_failure(model, () if _fits_exactly(listed, own) else own.values()):
             targets = _replace_unwritable(model, targets, values, device or _CPU)
             tensors = [now for now in targets.values() if torch.is_tensor(now)]
-            _load_state_dict(model, listed, tensors, incidental)
+            _load_state_dict(model, listed, tensors, bookkeeping)
         for name in unlisted:
             in_place.overwrite(targets[name], values[name], device)
         for tensor in tensors if device else ():
@@ -65,13 +65,13 @@ def _read(found: StateDict, state: ir.State, wanted: set[str]) -> dict[str, Any]
         skipped = next((leaf for leaf in _leaves(datum) if isinstance(leaf, ir.Symbol)), None)
         if skipped is None:
             stored[name] = reader.decode(datum)
-        elif name in wanted or not _is_incidental(name, datum):
+        elif name in wanted or not _is_bookkeeping(name, datum):
             problem = f"{dotted(found.path, name)!r} holds an object, which gconv does not build"
             raise Error(Code.UNSUPPORTED, f"{problem}: {skipped.name}. Use torch.load.")
     return stored
 
 
-def _is_incidental(name: str, datum: ir.Datum) -> bool:
+def _is_bookkeeping(name: str, datum: ir.Datum) -> bool:
     """Whether it is no module's state, but something like an epoch, saved beside the tensors."""
     has_tensors = any(isinstance(leaf, ir.TensorId) for leaf in _leaves(datum))
     return not has_tensors and not name.endswith(_EXTRA_STATE)
@@ -122,7 +122,7 @@ def _same(a: torch.Tensor, b: torch.Tensor) -> bool:
     return torch.equal(*(each.detach().flatten().contiguous().view(torch.uint8) for each in (a, b)))
 
 
-def _surely_fits(values: dict[str, Any], own: dict[str, Any]) -> bool:
+def _fits_exactly(values: dict[str, Any], own: dict[str, Any]) -> bool:
     """Otherwise only the module's hooks can tell, since they may take other names and shapes."""
     return values.keys() == own.keys() and all(
         torch.is_tensor(now)
@@ -136,7 +136,7 @@ def _surely_fits(values: dict[str, Any], own: dict[str, Any]) -> bool:
 def _undone_on_failure(model: nn.Module, at_risk: Iterable[Any]) -> Iterator[None]:
     """Restores what was assigned to any submodule, and the elements of the tensors at risk."""
     snapshot = Snapshot(model.modules())
-    tensors = (each for each in at_risk if torch.is_tensor(each) and in_place.takes_copies(each))
+    tensors = (each for each in at_risk if torch.is_tensor(each) and in_place.is_writable(each))
     backups = [(tensor, tensor.data, tensor.detach().to(_CPU, copy=True)) for tensor in tensors]
     try:
         yield
@@ -155,7 +155,7 @@ def _replace_unwritable(
     replacements: dict[int, torch.Tensor] = {}
     made: dict[tuple[int, bool], torch.Tensor] = {}  # The file's ties hold among them.
     for name, now in targets.items():
-        if not torch.is_tensor(now) or in_place.takes_copies(now) or id(now) in replacements:
+        if not torch.is_tensor(now) or in_place.is_writable(now) or id(now) in replacements:
             continue
         value, is_lazy = values.get(name), nn.parameter.is_lazy(now)
         if torch.is_tensor(value) and (is_lazy or value.shape == now.shape):
@@ -179,14 +179,14 @@ def _replace_unwritable(
 
 def _in_place_of(now: torch.Tensor, value: torch.Tensor, device: torch.device) -> torch.Tensor:
     data = value.detach().to(device if now.is_meta else now.device)
-    data = data if in_place.takes_copies(data) else data.contiguous()
+    data = data if in_place.is_writable(data) else data.contiguous()
     if not isinstance(now, nn.Parameter):
         return data
     return nn.Parameter(data, now.requires_grad and (data.is_floating_point() or data.is_complex()))
 
 
 def _load_state_dict(
-    model: nn.Module, values: dict[str, Any], tensors: list[torch.Tensor], incidental: set[str]
+    model: nn.Module, values: dict[str, Any], tensors: list[torch.Tensor], bookkeeping: set[str]
 ) -> None:
     inference = any(not nn.parameter.is_lazy(each) and each.is_inference() for each in tensors)
     try:
@@ -194,7 +194,7 @@ def _load_state_dict(
             missing, unexpected = model.load_state_dict(values, strict=False)
     except RuntimeError as error:
         raise Error(Code.INVALID_INPUT, f"`into` is another model: {error}") from None
-    surplus = [name for name in unexpected if name not in incidental]
+    surplus = [name for name in unexpected if name not in bookkeeping]
     if missing or surplus:
         sides = (("the file", missing), ("`into`", surplus))
         problem = ", and ".join(f"{side} lacks {names[:10]}" for side, names in sides if names)

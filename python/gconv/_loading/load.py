@@ -64,7 +64,7 @@ def _parse_device(device: str | torch.device | None) -> torch.device | None:
 
 def _build(
     record: ir.Module,
-    tree: dict[str, module_state.Contents],
+    tree: dict[str, module_state.ModuleState],
     compilers: dict[str, compile_settings.Compiler],
     device: torch.device | None,
 ) -> nn.Module:
@@ -73,12 +73,12 @@ def _build(
         _guess_mode(function, tree)
     weights = forward.weight_paths(function, record.state)
     devices = [
-        device or tensor_codec.decode_device(home) for home in forward.home_devices(function)
+        device or tensor_codec.decode_device(home) for home in forward.movable_devices(function)
     ]
     return loaded.build(tree, function, weights, compilers, devices)
 
 
-def _guess_mode(function: ir.Function, tree: dict[str, module_state.Contents]) -> None:
+def _guess_mode(function: ir.Function, tree: dict[str, module_state.ModuleState]) -> None:
     """A .pt2 file has no training flags, but its dropouts and batch norms tell the mode."""
     flags = {dispatcher.training_flag(node) for graph in function.graphs for node in graph.nodes}
     if flags - {None}:
@@ -89,7 +89,7 @@ def _guess_mode(function: ir.Function, tree: dict[str, module_state.Contents]) -
 
 def _restore(
     into: nn.Module,
-    tree: dict[str, module_state.Contents],
+    tree: dict[str, module_state.ModuleState],
     compilers: dict[str, compile_settings.Compiler],
     device: torch.device | None,
 ) -> nn.Module:
@@ -111,9 +111,9 @@ def _restore(
         wrappers.wrap_call(wrappers.unwrap(modules[path]), compiler)
         if path:
             parent, _, name = path.rpartition(".")
-            bare = wrappers.needless_wrappers_off(modules[path])
+            bare = wrappers.strip_compile_wrappers(modules[path])
             nn_internals.children(wrappers.unwrap(modules[parent]))[name] = bare
-    return wrappers.needless_wrappers_off(into) if "" in compilers else into
+    return wrappers.strip_compile_wrappers(into) if "" in compilers else into
 
 
 def _inside(by_path: dict[str, _Item]) -> dict[str, _Item]:

@@ -25,7 +25,7 @@ _REMEDY = "Change the original and save it again, or load it with into=."
 
 
 @dataclass
-class Own:
+class LoadedInfo:
     """What a loaded module holds that the original did not."""
 
     path: str
@@ -55,11 +55,11 @@ def _refusing_on_children(register: Callable[..., Any]) -> Any:
 class LoadedModule(nn_internals.Movable):
     """Holds a saved module's state. Only the root can be called, since it has the whole graph."""
 
-    _gconv: Own
+    _gconv: LoadedInfo
 
-    def __init__(self, own: Own) -> None:
+    def __init__(self, info: LoadedInfo) -> None:
         super().__init__()
-        vars(self)[module_state.OWN] = own
+        vars(self)[module_state.INFO_ATTRIBUTE] = info
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise Error(Code.UNSUPPORTED, "only the root of a loaded module can be called")
@@ -116,46 +116,46 @@ class LoadedModule(nn_internals.Movable):
         return repr(self._gconv.type_name)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        own = self._gconv
+        info = self._gconv
         return (
             _allocate,
-            (own.program, own.extra_state is not ir.ABSENT),
+            (info.program, info.extra_state is not ir.ABSENT),
             nn_internals.members(self),
         )
 
 
-def _is_ignored(own: Own, name: str, old: Any, new: Any) -> bool:
-    if name in own.frozen:
+def _is_ignored(info: LoadedInfo, name: str, old: Any, new: Any) -> bool:
+    if name in info.frozen:
         return not plain_data.same(old, new, operator.is_)
-    if torch.is_tensor(old) and name in (own.reads or ()):
+    if torch.is_tensor(old) and name in (info.reads or ()):
         # Of a tensor that the graph does not use, the trace may still have read the shape.
         return new is not ir.ABSENT and getattr(new, "shape", None) != old.shape
-    listed = tuple(kind for table, kind in module_state.TABLES.items() if table in own.frozen)
+    listed = tuple(kind for table, kind in module_state.TABLES.items() if table in info.frozen)
     if isinstance(old, nn.Module):
-        return nn_internals.CHILDREN in own.frozen and new is not old
+        return nn_internals.CHILDREN in info.frozen and new is not old
     return not torch.is_tensor(old) and isinstance(new, listed)
 
 
 def require_settable(module: nn.Module, name: str, value: Any) -> None:
     """Raise if the module is a loaded one whose graph would ignore the member's new value."""
-    own = vars(module).get(module_state.OWN)
-    if own is None or not _is_ignored(own, name, getattr(module, name, ir.ABSENT), value):
+    info = vars(module).get(module_state.INFO_ATTRIBUTE)
+    if info is None or not _is_ignored(info, name, getattr(module, name, ir.ABSENT), value):
         return
     if name == "training":
         saved, wanted = ("train", "eval") if module.training else ("eval", "train")
         problem = f"the graph was captured in {saved} mode, and would differ in {wanted} mode"
         remedy = f"Save the model in {wanted} mode, or load it with into=."
         raise Error(Code.UNSUPPORTED, f"{problem}. {remedy}")
-    path = module_state.join(own.path, name)
+    path = module_state.join(info.path, name)
     problem = f"{path!r} cannot be changed, since the graph was traced with it"
     raise Error(Code.UNSUPPORTED, f"{problem}. {_REMEDY}")
 
 
 def require_unchanged(root: nn.Module) -> None:
     """Raise as a call would, for a change that `require_settable` could not see."""
-    own = vars(root)[module_state.OWN]
-    call_checks.check_children(own.children)
-    for path, saved in zip(own.program.containers, own.containers, strict=True):
+    info = vars(root)[module_state.INFO_ATTRIBUTE]
+    call_checks.check_children(info.children)
+    for path, saved in zip(info.program.containers, info.containers, strict=True):
         call_checks.check_container(functools.reduce(getattr, path.split("."), root), saved, path)
 
 
@@ -176,9 +176,9 @@ def _allocate(program: Program | None, has_extra_state: bool) -> LoadedModule:
     return module
 
 
-def _make(own: Own, contents: module_state.Contents) -> LoadedModule:
-    module = _allocate(own.program, own.extra_state is not ir.ABSENT)
-    LoadedModule.__init__(module, own)
+def _make(info: LoadedInfo, contents: module_state.ModuleState) -> LoadedModule:
+    module = _allocate(info.program, info.extra_state is not ir.ABSENT)
+    LoadedModule.__init__(module, info)
     vars(module).update(contents.attributes, training=contents.training)
     for name, (tensor, kind) in contents.tensors.items():
         module_state.put_tensor(module, name, tensor, kind)
@@ -186,7 +186,7 @@ def _make(own: Own, contents: module_state.Contents) -> LoadedModule:
 
 
 def build(
-    tree: dict[str, module_state.Contents],
+    tree: dict[str, module_state.ModuleState],
     function: ir.Function,
     weights: dict[ir.ValueId, str],
     compilers: dict[str, Any],
@@ -198,11 +198,14 @@ def build(
     program = Program(function, weights, compilers, list(containers), observed)
     modules: dict[str, LoadedModule] = {}
     for path, contents in tree.items():
-        own = Own(path, contents.type_name or "Module", contents.reads, set(), contents.extra_state)
+        info = LoadedInfo(
+            path, contents.type_name or "Module", contents.reads, set(), contents.extra_state
+        )
         if not path:
-            own.program, own.devices, own.containers = program, devices, list(containers.values())
+            info.program, info.devices = program, devices
+            info.containers = list(containers.values())
         try:
-            modules[path] = modules.get(contents.same_as or path) or _make(own, contents)
+            modules[path] = modules.get(contents.same_as or path) or _make(info, contents)
             if path:
                 parent, _, name = path.rpartition(".")
                 modules[parent].add_module(name, modules[path])
@@ -212,7 +215,7 @@ def build(
     return modules[""]
 
 
-def _containers_read(tree: dict[str, module_state.Contents]) -> dict[str, Any]:
+def _containers_read(tree: dict[str, module_state.ModuleState]) -> dict[str, Any]:
     """Copy, by path, the attributes that the trace read and that can be changed in place."""
     copies = {}
     for path, contents in tree.items():
@@ -227,7 +230,7 @@ def _containers_read(tree: dict[str, module_state.Contents]) -> dict[str, Any]:
 
 
 def _freeze(
-    modules: dict[str, LoadedModule], tree: dict[str, module_state.Contents], program: Program
+    modules: dict[str, LoadedModule], tree: dict[str, module_state.ModuleState], program: Program
 ) -> None:
     """The graph looks its weights up in each call, so any that has one name may be replaced."""
     distinct = {path: contents for path, contents in tree.items() if contents.same_as is None}

@@ -55,7 +55,7 @@ class Compiler:
             raise Error(Code.UNSUPPORTED, message) from error
 
 
-class Pending:
+class LazyCompilation:
     """Functions that are to be replaced, in their namespace, by their compiled forms.
 
     Merely calling torch.compile imports for seconds, so that waits for the first call.

@@ -13,7 +13,7 @@ from gconv._storage import plain_data, tensor_codec
 from gconv._torch import nn_internals, wrappers
 
 # The attribute under which a loaded module keeps what is gconv's own.
-OWN = "_gconv"
+INFO_ATTRIBUTE = "_gconv"
 # These are stored among a module's attributes. docs/internals/gmod-format.md says what each holds.
 _SAME_AS, _SHARED, _READS = "_gconv_same_as", "_gconv_shared", "_gconv_reads"
 # Among the names that a call read, each says that it went through all such members of the module.
@@ -30,7 +30,7 @@ _RESERVED = {*nn_internals.MODULE_INTERNALS, "forward", "__dict__", *dir(object)
 
 
 def _is_reserved(name: str) -> bool:
-    return name in _RESERVED or name == OWN or name.startswith(f"{OWN}_")
+    return name in _RESERVED or name == INFO_ATTRIBUTE or name.startswith(f"{INFO_ATTRIBUTE}_")
 
 
 def join(path: str, name: str) -> str:
@@ -57,8 +57,8 @@ def has_extra_state(module: nn.Module) -> bool:
 
 def class_name(module: nn.Module) -> str:
     """For a loaded module, that of the original."""
-    own = vars(module).get(OWN)
-    return str(own.type_name) if own else plain_data.type_name(type(module))
+    info = vars(module).get(INFO_ATTRIBUTE)
+    return str(info.type_name) if info else plain_data.type_name(type(module))
 
 
 def member_names(module: nn.Module) -> set[str]:
@@ -73,13 +73,13 @@ def collect(root: nn.Module, writer: tensor_codec.Writer) -> list[str]:
     collector = _Collector(writer)
     for path, module in walk(root):
         collector.add(path, module)
-    return collector.left_out
+    return collector.omitted
 
 
 def record_reads(state: ir.State, reads: Mapping[str, set[str]]) -> None:
     """Store with each module the names that the graph's trace looked up in it."""
     # What every module has by now, since libraries add methods to nn.Module as they run.
-    machinery = {*nn_internals.MODULE_INTERNALS, *dir(nn.Module), OWN} - {
+    machinery = {*nn_internals.MODULE_INTERNALS, *dir(nn.Module), INFO_ATTRIBUTE} - {
         "forward",
         "training",
         *TABLES,
@@ -95,7 +95,7 @@ def _put(record: ir.Submodule, key: str, value: object) -> None:
 
 class _Collector:
     def __init__(self, writer: tensor_codec.Writer) -> None:
-        self.left_out: list[str] = []
+        self.omitted: list[str] = []
         self._writer = writer
         self._first_paths: dict[int, str] = {}  # Of modules and of containers, by id.
 
@@ -134,13 +134,13 @@ class _Collector:
         try:
             return self._writer.encode(value)
         except plain_data.NotPlainError as error:
-            self.left_out.append(f"{place} ({error})")
+            self.omitted.append(f"{place} ({error})")
             return ir.ABSENT
         except Error as error:
             raise Error(error.code, f"{place}: {error}") from None
 
     def _name_hooks(self, path: str, holder: nn.Module | torch.Tensor) -> None:
-        self.left_out += (f"{join(path, hooks)} (hooks)" for hooks in nn_internals.hooks(holder))
+        self.omitted += (f"{join(path, hooks)} (hooks)" for hooks in nn_internals.hooks(holder))
 
 
 def _members(module: nn.Module) -> Iterator[tuple[str, Any, ir.EntryKind]]:
@@ -150,7 +150,7 @@ def _members(module: nn.Module) -> Iterator[tuple[str, Any, ir.EntryKind]]:
 
 
 @dataclass
-class Contents:
+class ModuleState:
     """What one module is to hold."""
 
     type_name: str | None = None  # A .pt2 file has none.
@@ -174,15 +174,15 @@ def put_tensor(module: nn.Module, name: str, tensor: torch.Tensor, kind: ir.Entr
         module.register_parameter(name, tensor)
 
 
-def read(state: ir.State, reader: tensor_codec.Reader) -> dict[str, Contents]:
+def read(state: ir.State, reader: tensor_codec.Reader) -> dict[str, ModuleState]:
     """Return each module's contents by its path, parents before their children."""
-    tree = {"": Contents()}
+    tree = {"": ModuleState()}
 
-    def at(path: str) -> Contents:
+    def at(path: str) -> ModuleState:
         prefix = ""
         for name in path.split(".") if path else ():
             prefix = join(prefix, _checked(name))
-            tree.setdefault(prefix, Contents())
+            tree.setdefault(prefix, ModuleState())
         return tree[prefix]
 
     for record in state.submodules:
@@ -199,7 +199,9 @@ def read(state: ir.State, reader: tensor_codec.Reader) -> dict[str, Contents]:
     return tree
 
 
-def _read_attribute(tree: dict[str, Contents], contents: Contents, name: Any, value: Any) -> None:
+def _read_attribute(
+    tree: dict[str, ModuleState], contents: ModuleState, name: Any, value: Any
+) -> None:
     if name == _SAME_AS and isinstance(value, str):
         contents.same_as = value
     elif name == _READS and isinstance(value, list):
@@ -208,7 +210,10 @@ def _read_attribute(tree: dict[str, Contents], contents: Contents, name: Any, va
         for member, first in value.items():
             path, _, original = str(first).rpartition(".")
             # Edited readable code may no longer have the first.
-            if member in contents.attributes and original in tree.get(path, Contents()).attributes:
+            if (
+                member in contents.attributes
+                and original in tree.get(path, ModuleState()).attributes
+            ):
                 contents.attributes[member] = tree[path].attributes[original]
     else:
         contents.attributes[_checked(name)] = value

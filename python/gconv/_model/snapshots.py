@@ -11,14 +11,14 @@ from torch import nn
 from gconv._torch import wrappers
 
 _CONTAINERS = (dict, list, set, deque)
-# Besides classes, what `Contents` can look into.
+# Besides classes, what `ContainerSnapshot` can look into.
 HOLDERS = (*_CONTAINERS, types.CellType)
 
 _IMMUTABLE = (bool, int, float, complex, str, bytes)
 _MISSING = object()
 
 
-class Contents:
+class ContainerSnapshot:
     """The items that each of some holders has now."""
 
     def __init__(self, holders: Iterable[Any]) -> None:
@@ -28,7 +28,7 @@ class Contents:
         known = self._items.get(id(holder))
         return known is None or not _same(known[1], _items(holder))
 
-    def newcomers(self) -> list[Any]:
+    def new_items(self) -> list[Any]:
         """Return the items that a holder has gained since."""
         found: list[Any] = []
         for holder, items in self._changed():
@@ -49,7 +49,7 @@ class Snapshot:
 
     def __init__(self, modules: Iterable[nn.Module]) -> None:
         self._members = {module: dict(vars(module)) for module in modules}
-        self._contents = Contents(_containers(map(vars, self._members)))
+        self._contents = ContainerSnapshot(_containers(map(vars, self._members)))
 
     def changed(self, module: nn.Module) -> list[str]:
         """Return the names of the module's attributes that are no longer as they were."""

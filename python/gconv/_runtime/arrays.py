@@ -76,7 +76,7 @@ def is_torch(value: object) -> bool:
     return "torch" in sys.modules and sys.modules["torch"].is_tensor(value)
 
 
-def adopt(value: Any, declared: ir.Value | None = None) -> Any:
+def as_array(value: Any, declared: ir.Value | None = None) -> Any:
     """Return as an array any other library's tensor, or Python's data for a `declared` tensor.
 
     Anything else is returned as it is.
@@ -87,8 +87,8 @@ def adopt(value: Any, declared: ir.Value | None = None) -> Any:
         return _from_python(declared.name, value, declared.type.dtype)
     if isinstance(value, np.ndarray) or is_torch(value) or not hasattr(value, "__dlpack__"):
         return value
-    if gpu.holds(value):
-        return value if hasattr(value, "shape") else GpuArray(gpu.take(value))
+    if gpu.is_on_gpu(value):
+        return value if hasattr(value, "shape") else GpuArray(gpu.from_dlpack(value))
     return np.from_dlpack(value)
 
 
@@ -101,7 +101,7 @@ def decode_constant(datum: ir.Datum) -> Any:
     return tensor_codec.decode_constant(datum)
 
 
-def take(name: str, value: Any) -> tuple[ir.DType, list[int], Storage] | GpuTensor:
+def to_native(name: str, value: Any) -> tuple[ir.DType, list[int], Storage] | GpuTensor:
     """Return a tensor that is on a GPU, or else its dtype, shape and row-major bytes."""
     if is_torch(value):
         torch = sys.modules["torch"]
@@ -117,9 +117,9 @@ def take(name: str, value: Any) -> tuple[ir.DType, list[int], Storage] | GpuTens
             list(value.shape),
             tensor_codec.row_major(value),
         )
-    if gpu.holds(value):
-        return gpu.take(value)
-    array = np.asarray(adopt(value))
+    if gpu.is_on_gpu(value):
+        return gpu.from_dlpack(value)
+    array = np.asarray(as_array(value))
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
     if array.dtype.kind in "OSTU":
@@ -134,7 +134,9 @@ def take(name: str, value: Any) -> tuple[ir.DType, list[int], Storage] | GpuTens
     return dtype, list(array.shape), Storage(data)
 
 
-def give(result: tuple[int, list[int], NDArray[np.uint8]] | GpuTensor, for_torch: bool) -> Any:
+def from_native(
+    result: tuple[int, list[int], NDArray[np.uint8]] | GpuTensor, for_torch: bool
+) -> Any:
     """A result whose dtype torch lacks is an array regardless."""
     if isinstance(result, GpuTensor):
         return gpu.to_torch(result) if for_torch else GpuArray(result)

@@ -22,12 +22,12 @@ def find_libraries() -> None:
             _native.search_for_libraries_in(str(Path(root, folder)))
 
 
-def holds(value: Any) -> bool:
+def is_on_gpu(value: Any) -> bool:
     """Whether another library's tensor is on a GPU."""
     return hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] == DLPACK_CUDA
 
 
-def take(value: Any) -> _native.GpuTensor:
+def from_dlpack(value: Any) -> _native.GpuTensor:
     """The producer makes the default stream wait for its work, and a session waits for that."""
     try:
         capsule = value.__dlpack__(stream=DEFAULT_STREAM, max_version=DLPACK_VERSION)

@@ -9,8 +9,8 @@ from typing import Any
 from gconv import _ir as ir
 from gconv import _native
 from gconv._codegen import check_ops
-from gconv._codegen.calling import Convention
-from gconv._codegen.source import Source, as_tuple, variable
+from gconv._codegen.calling_convention import CallingConvention
+from gconv._codegen.source import SourceBuilder, as_tuple, variable
 from gconv._error import Code, Error
 from gconv._runtime import forks, gpu
 from gconv._storage import files, plain_data
@@ -109,11 +109,11 @@ class _Runtime:
     def _run(self, inputs: Sequence[tuple[str, Any]]) -> list[tuple[str, Any]]:
         from gconv._runtime import arrays
 
-        tensors: list[Any] = [(name, arrays.take(name, value)) for name, value in inputs]
+        tensors: list[Any] = [(name, arrays.to_native(name, value)) for name, value in inputs]
         with self._lock.held():
             outputs = self._session.run(tensors)
         for_torch = any(arrays.is_torch(value) for _, value in inputs)
-        return [(name, arrays.give(output, for_torch)) for name, output in outputs]
+        return [(name, arrays.from_native(output, for_torch)) for name, output in outputs]
 
     def _run_flat(self, *values: Any) -> list[Any]:
         from gconv._runtime import arrays
@@ -174,12 +174,12 @@ class _OnnxCall:
         if declared is None:
             return [(name, value)]  # The library knows a sequence's parts, and refuses the rest.
         if declared.kind != ir.TypeKind.LIST:
-            return [(name, arrays.adopt(value, ir.Value(name, declared)))]
+            return [(name, arrays.as_array(value, ir.Value(name, declared)))]
         if not isinstance(value, list | tuple):
             message = f"input {name!r} is a sequence. Pass a list, not {type(value).__name__}."
             raise Error(Code.INVALID_INPUT, message)
         each = ir.Value(name, declared.element[0])
-        elements = [(f"{name}[{i}]", arrays.adopt(item, each)) for i, item in enumerate(value)]
+        elements = [(f"{name}[{i}]", arrays.as_array(item, each)) for i, item in enumerate(value)]
         return elements or [(f"{name}[length]", 0)]
 
 
@@ -199,14 +199,14 @@ def _regroup(name: str, parts: Iterator[tuple[str, Any]]) -> Any:
 def _generate(function: ir.Function, signature: ir.Signature) -> Any:
     from gconv._runtime import arrays
 
-    source = Source()
-    convention = Convention(
+    source = SourceBuilder()
+    convention = CallingConvention(
         source,
         function,
         signature,
         is_tensor=lambda value: hasattr(value, "shape"),
         decode=lambda datum: plain_data.decode(datum, arrays.decode_constant),
-        adopt=arrays.adopt,
+        convert=arrays.as_array,
     )
     with source.function(convention.header()) as name:
         convention.take_arguments()

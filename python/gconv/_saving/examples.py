@@ -26,7 +26,7 @@ def add(record: ir.Module, captured: Capture, outputs: Any, *, keep_values: bool
 
 def _named(record: ir.Module, outputs: Any) -> list[tuple[str, torch.Tensor]]:
     """Return the tensors among `outputs`, under the names that a session gives."""
-    flattener = Flattener(open_objects=True)
+    flattener = Flattener(objects_as_records=True)
     flattener.describe(outputs, ())
     given = [leaf.value for leaf in flattener.leaves]
     ports = [x for x in json.loads(_native.Module.of(record).inspect())["outputs"] if x["dtype"]]

@@ -66,18 +66,18 @@ def save(
     base = files.open_base(options.base)
     root = _as_module(target, call)
     writer = tensor_codec.Writer()
-    left_out = module_state.collect(root, writer)
+    omitted = module_state.collect(root, writer)
     record = ir.Module(state=writer.state, producers=[("torch", str(torch.__version__))])
     record.notes.metadata = list(options.metadata.items())
-    left_out += _add_compile_settings(record, target, root)
-    module = wrappers.needless_wrappers_off(root)
+    omitted += _add_compile_settings(record, target, root)
+    module = wrappers.strip_compile_wrappers(root)
     reused = not keep_example and _reuse_graph(record, module, call)
     if call is not None and not reused:
         captured = _add_graph(record, module, call, writer)
-        left_out += captured.left_out
+        omitted += captured.omitted
         examples.add(record, captured, options.outputs, keep_values=keep_example)
-    if left_out:
-        listed = ", ".join(dict.fromkeys(left_out))
+    if omitted:
+        listed = ", ".join(dict.fromkeys(omitted))
         warnings.warn(f"{files.name_of(path)} does not keep: {listed}", stacklevel=3)
     with files.destination(path, base) as local:
         _native.write_archive(
@@ -129,7 +129,7 @@ def _program_of(module: nn.Module) -> Program | None:
     return module._gconv.program if isinstance(module, LoadedModule) else None
 
 
-def _own_parts(root: nn.Module) -> dict[str, Any]:
+def _loaded_infos(root: nn.Module) -> dict[str, Any]:
     """What is gconv's own in each loaded module of a tree, by path."""
     modules = ((path, wrappers.unwrap(each)) for path, each in module_state.walk(root))
     return {path: each._gconv for path, each in modules if isinstance(each, LoadedModule)}
@@ -141,17 +141,19 @@ def _reuse_graph(record: ir.Module, module: nn.Module, call: Call | None) -> boo
     if program is None:
         return False
     declares_more = call and (call.dynamic_shapes or call.donate or tracing.outer_autocasts())
-    if declares_more or (call and wrappers.changes_its_call(module)):
+    if declares_more or (call and wrappers.customises_call(module)):
         return False
     loaded.require_unchanged(wrappers.unwrap(module))
-    function = _rebound(program, record.state)
+    function = _rebind_weights(program, record.state)
     if function is None and call is None:
         problem = "the loaded module's tensors have changed their dtypes, shapes or devices"
         raise Error(Code.INVALID_INPUT, f"{problem}. Give example inputs to capture it again.")
     if function is not None:
         record.functions.append(function)
         reads = {
-            path: own.reads for path, own in _own_parts(module).items() if own.reads is not None
+            path: info.reads
+            for path, info in _loaded_infos(module).items()
+            if info.reads is not None
         }
         module_state.record_reads(record.state, reads)
     return function is not None
@@ -167,9 +169,9 @@ def _add_graph(
         captured = module_graph.capture(module, arguments, writer, all_dynamic=all_dynamic)
     function, record.state = captured.function, captured.writer.state
     # A loaded module's graph brings along all that was assumed when it was first traced.
-    for path, own in _own_parts(module).items():
-        captured.reads[path] |= own.frozen
-        if "training" in own.frozen:
+    for path, info in _loaded_infos(module).items():
+        captured.reads[path] |= info.frozen
+        if "training" in info.frozen:
             function.mode = ir.Mode.TRAIN if module.training else ir.Mode.EVAL
     module_state.record_reads(record.state, captured.reads)
     # What could not be loaded is refused now, while the model is still at hand.
@@ -188,7 +190,7 @@ def _declared_forward(module: nn.Module) -> Callable[..., Any]:
     return inner.forward if passes_on else module.forward
 
 
-def _rebound(program: Program, state: ir.State) -> ir.Function | None:
+def _rebind_weights(program: Program, state: ir.State) -> ir.Function | None:
     """Return a loaded graph with its weights in `state`, if they still have their types."""
     function = copy.deepcopy(program.function)
     entries = {entry.name: ir.EntryId(i) for i, entry in enumerate(state.entries)}

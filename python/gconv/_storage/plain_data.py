@@ -24,14 +24,14 @@ _KINDS: dict[type, Kind] = {
     collections.OrderedDict: Kind.DICT,
     collections.Counter: Kind.DICT,
 }
-_USUAL = {Kind.LIST: list, Kind.TUPLE: tuple, Kind.SET: set, Kind.DICT: dict}
+_DEFAULT_CLASSES = {Kind.LIST: list, Kind.TUPLE: tuple, Kind.SET: set, Kind.DICT: dict}
 
 
 class NotPlainError(Exception):
     """Its message describes the offending value."""
 
 
-class Fields(dict[Any, Any]):
+class AttrDict(dict[Any, Any]):
     """Stands in for a dict whose items are also attributes, such as a Hugging Face output."""
 
     def __getattr__(self, name: str) -> Any:
@@ -67,7 +67,7 @@ def encode(value: object, other: Callable[[Any], ir.Datum], depth: int = 0) -> i
     if kind is None:
         return other(value)
     assert isinstance(value, Iterable)
-    name = "" if type(value) is _USUAL[kind] else type_name(type(value))
+    name = "" if type(value) is _DEFAULT_CLASSES[kind] else type_name(type(value))
     # Sorting makes the file independent of the hash seed.
     parts = sorted(value, key=repr) if kind == Kind.SET else value
     encoded = [encode(part, other, depth + 1) for part in parts]
@@ -126,12 +126,14 @@ def class_for(collection: ir.Collection) -> Any:
         fields = tuple(map(identifier, collection.keys))
         if len(set(fields)) != len(fields):
             raise Error(Code.BAD_FILE, f"{name!r} has two fields of one name")
-        return _stand_in(collection.kind, name if _is_identifier(name) else "Record", fields)
+        return _substitute_class(
+            collection.kind, name if _is_identifier(name) else "Record", fields
+        )
     for known, kind in _KINDS.items():
         if (kind, type_name(known)) == (collection.kind, collection.type_name):
             return known
     named_dict = collection.kind == Kind.DICT and collection.type_name
-    return Fields if named_dict else _USUAL[collection.kind]
+    return AttrDict if named_dict else _DEFAULT_CLASSES[collection.kind]
 
 
 def identifier(name: ir.Datum) -> str:
@@ -145,7 +147,7 @@ def _is_identifier(name: str) -> bool:
 
 
 @functools.cache
-def _stand_in(kind: Kind, name: str, fields: tuple[str, ...]) -> type:
+def _substitute_class(kind: Kind, name: str, fields: tuple[str, ...]) -> type:
     if kind == Kind.NAMED_TUPLE:
         return collections.namedtuple(name, fields, rename=True)
     return dataclasses.make_dataclass(name, fields)

@@ -44,7 +44,7 @@ def _protocols(system: Any) -> Collection[str]:
 
 
 @contextlib.contextmanager
-def _stand_in(url: str, path: str) -> Iterator[Path]:
+def _temporary_path(url: str, path: str) -> Iterator[Path]:
     """Yield a temporary path of the same name, and put the URL in its place in any message."""
     with tempfile.TemporaryDirectory(prefix="gconv-") as folder:
         local = Path(folder, path.rpartition("/")[2][-200:] or "model")
@@ -61,7 +61,7 @@ def _join(file: str, folder: str, name: str) -> str:
     return "/".join([*parents, *([] if folder in ("", "..") else [folder]), name])
 
 
-class Remote:
+class RemoteFile:
     """One file, as the extension reads it. With `whole`, it is downloaded in one go."""
 
     def __init__(self, name: str, system: Any, path: str, whole: bool) -> None:
@@ -95,14 +95,14 @@ class Remote:
     def local_copy(self) -> _native.Storage | None:
         if not self._whole or self.size == 0:
             return None
-        with _stand_in(self.name, self._path) as local, _failing_to("read", self.name):
+        with _temporary_path(self.name, self._path) as local, _failing_to("read", self.name):
             self.download(local)
             with local.open("rb") as file:
                 return _native.Storage(
                     mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE, mmap.PROT_READ)
                 )
 
-    def beside(self, relative: bytes) -> "Remote | None":
+    def sibling(self, relative: bytes) -> "RemoteFile | None":
         """The extension may put a folder before the name: that of the bases' links, or `..`."""
         folder, _, name = relative.decode(errors="replace").rpartition("/")
         if "http" in _protocols(self._system):
@@ -114,15 +114,15 @@ class Remote:
         with _failing_to("read", shown):
             self._system.invalidate_cache(path)
             found = self._system.isfile(path)
-        return Remote(shown, self._system, path, self._whole) if found else None
+        return RemoteFile(shown, self._system, path, self._whole) if found else None
 
-    def neighbours(self) -> list[bytes]:
+    def sibling_names(self) -> list[bytes]:
         with _failing_to("list the folder of", self.name):
             paths = self._system.ls(self._path.rpartition("/")[0], detail=False)
         return [os.fsencode(path.rpartition("/")[2]) for path in paths if path != self._path]
 
 
-class _Pending(Remote):
+class _StagedUpload(RemoteFile):
     """A local file, seen from the place that it is about to be uploaded to."""
 
     def __init__(self, name: str, system: Any, path: str, local: Path) -> None:
@@ -143,11 +143,11 @@ def open_model(url: str, whole: bool) -> _native.Module:
     system, path = _resolve(url)
     if system is None:
         return _native.Module.load(path)
-    remote = Remote(url, system, path, whole)
+    remote = RemoteFile(url, system, path, whole)
     if _native.is_archive(remote.read(0, min(remote.size, 8))):
         return _native.Module.open_remote(remote)
     # Any other format is read from a copy, which stays open once it has no name.
-    with _stand_in(url, path) as local:
+    with _temporary_path(url, path) as local:
         remote.download(local)
         try:
             return _native.Module.load(local)
@@ -157,27 +157,29 @@ def open_model(url: str, whole: bool) -> _native.Module:
         return _native.Module.load(local)
 
 
-def _fetch_side_files(remote: Remote, local: Path) -> bool:
+def _fetch_side_files(remote: RemoteFile, local: Path) -> bool:
     """Download the files beside `remote` whose names it holds, and return whether there are any."""
     names: list[bytes] = []
     # A server may have no listing, and the error that led here says more than that.
     with contextlib.suppress(Error, ValueError), local.open("rb") as file:
         text = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
-        names = [name for name in remote.neighbours() if name.strip(b".") and text.find(name) >= 0]
-    found = {name: side for name in names if (side := remote.beside(name))}
+        names = [
+            name for name in remote.sibling_names() if name.strip(b".") and text.find(name) >= 0
+        ]
+    found = {name: side for name in names if (side := remote.sibling(name))}
     for name, side in found.items():
         side.download(local.with_name(os.fsdecode(name)))
     return bool(found)
 
 
-def _is_needed(remote: Remote) -> bool:
+def _is_needed(remote: RemoteFile) -> bool:
     """Whether an archive in the same folder has this file for its base."""
     names: list[bytes] = []
     with contextlib.suppress(Error):  # Some stores may be written to, but not listed.
-        names = [name for name in remote.neighbours() if name.lower().endswith(b".gmod")]
+        names = [name for name in remote.sibling_names() if name.lower().endswith(b".gmod")]
     for name in names:
         with contextlib.suppress(Error):
-            if (other := remote.beside(name)) is None:
+            if (other := remote.sibling(name)) is None:
                 continue
             module = _native.Module.open_remote(other)
             base = json.loads(module.inspect())["base"]
@@ -187,7 +189,7 @@ def _is_needed(remote: Remote) -> bool:
     return False
 
 
-def _require_base(archive: _Pending) -> None:
+def _require_base(archive: _StagedUpload) -> None:
     """No link can keep a base at a URL, so readers must find it as it is."""
     try:
         _native.Module.open_remote(archive).chain()
@@ -205,17 +207,17 @@ def upload(url: str, bases: Collection[str]) -> Iterator[Path]:
         return
     with _failing_to("write", url):
         system.invalidate_cache(path)
-        old = Remote(url, system, path, whole=False) if system.isfile(path) else None
+        old = RemoteFile(url, system, path, whole=False) if system.isfile(path) else None
     suffix = Path(path).suffix.lower()
     if old and (old.location in bases or (suffix == ".gmod" and _is_needed(old))):
         problem = "it is a base that an archive needs. Write to another name."
         raise Error(Code.INVALID_INPUT, f"cannot overwrite {url}: {problem}")
-    with _stand_in(url, path) as local:
+    with _temporary_path(url, path) as local:
         if old and suffix == ".py":
             old.download(local)  # For the writer, which replaces only what gconv wrote.
         yield local
         if suffix == ".gmod":
-            _require_base(_Pending(url, system, path, local))
+            _require_base(_StagedUpload(url, system, path, local))
         folder = "".join(path.rpartition("/")[:2])
         with _failing_to("write", url):
             for side in sorted(set(local.parent.iterdir()) - {local}):

@@ -14,7 +14,7 @@ from torch import nn
 from gconv._torch.patching import replaced
 
 _RECURRENT = ("gru", "lstm", "rnn_relu", "rnn_tanh")
-CLOSES = "gconv_closes"
+CLOSES_GRAD_MODE = "gconv_closes"
 # How many times each of these sets the grad mode on the way in.
 _GRAD_CONTEXTS = {torch.no_grad: 1, torch.enable_grad: 1, torch.set_grad_enabled: 2}
 
@@ -30,7 +30,7 @@ def _annotated(leave: Any, count: int) -> Any:
         leave(*arguments)
         for graph, length in zip(graphs, lengths, strict=True):
             if len(graph.nodes) > length:
-                next(iter(reversed(graph.nodes))).meta[CLOSES] = count
+                next(iter(reversed(graph.nodes))).meta[CLOSES_GRAD_MODE] = count
 
     return annotated
 
@@ -77,12 +77,12 @@ def _inner_compiles_skipped() -> Iterator[None]:
 
 
 def export(
-    module: nn.Module, inputs: tuple[Any, ...], dynamic_shapes: Any, any_size: bool
+    module: nn.Module, inputs: tuple[Any, ...], dynamic_shapes: Any, size_oblivious: bool
 ) -> torch.export.ExportedProgram:
     """Export, leaving the calls that enter and leave autocast and grad modes in the graph.
 
-    torch's own passes for these drop a no_grad that is inside an autocast. With `any_size`, sizes
-    of 0 and 1 are not special.
+    torch's own passes for these drop a no_grad that is inside an autocast. With `size_oblivious`,
+    sizes of 0 and 1 are not special.
     """
     from torch.fx.experimental import _config
 
@@ -94,7 +94,7 @@ def export(
             stack.enter_context(replaced(context, "__exit__", _annotated(context.__exit__, count)))
         for name in _RECURRENT:
             stack.enter_context(_any_length(getattr(torch.ops.aten, name).input))
-        stack.enter_context(_config.patch(backed_size_oblivious=any_size))
+        stack.enter_context(_config.patch(backed_size_oblivious=size_oblivious))
         stack.enter_context(_inner_compiles_skipped())
         stack.enter_context(warnings.catch_warnings())
         # The first is for our caller to say, and the second is about torch's own call.
@@ -104,7 +104,7 @@ def export(
 
 def restores_grad_mode(node: torch.fx.Node) -> bool:
     """Whether the node ends a block such as `no_grad`, and so names the mode around that."""
-    return CLOSES in node.meta
+    return CLOSES_GRAD_MODE in node.meta
 
 
 def autocast_as_written(

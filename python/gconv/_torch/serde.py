@@ -11,7 +11,7 @@ import torch
 
 from gconv import _ir as ir
 from gconv._torch.dispatcher import FLEX_ATTENTION
-from gconv._torch.exporter import CLOSES
+from gconv._torch.exporter import CLOSES_GRAD_MODE
 from gconv._torch.fx_nodes import VMAP_MODULE, is_traced
 from gconv._torch.patching import replaced
 
@@ -105,7 +105,7 @@ def restore_arguments(node: ir.Node) -> None:
 def _rename_call(node: torch.fx.Node) -> None:
     """Dress as an operator a call that the serialiser would refuse, such as one into a mode."""
     autocast = torch.amp.autocast_mode
-    closes = node.meta.get(CLOSES)
+    closes = node.meta.get(CLOSES_GRAD_MODE)
     if node.target is autocast._enter_autocast:
         node.target = PlainOperator(MARKER_DOMAIN, "autocast")
     elif node.target is autocast._exit_autocast:

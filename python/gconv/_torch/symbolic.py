@@ -25,7 +25,7 @@ def evaluate(size: Any, sizes: dict[str, int]) -> int:
     return int(expression.xreplace({s: sizes[s.name] for s in expression.free_symbols}))
 
 
-def follows_from_shapes(value: object) -> bool:
+def is_backed_size(value: object) -> bool:
     """Whether it is a symbolic size that depends on no tensor's elements."""
     return isinstance(value, torch.SymInt) and value.node.has_hint()
 
@@ -35,7 +35,7 @@ def size_text(size: Any) -> str:
     return _print(size.node.expr) if hasattr(size, "node") else repr(size)
 
 
-def size_where(size: Any, ones: Collection[str]) -> int | str:
+def size_with_ones(size: Any, ones: Collection[str]) -> int | str:
     """Return a size as a number or as text, given the symbols that are 1."""
     if not hasattr(size, "node"):
         return int(size)

@@ -26,16 +26,16 @@ def unwrap(module: nn.Module) -> nn.Module:
     return module
 
 
-def changes_its_call(module: nn.Module) -> bool:
+def customises_call(module: nn.Module) -> bool:
     """Whether it has hooks, or a `forward` that neither its class nor torch.compile gave it."""
     forward = vars(module).get("forward")
     compiles_own = getattr(forward, "__self__", None) is module or _is_dynamo_code(forward)
     return bool(hooks(module)) or not (forward is None or compiles_own)
 
 
-def needless_wrappers_off(module: nn.Module) -> nn.Module:
+def strip_compile_wrappers(module: nn.Module) -> nn.Module:
     """As `unwrap`, but stop at a wrapper that does more than compile."""
-    while unwrap(module) is not module and not changes_its_call(module):
+    while unwrap(module) is not module and not customises_call(module):
         module = module.get_submodule(COMPILED_CHILD)
     return module
 
@@ -44,7 +44,7 @@ def remove_compilation(module: nn.Module) -> None:
     """Undo `module.compile()`, and take the wrappers that only compile off its children."""
     vars(module).pop("_compiled_call_impl", None)
     for name, child in module._modules.items():
-        module._modules[name] = None if child is None else needless_wrappers_off(child)
+        module._modules[name] = None if child is None else strip_compile_wrappers(child)
 
 
 def wrap_call(module: nn.Module, wrap: Callable[[Any], Any]) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 from gconv import _ir as ir
 from gconv import _native
 from gconv._codegen import formulas
-from gconv._codegen.source import Source, as_tuple, variable
+from gconv._codegen.source import SourceBuilder, as_tuple, variable
 from gconv._error import Code, Error
 from gconv._storage import plain_data
 from gconv._storage.plain_data import Kind
@@ -35,21 +35,21 @@ def _same(value: Any, constant: Any) -> bool:
     return bool(value == constant or (value != value and constant != constant))
 
 
-class Convention:
+class CallingConvention:
     """Writes one function's signature. Its inputs and results are in `variable`s."""
 
     def __init__(
         self,
-        source: Source,
+        source: SourceBuilder,
         function: ir.Function,
         signature: ir.Signature,
         is_tensor: Callable[[object], bool],
         decode: Callable[[ir.Datum], Any],
-        adopt: Callable[[Any, ir.Value], Any] | None = None,
+        convert: Callable[[Any, ir.Value], Any] | None = None,
     ) -> None:
-        """`adopt` converts what is given for an input, before it is checked."""
+        """`convert` converts what is given for an input, before it is checked."""
         self._source, self._function, self._signature = source, function, signature
-        self._is_tensor, self._decode, self._adopt = is_tensor, decode, adopt
+        self._is_tensor, self._decode, self._convert = is_tensor, decode, convert
         self._parameters = sorted(signature.parameters, key=lambda each: each.keyword_only)
         self._places: dict[ir.ValueId, str] = {}  # Where each input is among the arguments.
 
@@ -143,8 +143,8 @@ class Convention:
 
     def _take_input(self, value: ir.ValueId, code: str, place: str) -> None:
         source, name, declared = self._source, variable(value), self._function.values[value].type
-        if self._adopt:
-            code = source.call(self._adopt, code, source.refer(self._function.values[value]))
+        if self._convert:
+            code = source.call(self._convert, code, source.refer(self._function.values[value]))
         source.add(f"{name} = {code}")
         self._places[value] = place
         shape = declared.shape

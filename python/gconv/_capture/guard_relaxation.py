@@ -14,13 +14,13 @@ from gconv._torch import symbolic
 
 Sizes = Mapping[str, int]
 
-_MOST_RETRACES = 6
+_MAX_RETRACES = 6
 # The axes that hold a batch or a length, and what they are tried at.
 _AXES = 2
 _PROBES = (1, 2, 3, 33)
 
 
-def widen(tracer: Tracer, trace: Trace) -> Trace:
+def relax_guards(tracer: Tracer, trace: Trace) -> Trace:
     search = _Search(tracer, trace)
     example = trace.symbols()
     ones = dict.fromkeys(_ones(trace), 2)
@@ -56,7 +56,9 @@ class _Search:
     def __init__(self, tracer: Tracer, trace: Trace) -> None:
         self.traces = [trace]  # All have one graph.
         self._tracer, self._first = tracer, trace
-        self._upheld: list[set[str]] = []  # Guards that, failing together, did make a difference.
+        self._essential: list[
+            set[str]
+        ] = []  # Guards that, failing together, did make a difference.
 
     def holds(self, sizes: Sizes) -> bool:
         return any(not _failing(trace, sizes) for trace in self.traces)
@@ -66,8 +68,8 @@ class _Search:
         if self.holds(sizes):
             return
         failing = _failing(_most_typical(self.traces), sizes)
-        spent = len(self.traces) + len(self._upheld) > _MOST_RETRACES
-        if spent or any(guards <= failing for guards in self._upheld):
+        spent = len(self.traces) + len(self._essential) > _MAX_RETRACES
+        if spent or any(guards <= failing for guards in self._essential):
             return
         other = self._retrace(sizes)
         # The guards of a trace with symbols of its own would mean nothing to the others.
@@ -75,20 +77,20 @@ class _Search:
         if traces := comparable and other and _unite([*self.traces, other]):
             self.traces = traces
         else:
-            self._upheld.append(failing)
+            self._essential.append(failing)
 
     def _retrace(self, sizes: Sizes) -> Trace | None:
         """Gives None if the model refuses the sizes."""
-        setting = self._first.setting
+        config = self._first.config
         shapes = [
             [formulas.evaluate(symbolic.size_text(size), sizes) for size in value.shape]
             for value in self._first.inputs()
         ]
         if any(size < 0 for shape in shapes for size in shape):
             return None
-        pairs = zip(setting.leaves, shapes, strict=True)
+        pairs = zip(config.leaves, shapes, strict=True)
         leaves = [x.new_zeros(shape).requires_grad_(x.requires_grad) for x, shape in pairs]
-        return self._tracer.attempt(replace(setting, leaves=leaves))
+        return self._tracer.attempt(replace(config, leaves=leaves))
 
 
 def _unite(traces: Sequence[Trace]) -> list[Trace] | None:

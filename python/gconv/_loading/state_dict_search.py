@@ -52,13 +52,13 @@ def find_state_dict(state: ir.State, own: Mapping[str, object]) -> StateDict:
         return StateDict(*dicts[0])  # The module's hooks may know the names.
     best = max(candidates, key=lambda each: len(each.targets))
     parameters = {id(value) for value in own.values() if isinstance(value, nn.Parameter)}
-    if rivals := [each.path for each in candidates if _is_rival(each, best, parameters)]:
-        problem = f"several of its state dicts fit `into`: {[best.path, *rivals[:9]]}"
+    if alternatives := [each.path for each in candidates if _fits_as_well(each, best, parameters)]:
+        problem = f"several of its state dicts fit `into`: {[best.path, *alternatives[:9]]}"
         raise Error(Code.INVALID_INPUT, f"{problem}. {_how_to_choose(best.path)}")
     return StateDict(best.path, _strip(best))
 
 
-def _is_rival(other: _Candidate, best: _Candidate, parameters: set[int]) -> bool:
+def _fits_as_well(other: _Candidate, best: _Candidate, parameters: set[int]) -> bool:
     """Averaged weights often come without the buffers."""
     if other.sources <= best.sources:
         return False

@@ -60,7 +60,7 @@ KernelSource SourceOf(const Attention& kernel, const schedule::Step& step) {
   return {"attention",
           DefineElement(step.output.dtype) + DefineNumber("kSpan", SpanOf(step)) +
               DefineFlag("kZeroWeights", kernel.guard == MaskedRowGuard::kZeroWeights) +
-              DefineFlag("kZeroMaskedRows", hides) +
+              DefineFlag("kZeroHiddenRows", hides) +
               Format("using LastMask = {};\n", DeviceType(last_mask)) + DefineEdits(kernel, step)};
 }
 

@@ -1,6 +1,7 @@
 #include "prim/elementwise_op.h"
 
 #include <array>
+#include <cmath>
 #include <cstddef>
 
 #include "base/dtype.h"
@@ -8,6 +9,10 @@
 
 namespace gconv::prim {
 namespace {
+
+double Logistic(double x) {
+  return 1 / (1 + std::exp(-x));
+}
 
 constexpr auto kInfo = std::to_array<ElementwiseOpInfo>({
     {ElementwiseOp::kCast, "cast", 1, Operands::kAny},
@@ -22,34 +27,34 @@ constexpr auto kInfo = std::to_array<ElementwiseOpInfo>({
     {ElementwiseOp::kPow, "pow", 2, Operands::kNumbers},
     {ElementwiseOp::kMin, "min", 2, Operands::kNumbers},
     {ElementwiseOp::kMax, "max", 2, Operands::kNumbers},
-    {ElementwiseOp::kFloor, "floor", 1, Operands::kFloats},
-    {ElementwiseOp::kCeil, "ceil", 1, Operands::kFloats},
-    {ElementwiseOp::kRound, "round", 1, Operands::kFloats},
-    {ElementwiseOp::kSqrt, "sqrt", 1, Operands::kFloats},
-    {ElementwiseOp::kExp, "exp", 1, Operands::kFloats},
-    {ElementwiseOp::kExpm1, "expm1", 1, Operands::kFloats},
-    {ElementwiseOp::kLog, "log", 1, Operands::kFloats},
-    {ElementwiseOp::kLog1p, "log1p", 1, Operands::kFloats},
-    {ElementwiseOp::kSin, "sin", 1, Operands::kFloats},
-    {ElementwiseOp::kCos, "cos", 1, Operands::kFloats},
-    {ElementwiseOp::kTan, "tan", 1, Operands::kFloats},
-    {ElementwiseOp::kAsin, "asin", 1, Operands::kFloats},
-    {ElementwiseOp::kAcos, "acos", 1, Operands::kFloats},
-    {ElementwiseOp::kAtan, "atan", 1, Operands::kFloats},
-    {ElementwiseOp::kSinh, "sinh", 1, Operands::kFloats},
-    {ElementwiseOp::kCosh, "cosh", 1, Operands::kFloats},
-    {ElementwiseOp::kAsinh, "asinh", 1, Operands::kFloats},
-    {ElementwiseOp::kAcosh, "acosh", 1, Operands::kFloats},
-    {ElementwiseOp::kAtanh, "atanh", 1, Operands::kFloats},
-    {ElementwiseOp::kTanh, "tanh", 1, Operands::kFloats},
-    {ElementwiseOp::kErf, "erf", 1, Operands::kFloats},
-    {ElementwiseOp::kSigmoid, "sigmoid", 1, Operands::kFloats},
+    {ElementwiseOp::kFloor, "floor", 1, Operands::kFloats, std::floor},
+    {ElementwiseOp::kCeil, "ceil", 1, Operands::kFloats, std::ceil},
+    {ElementwiseOp::kRound, "round", 1, Operands::kFloats, std::nearbyint},
+    {ElementwiseOp::kSqrt, "sqrt", 1, Operands::kFloats, std::sqrt},
+    {ElementwiseOp::kExp, "exp", 1, Operands::kFloats, std::exp},
+    {ElementwiseOp::kExpm1, "expm1", 1, Operands::kFloats, std::expm1},
+    {ElementwiseOp::kLog, "log", 1, Operands::kFloats, std::log},
+    {ElementwiseOp::kLog1p, "log1p", 1, Operands::kFloats, std::log1p},
+    {ElementwiseOp::kSin, "sin", 1, Operands::kFloats, std::sin},
+    {ElementwiseOp::kCos, "cos", 1, Operands::kFloats, std::cos},
+    {ElementwiseOp::kTan, "tan", 1, Operands::kFloats, std::tan},
+    {ElementwiseOp::kAsin, "asin", 1, Operands::kFloats, std::asin},
+    {ElementwiseOp::kAcos, "acos", 1, Operands::kFloats, std::acos},
+    {ElementwiseOp::kAtan, "atan", 1, Operands::kFloats, std::atan},
+    {ElementwiseOp::kSinh, "sinh", 1, Operands::kFloats, std::sinh},
+    {ElementwiseOp::kCosh, "cosh", 1, Operands::kFloats, std::cosh},
+    {ElementwiseOp::kAsinh, "asinh", 1, Operands::kFloats, std::asinh},
+    {ElementwiseOp::kAcosh, "acosh", 1, Operands::kFloats, std::acosh},
+    {ElementwiseOp::kAtanh, "atanh", 1, Operands::kFloats, std::atanh},
+    {ElementwiseOp::kTanh, "tanh", 1, Operands::kFloats, std::tanh},
+    {ElementwiseOp::kErf, "erf", 1, Operands::kFloats, std::erf},
+    {ElementwiseOp::kSigmoid, "sigmoid", 1, Operands::kFloats, Logistic},
     {ElementwiseOp::kAnd, "and", 2, Operands::kBits},
     {ElementwiseOp::kOr, "or", 2, Operands::kBits},
     {ElementwiseOp::kXor, "xor", 2, Operands::kBits},
-    {ElementwiseOp::kEqual, "equal", 2, Operands::kAny, true},
-    {ElementwiseOp::kLess, "less", 2, Operands::kAny, true},
-    {ElementwiseOp::kLessEqual, "less_equal", 2, Operands::kAny, true},
+    {ElementwiseOp::kEqual, "equal", 2, Operands::kAny, nullptr, true},
+    {ElementwiseOp::kLess, "less", 2, Operands::kAny, nullptr, true},
+    {ElementwiseOp::kLessEqual, "less_equal", 2, Operands::kAny, nullptr, true},
     {ElementwiseOp::kSelect, "select", 3, Operands::kAny},
     {ElementwiseOp::kIndex, "index", 2, Operands::kNumbers},
 });

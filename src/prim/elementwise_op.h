@@ -73,6 +73,7 @@ struct ElementwiseOpInfo {
   std::string_view name;
   int arity;
   Operands operands;
+  double (*function)(double) = nullptr;  // The definition of a unary op on floats.
   bool returns_bool = false;
 };
 

@@ -30,7 +30,7 @@ T Compare(ElementwiseOp op, T x, T y) {
     case ElementwiseOp::kLessEqual:
       return x <= y;
     default:
-      throw std::logic_error("a map was given a dtype that it does not take");
+      throw std::logic_error("an elementwise op was given a dtype that it does not take");
   }
 }
 
@@ -52,50 +52,6 @@ double Compute(ElementwiseOp op, double x, double y) {
       return std::fmod(x, y);
     case ElementwiseOp::kPow:
       return std::pow(x, y);
-    case ElementwiseOp::kFloor:
-      return std::floor(x);
-    case ElementwiseOp::kCeil:
-      return std::ceil(x);
-    case ElementwiseOp::kRound:
-      return std::nearbyint(x);
-    case ElementwiseOp::kSqrt:
-      return std::sqrt(x);
-    case ElementwiseOp::kExp:
-      return std::exp(x);
-    case ElementwiseOp::kExpm1:
-      return std::expm1(x);
-    case ElementwiseOp::kLog:
-      return std::log(x);
-    case ElementwiseOp::kLog1p:
-      return std::log1p(x);
-    case ElementwiseOp::kSin:
-      return std::sin(x);
-    case ElementwiseOp::kCos:
-      return std::cos(x);
-    case ElementwiseOp::kTan:
-      return std::tan(x);
-    case ElementwiseOp::kAsin:
-      return std::asin(x);
-    case ElementwiseOp::kAcos:
-      return std::acos(x);
-    case ElementwiseOp::kAtan:
-      return std::atan(x);
-    case ElementwiseOp::kSinh:
-      return std::sinh(x);
-    case ElementwiseOp::kCosh:
-      return std::cosh(x);
-    case ElementwiseOp::kAsinh:
-      return std::asinh(x);
-    case ElementwiseOp::kAcosh:
-      return std::acosh(x);
-    case ElementwiseOp::kAtanh:
-      return std::atanh(x);
-    case ElementwiseOp::kTanh:
-      return std::tanh(x);
-    case ElementwiseOp::kErf:
-      return std::erf(x);
-    case ElementwiseOp::kSigmoid:
-      return 1 / (1 + std::exp(-x));
     default:
       return Compare(op, x, y);
   }
@@ -184,16 +140,19 @@ void EvaluateElementwise(ElementwiseOp op, DType from, DType to, int64_t count,
     Select(ByteWidth(to), count, operands, result);
     return;
   }
+  const ElementwiseOpInfo& info = InfoOf(op);
   WithWideType(from, [&]<typename T>(T) {
     constexpr int64_t kBlock = 128;
     std::array<std::array<T, kBlock>, 2> wide{};
     for (int64_t start = 0; start < count; start += kBlock) {
       const size_t length = std::min(kBlock, count - start);
-      for (int k = 0; k < InfoOf(op).arity; ++k) {
+      for (int k = 0; k < info.arity; ++k) {
         LoadElements<T>(from, operands[k] + start * ByteWidth(from), {wide[k].data(), length});
       }
       for (size_t i = 0; i < length; ++i) {
-        wide[0][i] = Compute(op, wide[0][i], wide[1][i]);
+        wide[0][i] = info.function != nullptr
+                         ? static_cast<T>(info.function(static_cast<double>(wide[0][i])))
+                         : Compute(op, wide[0][i], wide[1][i]);
       }
       StoreElements<T>(to, {wide[0].data(), length}, result + start * ByteWidth(to));
     }

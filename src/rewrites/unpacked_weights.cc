@@ -1,4 +1,4 @@
-#include "rewrites/unpacked_weights.h"
+// Computes dequantised weights once, instead of in every call.
 
 #include <algorithm>
 #include <optional>
@@ -11,6 +11,7 @@
 #include "base/format.h"
 #include "base/overloaded.h"
 #include "base/profiler.h"
+#include "rewrites/rewrites.h"
 #include "rewrites/term.h"
 
 namespace gconv::rewrites {
@@ -129,7 +130,7 @@ WeightCache::Lease Compute(const prim::Graph& part, schedule::Backend& backend,
       sources.push_back(constant->value);
     }
   }
-  return cache.Shared(std::move(recipe), sources, [&] {
+  return cache.FindOrInsert(std::move(recipe), sources, [&] {
     const ProfileSpan span("load", "unpack a weight");
     const auto& [dtype, shape] = part.nodes.back().type;
     const schedule::Memory memory = backend.Compile(schedule::MakeSchedule(part))->Run({})[0];

@@ -15,8 +15,8 @@ WeightCache::Lease WeightCache::Concatenated(const std::vector<Array>& parts, si
   for (const Array& part : parts) {
     type.shape[axis] += part.shape[axis];
   }
-  return Find(Format("concatenated {}", axis), parts, type.shape,
-              [=] { return prim::Evaluate(prim::Concat{axis}, parts, type).data; });
+  return FindOrInsertLazy(Format("concatenated {}", axis), parts, type.shape,
+                          [=] { return prim::Evaluate(prim::Concat{axis}, parts, type).data; });
 }
 
 WeightCache::Lease WeightCache::Scaled(const Array& weight, const std::vector<double>& factors) {
@@ -32,14 +32,16 @@ WeightCache::Lease WeightCache::Scaled(const Array& weight, const std::vector<do
       }
     }
   };
-  return Find(Format("scaled {}", AsText(std::as_bytes(std::span(factors)))), {weight},
-              weight.shape,
-              [fill, size = weight.data.size()] { return Storage::Build(size, fill); });
+  return FindOrInsertLazy(Format("scaled {}", AsText(std::as_bytes(std::span(factors)))), {weight},
+                          weight.shape,
+                          [fill, size = weight.data.size()] { return Storage::Build(size, fill); });
 }
 
-WeightCache::Lease WeightCache::Find(std::string recipe, const std::vector<Array>& sources,
-                                     const Shape& shape, std::function<Storage()> compute) {
-  return Shared(std::move(recipe), sources, [&] {
+WeightCache::Lease WeightCache::FindOrInsertLazy(std::string recipe,
+                                                 const std::vector<Array>& sources,
+                                                 const Shape& shape,
+                                                 std::function<Storage()> compute) {
+  return FindOrInsert(std::move(recipe), sources, [&] {
     const auto derive = [run = std::move(compute)] {
       const ProfileSpan span("load", "derive a weight");
       return run();
@@ -49,8 +51,8 @@ WeightCache::Lease WeightCache::Find(std::string recipe, const std::vector<Array
   });
 }
 
-WeightCache::Lease WeightCache::Shared(std::string recipe, const std::vector<Array>& sources,
-                                       const std::function<Array()>& make) {
+WeightCache::Lease WeightCache::FindOrInsert(std::string recipe, const std::vector<Array>& sources,
+                                             const std::function<Array()>& make) {
   if (weights_.size() >= sweep_at_) {
     std::erase_if(weights_, [](const auto& entry) { return entry.second.expired(); });
     sweep_at_ = 2 * weights_.size() + 1;

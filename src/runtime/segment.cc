@@ -6,7 +6,6 @@
 #include "base/profiler.h"
 #include "prim/bits.h"
 #include "rewrites/rewrites.h"
-#include "rewrites/unpacked_weights.h"
 #include "trace/tracer.h"
 
 namespace gconv::runtime {

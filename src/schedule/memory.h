@@ -58,22 +58,22 @@ class ConstantCache {
   template <typename Make>
   std::vector<std::shared_ptr<T>> Share(std::span<const Storage> constants, const Make& make) {
     std::erase_if(entries_, [](const auto& entry) { return entry.second.expired(); });
-    std::vector<std::shared_ptr<T>> forms;
+    std::vector<std::shared_ptr<T>> copies;
     for (const Storage& constant : constants) {
       std::shared_ptr<Entry> entry = entries_[constant.id()].lock();
       if (entry == nullptr) {
         entry = std::make_shared<Entry>(Entry{constant, make(constant)});
         entries_[constant.id()] = entry;
       }
-      forms.emplace_back(entry, &entry->form);
+      copies.emplace_back(entry, &entry->copy);
     }
-    return forms;
+    return copies;
   }
 
  private:
   struct Entry {
     Storage source;  // Keeps its id from being used again.
-    T form;
+    T copy;
   };
 
   std::unordered_map<const void*, std::weak_ptr<Entry>> entries_;

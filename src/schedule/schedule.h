@@ -96,8 +96,8 @@ struct Step {
   std::string label;  // Names the step in runtime errors and in profiles.
 
   // Elementwise ops that an f32 MatMul or Conv applies to its result before storing it. Load 0
-  // reads
-  // the result. Other loads read inputs 2 and up, which have ResultMatrix's shape and any strides.
+  // reads that result. Other loads read inputs 2 and up, which have ResultMatrix's shape and any
+  // strides.
   std::vector<Instruction> epilogue;
 };
 

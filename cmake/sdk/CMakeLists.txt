@@ -32,8 +32,11 @@ adopt(libgtest.so libgtest.so)
 adopt(libgtest_main.so libgtest_main.so --replace-needed libgtest.so.1.15.2 libgtest.so)
 adopt(libgmock.so libgmock.so --replace-needed libgtest.so.1.15.2 libgtest.so)
 
-# Two protobufs in one process crash if either sees the other's symbols, so ours moves to another
-# namespace. Code that uses it is compiled with -Dgoogle=gconv_google.
+# Why protobuf's symbols are renamed. The wheel shares a process with torch, onnx and onnxruntime,
+# which bring other versions of protobuf, and a process crashes if one version binds to another's
+# symbols. A static library would hide them, but conda-forge's only static protobuf needs abseil and
+# a newer libstdc++ than gconv supports, and neither it nor PyPI has protobuf's sources. So the
+# shared library's symbols move to another namespace, and its users get -Dgoogle=gconv_google.
 execute_process(COMMAND ${CMAKE_NM} --dynamic --defined-only ${CONDA}/lib/libprotobuf-lite.so
                 OUTPUT_VARIABLE listing COMMAND_ERROR_IS_FATAL ANY)
 string(REGEX MATCHALL "_Z[A-Za-z0-9_]*6google[A-Za-z0-9_]*" symbols "${listing}")
@@ -44,8 +47,7 @@ foreach(symbol IN LISTS symbols)
 endforeach()
 adopt(libprotobuf-lite.so libgconv_protobuf.so --rename-dynamic-symbols ${CMAKE_BINARY_DIR}/renames)
 
-# ONNX is built statically, on protobuf-lite and in a namespace of its own, so that it can share a
-# process with any other copy.
+# ONNX is not patched: it is built statically, on protobuf-lite, with its own option for a namespace.
 set(generated ${CMAKE_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated}/onnx)
 run(${PYTHON} ${ONNX_SITE}/onnx/gen_proto.py --ml --lite --package gconv_onnx
@@ -54,13 +56,14 @@ file(GLOB protos ${generated}/onnx/*gconv_onnx*.proto)
 run(${CONDA}/bin/protoc -I ${generated} --cpp_out ${generated} ${protos})
 
 file(GLOB_RECURSE sources ${ONNX_SITE}/onnx/*.cc ${generated}/*.pb.cc)
-list(FILTER sources EXCLUDE REGEX "/onnx/(test|backend)/|cpp2py_export")
+list(FILTER sources EXCLUDE REGEX "/onnx/(test|backend|version_converter|inliner)/|cpp2py_export")
 add_library(gconv_onnx STATIC ${sources})
 target_include_directories(gconv_onnx PRIVATE ${generated} ${ONNX_SITE} ${CONDA}/include)
 target_compile_definitions(gconv_onnx PRIVATE
   NDEBUG google=gconv_google ONNX_ML=1 ONNX_NAMESPACE=gconv_onnx ONNX_USE_LITE_PROTO=1 __ONNX_NO_DOC_STRINGS)
 target_compile_options(gconv_onnx PRIVATE
   -O1 -w -fvisibility=hidden -ffunction-sections -fdata-sections)
+target_precompile_headers(gconv_onnx PRIVATE <onnx/defs/function.h> <onnx/defs/schema.h>)
 
 set(CMAKE_INSTALL_MESSAGE NEVER)
 install(TARGETS gconv_onnx DESTINATION lib)

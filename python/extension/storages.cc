@@ -56,7 +56,7 @@ Storages MappedStorages(const Module& module) {
   if (source.input == nullptr) {
     return {};
   }
-  const Storage mapping = source.input->Apply();
+  const Storage mapping = source.input->Map();
   const ir::State state = source.format->read(mapping, source.path).state;
   source.input->CheckUnchanged();
   Storages raw;

@@ -10,7 +10,7 @@ namespace gconv::ir {
 namespace {
 
 using Operands = std::span<const Number>;
-using Result = std::optional<Number>;
+using MaybeNumber = std::optional<Number>;
 using enum Precedence;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -19,18 +19,18 @@ Number Truth(bool holds) {
   return Integer{holds ? 1 : 0};
 }
 
-template <Result (*Function)(Number)>
-Result Unary(Operands x) {
+template <MaybeNumber (*Function)(Number)>
+MaybeNumber Unary(Operands x) {
   return Function(x[0]);
 }
 
-template <Result (*Function)(Number, Number)>
-Result Binary(Operands x) {
+template <MaybeNumber (*Function)(Number, Number)>
+MaybeNumber Binary(Operands x) {
   return Function(x[0], x[1]);
 }
 
 template <typename Relation>
-Result Comparison(Operands x) {
+MaybeNumber Comparison(Operands x) {
   const std::partial_ordering order = Compare(x[0], x[1]);
   // Every relation but != is false of a NaN.
   const double sign = std::is_lt(order) ? -1 : std::is_gt(order) ? 1 : std::is_eq(order) ? 0 : NAN;
@@ -38,32 +38,32 @@ Result Comparison(Operands x) {
 }
 
 template <typename Combine>
-Result Bitwise(Operands x) {
+MaybeNumber Bitwise(Operands x) {
   const auto* a = std::get_if<Integer>(&x.front());
   const auto* b = std::get_if<Integer>(&x.back());
-  return a != nullptr && b != nullptr ? Result(Combine()(*a, *b)) : std::nullopt;
+  return a != nullptr && b != nullptr ? MaybeNumber(Combine()(*a, *b)) : std::nullopt;
 }
 
 template <double (*Round)(double)>
-Result Rounded(Operands x) {
+MaybeNumber Rounded(Operands x) {
   return ToInteger(x[0], Round);
 }
 
 // A function of `math` raises rather than give a NaN or an infinity of its own making.
 template <double (*Function)(double)>
-Result Real(Operands x) {
+MaybeNumber Real(Operands x) {
   const double given = ToDouble(x[0]);
   const double result = Function(given);
   const bool raises =
       std::isnan(result) ? !std::isnan(given) : std::isinf(result) && std::isfinite(given);
-  return raises ? std::nullopt : Result(result);
+  return raises ? std::nullopt : MaybeNumber(result);
 }
 
-Result Largest(Operands x) {
+MaybeNumber Largest(Operands x) {
   return std::is_gt(Compare(x[1], x[0])) ? x[1] : x[0];
 }
 
-Result Smallest(Operands x) {
+MaybeNumber Smallest(Operands x) {
   return std::is_lt(Compare(x[1], x[0])) ? x[1] : x[0];
 }
 
@@ -72,7 +72,8 @@ constexpr auto kOperators = std::to_array<FormulaOperator>({
     {"sym_ite", "if", kConditional, 3, 3, nullptr, "ite Where"},
     {"or", "or", kOr, 2, kAnyCount, nullptr, "Or"},
     {"and", "and", kAnd, 2, kAnyCount, nullptr, "And"},
-    {"not_", "not", kNot, 1, 1, [](Operands x) -> Result { return Truth(!IsTrue(x[0])); }, "Not"},
+    {"not_", "not", kNot, 1, 1, [](Operands x) -> MaybeNumber { return Truth(!IsTrue(x[0])); },
+     "Not"},
     {"lshift", "<<", kShift, 2, 2, Binary<ShiftLeft>, "LShift"},
     {"rshift", ">>", kShift, 2, 2, Binary<ShiftRight>, "RShift"},
     {"eq", "==", kComparison, 2, 2, Comparison<std::equal_to<>>, "Eq Equality"},
@@ -92,11 +93,11 @@ constexpr auto kOperators = std::to_array<FormulaOperator>({
     {"truediv", "/", kProduct, 2, 2, Binary<TrueDivide>, "IntTrueDiv FloatTrueDiv"},
     {"mod", "%", kProduct, 2, 2, Binary<Modulo>, "Mod PythonMod"},
     {"neg", "-", kSign, 1, 1, Unary<Negate>},
-    {"pos", "+", kSign, 1, 1, [](Operands x) -> Result { return x[0]; }, "Identity"},
+    {"pos", "+", kSign, 1, 1, [](Operands x) -> MaybeNumber { return x[0]; }, "Identity"},
     {"abs", "abs", kAtom, 1, 1, Unary<Absolute>, "Abs"},
     {"sym_max", "max", kAtom, 2, kAnyCount, Largest, "Max"},
     {"sym_min", "min", kAtom, 2, kAnyCount, Smallest, "Min"},
-    {"sym_float", "float", kAtom, 1, 1, [](Operands x) -> Result { return ToDouble(x[0]); },
+    {"sym_float", "float", kAtom, 1, 1, [](Operands x) -> MaybeNumber { return ToDouble(x[0]); },
      "ToFloat"},
     {"trunc", "int", kAtom, 1, 1, Rounded<std::trunc>, "TruncToInt"},
     {"round", "round", kAtom, 1, 1, Rounded<std::nearbyint>, "RoundToInt"},
@@ -117,10 +118,11 @@ constexpr auto kOperators = std::to_array<FormulaOperator>({
     {"acos", "math.acos", kAtom, 1, 1, Real<std::acos>},
     {"atan", "math.atan", kAtom, 1, 1, Real<std::atan>},
     {"asinh", "math.asinh", kAtom, 1, 1, Real<std::asinh>},
-    {"True", "True", kAtom, 0, 0, [](Operands) -> Result { return Truth(true); }, "true"},
-    {"False", "False", kAtom, 0, 0, [](Operands) -> Result { return Truth(false); }, "false"},
-    {"inf", "math.inf", kAtom, 0, 0, [](Operands) -> Result { return kInfinity; }, "oo int_oo"},
-    {"nan", "math.nan", kAtom, 0, 0, [](Operands) -> Result { return std::nan(""); }},
+    {"True", "True", kAtom, 0, 0, [](Operands) -> MaybeNumber { return Truth(true); }, "true"},
+    {"False", "False", kAtom, 0, 0, [](Operands) -> MaybeNumber { return Truth(false); }, "false"},
+    {"inf", "math.inf", kAtom, 0, 0, [](Operands) -> MaybeNumber { return kInfinity; },
+     "oo int_oo"},
+    {"nan", "math.nan", kAtom, 0, 0, [](Operands) -> MaybeNumber { return std::nan(""); }},
 });
 
 constexpr auto kQualifiers =

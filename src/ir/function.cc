@@ -82,6 +82,14 @@ const Datum* FindAttribute(const Node& node, std::string_view name) {
   return attribute == node.attributes.end() ? nullptr : &attribute->value;
 }
 
+const Datum* FindArgument(const Node& node, size_t position, std::string_view name) {
+  return position < node.inputs.size() ? &node.inputs[position] : FindAttribute(node, name);
+}
+
+const ValueId* FirstOperand(const Node& node) {
+  return node.inputs.empty() ? nullptr : node.inputs[0].As<ValueId>();
+}
+
 std::string ToString(const OpName& op) {
   const auto dot = [](const std::string& part) { return part.empty() ? "" : "."; };
   return Escape(

@@ -91,6 +91,12 @@ const Weight* FindWeight(const Graph& graph, ValueId value);
 // The attribute's value, or null.
 const Datum* FindAttribute(const Node& node, std::string_view name);
 
+// The argument at `position`, or else the keyword argument `name`, or null.
+const Datum* FindArgument(const Node& node, size_t position, std::string_view name);
+
+// The first input, or null unless that is a value.
+const ValueId* FirstOperand(const Node& node);
+
 // Escaped text for messages: `onnx.Conv` for an operator, and `onnx.Conv "/layer1/conv"` for a
 // node. A node without a name takes that of its first output.
 std::string ToString(const OpName& op);

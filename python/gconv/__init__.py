@@ -64,6 +64,7 @@ def save(
     from gconv._saving import save as _save
 
     call = _save.make_call(example_inputs, example_kwargs, dynamic_shapes, donate)
+    keep_example = keep_example or example_outputs is not None
     options = _save.Options(example_outputs, keep_example, compress, base, metadata or {})
     _save.save(module, path, call, options)
 

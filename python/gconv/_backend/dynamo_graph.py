@@ -15,7 +15,7 @@ from torch import fx, nn
 from torch.export import Dim
 
 from gconv import _ir as ir
-from gconv._capture import module_graph, tracing
+from gconv._capture import module_graph, to_ir, tracing
 from gconv._capture.arguments import Arguments, Call
 from gconv._storage import tensor_codec
 from gconv._torch import backends, exporter, fx_nodes, symbolic
@@ -53,8 +53,8 @@ class DynamoGraph:
         settings = (n.args[0] for n in self.graph.nodes if n.target is fx_nodes.SET_GRAD_ENABLED)
         return bool([self.grad_enabled, *settings][-1])
 
-    def capture(self, values: Sequence[Any], *, dynamic: bool) -> tuple[ir.Module, list[int]]:
-        """Return the module, and for each of its inputs the position of that among `values`.
+    def capture(self, values: Sequence[Any], *, dynamic: bool) -> tuple[ir.Module, dict[str, int]]:
+        """Return the module, and by the name of each of its inputs, its position among `values`.
 
         If `dynamic`, the sizes and numbers that Dynamo left open stay so, but for `fixed_numbers`.
         The rest are fixed at what `values` has.
@@ -75,12 +75,13 @@ class DynamoGraph:
         ):
             tracer = tracing.Tracer(replay, arguments)
             trace = tracer.export(tracer.declared)
-            function, _ = module_graph.to_function(trace, arguments, writer)
+            function, inputs = to_ir.to_function(trace, arguments, writer)
         for node in (node for graph in function.graphs for node in graph.nodes):
             path = _MODULE_PATH.fullmatch(node.module_path)
             node.module_path = path[1] if path else ""
             node.source = "" if node.source.startswith(Path(__file__).name) else node.source
-        return ir.Module([function], writer.state), positions
+        at = {each.name: i for each, i in zip(arguments.parameters, positions, strict=True)}
+        return ir.Module([function], writer.state), {n: at[x.path[0]] for n, x in inputs.items()}
 
 
 def _is_wrapped_number(node: fx.Node) -> bool:
@@ -128,9 +129,7 @@ def _with_parameters(names: list[str]) -> Any:
 
     taken = {"self", *keyword.kwlist}
     plain = (_DECORATION.sub("", name.lower()) for name in names)
-    claimed = (
-        module_graph.unique_name(n if n.isidentifier() else f"input_{n}", taken) for n in plain
-    )
+    claimed = (to_ir.unique_name(n if n.isidentifier() else f"input_{n}", taken) for n in plain)
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
     vars(declared)["__signature__"] = inspect.Signature(
         [inspect.Parameter(n, kind) for n in claimed]

@@ -95,13 +95,9 @@ class Recording:
             record, positions = self._graph.capture(values, dynamic=True)
         except Error:
             record, positions = self._graph.capture(values, dynamic=False)
-        function = record.functions[0]
         inputs: list[Input] = []
-        assert function.signature is not None
-        for parameter, position in zip(function.signature.parameters, positions, strict=True):
-            if isinstance(parameter.tree, ir.ValueId):
-                kept = self._inputs[position]
-                kept = kept if isinstance(kept, Input) else _describe(torch.tensor(kept), False)
-                name = function.values[parameter.tree].name
-                inputs.append(replace(kept, name=name, seed=len(inputs)))
+        for name, position in positions.items():
+            kept = self._inputs[position]
+            kept = kept if isinstance(kept, Input) else _describe(torch.tensor(kept), False)
+            inputs.append(replace(kept, name=name, seed=len(inputs)))
         _native.write_reproducer(record, inputs, path)

@@ -94,15 +94,9 @@ class _Program:
     def __init__(
         self, graph: DynamoGraph, inputs: Sequence[Any], device: str, *, dynamic: bool
     ) -> None:
-        record, positions = graph.capture(inputs, dynamic=dynamic)
+        record, self._positions = graph.capture(inputs, dynamic=dynamic)
         function = record.functions[0]
         assert function.signature is not None
-        pairs = zip(function.signature.parameters, positions, strict=True)
-        self._positions = {
-            function.values[parameter.tree].name: position
-            for parameter, position in pairs
-            if isinstance(parameter.tree, ir.ValueId)
-        }
         self._results = [result.value for result in function.body.results]
         self._numbers = {v for v in self._results if function.values[v].type.kind in ir.NUMBERS}
         self._tree = function.signature.result.items

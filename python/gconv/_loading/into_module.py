@@ -13,7 +13,7 @@ from gconv._model import module_state
 from gconv._model.module_state import ModuleState, join
 from gconv._model.snapshots import Snapshot
 from gconv._storage import plain_data
-from gconv._torch import nn_internals, wrappers
+from gconv._torch import nn_internals
 
 _REMEDY = "To take only the weights, call load_state_dict(gconv.State(path))."
 _MAX_LISTED = 10
@@ -22,7 +22,7 @@ _MAX_LISTED = 10
 def restore(root: nn.Module, tree: dict[str, ModuleState], device: torch.device | None) -> None:
     """Put the contents in an existing tree, or change nothing if that fails."""
     in_place.require_usable(device)
-    modules = {path: wrappers.unwrap(module) for path, module in module_state.walk(root)}
+    modules = module_state.modules_by_path(root)
     if differences := list(_differences(modules, tree)):
         more = len(differences) - _MAX_LISTED
         listed = "; ".join(differences[:_MAX_LISTED]) + f"; and {more} more" * (more > 0)

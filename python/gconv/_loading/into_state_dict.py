@@ -15,11 +15,12 @@ from torch import nn
 from gconv import _ir as ir
 from gconv._error import Code, Error
 from gconv._loading import in_place
-from gconv._loading.state_dict_search import StateDict, dotted, find_state_dict, uncompiled
+from gconv._loading.state_dict_search import StateDict, find_state_dict
 from gconv._model import module_state
 from gconv._model.snapshots import Snapshot
 from gconv._storage import tensor_codec
-from gconv._torch import nn_internals, wrappers
+from gconv._torch import nn_internals
+from gconv._torch.wrappers import uncompiled_path
 
 # As converters/state_dict/pickled_state.h has them.
 _CHECKPOINT_TYPE = "checkpoint"
@@ -39,10 +40,10 @@ def restore(root: nn.Module, record: ir.Module, device: torch.device | None) -> 
     in_place.require_usable(device)
     model = module_state.without_data_parallel(root)
     own = model.state_dict(keep_vars=True)
-    found = find_state_dict(record.state, {uncompiled(name): now for name, now in own.items()})
+    found = find_state_dict(record.state, {uncompiled_path(name): now for name, now in own.items()})
     bookkeeping = {name for name, datum in found.members.items() if _is_bookkeeping(name, datum)}
     with torch.inference_mode(False):
-        stored = _read(found, record.state, set(map(uncompiled, own)))
+        stored = _read(found, record.state, set(map(uncompiled_path, own)))
         unlisted = _find_unlisted(model, stored, own)
         targets = own | unlisted
         values = _match(stored, targets)
@@ -66,7 +67,8 @@ def _read(found: StateDict, state: ir.State, wanted: set[str]) -> dict[str, Any]
         if skipped is None:
             stored[name] = reader.decode(datum)
         elif name in wanted or not _is_bookkeeping(name, datum):
-            problem = f"{dotted(found.path, name)!r} holds an object, which gconv does not build"
+            place = module_state.join(found.path, name)
+            problem = f"{place!r} holds an object, which gconv does not build"
             raise Error(Code.UNSUPPORTED, f"{problem}: {skipped.name}. Use torch.load.")
     return stored
 
@@ -89,9 +91,9 @@ def _find_unlisted(
     model: nn.Module, stored: dict[str, Any], own: dict[str, Any]
 ) -> dict[str, torch.Tensor]:
     """Return the stored tensors' targets that a state dict omits, such as some buffers."""
-    modules = {path: wrappers.unwrap(module) for path, module in module_state.walk(model)}
+    modules = module_state.modules_by_path(model)
     unlisted = {}
-    for name in stored.keys() - map(uncompiled, own):
+    for name in stored.keys() - map(uncompiled_path, own):
         path, _, member = name.rpartition(".")
         now, value = getattr(modules.get(path), member, None), stored[name]
         if torch.is_tensor(now) and torch.is_tensor(value) and now.shape == value.shape:
@@ -101,7 +103,7 @@ def _find_unlisted(
 
 def _match(stored: dict[str, Any], targets: dict[str, Any]) -> dict[str, Any]:
     """Return the stored values under the module's names. Any others are for its hooks."""
-    names = {uncompiled(name): name for name in targets}
+    names = {uncompiled_path(name): name for name in targets}
     values = {names.get(name, name): value for name, value in stored.items()}
     first_names: dict[int, str] = {}
     for name, now in targets.items():
@@ -206,7 +208,7 @@ def _versions(record: ir.Module, prefix: str, own: dict[str, Any]) -> dict[str, 
     stored: dict[str, Any] = {}
     try:
         for text in (text for key, text in record.notes.metadata if key == _VERSIONS_KEY):
-            stored |= {uncompiled(path): dict(item) for path, item in json.loads(text).items()}
+            stored |= {uncompiled_path(path): dict(item) for path, item in json.loads(text).items()}
     except (AttributeError, TypeError, ValueError):
         raise Error(Code.BAD_FILE, f"its metadata under {_VERSIONS_KEY!r} is damaged") from None
     # A file that was once loaded with assign=True says so here, and would replace the tensors.
@@ -214,6 +216,6 @@ def _versions(record: ir.Module, prefix: str, own: dict[str, Any]) -> dict[str, 
         item.pop("assign_to_params_buffers", None)
     usual = {"version": 1} if stored else {}
     return {
-        path: stored.get(dotted(prefix, uncompiled(path)), usual).copy()
+        path: stored.get(module_state.join(prefix, uncompiled_path(path)), usual).copy()
         for path in nn_internals.state_dict_metadata(own)
     }

@@ -8,7 +8,8 @@ from torch import nn
 
 from gconv import _ir as ir
 from gconv._error import Code, Error
-from gconv._torch import wrappers
+from gconv._model.module_state import join
+from gconv._torch.wrappers import uncompiled_path
 
 _Members = dict[str, ir.Datum]
 
@@ -17,15 +18,6 @@ _Members = dict[str, ir.Datum]
 class StateDict:
     path: str  # The keys that lead to it and the prefix of its names, with dots between them.
     members: _Members  # By their names without that prefix.
-
-
-def uncompiled(name: str) -> str:
-    """Drop from a dotted name what torch.compile's wrappers add."""
-    return ".".join(part for part in name.split(".") if part != wrappers.COMPILED_CHILD)
-
-
-def dotted(*parts: str) -> str:
-    return ".".join(filter(None, parts))
 
 
 @dataclasses.dataclass
@@ -41,7 +33,7 @@ class _Candidate:
 
 
 def find_state_dict(state: ir.State, own: Mapping[str, object]) -> StateDict:
-    """Return the one that fits most of `own`, a module's state dict with `uncompiled` names."""
+    """Return the one that fits most of `own`, a module's state dict keyed by `uncompiled_path`."""
     dicts = list(_dicts(_tree(state)))
     candidates = [each for pair in dicts for each in _candidates(*pair, own, state)]
     if not candidates and state.submodules:
@@ -79,11 +71,11 @@ def _dicts(tree: ir.Datum, path: str = "") -> Iterator[tuple[str, _Members]]:
     if isinstance(tree, ir.Collection):
         keys = tree.keys or [None] * len(tree.items)
         names = [str(key if type(key) in (str, int) else i) for i, key in enumerate(keys)]
-        members = dict(zip(map(uncompiled, names), tree.items, strict=True))
+        members = dict(zip(map(uncompiled_path, names), tree.items, strict=True))
         if tree.kind == ir.CollectionKind.DICT:
             yield path, members
         for name, item in members.items():
-            yield from _dicts(item, dotted(path, name))
+            yield from _dicts(item, join(path, name))
 
 
 def _candidates(
@@ -97,9 +89,9 @@ def _candidates(
             prefix, name = ".".join(parts[:split]), ".".join(parts[split:])
             if name not in own:
                 continue
-            found = by_prefix.setdefault(prefix, _Candidate(dotted(path, prefix), members, prefix))
+            found = by_prefix.setdefault(prefix, _Candidate(join(path, prefix), members, prefix))
             if _can_fill(own[name], value, state):
-                found.sources.add(dotted(path, stored))
+                found.sources.add(join(path, stored))
                 found.targets.add(id(own[name]) if torch.is_tensor(own[name]) else name)
     return list(by_prefix.values())
 

@@ -34,7 +34,7 @@ def _is_reserved(name: str) -> bool:
 
 
 def join(path: str, name: str) -> str:
-    return f"{path}.{name}" if path else name
+    return ".".join(filter(None, (path, name)))
 
 
 def walk(root: nn.Module, path: str = "") -> Iterator[tuple[str, nn.Module]]:
@@ -43,6 +43,11 @@ def walk(root: nn.Module, path: str = "") -> Iterator[tuple[str, nn.Module]]:
     for name, child in nn_internals.children(wrappers.unwrap(root)).items():
         if child is not None:
             yield from walk(child, join(path, name))
+
+
+def modules_by_path(root: nn.Module) -> dict[str, nn.Module]:
+    """Return what `walk` yields, without the wrappers."""
+    return {path: wrappers.unwrap(module) for path, module in walk(root)}
 
 
 def without_data_parallel(module: nn.Module) -> nn.Module:

@@ -15,7 +15,7 @@ from gconv._torch.backends import bind_backend, find_backend, recorded_backend
 from gconv._torch.nn_internals import hooks
 
 # What torch.compile's wrapper calls the module in it, and so adds to the names in a state dict.
-COMPILED_CHILD = "_orig_mod"
+_COMPILED_CHILD = "_orig_mod"
 
 
 def unwrap(module: nn.Module) -> nn.Module:
@@ -24,6 +24,11 @@ def unwrap(module: nn.Module) -> nn.Module:
     while frames and isinstance(module, frames.OptimizedModule):
         module = module._orig_mod
     return module
+
+
+def uncompiled_path(path: str) -> str:
+    """Drop from a dotted name what torch.compile's wrappers add."""
+    return ".".join(name for name in path.split(".") if name != _COMPILED_CHILD)
 
 
 def customises_call(module: nn.Module) -> bool:
@@ -36,7 +41,7 @@ def customises_call(module: nn.Module) -> bool:
 def strip_compile_wrappers(module: nn.Module) -> nn.Module:
     """As `unwrap`, but stop at a wrapper that does more than compile."""
     while unwrap(module) is not module and not customises_call(module):
-        module = module.get_submodule(COMPILED_CHILD)
+        module = module.get_submodule(_COMPILED_CHILD)
     return module
 
 

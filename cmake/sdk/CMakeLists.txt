@@ -56,7 +56,7 @@ file(GLOB protos ${generated}/onnx/*gconv_onnx*.proto)
 run(${CONDA}/bin/protoc -I ${generated} --cpp_out ${generated} ${protos})
 
 file(GLOB_RECURSE sources ${ONNX_SITE}/onnx/*.cc ${generated}/*.pb.cc)
-list(FILTER sources EXCLUDE REGEX "/onnx/(test|backend|version_converter|inliner)/|cpp2py_export")
+list(FILTER sources EXCLUDE REGEX "/onnx/(test|backend)/|cpp2py_export")
 add_library(gconv_onnx STATIC ${sources})
 target_include_directories(gconv_onnx PRIVATE ${generated} ${ONNX_SITE} ${CONDA}/include)
 target_compile_definitions(gconv_onnx PRIVATE

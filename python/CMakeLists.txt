@@ -5,6 +5,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
+# The bindings name things as Python does, so they would clash in one translation unit.
+set(CMAKE_UNITY_BUILD OFF)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/gconv)
 nanobind_add_module(gconv_python NB_SUPPRESS_WARNINGS extension/arrays.cc extension/formulas.cc
                     extension/gpu.cc extension/module.cc extension/records.cc extension/remote.cc

@@ -24,7 +24,7 @@ namespace {
 namespace fs = std::filesystem;
 using test::Fails;
 
-constexpr ErrorCode kBadFile = ErrorCode::kBadFile;
+using ErrorCode::kBadFile;
 
 // As a little training would: a step of either sign in the lowest bits of some elements.
 Array Nudged(const Array& array, size_t from = 0) {

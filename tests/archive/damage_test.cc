@@ -12,7 +12,7 @@ namespace {
 
 using test::Fails;
 
-constexpr ErrorCode kBadFile = ErrorCode::kBadFile;
+using ErrorCode::kBadFile;
 
 void Flip(std::string& file, size_t byte, int bit = 0) {
   file.at(byte) = static_cast<char>(file.at(byte) ^ (1 << bit));

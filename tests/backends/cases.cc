@@ -22,11 +22,6 @@ using prim::expr::Apply;
 using prim::expr::Value;
 using Values = std::vector<Value>;
 
-constexpr DType kF32 = DType::kFloat32;
-constexpr DType kI64 = DType::kInt64;
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
-
 Value Given(Sketch& s, DType dtype, const std::vector<double>& values) {
   return s.Given(MakeArray(dtype, {std::ssize(values)}, values));
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <limits>
 #include <ostream>
 #include <random>
 #include <string>
@@ -13,6 +14,11 @@
 // The one table of cases that every backend is checked on, against the interpreter.
 
 namespace gconv::test {
+
+inline constexpr DType kF32 = DType::kFloat32;
+inline constexpr DType kI64 = DType::kInt64;
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+inline constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 // What a case builds its graph in. The random values are seeded.
 class Sketch {  // NOLINT(bugprone-random-generator-seed)

@@ -17,10 +17,6 @@ using prim::expr::Apply;
 using prim::expr::Value;
 using Values = std::vector<Value>;
 
-constexpr DType kF32 = DType::kFloat32;
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
-
 Value Along(Value x, Reduction kind, size_t axis) {
   return Reduce(x, kind, {&axis, 1});
 }

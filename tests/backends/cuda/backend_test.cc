@@ -32,8 +32,6 @@ using standin::ReadCounters;
 using testing::ElementsAre;
 using Values = std::vector<Value>;
 
-constexpr DType kF32 = DType::kFloat32;
-constexpr DType kI64 = DType::kInt64;
 constexpr int64_t kMebibyte = 1 << 20;
 
 schedule::Schedule ScheduleOf(const std::function<Value(Builder&)>& build) {

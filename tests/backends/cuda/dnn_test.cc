@@ -31,7 +31,6 @@ using standin::ReadCounters;
 using testing::Each;
 using testing::ElementsAre;
 
-constexpr DType kF32 = DType::kFloat32;
 const prim::SlidingWindow kThreeByThree = {{3, 3}, {1, 1}, {1, 1}, {0, 0}, {0, 0}};
 
 // How many times each run of the case calls cuDNN.

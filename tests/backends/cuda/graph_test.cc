@@ -16,6 +16,7 @@
 #include "prim/layout.h"
 #include "setting.h"
 #include "standin/context.h"
+#include "tests/backends/cases.h"
 #include "tests/support/errors.h"
 
 namespace gconv::test {
@@ -26,9 +27,6 @@ using standin::Counters;
 using standin::ReadCounters;
 using testing::Each;
 using testing::ElementsAre;
-
-constexpr DType kF32 = DType::kFloat32;
-constexpr DType kI64 = DType::kInt64;
 
 // Multiplies a square matrix by itself, adds 1.5 and rounds down. It has an arena, and cannot
 // fault.

@@ -8,8 +8,8 @@ find_package(nanobind CONFIG REQUIRED)
 # The bindings name things as Python does, so they would clash in one translation unit.
 set(CMAKE_UNITY_BUILD OFF)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/gconv)
-nanobind_add_module(gconv_python NB_SUPPRESS_WARNINGS extension/arrays.cc extension/formulas.cc
-                    extension/gpu.cc extension/module.cc extension/records.cc extension/remote.cc
+nanobind_add_module(gconv_python NB_SUPPRESS_WARNINGS extension/formulas.cc extension/gpu.cc
+                    extension/module.cc extension/records.cc extension/remote.cc
                     extension/session.cc extension/storages.cc)
 target_link_libraries(gconv_python PRIVATE gconv::gconv deps::dlpack gconv_archive gconv_cuda
                                            gconv_ir gconv_pt2_converter gconv_repro)

@@ -1,5 +1,3 @@
-#include "gpu.h"
-
 #include <bit>
 #include <cstdint>
 #include <type_traits>
@@ -12,13 +10,13 @@
 
 #include "api/internals.h"
 #include "backends/cuda/cuda_backend.h"
+#include "bindings.h"
 #include "interruptible.h"
 
 namespace gconv::extension {
 namespace {
 
 namespace nb = nanobind;
-using WithoutGil = nb::call_guard<Interruptible>;
 using Versioned = DLManagedTensorVersioned;
 using Legacy = DLManagedTensor;
 

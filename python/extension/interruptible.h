@@ -25,4 +25,6 @@ class Interruptible {
   nanobind::gil_scoped_release released_;
 };
 
+using WithoutGil = nanobind::call_guard<Interruptible>;
+
 }  // namespace gconv::extension

@@ -18,16 +18,14 @@
 #include "api/archives.h"
 #include "api/internals.h"
 #include "archive/reader.h"
+#include "bindings.h"
 #include "converters/pt2/pt2.h"
-#include "formulas.h"
-#include "gpu.h"
 #include "interruptible.h"
 #include "ir/trim.h"
 #include "ir/verify.h"
 #include "records.h"
 #include "remote.h"
 #include "repro/script.h"
-#include "session.h"
 #include "storages.h"
 
 namespace gconv::extension {
@@ -35,11 +33,9 @@ namespace {
 
 namespace nb = nanobind;
 using Path = std::filesystem::path;
-using WithoutGil = nb::call_guard<Interruptible>;
 
 // Any object that offers bytes by DLPack or the buffer protocol.
-template <typename Byte>
-using Buffer = nb::ndarray<Byte, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+using Buffer = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
 void RaiseError(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
@@ -50,21 +46,9 @@ void RaiseError(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
-// Bytes that are not UTF-8 cross as lone surrogates, as in records.
-nb::object ToText(const std::string& text) {
-  return nb::bytes(text.data(), text.size()).attr("decode")("utf-8", "surrogateescape");
-}
-
-void Borrow(Storage* self, const Buffer<const uint8_t>& buffer) {
+void Borrow(Storage* self, const Buffer& buffer) {
   new (self) Storage(std::as_bytes(std::span(buffer.data(), buffer.size())),
-                     std::make_shared<Buffer<const uint8_t>>(buffer));
-}
-
-void CopyTo(const Storage& storage, const Buffer<uint8_t>& buffer) {
-  if (buffer.size() != storage.size()) {
-    Fail(ErrorCode::kInvalidInput, "{} bytes do not fill {}", storage.size(), buffer.size());
-  }
-  storage.Read(0, std::as_writable_bytes(std::span(buffer.data(), buffer.size())));
+                     std::make_shared<Buffer>(buffer));
 }
 
 // The main function with no nodes but its checks. The rest take longer to convert than to run.
@@ -77,7 +61,7 @@ nb::object Interface(const Module& module) {
 }
 
 nb::object ImportProgram(std::string_view program, nb::handle record) {
-  const ir::Module module = ModuleFromRecord(record);
+  const ir::Module module = FromRecord<ir::Module>(record);
   return ToRecord([&] {
     const Interruptible interruptible;
     return pt2::ImportProgram(program, module.state);
@@ -85,7 +69,7 @@ nb::object ImportProgram(std::string_view program, nb::handle record) {
 }
 
 Module ModuleOf(nb::handle record) {
-  ir::Module module = ModuleFromRecord(record);
+  ir::Module module = FromRecord<ir::Module>(record);
   ir::Verify(module);
   return Internals::Adopt(std::move(module));
 }
@@ -100,7 +84,7 @@ archive::BaseUse UseOfBase(bool link) {
 
 void WriteArchive(nb::handle record, const Path& path, bool compress,
                   const std::optional<Module>& base, bool link_base) {
-  ir::Module module = ModuleFromRecord(record);
+  ir::Module module = FromRecord<ir::Module>(record);
   const Interruptible interruptible;
   WithContext("the module cannot be saved", [&] { ir::Verify(module); });
   ir::TrimStorages(module.state);
@@ -122,26 +106,24 @@ std::tuple<std::string, bool, std::vector<std::string>> Verify(const Module& mod
 }
 
 // Where the archive is, and then each of its bases, which this finds. Other formats have none.
-nb::list Chain(const Module& module) {
-  std::vector<const archive::Reader*> readers;
+nb::object Chain(const Module& module) {
+  std::vector<std::string> locations;
   if (const auto& reader = Internals::Of(module)->archive) {
     const Interruptible interruptible;
-    readers = reader->Bases();
-    readers.insert(readers.begin(), reader.get());
+    locations.push_back(reader->source()->location());
+    for (const archive::Reader* base : reader->Bases()) {
+      locations.push_back(base->source()->location());
+    }
   }
-  nb::list locations;
-  for (const archive::Reader* reader : readers) {
-    locations.append(ToText(reader->source()->location()));
-  }
-  return locations;
+  return ToRecord(locations);
 }
 
-nb::list EntryNames(const Module& module) {
-  nb::list names;
+nb::object EntryNames(const Module& module) {
+  std::vector<std::string> names;
   for (const ir::Entry& entry : Internals::Of(module)->module.state.entries) {
-    names.append(ToText(entry.name));
+    names.push_back(entry.name);
   }
-  return names;
+  return ToRecord(names);
 }
 
 // The record is a gconv._backend.recording.Input.
@@ -165,7 +147,7 @@ repro::Input InputFromRecord(nb::handle record) {
 }
 
 void WriteReproducer(nb::handle record, const nb::list& inputs, const Path& path) {
-  repro::Case recorded{ModuleFromRecord(record)};
+  repro::Case recorded{FromRecord<ir::Module>(record)};
   for (const nb::handle input : inputs) {
     recorded.inputs.push_back(InputFromRecord(input));
   }
@@ -207,10 +189,7 @@ void Bind(nb::module_& scope) {
   // Objects that a test runner or a traceback holds until exit are no leak.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(RaiseError);
-  nb::class_<Storage>(scope, "Storage")
-      .def("__init__", Borrow)
-      .def_prop_ro("size", &Storage::size)
-      .def("copy_to", CopyTo, nb::arg("buffer").noconvert(), WithoutGil());
+  nb::class_<Storage>(scope, "Storage").def("__init__", Borrow).def_prop_ro("size", &Storage::size);
   BindModule(scope);
   BindGpu(scope);
   BindFormulas(scope);

@@ -234,18 +234,23 @@ class Converter {
 
 }  // namespace
 
-nb::object ToRecord(const ir::Module& module) {
-  return Converter().Write(module);
+template <typename T>
+nb::object ToRecord(const T& value) {
+  return Converter().Write(value);
 }
 
-nb::object ToRecord(const ir::Function& function) {
-  return Converter().Write(function);
+template <typename T>
+T FromRecord(nb::handle record) {
+  T value;
+  Converter().Read(record, value);
+  return value;
 }
 
-ir::Module ModuleFromRecord(nb::handle record) {
-  ir::Module module;
-  Converter().Read(record, module);
-  return module;
-}
+template nb::object ToRecord(const ir::Module&);
+template nb::object ToRecord(const ir::Function&);
+template nb::object ToRecord(const std::vector<std::string>&);
+template ir::Module FromRecord(nb::handle);
+template ir::Function FromRecord(nb::handle);
+template std::string FromRecord(nb::handle);
 
 }  // namespace gconv::extension

@@ -9,10 +9,12 @@
 
 namespace gconv::extension {
 
-nanobind::object ToRecord(const ir::Module& module);
-nanobind::object ToRecord(const ir::Function& function);
+// records.cc lists the types that these take. Bytes that are not UTF-8 cross as lone surrogates.
+template <typename T>
+nanobind::object ToRecord(const T& value);
 
 // The result is not verified.
-ir::Module ModuleFromRecord(nanobind::handle record);
+template <typename T>
+T FromRecord(nanobind::handle record);
 
 }  // namespace gconv::extension

@@ -1,5 +1,3 @@
-#include "session.h"
-
 #include <string>
 #include <tuple>
 #include <utility>
@@ -13,8 +11,9 @@
 #include <nanobind/stl/vector.h>
 
 #include "api/internals.h"
-#include "arrays.h"
+#include "bindings.h"
 #include "interruptible.h"
+#include "storages.h"
 
 namespace gconv::extension {
 namespace {
@@ -96,7 +95,7 @@ void RestoreBuffers(Session& session, const Tensors<Storage>& given) {
 
 void BindSession(nb::module_& scope) {
   nb::class_<Session>(scope, "Session")
-      .def("__init__", Construct, nb::call_guard<Interruptible>())
+      .def("__init__", Construct, WithoutGil())
       .def("run", Run)
       .def("written_buffers", WrittenBuffers)
       .def("restore_buffers", RestoreBuffers);

@@ -88,6 +88,13 @@ Storage CopyElements(const ir::State& state, ir::TensorId id) {
 
 }  // namespace
 
+NumpyBytes ToNumpy(const Storage& storage) {
+  const Bytes bytes = storage.bytes();
+  const nanobind::capsule owner(new Storage(storage),
+                                [](void* held) noexcept { delete static_cast<Storage*>(held); });
+  return {const_cast<std::byte*>(bytes.data()), {bytes.size()}, owner};
+}
+
 std::vector<std::optional<NumpyBytes>> MapStorages(const Module& module) {
   const Storages writable = [&] {
     const Interruptible interruptible;

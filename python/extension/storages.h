@@ -1,21 +1,27 @@
 #pragma once
 
 #include <optional>
-#include <string>
 #include <tuple>
 #include <utility>
 #include <vector>
 
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
 
-#include "arrays.h"
 #include "base/shape.h"
+#include "base/storage.h"
 #include "gconv/module.h"
 
-// A module's weights, as bytes that Python may write to. These need the GIL, and release it.
+// Storages as bytes that Python may write to. These need the GIL, and release it for any long work.
 
 namespace gconv::extension {
+
+using NumpyBytes = nanobind::ndarray<nanobind::numpy, uint8_t, nanobind::ndim<1>>;
+
+// Makes no copy, so nothing else may read the storage afterwards.
+NumpyBytes ToNumpy(const Storage& storage);
 
 // For each large storage of the state, its checked bytes where they lie in a copy-on-write mapping
 // of the file. Those that are small, encoded, unaligned or overlapping get nothing.

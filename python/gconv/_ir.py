@@ -8,10 +8,7 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, TypeVar
-
-if TYPE_CHECKING:
-    from gconv._native import Storage
+from typing import Any, TypeVar
 
 # None, bool, int, float, complex, str, or one of the classes that ir::Datum may hold.
 Datum = Any
@@ -275,7 +272,7 @@ class Submodule:
 
 @dataclass
 class State:
-    storages: list[Storage] = field(default_factory=list)
+    storages: list[Any] = field(default_factory=list)  # Each is a _native.Storage.
     tensors: list[Tensor] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)
     submodules: list[Submodule] = field(default_factory=list)
@@ -323,7 +320,7 @@ class Module:
 
 def leaves(datum: Datum, kind: type[_Leaf]) -> Iterator[_Leaf]:
     if isinstance(datum, Collection):
-        for item in datum.items:
+        for item in (*datum.keys, *datum.items):
             yield from leaves(item, kind)
     elif isinstance(datum, kind):
         yield datum

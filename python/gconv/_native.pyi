@@ -2,19 +2,17 @@
 
 import os
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gconv import _ir as ir
-from gconv._backend.recording import Input
-from gconv._codegen.formulas import Tree
-from gconv._storage.urls import RemoteFile
 
 _Elements = TypeVar("_Elements")
 # Named tensors. One on the host is a dtype's code, a shape and row-major elements.
 _Tensors = list[tuple[str, tuple[int, list[int], _Elements] | GpuTensor]]
+_Tree = Any  # A gconv._codegen.formulas.Tree.
 _Path = str | os.PathLike[str]
 
 class Storage:
@@ -24,7 +22,6 @@ class Storage:
         """Borrow the buffer's bytes, which must not change while the storage lives."""
     @property
     def size(self) -> int: ...
-    def copy_to(self, buffer: object) -> None: ...
 
 class GpuTensor:
     """A dense tensor on a GPU. A stream is a cudaStream_t."""
@@ -46,7 +43,8 @@ class Module:
     @staticmethod
     def of(record: ir.Module, /) -> Module: ...
     @staticmethod
-    def open_remote(archive: RemoteFile, /) -> Module: ...
+    def open_remote(archive: object, /) -> Module:
+        """Open a gconv._storage.urls.RemoteFile."""
     def chain(self) -> list[str]:
         """Find an archive's bases. Return where it is, and then where each of them is."""
     def verify(self) -> tuple[str, bool, list[str]]:
@@ -66,7 +64,7 @@ class Module:
     def diff(self, other: Module, /) -> str: ...
     def record(self) -> ir.Module: ...
     def map_storages(self) -> list[NDArray[np.uint8] | None]:
-        """Each large storage, copy-on-write where it lies or decoded. This uses the module up."""
+        """Each storage in a copy-on-write mapping of the file, or None if it must be copied."""
     def entry_names(self) -> list[str]: ...
     def read_entry(self, position: int, /) -> tuple[int, list[int], NDArray[np.uint8]]:
         """A dtype's code, a shape and a copy of the row-major elements."""
@@ -89,10 +87,10 @@ def copy_storages(pairs: Sequence[tuple[Storage, object]], /) -> None:
 def import_program(program: str, module: ir.Module, /) -> ir.Function:
     """Import torch's JSON, whose weights name entries of the module's state."""
 
-def parse_formula(text: str, /) -> Tree | None: ...
+def parse_formula(text: str, /) -> _Tree | None: ...
 def plan_guards(
     function: ir.Function, input_names: list[str], /
-) -> tuple[list[tuple[str, int, int | None]], list[tuple[str, Tree, str]], list[tuple[str, Tree]]]:
+) -> tuple[list[tuple[str, int, int | None]], list[tuple[str, _Tree, str]], list[tuple[str, _Tree]]]:
     """The steps of src/ir/guards.h.
 
     A size is its symbol, its input's position and its axis. A definition is a symbol, its value and
@@ -114,4 +112,5 @@ def write_archive(
 ) -> None:
     """Without `link_base`, the base is only named, as for a file that is to be uploaded."""
 
-def write_reproducer(module: ir.Module, inputs: list[Input], path: _Path, /) -> None: ...
+def write_reproducer(module: ir.Module, inputs: list[Any], path: _Path, /) -> None:
+    """Each input is a gconv._backend.recording.Input."""

@@ -59,7 +59,7 @@ def test_strings_are_moved_compared_and_joined():
 def test_python_takes_any_array_of_text():
     for x in (np.array(["é", ""]), np.array(["é".encode(), b""]), np.array(["é", b""], object)):
         assert run(one_node("Identity", WORDS[0, :2]), x=x)[0].tolist() == ["é", ""]
-    with raises(2, "int objects, which are no strings"):
+    with raises(2, "int objects, which are not strings"):
         run(one_node("Identity", WORDS[0, :2]), x=np.array(["a", 1], object))
 
 

@@ -24,7 +24,7 @@ def described(path):
             return describe(part.body), describe(vars(part) | {"values": None, "graphs": None})
         if isinstance(part, gconv._native.Storage):
             data = torch.empty(part.size, dtype=torch.uint8)
-            part.copy_to(data)
+            gconv._native.copy_storages([(part, data)])
             return hash(data.numpy().tobytes())
         if dataclasses.is_dataclass(part):
             return describe(vars(part))

@@ -24,12 +24,12 @@ from gconv._torch import backends, exporter, fx_nodes, symbolic
 _DECORATION = re.compile(r"^[lg]_(self_)?|(?<![^_])(modules|parameters|buffers)_|_+$")
 # A submodule's path, after the variable that Dynamo found it from, as in L['self'].fc.
 _MODULE_PATH = re.compile(r"[LG]\['\w+'\]\.(.*)")
-# What export can do with a float whose value it does not know.
+# The operations that export can trace on a float whose value it does not know.
 _ARITHMETIC = {"add", "div", "iadd", "imul", "isub", "itruediv", "mul", "neg", "sub", "truediv"}
 
 
 class DynamoGraph:
-    """It keeps the modes that are in force when it is made, and none of the inputs."""
+    """A copy of the graph, with the autocast and grad modes at its making. It keeps no input."""
 
     def __init__(
         self, module: fx.GraphModule, substitutes: Mapping[str, Callable[..., Any]] | None = None
@@ -56,8 +56,8 @@ class DynamoGraph:
     def capture(self, values: Sequence[Any], *, dynamic: bool) -> tuple[ir.Module, dict[str, int]]:
         """Return the module, and by the name of each of its inputs, its position among `values`.
 
-        If `dynamic`, the sizes and numbers that Dynamo left open stay so, but for `fixed_numbers`.
-        The rest are fixed at what `values` has.
+        If `dynamic`, the sizes and numbers that Dynamo made dynamic stay so, except for
+        `fixed_numbers`. The rest are fixed at what `values` has.
         """
         replay = _Replay(self, values, dynamic)
         positions = replay.passed
@@ -65,8 +65,8 @@ class DynamoGraph:
             values[i].detach() if torch.is_tensor(values[i]) else values[i] for i in positions
         ]
         shapes = [_dynamic_shapes_of(self.inputs[i]) for i in positions] if dynamic else None
-        declared = _with_parameters([self.inputs[i].name for i in positions])
-        arguments = Arguments(declared, Call(tuple(leaves), {}, shapes, ()))
+        signature = _signature([self.inputs[i].name for i in positions])
+        arguments = Arguments(signature, Call(tuple(leaves), {}, shapes, ()))
         writer = tensor_codec.Writer()
         with (
             module_graph.reported_as_unsupported(),
@@ -121,20 +121,13 @@ def _is_dynamic(size: Any) -> bool:
     return isinstance(size, torch.SymInt) and not symbolic.size_text(size).lstrip("-").isdigit()
 
 
-def _with_parameters(names: list[str]) -> Any:
-    """Return a function whose parameters have these names, made plain."""
-
-    def declared() -> None:
-        """Only its signature is read."""
-
+def _signature(names: list[str]) -> inspect.Signature:
+    """Return parameters with these names, without Dynamo's decorations."""
     taken = {"self", *keyword.kwlist}
     plain = (_DECORATION.sub("", name.lower()) for name in names)
-    claimed = (to_ir.unique_name(n if n.isidentifier() else f"input_{n}", taken) for n in plain)
+    unique = (to_ir.unique_name(n if n.isidentifier() else f"input_{n}", taken) for n in plain)
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-    vars(declared)["__signature__"] = inspect.Signature(
-        [inspect.Parameter(n, kind) for n in claimed]
-    )
-    return declared
+    return inspect.Signature([inspect.Parameter(name, kind) for name in unique])
 
 
 class _Replay(nn.Module):

@@ -65,7 +65,7 @@ class _Backend:
         return run
 
     def _refuse(self, error: Error, options: Mapping[str, Any]) -> None:
-        """Returns only if the fallback is to be used."""
+        """Raise the error, or return if the fallback is to run the graph instead."""
         if error.code != Code.UNSUPPORTED:
             raise error
         message = f"gconv cannot run this graph: {str(error).rstrip('.')}."

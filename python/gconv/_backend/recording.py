@@ -74,7 +74,7 @@ def _range(tensor: torch.Tensor) -> tuple[float, float]:
 
 
 class Recording:
-    """Making one is cheap and cannot fail. The graph is captured only when it is saved."""
+    """One graph. Making this is cheap and cannot fail. It is captured only when it is saved."""
 
     def __init__(self, module: fx.GraphModule, inputs: Sequence[Any], real_inputs: bool) -> None:
         self._graph = DynamoGraph(module)

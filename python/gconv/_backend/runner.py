@@ -28,7 +28,7 @@ class Runner:
         self._result_devices = [
             getattr(fx_nodes.example_of(n), "device", None) for n in graph.outputs
         ]
-        # By what each has fixed, with the latest used last.
+        # An LRU cache, by the sizes and numbers that each program is specialised to.
         self._programs: dict[tuple[Any, ...], _Program] = {}
         self._lock = forks.Lock()
         self._is_dynamic = bool(graph.numbers) or not all(map(torch.is_tensor, examples))
@@ -66,7 +66,7 @@ class Runner:
                 raise
 
     def _compute(self, inputs: Sequence[Any]) -> _Outcome:
-        """Export and lowering cannot always keep as much open as Dynamo did."""
+        """Run with dynamic sizes, or specialise if export or lowering cannot keep them so."""
         graph = self._graph
         key = tuple(repr(inputs[i].item()) for i in sorted(graph.fixed_numbers))
         if self._stays_dynamic:
@@ -79,13 +79,12 @@ class Runner:
         return self._program((*numbers, *sizes, "fixed"), inputs, dynamic=False)(inputs)
 
     def _program(self, key: tuple[Any, ...], inputs: Sequence[Any], *, dynamic: bool) -> "_Program":
-        program = self._programs.pop(key, None)
-        self._programs[key] = program or _Program(
-            self._graph, inputs, self._device, dynamic=dynamic
-        )
+        cached = self._programs.pop(key, None)
+        program = cached or _Program(self._graph, inputs, self._device, dynamic=dynamic)
+        self._programs[key] = program
         if len(self._programs) > _MAX_CACHED_PROGRAMS:
             del self._programs[next(iter(self._programs))]
-        return self._programs[key]
+        return program
 
 
 class _Program:
@@ -150,7 +149,7 @@ def _training_reasons(graph: DynamoGraph) -> list[str]:
 
 
 def _refuse_overlaps(writes: Mapping[int, torch.Tensor], inputs: Sequence[Any]) -> None:
-    """The graph was lowered as if its inputs were apart, which Dynamo does not guard."""
+    """Lowering assumes that the inputs do not overlap, which Dynamo does not guard."""
     spans = {i: _span(value) for i, value in enumerate(inputs) if writes and torch.is_tensor(value)}
     for written in writes:
         start, end = spans[written]

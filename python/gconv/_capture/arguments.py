@@ -1,4 +1,4 @@
-"""An example call's arguments and results as trees, whose ValueIds count their leaves."""
+"""An example call's arguments and results as trees, in which a ValueId is a leaf's position."""
 
 import copy
 import dataclasses
@@ -116,24 +116,17 @@ def substitute(value: Any, tree: ir.Datum, leaves: Sequence[Any]) -> Any:
 
 
 def structure(value: Any) -> Any:
-    """Equal before and after a call, unless the call changed one of the value's containers."""
+    """Return a summary that changes if items of the value's containers are added or replaced."""
     parts = _split(value)
     return id(value) if parts is None else {key: structure(v) for key, v in parts[1].items()}
 
 
-def _signature(function: Callable[..., Any]) -> inspect.Signature:
-    try:
-        return inspect.signature(function)
-    except ValueError:  # A built-in, such as torch.relu, has none.
-        return inspect.signature(lambda *args, **kwargs: None)
-
-
 class Arguments:
-    """An example call, matched to the function's parameters."""
+    """An example call, matched to a function's parameters."""
 
-    def __init__(self, function: Callable[..., Any], call: Call) -> None:
+    def __init__(self, signature: inspect.Signature, call: Call) -> None:
         try:
-            bound = _signature(function).bind(*call.args, **call.kwargs)
+            bound = signature.bind(*call.args, **call.kwargs)
         except TypeError as error:
             raise Error(Code.INVALID_INPUT, f"the example does not fit: {error}") from None
         self._call = call
@@ -188,9 +181,8 @@ class Arguments:
         given += [(by_name[name], value) for name, value in kwargs.items()]
         values = [substitute(value, parameter.tree, leaves) for parameter, value in given]
         before = [structure(value) for value in values]
-        result = function(
-            *values[: len(args)], **dict(zip(kwargs, values[len(args) :], strict=True))
-        )
+        keywords = dict(zip(kwargs, values[len(args) :], strict=True))
+        result = function(*values[: len(args)], **keywords)
         for (parameter, _), value, old in zip(given, values, before, strict=True):
             if not parameter.donated and structure(value) != old:
                 problem = f"the call adds, removes or replaces items of {parameter.name}"

@@ -1,8 +1,8 @@
-"""Lifts the guards that make no difference to a graph.
+"""Relaxes the guards that make no difference to a graph.
 
 Many come from torch's choices of layout, such as between a view and a copy, which it makes again in
-each call. They cannot be told from a model's own by looking. So the model is traced again at sizes
-that they shut out, and where that gives the same graph, the other trace's guards will do as well.
+each call. They look just like a model's own guards. So the model is traced again at sizes that
+fail them, and if that gives the same graph, a call may satisfy either trace's guards.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -36,7 +36,7 @@ def relax_guards(tracer: Tracer, trace: Trace) -> Trace:
 
 
 def _changes(trace: Trace) -> Iterator[dict[str, int]]:
-    """The likeliest first."""
+    """Yield other sizes to try, starting with those that a caller is most likely to use."""
     shapes = [list(map(symbolic.size_text, value.shape)) for value in trace.inputs()]
     by_axis = [
         [shape[axis] for shape in shapes if axis < len(shape) and shape[axis].isidentifier()]
@@ -64,7 +64,7 @@ class _Search:
         return any(not _failing(trace, sizes) for trace in self.traces)
 
     def admit(self, sizes: Sizes) -> None:
-        """Trace at these sizes if they are shut out, and keep the trace if it has the graph."""
+        """Trace at these sizes if the guards fail there, and keep a trace with the same graph."""
         if self.holds(sizes):
             return
         failing = _failing(_most_typical(self.traces), sizes)
@@ -80,7 +80,7 @@ class _Search:
             self._essential.append(failing)
 
     def _retrace(self, sizes: Sizes) -> Trace | None:
-        """Gives None if the model refuses the sizes."""
+        """Trace with inputs of these sizes, or return None if the model refuses them."""
         config = self._first.config
         shapes = [
             [formulas.evaluate(symbolic.size_text(size), sizes) for size in value.shape]
@@ -94,7 +94,7 @@ class _Search:
 
 
 def _unite(traces: Sequence[Trace]) -> list[Trace] | None:
-    """Guard each trace so that the most typical one's graph serves for it, if it can."""
+    """Add guards so that the most typical trace's graph serves for all, or else return None."""
     typical, united = _most_typical(traces), []
     for trace in traces:
         # Once torch knows that a size is 1, it may write the number in place of the symbol.
@@ -112,7 +112,7 @@ def _ones(trace: Trace) -> list[str]:
 
 
 def _most_typical(traces: Sequence[Trace]) -> Trace:
-    """A size of 1 can make a tensor contiguous, and torch then leaves out `contiguous()`."""
+    """Return the trace with fewest sizes of 1, at which torch may leave out `contiguous()`."""
     return min(traces, key=lambda trace: len(_ones(trace)))
 
 

@@ -14,12 +14,12 @@ from gconv._error import Code, Error
 from gconv._model import snapshots
 
 _WITHOUT_GRAPH = "save without examples and load with into=."
-# How far a number that a call changes is put ahead, to find a schedule that depends on it.
+# This is added to a counter that a call changes, to find a schedule that depends on it.
 _MANY_CALLS = 10**9
 
 
 def probe(tracer: ModelTracer, trace: Trace) -> tuple[Trace, bool]:
-    """Return the trace with its assumptions settled, and whether it holds in one mode alone."""
+    """Return the trace with only the assumptions that matter, and whether `training` does."""
     prober = _Prober(tracer, trace)
     prober.try_other_grad_mode()
     prober.try_other_caller_modes()
@@ -62,7 +62,7 @@ class _Prober:
         for values in filter(None, [changed] if ahead == changed else [changed, ahead]):
             with _assigned(self._tracer.module, values):
                 other = self._tracer.attempt(self.trace.config)
-            # One that fails has lost the tensors that went with the values, as in a cache.
+            # A trace may fail only because it lacks the tensors that went with these values.
             if other and other.fingerprint() != self._fingerprint:
                 problem = f"the call changes {', '.join(values)}, and later calls differ for that"
                 remedy = "Keep it in a buffer, call the model once first if that settles it, or"

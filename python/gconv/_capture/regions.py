@@ -54,7 +54,7 @@ class _Folder:
         marker, name = region.marker, region.marker.op.name
         if name == "grad_mode" and not region.nodes:
             return marker
-        # What is used later becomes the node's outputs, and gets a twin inside.
+        # What is used later becomes the node's outputs, and gets a second value inside.
         outputs = [v for node in region.nodes for v in node.outputs if v is not None]
         outputs = [value for value in outputs if self._last_use.get(value, -1) >= position]
         inner_values = {value: ir.ValueId(len(values) + i) for i, value in enumerate(outputs)}

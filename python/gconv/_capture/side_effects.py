@@ -22,7 +22,7 @@ class _Generator(NamedTuple):
 
 
 class SideEffects:
-    """All that the code of a model can reach, and so may change while it is traced."""
+    """Watches all that a model's code can reach, and so may change while it is traced."""
 
     def __init__(self, roots: Iterable[Any]) -> None:
         reachable = Reachable(roots)
@@ -37,7 +37,7 @@ class SideEffects:
 
     @contextlib.contextmanager
     def without_random_numbers(self) -> Iterator[None]:
-        """Refuse a draw, which the graph would repeat for ever, and give the numbers back."""
+        """Refuse a draw, which the graph would repeat for ever, and rewind the generators."""
         states = [generator.get_state() for generator in self._generators]
         try:
             yield
@@ -54,7 +54,7 @@ class SideEffects:
 
     @contextlib.contextmanager
     def without_leaked_fake_tensors(self) -> Iterator[None]:
-        """Afterwards, take back the fake tensors and symbolic sizes that the code has kept."""
+        """Afterwards, remove the fake tensors and symbolic sizes that the code has kept."""
         contents = snapshots.ContainerSnapshot(self._holders)
         misses = [cache.cache_info().misses for cache in self._caches]
         try:
@@ -69,9 +69,8 @@ class SideEffects:
                     cache.cache_clear()
 
     def _reach_traced_value(self, values: list[Any]) -> bool:
-        return bool(values) and any(
-            map(fx_nodes.is_traced, Reachable(values, self._objects).objects)
-        )
+        objects = Reachable(values, self._objects).objects if values else []
+        return any(map(fx_nodes.is_traced, objects))
 
 
 def _cached(cache: Any) -> list[Any]:

@@ -29,7 +29,7 @@ from gconv._torch import exporter, interception, nn_internals, symbolic
 # What the module's own paths start with in an exported program.
 ROOT = "root"
 
-# In the formula of an open size. Past this, each further layer takes torch many seconds.
+# With more terms in a dynamic size's formula, torch takes many seconds for each further layer.
 _MAX_TERMS = 100
 # An observer changes torch's classes, and two at once would not leave them as they were.
 _observing = threading.RLock()
@@ -76,7 +76,7 @@ class Trace:
         """The inputs' symbolic sizes, each with what it was in the example."""
         sizes = (size for value in self.inputs() for size in getattr(value, "shape", [value]))
         named = ((symbolic.size_text(size), size) for size in sizes)
-        return {name: symbolic.size_hint(size) for name, size in named if name.isidentifier()}
+        return {name: symbolic.concrete(size) for name, size in named if name.isidentifier()}
 
     def fingerprint(self, ones: Collection[str] = ()) -> list[object]:
         """Equal for traces that compute alike when the symbols in `ones` are 1."""
@@ -100,7 +100,7 @@ def autocasting(autocasts: list[tuple[str, torch.dtype]], *, enabled: bool) -> I
 
 
 def _fresh(value: Any) -> Any:
-    """A new object: export marks each that it is given, and takes one that comes twice for one."""
+    """Return a new alias, since export marks its inputs and merges those that are one object."""
     if not torch.is_tensor(value):
         return value
     with torch.inference_mode(False):
@@ -172,7 +172,7 @@ class Tracer:
 
 
 class ModelTracer(Tracer):
-    """For a user's code, which may depend on, and change, anything that Python can reach."""
+    """Traces a user's code, which may read and change anything that Python can reach."""
 
     def __init__(self, module: nn.Module, arguments: Arguments) -> None:
         super().__init__(module, arguments)
@@ -190,7 +190,7 @@ class ModelTracer(Tracer):
     @contextlib.contextmanager
     def _observed(self, root: nn.Module, config: TraceConfig) -> Iterator[Assumptions]:
         observer = Observer(root, self._reads, config.inference_mode, config.autocast)
-        # Sizes that the caller declared stay open, however long that takes.
+        # Sizes that the caller declared stay dynamic, however long that takes.
         limit = _simple_sizes_only() if config.size_oblivious else contextlib.nullcontext()
         with self._side_effects.without_random_numbers(), observer.watching(), limit:
             yield observer.assumptions
@@ -201,7 +201,7 @@ def _simple_sizes_only() -> contextlib.AbstractContextManager[None]:
 
     def read_size(proceed: Callable[[], Any], tensor: torch.Tensor, *_: Any, **__: Any) -> Any:
         if any(symbolic.size_complexity(size) > _MAX_TERMS for size in tensor.shape):
-            raise ValueError("a size has too long a formula to stay open")
+            raise ValueError("a size has too long a formula to stay dynamic")
         return proceed()
 
     return interception.intercepted(

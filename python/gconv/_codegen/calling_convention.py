@@ -6,6 +6,7 @@ It is straight-line code, so that torch.compile can trace it.
 import re
 import types
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from gconv import _ir as ir
@@ -33,6 +34,13 @@ def _same(value: Any, constant: Any) -> bool:
     if type(value) is not type(constant):
         return False
     return bool(value == constant or (value != value and constant != constant))
+
+
+def _inputs_only(function: ir.Function) -> ir.Function:
+    """Drop all but the inputs and their guards, since a large graph is slow to pass to C++."""
+    values = [function.values[value] for value in function.body.inputs]
+    body = ir.Graph("", list(map(ir.ValueId, range(len(values)))), [], [], [])
+    return replace(function, values=values, graphs=[body], signature=None)
 
 
 class CallingConvention:
@@ -167,7 +175,7 @@ class CallingConvention:
         if not self._places.keys() >= set(inputs):
             raise Error(Code.BAD_FILE, "the graph has an input that no argument supplies")
         places = [self._places[value] for value in inputs]
-        sizes, definitions, conditions = _native.plan_guards(self._function, places)
+        sizes, definitions, conditions = _native.plan_guards(_inputs_only(self._function), places)
         # For each symbol, the code that gives it and what a message calls it.
         symbols: dict[str, str] = {}
         labels: dict[str, str] = {}

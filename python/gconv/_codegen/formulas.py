@@ -29,7 +29,7 @@ _BUILTINS: dict[str, Callable[..., Any]] = {
 
 
 def _parse(text: str) -> Tree:
-    tree = _native.parse_formula(text)
+    tree: Tree | None = _native.parse_formula(text)
     if tree is None:
         raise Error(Code.UNSUPPORTED, f"{text[:200]!r} is not a size expression that gconv knows")
     return tree
@@ -70,11 +70,6 @@ def code_for(source: SourceBuilder, tree: Tree, symbols: Mapping[str, str]) -> s
     return f"({f' {spelling} '.join(operands)})"
 
 
-def translate(source: SourceBuilder, text: str, symbols: Mapping[str, str]) -> str:
-    """Return code for `text`, given code for each of its symbols."""
-    return code_for(source, _parse(text), symbols)
-
-
 def evaluate(text: str, sizes: Mapping[str, int]) -> Any:
     names, function = _as_function(text)
     return function(*(sizes[name] for name in names))
@@ -85,7 +80,7 @@ def _as_function(text: str) -> tuple[list[str], Callable[..., Any]]:
     source = SourceBuilder()
     symbols = {symbol: source.fresh() for symbol in symbols_of(text)}
     with source.function(symbols.values()) as name:
-        source.add(f"return {translate(source, text, symbols)}")
+        source.add(f"return {code_for(source, _parse(text), symbols)}")
     source.define()
     return list(symbols), source.globals[name]
 

@@ -1,7 +1,7 @@
 """Builds Python functions from a model without executing any of its text.
 
-Source holds only our own syntax, numbers and made-up names. Every name, string and operator that
-comes from a model is an object in the functions' globals.
+The source holds only our own syntax, numbers and made-up names. Every name, string and operator
+that comes from a model is an object in the functions' globals.
 """
 
 import contextlib
@@ -65,9 +65,8 @@ class SourceBuilder:
         try:
             code = compile(text, "<gconv>", "exec")
         except (SyntaxError, RecursionError, MemoryError) as error:
-            raise Error(
-                Code.UNSUPPORTED, f"the graph nests too deeply for Python: {error}"
-            ) from None
+            message = f"the graph nests too deeply for Python: {error}"
+            raise Error(Code.UNSUPPORTED, message) from None
         exec(code, self.globals)
 
 

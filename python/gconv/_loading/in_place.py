@@ -1,9 +1,14 @@
 """Writes to a tensor that optimisers, hooks or other modules may hold."""
 
+import contextlib
+from collections.abc import Iterable, Iterator
+from typing import Any
+
 import torch
 from torch import nn
 
 from gconv._error import Code, Error
+from gconv._model.snapshots import Snapshot
 
 
 def is_writable(tensor: torch.Tensor) -> bool:
@@ -28,3 +33,19 @@ def overwrite(target: torch.Tensor, source: torch.Tensor, device: torch.device |
         if device is not None:
             target.data = target.data.to(device)
         target.copy_(source)
+
+
+@contextlib.contextmanager
+def undone_on_failure(modules: Iterable[nn.Module], at_risk: Iterable[Any]) -> Iterator[None]:
+    """If the block raises, restore the modules' members and the elements of the tensors at risk."""
+    snapshot = Snapshot(modules)
+    tensors = (each for each in at_risk if torch.is_tensor(each) and is_writable(each))
+    backups = [(tensor, tensor.data, tensor.detach().to("cpu", copy=True)) for tensor in tensors]
+    try:
+        yield
+    except BaseException:
+        snapshot.restore()
+        for tensor, data, elements in backups:
+            with torch.inference_mode(tensor.is_inference()):
+                tensor.data = data.copy_(elements)
+        raise

@@ -11,7 +11,6 @@ from gconv._error import Code, Error
 from gconv._loading import in_place, loaded
 from gconv._model import module_state
 from gconv._model.module_state import ModuleState, join
-from gconv._model.snapshots import Snapshot
 from gconv._storage import plain_data
 from gconv._torch import nn_internals
 
@@ -28,21 +27,15 @@ def restore(root: nn.Module, tree: dict[str, ModuleState], device: torch.device 
         listed = "; ".join(differences[:_MAX_LISTED]) + f"; and {more} more" * (more > 0)
         raise Error(Code.INVALID_INPUT, f"`into` is another model: {listed}. {_REMEDY}")
     extra_states = {p: c.extra_state for p, c in tree.items() if c.extra_state is not ir.ABSENT}
-    snapshot, merger = Snapshot(modules.values()), _Merger(device)
-    backups = []
-    try:
+    merger = _Merger()
+    with in_place.undone_on_failure(modules.values(), at_risk=()):
         merger.merge(modules, tree)
         # Only a module's own code can fail once the elements have changed.
-        backups = [(own, own.detach().clone()) for own, _ in merger.writes if extra_states]
-        for own, stored in merger.writes:
-            in_place.overwrite(own, stored, device)
-        for path, extra_state in extra_states.items():
-            modules[path].set_extra_state(extra_state)
-    except BaseException:
-        snapshot.restore()
-        for own, old in backups:
-            in_place.overwrite(own, old, old.device)
-        raise
+        with in_place.undone_on_failure((), [own for own, _ in merger.writes if extra_states]):
+            for own, stored in merger.writes:
+                in_place.overwrite(own, stored, device)
+            for path, extra_state in extra_states.items():
+                modules[path].set_extra_state(extra_state)
     for own, stored in merger.writes:
         if own.is_leaf and not own.is_inference() and (own.is_floating_point() or own.is_complex()):
             own.requires_grad = stored.requires_grad
@@ -86,7 +79,7 @@ def _short(type_name: str) -> str:
 
 
 def _class_names(module: nn.Module) -> set[str]:
-    """Those that the module is an instance of, stands for or, if it is lazy, will become."""
+    """Name the classes that the module is an instance of, was loaded from or will lazily become."""
     kinds = filter(None, (*type(module).__mro__, getattr(module, "cls_to_become", None)))
     return {_short(module_state.class_name(module)), *(kind.__name__ for kind in kinds)}
 
@@ -97,12 +90,11 @@ class _Merger:
     It changes attributes and containers at once, and only lists the writes to tensors.
     """
 
-    def __init__(self, device: torch.device | None) -> None:
+    def __init__(self) -> None:
         self.writes: list[tuple[torch.Tensor, torch.Tensor]] = []
-        self._device = device
         # By the id of a stored object, what takes its place, so that ties hold.
         self._merged: dict[int, Any] = {}
-        # By the id of one of the modules' objects: that, what it was given, and where.
+        # By the id of an object of the modules: the object, its stored value, and its path.
         self._given: dict[int, tuple[Any, Any, str]] = {}
 
     def merge(self, modules: dict[str, nn.Module], tree: dict[str, ModuleState]) -> None:
@@ -120,7 +112,7 @@ class _Merger:
             module.training = contents.training
 
     def _merge_tensors(self, path: str, module: nn.Module, contents: ModuleState) -> None:
-        present = vars(module) | {name: x for name, x, _ in nn_internals.registered_tensors(module)}
+        present = module_state.tensors_and_attributes(module)
         for name, (stored, kind) in contents.tensors.items():
             merged = self._value(present.get(name), stored, join(path, name))
             if merged is not present.get(name):
@@ -136,7 +128,7 @@ class _Merger:
         return self._merged[id(stored)]
 
     def _shared(self, own: Any, stored: Any, place: str) -> Any:
-        """Merge into an object that other places may hold, and return what this one is to."""
+        """Merge into an object that other places may hold, and return the value for this place."""
         if own is not None and id(own) in self._given:
             _, earlier, first = self._given[id(own)]
             if plain_data.same(earlier, stored, torch.equal):

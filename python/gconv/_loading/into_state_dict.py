@@ -4,9 +4,7 @@ Such a file names tensors but no modules, so PyTorch's own `load_state_dict` tak
 """
 
 import collections
-import contextlib
 import json
-from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
@@ -17,12 +15,11 @@ from gconv._error import Code, Error
 from gconv._loading import in_place
 from gconv._loading.state_dict_search import StateDict, find_state_dict
 from gconv._model import module_state
-from gconv._model.snapshots import Snapshot
 from gconv._storage import tensor_codec
 from gconv._torch import nn_internals
 from gconv._torch.wrappers import uncompiled_path
 
-# As converters/state_dict/pickled_state.h has them.
+# These must match converters/state_dict/pickled_state.h.
 _CHECKPOINT_TYPE = "checkpoint"
 _VERSIONS_KEY = "torch.state_dict_metadata"
 
@@ -49,7 +46,8 @@ def restore(root: nn.Module, record: ir.Module, device: torch.device | None) -> 
         values = _match(stored, targets)
         listed = collections.OrderedDict((n, v) for n, v in values.items() if n not in unlisted)
         nn_internals.set_state_dict_metadata(listed, _versions(record, found.path, own))
-        with _undone_on_failure(model, () if _fits_exactly(listed, own) else own.values()):
+        at_risk = () if _fits_exactly(listed, own) else own.values()
+        with in_place.undone_on_failure(model.modules(), at_risk):
             targets = _replace_unwritable(model, targets, values, device or _CPU)
             tensors = [now for now in targets.values() if torch.is_tensor(now)]
             _load_state_dict(model, listed, tensors, bookkeeping)
@@ -63,7 +61,7 @@ def restore(root: nn.Module, record: ir.Module, device: torch.device | None) -> 
 def _read(found: StateDict, state: ir.State, wanted: set[str]) -> dict[str, Any]:
     reader, stored = tensor_codec.Reader(state, _CPU), {}
     for name, datum in found.members.items():
-        skipped = next((leaf for leaf in _leaves(datum) if isinstance(leaf, ir.Symbol)), None)
+        skipped = next(ir.leaves(datum, ir.Symbol), None)
         if skipped is None:
             stored[name] = reader.decode(datum)
         elif name in wanted or not _is_bookkeeping(name, datum):
@@ -75,16 +73,7 @@ def _read(found: StateDict, state: ir.State, wanted: set[str]) -> dict[str, Any]
 
 def _is_bookkeeping(name: str, datum: ir.Datum) -> bool:
     """Whether it is no module's state, but something like an epoch, saved beside the tensors."""
-    has_tensors = any(isinstance(leaf, ir.TensorId) for leaf in _leaves(datum))
-    return not has_tensors and not name.endswith(_EXTRA_STATE)
-
-
-def _leaves(datum: ir.Datum) -> Iterator[ir.Datum]:
-    if isinstance(datum, ir.Collection):
-        for part in (*datum.keys, *datum.items):
-            yield from _leaves(part)
-    else:
-        yield datum
+    return not list(ir.leaves(datum, ir.TensorId)) and not name.endswith(_EXTRA_STATE)
 
 
 def _find_unlisted(
@@ -125,29 +114,13 @@ def _same(a: torch.Tensor, b: torch.Tensor) -> bool:
 
 
 def _fits_exactly(values: dict[str, Any], own: dict[str, Any]) -> bool:
-    """Otherwise only the module's hooks can tell, since they may take other names and shapes."""
+    """Whether names and shapes match. If not, the module's hooks may still accept the values."""
     return values.keys() == own.keys() and all(
         torch.is_tensor(now)
         and torch.is_tensor(values[name])
         and (nn.parameter.is_lazy(now) or now.shape == values[name].shape)
         for name, now in own.items()
     )
-
-
-@contextlib.contextmanager
-def _undone_on_failure(model: nn.Module, at_risk: Iterable[Any]) -> Iterator[None]:
-    """Restores what was assigned to any submodule, and the elements of the tensors at risk."""
-    snapshot = Snapshot(model.modules())
-    tensors = (each for each in at_risk if torch.is_tensor(each) and in_place.is_writable(each))
-    backups = [(tensor, tensor.data, tensor.detach().to(_CPU, copy=True)) for tensor in tensors]
-    try:
-        yield
-    except BaseException:
-        snapshot.restore()
-        for tensor, data, elements in backups:
-            with torch.inference_mode(tensor.is_inference()):
-                tensor.data = data.copy_(elements)
-        raise
 
 
 def _replace_unwritable(
@@ -168,12 +141,7 @@ def _replace_unwritable(
         elif not is_lazy:  # A hook may yet fill it from another name.
             replacements[id(now)] = _in_place_of(now, torch.zeros_like(now, device=_CPU), device)
     for module in model.modules():
-        members = (
-            *module.named_parameters(recurse=False, remove_duplicate=False),
-            *module.named_buffers(recurse=False, remove_duplicate=False),
-            *vars(module).items(),
-        )
-        for name, now in members:
+        for name, now in module_state.tensors_and_attributes(module).items():
             if id(now) in replacements:
                 setattr(module, name, replacements[id(now)])
     return {name: replacements.get(id(now), now) for name, now in targets.items()}

@@ -33,14 +33,13 @@ def load(
             raise Error(Code.INVALID_INPUT, "it has no graph. Load it with into=YourModel().")
         if not isinstance(into, nn.Module | None):
             raise Error(Code.INVALID_INPUT, f"`into` must be a module, not {type(into).__name__}")
-        if into is not None and into_state_dict.is_state_dict(record):
-            return into_state_dict.restore(into, record, _parse_device(device))
-        compilers = (
-            compile_settings.resolve(record.compile_settings, backend, allowed) if compile else {}
-        )
         target = _parse_device(device)
-        homes = {tensor.device.kind for tensor in record.state.tensors if tensor.device}
-        on_cpu = target.type == "cpu" if target else homes <= {"cpu", "meta"}
+        if into is not None and into_state_dict.is_state_dict(record):
+            return into_state_dict.restore(into, record, target)
+        settings = record.compile_settings
+        compilers = compile_settings.resolve(settings, backend, allowed) if compile else {}
+        device_kinds = {tensor.device.kind for tensor in record.state.tensors if tensor.device}
+        on_cpu = target.type == "cpu" if target else device_kinds <= {"cpu", "meta"}
         mapped = stored.map_storages() if mmap and on_cpu else []
         reader = tensor_codec.Reader(record.state, target, mapped)
         # Tensors made in inference mode could never be trained.
@@ -72,9 +71,8 @@ def _build(
     if not record.state.submodules:
         _guess_mode(function, tree)
     weights = forward.weight_paths(function, record.state)
-    devices = [
-        device or tensor_codec.decode_device(home) for home in forward.movable_devices(function)
-    ]
+    movable = forward.movable_devices(function)
+    devices = [device or tensor_codec.decode_device(each) for each in movable]
     return loaded.build(tree, function, weights, compilers, devices)
 
 
@@ -99,10 +97,8 @@ def _restore(
         compiler(lambda: None)  # Any refusal comes before the first change.
     root = module_state.without_data_parallel(into)
     # The wrapper's own attributes are about the processes and devices of the run that saved it.
-    if (
-        tree[""].type_name in set(map(plain_data.type_name, module_state.DATA_PARALLEL))
-        and "module" in tree
-    ):
+    wrapper_names = set(map(plain_data.type_name, module_state.DATA_PARALLEL))
+    if tree[""].type_name in wrapper_names and "module" in tree:
         outermost = {"": compilers[""]} if "" in compilers else {}
         tree, compilers = _inside(tree), _inside(compilers) | outermost
     modules = dict(module_state.walk(root))

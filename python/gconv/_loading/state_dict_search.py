@@ -28,7 +28,7 @@ class _Candidate:
     members: _Members
     prefix: str
     sources: set[str] = dataclasses.field(default_factory=set)  # Their whole dotted names.
-    # What they can fill. Tied names count once, since a file may have just one of them.
+    # The module's members that they fit. Tied ones count once, since a file may have just one.
     targets: set[object] = dataclasses.field(default_factory=set)
 
 
@@ -51,7 +51,7 @@ def find_state_dict(state: ir.State, own: Mapping[str, object]) -> StateDict:
 
 
 def _fits_as_well(other: _Candidate, best: _Candidate, parameters: set[int]) -> bool:
-    """Averaged weights often come without the buffers."""
+    """Only parameters need to match, since averaged weights often come without the buffers."""
     if other.sources <= best.sources:
         return False
     return other.targets >= (best.targets & parameters or best.targets) or (
@@ -105,7 +105,7 @@ def _can_fill(target: object, value: ir.Datum, state: ir.State) -> bool:
 
 
 def _strip(candidate: _Candidate) -> _Members:
-    """A prefix is a wrapper's only if all tensors have it. A number is that of one layer."""
+    """Drop the prefix, unless it names a part of the model: a layer, or only some tensors."""
     path, members, prefix = candidate.path, candidate.members, candidate.prefix
     if not prefix:
         return members

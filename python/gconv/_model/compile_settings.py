@@ -58,7 +58,7 @@ class Compiler:
 class LazyCompilation:
     """Functions that are to be replaced, in their namespace, by their compiled forms.
 
-    Merely calling torch.compile imports for seconds, so that waits for the first call.
+    Calling torch.compile takes seconds to import the compiler, so it waits for the first call.
     """
 
     def __init__(self, namespace: dict[str, Any]) -> None:
@@ -67,7 +67,7 @@ class LazyCompilation:
         self.compilers: dict[str, Compiler] = {}  # By the function's name.
 
     def apply(self) -> None:
-        # Inside another torch.compile, the functions would dissolve anyway.
+        # Inside another torch.compile, the functions would be inlined anyway.
         if torch.compiler.is_compiling() or not self.compilers:
             return
         with self._lock:

@@ -91,7 +91,7 @@ def _find(module: object, qualified_name: str) -> Any:
 
 
 def _link(name: str, state: dict[str, Any]) -> list[ir.Wrapper]:
-    """The first compiler in the state carries the chain on."""
+    """Return a link with this state, followed by the chain of the first compiler in the state."""
     inner: list[object] = []
 
     def encode(value: object) -> ir.Datum:
@@ -176,7 +176,7 @@ def _resolve(name: str, allow: Collection[str]) -> Any:
 
 
 def _instantiate(kind: Any, state: Any) -> Any:
-    """As pickle does."""
+    """Make an object from its class and its state, as pickle does."""
     instance = kind.__new__(kind)
     if state is not None and hasattr(instance, "__setstate__"):
         instance.__setstate__(state)

@@ -12,11 +12,11 @@ from gconv._error import Code, Error
 from gconv._storage import plain_data, tensor_codec
 from gconv._torch import nn_internals, wrappers
 
-# The attribute under which a loaded module keeps what is gconv's own.
+# The attribute under which a loaded module keeps its LoadedInfo.
 INFO_ATTRIBUTE = "_gconv"
 # These are stored among a module's attributes. docs/internals/gmod-format.md says what each holds.
 _SAME_AS, _SHARED, _READS = "_gconv_same_as", "_gconv_shared", "_gconv_reads"
-# Among the names that a call read, each says that it went through all such members of the module.
+# If a call read one of these names, it iterated over all of the module's members of that class.
 TABLES = {
     nn_internals.CHILDREN: nn.Module,
     nn_internals.PARAMETERS: nn.Parameter,
@@ -61,16 +61,19 @@ def has_extra_state(module: nn.Module) -> bool:
 
 
 def class_name(module: nn.Module) -> str:
-    """For a loaded module, that of the original."""
+    """Return the name of its class, or for a loaded module that of the original's class."""
     info = vars(module).get(INFO_ATTRIBUTE)
     return str(info.type_name) if info else plain_data.type_name(type(module))
 
 
 def member_names(module: nn.Module) -> set[str]:
-    """All that a call could look up in a module."""
-    return {name for name in dir(module) if not name.startswith("__")} | {
-        *nn_internals.children(module)
-    }
+    """Return every name that a call could look up in a module."""
+    names = {name for name in dir(module) if not name.startswith("__")}
+    return names.union(nn_internals.children(module))
+
+
+def tensors_and_attributes(module: nn.Module) -> dict[str, Any]:
+    return vars(module) | {name: x for name, x, _ in nn_internals.registered_tensors(module)}
 
 
 def collect(root: nn.Module, writer: tensor_codec.Writer) -> list[str]:
@@ -83,12 +86,9 @@ def collect(root: nn.Module, writer: tensor_codec.Writer) -> list[str]:
 
 def record_reads(state: ir.State, reads: Mapping[str, set[str]]) -> None:
     """Store with each module the names that the graph's trace looked up in it."""
-    # What every module has by now, since libraries add methods to nn.Module as they run.
-    machinery = {*nn_internals.MODULE_INTERNALS, *dir(nn.Module), INFO_ATTRIBUTE} - {
-        "forward",
-        "training",
-        *TABLES,
-    }
+    # This is computed in each call, since libraries add methods to nn.Module as they run.
+    machinery = {*nn_internals.MODULE_INTERNALS, *dir(nn.Module), INFO_ATTRIBUTE}
+    machinery -= {"forward", "training", *TABLES}
     for record in (record for record in state.submodules if record.path in reads):
         _put(record, _READS, sorted(reads[record.path] - machinery))
 
@@ -125,9 +125,8 @@ class _Collector:
         elif shared:
             _put(record, _SHARED, shared)
         if has_extra_state(module):
-            record.extra_state = self._encode(
-                join(path, "get_extra_state()"), module.get_extra_state()
-            )
+            place = join(path, "get_extra_state()")
+            record.extra_state = self._encode(place, module.get_extra_state())
         self._name_hooks(path, module)
         self._name_hooks(path, wrapped)
         state.submodules.append(record)
@@ -150,13 +149,13 @@ class _Collector:
 
 def _members(module: nn.Module) -> Iterator[tuple[str, Any, ir.EntryKind]]:
     yield from nn_internals.registered_tensors(module)
-    plain = {**vars(module), **dict.fromkeys(nn_internals.empty_children(module))}
+    plain = vars(module) | {k: v for k, v in nn_internals.children(module).items() if v is None}
     yield from ((k, v, ir.EntryKind.ATTRIBUTE) for k, v in plain.items() if not _is_reserved(k))
 
 
 @dataclass
 class ModuleState:
-    """What one module is to hold."""
+    """The stored state of one module, without its children."""
 
     type_name: str | None = None  # A .pt2 file has none.
     training: bool = False

@@ -19,7 +19,7 @@ _MISSING = object()
 
 
 class ContainerSnapshot:
-    """The items that each of some holders has now."""
+    """The items of some containers, closure cells and classes at one moment."""
 
     def __init__(self, holders: Iterable[Any]) -> None:
         self._items = {id(holder): (holder, _items(holder)) for holder in holders}
@@ -44,12 +44,12 @@ class ContainerSnapshot:
         return [(holder, items) for holder, items in self._items.values() if self.differs(holder)]
 
 
-class Snapshot:
-    """It sees attributes, and the containers in them at any depth, but not a tensor's elements."""
+class Snapshot(ContainerSnapshot):
+    """Modules' attributes, and the containers in them at any depth, but no tensor's elements."""
 
     def __init__(self, modules: Iterable[nn.Module]) -> None:
         self._members = {module: dict(vars(module)) for module in modules}
-        self._contents = ContainerSnapshot(_containers(map(vars, self._members)))
+        super().__init__(_containers(map(vars, self._members)))
 
     def changed(self, module: nn.Module) -> list[str]:
         """Return the names of the module's attributes that are no longer as they were."""
@@ -58,19 +58,16 @@ class Snapshot:
             name
             for name in {**before, **now}
             if not _same([before.get(name, _MISSING)], [now.get(name, _MISSING)])
-            or any(map(self._contents.differs, _containers([before[name]])))
+            or any(map(self.differs, _containers([before[name]])))
         ]
-
-    def restore(self) -> None:
-        self._contents.restore()
 
 
 @contextlib.contextmanager
-def undone(modules: Iterable[nn.Module]) -> Iterator[Snapshot]:
+def undone(modules: Iterable[nn.Module]) -> Iterator[None]:
     """Afterwards, undo whatever was assigned to the modules."""
     snapshot = Snapshot(modules)
     try:
-        yield snapshot
+        yield
     finally:
         snapshot.restore()
 
@@ -96,11 +93,11 @@ def contained(values: Iterable[Any]) -> Iterator[Any]:
 
 
 def _items(holder: Any) -> list[Any]:
-    """A dict's keys and values take turns, as do a class's names and attributes."""
+    """List what it holds. For a dict or a class, keys and values alternate in the list."""
     if isinstance(holder, types.CellType):
         return [] if holder == types.CellType() else [holder.cell_contents]
     if isinstance(holder, dict | type):
-        # Past any subclass's own method, which may compute the items or import modules.
+        # This bypasses a subclass's own method, which may compute the items or import modules.
         base: Any = OrderedDict if isinstance(holder, OrderedDict) else dict
         pairs = base.items(holder) if isinstance(holder, dict) else vars(holder).items()
         return [part for pair in list(pairs) for part in pair]

@@ -1,7 +1,7 @@
 """A session's inputs and results: NumPy arrays, or torch tensors if torch is already in use.
 
 Nothing is copied here but an input that is a list, strided, big-endian or on a device that is no
-CUDA GPU, and the elements that NumPy lays out differently: strings, and those narrower than a byte.
+CUDA GPU, and the elements that NumPy lays out differently: strings, and sub-byte dtypes.
 """
 
 import contextlib
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from gconv import _ir as ir
 from gconv._error import Code, Error
-from gconv._native import GpuTensor, Storage
+from gconv._native import GpuTensor, Storage, copy_storages
 from gconv._runtime import gpu
 
 # The names that ml_dtypes has for those that gconv packs, and their widths in bits.
@@ -56,16 +56,15 @@ class GpuArray:
         if copy or dl_device not in (None, self.__dlpack_device__()):
             raise BufferError("gconv only shares a result where it lies. Copy it afterwards.")
         reader = gpu.DEFAULT_STREAM if stream is None or stream == -1 else stream
-        return self._tensor.to_capsule(
-            reader, max_version is not None and max_version >= gpu.DLPACK_VERSION
-        )
+        versioned = max_version is not None and max_version >= gpu.DLPACK_VERSION
+        return self._tensor.to_capsule(reader, versioned)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         if copy is False:
             raise ValueError("a result on a GPU must be copied to reach the host")
         storage = self._tensor.download()
         data = np.empty(storage.size, np.uint8)
-        storage.copy_to(data)
+        copy_storages([(storage, data)])
         return np.asarray(_as_numpy(ir.DType[self.dtype], list(self.shape), data), dtype)
 
     def item(self) -> Any:
@@ -112,11 +111,8 @@ def to_native(name: str, value: Any) -> tuple[ir.DType, list[int], Storage] | Gp
             return gpu.from_torch(value)
         from gconv._storage import tensor_codec
 
-        return (
-            tensor_codec.encode_dtype(value.dtype),
-            list(value.shape),
-            tensor_codec.row_major(value),
-        )
+        dtype = tensor_codec.encode_dtype(value.dtype)
+        return dtype, list(value.shape), tensor_codec.row_major(value)
     if gpu.is_on_gpu(value):
         return gpu.from_dlpack(value)
     array = np.asarray(as_array(value))
@@ -124,10 +120,9 @@ def to_native(name: str, value: Any) -> tuple[ir.DType, list[int], Storage] | Gp
         array = array.astype(array.dtype.newbyteorder("="))
     if array.dtype.kind in "OSTU":
         return ir.DType.string, list(array.shape), Storage(_pack_strings(name, array))
-    dtype = _BY_NAME.get(array.dtype.name)
-    if dtype is None:
+    if array.dtype.name not in _BY_NAME:
         raise Error(Code.INVALID_INPUT, f"input {name!r} has the unknown dtype {array.dtype}")
-    data = array.ravel().view(np.uint8)
+    dtype, data = _BY_NAME[array.dtype.name], array.ravel().view(np.uint8)
     if dtype in _PACKED:
         bits = np.unpackbits(data[:, None], axis=1, count=_PACKED[dtype][1], bitorder="little")
         data = np.packbits(bits, bitorder="little")
@@ -137,12 +132,15 @@ def to_native(name: str, value: Any) -> tuple[ir.DType, list[int], Storage] | Gp
 def from_native(
     result: tuple[int, list[int], NDArray[np.uint8]] | GpuTensor, for_torch: bool
 ) -> Any:
-    """A result whose dtype torch lacks is an array regardless."""
+    """Return a torch tensor if `for_torch` is set and torch has the dtype, and else an array."""
     if isinstance(result, GpuTensor):
         return gpu.to_torch(result) if for_torch else GpuArray(result)
     code, shape, data = result
-    for_torch = for_torch and code != ir.DType.string and code not in _PACKED
-    return (_as_torch if for_torch else _as_numpy)(ir.DType(code), shape, data)
+    if not for_torch or code == ir.DType.string or code in _PACKED:
+        return _as_numpy(ir.DType(code), shape, data)
+    from gconv._storage import tensor_codec
+
+    return tensor_codec.from_row_major(ir.DType(code), shape, data)
 
 
 def overwrite(name: str, target: Any, value: Any) -> None:
@@ -170,7 +168,7 @@ def _numpy_name(dtype: ir.DType) -> str:
     name = _PACKED[dtype][0] if dtype in _PACKED else dtype.name
     if name not in np.sctypeDict:
         with contextlib.suppress(ImportError):
-            importlib.import_module("ml_dtypes")  # This teaches NumPy bfloat16 and narrower types.
+            importlib.import_module("ml_dtypes")  # This teaches NumPy bfloat16 and smaller dtypes.
     if name not in np.sctypeDict:
         message = f"NumPy has no {name}. Pass torch tensors, or install ml_dtypes."
         raise Error(Code.UNSUPPORTED, message)
@@ -212,17 +210,11 @@ def _convert(value: Any, dtype: str) -> NDArray[Any]:
     return array
 
 
-def _as_torch(dtype: ir.DType, shape: list[int], data: NDArray[np.uint8]) -> Any:
-    from gconv._storage import tensor_codec
-
-    return tensor_codec.from_row_major(dtype, shape, data)
-
-
 def _pack_strings(name: str, array: NDArray[Any]) -> NDArray[np.uint8]:
     packed = bytearray()
     for item in array.flat:
         if not isinstance(item, str | bytes):
-            message = f"input {name!r} holds {type(item).__name__} objects, which are no strings"
+            message = f"input {name!r} holds {type(item).__name__} objects, which are not strings"
             raise Error(Code.INVALID_INPUT, message)
         text = item.encode(errors="surrogateescape") if isinstance(item, str) else item
         packed += len(text).to_bytes(_LENGTH_BYTES, "little") + text

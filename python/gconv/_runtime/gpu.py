@@ -37,7 +37,7 @@ def from_dlpack(value: Any) -> _native.GpuTensor:
 
 
 def from_torch(tensor: Any) -> _native.GpuTensor:
-    """A session waits for torch's current stream."""
+    """Share a torch tensor, such that a session first waits for torch's current stream."""
     torch = sys.modules["torch"]
     dense = tensor.detach().resolve_conj().resolve_neg().contiguous()
     stream = torch.cuda.current_stream(tensor.device).cuda_stream

@@ -1,7 +1,6 @@
 """Runs a model on gconv's own runtime."""
 
 import copy
-import dataclasses
 import io
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -29,7 +28,7 @@ class Session:
     A copy or a pickle has the same model, and the buffers that calls have written so far.
 
     `trust_kernels` runs the machine code that `gconv compile` stored in the archive. `tf32` lets
-    a GPU's f32 products and convolutions round their operands to 10 bits of mantissa.
+    a GPU's f32 matmuls and convolutions round their operands to 10 bits of mantissa.
     """
 
     __module__ = "gconv"
@@ -43,9 +42,7 @@ class Session:
         trust_kernels: bool = False,
         tf32: bool = False,
     ) -> None:
-        self._runtime = _Runtime(
-            _Model(path), _Options(str(device), threads or 0, trust_kernels, tf32)
-        )
+        self._runtime = _Runtime(_Model(path), str(device), threads or 0, trust_kernels, tf32)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._runtime(*args, **kwargs)
@@ -55,16 +52,8 @@ class Session:
         return copy.deepcopy(self)
 
 
-@dataclasses.dataclass(frozen=True)
-class _Options:
-    device: str
-    threads: int
-    trust_kernels: bool
-    tf32: bool
-
-
 class _Model:
-    """Copies share it. A pickle holds all of it, since its file may be another model by then."""
+    """The model, which copies share. A pickle holds all of it, since its file may be replaced."""
 
     def __init__(self, source: files.Readable) -> None:
         self.module = files.open_model(source)
@@ -80,12 +69,13 @@ class _Model:
 
 
 class _Runtime:
-    def __init__(self, model: _Model, options: _Options) -> None:
-        self._model, self._options, self._lock = model, options, forks.Lock()
-        if options.device != "cpu":
+    def __init__(self, model: _Model, device: str, *options: Any) -> None:
+        """`options` are the remaining arguments of `_native.Session`."""
+        self._arguments, self._lock = (model, device, *options), forks.Lock()
+        if device != "cpu":
             gpu.find_libraries()
         with self._lock.held():
-            self._session = _native.Session(model.module, *dataclasses.astuple(options))
+            self._session = _native.Session(model.module, device, *options)
         self._function = function = model.module.interface()
         signature = function.signature
         self._call = _generate(function, signature) if signature else _OnnxCall(function)
@@ -93,7 +83,7 @@ class _Runtime:
 
     def __reduce__(self) -> tuple[Any, ...]:
         with self._lock.held():
-            return _Runtime, (self._model, self._options), self._session.written_buffers()
+            return _Runtime, self._arguments, self._session.written_buffers()
 
     def __setstate__(self, buffers: list[Any]) -> None:
         tensors: list[Any] = []
@@ -133,16 +123,14 @@ class _Runtime:
 def _starts_with_dict(signature: ir.Signature) -> bool:
     """Whether a dict that is passed alone is the first argument, rather than all of them."""
     first = next((each.tree for each in signature.parameters if not each.keyword_only), None)
-    return isinstance(first, ir.Collection) and first.kind in (
-        plain_data.Kind.DICT,
-        plain_data.Kind.OBJECT,
-    )
+    kinds = plain_data.Kind.DICT, plain_data.Kind.OBJECT
+    return isinstance(first, ir.Collection) and first.kind in kinds
 
 
 def _join_by_name(given: Mapping[Any, Any], kwargs: dict[str, Any]) -> dict[str, Any]:
     for name in given:
         if not isinstance(name, str) or name in kwargs:
-            problem = "is given twice" if name in kwargs else "is no name. Key the dict by names"
+            problem = "is given twice" if name in kwargs else "is not a name. Key the dict by names"
             raise Error(Code.INVALID_INPUT, f"input {name!r} {problem}")
     return {**given, **kwargs}
 
@@ -161,11 +149,11 @@ class _OnnxCall:
         if len(args) > len(self._required):
             raise Error(Code.INVALID_INPUT, f"{len(args)} inputs were given, for {self._required}")
         given = [*zip(self._required, args, strict=False), *kwargs.items()]
-        parts = iter(runtime._run([part for pair in given for part in self._spread(*pair)]))
-        results = [_regroup(name, parts) for name in self._outputs]
+        parts = iter(runtime._run([part for pair in given for part in self._flatten(*pair)]))
+        results = [_unflatten(name, parts) for name in self._outputs]
         return results[0] if len(results) == 1 else tuple(results)
 
-    def _spread(self, name: str, value: Any) -> list[tuple[str, Any]]:
+    def _flatten(self, name: str, value: Any) -> list[tuple[str, Any]]:
         from gconv._runtime import arrays
 
         if value is None:
@@ -187,12 +175,12 @@ def _unwrap_optional(declared: ir.Type) -> ir.Type:
     return declared.element[0] if declared.kind == ir.TypeKind.OPTIONAL else declared
 
 
-def _regroup(name: str, parts: Iterator[tuple[str, Any]]) -> Any:
+def _unflatten(name: str, parts: Iterator[tuple[str, Any]]) -> Any:
     part, value = next(parts)
     if part == name:
         return value
     if part == f"{name}[present]":
-        return _regroup(name, parts) if value else None
+        return _unflatten(name, parts) if value else None
     return [next(parts)[1] for _ in range(int(value))]
 
 

@@ -123,7 +123,7 @@ def _rebind_weights(program: Program, state: ir.State) -> ir.Function | None:
 def _trace(
     module: nn.Module, call: Call, writer: tensor_codec.Writer, *, all_dynamic: bool
 ) -> CapturedGraph:
-    arguments = Arguments(_declared_forward(module), call)
+    arguments = Arguments(_signature(module), call)
     with snapshots.uncompiled(list(module_state.modules_by_path(module).values())):
         graph = module_graph.capture(module, arguments, writer, all_dynamic=all_dynamic)
     # A loaded module's graph brings along all that was assumed when it was first traced.
@@ -134,11 +134,13 @@ def _trace(
     return graph
 
 
-def _declared_forward(module: nn.Module) -> Callable[..., Any]:
+def _signature(module: nn.Module) -> inspect.Signature:
     """A compile wrapper's `forward`, and most that replace it, only pass their arguments on."""
-    inner = wrappers.unwrap(module)
-    if inner is module:
-        return module.forward
-    kinds = {each.kind for each in inspect.signature(module.forward).parameters.values()}
+    try:
+        signature = inspect.signature(module.forward)
+    except ValueError:  # A built-in, such as torch.relu, has none.
+        return inspect.signature(lambda *args, **kwargs: None)
+    kinds = {each.kind for each in signature.parameters.values()}
     passes_on = kinds <= {inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD}
-    return inner.forward if passes_on else module.forward
+    inner = wrappers.unwrap(module)
+    return _signature(inner) if passes_on and inner is not module else signature

@@ -1,20 +1,18 @@
-"""Opens and writes models by path or URL, or as bytes or open files.
-
-fsspec is imported only for a URL.
-"""
+"""Opens and writes models by path or URL, or as bytes or open files."""
 
 import contextlib
 import io
 import os
 import re
 import shutil
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, TypeGuard
 
 from gconv import _native
 from gconv._error import Code, Error
+from gconv._storage import urls
+from gconv._storage.temporary import temporary_path
 
 PathOrUrl = str | os.PathLike[str]
 Writable = PathOrUrl | IO[bytes]
@@ -22,7 +20,7 @@ Readable = Writable | bytes | bytearray | memoryview
 
 
 def is_path(source: object) -> TypeGuard[PathOrUrl]:
-    """A URL counts as one."""
+    """Whether it is a path or a URL, and not bytes or an open file."""
     return isinstance(source, str | os.PathLike)
 
 
@@ -32,15 +30,11 @@ def is_url(source: object) -> bool:
 
 def is_uploaded(target: object) -> bool:
     """Whether it is a URL on another machine, which is written by way of a temporary file."""
-    if not is_url(target):
-        return False
-    from gconv._storage import urls
-
-    return urls.is_remote(str(target))
+    return is_url(target) and urls.is_remote(str(target))
 
 
 def name_of(source: object) -> str:
-    """Return what messages call it."""
+    """Return the name of a path, a URL, bytes or an open file, for messages."""
     if is_path(source):
         return os.fspath(source)
     name = getattr(source, "name", None)
@@ -58,19 +52,14 @@ def open_model(source: Readable, *, whole: bool = True) -> _native.Module:
     """Open a model and its bases, to read all of it, or else only what is asked for."""
     if not is_path(source):
         return _open_copy(source, whole)
-    if is_url(source):
-        from gconv._storage import urls
-
-        module = urls.open_model(os.fspath(source), whole)
-    else:
-        module = _native.Module.load(source)
+    module = urls.open_model(str(source), whole) if is_url(source) else _native.Module.load(source)
     if whole:
         module.chain()
     return module
 
 
 def open_base(path: PathOrUrl | None) -> _native.Module | None:
-    """An archive finds its base by name, so this must have one."""
+    """An archive finds its base by name, so a base cannot be bytes or an open file."""
     return None if path is None else open_model(require_path(path, "base"))
 
 
@@ -86,8 +75,6 @@ def destination(
         with _copied_to(target, base) as local:
             yield local
     elif is_url(target):
-        from gconv._storage import urls
-
         needed = (base.chain() if base else []) + (source.chain()[1:] if source else [])
         with urls.upload(os.fspath(target), needed) as local:
             yield local
@@ -96,20 +83,19 @@ def destination(
 
 
 def _open_copy(source: Any, whole: bool) -> _native.Module:
-    """The copy is alone in its folder, so the model can name no other file. It outlives both."""
+    """Open a temporary copy. It is alone in its folder, so the model can name no other file."""
     is_bytes = isinstance(source, bytes | bytearray | memoryview)
     file = io.BytesIO(source) if is_bytes else source
     if not hasattr(file, "read") or isinstance(file, io.TextIOBase):
         kinds = "a path, a URL, the bytes of a file, or a file opened with 'rb'"
         raise Error(Code.INVALID_INPUT, f"a model must be {kinds}, not {type(source).__name__}")
     name = name_of(source)
-    with _temporary_path(name, Path(name).name[-200:] or "model") as local:
+    with temporary_path(name, name) as local:
         with local.open("wb") as copy:
             shutil.copyfileobj(file, copy)
             if copy.tell() == 0 and not is_bytes:
-                raise Error(
-                    Code.BAD_FILE, f"{name} is empty or at its end. Call its seek(0) first."
-                )
+                problem = f"{name} is empty or at its end"
+                raise Error(Code.BAD_FILE, f"{problem}. Call its seek(0) first.")
         return open_model(local, whole=whole)
 
 
@@ -121,23 +107,7 @@ def _copied_to(file: Any, base: _native.Module | None) -> Iterator[Path]:
     if base is not None:
         message = "an archive that has a base needs a path, beside which its base is kept"
         raise Error(Code.INVALID_INPUT, message)
-    with _temporary_path(name_of(file), "model.gmod") as local:
+    with temporary_path("model.gmod", name_of(file)) as local:
         yield local
         with local.open("rb") as written:
             shutil.copyfileobj(written, file)
-
-
-@contextlib.contextmanager
-def _temporary_path(shown: str, file_name: str) -> Iterator[Path]:
-    """Yield a path in a new folder. A failure is reported as one of `shown`."""
-    try:
-        with tempfile.TemporaryDirectory(prefix="gconv-") as folder:
-            local = Path(folder, file_name)
-            try:
-                yield local
-            except Error as error:
-                message = str(error).replace(str(local), shown).replace(folder + os.sep, "")
-                raise Error(error.code, message) from error.__cause__
-    except (OSError, ValueError) as error:
-        problem = f"{type(error).__name__}: {error}"
-        raise Error(Code.BAD_FILE, f"cannot copy {shown} through TMPDIR: {problem}") from error

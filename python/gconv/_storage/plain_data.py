@@ -28,11 +28,11 @@ _DEFAULT_CLASSES = {Kind.LIST: list, Kind.TUPLE: tuple, Kind.SET: set, Kind.DICT
 
 
 class NotPlainError(Exception):
-    """Its message describes the offending value."""
+    """A value is not plain data. The message describes it."""
 
 
 class AttrDict(dict[Any, Any]):
-    """Stands in for a dict whose items are also attributes, such as a Hugging Face output."""
+    """A substitute for a dict whose items are also attributes, such as a Hugging Face output."""
 
     def __getattr__(self, name: str) -> Any:
         if name not in self:
@@ -80,7 +80,7 @@ def encode(value: object, other: Callable[[Any], ir.Datum], depth: int = 0) -> i
 def decode(datum: ir.Datum, other: Callable[[ir.Datum], Any], known: Container[str] = ()) -> Any:
     """The inverse of `encode`. `other` decodes what is not one of Python's own types.
 
-    A collection of another class gets a stand-in, unless `known` says that `other` knows its name.
+    A collection of another class gets a substitute class, unless its name is in `known`.
     """
     if datum is None or type(datum) in (bool, int, float, complex, str):
         return datum
@@ -120,7 +120,7 @@ def same(a: Any, b: Any, same_tensors: Callable[[Any, Any], bool]) -> bool:
 
 
 def class_for(collection: ir.Collection) -> Any:
-    """Return a collection's class, or a stand-in with its fields: no class is ever imported."""
+    """Return a collection's class, or a substitute with its fields. Nothing is imported."""
     if collection.kind in (Kind.NAMED_TUPLE, Kind.OBJECT):
         name = collection.type_name.rpartition(".")[2]
         fields = tuple(map(identifier, collection.keys))

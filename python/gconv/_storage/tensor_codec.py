@@ -43,7 +43,7 @@ def decode_device(device: ir.Device | None) -> torch.device:
 
 
 def encode_constant(value: object) -> ir.Datum:
-    """The `other` of plain_data.encode for torch's own plain values."""
+    """Encode a dtype, a device, a layout or a size. This serves as `other` in plain_data.encode."""
     if isinstance(value, torch.dtype) and value in _CODES:
         return _CODES[value]
     if isinstance(value, torch.device):
@@ -78,12 +78,6 @@ def from_row_major(dtype: ir.DType, shape: list[int], data: Any) -> torch.Tensor
     """Return a tensor over a NumPy array of bytes."""
     tensor = torch.empty(0, dtype=decode_dtype(dtype), device="cpu")
     return tensor.set_(torch.from_numpy(data).untyped_storage()).view(shape)
-
-
-def _copy_bytes(storage: Storage) -> torch.Tensor:
-    data = torch.empty(storage.size, dtype=torch.uint8, device="cpu")
-    storage.copy_to(data)
-    return data
 
 
 def _upload(device: torch.device, pairs: Sequence[tuple[Storage, torch.Tensor]]) -> bool:
@@ -137,9 +131,9 @@ class Writer:
         )
 
     def _describe(self, tensor: torch.Tensor) -> ir.Tensor:
+        kind = type(tensor)
         unstorable = {
-            f"a {plain_data.type_name(type(tensor))}": type(tensor)
-            not in (torch.Tensor, torch.nn.Parameter),
+            f"a {plain_data.type_name(kind)}": kind not in (torch.Tensor, torch.nn.Parameter),
             f"a {tensor.layout} tensor": tensor.layout != torch.strided,
             "a nested tensor": tensor.is_nested,
             "a tensor on the meta device": tensor.is_meta,
@@ -169,7 +163,7 @@ class Writer:
 
 
 class Reader:
-    """Makes each of a state's tensors once."""
+    """Makes torch tensors from a state, each only once, so that tied tensors stay tied."""
 
     def __init__(
         self, state: ir.State, device: torch.device | None, mapped: Sequence[Any] = ()
@@ -211,7 +205,9 @@ class Reader:
             # Torch may run on a driver that is too old for gconv.
             elif device.type != "cuda" or not _upload(device, pairs):
                 for storage, data in pairs:
-                    data.copy_(_copy_bytes(storage))
+                    on_host = torch.empty_like(data, device="cpu")
+                    copy_storages([(storage, on_host)])
+                    data.copy_(on_host)
 
     def _decode_other(self, datum: ir.Datum) -> Any:
         if isinstance(datum, ir.Collection) and datum.type_name == _SIZE:

@@ -1,10 +1,9 @@
-"""Files on other machines, through fsspec."""
+"""Files on other machines, through fsspec, which is imported only once there is a URL."""
 
 import contextlib
 import json
 import mmap
 import os
-import tempfile
 import urllib.parse
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -12,11 +11,12 @@ from typing import Any
 
 from gconv import _native
 from gconv._error import Code, Error
+from gconv._storage.temporary import temporary_path
 
 
 @contextlib.contextmanager
 def _failing_to(verb: str, url: str) -> Iterator[None]:
-    """Each of fsspec's file systems has exceptions of its own."""
+    """Report any exception as an Error, since each of fsspec's file systems has its own."""
     try:
         yield
     except Error:
@@ -43,16 +43,8 @@ def _protocols(system: Any) -> Collection[str]:
     return (system.protocol,) if isinstance(system.protocol, str) else tuple(system.protocol)
 
 
-@contextlib.contextmanager
-def _temporary_path(url: str, path: str) -> Iterator[Path]:
-    """Yield a temporary path of the same name, and put the URL in its place in any message."""
-    with tempfile.TemporaryDirectory(prefix="gconv-") as folder:
-        local = Path(folder, path.rpartition("/")[2][-200:] or "model")
-        try:
-            yield local
-        except Error as error:
-            message = str(error).replace(str(local), url).replace(folder, url.rpartition("/")[0])
-            raise Error(error.code, message) from error.__cause__
+def _temporary_path(url: str, path: str) -> contextlib.AbstractContextManager[Path]:
+    return temporary_path(path, url, "".join(url.rpartition("/")[:2]))
 
 
 def _join(file: str, folder: str, name: str) -> str:
@@ -98,9 +90,8 @@ class RemoteFile:
         with _temporary_path(self.name, self._path) as local, _failing_to("read", self.name):
             self.download(local)
             with local.open("rb") as file:
-                return _native.Storage(
-                    mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE, mmap.PROT_READ)
-                )
+                mapping = mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE, mmap.PROT_READ)
+        return _native.Storage(mapping)
 
     def sibling(self, relative: bytes) -> "RemoteFile | None":
         """The extension may put a folder before the name: that of the bases' links, or `..`."""
@@ -190,7 +181,7 @@ def _is_needed(remote: RemoteFile) -> bool:
 
 
 def _require_base(archive: _StagedUpload) -> None:
-    """No link can keep a base at a URL, so readers must find it as it is."""
+    """A base cannot be linked to at a URL, so check that readers will find it where it is."""
     try:
         _native.Module.open_remote(archive).chain()
     except Error as error:

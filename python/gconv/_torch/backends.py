@@ -1,7 +1,5 @@
 """torch.compile's registry of backends, and the adapters that it puts around one."""
 
-# mypy: disable-error-code="attr-defined, no-untyped-call"
-
 import contextlib
 import inspect
 from collections.abc import Iterator

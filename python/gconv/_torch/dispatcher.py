@@ -1,7 +1,5 @@
 """Finds the function for an operator's name, in torch's dispatcher or its higher-order ops."""
 
-# mypy: disable-error-code="attr-defined, no-untyped-call"
-
 import importlib
 from collections.abc import Callable
 from typing import Any

@@ -1,17 +1,14 @@
 """Calls torch.export, with patches that make it keep what it would otherwise lose."""
 
-# mypy: disable-error-code="attr-defined, no-untyped-call"
-
 import contextlib
 import importlib
 import warnings
 from collections.abc import Iterator
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import nn
-
-from gconv._torch.patching import replaced
 
 _RECURRENT = ("gru", "lstm", "rnn_relu", "rnn_tanh")
 CLOSES_GRAD_MODE = "gconv_closes"
@@ -37,7 +34,7 @@ def _annotated(leave: Any, count: int) -> Any:
 
 @contextlib.contextmanager
 def _any_length(recurrent: Any) -> Iterator[None]:
-    """torch finds a recurrent layer's results by a loop that fixes the length. One step will do."""
+    """Infer a recurrent layer's shapes from one step, since torch's loop would fix the length."""
     keys = torch._C.DispatchKey.CompositeImplicitAutograd, torch._C.DispatchKey.Autograd
     unrolled = recurrent.py_kernels[keys[0]]
 
@@ -52,7 +49,7 @@ def _any_length(recurrent: Any) -> Iterator[None]:
 
     kernels = recurrent.py_kernels | dict.fromkeys(keys, by_one_step)
     try:
-        with replaced(recurrent, "py_kernels", kernels):
+        with patch.object(recurrent, "py_kernels", kernels):
             recurrent._dispatch_cache.clear()
             yield
     finally:
@@ -61,7 +58,7 @@ def _any_length(recurrent: Any) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _inner_compiles_skipped() -> Iterator[None]:
-    """Do for an older torch what a newer does itself: compile only for `cond` and its kin."""
+    """Skip nested torch.compile except for higher-order operators, as a newer torch does itself."""
     from torch._dynamo import config, eval_frame
     from torch._higher_order_ops import utils
 
@@ -72,7 +69,7 @@ def _inner_compiles_skipped() -> Iterator[None]:
         wanted = hasattr(utils, "_in_hop_compile") or config.allow_empty_graphs
         return usual(given) if wanted else None
 
-    with replaced(eval_frame, "_callback_from_stance", callback):
+    with patch.object(eval_frame, "_callback_from_stance", callback):
         yield
 
 
@@ -89,15 +86,17 @@ def export(
     with contextlib.ExitStack() as stack:
         for name in ("replace_autocast_with_hop_pass", "replace_set_grad_with_hop_pass"):
             owner = importlib.import_module(f"torch._export.passes.{name}")
-            stack.enter_context(replaced(owner, name, lambda *unchanged: unchanged))
+            stack.enter_context(patch.object(owner, name, lambda *unchanged: unchanged))
         for context, count in _GRAD_CONTEXTS.items():
-            stack.enter_context(replaced(context, "__exit__", _annotated(context.__exit__, count)))
+            stack.enter_context(
+                patch.object(context, "__exit__", _annotated(context.__exit__, count))
+            )
         for name in _RECURRENT:
             stack.enter_context(_any_length(getattr(torch.ops.aten, name).input))
         stack.enter_context(_config.patch(backed_size_oblivious=size_oblivious))
         stack.enter_context(_inner_compiles_skipped())
         stack.enter_context(warnings.catch_warnings())
-        # The first is for our caller to say, and the second is about torch's own call.
+        # Our caller reports the first itself, and the second is about a call that torch makes.
         warnings.filterwarnings("ignore", "The tensor attribute|You are calling torch.compile")
         return torch.export.export(module, inputs, dynamic_shapes=dynamic_shapes, strict=False)
 
@@ -110,7 +109,7 @@ def restores_grad_mode(node: torch.fx.Node) -> bool:
 def autocast_as_written(
     device: str, dtype: torch.dtype | None = None, enabled: bool = True, cache: bool | None = None
 ) -> torch.autocast:
-    """torch's own disables itself for "cuda" where there is no GPU."""
+    """As `torch.autocast`, which would disable itself for "cuda" where there is no GPU."""
     if device != "cuda":
         return torch.autocast(device, dtype, enabled, cache)
     context = torch.autocast(device, dtype, False, cache)

@@ -1,7 +1,5 @@
 """What the nodes of an FX graph call, and the fake values that Dynamo and export attach to them."""
 
-# mypy: disable-error-code="attr-defined, no-untyped-call"
-
 import operator
 from typing import Any
 

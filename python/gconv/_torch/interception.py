@@ -1,7 +1,5 @@
 """Reaches into torch's tracer while it runs, and intercepts what the traced model calls."""
 
-# mypy: disable-error-code="attr-defined, no-untyped-call"
-
 import contextlib
 import functools
 import inspect
@@ -11,11 +9,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import nn
-
-from gconv._torch.patching import replaced
 
 # The modules that do the tracing, as opposed to those that a model is made of.
 _TRACING_MODULES = re.compile(
@@ -99,7 +96,7 @@ def _overridden(owner: Any, members: Mapping[str, Any]) -> Iterator[None]:
 
     assign(members)
     try:
-        with replaced(convert_frame, "_compile", compile_undisturbed):
+        with patch.object(convert_frame, "_compile", compile_undisturbed):
             yield
     finally:
         assign(own)

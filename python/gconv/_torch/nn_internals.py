@@ -1,7 +1,5 @@
 """The private attributes of `nn.Module` and of its state dict."""
 
-# mypy: disable-error-code="attr-defined, no-untyped-call"
-
 from collections.abc import Callable, Iterator
 from typing import Any, Final
 
@@ -38,10 +36,6 @@ def members(module: nn.Module) -> Any:
     return module.__getstate__()
 
 
-def empty_children(module: nn.Module) -> list[str]:
-    return [name for name, child in module._modules.items() if child is None]
-
-
 def registered_tensors(
     module: nn.Module,
 ) -> Iterator[tuple[str, torch.Tensor | None, ir.EntryKind]]:
@@ -59,7 +53,7 @@ def hooks(holder: nn.Module | torch.Tensor) -> list[str]:
 
 
 class Movable(nn.Module):
-    """A module that hears of `.to()`, `.cuda()` and the like."""
+    """A module whose `_gconv_moved` is called after `.to()`, `.cuda()` and the like."""
 
     def _gconv_moved(self, destination: Callable[[torch.device], torch.device]) -> None:
         raise NotImplementedError

@@ -1,19 +1,18 @@
 """Serialises an exported program to the JSON of a .pt2 file, which the extension imports."""
 
-# mypy: disable-error-code="attr-defined, no-untyped-call"
-
 import json
 import math
 import operator
 from typing import Any
+from unittest.mock import patch
 
 import torch
 
 from gconv import _ir as ir
+from gconv._torch import fx_nodes
 from gconv._torch.dispatcher import FLEX_ATTENTION
 from gconv._torch.exporter import CLOSES_GRAD_MODE
 from gconv._torch.fx_nodes import VMAP_MODULE, is_traced
-from gconv._torch.patching import replaced
 
 # Calls that open and close regions are serialised as operators of this domain.
 MARKER_DOMAIN = "marker"
@@ -43,7 +42,7 @@ class PlainOperator:
 
 
 def to_json(program: torch.export.ExportedProgram) -> str:
-    """Serialise the graph as a .pt2 file has it, but for guards. This uses the program up."""
+    """Serialise the graph as a .pt2 file has it, but for guards. It changes the program."""
     from torch._export.serde import schema, serialize
 
     for module in program.graph_module.modules():
@@ -56,8 +55,8 @@ def to_json(program: torch.export.ExportedProgram) -> str:
     serializer.handle_call_function = _with_plain_calls(serializer)  # type: ignore[method-assign]
     dtypes = _DTYPE_NUMBERS | serialize._TORCH_TO_SERIALIZE_DTYPE
     with (
-        replaced(serialize, "_TORCH_TO_SERIALIZE_DTYPE", dtypes),
-        replaced(serialize.log, "disabled", True),  # It warns of each empty list of operands.
+        patch.object(serialize, "_TORCH_TO_SERIALIZE_DTYPE", dtypes),
+        patch.object(serialize.log, "disabled", True),  # It warns of each empty list of operands.
     ):
         graph_module = serializer.serialize(program.graph_module)
     record = schema.ExportedProgram(
@@ -103,16 +102,15 @@ def restore_arguments(node: ir.Node) -> None:
 
 
 def _rename_call(node: torch.fx.Node) -> None:
-    """Dress as an operator a call that the serialiser would refuse, such as one into a mode."""
-    autocast = torch.amp.autocast_mode
+    """Make an operator of a call that the serialiser would refuse, such as entering autocast."""
     closes = node.meta.get(CLOSES_GRAD_MODE)
-    if node.target is autocast._enter_autocast:
+    if node.target is fx_nodes.ENTER_AUTOCAST:
         node.target = PlainOperator(MARKER_DOMAIN, "autocast")
-    elif node.target is autocast._exit_autocast:
+    elif node.target is fx_nodes.EXIT_AUTOCAST:
         node.target, node.args = PlainOperator(MARKER_DOMAIN, "leave"), ("autocast", 1)
-    elif node.target is torch._C._set_grad_enabled and closes:
+    elif node.target is fx_nodes.SET_GRAD_ENABLED and closes:
         node.target, node.args = PlainOperator(MARKER_DOMAIN, "leave"), ("grad_mode", closes)
-    elif node.target is torch._C._set_grad_enabled:
+    elif node.target is fx_nodes.SET_GRAD_ENABLED:
         node.target = PlainOperator(MARKER_DOMAIN, "grad_mode")
     elif node.target in _UNSERIALISED:
         node.target = PlainOperator(ir.PYTHON_DOMAIN, node.target.__name__)
@@ -131,9 +129,8 @@ def _number_mixed_tuples(node: torch.fx.Node) -> None:
 
 def _unwrap_index(node: torch.fx.Node) -> None:
     """An older torch records indexing inside flex_attention as a call of a Python class."""
-    if getattr(node.target, "__name__", "") == "flat_apply" and str(node.args[2]).endswith(
-        ".ModIndex"
-    ):
+    name = getattr(node.target, "__name__", "")
+    if name == "flat_apply" and str(node.args[2]).endswith(".ModIndex"):
         specifications, (tensor, *indices) = node.all_input_nodes[:2], node.args[3:]
         node.target, node.args = torch.ops.aten.index.Tensor, (tensor, indices)
         for specification in specifications:

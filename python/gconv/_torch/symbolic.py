@@ -1,7 +1,5 @@
 """Symbolic sizes, and the guards and ranges that a trace puts on them."""
 
-# mypy: disable-error-code="attr-defined, no-untyped-call"
-
 from collections.abc import Collection
 from typing import Any
 
@@ -9,7 +7,7 @@ import torch
 
 
 def concrete(value: Any) -> Any:
-    """Return what a backend's example input was in the call, without adding a guard."""
+    """Return what a symbolic number was in the example, without adding a guard."""
     symbolic = isinstance(value, torch.SymInt | torch.SymFloat | torch.SymBool)
     return value.node.pytype(value.node.hint) if symbolic else value
 
@@ -55,11 +53,6 @@ def size_complexity(size: Any) -> int:
     import sympy
 
     return sum(1 for _ in sympy.preorder_traversal(size.node.expr)) if hasattr(size, "node") else 1
-
-
-def size_hint(size: Any) -> int:
-    """Return what a size was in the example."""
-    return int(size.node.hint if hasattr(size, "node") else size)
 
 
 def guards(program: torch.export.ExportedProgram) -> list[str]:

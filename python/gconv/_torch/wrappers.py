@@ -1,7 +1,5 @@
 """The wrappers that torch.compile puts around modules and functions, and their settings."""
 
-# mypy: disable-error-code="attr-defined, no-untyped-call"
-
 import inspect
 import sys
 from collections.abc import Callable
@@ -148,7 +146,7 @@ def _read_context(context: Any) -> Compilation:
 
 
 def _inductor_mode(wrapper: Any) -> str:
-    """A mode survives only as the options that it stands for."""
+    """Recover the mode from its options, which are all that torch's wrapper keeps of it."""
     from torch._inductor import list_mode_options
 
     modes = list_mode_options(dynamic=wrapper.dynamic).items()

@@ -85,7 +85,11 @@ def test_an_onnx_model_takes_a_dict_and_lists_within_a_sequence():
     session = gconv.Session(onnx_bytes(text))
     assert session({"shift": 1, "parts": [[1, 2], [3]]}).tolist() == [2, 3, 4]
     assert session(collections.UserDict(parts=[[1]]), shift=2).tolist() == [3]
-    for given, pattern in [({"shift": 1}, "twice"), ({0: 1}, "no name"), ({"y": [1]}, "no input")]:
+    for given, pattern in [
+        ({"shift": 1}, "twice"),
+        ({0: 1}, "not a name"),
+        ({"y": [1]}, "no input"),
+    ]:
         with raises(2, pattern):
             session(given, shift=1)
 

@@ -28,7 +28,7 @@ _GRADIENT_HOOKS = "grad_fn register_hook"
 
 @dataclass
 class Assumptions:
-    """Those of one trace, by the nodes of its graph."""
+    """What one trace assumed, by the nodes of its graph."""
 
     dtypes: dict[fx.Node, torch.dtype] = field(default_factory=dict)
     requires_grad: dict[fx.Node, bool] = field(default_factory=dict)

@@ -57,22 +57,22 @@ def _layout_check(node: fx.Node, example: torch.Tensor) -> tuple[Any, ...]:
 
 def _depends_on_layouts(graph: fx.Graph, inputs: Iterable[fx.Node]) -> bool:
     """Whether it reads memory by strides, or may write to an input, as its strides decide."""
-    views, unsure = set(inputs), set[fx.Node]()
+    views, maybe_copies = set(inputs), set[fx.Node]()
     for node in graph.nodes:
         packet, operand = getattr(node.target, "overloadpacket", None), node.all_input_nodes[:1]
         if packet in (_aten.as_strided, _aten.as_strided_):
             return True
-        if unsure.intersection(operand) and fx_nodes.writes_operand(node):
+        if maybe_copies.intersection(operand) and fx_nodes.writes_operand(node):
             return True
         if views.intersection(operand) and fx_nodes.may_alias_operand(node):
             views.add(node)
-            if packet in _VIEW_OR_COPY or unsure.intersection(operand):
-                unsure.add(node)
+            if packet in _VIEW_OR_COPY or maybe_copies.intersection(operand):
+                maybe_copies.add(node)
     return False
 
 
 def _unwatched_dtypes(graph: fx.Graph) -> dict[fx.Node, torch.dtype]:
-    """What goes into a branch, a loop or `vmap` is out of the observer's sight."""
+    """The observer cannot see dtypes being read inside a branch, a loop or `vmap`."""
     nodes = filter(fx_nodes.calls_python_function, graph.nodes)
     operands = {each: each.meta.get("val") for node in nodes for each in node.all_input_nodes}
     return {node: value.dtype for node, value in operands.items() if torch.is_tensor(value)}

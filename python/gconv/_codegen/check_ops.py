@@ -22,36 +22,36 @@ AUTOCAST_DEVICES = ("cpu", "cuda", "mps", "xpu")
 _SAVE_THAT_WAY = "Save the model as it is to be called, or load it with into=."
 
 
-def _unlike_trace(what: str, traced: object, actual: object) -> Error:
+def _failed_check(what: str, traced: object, actual: object) -> Error:
     problem = f"the model depends on {what}, which was {traced} when it was saved, and is {actual}"
     return Error(Code.INVALID_INPUT, f"{problem}. {_SAVE_THAT_WAY}")
 
 
 def check_dtype(tensor: Any, dtype: Any) -> None:
     if tensor.dtype != dtype:
-        raise _unlike_trace("a tensor's dtype", dtype, tensor.dtype)
+        raise _failed_check("a tensor's dtype", dtype, tensor.dtype)
 
 
 def check_requires_grad(tensor: Any, flag: bool) -> None:
     if tensor.requires_grad != flag:
-        raise _unlike_trace("a tensor's requires_grad", flag, not flag)
+        raise _failed_check("a tensor's requires_grad", flag, not flag)
 
 
 def check_grad_mode(flag: bool) -> None:
     if sys.modules["torch"].is_grad_enabled() != flag:
-        raise _unlike_trace("torch.is_grad_enabled()", flag, not flag)
+        raise _failed_check("torch.is_grad_enabled()", flag, not flag)
 
 
 def check_inference_mode(flag: bool) -> None:
     torch = sys.modules["torch"]
     # torch.compile cannot ask.
     if not torch.compiler.is_dynamo_compiling() and torch.is_inference_mode_enabled() != flag:
-        raise _unlike_trace("torch.is_inference_mode_enabled()", flag, not flag)
+        raise _failed_check("torch.is_inference_mode_enabled()", flag, not flag)
 
 
 def check_no_autocast() -> None:
     if any(sys.modules["torch"].is_autocast_enabled(device) for device in AUTOCAST_DEVICES):
-        raise _unlike_trace("autocast", "off", "on")
+        raise _failed_check("autocast", "off", "on")
 
 
 def check_elements(tensor: Any, saved: Any) -> None:
@@ -60,20 +60,20 @@ def check_elements(tensor: Any, saved: Any) -> None:
     if torch.compiler.is_compiling():
         torch._assert_async(same, "the model read the elements of a tensor that has changed")
     elif not (tensor.is_meta or same):
-        raise _unlike_trace("a tensor's value", saved, tensor)
+        raise _failed_check("a tensor's value", saved, tensor)
 
 
 def check_dense(tensor: Any, order: Sequence[int]) -> None:
     """`order` has the axes from outermost to innermost."""
     if not is_dense(tensor, order):
         traced = f"without gaps in the axis order {list(order)}"
-        raise _unlike_trace("a tensor's layout", traced, f"of strides {_strides(tensor)}")
+        raise _failed_check("a tensor's layout", traced, f"of strides {_strides(tensor)}")
 
 
 def check_strides(tensor: Any, strides: Sequence[int]) -> None:
     if _strides(tensor) != list(strides):
         traced = f"of strides {list(strides)}"
-        raise _unlike_trace("a tensor's layout", traced, f"of strides {_strides(tensor)}")
+        raise _failed_check("a tensor's layout", traced, f"of strides {_strides(tensor)}")
 
 
 def is_dense(tensor: Any, order: Sequence[int]) -> bool:
@@ -110,7 +110,7 @@ BY_NAME: dict[str, Callable[..., None]] = {
 
 
 def _check_callers_grad_mode(flag: bool, *inputs: Any) -> None:
-    """A caller who passes no torch tensor has none."""
+    """The grad mode is checked only if the caller passes a torch tensor."""
     if "torch" in sys.modules and any(map(sys.modules["torch"].is_tensor, inputs)):
         check_grad_mode(flag)
 

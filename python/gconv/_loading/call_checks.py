@@ -31,11 +31,11 @@ def check_dtype(tensor: torch.Tensor, dtype: torch.dtype, name: str) -> None:
 def check_kind(tensor: torch.Tensor, dtype: torch.dtype, name: str) -> None:
     """PyTorch's own functions tell the kinds of dtype apart, where no trace can see it."""
     if dtype.is_floating_point or dtype.is_complex:
-        # These leave the dtype itself open if the module is traced again.
+        # These do not fix the exact dtype if the module is traced again.
         fits = tensor.is_complex() if dtype.is_complex else tensor.is_floating_point()
     else:
-        is_whole = not (tensor.is_floating_point() or tensor.is_complex())
-        fits = is_whole and (tensor.dtype == torch.bool) == (dtype == torch.bool)
+        is_integral = not (tensor.is_floating_point() or tensor.is_complex())
+        fits = is_integral and (tensor.dtype == torch.bool) == (dtype == torch.bool)
     if not fits:
         raise _wrong_dtype(name, f"of the same kind as {dtype}", tensor.dtype)
 

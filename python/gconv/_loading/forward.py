@@ -38,8 +38,8 @@ def movable_devices(function: ir.Function) -> list[ir.Device]:
     held = [device for value in values if (device := function.values[value].type.device)]
     nodes = (node for graph in function.graphs for node in graph.nodes)
     named = [device for node in nodes for device in node.arguments(ir.Device)]
-    homes = held + [device for device in named if device.kind not in ("cpu", "meta")]
-    return list(dict.fromkeys(homes or (device for device in named if device.kind == "cpu")))
+    movable = held + [device for device in named if device.kind not in ("cpu", "meta")]
+    return list(dict.fromkeys(movable or (device for device in named if device.kind == "cpu")))
 
 
 def weight_paths(function: ir.Function, state: ir.State) -> dict[ir.ValueId, str]:
@@ -52,7 +52,7 @@ class Program:
     """A graph, and how it is run. Copies of a module share it."""
 
     function: ir.Function
-    weights: dict[ir.ValueId, str]  # Each one's path.
+    weights: dict[ir.ValueId, str]  # The path of each in the module.
     compilers: dict[str, Compiler] = field(default_factory=dict)  # By a module's path.
     containers: list[str] = field(default_factory=list)  # The paths of those that the trace read.
     # Whether the graph has a check for each dtype that it depends on. If not, no dtype may change.
@@ -82,7 +82,7 @@ def _decode(datum: ir.Datum) -> Any:
 
 
 class _Generator:
-    """In the code, `_m0` is the module."""
+    """Writes the source of `forward`, in which `_m0` is the module."""
 
     def __init__(self, program: Program) -> None:
         function = program.function
@@ -91,7 +91,7 @@ class _Generator:
         self._source = SourceBuilder()
         self._devices = movable_devices(function)
         self._lazy_compilation = LazyCompilation(self._source.globals)
-        self._inside: list[str] = []  # The compiled modules around the node in hand.
+        self._inside: list[str] = []  # The compiled modules around the current node.
 
     def run(self, signature: ir.Signature) -> types.FunctionType:
         source, body = self._source, self._function.body
@@ -138,14 +138,14 @@ class _Generator:
             )
 
     def _dtype_of(self, value: ir.ValueId) -> torch.dtype | None:
-        """Readable code may leave it out."""
+        """Return None if the dtype is not declared, as readable code allows."""
         dtype = self._function.values[value].type.dtype
         return tensor_codec.decode_dtype(dtype) if dtype else None
 
     def _nodes(
         self, nodes: list[ir.Node], owned: set[ir.ValueId], kept: Iterable[ir.ValueId]
     ) -> None:
-        """Write nodes. What they define or is `owned` is let go at its last use, unless `kept`."""
+        """Write nodes. Their values and the `owned` ones are freed at last use, unless `kept`."""
         steps: list[tuple[str | None, list[ir.Node]]] = []
         for path, group in itertools.groupby(nodes, self._compiled_module):
             run = list(group)
@@ -234,8 +234,8 @@ class _Generator:
                 return self._source.call(torch.enable_grad if enabled else torch.no_grad)
             case [str(kind), ir.DType() | None, bool(), bool() | None] if node.op == _AUTOCAST:
                 arguments = list(map(self._argument, node.inputs))
-                for home in (device for device in self._devices if device.kind == kind):
-                    now, recorded = self._argument(home), self._argument(kind)
+                for movable in (device for device in self._devices if device.kind == kind):
+                    now, recorded = self._argument(movable), self._argument(kind)
                     arguments[0] = self._source.call(operators.autocast_device, now, recorded)
                 return self._source.call(torch.autocast, *arguments)
         raise Error(Code.BAD_FILE, f"a {node.op} node has settings of the wrong types")

@@ -5,6 +5,7 @@ Such a file names tensors but no modules, so PyTorch's own `load_state_dict` tak
 
 import collections
 import json
+from collections.abc import Container
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ from torch import nn
 from gconv import _ir as ir
 from gconv._error import Code, Error
 from gconv._loading import in_place
-from gconv._loading.state_dict_search import StateDict, find_state_dict
+from gconv._loading.state_dict_search import Members, find_state_dict
 from gconv._model import module_state
 from gconv._storage import tensor_codec
 from gconv._torch import nn_internals
@@ -37,15 +38,16 @@ def restore(root: nn.Module, record: ir.Module, device: torch.device | None) -> 
     in_place.require_usable(device)
     model = module_state.without_data_parallel(root)
     own = model.state_dict(keep_vars=True)
-    found = find_state_dict(record.state, {uncompiled_path(name): now for name, now in own.items()})
-    bookkeeping = {name for name, datum in found.members.items() if _is_bookkeeping(name, datum)}
+    wanted = {uncompiled_path(name): now for name, now in own.items()}
+    path, members = find_state_dict(record.state, wanted)
+    bookkeeping = {name for name, datum in members.items() if _is_bookkeeping(name, datum)}
     with torch.inference_mode(False):
-        stored = _read(found, record.state, set(map(uncompiled_path, own)))
+        stored = _read(path, members, record.state, wanted)
         unlisted = _find_unlisted(model, stored, own)
         targets = own | unlisted
         values = _match(stored, targets)
         listed = collections.OrderedDict((n, v) for n, v in values.items() if n not in unlisted)
-        nn_internals.set_state_dict_metadata(listed, _versions(record, found.path, own))
+        nn_internals.set_state_dict_metadata(listed, _versions(record, path, own))
         at_risk = () if _fits_exactly(listed, own) else own.values()
         with in_place.undone_on_failure(model.modules(), at_risk):
             targets = _replace_unwritable(model, targets, values, device or _CPU)
@@ -58,14 +60,14 @@ def restore(root: nn.Module, record: ir.Module, device: torch.device | None) -> 
     return root
 
 
-def _read(found: StateDict, state: ir.State, wanted: set[str]) -> dict[str, Any]:
+def _read(path: str, members: Members, state: ir.State, wanted: Container[str]) -> dict[str, Any]:
     reader, stored = tensor_codec.Reader(state, _CPU), {}
-    for name, datum in found.members.items():
+    for name, datum in members.items():
         skipped = next(ir.leaves(datum, ir.Symbol), None)
         if skipped is None:
             stored[name] = reader.decode(datum)
         elif name in wanted or not _is_bookkeeping(name, datum):
-            place = module_state.join(found.path, name)
+            place = module_state.join(path, name)
             problem = f"{place!r} holds an object, which gconv does not build"
             raise Error(Code.UNSUPPORTED, f"{problem}: {skipped.name}. Use torch.load.")
     return stored

@@ -35,7 +35,7 @@ class LoadedInfo:
     extra_state: Any = ir.ABSENT
     # The rest are the root's alone.
     program: Program | None = None
-    devices: list[torch.device] = field(default_factory=list)  # Where each home device now is.
+    devices: list[torch.device] = field(default_factory=list)  # Where each movable device is.
     containers: list[Any] = field(default_factory=list)  # A copy of each of the program's.
     children: list[call_checks.Child] = field(default_factory=list)  # Those that are frozen.
 

@@ -11,29 +11,23 @@ from gconv._error import Code, Error
 from gconv._model.module_state import join
 from gconv._torch.wrappers import uncompiled_path
 
-_Members = dict[str, ir.Datum]
-
-
-@dataclasses.dataclass
-class StateDict:
-    path: str  # The keys that lead to it and the prefix of its names, with dots between them.
-    members: _Members  # By their names without that prefix.
+Members = dict[str, ir.Datum]
 
 
 @dataclasses.dataclass
 class _Candidate:
     """The names in one dict that are a module's, once a prefix is dropped."""
 
-    path: str
-    members: _Members
+    path: str  # The keys that lead to the dict and then the prefix, with dots between them.
+    members: Members
     prefix: str
     sources: set[str] = dataclasses.field(default_factory=set)  # Their whole dotted names.
     # The module's members that they fit. Tied ones count once, since a file may have just one.
     targets: set[object] = dataclasses.field(default_factory=set)
 
 
-def find_state_dict(state: ir.State, own: Mapping[str, object]) -> StateDict:
-    """Return the one that fits most of `own`, a module's state dict keyed by `uncompiled_path`."""
+def find_state_dict(state: ir.State, own: Mapping[str, object]) -> tuple[str, Members]:
+    """Return the path and the members of the dict that fits most of `own`, a module's own."""
     dicts = list(_dicts(_tree(state)))
     candidates = [each for pair in dicts for each in _candidates(*pair, own, state)]
     if not candidates and state.submodules:
@@ -41,13 +35,13 @@ def find_state_dict(state: ir.State, own: Mapping[str, object]) -> StateDict:
         problem = f"its names begin {list(own)[:3]}, and the file's {stored}"
         raise Error(Code.INVALID_INPUT, f"`into` is another model: {problem}")
     if not candidates:
-        return StateDict(*dicts[0])  # The module's hooks may know the names.
+        return dicts[0]  # The module's hooks may know the names.
     best = max(candidates, key=lambda each: len(each.targets))
     parameters = {id(value) for value in own.values() if isinstance(value, nn.Parameter)}
     if alternatives := [each.path for each in candidates if _fits_as_well(each, best, parameters)]:
         problem = f"several of its state dicts fit `into`: {[best.path, *alternatives[:9]]}"
         raise Error(Code.INVALID_INPUT, f"{problem}. {_how_to_choose(best.path)}")
-    return StateDict(best.path, _strip(best))
+    return best.path, _strip(best)
 
 
 def _fits_as_well(other: _Candidate, best: _Candidate, parameters: set[int]) -> bool:
@@ -66,7 +60,7 @@ def _tree(state: ir.State) -> ir.Datum:
     return ir.Collection(ir.CollectionKind.DICT, tensors, [e.name for e in state.entries], "")
 
 
-def _dicts(tree: ir.Datum, path: str = "") -> Iterator[tuple[str, _Members]]:
+def _dicts(tree: ir.Datum, path: str = "") -> Iterator[tuple[str, Members]]:
     """Yield each dict with its path, as converters/state_dict/pickled_state.h spells that."""
     if isinstance(tree, ir.Collection):
         keys = tree.keys or [None] * len(tree.items)
@@ -79,7 +73,7 @@ def _dicts(tree: ir.Datum, path: str = "") -> Iterator[tuple[str, _Members]]:
 
 
 def _candidates(
-    path: str, members: _Members, own: Mapping[str, object], state: ir.State
+    path: str, members: Members, own: Mapping[str, object], state: ir.State
 ) -> list[_Candidate]:
     by_prefix: dict[str, _Candidate] = {}
     deepest = max((name.count(".") + 1 for name in own), default=0)
@@ -104,7 +98,7 @@ def _can_fill(target: object, value: ir.Datum, state: ir.State) -> bool:
     )
 
 
-def _strip(candidate: _Candidate) -> _Members:
+def _strip(candidate: _Candidate) -> Members:
     """Drop the prefix, unless it names a part of the model: a layer, or only some tensors."""
     path, members, prefix = candidate.path, candidate.members, candidate.prefix
     if not prefix:

@@ -74,7 +74,7 @@ def substitute(tensor: torch.Tensor, other: torch.Tensor) -> None:
 
 @contextlib.contextmanager
 def _overridden(owner: Any, members: Mapping[str, Any]) -> Iterator[None]:
-    """Give a class other members, except while Dynamo traces a function of `cond` or its kin."""
+    """Give a class other members, except while Dynamo traces a higher-order operator's body."""
     from torch._dynamo import convert_frame
 
     usual, own = convert_frame._compile, {name: vars(owner).get(name) for name in members}
@@ -86,7 +86,7 @@ def _overridden(owner: Any, members: Mapping[str, Any]) -> Iterator[None]:
             elif name in vars(owner):
                 delattr(owner, name)
 
-    def compile_undisturbed(*args: Any, **kwargs: Any) -> Any:
+    def compile_unpatched(*args: Any, **kwargs: Any) -> Any:
         now = {name: vars(owner).get(name) for name in members}
         assign(own)
         try:
@@ -96,7 +96,7 @@ def _overridden(owner: Any, members: Mapping[str, Any]) -> Iterator[None]:
 
     assign(members)
     try:
-        with patch.object(convert_frame, "_compile", compile_undisturbed):
+        with patch.object(convert_frame, "_compile", compile_unpatched):
             yield
     finally:
         assign(own)

@@ -99,8 +99,16 @@ void AddRun(CLI::App& app, Arguments& arguments) {
       ->option_text("N");
   command.add_option("--trace", options.trace, "Write timings in the Chrome trace format")
       ->option_text("FILE");
+  // CLI11 gives a flag without a value the value "true".
+  command
+      .add_flag("--print-ir", options.print_ir,
+                "Print the lowered graph, primitives and schedule to standard error")
+      ->delimiter(',')
+      ->transform([](const std::string& stage) { return stage == "true" ? "all" : stage; })
+      ->check(CLI::IsMember({"all", "lowered", "primitives", "schedule"}))
+      ->option_text("[=lowered,primitives,schedule]");
   command.add_flag("--tf32", options.session.tf32,
-                   "On a GPU, speed up f32 products and convolutions by rounding to TF32");
+                   "On a GPU, speed up f32 matmuls and convolutions by rounding to TF32");
   command.add_flag("--trust-kernels", options.session.trust_kernels,
                    "Run the GPU machine code that the archive holds");
   command.add_flag("--json", options.json, "Print the times as JSON");

@@ -28,6 +28,19 @@ struct Times {
   std::optional<double> median_ms;
 };
 
+// Listings go to standard error, which keeps standard output for the results.
+SessionOptions SessionOptionsOf(const RunOptions& options) {
+  SessionOptions session = options.session;
+  if (const std::vector<std::string>& stages = options.print_ir; !stages.empty()) {
+    session.print_ir = [stages](std::string_view stage, std::string_view listing) {
+      if (std::ranges::count(stages, stage) > 0 || std::ranges::count(stages, "all") > 0) {
+        std::fwrite(listing.data(), 1, listing.size(), stderr);
+      }
+    };
+  }
+  return session;
+}
+
 double MedianRun(Session& session, const NamedTensors& inputs, int repeat) {
   std::vector<double> times;
   Stopwatch stopwatch;
@@ -67,7 +80,7 @@ bool Run(const std::string& model, const RunOptions& options) {
   Times times;
   Stopwatch stopwatch;
   const Module module = Module::Load(model);
-  Session session(module, options.session);
+  Session session(module, SessionOptionsOf(options));
   times.load_ms = stopwatch.Lap();
 
   const NamedTensors inputs =

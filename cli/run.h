@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "gconv/gconv.h"
 
@@ -12,6 +13,7 @@ struct RunOptions {
   std::optional<std::string> outputs;
   std::optional<std::string> expect;
   std::optional<std::string> trace;
+  std::vector<std::string> print_ir;  // The stages to print, or "all".
   SessionOptions session;
   int repeat = 0;
   bool json = false;

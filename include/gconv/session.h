@@ -1,7 +1,9 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include "gconv/module.h"
 #include "gconv/tensor.h"
@@ -13,8 +15,11 @@ struct SessionOptions {
   int threads = 0;             // On the CPU; 0 is one for each core.
   // Run the GPU kernels that the archive holds. They are machine code, which gconv cannot check.
   bool trust_kernels = false;
-  // On a GPU, let f32 products and convolutions round their operands to 10 bits of mantissa.
+  // On a GPU, let f32 matmuls and convolutions round their operands to 10 bits of mantissa.
   bool tf32 = false;
+  // For debugging. It receives a listing of the "lowered" graph, and then of the "primitives" and
+  // the "schedule" of each segment as that is planned. It must not call the session.
+  std::function<void(std::string_view stage, std::string_view listing)> print_ir = nullptr;
 };
 
 // Runs a module on one device. The first call with new input shapes plans for them, and later ones

@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "api/formats.h"
 #include "base/array.h"
@@ -34,12 +35,11 @@ struct Module::Impl {
   std::shared_ptr<const archive::Reader> archive;  // Null unless it came from one.
   std::shared_ptr<const InputFile> input;          // Null unless it came from a local file.
 
-  // Both throw kUnsupported if the module has no graph.
-  void RequireGraph() const;
+  // Throws kUnsupported if the module has no graph.
   const ir::Function& main() const;
 };
 
-// The way behind the public classes.
+// Gives gconv's own code access to what the public classes hide.
 struct Internals {
   static Tensor Wrap(Array array) {
     return Tensor(std::make_shared<const Tensor::Impl>(Tensor::Impl{std::move(array)}));
@@ -48,6 +48,8 @@ struct Internals {
   // Null for a tensor on the host.
   static const cuda::SharedBytes* OnGpu(const Tensor& tensor) { return tensor.impl_->on_gpu.get(); }
   static const Array& Of(const Tensor& tensor) { return tensor.impl_->array; }
+  static NamedTensors WrapAll(std::vector<NamedArray> arrays);
+  static std::vector<NamedArray> ArraysOf(const NamedTensors& tensors);
   static const auto& Of(const Module& module) { return module.impl_; }
   // The buffers that a session's calls have written, and the way to give them to a new session.
   static NamedTensors WrittenBuffers(Session& session);
@@ -70,13 +72,6 @@ decltype(auto) Guarded(Body&& body) {
   } catch (const std::length_error&) {
     Fail(ErrorCode::kDevice, "out of memory");
   }
-}
-
-// Opens a file and calls `read` on it, naming the file in any error.
-template <typename Read>
-auto ReadFile(const std::filesystem::path& path, const Read& read) {
-  const Storage file = OpenFile(path);
-  return WithContext(Escape(path.string()), [&] { return Guarded([&] { return read(file); }); });
 }
 
 }  // namespace gconv

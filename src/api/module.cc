@@ -3,18 +3,12 @@
 #include "api/internals.h"
 #include "archive/archive.h"
 #include "base/profiler.h"
+#include "runtime/inputs.h"
 
 namespace gconv {
 
-void Module::Impl::RequireGraph() const {
-  if (module.main() == nullptr) {
-    Fail(ErrorCode::kUnsupported, "{} holds state but no graph", Escape(path.string()));
-  }
-}
-
 const ir::Function& Module::Impl::main() const {
-  RequireGraph();
-  return *module.main();
+  return runtime::MainMethod(module, path);
 }
 
 Module::Module(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}

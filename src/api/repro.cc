@@ -8,17 +8,26 @@
 #include <utility>
 #include <vector>
 
-#include "api/inputs.h"
 #include "api/internals.h"
-#include "api/samples.h"
 #include "files/interruption.h"
 #include "repro/minimize.h"
 #include "repro/script.h"
+#include "runtime/inputs.h"
+#include "runtime/samples.h"
 
 namespace gconv {
 namespace {
 
 namespace fs = std::filesystem;
+
+NamedTensors ReproducerTensors(std::span<const repro::Input> inputs) {
+  NamedTensors tensors;
+  tensors.reserve(inputs.size());
+  for (const repro::Input& input : inputs) {
+    tensors.push_back({input.name, Internals::Wrap(Elements(input))});
+  }
+  return tensors;
+}
 
 void CopyLayouts(const ir::Module& module, std::vector<repro::Input>& inputs) {
   for (const auto& [name, id] : module.examples[0].inputs) {
@@ -36,9 +45,9 @@ std::vector<repro::Input> ChooseInputs(const Module& module, const ReproOptions&
   const ir::Function& function = source.main();
   const auto& examples = source.module.examples;
   const bool real =
-      options.inputs || (!examples.empty() && !IsMadeUp(source.module.state, examples[0]));
-  const std::vector<std::optional<Array>> arrays =
-      MatchInputs(function, options.inputs ? *options.inputs : module.SampleInputs());
+      options.inputs || (!examples.empty() && !runtime::IsMadeUp(source.module.state, examples[0]));
+  const std::vector<std::optional<Array>> arrays = runtime::MatchInputs(
+      function, Internals::ArraysOf(options.inputs ? *options.inputs : module.SampleInputs()));
   std::vector<repro::Input> inputs;
   for (size_t i = 0; i < arrays.size(); ++i) {
     const ir::Value& value = function.values[function.body().inputs[i]];
@@ -135,6 +144,18 @@ void WriteMinimal(const repro::Case& whole, const fs::path& script, const ReproO
 }
 
 }  // namespace
+
+NamedTensors Module::SampleInputs() const {
+  return Guarded([&] {
+    if (const auto own = repro::ReadInputs(impl_->file, impl_->path)) {
+      return ReproducerTensors(*own);
+    }
+    const ir::Module& module = impl_->module;
+    return Internals::WrapAll(
+        module.examples.empty() ? runtime::RandomInputs(impl_->main())
+                                : runtime::ExampleArrays(module.state, module.examples[0].inputs));
+  });
+}
 
 fs::path SaveReproducer(const Module& module, const fs::path& folder, const ReproOptions& options) {
   if (folder.empty()) {

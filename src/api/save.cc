@@ -2,9 +2,9 @@
 
 #include "api/archives.h"
 #include "api/internals.h"
-#include "api/progress.h"
 #include "archive/reader.h"
 #include "converters/state_dict/state_dict.h"
+#include "reports/progress.h"
 
 namespace gconv {
 namespace {
@@ -73,7 +73,7 @@ std::vector<std::string> SaveAgainst(const Module& module, const std::filesystem
     ReportUnread(source, lose);
     std::optional<ir::Module> watched;
     if (options.progress) {
-      ReportReading(options.progress, watched.emplace(source.module).state);
+      reports::ReportReading(options.progress, watched.emplace(source.module).state);
     }
     format.write(watched ? *watched : source.module, path,
                  {options.compress, options.opset, on_loss, base, use});

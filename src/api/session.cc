@@ -6,16 +6,19 @@
 #include <string_view>
 #include <utility>
 
-#include "api/inputs.h"
+#include "api/gpu_exchange.h"
 #include "api/internals.h"
-#include "api/runner.h"
+#include "api/runnable.h"
 #include "archive/reader.h"
 #include "backends/cpu/cpu_backend.h"
 #include "backends/cuda/cuda_backend.h"
 #include "base/parallel.h"
 #include "base/profiler.h"
+#include "converters/onnx/onnx.h"
+#include "ir/text.h"
 #include "lower/annotate.h"
 #include "lower/lower.h"
+#include "runtime/inputs.h"
 
 namespace gconv {
 namespace {
@@ -51,40 +54,8 @@ cuda::Options GpuOptions(const ir::Module& module, const SessionOptions& options
   return chosen;
 }
 
-Runner MakeRunner(const Module& module, const SessionOptions& options) {
-  const std::optional<int> number = GpuNumber(options.device);
-  if (!number) {
-    return {Runnable(module, /*has_f16=*/false), cpu::MakeBackend()};
-  }
-  // The driver starts while the module is lowered.
-  std::future backend = std::async(std::launch::async, cuda::MakeBackend, *number,
-                                   GpuOptions(Internals::Of(module)->module, options));
-  Runnable runnable(module);
-  return {std::move(runnable), backend.get()};
-}
-
-// Code may leave an input's type to the call. Each new type then needs a new runner, which would
-// forget what earlier calls wrote to buffers.
-bool IsTypedByCall(const ir::Module& module) {
-  const auto is_untyped = [&](ir::ValueId input) {
-    return module.main()->values[input].type.kind == ir::TypeKind::kUnknown;
-  };
-  const auto is_buffer = [](const ir::Entry& entry) {
-    return entry.kind == ir::EntryKind::kBuffer ||
-           entry.kind == ir::EntryKind::kNonPersistentBuffer;
-  };
-  return lower::NeedsLowering(module) && std::ranges::none_of(module.state.entries, is_buffer) &&
-         std::ranges::any_of(module.main()->body().inputs, is_untyped);
-}
-
-std::vector<ir::Type> TypesOfCall(const ir::Function& method, const NamedTensors& inputs) {
-  std::vector<ir::Type> types;
-  for (const std::optional<Array>& array : MatchInputs(method, inputs)) {
-    const ir::Type& declared = method.values[method.body().inputs[types.size()]].type;
-    const bool open = array && declared.kind == ir::TypeKind::kUnknown;
-    types.push_back(open ? ir::TensorType(array->dtype, array->shape) : declared);
-  }
-  return types;
+bool IsOnGpu(const NamedTensor& input) {
+  return Internals::OnGpu(input.tensor) != nullptr;
 }
 
 Module WithInputTypes(const Module& module, const std::vector<ir::Type>& types) {
@@ -99,13 +70,27 @@ Module WithInputTypes(const Module& module, const std::vector<ir::Type>& types) 
 
 }  // namespace
 
+runtime::Runnable MakeRunnable(const Module& module, bool has_f16) {
+  const auto& loaded = Internals::Of(module);
+  loaded->main();  // Throws if there is no graph.
+  const std::shared_ptr<const ir::Module> source(loaded, &loaded->module);
+  runtime::Runnable runnable = {source, source, {}, {onnx::HasDefinition, onnx::Definition}};
+  if (lower::NeedsLowering(*source)) {
+    const ProfileSpan span("load", "lower");
+    lower::Lowered lowered = lower::Lower(*source, {.has_f16 = has_f16, .asserts_guards = false});
+    runnable.lowered = std::make_shared<const ir::Module>(std::move(lowered.module));
+    runnable.written = std::move(lowered.written);
+  }
+  return runnable;
+}
+
 class Session::Impl {
  public:
   Impl(const Module& module, const SessionOptions& options)
       : module_(module),
         options_(options),
         threads_(options.threads > 0 ? options.threads : ThreadCount()),
-        typed_by_call_(IsTypedByCall(Internals::Of(module)->module)) {
+        typed_by_call_(runtime::IsTypedByCall(Internals::Of(module)->module)) {
     // Once they are open, the bases may be removed like the file itself.
     if (const auto& archive = Internals::Of(module)->archive) {
       archive->base();
@@ -119,31 +104,49 @@ class Session::Impl {
     const std::scoped_lock lock(mutex_);
     const ThreadLimit limit(threads_);
     if (typed_by_call_) {
-      std::vector<ir::Type> types = TypesOfCall(Internals::Of(module_)->main(), inputs);
+      std::vector<ir::Type> types =
+          runtime::TypesOfCall(Internals::Of(module_)->main(), Internals::ArraysOf(inputs));
       if (types != call_types_) {
         Prepare(WithInputTypes(module_, types));
         call_types_ = std::move(types);
       }
     }
-    return runner_->Run(inputs);
+    if (gpu_ != nullptr && std::ranges::any_of(inputs, IsOnGpu)) {
+      return RunOnGpu(*runner_, *gpu_, inputs);
+    }
+    return Internals::WrapAll(runner_->Run(Internals::ArraysOf(inputs), nullptr));
   }
 
   NamedTensors WrittenBuffers() {
     const std::scoped_lock lock(mutex_);
-    return runner_ ? runner_->WrittenBuffers() : NamedTensors();
+    return runner_ ? Internals::WrapAll(runner_->WrittenBuffers()) : NamedTensors();
   }
 
   void RestoreBuffers(const NamedTensors& buffers) {
     const std::scoped_lock lock(mutex_);
     if (!buffers.empty()) {
-      runner_->RestoreBuffers(buffers);
+      runner_->RestoreBuffers(Internals::ArraysOf(buffers));
     }
   }
 
  private:
   void Prepare(const Module& module) {
-    // A runner cannot be moved, so make_unique could not take it.
-    runner_.reset(new Runner(MakeRunner(module, options_)));  // NOLINT(modernize-make-unique)
+    const std::optional<int> number = GpuNumber(options_.device);
+    // The driver starts while the module is lowered.
+    std::future<std::unique_ptr<cuda::Backend>> starting;
+    if (number) {
+      starting = std::async(std::launch::async, cuda::MakeBackend, *number,
+                            GpuOptions(Internals::Of(module)->module, options_));
+    }
+    runtime::Runnable runnable = MakeRunnable(module, /*has_f16=*/number.has_value());
+    if (options_.print_ir) {
+      options_.print_ir("lowered", "== lowered graph ==\n" + ir::ToText(*runnable.lowered));
+    }
+    std::unique_ptr<schedule::Backend> backend = number ? starting.get() : cpu::MakeBackend();
+    auto* gpu = dynamic_cast<cuda::Backend*>(backend.get());
+    runner_ = std::make_unique<runtime::Runner>(std::move(runnable), std::move(backend),
+                                                options_.print_ir);
+    gpu_ = gpu;
   }
 
   Module module_;
@@ -151,7 +154,8 @@ class Session::Impl {
   int threads_;
   bool typed_by_call_;
   std::vector<ir::Type> call_types_;
-  std::unique_ptr<Runner> runner_;
+  std::unique_ptr<runtime::Runner> runner_;
+  cuda::Backend* gpu_ = nullptr;  // The runner's backend, unless that is the CPU.
   std::mutex mutex_;
 };
 

@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <utility>
 
 #include "api/internals.h"
@@ -38,33 +37,22 @@ std::span<const std::byte> Tensor::bytes() const {
   return impl_->array.data.bytes();
 }
 
-std::string Describe(const NamedTensor& tensor) {
-  constexpr int64_t kShown = 10;
-  const Array& array = Internals::Of(tensor.tensor);
-  const int64_t count = ElementCount(array.shape);
-  std::string line = Format("{}: {}", Escape(tensor.name), ToString(array.dtype, array.shape));
-  if (count == 0 || (!IsArithmetic(array.dtype) && array.dtype != DType::kString)) {
-    return line;
+NamedTensors Internals::WrapAll(std::vector<NamedArray> arrays) {
+  NamedTensors tensors;
+  tensors.reserve(arrays.size());
+  for (auto& [name, array] : arrays) {
+    tensors.push_back({std::move(name), Wrap(std::move(array))});
   }
-  line += " =";
-  const std::string ending = count > kShown ? " ..." : "";
-  if (array.dtype == DType::kString) {
-    const std::vector<std::string_view> strings = UnpackStrings(array.data.bytes(), count);
-    for (const std::string_view text : std::span(strings).first(std::min(count, kShown))) {
-      line += ' ' + Quote(text);
-    }
-    return line + ending;
+  return tensors;
+}
+
+std::vector<NamedArray> Internals::ArraysOf(const NamedTensors& tensors) {
+  std::vector<NamedArray> arrays;
+  arrays.reserve(tensors.size());
+  for (const auto& [name, tensor] : tensors) {
+    arrays.push_back({name, Of(tensor)});
   }
-  WithWideType(array.dtype, [&]<typename T>(T) {
-    for (const T value : ToVector<T>({array.dtype, {std::min(count, kShown)}, array.data})) {
-      if constexpr (std::is_integral_v<T>) {
-        line += Format(" {}", value);
-      } else {
-        line += Format(" {:.4g}", value);
-      }
-    }
-  });
-  return line + ending;
+  return arrays;
 }
 
 }  // namespace gconv

@@ -5,8 +5,6 @@
 #include <map>
 #include <system_error>
 
-#include "api/bundle.h"
-#include "api/inputs.h"
 #include "api/internals.h"
 #include "base/stream.h"
 #include "converters/numpy/numpy.h"
@@ -15,11 +13,22 @@
 #include "converters/safetensors/safetensors.h"
 #include "files/output_file.h"
 #include "files/output_folder.h"
+#include "runtime/inputs.h"
+#include "runtime/named_value.h"
 
 namespace gconv {
 namespace {
 
 namespace fs = std::filesystem;
+using runtime::NamedArrays;
+using runtime::NamedValue;
+
+// Opens a file and calls `read` on it, naming the file in any error.
+template <typename Read>
+auto ReadFile(const std::filesystem::path& path, const Read& read) {
+  const Storage file = OpenFile(path);
+  return WithContext(Escape(path.string()), [&] { return Guarded([&] { return read(file); }); });
+}
 
 // The N of a name that is STEM_N and then the extension.
 std::optional<size_t> NumberOf(std::string_view name, std::string_view stem,
@@ -54,30 +63,23 @@ std::multimap<size_t, fs::path> NumberedFiles(const fs::path& folder, std::strin
 }
 
 // A file does not say which kind of value it holds, so the declared one is assumed.
-Bundle ReadBundle(const Storage& file, ir::TypeKind kind) {
+NamedValue ReadValue(const Storage& file, ir::TypeKind kind) {
   if (kind != ir::TypeKind::kList && kind != ir::TypeKind::kOptional) {
     NamedArray tensor = onnx::ReadTensor(file);
-    return {.name = std::move(tensor.name), .tensors = {Internals::Wrap(std::move(tensor.array))}};
+    return {.name = std::move(tensor.name), .tensors = {std::move(tensor.array)}};
   }
-  const onnx::Container container =
+  const auto [name, optional, present, sequence, tensors] =
       kind == ir::TypeKind::kList ? onnx::ReadSequence(file) : onnx::ReadOptional(file);
-  Bundle bundle = {container.name, container.optional, container.present, container.sequence};
-  for (const Array& array : container.tensors) {
-    bundle.tensors.push_back(Internals::Wrap(array));
-  }
-  return bundle;
+  return {name, optional, present, sequence, tensors};
 }
 
-void WriteBundle(const Bundle& bundle, const fs::path& path) {
-  if (bundle.is_tensor()) {
-    onnx::WriteTensor({bundle.name, Internals::Of(bundle.tensors[0])}, path);
-    return;
+void WriteValue(const NamedValue& value, const fs::path& path) {
+  const auto& [name, optional, present, sequence, tensors] = value;
+  if (value.is_tensor()) {
+    onnx::WriteTensor({name, tensors[0]}, path);
+  } else {
+    onnx::WriteContainer({name, optional, present, sequence, tensors}, path);
   }
-  onnx::Container container = {bundle.name, bundle.optional, bundle.present, bundle.sequence};
-  for (const Tensor& tensor : bundle.tensors) {
-    container.tensors.push_back(Internals::Of(tensor));
-  }
-  onnx::WriteContainer(container, path);
 }
 
 struct Expected {
@@ -86,8 +88,8 @@ struct Expected {
 };
 
 // numpy.savez calls the arrays that it is given without names arr_0, arr_1 and so on.
-std::vector<NamedArray> ReadArrays(const Storage& file, const std::vector<std::string>& known,
-                                   const std::vector<Expected>& by_position) {
+NamedArrays ReadArrays(const Storage& file, const std::vector<std::string>& known,
+                       const std::vector<Expected>& by_position) {
   if (numpy::RecognizesNpy(file.bytes())) {
     if (by_position.size() != 1) {
       Fail(ErrorCode::kInvalidInput,
@@ -97,7 +99,7 @@ std::vector<NamedArray> ReadArrays(const Storage& file, const std::vector<std::s
     return {{by_position[0].name, numpy::ReadNpy(file)}};
   }
   if (numpy::RecognizesNpz(file.bytes())) {
-    std::vector<NamedArray> arrays = numpy::ReadNpz(file);
+    NamedArrays arrays = numpy::ReadNpz(file);
     for (NamedArray& array : arrays) {
       const size_t position = NumberOf(array.name, "arr", "").value_or(by_position.size());
       if (std::ranges::count(known, array.name) == 0 && position < by_position.size()) {
@@ -118,28 +120,26 @@ NamedTensors ReadTensors(const fs::path& path, std::string_view stem,
                          const std::vector<std::string>& known,
                          const std::vector<Expected>& by_position) {
   std::error_code ignored;
-  NamedTensors tensors;
   if (!fs::is_directory(path, ignored)) {
-    const auto read = [&](const Storage& file) { return ReadArrays(file, known, by_position); };
-    for (NamedArray& named : ReadFile(path, read)) {
-      tensors.push_back({std::move(named.name), Internals::Wrap(std::move(named.array))});
-    }
-    return tensors;
+    return Internals::WrapAll(
+        ReadFile(path, [&](const Storage& file) { return ReadArrays(file, known, by_position); }));
   }
+  NamedArrays tensors;
   for (const auto& [i, numbered] : NumberedFiles(path, stem)) {
     const ir::TypeKind kind = i < by_position.size() ? by_position[i].kind : ir::TypeKind::kTensor;
-    Bundle bundle = ReadFile(numbered, [&](const Storage& file) { return ReadBundle(file, kind); });
-    if (std::ranges::count(known, bundle.name) == 0 && i < by_position.size()) {
-      bundle.name = by_position[i].name;
+    NamedValue value =
+        ReadFile(numbered, [&](const Storage& file) { return ReadValue(file, kind); });
+    if (std::ranges::count(known, value.name) == 0 && i < by_position.size()) {
+      value.name = by_position[i].name;
     }
-    Spread(bundle, tensors);
+    Flatten(value, tensors);
   }
-  return tensors;
+  return Internals::WrapAll(std::move(tensors));
 }
 
 // A graph may list one output twice.
-std::vector<NamedArray> DistinctArrays(const NamedTensors& outputs) {
-  std::vector<NamedArray> arrays;
+NamedArrays DistinctArrays(const NamedTensors& outputs) {
+  NamedArrays arrays;
   for (const auto& [name, tensor] : outputs) {
     const auto earlier = std::ranges::find(arrays, name, &NamedArray::name);
     if (earlier == arrays.end() || AsText(earlier->array.data.bytes()) != AsText(tensor.bytes())) {
@@ -161,7 +161,7 @@ std::optional<std::vector<Storage>> Encode(const NamedTensors& outputs,
   if (extension != ".npy") {
     return std::nullopt;
   }
-  const std::vector<NamedArray> arrays = DistinctArrays(outputs);
+  const NamedArrays arrays = DistinctArrays(outputs);
   if (arrays.size() != 1) {
     Fail(ErrorCode::kInvalidInput,
          "an .npy file holds one array, and there are {} outputs. End the name with .npz",
@@ -176,8 +176,8 @@ void WriteFolder(const NamedTensors& outputs, const fs::path& folder) {
   };
   ReplaceFiles(folder, is_output, [&](const fs::path& stage) {
     size_t number = 0;
-    for (const Bundle& bundle : Regroup(outputs)) {
-      WriteBundle(bundle, stage / Format("output_{}.pb", number++));
+    for (const NamedValue& value : runtime::Unflatten(Internals::ArraysOf(outputs))) {
+      WriteValue(value, stage / Format("output_{}.pb", number++));
     }
   });
 }
@@ -191,7 +191,7 @@ NamedTensors Module::LoadInputs(const fs::path& path) const {
     all.push_back(function.values[id].name);
   }
   std::vector<Expected> required;
-  for (const ir::Value* input : RequiredInputs(function)) {
+  for (const ir::Value* input : runtime::RequiredInputs(function)) {
     required.push_back({input->name, input->type.kind});
   }
   return ReadTensors(path, "input", all, required);

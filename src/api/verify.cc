@@ -1,9 +1,9 @@
 // Module::Verify.
 
 #include "api/internals.h"
-#include "api/progress.h"
-#include "api/samples.h"
 #include "archive/reader.h"
+#include "reports/progress.h"
+#include "runtime/samples.h"
 
 namespace gconv {
 namespace {
@@ -12,11 +12,13 @@ namespace {
 void Rerun(const Module& module, size_t number, Verification& verification) {
   const ir::Module& stored = Internals::Of(module)->module;
   const ir::Example& example = stored.examples[number];
+  const auto tensors = [&](const auto& ids) {
+    return Internals::WrapAll(runtime::ExampleArrays(stored.state, ids));
+  };
   std::string outcome;
   try {
-    const NamedTensors outputs = Session(module).Run(ExampleTensors(stored.state, example.inputs));
-    const std::vector<std::string> differences =
-        Compare(outputs, ExampleTensors(stored.state, example.outputs));
+    const NamedTensors outputs = Session(module).Run(tensors(example.inputs));
+    const std::vector<std::string> differences = Compare(outputs, tensors(example.outputs));
     if (!differences.empty()) {
       verification.passed = false;
       outcome = Format("does not give its stored outputs: {}", Join(differences, "; "));
@@ -28,7 +30,7 @@ void Rerun(const Module& module, size_t number, Verification& verification) {
     // A limit of gconv's runtime says nothing against the archive, and neither do made-up values.
     if (error.code() == ErrorCode::kUnsupported) {
       outcome = Format("was not rerun, since gconv cannot run it: {}", error.what());
-    } else if (IsMadeUp(stored.state, example)) {
+    } else if (runtime::IsMadeUp(stored.state, example)) {
       outcome = Format("has only its shapes, and does not run on made-up values: {}", error.what());
     } else {
       verification.passed = false;
@@ -48,7 +50,7 @@ Verification Module::Verify(const Progress& progress) const {
   return Guarded([&] {
     // Opened afresh, since a storage that has been used is not checked again.
     archive::Archive fresh = archive::Open(impl_->archive->source());
-    ReportReading(progress, fresh.module.state);
+    reports::ReportReading(progress, fresh.module.state);
     Verification verification = {.content_id = archive::Verify(fresh)};
     for (size_t number = 0; number < impl_->module.examples.size(); ++number) {
       Rerun(*this, number, verification);

@@ -1,5 +1,5 @@
 gconv_add_layer(gconv_runtime
-  SOURCES program.cc segment.cc slot.cc
+  SOURCES inputs.cc named_value.cc program.cc recorder.cc runner.cc samples.cc segment.cc slot.cc
           host/arrays.cc host/control.cc host/features.cc host/interpreted.cc host/random.cc
           host/selection.cc host/sequences.cc host/steps.cc host/strings.cc host/trees.cc
   PUBLIC gconv_rewrites gconv_trace)

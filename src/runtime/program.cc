@@ -30,9 +30,10 @@ void Release(const ir::Node& node, size_t position, const LastUses& last_uses, F
   });
 }
 
-// The first entry that fits, or else a new one, at the front of a list of bounded length.
+// Looks in a least-recently-used cache: moves the first entry that fits to the front, or else adds
+// one there and evicts the oldest.
 template <typename Entry, typename Fits, typename Add>
-Entry& Recall(std::list<Entry>& entries, const Fits& fits, const Add& add_in_front) {
+Entry& FindOrInsert(std::list<Entry>& entries, const Fits& fits, const Add& add_in_front) {
   if (const auto found = std::ranges::find_if(entries, fits); found != entries.end()) {
     entries.splice(entries.begin(), entries, found);
     return entries.front();
@@ -50,8 +51,8 @@ bool IsTensor(const std::optional<Slot>& slot) {
 
 }  // namespace
 
-Program::Program(trace::Scope scope, schedule::Backend& backend)
-    : scope_(std::move(scope)), backend_(backend) {
+Program::Program(trace::Scope scope, schedule::Backend& backend, IrPrinter print_ir)
+    : scope_(std::move(scope)), backend_(backend), print_ir_(std::move(print_ir)) {
   trace::RequireSupport(scope_);
 }
 
@@ -131,9 +132,9 @@ const Segment& Program::PlanFrom(ir::GraphId id, size_t position, const Frame& f
   std::list<Segment>& segments = plans.by_position[position];
   const auto plan = [&] {
     const Site site = {scope_, scope_.function().graphs[id], plans.last_uses, position, in_loop};
-    segments.emplace_front(site, frame, backend_, weights_);
+    segments.emplace_front(site, frame, backend_, weights_, print_ir_);
   };
-  return Recall(segments, [&](const Segment& segment) { return segment.Fits(frame); }, plan);
+  return FindOrInsert(segments, [&](const Segment& segment) { return segment.Fits(frame); }, plan);
 }
 
 Program::Driver& Program::DriverOf(const ir::Node& node) {
@@ -183,11 +184,11 @@ Program& Program::CalleeOf(const ir::Node& node, const Slots& inputs, std::list<
     }
   }
   const auto define = [&] {
-    auto program = std::make_unique<Program>(scope_.Enter(node, types), backend_);
+    auto program = std::make_unique<Program>(scope_.Enter(node, types), backend_, print_ir_);
     callees.push_front({types, std::move(program)});
   };
   const auto fits = [&](const Callee& callee) { return callee.types == types; };
-  return *Recall(callees, fits, define).program;
+  return *FindOrInsert(callees, fits, define).program;
 }
 
 std::optional<Slot> Program::Find(ir::ValueId id, const Frame& frame) {

@@ -20,7 +20,7 @@ class Program {
   static constexpr size_t kPlansKept = 32;
 
   // Throws kUnsupported, as RequireSupport does.
-  Program(trace::Scope scope, schedule::Backend& backend);
+  Program(trace::Scope scope, schedule::Backend& backend, IrPrinter print_ir = {});
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
 
@@ -58,6 +58,7 @@ class Program {
 
   trace::Scope scope_;
   schedule::Backend& backend_;
+  IrPrinter print_ir_;
   rewrites::WeightCache weights_;
   bool nodes_checked_ = false;
   std::map<ir::GraphId, GraphPlans> plans_;

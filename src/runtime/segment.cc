@@ -5,10 +5,22 @@
 #include "base/overloaded.h"
 #include "base/profiler.h"
 #include "prim/bits.h"
+#include "prim/text.h"
 #include "rewrites/rewrites.h"
+#include "schedule/text.h"
 #include "trace/tracer.h"
 
 namespace gconv::runtime {
+namespace {
+
+// Names the first and last nodes of the segment from `site` up to `end`.
+std::string DescribeNodes(const Site& site, size_t end) {
+  const auto name = [&](size_t i) { return Describe(site.scope.function(), site.graph.nodes[i]); };
+  return end - site.position == 1 ? name(site.position)
+                                  : Format("{} to {}", name(site.position), name(end - 1));
+}
+
+}  // namespace
 
 LastUses FindLastUses(const ir::Function& function, const ir::Graph& graph) {
   LastUses last_uses;
@@ -136,7 +148,7 @@ class Segment::Planner {
 };
 
 Segment::Segment(const Site& site, const Frame& frame, schedule::Backend& backend,
-                 rewrites::WeightCache& weights)
+                 rewrites::WeightCache& weights, const IrPrinter& print_ir)
     : backend_(backend), end_(site.position) {
   std::optional<ProfileSpan> span(std::in_place, "plan", "segment");
   const std::vector<ir::Node>& nodes = site.graph.nodes;
@@ -163,6 +175,12 @@ Segment::Segment(const Site& site, const Frame& frame, schedule::Backend& backen
     rewrites::UnpackWeights(rewritten, backend, weights);
     derived_weights_ = std::move(rewritten.derived_weights);
     schedule::Schedule schedule = schedule::MakeSchedule(rewritten.graph, backend.preferences());
+    if (print_ir) {
+      const std::string where = DescribeNodes(site, end_);
+      print_ir("primitives",
+               Format("== primitives of {} ==\n{}", where, prim::ToText(rewritten.graph)));
+      print_ir("schedule", Format("== schedule of {} ==\n{}", where, schedule::ToText(schedule)));
+    }
     span.emplace("compile", "segment");
     executable_ = backend.Compile(std::move(schedule));
   }

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <optional>
+#include <string_view>
 #include <unordered_map>
 #include <variant>
 #include <vector>
@@ -20,6 +22,10 @@ using LastUses = std::unordered_map<ir::ValueId, size_t>;
 
 LastUses FindLastUses(const ir::Function& function, const ir::Graph& graph);
 
+// Receives the listing of one stage, as SessionOptions::print_ir describes. If it is null, nothing
+// is formatted.
+using IrPrinter = std::function<void(std::string_view stage, std::string_view listing)>;
+
 // Where a segment starts.
 struct Site {
   const trace::Scope& scope;
@@ -34,7 +40,7 @@ struct Site {
 class Segment {
  public:
   Segment(const Site& site, const Frame& frame, schedule::Backend& backend,
-          rewrites::WeightCache& weights);
+          rewrites::WeightCache& weights, const IrPrinter& print_ir);
 
   // Whether the plan holds for this frame too.
   bool Fits(const Frame& frame) const;

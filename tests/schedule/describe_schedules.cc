@@ -6,10 +6,10 @@
 #include <iostream>
 #include <set>
 
-#include "api/inputs.h"
 #include "api/internals.h"
 #include "converters/onnx/onnx.h"
 #include "lower/lower.h"
+#include "runtime/inputs.h"
 #include "runtime/program.h"
 
 namespace gconv {
@@ -89,7 +89,7 @@ void PlanEach(const std::vector<std::string>& arguments) {
   for (const std::string& inputs : std::span(arguments).subspan(1)) {
     runtime::Slots slots;
     for (const std::optional<Array>& array :
-         MatchInputs(source->main(), module.LoadInputs(inputs))) {
+         runtime::MatchInputs(source->main(), Internals::ArraysOf(module.LoadInputs(inputs)))) {
       slots.push_back(array ? std::optional(runtime::Slot(*array)) : std::nullopt);
     }
     program.Run(slots);

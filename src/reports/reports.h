@@ -1,0 +1,41 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "archive/archive.h"
+#include "base/array.h"
+#include "base/profiler.h"
+#include "gconv/module.h"
+#include "ir/module.h"
+
+// What gconv tells about modules, tensors and runs. The public function of the same name says what
+// each report holds.
+
+namespace gconv::reports {
+
+// The file that a module was read from.
+struct Origin {
+  std::string_view format;
+  size_t file_bytes;
+  const archive::Reader* archive;  // Null unless the file is one.
+};
+
+std::string Inspect(const ir::Module& module, const Origin& origin, ReportFormat format);
+std::string Draw(const ir::Module& module);
+Report Examine(const std::shared_ptr<const ir::Module>& module, const std::filesystem::path& path,
+               std::string_view target, ReportFormat format);
+Report Diff(const ir::Module& a, const ir::Module& b, ReportFormat format);
+
+std::string Describe(const NamedArray& tensor);
+std::vector<std::string> Compare(std::span<const NamedArray> actual,
+                                 std::span<const NamedArray> expected);
+
+// The events as JSON, in the Chrome trace format.
+std::string ChromeTrace(std::span<const ProfileEvent> events);
+
+}  // namespace gconv::reports

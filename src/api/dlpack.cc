@@ -70,7 +70,7 @@ Shape ShapeOf(const DLTensor& tensor) {
 }
 
 // What a consumer holds until it calls the deleter.
-struct Loan {
+struct ExportedTensor {
   DLManagedTensorVersioned managed;
   Shape shape;
   Shape strides;
@@ -120,30 +120,31 @@ Tensor Tensor::FromDLPack(DLManagedTensorVersioned* managed, void* stream) {
 
 DLManagedTensorVersioned* Tensor::ToDLPack(void* stream) const {
   const DLDataType type = Encode(dtype());
-  auto loan = std::make_unique<Loan>();
-  loan->shape = shape();
-  loan->strides = ContiguousStrides(shape());
+  auto exported = std::make_unique<ExportedTensor>();
+  exported->shape = shape();
+  exported->strides = ContiguousStrides(shape());
   DLDevice device = {kDLCPU, 0};
   if (impl_->on_gpu != nullptr) {
     device = {kDLCUDA, impl_->on_gpu->device};
-    loan->elements = cuda::Lend(*impl_->on_gpu, stream);
+    exported->elements = cuda::Lend(*impl_->on_gpu, stream);
   } else {
     const auto storage = std::make_shared<Storage>(Aligned(impl_->array.data));
-    loan->elements = {storage, storage->bytes().data()};
+    exported->elements = {storage, storage->bytes().data()};
   }
-  loan->managed = {
-      .version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
-      .manager_ctx = loan.get(),
-      .deleter =
-          [](DLManagedTensorVersioned* self) { delete static_cast<Loan*>(self->manager_ctx); },
-      .flags = DLPACK_FLAG_BITMASK_READ_ONLY,
-      .dl_tensor = {.data = const_cast<void*>(loan->elements.get()),
-                    .device = device,
-                    .ndim = static_cast<int32_t>(loan->shape.size()),
-                    .dtype = type,
-                    .shape = loan->shape.data(),
-                    .strides = loan->strides.data()}};
-  return &loan.release()->managed;
+  exported->managed = {.version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
+                       .manager_ctx = exported.get(),
+                       .deleter =
+                           [](DLManagedTensorVersioned* self) {
+                             delete static_cast<ExportedTensor*>(self->manager_ctx);
+                           },
+                       .flags = DLPACK_FLAG_BITMASK_READ_ONLY,
+                       .dl_tensor = {.data = const_cast<void*>(exported->elements.get()),
+                                     .device = device,
+                                     .ndim = static_cast<int32_t>(exported->shape.size()),
+                                     .dtype = type,
+                                     .shape = exported->shape.data(),
+                                     .strides = exported->strides.data()}};
+  return &exported.release()->managed;
 }
 
 std::string Tensor::device() const {

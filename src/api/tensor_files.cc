@@ -149,7 +149,7 @@ NamedArrays DistinctArrays(const NamedTensors& outputs) {
   return arrays;
 }
 
-// The pieces of the file, or nothing if the extension is not that of a file of tensors.
+// The parts of the file, or nothing if the extension is not that of a file of tensors.
 std::optional<std::vector<Storage>> Encode(const NamedTensors& outputs,
                                            std::string_view extension) {
   if (extension == ".safetensors") {
@@ -212,14 +212,14 @@ NamedTensors Module::LoadOutputs(const fs::path& path) const {
 
 void SaveOutputs(const NamedTensors& outputs, const fs::path& path) {
   Guarded([&] {
-    const std::optional<std::vector<Storage>> pieces = WithContext(
+    const std::optional<std::vector<Storage>> parts = WithContext(
         Escape(path.string()), [&] { return Encode(outputs, LowerCaseExtension(path)); });
-    if (!pieces) {
+    if (!parts) {
       WriteFolder(outputs, path);
       return;
     }
     OutputFile file(path);
-    Stream(*pieces, [&](Bytes bytes) { file.Append(bytes); });
+    Stream(*parts, [&](Bytes bytes) { file.Append(bytes); });
     file.Commit();
   });
 }

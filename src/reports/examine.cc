@@ -69,7 +69,7 @@ struct Findings {
 
   NodesByOperator unsupported;
   NodesByOperator on_host;
-  std::vector<std::string> obstacles;  // Those that are no one node's fault.
+  std::vector<std::string> obstacles;  // Reasons that concern the whole model, not one node.
 };
 
 void ForEachNode(const ir::Module& module,
@@ -97,7 +97,7 @@ trace::Scope ScopeOf(const SharedModule& module) {
 }
 
 void ExamineRunning(const trace::Scope& scope, Findings& findings) {
-  trace::Survey(scope, runtime::SampleTypes(scope.function()), findings.Refuse());
+  trace::FindUnsupported(scope, runtime::SampleTypes(scope.function()), findings.Refuse());
   runtime::RequireDistinctNames(scope.function());
 }
 

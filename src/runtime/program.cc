@@ -65,9 +65,10 @@ std::vector<Slot> Program::Run(const Slots& inputs) {
   return RunGraph(ir::kBody, inputs, frame, /*in_loop=*/false);
 }
 
-// Most models are one segment, whose plan is proof enough. Only the others pay for a survey.
+// Most models are one segment, and planning it shows that every node is supported. Only the
+// others pay for a separate check of all their nodes.
 void Program::CheckNodes(const Slots& inputs) {
-  const auto survey = [&] {
+  const auto check_all = [&] {
     const ProfileSpan span("load", "survey");
     std::vector<std::optional<prim::TensorType>> types;
     types.reserve(inputs.size());
@@ -86,11 +87,11 @@ void Program::CheckNodes(const Slots& inputs) {
     }
   } catch (const Error& error) {
     if (error.code() == ErrorCode::kUnsupported) {
-      survey();
+      check_all();
     }
     throw;
   }
-  survey();
+  check_all();
 }
 
 std::vector<Slot> Program::RunGraph(ir::GraphId id, const Slots& inputs, Frame& frame,
@@ -105,7 +106,7 @@ std::vector<Slot> Program::RunGraph(ir::GraphId id, const Slots& inputs, Frame& 
     if (segment.ends_at_host_step()) {
       const ir::Node& node = graph.nodes[position];
       WithContext([&] { return Describe(scope_.function(), node); },
-                  [&] { Drive(node, frame, in_loop); });
+                  [&] { RunOnHost(node, frame, in_loop); });
       Release(node, position++, PlansOf(id).last_uses, frame);
     }
   }
@@ -131,37 +132,38 @@ const Segment& Program::PlanFrom(ir::GraphId id, size_t position, const Frame& f
   GraphPlans& plans = PlansOf(id);
   std::list<Segment>& segments = plans.by_position[position];
   const auto plan = [&] {
-    const Site site = {scope_, scope_.function().graphs[id], plans.last_uses, position, in_loop};
-    segments.emplace_front(site, frame, backend_, weights_, print_ir_);
+    const SegmentStart start = {scope_, scope_.function().graphs[id], plans.last_uses, position,
+                                in_loop};
+    segments.emplace_front(start, frame, backend_, weights_, print_ir_);
   };
   return FindOrInsert(segments, [&](const Segment& segment) { return segment.Fits(frame); }, plan);
 }
 
-Program::Driver& Program::DriverOf(const ir::Node& node) {
-  auto found = drivers_.find(&node);
-  if (found == drivers_.end()) {
+Program::HostState& Program::HostStateOf(const ir::Node& node) {
+  auto found = host_states_.find(&node);
+  if (found == host_states_.end()) {
     HostStep step = FindHostStep(node.op) != nullptr ? MakeHostStep(scope_, node) : nullptr;
-    found = drivers_.emplace(&node, Driver{trace::InputIds(node), std::move(step)}).first;
+    found = host_states_.emplace(&node, HostState{trace::InputIds(node), std::move(step)}).first;
   }
   return found->second;
 }
 
-void Program::Drive(const ir::Node& node, Frame& frame, bool in_loop) {
-  Driver& driver = DriverOf(node);
+void Program::RunOnHost(const ir::Node& node, Frame& frame, bool in_loop) {
+  HostState& state = HostStateOf(node);
   Slots inputs;
-  inputs.reserve(driver.inputs.size());
-  for (const std::optional<ir::ValueId> id : driver.inputs) {
+  inputs.reserve(state.inputs.size());
+  for (const std::optional<ir::ValueId> id : state.inputs) {
     inputs.push_back(id ? Find(*id, frame) : std::nullopt);
   }
   std::vector<Slot> results;
-  if (driver.step) {
+  if (state.step) {
     const RegionRunner run_region = [&](ir::GraphId region, const Slots& arguments) {
       return RunGraph(region, arguments, frame, in_loop || !trace::IsBranch(node.op));
     };
-    results = driver.step({inputs, backend_, run_region});
+    results = state.step({inputs, backend_, run_region});
   } else {
     Frame inner;
-    results = CalleeOf(node, inputs, driver.callees).RunGraph(ir::kBody, inputs, inner, in_loop);
+    results = CalleeOf(node, inputs, state.callees).RunGraph(ir::kBody, inputs, inner, in_loop);
   }
   if (results.size() < node.outputs.size()) {
     Fail(ErrorCode::kBadFile, "it names {} outputs but gives {}", node.outputs.size(),

@@ -40,8 +40,8 @@ class Program {
     std::unique_ptr<Program> program;
   };
 
-  // What the host keeps for a node that it drives. It outlives plans, as a random stream must.
-  struct Driver {
+  // What the host keeps for a node that it runs. It outlives plans, as a random stream must.
+  struct HostState {
     std::vector<std::optional<ir::ValueId>> inputs;
     HostStep step;  // Null for a call.
     std::list<Callee> callees;
@@ -51,8 +51,8 @@ class Program {
   std::vector<Slot> RunGraph(ir::GraphId id, const Slots& inputs, Frame& frame, bool in_loop);
   GraphPlans& PlansOf(ir::GraphId id);
   const Segment& PlanFrom(ir::GraphId id, size_t position, const Frame& frame, bool in_loop);
-  Driver& DriverOf(const ir::Node& node);
-  void Drive(const ir::Node& node, Frame& frame, bool in_loop);
+  HostState& HostStateOf(const ir::Node& node);
+  void RunOnHost(const ir::Node& node, Frame& frame, bool in_loop);
   Program& CalleeOf(const ir::Node& node, const Slots& inputs, std::list<Callee>& callees);
   std::optional<Slot> Find(ir::ValueId id, const Frame& frame);
 
@@ -62,7 +62,7 @@ class Program {
   rewrites::WeightCache weights_;
   bool nodes_checked_ = false;
   std::map<ir::GraphId, GraphPlans> plans_;
-  std::unordered_map<const ir::Node*, Driver> drivers_;
+  std::unordered_map<const ir::Node*, HostState> host_states_;
   Frame weight_slots_;  // Those that the host has passed on, so that each is uploaded once.
 };
 

@@ -13,11 +13,13 @@
 namespace gconv::runtime {
 namespace {
 
-// Names the first and last nodes of the segment from `site` up to `end`.
-std::string DescribeNodes(const Site& site, size_t end) {
-  const auto name = [&](size_t i) { return Describe(site.scope.function(), site.graph.nodes[i]); };
-  return end - site.position == 1 ? name(site.position)
-                                  : Format("{} to {}", name(site.position), name(end - 1));
+// Names the first and last nodes of the segment from `start` up to `end`.
+std::string DescribeNodes(const SegmentStart& start, size_t end) {
+  const auto name = [&](size_t i) {
+    return Describe(start.scope.function(), start.graph.nodes[i]);
+  };
+  return end - start.position == 1 ? name(start.position)
+                                   : Format("{} to {}", name(start.position), name(end - 1));
 }
 
 }  // namespace
@@ -45,11 +47,11 @@ LastUses FindLastUses(const ir::Function& function, const ir::Graph& graph) {
 
 class Segment::Planner {
  public:
-  Planner(Segment& segment, const Site& site, const Frame& frame)
+  Planner(Segment& segment, const SegmentStart& start, const Frame& frame)
       : segment_(segment),
-        site_(site),
+        start_(start),
         frame_(frame),
-        tracer_(site.scope, builder_, [this](ir::ValueId id) { return Import(id); }) {}
+        tracer_(start.scope, builder_, [this](ir::ValueId id) { return Import(id); }) {}
 
   // Returns whether the node joined the segment.
   bool Extend(const ir::Node& node) {
@@ -58,13 +60,13 @@ class Segment::Planner {
         tracer_.Trace(node);
         return true;
       } catch (const trace::NeedsElements& need) {
-        // A window that moves with the pass would need a plan for each of its positions.
+        // A slice whose bounds change with each iteration would need a plan for each of them.
         segment_.ends_at_host_step_ =
-            site_.in_loop && node.op.domain == ir::kOnnxDomain && node.op.name == "Slice";
+            start_.in_loop && node.op.domain == ir::kOnnxDomain && node.op.name == "Slice";
         if (segment_.ends_at_host_step_ || std::ranges::count(segment_.inputs_, need.value) == 0) {
           return false;
         }
-        tracer_.Bind(need.value, Freeze(need.value));
+        tracer_.Bind(need.value, Specialize(need.value));
       } catch (const trace::NeedsHost&) {
         segment_.ends_at_host_step_ = true;
         return false;
@@ -76,7 +78,7 @@ class Segment::Planner {
     using Origins = decltype(Output::origin);
     const auto origins =
         Overloaded{[&](trace::Value value) -> Origins { return OriginOf(value); },
-                   [](trace::HeldSequence held) -> Origins { return Origin(held.id); },
+                   [](trace::OpaqueSequence held) -> Origins { return Origin(held.id); },
                    [](trace::EmptyOptional) -> Origins { return Origin(Slot::Nothing()); },
                    [&](const trace::TracedSequence& elements) -> Origins {
                      std::vector<Origin> each;
@@ -96,7 +98,7 @@ class Segment::Planner {
   std::optional<trace::Traced> Import(ir::ValueId id) {
     const auto found = frame_.find(id);
     if (found == frame_.end()) {
-      if (std::ranges::count(site_.scope.function().body().inputs, id) > 0) {
+      if (std::ranges::count(start_.scope.function().body().inputs, id) > 0) {
         segment_.guards_.push_back({id});
       }
       return std::nullopt;
@@ -104,19 +106,19 @@ class Segment::Planner {
     const Slot& slot = found->second;
     if (slot.kind() != Slot::Kind::kTensor) {
       segment_.guards_.push_back({id, slot.kind()});
-      return slot.kind() == Slot::Kind::kSequence ? trace::Traced(trace::HeldSequence{id})
+      return slot.kind() == Slot::Kind::kSequence ? trace::Traced(trace::OpaqueSequence{id})
                                                   : trace::EmptyOptional{};
     }
     if (slot.folded() || ElementCount(slot.type().shape) == 0) {
-      return Freeze(id);
+      return Specialize(id);
     }
     segment_.guards_.push_back({id, slot.kind(), slot.type()});
     segment_.inputs_.push_back(id);
     return builder_.Input(slot.type());
   }
 
-  // Makes the elements that a value has now part of the plan.
-  trace::Value Freeze(ir::ValueId id) {
+  // Makes a value's current elements a constant of the plan, and guards on them.
+  trace::Value Specialize(ir::ValueId id) {
     const Slot& slot = frame_.at(id);
     Array array = slot.OnHost(segment_.backend_);
     if (!slot.folded()) {
@@ -140,33 +142,33 @@ class Segment::Planner {
   }
 
   Segment& segment_;
-  const Site& site_;
+  const SegmentStart& start_;
   const Frame& frame_;
   prim::expr::Builder builder_;
   trace::Tracer tracer_;
   std::vector<trace::Value> computed_;
 };
 
-Segment::Segment(const Site& site, const Frame& frame, schedule::Backend& backend,
+Segment::Segment(const SegmentStart& start, const Frame& frame, schedule::Backend& backend,
                  rewrites::WeightCache& weights, const IrPrinter& print_ir)
-    : backend_(backend), end_(site.position) {
+    : backend_(backend), end_(start.position) {
   std::optional<ProfileSpan> span(std::in_place, "plan", "segment");
-  const std::vector<ir::Node>& nodes = site.graph.nodes;
-  Planner planner(*this, site, frame);
+  const std::vector<ir::Node>& nodes = start.graph.nodes;
+  Planner planner(*this, start, frame);
   while (end_ < nodes.size() && planner.Extend(nodes[end_])) {
     ++end_;
   }
-  for (size_t position = site.position; position < end_; ++position) {
+  for (size_t position = start.position; position < end_; ++position) {
     for (const std::optional<ir::ValueId> output : nodes[position].outputs) {
-      if (output && site.last_uses.at(*output) >= end_) {
+      if (output && start.last_uses.at(*output) >= end_) {
         planner.Export(*output);
       }
     }
   }
   for (const Guard& guard : guards_) {
-    if (const auto use = site.last_uses.find(guard.value);
-        use != site.last_uses.end() && use->second < end_) {
-      spent_.push_back(guard.value);
+    if (const auto use = start.last_uses.find(guard.value);
+        use != start.last_uses.end() && use->second < end_) {
+      last_used_.push_back(guard.value);
     }
   }
   if (planner.computes()) {
@@ -176,7 +178,7 @@ Segment::Segment(const Site& site, const Frame& frame, schedule::Backend& backen
     derived_weights_ = std::move(rewritten.derived_weights);
     schedule::Schedule schedule = schedule::MakeSchedule(rewritten.graph, backend.preferences());
     if (print_ir) {
-      const std::string where = DescribeNodes(site, end_);
+      const std::string where = DescribeNodes(start, end_);
       print_ir("primitives",
                Format("== primitives of {} ==\n{}", where, prim::ToText(rewritten.graph)));
       print_ir("schedule", Format("== schedule of {} ==\n{}", where, schedule::ToText(schedule)));
@@ -229,7 +231,7 @@ void Segment::Run(Frame& frame) const {
   for (const Output& output : outputs_) {
     frame.insert_or_assign(output.value, std::visit(fetch, output.origin));
   }
-  for (const ir::ValueId id : spent_) {
+  for (const ir::ValueId id : last_used_) {
     frame.erase(id);
   }
 }

@@ -27,7 +27,7 @@ LastUses FindLastUses(const ir::Function& function, const ir::Graph& graph);
 using IrPrinter = std::function<void(std::string_view stage, std::string_view listing)>;
 
 // Where a segment starts.
-struct Site {
+struct SegmentStart {
   const trace::Scope& scope;
   const ir::Graph& graph;
   const LastUses& last_uses;
@@ -39,7 +39,7 @@ struct Site {
 // on until a node needs the host, or needs elements that the run itself computes.
 class Segment {
  public:
-  Segment(const Site& site, const Frame& frame, schedule::Backend& backend,
+  Segment(const SegmentStart& start, const Frame& frame, schedule::Backend& backend,
           rewrites::WeightCache& weights, const IrPrinter& print_ir);
 
   // Whether the plan holds for this frame too.
@@ -48,7 +48,7 @@ class Segment {
   // Adds the values that later nodes need, and drops those that they do not.
   void Run(Frame& frame) const;
 
-  // The position of the first node after it, and whether the host must drive that node.
+  // The position of the first node after it, and whether the host must run that node.
   size_t end() const { return end_; }
   bool ends_at_host_step() const { return ends_at_host_step_; }
 
@@ -83,7 +83,7 @@ class Segment {
   std::vector<Guard> guards_;
   std::vector<ir::ValueId> inputs_;
   std::vector<Output> outputs_;
-  std::vector<ir::ValueId> spent_;
+  std::vector<ir::ValueId> last_used_;  // Values of the frame that no later node reads.
   std::vector<rewrites::WeightCache::Lease> derived_weights_;
   std::unique_ptr<schedule::Executable> executable_;  // Null if there is nothing to compute.
 };

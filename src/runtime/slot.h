@@ -34,7 +34,8 @@ class Slot {
   Kind kind() const { return kind_; }
   bool folded() const { return folded_; }
 
-  // For a value that changes from one pass of a loop to the next.
+  // The same value, but not to be folded. For one that changes from one iteration of a loop to the
+  // next.
   Slot Unfolded() const;
 
   const prim::TensorType& type() const { return tensor().type; }

@@ -5,13 +5,13 @@ gconv_add_layer(gconv_trace
           rules/flex_attention.cc rules/fourier.cc rules/idioms.cc rules/indexing.cc rules/linear.cc
           rules/linear_attention.cc rules/math.cc rules/normalization.cc rules/optimizers.cc
           rules/ordering.cc rules/padding.cc rules/pooling.cc rules/recurrent.cc rules/reduction.cc
-          rules/regions.cc rules/resampling.cc rules/rules.cc rules/sampling.cc rules/shape.cc
+          rules/resampling.cc rules/roi_pooling.cc rules/rules.cc rules/sampling.cc rules/shape.cc
           rules/signal.cc rules/windows.cc
           rules/microsoft/activation.cc rules/microsoft/attention.cc
           rules/microsoft/group_query_attention.cc rules/microsoft/linear.cc
-          rules/microsoft/microsoft.cc rules/microsoft/normalization.cc
+          rules/microsoft/normalization.cc
           rules/quantized/affine.cc rules/quantized/blocks.cc rules/quantized/casts.cc
-          rules/quantized/conversions.cc rules/quantized/exact.cc rules/quantized/layers.cc
-          rules/quantized/narrow.cc rules/quantized/networks.cc rules/quantized/products.cc
-          rules/quantized/quantized.cc
+          rules/quantized/exact.cc rules/quantized/fused_layers.cc rules/quantized/low_precision.cc
+          rules/quantized/matmul_and_conv.cc rules/quantized/qlinear_layers.cc
+          rules/quantized/quantize_linear.cc
   PUBLIC gconv_ir gconv_prim)

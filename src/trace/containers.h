@@ -6,7 +6,7 @@
 #include "trace/rules/call.h"
 #include "trace/traced.h"
 
-// Sequences and optionals whose form is known in planning. They dissolve, so that splitting a
+// Sequences and optionals whose form is known in planning. They fold away, so that splitting a
 // tensor and picking its parts costs no more than slicing it. The rest is left to the host.
 
 namespace gconv::trace {

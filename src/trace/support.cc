@@ -16,7 +16,7 @@
 namespace gconv::trace {
 namespace {
 
-// The most elements that a survey computes for one node.
+// The most elements that the check computes for one node.
 constexpr int64_t kBudgetPerNode = int64_t{1} << 22;
 
 bool CanRun(const Scope& scope, const ir::OpName& op, int64_t opset) {
@@ -27,7 +27,7 @@ bool CanRun(const Scope& scope, const ir::OpName& op, int64_t opset) {
     Fail(ErrorCode::kUnsupported, "gconv runs ONNX opsets {} to {}, and this model uses opset {}",
          kOldestOpset, kNewestOpset, opset);
   }
-  if (opset < kOldestOpset && !IsSettledBy(op.name, opset)) {
+  if (opset < kOldestOpset && !HasModernMeaning(op.name, opset)) {
     Fail(ErrorCode::kUnsupported,
          "{} had another meaning in opset {}, and gconv runs ONNX opsets {} to {}", op.name, opset,
          kOldestOpset, kNewestOpset);
@@ -76,16 +76,16 @@ void FindMissingOperators(const Scope& scope, const ir::RefusalHandler& refuse) 
 }
 
 // As in a plan, an empty tensor is a constant.
-std::optional<Traced> StandIn(prim::expr::Builder& builder, const prim::TensorType& type) {
+std::optional<Traced> Placeholder(prim::expr::Builder& builder, const prim::TensorType& type) {
   return ElementCount(type.shape) > 0 ? builder.Input(type)
                                       : builder.Constant({type.dtype, type.shape, {}});
 }
 
 // Traces each node whose operands' types are known. The results of one that cannot be traced have
 // their declared types, if any.
-class Surveyor {
+class SupportChecker {
  public:
-  Surveyor(const Scope& scope, prim::expr::Builder& builder, ir::RefusalHandler refuse)
+  SupportChecker(const Scope& scope, prim::expr::Builder& builder, ir::RefusalHandler refuse)
       : scope_(scope), builder_(builder), refuse_(std::move(refuse)), tracer_(scope, builder) {}
 
   // Without a value, the declared type serves.
@@ -161,7 +161,7 @@ class Surveyor {
                          const ir::RefusalHandler& refuse) {
     const ir::Graph& body = callee.function().body();
     const std::vector<std::optional<ir::ValueId>> ids = InputIds(node);
-    Surveyor inner(callee, builder_, refuse);
+    SupportChecker inner(callee, builder_, refuse);
     for (size_t i = 0; i < ids.size(); ++i) {
       if (inputs[i] || (ids[i] && unknown_.contains(*ids[i]))) {
         inner.Assume(body.inputs[i], inputs[i]);
@@ -198,7 +198,7 @@ class Surveyor {
       body();
       return true;
     } catch (const Error& error) {
-      // Any other error may be the fault of the sizes that were made up.
+      // Any other error may be caused by the sizes that were made up.
       if (report && error.code() == ErrorCode::kUnsupported) {
         const std::string_view message = error.what();
         const std::string context = Describe(scope_.function(), node) + ": ";
@@ -224,7 +224,7 @@ class Surveyor {
   // A tensor of the same type, whose elements are not known.
   std::optional<Traced> Unknown(const std::optional<Traced>& value) {
     const Value* tensor = value ? std::get_if<Value>(&*value) : nullptr;
-    return tensor != nullptr ? StandIn(builder_, tensor->type()) : std::nullopt;
+    return tensor != nullptr ? Placeholder(builder_, tensor->type()) : std::nullopt;
   }
 
   std::optional<Traced> Declared(ir::ValueId id) {
@@ -237,7 +237,7 @@ class Surveyor {
       const auto* size = std::get_if<int64_t>(&dim);
       shape.push_back(size != nullptr && *size >= 0 ? *size : 1);
     }
-    return CheckedElementCount(shape) ? StandIn(builder_, {type.dtype, shape}) : std::nullopt;
+    return CheckedElementCount(shape) ? Placeholder(builder_, {type.dtype, shape}) : std::nullopt;
   }
 
   const Scope& scope_;
@@ -258,12 +258,12 @@ void FindRefusedNodes(const Scope& scope, InputTypes inputs, const ir::RefusalHa
   };
   const ir::Graph& body = scope.function().body();
   prim::expr::Builder builder;
-  Surveyor surveyor(scope, builder, refuse_once);
+  SupportChecker checker(scope, builder, refuse_once);
   for (size_t i = 0; i < body.inputs.size(); ++i) {
     if (i < inputs.size() && inputs[i]) {
-      surveyor.Assume(body.inputs[i], StandIn(builder, *inputs[i]));
+      checker.Assume(body.inputs[i], Placeholder(builder, *inputs[i]));
     } else if (FindWeight(body, body.inputs[i]) == nullptr) {
-      surveyor.Assume(body.inputs[i], std::nullopt);
+      checker.Assume(body.inputs[i], std::nullopt);
     }
   }
   for (const ir::Weight& weight : body.weights) {
@@ -271,10 +271,10 @@ void FindRefusedNodes(const Scope& scope, InputTypes inputs, const ir::RefusalHa
     const ir::Tensor& tensor = scope.state().tensors[scope.state().entries[weight.entry].tensor];
     if (tensor.storage && !IsContiguous(tensor.sizes, tensor.strides) &&
         ElementCount(tensor.sizes) > prim::expr::Builder::kFoldLimit) {
-      surveyor.Assume(weight.value, StandIn(builder, {tensor.dtype, tensor.sizes}));
+      checker.Assume(weight.value, Placeholder(builder, {tensor.dtype, tensor.sizes}));
     }
   }
-  surveyor.Visit(body);
+  checker.Visit(body);
 }
 
 void RequireOperators(const Scope& scope) {
@@ -316,7 +316,7 @@ void RequireNodes(const Scope& scope, InputTypes inputs) {
   }
 }
 
-void Survey(const Scope& scope, InputTypes inputs, const ir::RefusalHandler& refuse) {
+void FindUnsupported(const Scope& scope, InputTypes inputs, const ir::RefusalHandler& refuse) {
   FindMissingOperators(scope, refuse);
   RequireInputKinds(scope.function());
   FindRefusedNodes(scope, inputs, refuse);

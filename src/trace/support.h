@@ -8,7 +8,7 @@
 #include "trace/scope.h"
 
 // What gconv cannot run, found without running anything. A node that could be checked only by
-// computing something large is passed over, as one that depends on an input's elements is.
+// computing something large is skipped, and so is one that depends on an input's elements.
 
 namespace gconv::trace {
 
@@ -24,8 +24,8 @@ void RequireSupport(const Scope& scope);
 // sees each node whose operands' types follow from the inputs' or are declared.
 void RequireNodes(const Scope& scope, InputTypes inputs);
 
-// Reports the nodes that either would refuse, one by one. Throws kUnsupported for what is no one
-// node's fault.
-void Survey(const Scope& scope, InputTypes inputs, const ir::RefusalHandler& refuse);
+// Reports the nodes that either would refuse, one by one. Throws kUnsupported for a reason that
+// concerns the whole model.
+void FindUnsupported(const Scope& scope, InputTypes inputs, const ir::RefusalHandler& refuse);
 
 }  // namespace gconv::trace

@@ -111,15 +111,15 @@ std::vector<Traced> Tracer::Translate(const ir::Node& node, const TracedInputs& 
     return {results.values().begin(), results.values().end()};
   }
   if (!scope_.fallbacks().host.exists(node.op)) {
-    return DissolveCall(node, inputs);
+    return InlineCall(node, inputs);
   }
   if (const std::optional<ir::GraphId> branch = KnownBranch(node, inputs)) {
-    return Dissolve(scope_.function().graphs[*branch]);
+    return InlineGraph(scope_.function().graphs[*branch]);
   }
   throw NeedsHost{};
 }
 
-std::vector<Traced> Tracer::Dissolve(const ir::Graph& graph) {
+std::vector<Traced> Tracer::InlineGraph(const ir::Graph& graph) {
   try {
     for (const ir::Node& node : graph.nodes) {
       Trace(node);
@@ -136,7 +136,7 @@ std::vector<Traced> Tracer::Dissolve(const ir::Graph& graph) {
   return results;
 }
 
-std::vector<Traced> Tracer::DissolveCall(const ir::Node& node, const TracedInputs& inputs) {
+std::vector<Traced> Tracer::InlineCall(const ir::Node& node, const TracedInputs& inputs) {
   const Scope callee = scope_.Enter(node, TypesOf(inputs));
   const ir::Graph& body = callee.function().body();
   Tracer inner(callee, builder_);
@@ -146,7 +146,7 @@ std::vector<Traced> Tracer::DissolveCall(const ir::Node& node, const TracedInput
       inner.Bind(body.inputs[i], *inputs[i]);
     }
   }
-  return inner.Dissolve(body);
+  return inner.InlineGraph(body);
 }
 
 std::vector<std::optional<ir::ValueId>> InputIds(const ir::Node& node) {

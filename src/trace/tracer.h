@@ -13,7 +13,7 @@
 
 namespace gconv::trace {
 
-// Translates the nodes of one function into prim. Calls, and branches on constants, dissolve.
+// Translates the nodes of one function into prim. It inlines calls, and branches on constants.
 class Tracer {
  public:
   // Supplies a value that no traced node defines, or nothing if it is a weight or was left out.
@@ -33,14 +33,14 @@ class Tracer {
 
  private:
   std::vector<Traced> Translate(const ir::Node& node, const TracedInputs& inputs);
-  std::vector<Traced> Dissolve(const ir::Graph& graph);
-  std::vector<Traced> DissolveCall(const ir::Node& node, const TracedInputs& inputs);
+  std::vector<Traced> InlineGraph(const ir::Graph& graph);
+  std::vector<Traced> InlineCall(const ir::Node& node, const TracedInputs& inputs);
 
   const Scope& scope_;
   prim::expr::Builder& builder_;
   Source source_;
   std::unordered_map<ir::ValueId, Traced> values_;
-  std::string label_;  // If not empty, that of the call being dissolved, which its nodes take on.
+  std::string label_;  // If not empty, that of the call being inlined, which its nodes take on.
 };
 
 // The value that each of a node's inputs names, or nothing where it is left out.

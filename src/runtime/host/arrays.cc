@@ -39,19 +39,10 @@ class Runs {
   std::vector<size_t> starts_;  // Of each string, and then the end.
 };
 
-int64_t CountOf(const Shape& shape) {
-  const std::optional<int64_t> count = CheckedElementCount(shape);
-  if (!count) {
-    Fail(ErrorCode::kInvalidInput, "a result of shape {} is negative or too large",
-         ToString(shape));
-  }
-  return *count;
-}
-
 // An array of the runs that `for_each_run` passes to its argument.
 template <typename ForEachRun>
 Array Assemble(DType dtype, const Shape& shape, const ForEachRun& for_each_run) {
-  if (CountOf(shape) == 0) {
+  if (ResultCount(shape) == 0) {
     return {dtype, shape, {}};
   }
   size_t size = 0;
@@ -73,9 +64,19 @@ int64_t CountFrom(const Shape& shape, size_t axis) {
 
 }  // namespace
 
+int64_t ResultCount(const Shape& shape) {
+  const std::optional<int64_t> count = CheckedElementCount(shape);
+  if (!count) {
+    Fail(ErrorCode::kInvalidInput, "a result of shape {} is negative or too large",
+         ToString(shape));
+  }
+  return *count;
+}
+
 Array Zeros(DType dtype, const Shape& shape) {
   // An empty string is just its length.
-  const int64_t size = ByteCount(dtype == DType::kString ? DType::kUInt64 : dtype, CountOf(shape));
+  const int64_t size =
+      ByteCount(dtype == DType::kString ? DType::kUInt64 : dtype, ResultCount(shape));
   const auto fill = [](std::span<std::byte> bytes) { std::ranges::fill(bytes, std::byte{0}); };
   return {dtype, shape, Storage::Build(size, fill)};
 }
@@ -164,7 +165,7 @@ Array MakeStrings(const Shape& shape, std::span<const std::string> strings) {
   return {DType::kString, shape, PackStrings(views)};
 }
 
-Dictionary::Dictionary(std::vector<Array> arrays) : owners_(std::move(arrays)) {
+StringDictionary::StringDictionary(std::vector<Array> arrays) : owners_(std::move(arrays)) {
   for (const Array& array : owners_) {
     if (array.dtype == DType::kString) {
       words_.emplace_back();
@@ -175,7 +176,7 @@ Dictionary::Dictionary(std::vector<Array> arrays) : owners_(std::move(arrays)) {
   words_.erase(std::ranges::unique(words_).begin(), words_.end());
 }
 
-Array Dictionary::Encode(const Array& array) const {
+Array StringDictionary::Encode(const Array& array) const {
   if (array.dtype != DType::kString) {
     return array;
   }
@@ -186,7 +187,7 @@ Array Dictionary::Encode(const Array& array) const {
   return MakeArray(kCodeType, array.shape, codes);
 }
 
-Array Dictionary::Decode(const Array& array) const {
+Array StringDictionary::Decode(const Array& array) const {
   if (words_.empty() || array.dtype != kCodeType) {
     return array;
   }

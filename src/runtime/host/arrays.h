@@ -10,9 +10,12 @@
 #include "base/array.h"
 
 // What host steps do to arrays. Axes and positions must be in range. Elements may be strings, but
-// moving those that are narrower than a byte throws kUnsupported.
+// moving sub-byte elements throws kUnsupported.
 
 namespace gconv::runtime {
+
+// The number of elements in a result. Throws kInvalidInput if the shape is negative or too large.
+int64_t ResultCount(const Shape& shape);
 
 Array Zeros(DType dtype, const Shape& shape);
 Array Flattened(const Array& x);
@@ -33,10 +36,10 @@ Array MakeStrings(const Shape& shape, std::span<const std::string> strings);
 
 // Numbers the strings of some arrays in their order, so that what only moves or compares elements
 // can work on the numbers. 0 is the empty string.
-class Dictionary {
+class StringDictionary {
  public:
-  // Arrays of other dtypes are passed over, here and by Encode.
-  explicit Dictionary(std::vector<Array> arrays);
+  // Arrays of other dtypes are ignored, here and by Encode.
+  explicit StringDictionary(std::vector<Array> arrays);
 
   Array Encode(const Array& array) const;
 

@@ -1,7 +1,6 @@
 // Operators that run regions.
 
 #include <algorithm>
-#include <array>
 #include <limits>
 #include <utility>
 
@@ -13,13 +12,13 @@
 namespace gconv::runtime {
 namespace {
 
-// For each stacked output, its part from each pass.
+// For each stacked output, its part from each iteration.
 using Stacks = std::vector<std::vector<Array>>;
 
-// A region whose first results are carried to its next pass, and whose others are stacked.
-class Body {
+// A region whose first results are carried to its next iteration, and whose others are stacked.
+class LoopBody {
  public:
-  Body(const HostNode& host, size_t input_count, size_t carried_count)
+  LoopBody(const HostNode& host, size_t input_count, size_t carried_count)
       : function_(host.scope.function()),
         id_(trace::RegionOf(host.node, "body")),
         graph_(function_.graphs[id_]),
@@ -45,7 +44,8 @@ class Body {
   }
 
   // Puts the carried results among the arguments from `first_carried` on.
-  void RunPass(const HostCall& call, Slots& arguments, size_t first_carried, Stacks& stacks) const {
+  void RunIteration(const HostCall& call, Slots& arguments, size_t first_carried,
+                    Stacks& stacks) const {
     const std::vector<Slot> results = Run(call, arguments);
     for (size_t i = 0; i < carried_count_; ++i) {
       arguments[first_carried + i] = results[i].Unfolded();
@@ -55,7 +55,7 @@ class Body {
     }
   }
 
-  // With no pass to show a stacked result's type, its declaration must. Open sizes count as 0.
+  // If there was no iteration, a stacked result has its declared type, with dynamic sizes as 0.
   prim::TensorType DeclaredPart(size_t index) const {
     const ir::Result& result = graph_.results[carried_count_ + index];
     const ir::Type& declared =
@@ -66,7 +66,8 @@ class Body {
       shape.push_back(size != nullptr ? std::max<int64_t>(*size, 0) : 0);
     }
     if (declared.kind != ir::TypeKind::kTensor || declared.dtype == DType::kUndefined) {
-      Fail(ErrorCode::kUnsupported, "it made no pass, and its body declares no usable output type");
+      Fail(ErrorCode::kUnsupported,
+           "it ran no iteration, and its body declares no usable output type");
     }
     return {declared.dtype, shape};
   }
@@ -99,10 +100,10 @@ HostStep If(const HostNode& host) {
   };
 }
 
-// The body takes (pass, condition, carried...) and gives (condition, carried..., stacked...).
+// The body takes (iteration, condition, carried...) and gives (condition, carried..., stacked...).
 HostStep Loop(const HostNode& host) {
   const size_t count = std::max<size_t>(host.node.inputs.size(), 2);
-  return [count, body = Body(host, count, count - 1)](const HostCall& call) {
+  return [count, body = LoopBody(host, count, count - 1)](const HostCall& call) {
     const int64_t limit =
         call.Has(0) ? trace::OneInteger(call.Input(0)) : std::numeric_limits<int64_t>::max();
     Slots arguments(count);
@@ -112,9 +113,9 @@ HostStep Loop(const HostNode& host) {
     }
     const auto goes_on = [&] { return trace::OneInteger(arguments[1]->OnHost(call.backend)) != 0; };
     Stacks stacks(body.stacked_count());
-    for (int64_t pass = 0; pass < limit && goes_on(); ++pass) {
-      arguments[0] = body.Scalar(0, DType::kInt64, pass);
-      body.RunPass(call, arguments, 1, stacks);
+    for (int64_t iteration = 0; iteration < limit && goes_on(); ++iteration) {
+      arguments[0] = body.Scalar(0, DType::kInt64, iteration);
+      body.RunIteration(call, arguments, 1, stacks);
     }
 
     std::vector<Slot> outputs;
@@ -129,7 +130,7 @@ HostStep Loop(const HostNode& host) {
 }
 
 // One number for each of a Scan's inputs or outputs. They are 0 by default.
-Shape EachOr0(const HostNode& host, std::string_view name, size_t count) {
+Shape IntsOrZeros(const HostNode& host, std::string_view name, size_t count) {
   Shape values = host.attributes.Ints(name).value_or(Shape(count, 0));
   if (values.size() != count) {
     Fail(ErrorCode::kBadFile, "its {} has {} entries, and needs {}", name, values.size(), count);
@@ -142,9 +143,9 @@ class Scanner {
  public:
   Scanner(const HostNode& host, size_t input_count, std::string_view directions)
       : body_(host, input_count, input_count - ScannedCount(host, input_count)),
-        reversed_(EachOr0(host, directions, input_count - body_.carried_count())) {}
+        reversed_(IntsOrZeros(host, directions, input_count - body_.carried_count())) {}
 
-  const Body& body() const { return body_; }
+  const LoopBody& body() const { return body_; }
   size_t state_count() const { return body_.carried_count(); }
   size_t scanned_count() const { return reversed_.size(); }
 
@@ -153,12 +154,12 @@ class Scanner {
              std::span<const size_t> axes, int64_t length) const {
     Stacks stacks(body_.stacked_count());
     state.resize(state_count() + scanned_count());
-    for (int64_t pass = 0; pass < length; ++pass) {
+    for (int64_t iteration = 0; iteration < length; ++iteration) {
       for (size_t i = 0; i < inputs.size(); ++i) {
-        const int64_t position = reversed_[i] != 0 ? length - 1 - pass : pass;
+        const int64_t position = reversed_[i] != 0 ? length - 1 - iteration : iteration;
         state[state_count() + i] = Slot(PickOne(inputs[i], axes[i], position));
       }
-      body_.RunPass(call, state, 0, stacks);
+      body_.RunIteration(call, state, 0, stacks);
     }
     return stacks;
   }
@@ -172,7 +173,7 @@ class Scanner {
     return count;
   }
 
-  Body body_;
+  LoopBody body_;
   Shape reversed_;
 };
 
@@ -186,9 +187,10 @@ void RequireSize(const Array& array, size_t axis, int64_t size) {
 HostStep ScanAlongAxes(const HostNode& host) {
   const Scanner scanner(host, host.node.inputs.size(), "scan_input_directions");
   const size_t stacked_count = scanner.body().stacked_count();
-  return [scanner, input_axes = EachOr0(host, "scan_input_axes", scanner.scanned_count()),
-          output_axes = EachOr0(host, "scan_output_axes", stacked_count),
-          prepends = EachOr0(host, "scan_output_directions", stacked_count)](const HostCall& call) {
+  return [scanner, input_axes = IntsOrZeros(host, "scan_input_axes", scanner.scanned_count()),
+          output_axes = IntsOrZeros(host, "scan_output_axes", stacked_count),
+          prepends =
+              IntsOrZeros(host, "scan_output_directions", stacked_count)](const HostCall& call) {
     Slots state;
     for (size_t i = 0; i < scanner.state_count(); ++i) {
       state.emplace_back(call.Given(i).Unfolded());
@@ -218,7 +220,7 @@ HostStep ScanAlongAxes(const HostNode& host) {
 }
 
 // One stacked output of each row of a batch, as [batch, longest, ...] with zeros for padding.
-Array PadRows(const Body& body, size_t index, std::span<const Stacks> rows, int64_t longest) {
+Array PadRows(const LoopBody& body, size_t index, std::span<const Stacks> rows, int64_t longest) {
   const auto filled =
       std::ranges::find_if(rows, [&](const Stacks& row) { return !row[index].empty(); });
   auto [dtype, shape] =
@@ -296,7 +298,7 @@ HostStep Scan(const HostNode& host) {
 
 // The body takes an element of each sequence, and each tensor whole.
 HostStep SequenceMap(const HostNode& host) {
-  return [body = Body(host, host.node.inputs.size(), 0)](const HostCall& call) {
+  return [body = LoopBody(host, host.node.inputs.size(), 0)](const HostCall& call) {
     const size_t length = call.Given(0).length();
     std::vector<size_t> sequences;
     for (size_t i = 0; i < call.inputs.size(); ++i) {
@@ -327,17 +329,13 @@ HostStep SequenceMap(const HostNode& host) {
   };
 }
 
-constexpr auto kControlSteps = std::to_array<HostRow>({
+}  // namespace
+
+constexpr HostTable kControlSteps = {
     {"If", If, 1},
     {"Loop", Loop, kAnyNumber},
     {"Scan", Scan, kAnyNumber},
     {"SequenceMap", SequenceMap, kAnyNumber},
-});
-
-}  // namespace
-
-std::span<const HostRow> ControlSteps() {
-  return kControlSteps;
-}
+};
 
 }  // namespace gconv::runtime

@@ -48,14 +48,14 @@ void RequireKind(const Array& x, DType keys) {
 }
 
 // A vector that one of several attributes gives. An empty name stands for no attribute.
-struct Spellings {
+struct AttributeNames {
   std::string_view strings;
   std::string_view integers;
   std::string_view floats;
   std::string_view tensor;
 };
 
-Array ReadVector(trace::Call& attributes, const Spellings& names) {
+Array ReadVector(trace::Call& attributes, const AttributeNames& names) {
   if (const auto strings = attributes.Strings(names.strings)) {
     return MakeStrings({std::ssize(*strings)}, *strings);
   }
@@ -252,17 +252,13 @@ HostStep TfIdfVectorizer(const HostNode& host) {
   return TfIdf(host.attributes);
 }
 
-constexpr auto kFeatureSteps = std::to_array<HostRow>({
+}  // namespace
+
+constexpr HostTable kFeatureSteps = {
     {"ArrayFeatureExtractor", Plain<ArrayFeatureExtractor>, 2, kMlDomain},
     {"Binarizer", Binarizer, 1, kMlDomain},
     {"LabelEncoder", LabelEncoder, 1, kMlDomain},
     {"TfIdfVectorizer", TfIdfVectorizer, 1},
-});
-
-}  // namespace
-
-std::span<const HostRow> FeatureSteps() {
-  return kFeatureSteps;
-}
+};
 
 }  // namespace gconv::runtime

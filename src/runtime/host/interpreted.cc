@@ -1,7 +1,6 @@
 // Operators whose rules the host applies to the elements at hand, with no plan: those that move or
-// compare strings, and a Slice whose bounds change with each pass of a loop.
+// compare strings, and a Slice whose bounds change with each iteration of a loop.
 
-#include <array>
 #include <utility>
 
 #include "runtime/host/arrays.h"
@@ -17,7 +16,7 @@ std::vector<Slot> Interpret(const trace::Scope& scope, const ir::Node& node, con
   for (size_t i = 0; i < call.inputs.size(); ++i) {
     given.push_back(call.Has(i) ? call.Input(i) : Array());
   }
-  const Dictionary dictionary(given);
+  const StringDictionary dictionary(given);
   prim::expr::Builder builder;
   builder.SetLabel("on the host");
   std::vector<std::optional<trace::Value>> inputs(given.size());
@@ -45,28 +44,17 @@ HostStep Interpreted(const HostNode& host) {
   };
 }
 
-constexpr auto kInterpretedSteps = std::to_array<HostRow>({
-    {"Concat", Interpreted, kAnyNumber},
-    {"Equal", Interpreted, 2},
-    {"Expand", Interpreted, 2},
-    {"Flatten", Interpreted, 1},
-    {"Gather", Interpreted, 2},
-    {"GatherElements", Interpreted, 2},
-    {"GatherND", Interpreted, 2},
-    {"Reshape", Interpreted, 2},
-    {"Slice", Interpreted, 5},
-    {"Split", Interpreted, 2},
-    {"Squeeze", Interpreted, 2},
-    {"Tile", Interpreted, 2},
-    {"Transpose", Interpreted, 1},
-    {"Unsqueeze", Interpreted, 2},
-    {"Where", Interpreted, 3},
-});
-
 }  // namespace
 
-std::span<const HostRow> InterpretedSteps() {
-  return kInterpretedSteps;
-}
+constexpr HostTable kInterpretedSteps = {
+    {"Concat", Interpreted, kAnyNumber}, {"Equal", Interpreted, 2},
+    {"Expand", Interpreted, 2},          {"Flatten", Interpreted, 1},
+    {"Gather", Interpreted, 2},          {"GatherElements", Interpreted, 2},
+    {"GatherND", Interpreted, 2},        {"Reshape", Interpreted, 2},
+    {"Slice", Interpreted, 5},           {"Split", Interpreted, 2},
+    {"Squeeze", Interpreted, 2},         {"Tile", Interpreted, 2},
+    {"Transpose", Interpreted, 1},       {"Unsqueeze", Interpreted, 2},
+    {"Where", Interpreted, 3},
+};
 
 }  // namespace gconv::runtime

@@ -2,7 +2,6 @@
 // to the next. It starts from the node's seed, or else differently in each session.
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cmath>
 #include <memory>
@@ -22,10 +21,10 @@ double Fraction(uint64_t bits) {
   return static_cast<double>(static_cast<int64_t>(bits >> 11)) * 0x1p-53;
 }
 
-// The generator SplitMix64. Each number follows from its position, so threads can share the work.
-class Numbers {
+// A counter-based generator. Each number follows from its position, so threads can share the work.
+class SplitMix64 {
  public:
-  explicit Numbers(uint64_t seed) : state_(Mix(seed)) {}
+  explicit SplitMix64(uint64_t seed) : state_(Mix(seed)) {}
 
   double operator[](int64_t position) const { return Fraction(Mix(StateAt(position))); }
   void Skip(int64_t count) { state_ = StateAt(count); }
@@ -46,13 +45,13 @@ class Numbers {
 
 // Sets the elements of a block that starts at position `first`, on any thread. It may use the
 // numbers at those positions, and at the next.
-using Draw = std::function<void(const Numbers& numbers, int64_t first, std::span<double> block)>;
+using Draw = std::function<void(const SplitMix64& numbers, int64_t first, std::span<double> block)>;
 
 // A node's numbers. Copies share their place.
 class Stream {
  public:
   explicit Stream(trace::Call& attributes)
-      : numbers_(std::make_shared<Numbers>(ReadSeed(attributes))) {}
+      : numbers_(std::make_shared<SplitMix64>(ReadSeed(attributes))) {}
 
   Slot Generate(DType dtype, const Shape& shape, const Draw& draw) const {
     constexpr int64_t kBlock = 2048;
@@ -88,7 +87,7 @@ class Stream {
     return high << 32 | device();
   }
 
-  std::shared_ptr<Numbers> numbers_;
+  std::shared_ptr<SplitMix64> numbers_;
 };
 
 DType RequireDType(DType dtype, bool allowed) {
@@ -114,7 +113,7 @@ class Uniform {
 
   Slot operator()(const Stream& stream, DType dtype, const Shape& shape) const {
     const double top = Top(dtype);
-    const auto draw = [&](const Numbers& numbers, int64_t position, std::span<double> block) {
+    const auto draw = [&](const SplitMix64& numbers, int64_t position, std::span<double> block) {
       for (double& value : block) {
         value = std::min(low_ + (high_ - low_) * numbers[position++], top);
       }
@@ -145,7 +144,7 @@ class Normal {
 
   // By Box and Muller's transform, which gives two at a time.
   Slot operator()(const Stream& stream, DType dtype, const Shape& shape) const {
-    const auto draw = [&](const Numbers& numbers, int64_t first, std::span<double> block) {
+    const auto draw = [&](const SplitMix64& numbers, int64_t first, std::span<double> block) {
       for (int64_t i = 0; i < std::ssize(block); i += 2) {
         const double radius = scale_ * std::sqrt(-2 * std::log(1 - numbers[first + i]));
         const double angle = 2 * std::numbers::pi * numbers[first + i + 1];
@@ -187,7 +186,7 @@ HostStep Bernoulli(const HostNode& host) {
           chosen = ReadDType(host.attributes)](const HostCall& call) {
     const Array x = call.Input(0);
     const std::vector<double> chances = ToVector<double>(x);
-    const auto draw = [&](const Numbers& numbers, int64_t first, std::span<double> block) {
+    const auto draw = [&](const SplitMix64& numbers, int64_t first, std::span<double> block) {
       for (int64_t i = 0; i < std::ssize(block); ++i) {
         block[i] = numbers[first + i] < chances[first + i] ? 1 : 0;
       }
@@ -224,7 +223,7 @@ HostStep Multinomial(const HostNode& host) {
     for (int64_t i = 0; i < x.shape[0]; ++i) {
       Accumulate(row(i));
     }
-    const auto draw = [&](const Numbers& numbers, int64_t first, std::span<double> block) {
+    const auto draw = [&](const SplitMix64& numbers, int64_t first, std::span<double> block) {
       for (int64_t i = 0; i < std::ssize(block); ++i) {
         const std::span<double> bounds = row((first + i) / samples);
         const auto found = std::ranges::upper_bound(bounds, numbers[first + i] * bounds.back());
@@ -262,7 +261,9 @@ HostStep Dropout(const HostNode& host) {
   };
 }
 
-constexpr auto kRandomSteps = std::to_array<HostRow>({
+}  // namespace
+
+constexpr HostTable kRandomSteps = {
     {"Bernoulli", Bernoulli, 1},
     {"Dropout", Dropout, 3},
     {"Multinomial", Multinomial, 1},
@@ -270,12 +271,6 @@ constexpr auto kRandomSteps = std::to_array<HostRow>({
     {"RandomNormalLike", RandomLike<Normal>, 1},
     {"RandomUniform", Random<Uniform>, 0},
     {"RandomUniformLike", RandomLike<Uniform>, 1},
-});
-
-}  // namespace
-
-std::span<const HostRow> RandomSteps() {
-  return kRandomSteps;
-}
+};
 
 }  // namespace gconv::runtime

@@ -31,7 +31,7 @@ Shape TruePositions(const Array& x) {
 
 std::vector<Slot> NonZero(const HostCall& call) {
   const Array x = call.Input(0);
-  Shape positions = TruePositions(Dictionary({x}).Encode(x));
+  Shape positions = TruePositions(StringDictionary({x}).Encode(x));
   const size_t count = positions.size();
   Shape indices(x.shape.size() * count);
   for (size_t axis = x.shape.size(); axis-- > 0;) {
@@ -120,7 +120,7 @@ HostStep Unique(const HostNode& host) {
   const bool sorted = host.attributes.Flag("sorted", true);
   return [along, sorted](const HostCall& call) -> std::vector<Slot> {
     const std::pair<Array, size_t> input = along.Apply(call.Input(0));
-    const Array keys = Dictionary({input.first}).Encode(input.first);
+    const Array keys = StringDictionary({input.first}).Encode(input.first);
     Shape order;
     std::vector<Group> groups = WithWideType(
         keys.dtype, [&]<typename T>(T) { return SortSlices<T>(keys, input.second, order); });
@@ -244,17 +244,13 @@ HostStep NonMaxSuppression(const HostNode& host) {
   };
 }
 
-constexpr auto kSelectionSteps = std::to_array<HostRow>({
+}  // namespace
+
+constexpr HostTable kSelectionSteps = {
     {"Compress", Compress, 2},
     {"NonMaxSuppression", NonMaxSuppression, 5},
     {"NonZero", Plain<NonZero>, 1},
     {"Unique", Unique, 1},
-});
-
-}  // namespace
-
-std::span<const HostRow> SelectionSteps() {
-  return kSelectionSteps;
-}
+};
 
 }  // namespace gconv::runtime

@@ -1,7 +1,6 @@
 // Operators on sequences whose length, or a position in which, is known only when they run. All but
 // ConcatFromSequence leave the elements where they are, on the host or the device.
 
-#include <array>
 #include <utility>
 
 #include "base/elements.h"
@@ -65,18 +64,12 @@ HostStep ConcatFromSequence(const HostNode& host) {
   };
 }
 
-constexpr auto kSequenceSteps = std::to_array<HostRow>({
-    {"ConcatFromSequence", ConcatFromSequence, 1},
-    {"SequenceAt", Plain<SequenceAt>, 2},
-    {"SequenceErase", Plain<SequenceErase>, 2},
-    {"SequenceInsert", Plain<SequenceInsert>, 3},
-    {"SequenceLength", Plain<SequenceLength>, 1},
-});
-
 }  // namespace
 
-std::span<const HostRow> SequenceSteps() {
-  return kSequenceSteps;
-}
+constexpr HostTable kSequenceSteps = {
+    {"ConcatFromSequence", ConcatFromSequence, 1}, {"SequenceAt", Plain<SequenceAt>, 2},
+    {"SequenceErase", Plain<SequenceErase>, 2},    {"SequenceInsert", Plain<SequenceInsert>, 3},
+    {"SequenceLength", Plain<SequenceLength>, 1},
+};
 
 }  // namespace gconv::runtime

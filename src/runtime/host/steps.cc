@@ -7,8 +7,9 @@
 namespace gconv::runtime {
 namespace {
 
-constexpr std::array kFamilies = {ControlSteps,   FeatureSteps,  InterpretedSteps, RandomSteps,
-                                  SelectionSteps, SequenceSteps, StringSteps,      TreeSteps};
+constexpr std::array kHostTables = {&kControlSteps, &kFeatureSteps,   &kInterpretedSteps,
+                                    &kRandomSteps,  &kSelectionSteps, &kSequenceSteps,
+                                    &kStringSteps,  &kTreeSteps};
 
 }  // namespace
 
@@ -20,8 +21,8 @@ const Slot& HostCall::Given(size_t index) const {
 }
 
 const HostRow* FindHostStep(const ir::OpName& op) {
-  for (const auto family : kFamilies) {
-    for (const HostRow& row : family()) {
+  for (const HostTable* table : kHostTables) {
+    for (const HostRow& row : *table) {
       if (row.name == op.name && row.domain == op.domain) {
         return &row;
       }

@@ -2,17 +2,17 @@
 
 #include <cstddef>
 #include <functional>
+#include <initializer_list>
 #include <optional>
-#include <span>
 #include <string_view>
 #include <vector>
 
 #include "runtime/slot.h"
 #include "trace/rules/arguments.h"
 
-// The operators that the host drives between segments: those whose data decides what runs next or
+// The operators that the host runs between segments: those whose data decides what runs next or
 // what shape their results have, and those on random numbers, sequences and strings. To add one,
-// write its maker and add a row to its family.
+// write its factory and add a row to its table.
 
 namespace gconv::runtime {
 
@@ -32,39 +32,41 @@ struct HostCall {
 // It may keep state from one run to the next.
 using HostStep = std::function<std::vector<Slot>(const HostCall& call)>;
 
-// A node, as the maker of its step sees it. The step may refer to the scope and the node.
+// A node, as the factory of its step sees it. The step may refer to the scope and the node.
 struct HostNode {
   const trace::Scope& scope;
   const ir::Node& node;
   trace::Call& attributes;  // It has no inputs.
 };
 
-using HostStepMaker = HostStep (*)(const HostNode& host);
+using HostStepFactory = HostStep (*)(const HostNode& host);
 
 inline constexpr size_t kAnyNumber = SIZE_MAX;
 inline constexpr std::string_view kMlDomain = "ai.onnx.ml";
 
 struct HostRow {
   std::string_view name;
-  HostStepMaker make;
+  HostStepFactory make;
   size_t max_inputs;
   std::string_view domain = ir::kOnnxDomain;
 };
 
-// The maker of a step that has no attributes.
+// The factory of a step that has no attributes.
 template <std::vector<Slot> (*Step)(const HostCall&)>
 HostStep Plain(const HostNode&) {
   return Step;
 }
 
-std::span<const HostRow> ControlSteps();
-std::span<const HostRow> FeatureSteps();
-std::span<const HostRow> InterpretedSteps();
-std::span<const HostRow> RandomSteps();
-std::span<const HostRow> SelectionSteps();
-std::span<const HostRow> SequenceSteps();
-std::span<const HostRow> StringSteps();
-std::span<const HostRow> TreeSteps();
+using HostTable = std::initializer_list<HostRow>;
+
+extern const HostTable kControlSteps;
+extern const HostTable kFeatureSteps;
+extern const HostTable kInterpretedSteps;
+extern const HostTable kRandomSteps;
+extern const HostTable kSelectionSteps;
+extern const HostTable kSequenceSteps;
+extern const HostTable kStringSteps;
+extern const HostTable kTreeSteps;
 
 // The operator's row, or null. One that also has a rule needs its step only in some cases.
 const HostRow* FindHostStep(const ir::OpName& op);

@@ -28,23 +28,17 @@ Shape BroadcastStrides(const Shape& shape, size_t rank) {
   return strides;
 }
 
-void RequireSize(const Shape& shape) {
-  if (!CheckedElementCount(shape)) {
-    Fail(ErrorCode::kInvalidInput, "a result of shape {} is too large", ToString(shape));
-  }
-}
-
 std::vector<Slot> StringConcat(const HostCall& call) {
   const Array left = call.Input(0);
   const Array right = call.Input(1);
   const Shape shape = prim::expr::BroadcastShapes(left.shape, right.shape);
-  RequireSize(shape);
+  const int64_t count = ResultCount(shape);
   const std::vector<std::string_view> heads = StringsOf(left);
   const std::vector<std::string_view> tails = StringsOf(right);
   const Shape head_strides = BroadcastStrides(left.shape, shape.size());
   const Shape tail_strides = BroadcastStrides(right.shape, shape.size());
   std::vector<std::string> joined;
-  joined.reserve(ElementCount(shape));
+  joined.reserve(count);
   ForEachIndex(shape, [&](const Shape& index) {
     joined.emplace_back(heads[Dot(index, head_strides)]).append(tails[Dot(index, tail_strides)]);
   });
@@ -89,8 +83,8 @@ HostStep StringSplit(const HostNode& host) {
     }
     Shape shape = x.shape;
     shape.push_back(counts.empty() ? 0 : std::ranges::max(counts));
-    RequireSize(shape);
     std::vector<std::string_view> padded;
+    padded.reserve(ResultCount(shape));
     for (const std::vector<std::string_view>& row : rows) {
       padded.insert(padded.end(), row.begin(), row.end());
       padded.resize(padded.size() + shape.back() - row.size());
@@ -169,16 +163,12 @@ HostStep StringNormalizer(const HostNode& host) {
   };
 }
 
-constexpr auto kStringSteps = std::to_array<HostRow>({
+}  // namespace
+
+constexpr HostTable kStringSteps = {
     {"StringConcat", Plain<StringConcat>, 2},
     {"StringNormalizer", StringNormalizer, 1},
     {"StringSplit", StringSplit, 1},
-});
-
-}  // namespace
-
-std::span<const HostRow> StringSteps() {
-  return kStringSteps;
-}
+};
 
 }  // namespace gconv::runtime

@@ -221,12 +221,8 @@ HostStep TreeEnsemble(const HostNode& host) {
   return Forest(host.attributes);
 }
 
-constexpr auto kTreeSteps = std::to_array<HostRow>({{"TreeEnsemble", TreeEnsemble, 1, kMlDomain}});
-
 }  // namespace
 
-std::span<const HostRow> TreeSteps() {
-  return kTreeSteps;
-}
+constexpr HostTable kTreeSteps = {{"TreeEnsemble", TreeEnsemble, 1, kMlDomain}};
 
 }  // namespace gconv::runtime

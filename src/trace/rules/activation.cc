@@ -154,31 +154,12 @@ Results Dropout(Call& call) {
     return ToVector<double>(call.Known(input)) == std::vector{0.0};
   };
   if (call.Optional(2) && !is_zero(2) && !(ratio && is_zero(1))) {
-    throw NeedsHost{};  // Which draws the mask.
+    throw NeedsHost{};  // The host draws the mask.
   }
   const Value x = call.Input(0);
   const Value keep = Scalar(call.builder(), call.opset() < 10 ? x.dtype() : DType::kBool, 1);
   return std::vector{x, BroadcastTo(keep, x.shape())};
 }
-
-constexpr auto kActivationRules = std::to_array<RuleRow>({
-    kRowOf<kCelu>,
-    kRowOf<kElu>,
-    kRowOf<kHardSigmoid>,
-    kRowOf<kHardSwish>,
-    kRowOf<kLeakyRelu>,
-    kRowOf<kMish>,
-    kRowOf<kRelu>,
-    kRowOf<kSelu>,
-    kRowOf<kSoftplus>,
-    kRowOf<kSoftsign>,
-    kRowOf<kThresholdedRelu>,
-    {"Dropout", Dropout},
-    {"Gelu", Widened<Gelu>},
-    {"PRelu", Widened<PRelu>},
-    {"Shrink", Shrink},
-    {"Swish", Widened<SwishOf>},
-});
 
 }  // namespace
 
@@ -206,8 +187,23 @@ Value Swish(Value x, double alpha) {
   return x * Sigmoid(x * alpha);
 }
 
-std::span<const RuleRow> ActivationRules() {
-  return kActivationRules;
-}
+constexpr RuleTable kActivationRules = {
+    kRowOf<kCelu>,
+    kRowOf<kElu>,
+    kRowOf<kHardSigmoid>,
+    kRowOf<kHardSwish>,
+    kRowOf<kLeakyRelu>,
+    kRowOf<kMish>,
+    kRowOf<kRelu>,
+    kRowOf<kSelu>,
+    kRowOf<kSoftplus>,
+    kRowOf<kSoftsign>,
+    kRowOf<kThresholdedRelu>,
+    {"Dropout", Dropout},
+    {"Gelu", Widened<Gelu>},
+    {"PRelu", Widened<PRelu>},
+    {"Shrink", Shrink},
+    {"Swish", Widened<SwishOf>},
+};
 
 }  // namespace gconv::trace

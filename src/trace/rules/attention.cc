@@ -15,8 +15,9 @@ constexpr size_t kHeadAxis = 1;
 constexpr size_t kLengthAxis = 2;
 constexpr size_t kLastAxis = 3;
 
-// A mask that is too short hides the keys past its end. Before opset 24, one of length 1 repeats.
-void ApplyMask(Call& call, Value mask, int64_t keys, Attender& attender) {
+// A mask that is too short masks out the keys past its end. Before opset 24, one of length 1
+// repeats.
+void ApplyMask(Call& call, Value mask, int64_t keys, AttentionBuilder& attention) {
   if (mask.dtype() == DType::kBool) {
     const Value zero = Scalar(call.builder(), DType::kFloat32, 0);
     mask = Select(mask, zero, ScalarLike(zero, -kInfinity));
@@ -26,16 +27,16 @@ void ApplyMask(Call& call, Value mask, int64_t keys, Attender& attender) {
   if (length < keys && (length != 1 || call.opset() >= 24)) {
     mask = Pad(mask, mask.rank() - 1, 0, keys - length, ScalarLike(mask, -kInfinity));
   }
-  attender.Add(mask);
+  attention.Add(mask);
 }
 
-Value Stage(const Attender& attender, int64_t mode) {
-  constexpr std::array kStages = {&Attender::Scores, &Attender::CappedScores,
-                                  &Attender::BiasedScores, &Attender::Weights};
+Value Stage(const AttentionBuilder& attention, int64_t mode) {
+  constexpr std::array kStages = {&AttentionBuilder::Scores, &AttentionBuilder::CappedScores,
+                                  &AttentionBuilder::BiasedScores, &AttentionBuilder::Weights};
   if (mode < 0 || mode >= std::ssize(kStages)) {
     Fail(ErrorCode::kUnsupported, "gconv does not know its output mode {}", mode);
   }
-  return (attender.*kStages[mode])();
+  return (attention.*kStages[mode])();
 }
 
 Results Attention(Call& call) {
@@ -50,27 +51,28 @@ Results Attention(Call& call) {
     earlier = IntegerLike(earlier, call.Input(4).shape()[kLengthAxis]);
   }
   const auto scale = call.Has("scale") ? std::optional(call.Float("scale", 0)) : std::nullopt;
-  Attender attender(query, key, value, scale, call.Float("softcap", 0));
+  AttentionBuilder attention(query, key, value, scale, call.Float("softcap", 0));
 
   const int64_t keys = key.shape()[kLengthAxis];
   if (const std::optional<Value> mask = call.Optional(3)) {
-    ApplyMask(call, *mask, keys, attender);
+    ApplyMask(call, *mask, keys, attention);
   }
   if (const std::optional<Value> given = call.Optional(6)) {
-    // With a cache that is kept outside, the queries are the last of the keys that count.
+    // With a KV cache that is kept outside, the queries are the last of the keys that count.
     const Value counts = AlongAxis(CheckPositions(*given, keys + 1), 0, 4);
-    attender.Hide(Not(Less(attender.KeyPositions(), counts)), -kInfinity);
+    attention.Mask(Not(Less(attention.KeyPositions(), counts)), -kInfinity);
     earlier = counts - IntegerLike(counts, query.shape()[kLengthAxis]);
   }
   if (call.Flag("is_causal")) {
-    attender.Hide(Less(attender.QueryPositions() + earlier, attender.KeyPositions()), -kInfinity);
+    attention.Mask(Less(attention.QueryPositions() + earlier, attention.KeyPositions()),
+                   -kInfinity);
   }
 
-  const Value result = attender.Result();
+  const Value result = attention.Result();
   std::vector results = {call.Input(0).rank() == 4 ? result : JoinHeads(result), key, value};
   const int64_t mode = call.Int("qk_matmul_output_mode", 0);
   if (call.HasOutput(3)) {
-    results.push_back(Cast(Stage(attender, mode), query.dtype()));
+    results.push_back(Cast(Stage(attention, mode), query.dtype()));
   }
   return results;
 }
@@ -79,22 +81,14 @@ Results RotaryEmbedding(Call& call) {
   const Value x = SplitHeads(call.Input(0), call.Int("num_heads", 0));
   const int64_t size = call.Int("rotary_embedding_dim", 0);
   const auto angles = [&](size_t input) {
-    Value table = call.Input(input);
-    if (const std::optional<Value> positions = call.Optional(3)) {
-      table =
-          Take(WithRank(table, 2), CheckPositions(*positions, WithRank(table, 2).shape()[0]), 0);
-    }
+    const std::optional<Value> positions = call.Optional(3);
+    const Value table = positions ? LookUpRows(call.Input(input), *positions) : call.Input(input);
     return Slice(WithRank(table, 3), 2, 0, (size != 0 ? size : x.shape()[kLastAxis]) / 2);
   };
   const Value cosines = angles(1);
-  const Value result = Rotate(x, cosines, angles(2), call.Flag("interleaved"));
+  const Value result = ApplyRotaryEmbedding(x, cosines, angles(2), call.Flag("interleaved"));
   return call.Input(0).rank() == 4 ? result : JoinHeads(result);
 }
-
-constexpr auto kAttentionRules = std::to_array<RuleRow>({
-    {"Attention", Attention},
-    {"RotaryEmbedding", RotaryEmbedding},
-});
 
 }  // namespace
 
@@ -106,7 +100,7 @@ Value JoinHeads(Value x) {
   return MergeAxes(Permute(x, {0, 2, 1, 3}), 2);
 }
 
-Value Rotate(Value x, Value cosines, Value sines, bool interleaved) {
+Value ApplyRotaryEmbedding(Value x, Value cosines, Value sines, bool interleaved) {
   const int64_t pairs = WithRank(cosines, 3).shape()[2];
   const int64_t step = interleaved ? 2 : 1;
   const Value real = Widen(Slice(x, kLastAxis, 0, pairs, step));
@@ -126,7 +120,8 @@ Value Rotate(Value x, Value cosines, Value sines, bool interleaved) {
   return Append(MergeAxes(woven, kLastAxis), rest, kLastAxis);
 }
 
-Attender::Attender(Value query, Value key, Value value, std::optional<double> scale, double cap)
+AttentionBuilder::AttentionBuilder(Value query, Value key, Value value, std::optional<double> scale,
+                                   double cap)
     : query_(WithRank(query, 4)),
       key_(WithRank(key, 4)),
       value_(WithRank(value, 4)),
@@ -142,24 +137,24 @@ Attender::Attender(Value query, Value key, Value value, std::optional<double> sc
   }
 }
 
-Value Attender::QueryPositions() const {
+Value AttentionBuilder::QueryPositions() const {
   return Positions(query_.builder(), ScoresShape(), kLengthAxis);
 }
 
-Value Attender::KeyPositions() const {
+Value AttentionBuilder::KeyPositions() const {
   return Positions(query_.builder(), ScoresShape(), kLastAxis);
 }
 
-void Attender::Add(Value bias) {
+void AttentionBuilder::Add(Value bias) {
   bias_ = Plus(Cast(AgainstScores(bias), ScoresDType()), bias_);
 }
 
-void Attender::Hide(Value where, double bias) {
+void AttentionBuilder::Mask(Value where, double bias) {
   const Value zero = Scalar(where.builder(), ScoresDType(), 0);
   bias_ = Select(AgainstScores(where), ScalarLike(zero, bias), bias_.value_or(zero));
 }
 
-void Attender::AddSinks(Value scores) {
+void AttentionBuilder::AddSinks(Value scores) {
   Shape shape = ScoresShape();
   const Value sinks = AlongAxis(Cast(scores, ScoresDType()), kHeadAxis, 4);
   const Value bias = BroadcastTo(bias_.value_or(ScalarLike(sinks, 0)), shape);
@@ -169,19 +164,19 @@ void Attender::AddSinks(Value scores) {
   value_ = PadWithZeros(value_, kLengthAxis, 0, 1);
 }
 
-Value Attender::Scores() const {
+Value AttentionBuilder::Scores() const {
   return MatMul(Widen(query_), Permute(ForEachQueryHead(key_), {0, 1, 3, 2})) * scale_;
 }
 
-Value Attender::CappedScores() const {
+Value AttentionBuilder::CappedScores() const {
   return cap_ > 0 ? Apply(ElementwiseOp::kTanh, {Scores() / cap_}) * cap_ : Scores();
 }
 
-Value Attender::BiasedScores() const {
+Value AttentionBuilder::BiasedScores() const {
   return Plus(CappedScores(), bias_);
 }
 
-Value Attender::Weights() const {
+Value AttentionBuilder::Weights() const {
   const Value weights = Softmax(BiasedScores(), kLastAxis, false);
   if (!bias_) {
     return weights;
@@ -190,29 +185,29 @@ Value Attender::Weights() const {
   return Select(Equal(peak, ScalarLike(peak, -kInfinity)), ScalarLike(weights, 0), weights);
 }
 
-Value Attender::Mix(Value weights) const {
+Value AttentionBuilder::ApplyWeights(Value weights) const {
   return Cast(
       MatMul(Cast(WithShape(weights, ScoresShape()), ScoresDType()), ForEachQueryHead(value_)),
       query_.dtype());
 }
 
-Value Attender::Result() const {
+Value AttentionBuilder::Result() const {
   const bool fusable = ScoresDType() == DType::kFloat32 && key_.dtype() == query_.dtype() &&
                        value_.dtype() == query_.dtype() && query_.count() > 0 && value_.count() > 0;
-  return fusable ? Fused() : Mix(Weights());
+  return fusable ? Fused() : ApplyWeights(Weights());
 }
 
-Shape Attender::ScoresShape() const {
+Shape AttentionBuilder::ScoresShape() const {
   Shape shape = query_.shape();
   shape[kLastAxis] = key_.shape()[kLengthAxis];
   return shape;
 }
 
-DType Attender::ScoresDType() const {
+DType AttentionBuilder::ScoresDType() const {
   return query_.dtype() == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
 }
 
-Value Attender::AgainstScores(Value x) const {
+Value AttentionBuilder::AgainstScores(Value x) const {
   if (prim::expr::BroadcastShapes(x.shape(), ScoresShape()) != ScoresShape()) {
     Fail(ErrorCode::kInvalidInput, "{} is no mask for scores of shape {}", ToString(x),
          gconv::ToString(ScoresShape()));
@@ -220,23 +215,23 @@ Value Attender::AgainstScores(Value x) const {
   return Reshape(x, prim::expr::BroadcastShapes(x.shape(), {1, 1, 1, 1}));
 }
 
-Value Attender::ForEachQueryHead(Value x) const {
-  const int64_t sharers = query_.shape()[kHeadAxis] / x.shape()[kHeadAxis];
-  return RepeatEach(Cast(x, ScoresDType()), kHeadAxis, sharers);
+Value AttentionBuilder::ForEachQueryHead(Value x) const {
+  const int64_t heads_per_group = query_.shape()[kHeadAxis] / x.shape()[kHeadAxis];
+  return RepeatEach(Cast(x, ScoresDType()), kHeadAxis, heads_per_group);
 }
 
-Value Attender::Fused() const {
+Value AttentionBuilder::Fused() const {
   const int64_t batch = query_.shape()[0];
   const int64_t groups = key_.shape()[kHeadAxis];
-  const int64_t sharers = query_.shape()[kHeadAxis] / groups;
+  const int64_t heads_per_group = query_.shape()[kHeadAxis] / groups;
   const int64_t queries = query_.shape()[kLengthAxis];
 
   // Shared keys and values are never copied. The heads that share them count as one head's queries
   // if each has a single one, and else as the heads of a batch that has an entry for each group.
   const auto regroup = [&](Value x) {
     const Shape& shape = x.shape();
-    const int64_t inner = shape[kHeadAxis] > groups ? sharers : 1;
-    if (sharers == 1 || (shape[0] == 1 && shape[kHeadAxis] == 1)) {
+    const int64_t inner = shape[kHeadAxis] > groups ? heads_per_group : 1;
+    if (heads_per_group == 1 || (shape[0] == 1 && shape[kHeadAxis] == 1)) {
       return x;
     }
     if (queries == 1) {
@@ -268,11 +263,12 @@ Value Attender::Fused() const {
   }
   const Value result =
       query.builder().Add(std::move(attention), operands, {query.dtype(), shaped(rows, width)});
-  return Reshape(result, {batch, groups * sharers, queries, width});
+  return Reshape(result, {batch, groups * heads_per_group, queries, width});
 }
 
-std::span<const RuleRow> AttentionRules() {
-  return kAttentionRules;
-}
+constexpr RuleTable kAttentionRules = {
+    {"Attention", Attention},
+    {"RotaryEmbedding", RotaryEmbedding},
+};
 
 }  // namespace gconv::trace

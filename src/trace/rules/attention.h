@@ -5,8 +5,8 @@
 
 #include "trace/rules/call.h"
 
-// Attention, and the rotary embedding that goes with it. "In heads" is [batch, heads, length,
-// size].
+// Attention, and the rotary embedding that goes with it. A tensor "in heads" has the layout
+// [batch, heads, length, size].
 
 namespace gconv::trace {
 
@@ -18,15 +18,16 @@ Value JoinHeads(Value x);
 
 // Turns pairs of the leading elements of each head by the angles whose cosines and sines are
 // [batch or 1, length, pairs]. A pair is two neighbours if `interleaved`, and else `pairs` apart.
-Value Rotate(Value x, Value cosines, Value sines, bool interleaved);
+Value ApplyRotaryEmbedding(Value x, Value cosines, Value sines, bool interleaved);
 
 // softmax(cap(scale query keyᵀ) + bias) value, on operands in heads. Several heads of the query may
 // share one of the key and value. A query whose bias is all -inf gives zeros.
-class Attender {
+class AttentionBuilder {
  public:
   // Throws kInvalidInput unless the operands fit. The default scale is 1 / sqrt(size), and a cap
   // of 0 is none.
-  Attender(Value query, Value key, Value value, std::optional<double> scale, double cap = 0);
+  AttentionBuilder(Value query, Value key, Value value, std::optional<double> scale,
+                   double cap = 0);
 
   // The position of each query or key, as i64 that broadcasts to the scores.
   Value QueryPositions() const;
@@ -34,19 +35,20 @@ class Attender {
 
   // These change the bias. Their tensors broadcast to [batch, heads, queries, keys].
   void Add(Value bias);
-  void Hide(Value where, double bias);
+  void Mask(Value where, double bias);
 
   // Gives each head one more score, which takes its share of the softmax and has no value.
   void AddSinks(Value scores);
 
-  // The stages on the way, each [batch, heads, queries, keys] in at least f32. Result needs none.
+  // Intermediate results, each [batch, heads, queries, keys] in at least f32. Result uses none of
+  // them if it can emit the fused primitive.
   Value Scores() const;
   Value CappedScores() const;
   Value BiasedScores() const;
   Value Weights() const;
 
   // Weights times the value.
-  Value Mix(Value weights) const;
+  Value ApplyWeights(Value weights) const;
 
   // In heads, in the query's dtype.
   Value Result() const;

@@ -1,7 +1,6 @@
 #include "trace/rules/convolution.h"
 
 #include <algorithm>
-#include <array>
 
 #include "trace/rules/arguments.h"
 #include "trace/rules/idioms.h"
@@ -38,7 +37,7 @@ Value OverlapAdd(Value x, size_t axis, int64_t stride, int64_t dilation) {
 }
 
 // Adds [batch, windows..., channels, taps...] into an image whose spatial axes have these sizes.
-Value Overlay(Value patches, const SlidingWindow& window, const Shape& sizes) {
+Value OverlapAdd(Value patches, const SlidingWindow& window, const Shape& sizes) {
   const int64_t rank = std::ssize(sizes);
   Shape order = {0};
   for (int64_t i = 1; i <= rank; ++i) {
@@ -82,7 +81,7 @@ Shape ReadTransposedSizes(Call& call, SlidingWindow& window) {
   return sizes;
 }
 
-// One product, by the weight as it lies, gives each pixel's patch of the result.
+// One matmul, with the weight in its stored layout, gives each pixel's patch of the result.
 Results ConvTranspose(Call& call) {
   const Value x = call.Input(0);
   const Value weight = call.Input(1);
@@ -104,7 +103,7 @@ Results ConvTranspose(Call& call) {
 
   shape.push_back(ZerosLike(x, {groups, weight.shape()[1]}).count());
   shape.insert(shape.end(), window.sizes.begin(), window.sizes.end());
-  const Value image = Overlay(Reshape(Permute(products, {1, 0, 2}), shape), window, sizes);
+  const Value image = OverlapAdd(Reshape(Permute(products, {1, 0, 2}), shape), window, sizes);
   return Cast(WithChannelBias(image, call.Optional(2)), x.dtype());
 }
 
@@ -121,15 +120,9 @@ Results ColumnsToImage(Call& call) {
   shape = MoveAxis(Pool(blank, window, Reduction::kSum), 1, blank.rank() - 1).shape();
   shape.insert(shape.end(), block.begin(), block.end());
   const Value windows = WithShape(x, {shape[0], channels * ElementCount(block), x.shape()[2]});
-  return Cast(Overlay(Reshape(Permute(windows, {0, 2, 1}), shape), window, sizes),
+  return Cast(OverlapAdd(Reshape(Permute(windows, {0, 2, 1}), shape), window, sizes),
               call.Input(0).dtype());
 }
-
-constexpr auto kConvolutionRules = std::to_array<RuleRow>({
-    {"Col2Im", ColumnsToImage},
-    {"Conv", Convolution},
-    {"ConvTranspose", ConvTranspose},
-});
 
 }  // namespace
 
@@ -146,8 +139,10 @@ Value WithChannelBias(Value image, std::optional<Value> bias) {
          AlongAxis(Cast(Reshape(*bias, {image.shape()[1]}), image.dtype()), 1, image.rank());
 }
 
-std::span<const RuleRow> ConvolutionRules() {
-  return kConvolutionRules;
-}
+constexpr RuleTable kConvolutionRules = {
+    {"Col2Im", ColumnsToImage},
+    {"Conv", Convolution},
+    {"ConvTranspose", ConvTranspose},
+};
 
 }  // namespace gconv::trace

@@ -65,7 +65,7 @@ Results Size(Call& call) {
 }
 
 Results Range(Call& call) {
-  call.Ignore("stash_type");  // Short floats are always widened.
+  call.Ignore("stash_type");  // Half-precision floats are always widened.
   const DType dtype = call.Input(0).dtype();
   // A long double holds any i64, and the difference of two.
   const auto scalar = [&](size_t input) {
@@ -104,20 +104,13 @@ Results OneHot(Call& call) {
                 Pick(values, 0, 0));
 }
 
-constexpr auto kCreationRules = std::to_array<RuleRow>({
-    {"Constant", Constant},
-    {"ConstantOfShape", ConstantOfShape},
-    {"EyeLike", EyeLike},
-    {"OneHot", OneHot},
-    {"Range", Range},
-    {"Shape", ShapeOf},
-    {"Size", Size},
-});
-
 }  // namespace
 
-std::span<const RuleRow> CreationRules() {
-  return kCreationRules;
-}
+constexpr RuleTable kCreationRules = {
+    {"Constant", Constant}, {"ConstantOfShape", ConstantOfShape},
+    {"EyeLike", EyeLike},   {"OneHot", OneHot},
+    {"Range", Range},       {"Shape", ShapeOf},
+    {"Size", Size},
+};
 
 }  // namespace gconv::trace

@@ -5,7 +5,7 @@
 
 namespace gconv::trace {
 
-bool IsSettledBy(std::string_view name, int64_t opset) {
+bool HasModernMeaning(std::string_view name, int64_t opset) {
   const auto awaits = [&](int64_t change, std::initializer_list<std::string_view> names) {
     return opset < change && std::ranges::count(names, name) > 0;
   };

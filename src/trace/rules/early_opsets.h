@@ -6,6 +6,6 @@
 namespace gconv::trace {
 
 // Whether one of ONNX's operators means the same in an opset before kOldestOpset as it does there.
-bool IsSettledBy(std::string_view name, int64_t opset);
+bool HasModernMeaning(std::string_view name, int64_t opset);
 
 }  // namespace gconv::trace

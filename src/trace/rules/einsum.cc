@@ -1,7 +1,6 @@
-// Einsum, as matrix products of its operands from left to right.
+// Einsum, as matmuls of its operands from left to right.
 
 #include <algorithm>
-#include <array>
 #include <cctype>
 #include <functional>
 
@@ -187,12 +186,8 @@ Results Einsum(Call& call) {
   return Cast(Arrange(Keep(total, result), result), call.Input(0).dtype());
 }
 
-constexpr auto kEinsumRules = std::to_array<RuleRow>({{"Einsum", Einsum}});
-
 }  // namespace
 
-std::span<const RuleRow> EinsumRules() {
-  return kEinsumRules;
-}
+constexpr RuleTable kEinsumRules = {{"Einsum", Einsum}};
 
 }  // namespace gconv::trace

@@ -1,7 +1,5 @@
 // FlexAttention, which passes the scores, and the weights, through graphs of its own.
 
-#include <array>
-
 #include "trace/rules/arguments.h"
 #include "trace/rules/attention.h"
 #include "trace/rules/idioms.h"
@@ -47,18 +45,14 @@ Value Modify(Call& call, std::string_view attribute, Value x) {
 
 Results FlexAttention(Call& call) {
   const auto scale = call.Has("scale") ? std::optional(call.Float("scale", 0)) : std::nullopt;
-  const Attender attender(call.Input(0), call.Input(1), call.Input(2), scale);
+  const AttentionBuilder attention(call.Input(0), call.Input(1), call.Input(2), scale);
   const DType precision = ReadDType(call, "softmax_precision", Widen(call.Input(0)).dtype());
-  const Value scores = Modify(call, "score_mod", Cast(attender.Scores(), precision));
-  return attender.Mix(Modify(call, "prob_mod", Softmax(scores, 3, false)));
+  const Value scores = Modify(call, "score_mod", Cast(attention.Scores(), precision));
+  return attention.Mix(Modify(call, "prob_mod", Softmax(scores, 3, false)));
 }
-
-constexpr auto kFlexAttentionRules = std::to_array<RuleRow>({{"FlexAttention", FlexAttention}});
 
 }  // namespace
 
-std::span<const RuleRow> FlexAttentionRules() {
-  return kFlexAttentionRules;
-}
+constexpr RuleTable kFlexAttentionRules = {{"FlexAttention", FlexAttention}};
 
 }  // namespace gconv::trace

@@ -12,7 +12,7 @@
 namespace gconv::trace {
 namespace {
 
-// Up to these lengths one product is faster than the ways below, which do less arithmetic.
+// Up to these lengths one matmul is faster than the algorithms below, which do less arithmetic.
 constexpr int64_t kLongestUnsplit = 64;
 constexpr int64_t kLongestPrime = 512;
 constexpr int64_t kLongestReal = 512;
@@ -81,7 +81,8 @@ Value ToPairs(const Complex& x) {
 
 Complex TransformRows(const Complex& x);
 
-// Bluestein's way for [rows, length]: a circular convolution with a chirp, at a length that splits.
+// Bluestein's algorithm for [rows, length]: a circular convolution with a chirp, at a length that
+// splits.
 Complex ByChirp(const Complex& x) {
   const int64_t length = x.real.shape()[1];
   const auto padded = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(2 * length - 1)));
@@ -124,7 +125,7 @@ Complex TransformRows(const Complex& x) {
 
 }  // namespace
 
-Value Transform(Value signal, int64_t bins) {
+Value FourierTransform(Value signal, int64_t bins) {
   const size_t axis = signal.rank() - 2;
   const int64_t length = signal.shape()[axis];
   if (signal.shape().back() == 1 && length <= kLongestReal) {
@@ -134,7 +135,7 @@ Value Transform(Value signal, int64_t bins) {
   return Slice(ToPairs(TransformRows(FromPairs(signal))), axis, 0, bins);
 }
 
-Value InverseTransform(Value signal) {
+Value InverseFourierTransform(Value signal) {
   const auto length = static_cast<double>(signal.shape()[signal.rank() - 2]);
   return ToPairs(Swapped(TransformRows(Swapped(FromPairs(signal))))) / length;
 }

@@ -2,14 +2,14 @@
 
 #include "prim/builder.h"
 
-// The discrete Fourier transform, as matrix products. A signal is [..., length, parts], where the
+// The discrete Fourier transform, as matmuls. A signal is [..., length, parts], where the
 // parts are a real one and perhaps an imaginary one. Its length must not be 0.
 
 namespace gconv::trace {
 
 // The first `bins` frequencies, with both parts.
-prim::expr::Value Transform(prim::expr::Value signal, int64_t bins);
+prim::expr::Value FourierTransform(prim::expr::Value signal, int64_t bins);
 
-prim::expr::Value InverseTransform(prim::expr::Value signal);
+prim::expr::Value InverseFourierTransform(prim::expr::Value signal);
 
 }  // namespace gconv::trace

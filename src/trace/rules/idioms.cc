@@ -5,12 +5,13 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "trace/rules/arguments.h"
 
 namespace gconv::trace {
 namespace {
 
 // x's shape, with `sizes` in place of `count` axes.
-Shape Respliced(Value x, size_t axis, int64_t count, const Shape& sizes) {
+Shape ReplaceAxes(Value x, size_t axis, int64_t count, const Shape& sizes) {
   Shape shape = x.shape();
   const auto first = shape.begin() + static_cast<int64_t>(axis);
   shape.insert(shape.erase(first, first + count), sizes.begin(), sizes.end());
@@ -41,6 +42,10 @@ Value CheckPositions(Value indices, int64_t size) {
                {wide, Select(Less(wide, zero), zero, IntegerLike(wide, size))});
 }
 
+Value LookUpRows(Value table, Value positions) {
+  return Take(table, CheckPositions(positions, WithRank(table, 2).shape()[0]), 0);
+}
+
 std::vector<size_t> AxesFrom(size_t first, size_t rank) {
   std::vector<size_t> axes(rank - std::min(first, rank));
   std::iota(axes.begin(), axes.end(), first);
@@ -48,15 +53,15 @@ std::vector<size_t> AxesFrom(size_t first, size_t rank) {
 }
 
 Value Pick(Value x, size_t axis, int64_t index) {
-  return Reshape(Slice(x, axis, index, 1), Respliced(x, axis, 1, {}));
+  return Reshape(Slice(x, axis, index, 1), ReplaceAxes(x, axis, 1, {}));
 }
 
 Value InsertAxis(Value x, size_t axis) {
-  return Reshape(x, Respliced(x, axis, 0, {1}));
+  return Reshape(x, ReplaceAxes(x, axis, 0, {1}));
 }
 
 Value MergeAxes(Value x, size_t axis) {
-  return Reshape(x, Respliced(x, axis, 2, {x.shape()[axis] * x.shape()[axis + 1]}));
+  return Reshape(x, ReplaceAxes(x, axis, 2, {x.shape()[axis] * x.shape()[axis + 1]}));
 }
 
 Value SplitAxis(Value x, size_t axis, int64_t count) {
@@ -64,14 +69,15 @@ Value SplitAxis(Value x, size_t axis, int64_t count) {
     Fail(ErrorCode::kInvalidInput, "axis {} of {} does not divide into {} parts", axis, ToString(x),
          count);
   }
-  return Reshape(x, Respliced(x, axis, 1, {count, x.shape()[axis] / count}));
+  return Reshape(x, ReplaceAxes(x, axis, 1, {count, x.shape()[axis] / count}));
 }
 
 Value RepeatEach(Value x, size_t axis, int64_t times) {
   if (times == 1) {
     return x;
   }
-  return MergeAxes(BroadcastTo(InsertAxis(x, axis + 1), Respliced(x, axis + 1, 0, {times})), axis);
+  return MergeAxes(BroadcastTo(InsertAxis(x, axis + 1), ReplaceAxes(x, axis + 1, 0, {times})),
+                   axis);
 }
 
 Value TakeAt(Value x, size_t axis, const Shape& positions) {
@@ -102,7 +108,8 @@ Value PadWithZeros(Value x, size_t axis, int64_t before, int64_t after) {
 }
 
 Value WriteAlong(Value x, Value update, Value positions, size_t axis) {
-  if (update.rank() != x.rank() || Respliced(update, axis, 1, {}) != Respliced(x, axis, 1, {})) {
+  if (update.rank() != x.rank() ||
+      ReplaceAxes(update, axis, 1, {}) != ReplaceAxes(x, axis, 1, {})) {
     Fail(ErrorCode::kInvalidInput, "cannot write {} into {}", ToString(update), ToString(x));
   }
   const std::span shape = x.shape();
@@ -138,6 +145,10 @@ Value Floor(Value x) {
 
 Value Clamp(Value x, double low, double high) {
   return Min(Max(x, ScalarLike(x, low)), ScalarLike(x, high));
+}
+
+Value PlusBias(Value x, std::optional<Value> bias) {
+  return bias ? x + BroadcastTo(Widen(*bias), x.shape()) : x;
 }
 
 // The usual exponents avoid pow, which is many times slower.

@@ -36,6 +36,9 @@ Value Positions(Builder& builder, const Shape& shape, size_t axis);
 // As CheckIndices, but a negative one is an error too.
 Value CheckPositions(Value indices, int64_t size);
 
+// The rows of a table of rank 2 at `positions`, which are checked.
+Value LookUpRows(Value table, Value positions);
+
 // first, first + 1, ... up to `rank`.
 std::vector<size_t> AxesFrom(size_t first, size_t rank);
 
@@ -72,6 +75,9 @@ Value Abs(Value x);
 Value Floor(Value x);
 Value Clamp(Value x, double low, double high);
 Value Power(Value x, double exponent);
+
+// x plus a bias, if there is one, which is widened and broadcast to the shape of x.
+Value PlusBias(Value x, std::optional<Value> bias);
 
 inline Value Plus(Value x, std::optional<Value> y) {
   return y ? x + *y : x;

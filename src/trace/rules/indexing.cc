@@ -135,23 +135,13 @@ Results Trilu(Call& call) {
   return Select(outside, ScalarLike(x, 0), x);
 }
 
-constexpr auto kIndexingRules = std::to_array<RuleRow>({
-    {"Gather", Gather},
-    {"GatherElements", GatherElements},
-    {"GatherND", GatherNd},
-
-    {"Scatter", ScatterElements},
-    {"ScatterElements", ScatterElements},
-    {"ScatterND", ScatterNd},
-    {"Slice", SliceOf},
-    {"TensorScatter", TensorScatter},
-    {"Trilu", Trilu},
-});
-
 }  // namespace
 
-std::span<const RuleRow> IndexingRules() {
-  return kIndexingRules;
-}
+constexpr RuleTable kIndexingRules = {
+    {"Gather", Gather},           {"GatherElements", GatherElements},   {"GatherND", GatherNd},
+
+    {"Scatter", ScatterElements}, {"ScatterElements", ScatterElements}, {"ScatterND", ScatterNd},
+    {"Slice", SliceOf},           {"TensorScatter", TensorScatter},     {"Trilu", Trilu},
+};
 
 }  // namespace gconv::trace

@@ -1,7 +1,5 @@
 #include "trace/rules/linear.h"
 
-#include <array>
-
 #include "trace/rules/idioms.h"
 #include "trace/rules/rules.h"
 
@@ -36,12 +34,6 @@ Results Determinant(Call& call) {
   return Cast(Reshape(product, batch), x.dtype());
 }
 
-constexpr auto kLinearRules = std::to_array<RuleRow>({
-    {"Det", Determinant},
-    {"Gemm", [](Call& call) -> Results { return Gemm(call); }},
-    {"MatMul", [](Call& call) -> Results { return MatMul(call.Input(0), call.Input(1)); }},
-});
-
 }  // namespace
 
 Value Gemm(Call& call) {
@@ -59,8 +51,10 @@ Value Gemm(Call& call) {
   return bias && beta != 0 ? product + BroadcastTo(scaled(*bias, beta), product.shape()) : product;
 }
 
-std::span<const RuleRow> LinearRules() {
-  return kLinearRules;
-}
+constexpr RuleTable kLinearRules = {
+    {"Det", Determinant},
+    {"Gemm", [](Call& call) -> Results { return Gemm(call); }},
+    {"MatMul", [](Call& call) -> Results { return MatMul(call.Input(0), call.Input(1)); }},
+};
 
 }  // namespace gconv::trace

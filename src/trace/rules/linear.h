@@ -2,7 +2,7 @@
 
 #include "trace/rules/call.h"
 
-// Matrix products and determinants.
+// Matmuls and determinants.
 
 namespace gconv::trace {
 

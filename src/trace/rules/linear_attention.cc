@@ -35,7 +35,7 @@ Results LinearAttention(Call& call) {
   const auto in_heads = [&](size_t input, int64_t heads) {
     return SplitHeads(Widen(WithRank(call.Input(input), 3)), heads);
   };
-  // [batch, groups, sharers, length, size]
+  // [batch, groups, heads per group, length, size]
   const Value query = SplitAxis(in_heads(0, call.Int("q_num_heads")), 1, groups);
   const int64_t batch = query.shape()[0];
   const int64_t length = query.shape()[3];
@@ -69,13 +69,8 @@ Results LinearAttention(Call& call) {
                      Cast(state, past.dtype())};
 }
 
-constexpr auto kLinearAttentionRules =
-    std::to_array<RuleRow>({{"LinearAttention", LinearAttention}});
-
 }  // namespace
 
-std::span<const RuleRow> LinearAttentionRules() {
-  return kLinearAttentionRules;
-}
+constexpr RuleTable kLinearAttentionRules = {{"LinearAttention", LinearAttention}};
 
 }  // namespace gconv::trace

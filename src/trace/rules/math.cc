@@ -133,7 +133,9 @@ Results Where(Call& call) {
   return Select(call.Input(0), call.Input(1), call.Input(2));
 }
 
-constexpr auto kMathRules = std::to_array<RuleRow>({
+}  // namespace
+
+constexpr RuleTable kMathRules = {
     {"Abs", Unary<ElementwiseOp::kAbs>},
     {"Acos", Unary<ElementwiseOp::kAcos>},
     {"Acosh", Unary<ElementwiseOp::kAcosh>},
@@ -186,12 +188,6 @@ constexpr auto kMathRules = std::to_array<RuleRow>({
     {"Tanh", Unary<ElementwiseOp::kTanh>},
     {"Where", Where},
     {"Xor", Binary<ElementwiseOp::kXor>},
-});
-
-}  // namespace
-
-std::span<const RuleRow> MathRules() {
-  return kMathRules;
-}
+};
 
 }  // namespace gconv::trace

@@ -1,7 +1,6 @@
 #include "trace/rules/normalization.h"
 
 #include <algorithm>
-#include <array>
 
 #include "trace/rules/arguments.h"
 #include "trace/rules/idioms.h"
@@ -99,7 +98,7 @@ Results GroupNorm(Call& call) {
 Results BatchNorm(Call& call) {
   const Value given = call.Input(0);
   Value x = Widen(given.rank() == 1 ? AlongAxis(given, 0, 2) : given);
-  // Otherwise each element of a sample is a channel of its own.
+  // Unless it is "spatial", each element of a sample is a channel of its own.
   while (!call.Flag("spatial", true) && x.rank() > 2) {
     x = MergeAxes(x, 1);
   }
@@ -133,7 +132,7 @@ Results MeanVarianceNorm(Call& call) {
   return Cast((x - statistics.mean) / (Sqrt(statistics.variance) + 1e-9), call.Input(0).dtype());
 }
 
-// A vector of zeros stays so.
+// A vector of zeros gives zeros.
 Results LpNorm(Call& call) {
   const Value x = Widen(call.Input(0));
   const auto p = static_cast<double>(Positive(call.Int("p", 2), "p"));
@@ -160,20 +159,6 @@ Results LocalResponseNorm(Call& call) {
   return Cast(MoveAxis(x / Power(base, call.Float("beta", 0.75)), last, 1), call.Input(0).dtype());
 }
 
-constexpr auto kNormalizationRules = std::to_array<RuleRow>({
-    {"BatchNormalization", BatchNorm},
-    {"GroupNormalization", GroupNorm},
-    {"Hardmax", AlongRows<Hardmax>},
-    {"InstanceNormalization", InstanceNorm},
-    {"LRN", LocalResponseNorm},
-    {"LayerNormalization", LayerNorm},
-    {"LogSoftmax", AlongRows<SoftmaxOf<true>>},
-    {"LpNormalization", LpNorm},
-    {"MeanVarianceNormalization", MeanVarianceNorm},
-    {"RMSNormalization", RmsNorm},
-    {"Softmax", AlongRows<SoftmaxOf<false>>},
-});
-
 }  // namespace
 
 Value Statistics::Gain(double epsilon) const {
@@ -199,8 +184,18 @@ Value NormalizeGroups(Value x, int64_t groups, int64_t units, Value scale, Value
   return Reshape(runs * PerChannel(scale, runs) + PerChannel(shift, runs), x.shape());
 }
 
-std::span<const RuleRow> NormalizationRules() {
-  return kNormalizationRules;
-}
+constexpr RuleTable kNormalizationRules = {
+    {"BatchNormalization", BatchNorm},
+    {"GroupNormalization", GroupNorm},
+    {"Hardmax", AlongRows<Hardmax>},
+    {"InstanceNormalization", InstanceNorm},
+    {"LRN", LocalResponseNorm},
+    {"LayerNormalization", LayerNorm},
+    {"LogSoftmax", AlongRows<SoftmaxOf<true>>},
+    {"LpNormalization", LpNorm},
+    {"MeanVarianceNormalization", MeanVarianceNorm},
+    {"RMSNormalization", RmsNorm},
+    {"Softmax", AlongRows<SoftmaxOf<false>>},
+};
 
 }  // namespace gconv::trace

@@ -82,16 +82,12 @@ Results Optimizer(Call& call) {
   return results;
 }
 
-constexpr auto kOptimizerRules = std::to_array<RuleRow>({
+}  // namespace
+
+constexpr RuleTable kOptimizerRules = {
     {"Adagrad", Optimizer<Adagrad, 1>},
     {"Adam", Optimizer<Adam, 2>},
     {"Momentum", Optimizer<Momentum, 1>},
-});
-
-}  // namespace
-
-std::span<const RuleRow> OptimizerRules() {
-  return kOptimizerRules;
-}
+};
 
 }  // namespace gconv::trace

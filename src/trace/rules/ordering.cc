@@ -1,7 +1,6 @@
 // Operators that depend on the order of the elements along an axis.
 
 #include <algorithm>
-#include <array>
 
 #include "trace/rules/arguments.h"
 #include "trace/rules/idioms.h"
@@ -24,7 +23,7 @@ Results Cumulative(Call& call) {
 }
 
 Results TopK(Call& call) {
-  call.Ignore("sorted");  // They always are.
+  call.Ignore("sorted");  // The results are always sorted.
   const Value x = call.Input(0);
   const size_t axis = Axis(call.Int("axis", -1), x.rank());
   const int64_t count = call.opset() < 10 ? call.Int("k") : OneInteger(call, 1);
@@ -46,17 +45,13 @@ Results ReverseSequence(Call& call) {
   return Take(MergeAxes(x, 0), PositionsAlong(ZerosLike(x, shape), sources, time_axis), 0);
 }
 
-constexpr auto kOrderingRules = std::to_array<RuleRow>({
+}  // namespace
+
+constexpr RuleTable kOrderingRules = {
     {"CumProd", Cumulative<prim::Reduction::kProduct>},
     {"CumSum", Cumulative<prim::Reduction::kSum>},
     {"ReverseSequence", ReverseSequence},
     {"TopK", TopK},
-});
-
-}  // namespace
-
-std::span<const RuleRow> OrderingRules() {
-  return kOrderingRules;
-}
+};
 
 }  // namespace gconv::trace

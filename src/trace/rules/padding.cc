@@ -75,12 +75,8 @@ Results PadAxes(Call& call) {
   return x;
 }
 
-constexpr auto kPaddingRules = std::to_array<RuleRow>({{"Pad", PadAxes}});
-
 }  // namespace
 
-std::span<const RuleRow> PaddingRules() {
-  return kPaddingRules;
-}
+constexpr RuleTable kPaddingRules = {{"Pad", PadAxes}};
 
 }  // namespace gconv::trace

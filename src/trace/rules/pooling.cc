@@ -1,7 +1,6 @@
 #include "trace/rules/pooling.h"
 
 #include <algorithm>
-#include <array>
 
 #include "trace/rules/arguments.h"
 #include "trace/rules/idioms.h"
@@ -94,13 +93,6 @@ Results MaxUnpool(Call& call) {
   return image;
 }
 
-constexpr auto kPoolingRules = std::to_array<RuleRow>({
-    {"AveragePool", AveragePool},
-    {"LpPool", LpPool},
-    {"MaxPool", MaxPool},
-    {"MaxUnpool", MaxUnpool},
-});
-
 }  // namespace
 
 Value AverageWindows(Call& call, Value x) {
@@ -129,8 +121,11 @@ Value AverageWindows(Call& call, Value x) {
   return Cast(sum / divisor, x.dtype());
 }
 
-std::span<const RuleRow> PoolingRules() {
-  return kPoolingRules;
-}
+constexpr RuleTable kPoolingRules = {
+    {"AveragePool", AveragePool},
+    {"LpPool", LpPool},
+    {"MaxPool", MaxPool},
+    {"MaxUnpool", MaxUnpool},
+};
 
 }  // namespace gconv::trace

@@ -1,6 +1,6 @@
 // RNN, GRU and LSTM. The sequence's length is known in planning, so its steps are unrolled. All
-// that does not depend on the state is done for every step at once, which leaves a step one
-// product.
+// that does not depend on the state is done for every step at once, which leaves one
+// matmul for each step.
 
 #include "trace/rules/recurrent.h"
 
@@ -25,10 +25,10 @@ using Multiplier = std::function<Value(Value x, int64_t first, int64_t count)>;
 // What one direction applies at every step. Gates lie side by side along the last axis.
 struct Cell {
   int64_t width;
-  Multiplier recall;
+  Multiplier recurrence;
   std::span<const Activation> activations;
   std::optional<double> clip;
-  std::optional<Value> late_bias;  // A GRU's, if it resets after the product.
+  std::optional<Value> late_bias;  // A GRU's, if it resets after the matmul.
   std::optional<Value> peepholes;  // An LSTM's.
   bool couples_gates;
 
@@ -42,25 +42,25 @@ struct Cell {
 };
 
 State RnnStep(const Cell& cell, Value input, const State& state) {
-  return {cell.Activate(0, input + cell.recall(state[0], 0, 1))};
+  return {cell.Activate(0, input + cell.recurrence(state[0], 0, 1))};
 }
 
 State GruStep(const Cell& cell, Value input, const State& state) {
   const Value hidden = state[0];
-  const Value recalled = cell.recall(hidden, 0, cell.late_bias ? 3 : 2);
+  const Value recurrent = cell.recurrence(hidden, 0, cell.late_bias ? 3 : 2);
   const auto gate = [&](int64_t index) {
-    return cell.Activate(0, cell.Gates(input, index) + cell.Gates(recalled, index));
+    return cell.Activate(0, cell.Gates(input, index) + cell.Gates(recurrent, index));
   };
   const Value update = gate(0);
   const Value reset = gate(1);
-  const Value kept = cell.late_bias ? reset * (cell.Gates(recalled, 2) + *cell.late_bias)
-                                    : cell.recall(reset * hidden, 2, 1);
+  const Value kept = cell.late_bias ? reset * (cell.Gates(recurrent, 2) + *cell.late_bias)
+                                    : cell.recurrence(reset * hidden, 2, 1);
   const Value candidate = cell.Activate(1, cell.Gates(input, 2) + kept);
   return {(hidden - candidate) * update + candidate};
 }
 
 State LstmStep(const Cell& cell, Value input, const State& state) {
-  const Value sums = input + cell.recall(state[0], 0, 4);
+  const Value sums = input + cell.recurrence(state[0], 0, 4);
   const auto gate = [&](int64_t index, Value memory) {
     const Value sum = cell.Gates(sums, index);
     return cell.Activate(0,
@@ -95,10 +95,10 @@ constexpr auto kDirections = std::to_array<Choice<Directions>>(
 // A node, with its tensors in the layout that has time first.
 class Layer {
  public:
-  Layer(Call& call, const Network& network, WeightProduct product = {})
+  Layer(Call& call, const Network& network, WeightMatMul matmul = {})
       : call_(call),
         network_(network),
-        product_(std::move(product)),
+        matmul_(std::move(matmul)),
         batch_first_(call.Flag("layout")),
         directions_(Choose(call, "direction", "forward", kDirections)),
         x_(SwapLayout(Widen(call.Input(0)))),
@@ -171,9 +171,9 @@ class Layer {
   }
 
   Multiplier ByWeight(size_t input, int64_t direction, int64_t depth) const {
-    if (product_) {
+    if (matmul_) {
       return [this, input, direction](Value x, int64_t first, int64_t count) {
-        return Slice(product_(x, input, direction), 2, first * width_, count * width_);
+        return Slice(matmul_(x, input, direction), 2, first * width_, count * width_);
       };
     }
     const Value rows = Part(call_.Input(input), direction, {network_.gate_count * width_, depth});
@@ -201,7 +201,7 @@ class Layer {
     const bool is_lstm = &network_ == &kLstm;
     Cell cell = {
         .width = width_,
-        .recall = ByWeight(2, direction, width_),
+        .recurrence = ByWeight(2, direction, width_),
         .activations = std::span(activations_).subspan(direction * network_.activation_count),
         .clip = call_.Has("clip") ? std::optional(call_.Float("clip", 0)) : std::nullopt,
         .couples_gates = is_lstm && call_.Flag("input_forget")};
@@ -236,7 +236,7 @@ class Layer {
       state = std::move(next);
     }
 
-    // There it gives zeros, and so does the last state of a sequence that is empty.
+    // Past the end of its sequence, a row's output is zeros. So is an empty sequence's last state.
     const auto before_end = [&](Value x) {
       const Value times = Positions(call_.builder(), x.shape(), 0);
       return lengths_ ? Select(Less(times, *lengths_), x, ScalarLike(x, 0)) : x;
@@ -250,7 +250,7 @@ class Layer {
 
   Call& call_;
   const Network& network_;
-  WeightProduct product_;
+  WeightMatMul matmul_;
   bool batch_first_;
   Directions directions_;
   Value x_;
@@ -264,20 +264,16 @@ Results Recurrent(Call& call) {
   return Layer(call, Kind).Run();
 }
 
-constexpr auto kRecurrentRules = std::to_array<RuleRow>({
+}  // namespace
+
+Results LstmWith(Call& call, WeightMatMul matmul) {
+  return Layer(call, kLstm, std::move(matmul)).Run();
+}
+
+constexpr RuleTable kRecurrentRules = {
     {"GRU", Recurrent<kGru>},
     {"LSTM", Recurrent<kLstm>},
     {"RNN", Recurrent<kRnn>},
-});
-
-}  // namespace
-
-Results LstmWith(Call& call, WeightProduct product) {
-  return Layer(call, kLstm, std::move(product)).Run();
-}
-
-std::span<const RuleRow> RecurrentRules() {
-  return kRecurrentRules;
-}
+};
 
 }  // namespace gconv::trace

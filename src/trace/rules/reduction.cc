@@ -1,7 +1,6 @@
 // Reductions along axes, the global pools among them.
 
 #include <algorithm>
-#include <array>
 
 #include "trace/rules/arguments.h"
 #include "trace/rules/idioms.h"
@@ -25,7 +24,7 @@ Value AsFloat(Value x) {
 }
 
 Value Mean(Value x, AxisList axes) {
-  // A narrow integer may not hold the sum, or even the count.
+  // A small integer dtype may not hold the sum, or even the count.
   return Average(IsInteger(x.dtype()) && BitWidth(x.dtype()) < 64 ? Cast(x, DType::kInt64) : x,
                  axes);
 }
@@ -102,7 +101,9 @@ Results Arg(Call& call) {
   return ApplyKeepdims(call, -from_end + static_cast<double>(size - 1), {&axis, 1});
 }
 
-constexpr auto kReductionRules = std::to_array<RuleRow>({
+}  // namespace
+
+constexpr RuleTable kReductionRules = {
     {"ArgMax", Arg<Reduction::kMax>},
     {"ArgMin", Arg<Reduction::kMin>},
     {"GlobalAveragePool", GlobalPool<Mean>},
@@ -118,12 +119,6 @@ constexpr auto kReductionRules = std::to_array<RuleRow>({
     {"ReduceProd", ReduceAxes<Plain<Reduction::kProduct>>},
     {"ReduceSum", ReduceAxes<kSum, 13>},
     {"ReduceSumSquare", ReduceAxes<SumSquare>},
-});
-
-}  // namespace
-
-std::span<const RuleRow> ReductionRules() {
-  return kReductionRules;
-}
+};
 
 }  // namespace gconv::trace

@@ -339,13 +339,8 @@ Results Resize(Call& call) {
   return rounds ? RoundToIntegers(x, dtype) : Cast(x, dtype);
 }
 
-constexpr auto kResamplingRules =
-    std::to_array<RuleRow>({{"Resize", Resize}, {"Upsample", Resize}});
-
 }  // namespace
 
-std::span<const RuleRow> ResamplingRules() {
-  return kResamplingRules;
-}
+constexpr RuleTable kResamplingRules = {{"Resize", Resize}, {"Upsample", Resize}};
 
 }  // namespace gconv::trace

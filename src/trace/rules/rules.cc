@@ -3,33 +3,63 @@
 #include <array>
 #include <unordered_map>
 
-#include "trace/rules/microsoft/microsoft.h"
-#include "trace/rules/quantized/quantized.h"
-
 namespace gconv::trace {
 namespace {
 
+// onnxruntime's own operators.
+constexpr std::string_view kMicrosoftDomain = "com.microsoft";
+
+struct Family {
+  const RuleTable* rows;
+  std::string_view domain = ir::kOnnxDomain;
+};
+
 constexpr auto kFamilies = std::to_array<Family>({
-    {ActivationRules}, {AttentionRules},     {ConvolutionRules},
-    {CreationRules},   {EinsumRules},        {FlexAttentionRules, "ai.onnx.preview"},
-    {IndexingRules},   {LinearRules},        {LinearAttentionRules},
-    {MathRules},       {NormalizationRules}, {OptimizerRules, "ai.onnx.preview.training"},
-    {OrderingRules},   {PaddingRules},       {PoolingRules},
-    {RecurrentRules},  {ReductionRules},     {RegionRules},
-    {ResamplingRules}, {SamplingRules},      {ShapeRules},
-    {SignalRules},
+    {&kActivationRules},
+    {&kAttentionRules},
+    {&kConvolutionRules},
+    {&kCreationRules},
+    {&kEinsumRules},
+    {&kFlexAttentionRules, "ai.onnx.preview"},
+    {&kIndexingRules},
+    {&kLinearRules},
+    {&kLinearAttentionRules},
+    {&kMathRules},
+    {&kNormalizationRules},
+    {&kOptimizerRules, "ai.onnx.preview.training"},
+    {&kOrderingRules},
+    {&kPaddingRules},
+    {&kPoolingRules},
+    {&kRecurrentRules},
+    {&kReductionRules},
+    {&kRoiPoolingRules},
+    {&kResamplingRules},
+    {&kSamplingRules},
+    {&kShapeRules},
+    {&kSignalRules},
+    {&kFusedActivationRules, kMicrosoftDomain},
+    {&kFusedAttentionRules, kMicrosoftDomain},
+    {&kFusedLinearRules, kMicrosoftDomain},
+    {&kFusedNormalizationRules, kMicrosoftDomain},
+    {&kGroupQueryAttentionRules, kMicrosoftDomain},
+    {&kUnofficialRules},
+    {&kCastRules},
+    {&kQuantizeLinearRules},
+    {&kIntegerMatMulRules},
+    {&kMicrosoftBlockRules, kMicrosoftDomain},
+    {&kMicrosoftQuantizeLinearRules, kMicrosoftDomain},
+    {&kMicrosoftIntegerMatMulRules, kMicrosoftDomain},
+    {&kMicrosoftQLinearRules, kMicrosoftDomain},
+    {&kMicrosoftQuantizedLayerRules, kMicrosoftDomain},
 });
 
 using RulesByName = std::unordered_map<std::string_view, Rule>;
 
 std::unordered_map<std::string_view, RulesByName> RulesByDomain() {
   std::unordered_map<std::string_view, RulesByName> domains;
-  for (const auto families :
-       {std::span<const Family>(kFamilies), MicrosoftFamilies(), QuantizedFamilies()}) {
-    for (const Family& family : families) {
-      for (const RuleRow& row : family.rows()) {
-        domains[family.domain].emplace(row.name, row.rule);
-      }
+  for (const Family& family : kFamilies) {
+    for (const RuleRow& row : *family.rows) {
+      domains[family.domain].emplace(row.name, row.rule);
     }
   }
   return domains;

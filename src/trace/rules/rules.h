@@ -1,13 +1,13 @@
 #pragma once
 
-#include <span>
+#include <initializer_list>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "trace/rules/call.h"
 
-// ONNX operators as prim expressions. To add one, write its rule and add a row to its family.
+// ONNX operators as prim expressions. To add one, write its rule and add a row to its table.
 
 namespace gconv::trace {
 
@@ -32,36 +32,49 @@ struct RuleRow {
   Rule rule;
 };
 
-// onnxruntime's own operators.
-inline constexpr std::string_view kMicrosoftDomain = "com.microsoft";
+using RuleTable = std::initializer_list<RuleRow>;
 
-struct Family {
-  std::span<const RuleRow> (*rows)();
-  std::string_view domain = ir::kOnnxDomain;
-};
+extern const RuleTable kActivationRules;
+extern const RuleTable kAttentionRules;
+extern const RuleTable kConvolutionRules;
+extern const RuleTable kCreationRules;
+extern const RuleTable kEinsumRules;
+extern const RuleTable kFlexAttentionRules;
+extern const RuleTable kIndexingRules;
+extern const RuleTable kLinearRules;
+extern const RuleTable kLinearAttentionRules;
+extern const RuleTable kMathRules;
+extern const RuleTable kNormalizationRules;
+extern const RuleTable kOptimizerRules;
+extern const RuleTable kOrderingRules;
+extern const RuleTable kPaddingRules;
+extern const RuleTable kPoolingRules;
+extern const RuleTable kRecurrentRules;
+extern const RuleTable kReductionRules;
+extern const RuleTable kRoiPoolingRules;
+extern const RuleTable kResamplingRules;
+extern const RuleTable kSamplingRules;
+extern const RuleTable kShapeRules;
+extern const RuleTable kSignalRules;
 
-std::span<const RuleRow> ActivationRules();
-std::span<const RuleRow> AttentionRules();
-std::span<const RuleRow> ConvolutionRules();
-std::span<const RuleRow> CreationRules();
-std::span<const RuleRow> EinsumRules();
-std::span<const RuleRow> FlexAttentionRules();
-std::span<const RuleRow> IndexingRules();
-std::span<const RuleRow> LinearRules();
-std::span<const RuleRow> LinearAttentionRules();
-std::span<const RuleRow> MathRules();
-std::span<const RuleRow> NormalizationRules();
-std::span<const RuleRow> OptimizerRules();
-std::span<const RuleRow> OrderingRules();
-std::span<const RuleRow> PaddingRules();
-std::span<const RuleRow> PoolingRules();
-std::span<const RuleRow> RecurrentRules();
-std::span<const RuleRow> ReductionRules();
-std::span<const RuleRow> RegionRules();
-std::span<const RuleRow> ResamplingRules();
-std::span<const RuleRow> SamplingRules();
-std::span<const RuleRow> ShapeRules();
-std::span<const RuleRow> SignalRules();
+// microsoft/: the fused float operators that onnxruntime's optimisers write. Their meaning is that
+// of its CPU kernels, where it has them.
+extern const RuleTable kFusedActivationRules;
+extern const RuleTable kFusedAttentionRules;
+extern const RuleTable kFusedLinearRules;
+extern const RuleTable kFusedNormalizationRules;
+extern const RuleTable kGroupQueryAttentionRules;
+extern const RuleTable kUnofficialRules;  // No part of ONNX, but in ONNX's domain.
+
+// quantized/: casts, and the operators on quantised, float8 and sub-byte tensors.
+extern const RuleTable kCastRules;
+extern const RuleTable kQuantizeLinearRules;
+extern const RuleTable kIntegerMatMulRules;
+extern const RuleTable kMicrosoftBlockRules;
+extern const RuleTable kMicrosoftQuantizeLinearRules;
+extern const RuleTable kMicrosoftIntegerMatMulRules;
+extern const RuleTable kMicrosoftQLinearRules;
+extern const RuleTable kMicrosoftQuantizedLayerRules;
 
 // The operator's rule, or null.
 Rule FindRule(const ir::OpName& op);

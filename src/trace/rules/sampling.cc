@@ -201,13 +201,8 @@ Results DeformConv(Call& call) {
   return Cast(WithChannelBias(image, call.Optional(3)), call.Input(0).dtype());
 }
 
-constexpr auto kSamplingRules =
-    std::to_array<RuleRow>({{"DeformConv", DeformConv}, {"GridSample", GridSample}});
-
 }  // namespace
 
-std::span<const RuleRow> SamplingRules() {
-  return kSamplingRules;
-}
+constexpr RuleTable kSamplingRules = {{"DeformConv", DeformConv}, {"GridSample", GridSample}};
 
 }  // namespace gconv::trace

@@ -160,7 +160,9 @@ Results Split(Call& call) {
   return parts;
 }
 
-constexpr auto kShapeRules = std::to_array<RuleRow>({
+}  // namespace
+
+constexpr RuleTable kShapeRules = {
     {"Concat", Join},
     {"DepthToSpace", DepthToSpace},
     {"Expand", Expand},
@@ -173,12 +175,6 @@ constexpr auto kShapeRules = std::to_array<RuleRow>({
     {"Tile", Tile},
     {"Transpose", Transpose},
     {"Unsqueeze", Unsqueeze},
-});
-
-}  // namespace
-
-std::span<const RuleRow> ShapeRules() {
-  return kShapeRules;
-}
+};
 
 }  // namespace gconv::trace

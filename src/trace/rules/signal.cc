@@ -2,7 +2,6 @@
 // its imaginary part if it has one. The cosine windows run by ONNX's definitions.
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -35,7 +34,7 @@ Value InvertHalf(Value half, int64_t length) {
   counts.front() = 1;
   const Value weights = InsertAxis(ConstantVector(half.builder(), half.dtype(), counts), 1);
   const Value spectrum = CutTo(CutTo(half, axis, std::ssize(counts)) * weights, axis, length);
-  return Slice(InverseTransform(spectrum), axis + 1, 0, 1);
+  return Slice(InverseFourierTransform(spectrum), axis + 1, 0, 1);
 }
 
 Results Fourier(Call& call) {
@@ -54,9 +53,9 @@ Results Fourier(Call& call) {
 
   Value x = MoveAxis(given, axis, inner);
   if (inverse) {
-    x = one_sided ? InvertHalf(x, length) : InverseTransform(CutTo(x, inner, length));
+    x = one_sided ? InvertHalf(x, length) : InverseFourierTransform(CutTo(x, inner, length));
   } else {
-    x = Transform(CutTo(x, inner, length), one_sided ? length / 2 + 1 : length);
+    x = FourierTransform(CutTo(x, inner, length), one_sided ? length / 2 + 1 : length);
   }
   return Cast(MoveAxis(x, inner, axis), call.Input(0).dtype());
 }
@@ -87,7 +86,7 @@ Results ShortTimeFourier(Call& call) {
   if (window) {
     frames = frames * InsertAxis(Widen(WithShape(*window, {length})), 1);
   }
-  return Cast(Transform(frames, call.Flag("onesided", true) ? length / 2 + 1 : length),
+  return Cast(FourierTransform(frames, call.Flag("onesided", true) ? length / 2 + 1 : length),
               given.dtype());
 }
 
@@ -124,16 +123,12 @@ Results MelWeightMatrix(Call& call) {
   return call.builder().Constant(call.builder().Fold(Cast(weights, dtype)));
 }
 
-constexpr auto kSignalRules = std::to_array<RuleRow>({
+}  // namespace
+
+constexpr RuleTable kSignalRules = {
     {"DFT", Fourier},
     {"MelWeightMatrix", MelWeightMatrix},
     {"STFT", ShortTimeFourier},
-});
-
-}  // namespace
-
-std::span<const RuleRow> SignalRules() {
-  return kSignalRules;
-}
+};
 
 }  // namespace gconv::trace

@@ -2,10 +2,8 @@
 
 #include "trace/rules/activation.h"
 
-#include <array>
-
 #include "trace/rules/idioms.h"
-#include "trace/rules/microsoft/microsoft.h"
+#include "trace/rules/rules.h"
 
 namespace gconv::trace {
 namespace {
@@ -35,19 +33,15 @@ Results BiasAdd(Call& call) {
   return Cast(Biased(call) + Widen(call.Input(2)), call.Input(0).dtype());
 }
 
-constexpr auto kFusedActivationRules = std::to_array<RuleRow>({
+}  // namespace
+
+constexpr RuleTable kFusedActivationRules = {
     {"BiasAdd", BiasAdd},
     {"BiasGelu", AfterBias<ExactGelu>},
     {"BiasSplitGelu", AfterBias<GateHalves>},
     {"FastGelu", AfterBias<TanhGelu>},
     {"Gelu", AfterBias<ExactGelu>},
     {"QuickGelu", QuickGelu},
-});
-
-}  // namespace
-
-std::span<const RuleRow> FusedActivationRules() {
-  return kFusedActivationRules;
-}
+};
 
 }  // namespace gconv::trace

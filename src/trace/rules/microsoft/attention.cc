@@ -6,7 +6,7 @@
 #include "trace/rules/arguments.h"
 #include "trace/rules/attention.h"
 #include "trace/rules/idioms.h"
-#include "trace/rules/microsoft/microsoft.h"
+#include "trace/rules/rules.h"
 
 namespace gconv::trace {
 namespace {
@@ -15,7 +15,7 @@ namespace {
 using Operands = std::array<Value, 3>;
 
 // A mask has a flag for each key, or else each row's end and then perhaps each row's start.
-Value HiddenKeys(Value mask, int64_t batch, Value keys) {
+Value MaskedKeys(Value mask, int64_t batch, Value keys) {
   if (mask.rank() == 2 || mask.rank() == 3) {
     const Value flags = InsertAxis(mask.rank() == 2 ? InsertAxis(mask, 1) : mask, 1);
     return Not(Less(ScalarLike(flags, 0), flags));
@@ -33,23 +33,23 @@ Value HiddenKeys(Value mask, int64_t batch, Value keys) {
 }
 
 // The first `past` keys come before the first query.
-Attender Prepare(Call& call, const Operands& operands, int64_t past, std::optional<Value> mask,
-                 std::optional<Value> bias) {
+AttentionBuilder Prepare(Call& call, const Operands& operands, int64_t past,
+                         std::optional<Value> mask, std::optional<Value> bias) {
   const auto& [query, key, value] = operands;
-  Attender attender(query, key, value, ReadAttentionScale(call));
+  AttentionBuilder attention(query, key, value, ReadAttentionScale(call));
   const double filter = call.Float("mask_filter_value", -10000);
   if (mask) {
-    attender.Hide(HiddenKeys(*mask, query.shape()[0], attender.KeyPositions()), filter);
+    attention.Mask(MaskedKeys(*mask, query.shape()[0], attention.KeyPositions()), filter);
   }
   if (call.Flag("unidirectional") && query.shape()[2] > 1) {
-    const Value rows = attender.QueryPositions();
-    attender.Hide(Less(rows + IntegerLike(rows, past), attender.KeyPositions()),
-                  std::numeric_limits<float>::lowest());
+    const Value rows = attention.QueryPositions();
+    attention.Mask(Less(rows + IntegerLike(rows, past), attention.KeyPositions()),
+                   std::numeric_limits<float>::lowest());
   }
   if (bias) {
-    attender.Add(*bias);
+    attention.Add(*bias);
   }
-  return attender;
+  return attention;
 }
 
 Results Attention(Call& call) {
@@ -91,15 +91,16 @@ Results MultiHeadAttention(Call& call) {
     value = Append(WithRank(call.Input(7), 4), value, 2);
     past = call.Input(6).shape()[2];
   }
-  const Attender attender = Prepare(call, operands, past, call.Optional(4), call.Optional(5));
-  std::vector results = {JoinHeads(attender.Result()), key, value};
+  const AttentionBuilder attention =
+      Prepare(call, operands, past, call.Optional(4), call.Optional(5));
+  std::vector results = {JoinHeads(attention.Result()), key, value};
   if (call.HasOutput(3)) {
-    results.push_back(Cast(attender.BiasedScores(), query.dtype()));
+    results.push_back(Cast(attention.BiasedScores(), query.dtype()));
   }
   return results;
 }
 
-// A lone position is that of the first token.
+// If only one position is given, it is that of the first token.
 Results RotaryEmbedding(Call& call) {
   RequireOff(call, "is_packed_batching");
   if (call.Float("scale", 1) != 1) {
@@ -122,21 +123,21 @@ Results RotaryEmbedding(Call& call) {
     return Slice(Take(WithShape(call.Input(input), table), positions, 0), 2, 0, pairs);
   };
   const Value cosines = angles(2);
-  const Value result = Rotate(x, cosines, angles(3), call.Flag("interleaved"));
+  const Value result = ApplyRotaryEmbedding(x, cosines, angles(3), call.Flag("interleaved"));
   return given.rank() == 4 ? result : JoinHeads(result);
 }
-
-constexpr auto kFusedAttentionRules = std::to_array<RuleRow>({
-    {"Attention", Attention},
-    {"MultiHeadAttention", MultiHeadAttention},
-    {"RotaryEmbedding", RotaryEmbedding},
-});
 
 }  // namespace
 
 std::optional<double> ReadAttentionScale(Call& call) {
   const double scale = call.Float("scale", 0);
   return scale != 0 ? std::optional(scale) : std::nullopt;
+}
+
+Value CountUnmaskedTokens(std::optional<Value> mask, Value ids) {
+  const Value flags = WithShape(mask.value_or(ZerosLike(ids, ids.shape())), ids.shape());
+  const Value kept = Cast(Equal(flags, ScalarLike(flags, 1)), DType::kFloat32);
+  return Cast(Pick(ReduceAlong(kept, Reduction::kSum, 1), 1, 0), DType::kInt32);
 }
 
 Results AttendProjected(Call& call, Value projected, std::optional<Value> mask,
@@ -170,8 +171,10 @@ Results AttendProjected(Call& call, Value projected, std::optional<Value> mask,
   return present ? std::vector{result, *present} : std::vector{result};
 }
 
-std::span<const RuleRow> FusedAttentionRules() {
-  return kFusedAttentionRules;
-}
+constexpr RuleTable kFusedAttentionRules = {
+    {"Attention", Attention},
+    {"MultiHeadAttention", MultiHeadAttention},
+    {"RotaryEmbedding", RotaryEmbedding},
+};
 
 }  // namespace gconv::trace

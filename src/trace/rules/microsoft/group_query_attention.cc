@@ -1,5 +1,5 @@
-// GroupQueryAttention: a decoder's attention, with its rotary embedding and its cache. Each row of
-// the batch has a past of its own length, at the start of the cache.
+// GroupQueryAttention: a decoder's attention, with its rotary embedding and its KV cache. Each row
+// of the batch has a past of its own length, at the start of the cache.
 
 #include <algorithm>
 #include <array>
@@ -8,7 +8,7 @@
 #include "trace/rules/attention.h"
 #include "trace/rules/idioms.h"
 #include "trace/rules/microsoft/attention.h"
-#include "trace/rules/microsoft/microsoft.h"
+#include "trace/rules/rules.h"
 
 namespace gconv::trace {
 namespace {
@@ -30,7 +30,7 @@ enum Input : size_t {
   kKeyNormScale,
 };
 
-void RequirePlainCache(Call& call) {
+void RequirePlainKvCache(Call& call) {
   RequireOff(call, "sliding_window_cache");
   RequireOff(call, "qk_output");
   call.Ignore("kv_cache_bit_width");
@@ -61,8 +61,8 @@ Value NormalizeHeads(Call& call, Value x, Input input, std::string_view epsilon)
   return scale ? Norm(x, 3, Cast(*scale, x.dtype()), ScalarLike(x, 0), norm) : x;
 }
 
-// `places` is where each new token stands in its row, as [batch or 1, length].
-Value WithRotation(Call& call, Value x, Value places, bool is_prompt) {
+// `positions` is where each new token stands in its row, as [batch or 1, length].
+Value WithRotation(Call& call, Value x, Value positions, bool is_prompt) {
   const bool interleaved = call.Flag("rotary_interleaved");
   const std::optional<Value> given = call.Optional(kPositions);
   if (!call.Flag("do_rotary")) {
@@ -72,50 +72,49 @@ Value WithRotation(Call& call, Value x, Value places, bool is_prompt) {
   }
   if (given) {
     // Of a prompt's positions, only the very first counts.
-    places = is_prompt ? places + Slice(Reshape(*given, {given->count()}), 0, 0, 1) : *given;
+    positions = is_prompt ? positions + Slice(Reshape(*given, {given->count()}), 0, 0, 1) : *given;
   }
-  const auto angles = [&](Input input) {
-    const Value table = WithRank(call.Input(input), 2);
-    return Take(table, CheckPositions(places, table.shape()[0]), 0);
-  };
-  const Value cosines = angles(kCosines);
-  return Rotate(x, cosines, angles(kSines), interleaved);
+  const Value cosines = LookUpRows(call.Input(kCosines), positions);
+  return ApplyRotaryEmbedding(x, cosines, LookUpRows(call.Input(kSines), positions), interleaved);
 }
 
-// Writes `fresh` at `places`, in a cache that grows to `total` if it is shorter. Zeros follow.
-Value Extend(std::optional<Value> past, Value fresh, Value places, int64_t total, bool is_prompt) {
+// Writes `fresh` at `positions`, in a KV cache that grows to `total` if it is shorter. Zeros
+// follow.
+Value UpdateKvCache(std::optional<Value> past, Value fresh, Value positions, int64_t total,
+                    bool is_prompt) {
   const int64_t capacity = past ? WithRank(*past, 4).shape()[2] : 0;
   if (is_prompt) {
     return PadWithZeros(fresh, 2, 0, std::max<int64_t>(capacity - total, 0));
   }
   const Value cache =
       PadWithZeros(Required(past, "past"), 2, 0, std::max<int64_t>(total - capacity, 0));
-  const Value starts = AlongAxis(Pick(places, 1, 0), 0, 4);
+  const Value starts = AlongAxis(Pick(positions, 1, 0), 0, 4);
   const Value is_past = Less(Positions(cache.builder(), cache.shape(), 2), starts);
-  return WriteAlong(Select(is_past, cache, ScalarLike(cache, 0)), fresh, InsertAxis(places, 1), 2);
+  return WriteAlong(Select(is_past, cache, ScalarLike(cache, 0)), fresh, InsertAxis(positions, 1),
+                    2);
 }
 
 // `counts` is how many keys each row has, as [batch, 1].
-void HideKeys(Call& call, Value places, Value counts, Attender& attender) {
-  const Value keys = attender.KeyPositions();
+void MaskKeys(Call& call, Value positions, Value counts, AttentionBuilder& attention) {
+  const Value keys = attention.KeyPositions();
   const int64_t window = call.Int("local_window_size", -1);
   if (!call.Flag("causal", true)) {
     if (window >= 0) {
       Fail(ErrorCode::kBadFile, "it has a local window, but is not causal");
     }
-    attender.Hide(Not(Less(keys, AlongAxis(counts, 0, 4))), -kInfinity);
+    attention.Mask(Not(Less(keys, AlongAxis(counts, 0, 4))), -kInfinity);
     return;
   }
-  const Value ages = InsertAxis(InsertAxis(places, 1), 3) - keys;
-  attender.Hide(Less(ages, IntegerLike(ages, 0)), -kInfinity);
-  attender.Hide(Not(Less(keys, AlongAxis(counts, 0, 4))), -kInfinity);
+  const Value ages = InsertAxis(InsertAxis(positions, 1), 3) - keys;
+  attention.Mask(Less(ages, IntegerLike(ages, 0)), -kInfinity);
+  attention.Mask(Not(Less(keys, AlongAxis(counts, 0, 4))), -kInfinity);
   if (window >= 0) {
-    attender.Hide(Not(Less(ages, IntegerLike(ages, window))), -kInfinity);
+    attention.Mask(Not(Less(ages, IntegerLike(ages, window))), -kInfinity);
   }
 }
 
 Results GroupQueryAttention(Call& call) {
-  RequirePlainCache(call);
+  RequirePlainKvCache(call);
   auto [query, key, value] = ReadOperands(call);
   const int64_t length = query.shape()[2];
   if (key.shape()[2] != length || value.shape()[2] != length) {
@@ -125,35 +124,30 @@ Results GroupQueryAttention(Call& call) {
   const bool is_prompt = length == total;
   const Value lasts = Reshape(call.Input(kLastPositions), {query.shape()[0], 1});
   const Value counts = CheckPositions(lasts, total) + 1;
-  Value places = InsertAxis(Iota(call.builder(), length), 0);
-  places = is_prompt ? places : places + (counts - IntegerLike(counts, length));
+  Value positions = InsertAxis(Iota(call.builder(), length), 0);
+  positions = is_prompt ? positions : positions + (counts - IntegerLike(counts, length));
 
   query = NormalizeHeads(call, query, kQueryNormScale, "q_norm_epsilon");
   key = NormalizeHeads(call, key, kKeyNormScale, "k_norm_epsilon");
-  query = WithRotation(call, query, places, is_prompt);
-  key = WithRotation(call, key, places, is_prompt);
-  key = Extend(call.Optional(kPastKey), key, places, total, is_prompt);
-  value = Extend(call.Optional(kPastValue), value, places, total, is_prompt);
+  query = WithRotation(call, query, positions, is_prompt);
+  key = WithRotation(call, key, positions, is_prompt);
+  key = UpdateKvCache(call.Optional(kPastKey), key, positions, total, is_prompt);
+  value = UpdateKvCache(call.Optional(kPastValue), value, positions, total, is_prompt);
 
-  Attender attender(query, Slice(key, 2, 0, total), Slice(value, 2, 0, total),
-                    ReadAttentionScale(call), call.Float("softcap", 0));
+  AttentionBuilder attention(query, Slice(key, 2, 0, total), Slice(value, 2, 0, total),
+                             ReadAttentionScale(call), call.Float("softcap", 0));
   if (const std::optional<Value> bias = call.Optional(kBias)) {
-    attender.Add(Slice(WithRank(*bias, 4), 3, 0, total));
+    attention.Add(Slice(WithRank(*bias, 4), 3, 0, total));
   }
-  HideKeys(call, places, counts, attender);
+  MaskKeys(call, positions, counts, attention);
   if (const bool smooth = call.Int("smooth_softmax", 0) == 1; smooth || call.Optional(kSinks)) {
-    attender.AddSinks(call.Optional(kSinks).value_or(ScalarLike(query, 0)));
+    attention.AddSinks(call.Optional(kSinks).value_or(ScalarLike(query, 0)));
   }
-  return std::vector{JoinHeads(attender.Result()), key, value};
+  return std::vector{JoinHeads(attention.Result()), key, value};
 }
-
-constexpr auto kGroupQueryAttentionRules =
-    std::to_array<RuleRow>({{"GroupQueryAttention", GroupQueryAttention}});
 
 }  // namespace
 
-std::span<const RuleRow> GroupQueryAttentionRules() {
-  return kGroupQueryAttentionRules;
-}
+constexpr RuleTable kGroupQueryAttentionRules = {{"GroupQueryAttention", GroupQueryAttention}};
 
 }  // namespace gconv::trace

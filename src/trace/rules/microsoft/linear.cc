@@ -1,13 +1,11 @@
-// Products and convolutions, with the transpositions and activations around them.
+// Matmuls and convolutions, with the transpositions and activations around them.
 
 #include "trace/rules/linear.h"
-
-#include <array>
 
 #include "trace/rules/activation.h"
 #include "trace/rules/convolution.h"
 #include "trace/rules/idioms.h"
-#include "trace/rules/microsoft/microsoft.h"
+#include "trace/rules/rules.h"
 
 namespace gconv::trace {
 namespace {
@@ -63,19 +61,11 @@ Results NhwcConv(Call& call) {
   return MoveAxis(Convolve(call, image, channels_first(1)), 1, image.rank() - 1);
 }
 
-constexpr auto kFusedLinearRules = std::to_array<RuleRow>({
-    {"FusedConv", FusedConv},
-    {"FusedGemm", FusedGemm},
-    {"FusedMatMul", FusedMatMul},
-    {"GemmFastGelu", GemmFastGelu},
-    {"NhwcConv", NhwcConv},
-    {"TransposeMatMul", FusedMatMul},
-});
-
 }  // namespace
 
-std::span<const RuleRow> FusedLinearRules() {
-  return kFusedLinearRules;
-}
+constexpr RuleTable kFusedLinearRules = {
+    {"FusedConv", FusedConv},       {"FusedGemm", FusedGemm}, {"FusedMatMul", FusedMatMul},
+    {"GemmFastGelu", GemmFastGelu}, {"NhwcConv", NhwcConv},   {"TransposeMatMul", FusedMatMul},
+};
 
 }  // namespace gconv::trace

@@ -2,23 +2,16 @@
 
 #include "trace/rules/normalization.h"
 
-#include <array>
-
 #include "trace/rules/activation.h"
 #include "trace/rules/arguments.h"
 #include "trace/rules/idioms.h"
-#include "trace/rules/microsoft/microsoft.h"
+#include "trace/rules/microsoft/attention.h"
+#include "trace/rules/rules.h"
 
 namespace gconv::trace {
 namespace {
 
 constexpr double kBertEpsilon = 1e-12;
-
-// An optional input added to x, which is wide and keeps its shape.
-Value PlusInput(Call& call, Value x, size_t input) {
-  const std::optional<Value> addend = call.Optional(input);
-  return addend ? x + BroadcastTo(Widen(*addend), x.shape()) : x;
-}
 
 Value NormalizeRows(Value x, Value scale, std::optional<Value> shift, const prim::Norm& norm) {
   return Norm(x, Axis(-1, x.rank()), Cast(scale, x.dtype()),
@@ -29,7 +22,8 @@ Value NormalizeRows(Value x, Value scale, std::optional<Value> shift, const prim
 template <bool Center>
 Results SkipLayerNorm(Call& call) {
   const DType dtype = call.Input(0).dtype();
-  const Value sum = PlusInput(call, PlusInput(call, Widen(call.Input(0)), Center ? 4 : 3), 1);
+  const Value sum =
+      PlusBias(PlusBias(Widen(call.Input(0)), call.Optional(Center ? 4 : 3)), call.Optional(1));
   const prim::Norm norm = {call.Float("epsilon", kBertEpsilon), Center};
   const std::optional<Value> shift = Center ? call.Optional(3) : std::nullopt;
   const Value result = Cast(NormalizeRows(sum, call.Input(2), shift, norm), dtype);
@@ -57,29 +51,21 @@ Results SimplifiedLayerNorm(Call& call) {
   return std::vector{result, Cast(statistics.Gain(norm.epsilon), stash)};
 }
 
-// The second result is how many tokens of each row the mask keeps.
 Results EmbedLayerNorm(Call& call) {
   call.Ignore("mask_index_type");
   const Value ids = WithRank(call.Input(0), 2);
-  const auto embed = [&](size_t input, Value indices) {
-    const Value table = WithRank(call.Input(input), 2);
-    return Widen(Take(table, CheckPositions(indices, table.shape()[0]), 0));
-  };
-  Value sum = embed(2, ids);
+  Value sum = Widen(LookUpRows(call.Input(2), ids));
   const std::optional<Value> positions = call.Optional(8);
-  sum = sum + (positions ? embed(3, *positions)
-                         : Widen(Slice(WithRank(call.Input(3), 2), 0, 0, ids.shape()[1])));
+  sum = sum + Widen(positions ? LookUpRows(call.Input(3), *positions)
+                              : Slice(WithRank(call.Input(3), 2), 0, 0, ids.shape()[1]));
   if (call.Optional(1) || call.Optional(4)) {
-    sum = sum + embed(4, call.Input(1));
+    sum = sum + Widen(LookUpRows(call.Input(4), call.Input(1)));
   }
   const Value result =
       NormalizeRows(sum, call.Input(5), call.Input(6), {call.Float("epsilon", kBertEpsilon), true});
-
-  const Value mask = WithShape(call.Optional(7).value_or(ZerosLike(ids, ids.shape())), ids.shape());
-  const Value kept = Cast(Equal(mask, ScalarLike(mask, 1)), DType::kFloat32);
-  const Value lengths = Cast(Pick(ReduceAlong(kept, Reduction::kSum, 1), 1, 0), DType::kInt32);
   const DType dtype = call.Input(2).dtype();
-  return std::vector{Cast(result, dtype), lengths, Cast(sum, dtype)};
+  return std::vector{Cast(result, dtype), CountUnmaskedTokens(call.Optional(7), ids),
+                     Cast(sum, dtype)};
 }
 
 // With a skip, the second result is the sum that was normalised.
@@ -108,25 +94,16 @@ Results GroupNorm(Call& call) {
   return std::vector{Cast(result, x.dtype()), Cast(sum, x.dtype())};
 }
 
-constexpr auto kFusedNormalizationRules = std::to_array<RuleRow>({
+}  // namespace
+
+constexpr RuleTable kFusedNormalizationRules = {
     {"EmbedLayerNormalization", EmbedLayerNorm},
     {"GroupNorm", GroupNorm},
     {"SkipGroupNorm", GroupNorm},
     {"SkipLayerNormalization", SkipLayerNorm<true>},
     {"SkipSimplifiedLayerNormalization", SkipLayerNorm<false>},
-});
+};
 
-constexpr auto kUnofficialRules =
-    std::to_array<RuleRow>({{"SimplifiedLayerNormalization", SimplifiedLayerNorm}});
-
-}  // namespace
-
-std::span<const RuleRow> FusedNormalizationRules() {
-  return kFusedNormalizationRules;
-}
-
-std::span<const RuleRow> UnofficialRules() {
-  return kUnofficialRules;
-}
+constexpr RuleTable kUnofficialRules = {{"SimplifiedLayerNormalization", SimplifiedLayerNorm}};
 
 }  // namespace gconv::trace

@@ -5,7 +5,7 @@
 
 #include "base/elements.h"
 #include "trace/rules/idioms.h"
-#include "trace/rules/quantized/narrow.h"
+#include "trace/rules/quantized/low_precision.h"
 
 namespace gconv::trace {
 namespace {
@@ -42,21 +42,21 @@ Value ReadZeroPoint(Call& call, size_t index, DType dtype) {
   return given ? AsParameter(*given) : Scalar(call.builder(), DType::kFloat32, 0);
 }
 
-Affine ReadPerTensor(Call& call, size_t first, DType dtype) {
-  const Affine affine = {ReadScale(call, first), ReadZeroPoint(call, first + 1, dtype)};
-  if (affine.scale.rank() > 0 || affine.zero_point.rank() > 0) {
+QuantParams ReadPerTensor(Call& call, size_t first, DType dtype) {
+  const QuantParams params = {ReadScale(call, first), ReadZeroPoint(call, first + 1, dtype)};
+  if (params.scale.rank() > 0 || params.zero_point.rank() > 0) {
     Fail(ErrorCode::kInvalidInput, "its inputs {} and {} must have one element each", first,
          first + 1);
   }
-  return affine;
+  return params;
 }
 
-Levels ReadOperand(Call& call, size_t levels, size_t scale, size_t zero_point) {
+QuantizedTensor ReadOperand(Call& call, size_t levels, size_t scale, size_t zero_point) {
   const Value x = call.Input(levels);
   return {x, {ReadScale(call, scale), ReadZeroPoint(call, zero_point, x.dtype())}};
 }
 
-Levels ReadOperand(Call& call, size_t first) {
+QuantizedTensor ReadOperand(Call& call, size_t first) {
   return ReadOperand(call, first, first + 1, first + 2);
 }
 
@@ -91,8 +91,8 @@ Value Centered(Value levels, Value zero_point) {
   return IsZero(zero_point) ? numbers : numbers - BroadcastTo(zero_point, levels.shape());
 }
 
-Value Dequantize(Value levels, const Affine& affine) {
-  return Centered(levels, affine.zero_point) * BroadcastTo(affine.scale, levels.shape());
+Value Dequantize(Value levels, const QuantParams& params) {
+  return Centered(levels, params.zero_point) * BroadcastTo(params.scale, levels.shape());
 }
 
 Value NearestLevels(Value steps, Value zero_point, DType dtype, bool saturate) {
@@ -107,11 +107,11 @@ Value NearestLevels(Value steps, Value zero_point, DType dtype, bool saturate) {
   return Convert(steps + offset, dtype, {.saturate = saturate});
 }
 
-Value Quantize(Value x, const Affine& affine, DType dtype) {
-  return NearestLevels(x / BroadcastTo(affine.scale, x.shape()), affine.zero_point, dtype);
+Value Quantize(Value x, const QuantParams& params, DType dtype) {
+  return NearestLevels(x / BroadcastTo(params.scale, x.shape()), params.zero_point, dtype);
 }
 
-Levels QuantizeDynamically(Value x) {
+QuantizedTensor QuantizeDynamically(Value x) {
   x = Convert(x, DType::kFloat32);
   const double highest = LimitsOf(DType::kUInt8).highest;
   const auto extreme = [&](Reduction kind) {
@@ -122,9 +122,9 @@ Levels QuantizeDynamically(Value x) {
   const Value range = Max(extreme(Reduction::kMax), zero) - least;
   // Any scale suits a tensor of zeros, and onnxruntime's is 1.
   const Value scale = Select(Equal(range, zero), ScalarLike(x, 1), range / highest);
-  const Affine affine = {scale,
-                         Apply(ElementwiseOp::kRound, {Clamp(zero - least / scale, 0, highest)})};
-  return {Quantize(x, affine, DType::kUInt8), affine};
+  const QuantParams params = {
+      scale, Apply(ElementwiseOp::kRound, {Clamp(zero - least / scale, 0, highest)})};
+  return {Quantize(x, params, DType::kUInt8), params};
 }
 
 }  // namespace gconv::trace

@@ -6,26 +6,26 @@
 
 #include "trace/rules/call.h"
 
-// Affine quantisation: a level stands for the real number (level - zero point) * scale.
+// Affine quantisation. A quantised value, called a level, stands for the real number
+// (level - zero point) * scale.
 
 namespace gconv::trace {
 
 // A scale and a zero point, in f32. To be applied, each must broadcast to the tensor.
-struct Affine {
+struct QuantParams {
   Value scale;
   Value zero_point;
 
   // The same, with both members rearranged by `arrange`.
   template <typename Arrange>
-  Affine Arranged(Arrange arrange) const {
+  QuantParams Arranged(Arrange arrange) const {
     return {arrange(scale), arrange(zero_point)};
   }
 };
 
-// A quantised tensor.
-struct Levels {
+struct QuantizedTensor {
   Value levels;
-  Affine affine;
+  QuantParams params;
 };
 
 // The least and greatest numbers of an integer dtype of up to 32 bits.
@@ -41,11 +41,11 @@ Value ReadScale(Call& call, size_t index);
 Value ReadZeroPoint(Call& call, size_t index, DType dtype);
 
 // Inputs `first` and the next, which must have one element each: a scale and a zero point.
-Affine ReadPerTensor(Call& call, size_t first, DType dtype);
+QuantParams ReadPerTensor(Call& call, size_t first, DType dtype);
 
 // Levels, their scales and their zero points: these inputs, or `first` and the next two.
-Levels ReadOperand(Call& call, size_t levels, size_t scale, size_t zero_point);
-Levels ReadOperand(Call& call, size_t first);
+QuantizedTensor ReadOperand(Call& call, size_t levels, size_t scale, size_t zero_point);
+QuantizedTensor ReadOperand(Call& call, size_t first);
 
 // A parameter that is a scalar or has an element for each place along `axis` of `shape`.
 Value PerAxis(Value parameter, const Shape& shape, size_t axis);
@@ -56,16 +56,16 @@ Value PerBlock(Value parameter, const Shape& shape, size_t axis, int64_t block_s
 
 // levels - zero_point, and that times the scale, in f32.
 Value Centered(Value levels, Value zero_point);
-Value Dequantize(Value levels, const Affine& affine);
+Value Dequantize(Value levels, const QuantParams& params);
 
 // The levels nearest to `steps` + `zero_point`, with halves rounded to even before the sum.
 // `saturate` applies to floats, since integers always do.
 Value NearestLevels(Value steps, Value zero_point, DType dtype, bool saturate = true);
 
 // The levels nearest to an f32 tensor.
-Value Quantize(Value x, const Affine& affine, DType dtype);
+Value Quantize(Value x, const QuantParams& params, DType dtype);
 
 // u8 levels that span the numbers of a float tensor, and 0.
-Levels QuantizeDynamically(Value x);
+QuantizedTensor QuantizeDynamically(Value x);
 
 }  // namespace gconv::trace

@@ -9,8 +9,8 @@
 #include "trace/rules/arguments.h"
 #include "trace/rules/idioms.h"
 #include "trace/rules/quantized/affine.h"
-#include "trace/rules/quantized/narrow.h"
-#include "trace/rules/quantized/quantized.h"
+#include "trace/rules/quantized/low_precision.h"
+#include "trace/rules/rules.h"
 
 namespace gconv::trace {
 namespace {
@@ -81,11 +81,11 @@ Value ReadPackedWeight(Call& call) {
   const DType dtype = ReadLevelDType(call);
   const Value levels = Reshape(PackedLevels(call.Input(1), dtype), {columns, blocks, size});
 
-  Affine affine = {Reshape(Widen(call.Input(2)), {columns, blocks}), MiddleLevel(call, dtype)};
+  QuantParams params = {Reshape(Widen(call.Input(2)), {columns, blocks}), MiddleLevel(call, dtype)};
   if (const std::optional<Value> given = call.Optional(3); given && IsFloat(given->dtype())) {
-    affine.zero_point = Reshape(Widen(*given), {columns, blocks});
+    params.zero_point = Reshape(Widen(*given), {columns, blocks});
   } else if (given) {
-    affine.zero_point =
+    params.zero_point =
         LeadingLevels(Reshape(*given, {columns, ByteCount(dtype, blocks)}), dtype, blocks);
   }
 
@@ -95,11 +95,11 @@ Value ReadPackedWeight(Call& call) {
   // This names the block that lends its parameters to each place along the depth.
   if (const std::optional<Value> groups = call.Optional(4)) {
     const Value lenders = Slice(Reshape(*groups, {groups->count()}), 0, 0, depth);
-    return Dequantize(rows(levels), affine.Arranged([&](Value x) {
+    return Dequantize(rows(levels), params.Arranged([&](Value x) {
       return x.rank() == 0 ? x : Take(x, lenders, 1);
     }));
   }
-  return rows(Dequantize(levels, affine.Arranged([&](Value x) {
+  return rows(Dequantize(levels, params.Arranged([&](Value x) {
     return x.rank() == 0 ? x : Reshape(x, {columns, blocks, 1});
   })));
 }
@@ -111,8 +111,7 @@ Results MatMulNBits(Call& call) {
   }
   const Value x = call.Input(0);
   const Value product = MatMul(Widen(x), Permute(ReadPackedWeight(call), {1, 0}));
-  const std::optional<Value> bias = call.Optional(5);
-  return Cast(bias ? product + BroadcastTo(Widen(*bias), product.shape()) : product, x.dtype());
+  return Cast(PlusBias(product, call.Optional(5)), x.dtype());
 }
 
 // The two numbers of each byte, as [256, 2]. Unlike ONNX's, the first is in the high bits.
@@ -169,32 +168,28 @@ Results GatherBlockQuantized(Call& call) {
     return axis == blocked ? x : PerBlock(x, levels.shape(), blocked, size);
   };
 
-  Affine affine = {
+  QuantParams params = {
       spread(Widen(gather(BroadcastTo(call.Input(2), blocks)))),
       packed ? MiddleLevel(call, table.dtype()) : Scalar(call.builder(), DType::kFloat32, 0)};
   if (const std::optional<Value> zero_points = call.Optional(3)) {
     Shape stored = blocks;
     stored.back() = packed ? ByteCount(table.dtype(), blocks.back()) : blocks.back();
     const Value zeros = Reshape(*zero_points, stored);
-    affine.zero_point = spread(gather(packed ? LeadingLevels(zeros, table.dtype(), blocks.back())
+    params.zero_point = spread(gather(packed ? LeadingLevels(zeros, table.dtype(), blocks.back())
                                              : Convert(zeros, DType::kFloat32)));
   }
   Shape shape = table.shape();
   shape.insert(shape.erase(shape.begin() + static_cast<int64_t>(axis)), given.shape().begin(),
                given.shape().end());
-  return Reshape(Cast(Dequantize(levels, affine), call.Input(2).dtype()), shape);
+  return Reshape(Cast(Dequantize(levels, params), call.Input(2).dtype()), shape);
 }
-
-constexpr auto kMicrosoftBlockRules = std::to_array<RuleRow>({
-    {"GatherBlockQuantized", GatherBlockQuantized},
-    {"MatMulBnb4", MatMulBnb4},
-    {"MatMulNBits", MatMulNBits},
-});
 
 }  // namespace
 
-std::span<const RuleRow> MicrosoftBlockRules() {
-  return kMicrosoftBlockRules;
-}
+constexpr RuleTable kMicrosoftBlockRules = {
+    {"GatherBlockQuantized", GatherBlockQuantized},
+    {"MatMulBnb4", MatMulBnb4},
+    {"MatMulNBits", MatMulNBits},
+};
 
 }  // namespace gconv::trace

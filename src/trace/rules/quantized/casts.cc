@@ -5,8 +5,8 @@
 #include "base/dtype.h"
 #include "prim/bits.h"
 #include "trace/rules/arguments.h"
-#include "trace/rules/quantized/narrow.h"
-#include "trace/rules/quantized/quantized.h"
+#include "trace/rules/quantized/low_precision.h"
+#include "trace/rules/rules.h"
 
 namespace gconv::trace {
 namespace {
@@ -40,13 +40,8 @@ Results BitCast(Call& call) {
   return Reinterpret(x, {dtype, x.shape()});
 }
 
-constexpr auto kCastRules =
-    std::to_array<RuleRow>({{"BitCast", BitCast}, {"Cast", CastTo}, {"CastLike", CastLike}});
-
 }  // namespace
 
-std::span<const RuleRow> CastRules() {
-  return kCastRules;
-}
+constexpr RuleTable kCastRules = {{"BitCast", BitCast}, {"Cast", CastTo}, {"CastLike", CastLike}};
 
 }  // namespace gconv::trace

@@ -11,13 +11,13 @@
 namespace gconv::trace {
 namespace {
 
-// Past this many parts, one product in f64 is the better plan.
+// Past this many parts, one matmul in f64 is the better plan.
 constexpr int64_t kMostParts = 256;
 
 // A bound on the magnitude of integer levels less their zero points.
-double BoundOf(const Levels& operand) {
+double BoundOf(const QuantizedTensor& operand) {
   const auto [lowest, highest] = LimitsOf(operand.levels.dtype());
-  const Value zero_point = operand.affine.zero_point;
+  const Value zero_point = operand.params.zero_point;
   if (!zero_point.builder().IsConstant(zero_point)) {
     return highest - lowest;
   }
@@ -29,7 +29,7 @@ double BoundOf(const Levels& operand) {
 }
 
 // How many products f32 can add without rounding. For floats that is no concern.
-int64_t ExactDepth(const Levels& left, const Levels& right) {
+int64_t ExactDepth(const QuantizedTensor& left, const QuantizedTensor& right) {
   for (const Value levels : {left.levels, right.levels}) {
     if (BitWidth(levels.dtype()) != 8 || levels.dtype() == DType::kBool) {
       Fail(ErrorCode::kUnsupported, "it takes 8-bit numbers, not {}", ToString(levels));
@@ -41,7 +41,7 @@ int64_t ExactDepth(const Levels& left, const Levels& right) {
   return static_cast<int64_t>(0x1p24 / (BoundOf(left) * BoundOf(right)));
 }
 
-// A parameter of a product's operand, made constant along the axis of the depth: -1 or -2.
+// A parameter of a matmul's operand, made constant along the axis of the depth: -1 or -2.
 Value PerLine(Value parameter, Value levels, int64_t depth_axis) {
   if (parameter.rank() == 0) {
     return parameter;
@@ -102,27 +102,28 @@ Value Patches(Value image, const prim::SlidingWindow& window, int64_t groups, co
 }
 
 // A weight less its zero points, as [groups, taps * channels of a group, features of a group].
-Value Filters(const Levels& weight, int64_t groups) {
+Value Filters(const QuantizedTensor& weight, int64_t groups) {
   const Shape& shape = weight.levels.shape();
   const int64_t features = shape[0] / groups;
   const int64_t taps = ElementCount(std::span(shape).subspan(2));
   const Value levels =
       Permute(Reshape(weight.levels, {groups, features, shape[1], taps}), {0, 3, 2, 1});
-  const Value zero = weight.affine.zero_point;
+  const Value zero = weight.params.zero_point;
   return Centered(Reshape(levels, {groups, taps * shape[1], features}),
                   zero.rank() == 0 ? zero : Reshape(zero, {groups, 1, features}));
 }
 
 }  // namespace
 
-Value Scaled::Real() const {
+Value ScaledSums::Real() const {
   return Cast(sums, DType::kFloat32) * BroadcastTo(scale, sums.shape());
 }
 
-Scaled ExactProduct(const Levels& left, const Levels& right) {
-  const Affine rows = left.affine.Arranged([&](Value x) { return PerLine(x, left.levels, -1); });
-  const Affine columns =
-      right.affine.Arranged([&](Value x) { return PerLine(x, right.levels, -2); });
+ScaledSums ExactMatMul(const QuantizedTensor& left, const QuantizedTensor& right) {
+  const QuantParams rows =
+      left.params.Arranged([&](Value x) { return PerLine(x, left.levels, -1); });
+  const QuantParams columns =
+      right.params.Arranged([&](Value x) { return PerLine(x, right.levels, -2); });
   const Value sums =
       MultiplyInParts(Centered(left.levels, rows.zero_point),
                       Centered(right.levels, columns.zero_point), ExactDepth(left, right));
@@ -134,20 +135,20 @@ Scaled ExactProduct(const Levels& left, const Levels& right) {
   return {sums, Reshape(rows.scale * columns.scale, shape)};
 }
 
-Scaled ExactConvolution(const Levels& image, const Levels& weight,
-                        const prim::SlidingWindow& window, int64_t groups) {
+ScaledSums ExactConvolution(const QuantizedTensor& image, const QuantizedTensor& weight,
+                            const prim::SlidingWindow& window, int64_t groups) {
   if (IsFloat(image.levels.dtype()) || IsFloat(weight.levels.dtype())) {
     Fail(ErrorCode::kUnsupported, "it takes integers");
   }
-  if (image.affine.scale.rank() > 0 || image.affine.zero_point.rank() > 0) {
+  if (image.params.scale.rank() > 0 || image.params.zero_point.rank() > 0) {
     Fail(ErrorCode::kInvalidInput, "its image must have one scale and one zero point");
   }
   const int64_t exact_depth = ExactDepth(image, weight);
   const Shape& sizes = weight.levels.shape();
-  const Value x = Centered(image.levels, image.affine.zero_point);
+  const Value x = Centered(image.levels, image.params.zero_point);
   const Value direct =
-      Conv(x, Centered(weight.levels, PerAxis(weight.affine.zero_point, sizes, 0)), window, groups);
-  const Value scale = image.affine.scale * PerAxis(weight.affine.scale, direct.shape(), 1);
+      Conv(x, Centered(weight.levels, PerAxis(weight.params.zero_point, sizes, 0)), window, groups);
+  const Value scale = image.params.scale * PerAxis(weight.params.scale, direct.shape(), 1);
   // A backend may convolve by a transform that rounds, but has no reason to for one channel a
   // group.
   const bool depthwise = sizes[1] == 1 && groups > 1 && ElementCount(window.sizes) <= exact_depth;

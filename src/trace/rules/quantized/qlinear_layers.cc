@@ -1,12 +1,11 @@
 // onnxruntime's operators that dequantise their operands, compute in f32 and quantise the result.
 
-#include <array>
 #include <vector>
 
 #include "trace/rules/idioms.h"
 #include "trace/rules/pooling.h"
 #include "trace/rules/quantized/affine.h"
-#include "trace/rules/quantized/quantized.h"
+#include "trace/rules/rules.h"
 
 namespace gconv::trace {
 namespace {
@@ -62,7 +61,7 @@ Results Join(Call& call) {
   return AsLevels(call, prim::expr::Concat(parts, Axis(call.Int("axis"), parts[0].rank())), 0, 1);
 }
 
-Value AverageWholly(Call&, Value image) {
+Value AverageGlobally(Call&, Value image) {
   return Average(image, AxesFrom(2, image.rank()));
 }
 
@@ -76,22 +75,18 @@ Results Pooled(Call& call) {
                   3);
 }
 
-constexpr auto kMicrosoftLayerRules = std::to_array<RuleRow>({
+}  // namespace
+
+constexpr RuleTable kMicrosoftQLinearRules = {
     {"QLinearAdd", Binary<ElementwiseOp::kAdd>},
     {"QLinearAveragePool", Pooled<AverageWindows>},
     {"QLinearConcat", Join},
-    {"QLinearGlobalAveragePool", Pooled<AverageWholly>},
+    {"QLinearGlobalAveragePool", Pooled<AverageGlobally>},
     {"QLinearLeakyRelu", LeakyRelu},
     {"QLinearMul", Binary<ElementwiseOp::kMul>},
     {"QLinearSigmoid", Sigmoid},
     {"QLinearSoftmax", SoftmaxOf},
     {"QLinearWhere", Where},
-});
-
-}  // namespace
-
-std::span<const RuleRow> MicrosoftLayerRules() {
-  return kMicrosoftLayerRules;
-}
+};
 
 }  // namespace gconv::trace

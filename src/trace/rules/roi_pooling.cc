@@ -156,13 +156,8 @@ Results MaxRoiPool(Call& call) {
   return Select(Equal(maxima, ScalarLike(x, -kInfinity)), ScalarLike(x, 0), maxima);
 }
 
-constexpr auto kRegionRules =
-    std::to_array<RuleRow>({{"MaxRoiPool", MaxRoiPool}, {"RoiAlign", RoiAlign}});
-
 }  // namespace
 
-std::span<const RuleRow> RegionRules() {
-  return kRegionRules;
-}
+constexpr RuleTable kRoiPoolingRules = {{"MaxRoiPool", MaxRoiPool}, {"RoiAlign", RoiAlign}};
 
 }  // namespace gconv::trace

@@ -1,12 +1,10 @@
-// Operators that turn real numbers into levels, and back.
-
-#include <array>
+// QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear.
 
 #include "base/dtype.h"
 #include "prim/elementwise.h"
 #include "prim/layout.h"
 #include "trace/rules/quantized/affine.h"
-#include "trace/rules/quantized/quantized.h"
+#include "trace/rules/rules.h"
 
 namespace gconv::trace {
 namespace {
@@ -18,18 +16,19 @@ DType ReadDTypeOr(Call& call, std::string_view name, DType fallback) {
 }
 
 // Inputs 1 and 2, for the whole of input 0, for each place along an axis, or for each block.
-Affine ReadAffine(Call& call, DType dtype) {
+QuantParams ReadQuantParams(Call& call, DType dtype) {
   const Shape& shape = call.Input(0).shape();
   const int64_t given_axis = call.Int("axis", 1);
   const int64_t block_size = call.Int("block_size", 0);
-  return Affine{ReadScale(call, 1), ReadZeroPoint(call, 2, dtype)}.Arranged([&](Value parameter) {
-    if (parameter.rank() == 0) {
-      return parameter;
-    }
-    const size_t axis = Axis(given_axis, shape.size());
-    return block_size == 0 ? PerAxis(parameter, shape, axis)
-                           : PerBlock(parameter, shape, axis, block_size);
-  });
+  return QuantParams{ReadScale(call, 1), ReadZeroPoint(call, 2, dtype)}.Arranged(
+      [&](Value parameter) {
+        if (parameter.rank() == 0) {
+          return parameter;
+        }
+        const size_t axis = Axis(given_axis, shape.size());
+        return block_size == 0 ? PerAxis(parameter, shape, axis)
+                               : PerBlock(parameter, shape, axis, block_size);
+      });
 }
 
 // The scale's dtype if it is one to compute in, and otherwise f32.
@@ -47,9 +46,9 @@ Value QuantizeInput(Call& call, DType precision) {
     Fail(ErrorCode::kUnsupported, "gconv does not divide in {}", DTypeName(precision));
   }
   const auto rounded = [&](Value x) { return Widen(Cast(x, precision)); };
-  const Affine affine = ReadAffine(call, dtype);
-  const Value steps = rounded(rounded(call.Input(0)) / rounded(affine.scale));
-  return NearestLevels(steps, affine.zero_point, dtype, call.Flag("saturate", true));
+  const QuantParams params = ReadQuantParams(call, dtype);
+  const Value steps = rounded(rounded(call.Input(0)) / rounded(params.scale));
+  return NearestLevels(steps, params.zero_point, dtype, call.Flag("saturate", true));
 }
 
 // Where no opset says how precisely to divide, this follows onnxruntime.
@@ -63,34 +62,26 @@ Results QuantizeLinear(Call& call) {
 
 Results DequantizeLinear(Call& call) {
   const Value levels = call.Input(0);
-  return Cast(Dequantize(levels, ReadAffine(call, levels.dtype())),
+  return Cast(Dequantize(levels, ReadQuantParams(call, levels.dtype())),
               ReadDTypeOr(call, "output_dtype", RealDType(call.Input(1))));
 }
 
 Results DynamicQuantizeLinear(Call& call) {
-  const auto [levels, affine] = QuantizeDynamically(call.Input(0));
-  return std::vector{levels, affine.scale, Cast(affine.zero_point, levels.dtype())};
+  const auto [levels, params] = QuantizeDynamically(call.Input(0));
+  return std::vector{levels, params.scale, Cast(params.zero_point, levels.dtype())};
 }
-
-constexpr auto kConversionRules = std::to_array<RuleRow>({
-    {"DequantizeLinear", DequantizeLinear},
-    {"DynamicQuantizeLinear", DynamicQuantizeLinear},
-    {"QuantizeLinear", QuantizeLinear},
-});
-
-constexpr auto kMicrosoftConversionRules = std::to_array<RuleRow>({
-    {"DequantizeLinear", DequantizeLinear},
-    {"QuantizeLinear", QuantizeInF32},
-});
 
 }  // namespace
 
-std::span<const RuleRow> ConversionRules() {
-  return kConversionRules;
-}
+constexpr RuleTable kQuantizeLinearRules = {
+    {"DequantizeLinear", DequantizeLinear},
+    {"DynamicQuantizeLinear", DynamicQuantizeLinear},
+    {"QuantizeLinear", QuantizeLinear},
+};
 
-std::span<const RuleRow> MicrosoftConversionRules() {
-  return kMicrosoftConversionRules;
-}
+constexpr RuleTable kMicrosoftQuantizeLinearRules = {
+    {"DequantizeLinear", DequantizeLinear},
+    {"QuantizeLinear", QuantizeInF32},
+};
 
 }  // namespace gconv::trace

@@ -2,11 +2,11 @@
 
 #include "prim/builder.h"
 
-// Conversions that take in the floats of 8 and 4 bits and the integers of 4 and 2.
+// Casts between any dtypes, including float8 and the sub-byte floats and integers.
 
 namespace gconv::trace {
 
-// How a number that a narrow float does not hold becomes one that it does.
+// How a number is rounded to a float of 8 or 4 bits.
 struct Rounding {
   enum class Direction : uint8_t { kUp, kDown, kNearest };
 

@@ -1,4 +1,4 @@
-#include "trace/rules/quantized/narrow.h"
+#include "trace/rules/quantized/low_precision.h"
 
 #include <algorithm>
 #include <array>
@@ -21,7 +21,7 @@ using prim::expr::Value;
 
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
-// A float with a sign bit and subnormal numbers. The last three members are codes.
+// A float with a sign bit and subnormal numbers. The last three members are bit patterns.
 struct FloatFormat {
   DType dtype;
   int mantissa_bits;
@@ -68,7 +68,7 @@ double NumberOf(const FloatFormat& format, int code) {
   return code < format.sign() ? magnitude : -magnitude;
 }
 
-// The numbers of a coded tensor, in f32, which holds them all.
+// The numbers of a float8 or sub-byte tensor, in f32, which holds them all.
 Value Decode(Value x) {
   const int count = 1 << BitWidth(x.dtype());
   if (IsInteger(x.dtype())) {
@@ -111,7 +111,7 @@ Binade BinadeOf(Value x) {
   return {Reinterpret(field, x.type()), Cast(field, x.dtype()) * (1 / unit) + -bias};
 }
 
-// Each of the next three gives codes, in any dtype.
+// Each of the next three gives bit patterns, in any dtype.
 Value EncodeFloat(Value x, const FloatFormat& format, bool saturate) {
   const auto number = [&](double value) { return ScalarLike(x, value); };
   const int least_exponent = 1 - format.bias;
@@ -168,8 +168,8 @@ Value Encode(Value x, DType dtype, Rounding rounding) {
   return EncodeExponent(Cast(x, DType::kFloat64), rounding);
 }
 
-// Whether each code is one number, as those of f4e2m1x2 are not.
-bool IsNarrowNumber(DType dtype) {
+// Whether each bit pattern is one number, as those of f4e2m1x2 are not.
+bool IsLowPrecisionNumber(DType dtype) {
   return IsFloat8OrSubByte(dtype) && dtype != DType::kFloat4E2M1X2;
 }
 
@@ -179,8 +179,8 @@ Value Convert(Value x, DType dtype, Rounding rounding) {
   if (x.dtype() == dtype) {
     return x;
   }
-  const Value numbers = IsNarrowNumber(x.dtype()) ? Decode(x) : x;
-  if (IsNarrowNumber(dtype)) {
+  const Value numbers = IsLowPrecisionNumber(x.dtype()) ? Decode(x) : x;
+  if (IsLowPrecisionNumber(dtype)) {
     return FromBitPatterns(Cast(Encode(numbers, dtype, rounding), DType::kUInt8), dtype);
   }
   return Cast(numbers, dtype);

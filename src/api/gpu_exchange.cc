@@ -1,9 +1,8 @@
-#include "api/gpu_exchange.h"
-
 #include <unordered_map>
 #include <utility>
 
 #include "api/internals.h"
+#include "api/running.h"
 
 namespace gconv {
 namespace {

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "api/internals.h"
-#include "api/runnable.h"
+#include "api/running.h"
 #include "backends/cpu/cpu_backend.h"
 #include "backends/cuda/cuda_backend.h"
 #include "runtime/recorder.h"

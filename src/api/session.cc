@@ -6,9 +6,8 @@
 #include <string_view>
 #include <utility>
 
-#include "api/gpu_exchange.h"
 #include "api/internals.h"
-#include "api/runnable.h"
+#include "api/running.h"
 #include "archive/reader.h"
 #include "backends/cpu/cpu_backend.h"
 #include "backends/cuda/cuda_backend.h"

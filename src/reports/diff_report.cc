@@ -7,9 +7,8 @@
 #include "base/text.h"
 #include "lower/lower.h"
 #include "reports/diff/diff.h"
-#include "reports/json.h"
+#include "reports/rendering.h"
 #include "reports/reports.h"
-#include "reports/shortened.h"
 
 namespace gconv::reports {
 namespace {

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "base/text.h"
+#include "reports/rendering.h"
 #include "reports/reports.h"
-#include "reports/shortened.h"
 
 namespace gconv::reports {
 namespace {

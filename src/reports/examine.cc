@@ -11,7 +11,7 @@
 #include "converters/readable/readable.h"
 #include "ir/text.h"
 #include "lower/lower.h"
-#include "reports/json.h"
+#include "reports/rendering.h"
 #include "reports/reports.h"
 #include "runtime/host/steps.h"
 #include "runtime/inputs.h"

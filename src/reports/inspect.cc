@@ -11,8 +11,7 @@
 #include "ir/text.h"
 #include "lower/lower.h"
 #include "lower/metadata.h"
-#include "reports/inspect_text.h"
-#include "reports/json.h"
+#include "reports/rendering.h"
 #include "reports/reports.h"
 #include "runtime/inputs.h"
 

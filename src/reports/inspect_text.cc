@@ -1,4 +1,4 @@
-#include "reports/inspect_text.h"
+// The text form of what Inspect reports.
 
 #include <optional>
 #include <set>
@@ -9,6 +9,7 @@
 #include "base/format.h"
 #include "base/text.h"
 #include "ir/text.h"
+#include "reports/rendering.h"
 
 namespace gconv::reports {
 namespace {

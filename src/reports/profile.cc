@@ -1,4 +1,4 @@
-#include "reports/json.h"
+#include "reports/rendering.h"
 #include "reports/reports.h"
 
 namespace gconv::reports {

@@ -97,11 +97,6 @@ DType RequireDType(DType dtype, bool allowed) {
   return dtype;
 }
 
-std::optional<DType> ReadDType(trace::Call& attributes) {
-  const int64_t code = attributes.Int("dtype", 0);
-  return code == 0 ? std::nullopt : std::optional(trace::Required(DTypeFromCode(code), "dtype"));
-}
-
 class Uniform {
  public:
   explicit Uniform(trace::Call& attributes)
@@ -162,7 +157,7 @@ class Normal {
 
 template <typename Distribution>
 HostStep Random(const HostNode& host) {
-  const DType dtype = ReadDType(host.attributes).value_or(DType::kFloat32);
+  const DType dtype = ReadOptionalDType(host.attributes, "dtype").value_or(DType::kFloat32);
   return [draw = Distribution(host.attributes), stream = Stream(host.attributes),
           dtype = RequireDType(dtype, IsFloat(dtype)),
           shape = trace::Required(host.attributes.Ints("shape"), "shape")](const HostCall&) {
@@ -173,7 +168,7 @@ HostStep Random(const HostNode& host) {
 template <typename Distribution>
 HostStep RandomLike(const HostNode& host) {
   return [draw = Distribution(host.attributes), stream = Stream(host.attributes),
-          chosen = ReadDType(host.attributes)](const HostCall& call) {
+          chosen = ReadOptionalDType(host.attributes, "dtype")](const HostCall& call) {
     const prim::TensorType& model = call.Given(0).type();
     const DType dtype = chosen.value_or(model.dtype);
     return std::vector{draw(stream, RequireDType(dtype, IsFloat(dtype)), model.shape)};
@@ -183,7 +178,7 @@ HostStep RandomLike(const HostNode& host) {
 // ONNX's definition has the comparison the wrong way round, and this follows its text.
 HostStep Bernoulli(const HostNode& host) {
   return [stream = Stream(host.attributes),
-          chosen = ReadDType(host.attributes)](const HostCall& call) {
+          chosen = ReadOptionalDType(host.attributes, "dtype")](const HostCall& call) {
     const Array x = call.Input(0);
     const std::vector<double> chances = ToVector<double>(x);
     const auto draw = [&](const SplitMix64& numbers, int64_t first, std::span<double> block) {
@@ -210,7 +205,7 @@ void Accumulate(std::span<double> row) {
 }
 
 HostStep Multinomial(const HostNode& host) {
-  const DType dtype = ReadDType(host.attributes).value_or(DType::kInt32);
+  const DType dtype = ReadOptionalDType(host.attributes, "dtype").value_or(DType::kInt32);
   return [stream = Stream(host.attributes), samples = host.attributes.Int("sample_size", 1),
           dtype = RequireDType(dtype, dtype == DType::kInt32 || dtype == DType::kInt64)](
              const HostCall& call) {

@@ -74,4 +74,9 @@ DType ReadDType(Call& call, std::string_view name, DType fallback) {
   return Required(DTypeFromCode(call.Int(name, static_cast<int64_t>(fallback))), name);
 }
 
+std::optional<DType> ReadOptionalDType(Call& call, std::string_view name) {
+  const int64_t code = call.Int(name, 0);
+  return code == 0 ? std::nullopt : std::optional(Required(DTypeFromCode(code), name));
+}
+
 }  // namespace gconv::trace

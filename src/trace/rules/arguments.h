@@ -31,6 +31,9 @@ void RequireOff(Call& call, std::string_view flag);
 
 DType ReadDType(Call& call, std::string_view name, DType fallback);
 
+// Nothing if the attribute is absent or 0.
+std::optional<DType> ReadOptionalDType(Call& call, std::string_view name);
+
 template <typename T>
 struct Choice {
   std::string_view name;

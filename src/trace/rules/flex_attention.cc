@@ -48,7 +48,7 @@ Results FlexAttention(Call& call) {
   const AttentionBuilder attention(call.Input(0), call.Input(1), call.Input(2), scale);
   const DType precision = ReadDType(call, "softmax_precision", Widen(call.Input(0)).dtype());
   const Value scores = Modify(call, "score_mod", Cast(attention.Scores(), precision));
-  return attention.Mix(Modify(call, "prob_mod", Softmax(scores, 3, false)));
+  return attention.ApplyWeights(Modify(call, "prob_mod", Softmax(scores, 3, false)));
 }
 
 }  // namespace

@@ -64,6 +64,11 @@ Value MergeAxes(Value x, size_t axis) {
   return Reshape(x, ReplaceAxes(x, axis, 2, {x.shape()[axis] * x.shape()[axis + 1]}));
 }
 
+Value AsMatrix(Value x, size_t axis) {
+  const std::span shape = x.shape();
+  return Reshape(x, {ElementCount(shape.first(axis)), ElementCount(shape.subspan(axis))});
+}
+
 Value SplitAxis(Value x, size_t axis, int64_t count) {
   if (count < 1 || x.shape()[axis] % count != 0) {
     Fail(ErrorCode::kInvalidInput, "axis {} of {} does not divide into {} parts", axis, ToString(x),

@@ -50,6 +50,9 @@ Value InsertAxis(Value x, size_t axis);
 // Makes one axis of `axis` and the next.
 Value MergeAxes(Value x, size_t axis);
 
+// A matrix whose rows are indexed by the axes before `axis`, and whose columns by the rest.
+Value AsMatrix(Value x, size_t axis);
+
 // Makes two axes of `axis`, the first of size `count`. Throws kInvalidInput unless that divides it.
 Value SplitAxis(Value x, size_t axis, int64_t count);
 

@@ -139,7 +139,6 @@ Results Trilu(Call& call) {
 
 constexpr RuleTable kIndexingRules = {
     {"Gather", Gather},           {"GatherElements", GatherElements},   {"GatherND", GatherNd},
-
     {"Scatter", ScatterElements}, {"ScatterElements", ScatterElements}, {"ScatterND", ScatterNd},
     {"Slice", SliceOf},           {"TensorScatter", TensorScatter},     {"Trilu", Trilu},
 };

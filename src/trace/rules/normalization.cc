@@ -19,10 +19,7 @@ Results AlongRows(Call& call) {
     return Function(x, Axis(call.Int("axis", -1), x.rank()));
   }
   const size_t axis = Axis(call.Int("axis", 1), x.rank());
-  const std::span shape = x.shape();
-  const Value rows =
-      Reshape(x, {ElementCount(shape.first(axis)), ElementCount(shape.subspan(axis))});
-  return Reshape(Function(rows, 1), x.shape());
+  return Reshape(Function(AsMatrix(x, axis), 1), x.shape());
 }
 
 template <bool Log>

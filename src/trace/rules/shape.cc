@@ -35,9 +35,7 @@ Results ReshapeTo(Call& call) {
 Results Flatten(Call& call) {
   const Value x = call.Input(0);
   const int64_t given = call.Int("axis", 1);
-  const size_t axis = given == std::ssize(x.shape()) ? x.rank() : Axis(given, x.rank());
-  const std::span shape = x.shape();
-  return Reshape(x, {ElementCount(shape.first(axis)), ElementCount(shape.subspan(axis))});
+  return AsMatrix(x, given == std::ssize(x.shape()) ? x.rank() : Axis(given, x.rank()));
 }
 
 Results Squeeze(Call& call) {
@@ -118,14 +116,10 @@ Results Tile(Call& call) {
     Fail(ErrorCode::kInvalidInput, "cannot repeat {} by {}", ToString(x), gconv::ToString(repeats));
   }
   for (size_t axis = 0; axis < repeats.size(); ++axis) {
-    Shape merged = x.shape();
-    Shape split = x.shape();
-    split.insert(split.begin() + static_cast<int64_t>(axis), 1);
-    x = Reshape(x, split);
-    split[axis] = repeats[axis];
-    x = BroadcastTo(x, split);
-    merged[axis] *= repeats[axis];
-    x = Reshape(x, merged);
+    x = InsertAxis(x, axis);
+    Shape repeated = x.shape();
+    repeated[axis] = repeats[axis];
+    x = MergeAxes(BroadcastTo(x, repeated), axis);
   }
   return x;
 }

@@ -47,10 +47,7 @@ Results SoftmaxOf(Call& call) {
   if (call.Int("opset") >= 13) {
     return AsLevels(call, Softmax(x, axis, false), 3);
   }
-  const std::span shape = x.shape();
-  const Value rows =
-      Reshape(x, {ElementCount(shape.first(axis)), ElementCount(shape.subspan(axis))});
-  return AsLevels(call, Reshape(Softmax(rows, 1, false), x.shape()), 3);
+  return AsLevels(call, Reshape(Softmax(AsMatrix(x, axis), 1, false), x.shape()), 3);
 }
 
 Results Join(Call& call) {

@@ -3,17 +3,12 @@
 #include "base/dtype.h"
 #include "prim/elementwise.h"
 #include "prim/layout.h"
+#include "trace/rules/arguments.h"
 #include "trace/rules/quantized/affine.h"
 #include "trace/rules/rules.h"
 
 namespace gconv::trace {
 namespace {
-
-// An attribute that names a dtype, or by 0 leaves it to `fallback`.
-DType ReadDTypeOr(Call& call, std::string_view name, DType fallback) {
-  const int64_t code = call.Int(name, 0);
-  return code == 0 ? fallback : Required(DTypeFromCode(code), name);
-}
 
 // Inputs 1 and 2, for the whole of input 0, for each place along an axis, or for each block.
 QuantParams ReadQuantParams(Call& call, DType dtype) {
@@ -39,9 +34,9 @@ DType RealDType(Value scale) {
 // `precision` is that of the division, unless the node names another.
 Value QuantizeInput(Call& call, DType precision) {
   const std::optional<Value> zero_point = call.Optional(2);
-  const DType dtype =
-      ReadDTypeOr(call, "output_dtype", zero_point ? zero_point->dtype() : DType::kUInt8);
-  precision = ReadDTypeOr(call, "precision", precision);
+  const DType dtype = ReadOptionalDType(call, "output_dtype")
+                          .value_or(zero_point ? zero_point->dtype() : DType::kUInt8);
+  precision = ReadOptionalDType(call, "precision").value_or(precision);
   if (!IsFloat(precision)) {
     Fail(ErrorCode::kUnsupported, "gconv does not divide in {}", DTypeName(precision));
   }
@@ -63,7 +58,7 @@ Results QuantizeLinear(Call& call) {
 Results DequantizeLinear(Call& call) {
   const Value levels = call.Input(0);
   return Cast(Dequantize(levels, ReadQuantParams(call, levels.dtype())),
-              ReadDTypeOr(call, "output_dtype", RealDType(call.Input(1))));
+              ReadOptionalDType(call, "output_dtype").value_or(RealDType(call.Input(1))));
 }
 
 Results DynamicQuantizeLinear(Call& call) {

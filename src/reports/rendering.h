@@ -4,9 +4,20 @@
 #include <string>
 #include <string_view>
 
+#include <nlohmann/json.hpp>
+
 #include "base/text.h"
 
+// Turns reports into text.
+
 namespace gconv::reports {
+
+using Json = nlohmann::ordered_json;
+
+// Names may hold any bytes, so the text is ASCII, with U+FFFD for what is not UTF-8.
+inline std::string JsonText(const Json& json, int indent = -1) {
+  return json.dump(indent, ' ', true, Json::error_handler_t::replace) + "\n";
+}
 
 // Cuts UTF-8 text that has more than `longest` bytes between two characters, and adds "...".
 inline std::string Shortened(std::string_view text, size_t longest) {
@@ -16,5 +27,8 @@ inline std::string Shortened(std::string_view text, size_t longest) {
   }
   return std::string(text.substr(0, length)) + (length < text.size() ? "..." : "");
 }
+
+// Renders for people the report that Inspect gives as JSON.
+std::string InspectionText(const Json& report);
 
 }  // namespace gconv::reports

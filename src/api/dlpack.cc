@@ -42,7 +42,7 @@ constexpr auto kCodes = std::to_array<Code>({
     {DType::kFloat8E8M0, kDLFloat8_e8m0fnu},
 });
 
-DType Decode(DLDataType type) {
+DType FromDLDataType(DLDataType type) {
   const auto row = std::ranges::find_if(kCodes, [&](const Code& each) {
     return each.code == type.code && BitWidth(each.dtype) == type.bits && type.lanes == 1;
   });
@@ -53,7 +53,7 @@ DType Decode(DLDataType type) {
   return row->dtype;
 }
 
-DLDataType Encode(DType dtype) {
+DLDataType ToDLDataType(DType dtype) {
   const auto row = std::ranges::find(kCodes, dtype, &Code::dtype);
   if (row == kCodes.end()) {
     Fail(ErrorCode::kUnsupported, "a tensor of {} cannot pass by DLPack", DTypeName(dtype));
@@ -93,7 +93,7 @@ Tensor Tensor::FromDLPack(DLManagedTensorVersioned* managed, void* stream) {
          DLPACK_MAJOR_VERSION, managed->version.major);
   }
   const DLTensor& tensor = managed->dl_tensor;
-  const DType dtype = Decode(tensor.dtype);
+  const DType dtype = FromDLDataType(tensor.dtype);
   const Shape shape = ShapeOf(tensor);
   const auto size = static_cast<size_t>(ByteCount(dtype, ElementCount(shape)));
   const auto* first =
@@ -119,7 +119,7 @@ Tensor Tensor::FromDLPack(DLManagedTensorVersioned* managed, void* stream) {
 }
 
 DLManagedTensorVersioned* Tensor::ToDLPack(void* stream) const {
-  const DLDataType type = Encode(dtype());
+  const DLDataType type = ToDLDataType(dtype());
   auto exported = std::make_unique<ExportedTensor>();
   exported->shape = shape();
   exported->strides = ContiguousStrides(shape());

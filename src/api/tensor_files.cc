@@ -150,8 +150,8 @@ NamedArrays DistinctArrays(const NamedTensors& outputs) {
 }
 
 // The parts of the file, or nothing if the extension is not that of a file of tensors.
-std::optional<std::vector<Storage>> Encode(const NamedTensors& outputs,
-                                           std::string_view extension) {
+std::optional<std::vector<Storage>> EncodeTensorFile(const NamedTensors& outputs,
+                                                     std::string_view extension) {
   if (extension == ".safetensors") {
     return safetensors::Encode({DistinctArrays(outputs)});
   }
@@ -213,7 +213,7 @@ NamedTensors Module::LoadOutputs(const fs::path& path) const {
 void SaveOutputs(const NamedTensors& outputs, const fs::path& path) {
   Guarded([&] {
     const std::optional<std::vector<Storage>> parts = WithContext(
-        Escape(path.string()), [&] { return Encode(outputs, LowerCaseExtension(path)); });
+        Escape(path.string()), [&] { return EncodeTensorFile(outputs, LowerCaseExtension(path)); });
     if (!parts) {
       WriteFolder(outputs, path);
       return;

@@ -72,20 +72,20 @@ Value Selu(Value x, double alpha, double gamma) {
 }
 
 template <Value (*Function)(Value)>
-Value Plain(Value x, double, double) {
+Value WithoutParameters(Value x, double, double) {
   return Function(x);
 }
 
 constexpr Activation kCelu = {"Celu", Celu, 1, 1};
 constexpr Activation kElu = {"Elu", Elu, 1, 1};
 constexpr Activation kHardSigmoid = {"HardSigmoid", HardSigmoid, 2, 0.2, 0.5};
-constexpr Activation kHardSwish = {"HardSwish", Plain<HardSwish>};
+constexpr Activation kHardSwish = {"HardSwish", WithoutParameters<HardSwish>};
 constexpr Activation kLeakyRelu = {"LeakyRelu", LeakyRelu, 1, 0.01};
-constexpr Activation kMish = {"Mish", Plain<Mish>};
-constexpr Activation kRelu = {"Relu", Plain<Relu>};
+constexpr Activation kMish = {"Mish", WithoutParameters<Mish>};
+constexpr Activation kRelu = {"Relu", WithoutParameters<Relu>};
 constexpr Activation kSelu = {"Selu", Selu, 2, 1.67326319217681885, 1.05070102214813232};
-constexpr Activation kSoftplus = {"Softplus", Plain<Softplus>};
-constexpr Activation kSoftsign = {"Softsign", Plain<Softsign>};
+constexpr Activation kSoftplus = {"Softplus", WithoutParameters<Softplus>};
+constexpr Activation kSoftsign = {"Softsign", WithoutParameters<Softsign>};
 constexpr Activation kThresholdedRelu = {"ThresholdedRelu", ThresholdedRelu, 1, 1};
 
 constexpr auto kActivations = std::to_array<Activation>({
@@ -102,8 +102,8 @@ constexpr auto kActivations = std::to_array<Activation>({
     {"Clip", Clamp, 2, -kInfinity, kInfinity},
     {"ScaledTanh", [](Value x, double alpha, double beta) { return Tanh(x * beta) * alpha; }, 2, 1,
      1},
-    {"Sigmoid", Plain<Sigmoid>},
-    {"Tanh", Plain<Tanh>},
+    {"Sigmoid", WithoutParameters<Sigmoid>},
+    {"Tanh", WithoutParameters<Tanh>},
 });
 
 // A rule that computes in at least f32, and rounds once.

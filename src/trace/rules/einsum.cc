@@ -34,7 +34,7 @@ Labels Filter(Labels labels, Predicate keep) {
   return labels;
 }
 
-Labels Expand(std::string term, size_t hidden) {
+Labels ExpandEllipsis(std::string term, size_t hidden) {
   const size_t dots = term.find("...");
   if (Filter(term, IsLetter).size() != term.size() - (dots == Labels::npos ? 0 : 3)) {
     Fail(ErrorCode::kBadFile, "its equation has the term {}", Quote(term));
@@ -138,7 +138,7 @@ std::vector<Operand> ReadOperands(Call& call, const std::string& terms) {
     const std::string term = terms.substr(start, terms.find(',', start) - start);
     start += term.size() + 1;
     const Labels labels =
-        Expand(term, value.rank() - std::min(value.rank(), Filter(term, IsLetter).size()));
+        ExpandEllipsis(term, value.rank() - std::min(value.rank(), Filter(term, IsLetter).size()));
     if (labels.size() != value.rank()) {
       Fail(ErrorCode::kInvalidInput, "the term {} does not fit {}", Quote(term), ToString(value));
     }
@@ -168,7 +168,7 @@ Results Einsum(Call& call) {
       terms, [&](char label) { return IsLetter(label) && std::ranges::count(terms, label) == 1; });
   std::ranges::sort(once);
   const Labels result =
-      Expand(arrow == Labels::npos ? "..." + once : equation.substr(arrow + 2), hidden);
+      ExpandEllipsis(arrow == Labels::npos ? "..." + once : equation.substr(arrow + 2), hidden);
   const auto is_sound = [&](char label) {
     return Has(all, label) && std::ranges::count(result, label) == 1;
   };

@@ -44,7 +44,7 @@ Complex Transposed(const Complex& x) {
 }
 
 // Swapping the parts, before and after, reverses a transform but for its scale.
-Complex Swapped(const Complex& x) {
+Complex SwapParts(const Complex& x) {
   return {x.imaginary, x.real};
 }
 
@@ -95,7 +95,7 @@ Complex ByChirp(const Complex& x) {
   });
   const Complex spectrum =
       Multiply(TransformRows(EachPart(Multiply(x, chirp), pad)), TransformRows(kernel));
-  const Complex sums = EachPart(Swapped(TransformRows(Swapped(spectrum))), [&](Value part) {
+  const Complex sums = EachPart(SwapParts(TransformRows(SwapParts(spectrum))), [&](Value part) {
     return Slice(part, 1, 0, length) / static_cast<double>(padded);
   });
   return Multiply(sums, chirp);
@@ -137,7 +137,7 @@ Value FourierTransform(Value signal, int64_t bins) {
 
 Value InverseFourierTransform(Value signal) {
   const auto length = static_cast<double>(signal.shape()[signal.rank() - 2]);
-  return ToPairs(Swapped(TransformRows(Swapped(FromPairs(signal))))) / length;
+  return ToPairs(SwapParts(TransformRows(SwapParts(FromPairs(signal))))) / length;
 }
 
 }  // namespace gconv::trace

@@ -24,7 +24,7 @@ constexpr auto kUpdates = std::to_array<Choice<Update>>({
     {"gated_delta", {true, true}},
 });
 
-Value Transposed(Value x) {
+Value MatrixTranspose(Value x) {
   return Permute(x, {0, 1, 3, 2});
 }
 
@@ -58,9 +58,9 @@ Results LinearAttention(Call& call) {
   std::vector rows = {ZerosLike(state, {batch, groups, query.shape()[2], 0, width})};
   for (int64_t time = 0; time < length; ++time) {
     const auto now = [&](Value x) { return Slice(x, 2, time, 1); };
-    state = decay ? state * Transposed(now(*decay)) : state;
+    state = decay ? state * MatrixTranspose(now(*decay)) : state;
     const Value written = rate ? now(*rate) * (now(value) - MatMul(now(key), state)) : now(value);
-    state = state + Transposed(now(key)) * written;
+    state = state + MatrixTranspose(now(key)) * written;
     rows.push_back(InsertAxis(MatMul(Pick(query, 3, time), state), 3));
   }
   const double scale = call.Float("scale", 0);

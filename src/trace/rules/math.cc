@@ -36,7 +36,7 @@ Results Variadic(Call& call) {
 }
 
 // The sum may be beyond the range of f16.
-Results Mean(Call& call) {
+Results MeanOfInputs(Call& call) {
   const std::vector<Value> inputs = call.Inputs();
   std::optional<Value> sum;
   for (const Value input : inputs) {
@@ -167,7 +167,7 @@ constexpr RuleTable kMathRules = {
     {"LessOrEqual", Binary<ElementwiseOp::kLessEqual>},
     {"Log", Unary<ElementwiseOp::kLog>},
     {"Max", Variadic<ElementwiseOp::kMax>},
-    {"Mean", Mean},
+    {"Mean", MeanOfInputs},
     {"Min", Variadic<ElementwiseOp::kMin>},
     {"Mod", Mod},
     {"Mul", Binary<ElementwiseOp::kMul>},

@@ -15,7 +15,7 @@ namespace {
 constexpr double kMostSamplesInBin = 4096;
 
 // One of the pixels along an axis that go into each bin. Both members are [boxes, bins].
-struct Tap {
+struct BinTap {
   Value pixel;
   Value weight;
 };
@@ -51,13 +51,13 @@ double MostSamples(const Spans& spans) {
 
 // Two for each sample. A box with fewer samples repeats its last, at no weight unless
 // `repeats_count`.
-std::vector<Tap> TapsOf(const Spans& spans, bool repeats_count) {
+std::vector<BinTap> TapsOf(const Spans& spans, bool repeats_count) {
   const Value zero = ScalarLike(spans.bin, 0);
   const auto last = static_cast<double>(spans.size - 1);
   const Value bins = Cast(Positions(zero.builder(), {1, spans.bins}, 1), zero.dtype());
   const Value samples = Max(spans.samples, ScalarLike(zero, 1));
   const auto count = static_cast<int64_t>(std::max(1.0, MostSamples(spans)));
-  std::vector<Tap> taps;
+  std::vector<BinTap> taps;
   for (int64_t i = 0; i < count; ++i) {
     const Value number = Min(IntegerLike(zero, i), samples + -1);
     const Value point = spans.start + bins * spans.bin + (number + 0.5) * spans.bin / samples;
@@ -95,12 +95,12 @@ Results RoiAlign(Call& call) {
 
   const Value pixels = MergeAxes(MergeAxes(MoveAxis(x, 1, 3), 0), 0);
   const Value images = AlongAxis(CheckPositions(call.Input(2), x.shape()[0]), 0, 2);
-  const std::vector<Tap> columns = TapsOf(across, takes_largest);
+  const std::vector<BinTap> columns = TapsOf(across, takes_largest);
   std::optional<Value> total;
-  for (const Tap& row : TapsOf(down, takes_largest)) {
+  for (const BinTap& row : TapsOf(down, takes_largest)) {
     const Value line = images * IntegerLike(images, down.size) + row.pixel;
     const Value first = InsertAxis(line * IntegerLike(line, across.size), 2);
-    for (const Tap& column : columns) {
+    for (const BinTap& column : columns) {
       const Value weight = InsertAxis(row.weight, 2) * InsertAxis(column.weight, 1);
       const Value term =
           Take(pixels, first + InsertAxis(column.pixel, 1), 0) * InsertAxis(weight, 3);

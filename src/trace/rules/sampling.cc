@@ -59,7 +59,7 @@ struct Sampler {
 };
 
 // The mirrors stand on the outermost pixels' centres if corners are aligned, else on their edges.
-Value Reflect(Value index, int64_t size, bool aligns_corners) {
+Value ReflectCoordinate(Value index, int64_t size, bool aligns_corners) {
   const int64_t period = aligns_corners ? std::max<int64_t>(2 * size - 2, 1) : 2 * size;
   const Value modulus = Integer(index.builder(), period);
   const Value wrapped =
@@ -92,7 +92,7 @@ Value Sample(Value x, const std::vector<Value>& centers, const Sampler& sampler)
       const Tap& tap = taps[axis][chosen[axis]];
       const Value index = Cast(tap.position, DType::kInt64);
       const Value source = sampler.padding == Padding::kReflection
-                               ? Reflect(index, size, sampler.aligns_corners)
+                               ? ReflectCoordinate(index, size, sampler.aligns_corners)
                                : Clamp(index, 0, static_cast<double>(size - 1));
       row = row * Integer(builder, size) + source;
       weight = weight * tap.weight;

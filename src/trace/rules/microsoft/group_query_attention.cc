@@ -41,7 +41,7 @@ void RequirePlainKvCache(Call& call) {
 }
 
 // In heads. Without a key and value, the query holds the heads of all three.
-std::array<Value, 3> ReadOperands(Call& call) {
+std::array<Value, 3> ReadGroupedOperands(Call& call) {
   const int64_t heads = Positive(call.Int("num_heads"), "number of heads");
   const int64_t groups = Positive(call.Int("kv_num_heads"), "number of shared heads");
   const auto split = [&](Input input, int64_t count) {
@@ -115,7 +115,7 @@ void MaskKeys(Call& call, Value positions, Value counts, AttentionBuilder& atten
 
 Results GroupQueryAttention(Call& call) {
   RequirePlainKvCache(call);
-  auto [query, key, value] = ReadOperands(call);
+  auto [query, key, value] = ReadGroupedOperands(call);
   const int64_t length = query.shape()[2];
   if (key.shape()[2] != length || value.shape()[2] != length) {
     Fail(ErrorCode::kUnsupported, "gconv needs a new key and value for each query");

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "base/array.h"
 #include "base/storage.h"
@@ -30,11 +31,12 @@ inline constexpr uint64_t kMaxFileSize = INT32_MAX;
 void Write(const ir::Module& module, const std::filesystem::path& path, const LossHandler& on_loss,
            uint64_t inline_limit = kMaxFileSize);
 
-// Works out afresh the types in a module's main function, by ONNX's own inference, from those of
-// its inputs and weights and of the outputs of foreign operators. It does so in a child process,
-// and throws kDevice if that cannot be started or takes over a minute. A graph that inference
-// fails on is given the types that were found, and throws kBadFile.
-void Annotate(ir::Module& module);
+// Checks a node's inputs, outputs, attributes and dtypes against its operator's schema, and throws
+// kBadFile if they break it. Returns the type that the schema gives each output, or nothing if the
+// standard has no such operator. These types have no shapes, and any of them may be unknown.
+std::optional<std::vector<ir::Type>> CheckSchema(const ir::Node& node, const ir::State& state,
+                                                 int64_t opset,
+                                                 std::span<const ir::Type> input_types);
 
 // A file that holds one TensorProto, as in ONNX's test data.
 NamedArray ReadTensor(const Storage& file);

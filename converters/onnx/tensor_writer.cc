@@ -140,22 +140,6 @@ proto::SparseTensorProto TensorWriter::WriteSparse(ir::TensorId id) {
   return message;
 }
 
-std::string TensorWriter::Sketch(const google::protobuf::MessageLite& message,
-                                 wire::Message kind) const {
-  constexpr size_t kLargestKept = 4096;
-  const auto fields = [&](size_t index) {
-    const Storage& payload = payloads_.at(index);
-    return payload.size() <= kLargestKept ? InlineFields(payload)
-                                          : ExternalFields("none", 0, payload.size());
-  };
-  const std::string skeleton = Serialize(message);
-  std::string bytes;
-  for (const wire::Piece& piece : Resolve(skeleton, kind, fields)) {
-    bytes.append(piece.head).append(AsText(piece.tail.bytes()));
-  }
-  return bytes;
-}
-
 void TensorWriter::Save(const google::protobuf::MessageLite& message, wire::Message kind,
                         const std::filesystem::path& path, uint64_t inline_limit) const {
   const std::string skeleton = Serialize(message);

@@ -32,9 +32,6 @@ class TensorWriter {
   void Save(const google::protobuf::MessageLite& message, wire::Message kind,
             const std::filesystem::path& path, uint64_t inline_limit) const;
 
-  // The bytes of such a message, without the elements of any tensor too large to hold sizes.
-  std::string Sketch(const google::protobuf::MessageLite& message, wire::Message kind) const;
-
  private:
   const ir::State& state_;
   std::vector<Storage> payloads_;

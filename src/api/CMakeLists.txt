@@ -3,7 +3,7 @@ gconv_add_layer(gconv
           session.cc tensor.cc tensor_files.cc verify.cc
   PRIVATE gconv_archive gconv_cpu gconv_cuda gconv_ir gconv_lower gconv_numpy gconv_onnx_converter
           gconv_pt2_converter gconv_readable_converter gconv_reports gconv_repro gconv_runtime
-          gconv_safetensors gconv_state_dict deps::dlpack)
+          gconv_safetensors gconv_state_dict gconv_type_inference deps::dlpack)
 target_include_directories(gconv PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_compile_features(gconv PUBLIC cxx_std_20)
 add_library(gconv::gconv ALIAS gconv)

@@ -16,6 +16,7 @@
 #include "ir/trim.h"
 #include "lower/annotate.h"
 #include "lower/lower.h"
+#include "type_inference/type_inference.h"
 
 namespace gconv {
 namespace {
@@ -43,7 +44,7 @@ void WriteOnnx(const ir::Module& module, const Path& path, const WriteOptions& o
 }
 
 void Annotate(ir::Module& module) {
-  lower::NeedsLowering(module) ? lower::Annotate(module) : onnx::Annotate(module);
+  lower::NeedsLowering(module) ? lower::Annotate(module) : type_inference::InferOnnxTypes(module);
 }
 
 template <bool (*kRecognizes)(Bytes)>

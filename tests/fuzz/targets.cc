@@ -19,6 +19,7 @@
 #include "ir/verify.h"
 #include "tests/fuzz/seal.h"
 #include "tests/support/files.h"
+#include "type_inference/type_inference.h"
 
 namespace gconv::fuzz {
 namespace {
@@ -59,7 +60,7 @@ ir::Module ReadArchive(std::string_view input, const Path& path) {
 // The types in a graph from PyTorch come from the lowering rules, which are no parser.
 void Annotate(ir::Module& module) {
   if (!readable::aten::IsFromPyTorch(module)) {
-    onnx::Annotate(module);
+    type_inference::InferOnnxTypes(module);
   }
 }
 

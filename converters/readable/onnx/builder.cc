@@ -100,6 +100,10 @@ void AddOnnxFunctions(const Class& model, std::string_view fingerprint, WeightsR
   ir::Verify(module);
   const bool edited = !fingerprint.empty() && Fingerprint(module) != fingerprint;
   if (edited || !context.demands.empty()) {
+    // Without an annotation, these came from the weights file, which knows nothing of the edit.
+    for (ir::Result& result : module.functions[0].body().results) {
+      result.type = forward->annotation ? result.type : ir::Type();
+    }
     AnnotateAndCheck(annotate, context.demands, module);
   }
 }

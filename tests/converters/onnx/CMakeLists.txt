@@ -1,4 +1,3 @@
 gconv_add_test(onnx_test
-  SOURCES child_process_test.cc definition_test.cc external_data_test.cc models.cc read_test.cc
-          wire_test.cc write_test.cc
+  SOURCES definition_test.cc external_data_test.cc models.cc read_test.cc wire_test.cc write_test.cc
   NEEDS gconv_onnx_converter deps::onnx)

@@ -7,19 +7,20 @@
 
 #include "base/text.h"
 #include "converters/readable/aten/builder.h"
+#include "converters/readable/aten/operators.h"
 #include "converters/readable/aten/printer.h"
 #include "converters/readable/aten/state_tables.h"
 #include "converters/readable/file/digest.h"
 #include "converters/readable/file/fingerprint.h"
-#include "converters/readable/file/outline.h"
-#include "converters/readable/file/side_file.h"
-#include "converters/readable/file/unsupported.h"
+#include "converters/readable/file/source_file.h"
+#include "converters/readable/file/weights_file.h"
 #include "converters/readable/onnx/builder.h"
 #include "converters/readable/onnx/printer.h"
 #include "converters/readable/syntax/literals.h"
 #include "converters/readable/syntax/source_error.h"
 #include "files/foreign_files.h"
 #include "files/input_file.h"
+#include "ir/pytorch.h"
 #include "ir/verify.h"
 
 namespace gconv::readable {
@@ -31,7 +32,8 @@ constexpr int64_t kFormatVersion = 1;
 
 constexpr std::string_view kPyTorchDialect = "pytorch";
 
-// Nothing from the model is in it. The linter would otherwise take shapes for Python's own types.
+// The first lines of every file. Without the `noqa`, the linter would take the shapes in
+// annotations for Python types.
 constexpr std::string_view kHeading =
     R"("""A model as plain PyTorch, written by gconv. Call load() to get it with its weights.
 
@@ -60,12 +62,12 @@ std::string FileText(const Sections& code, std::string_view weights, std::string
   return Format(
       "{}{}\n\n{}\n{} = {}\n{} = {}\n{}{}{}\n\n{}\n\n"
       "# The rest is support code, which gconv expects to find as it wrote it.{}{}",
-      kHeading, code.excuses, code.imports, kFormatSetting, kFormatVersion, kWeightsSetting,
+      kHeading, code.lint_exemptions, code.imports, kFormatSetting, kFormatVersion, kWeightsSetting,
       weights, code.preamble, gap, code.compile_settings, code.model, code.support.substr(1),
       ending);
 }
 
-// Whatever else is in a .py file is someone's work, and likely its only copy.
+// A .py file that gconv did not write is likely the only copy of someone's work.
 void CheckReplaceable(const fs::path& path) {
   std::error_code ignored;
   if (!fs::is_regular_file(path, ignored)) {
@@ -110,7 +112,7 @@ safetensors::Contents ReadMetadata(const Expression& setting) {
 void AddPyTorchGraph(Tokens model, std::string_view fingerprint, WeightsReader& weights,
                      const Annotator& annotate, ir::Module& module) {
   const bool has_graph =
-      Digest(model) != Digest(Outline(aten::kModelWithoutGraph).Get(kModelClass));
+      Digest(model) != Digest(SourceFile(aten::kModelWithoutGraph).Get(kModelClass));
   const size_t code_size = model.back().offset - model.front().offset;
   const bool edited =
       has_graph && aten::AddFunction(ParseModel(model), code_size, fingerprint, weights, module);
@@ -120,35 +122,35 @@ void AddPyTorchGraph(Tokens model, std::string_view fingerprint, WeightsReader& 
   }
 }
 
-ir::Module Build(const Outline& outline, WeightsReader& weights, const Annotator& annotate) {
+ir::Module Build(const SourceFile& source, WeightsReader& weights, const Annotator& annotate) {
   const Record record = weights.Take(subject::kModule, "");
   const std::string fingerprint = record.Get("fingerprint");
   ir::Module module{.notes = record.GetNotes(), .producers = record.GetPairs("producer")};
-  if (const std::optional<Tokens> settings = outline.Find(kCompileSetting)) {
+  if (const std::optional<Tokens> settings = source.Find(kCompileSetting)) {
     module.compile_settings = aten::ReadCompileSettings(ParseSetting(*settings));
   }
   if (record.Get("dialect") == kPyTorchDialect) {
     aten::ReadState(weights, module);
     ir::Verify(module);  // Building the graph reads some of the tensors.
-    AddPyTorchGraph(outline.Get(kModelClass), fingerprint, weights, annotate, module);
+    AddPyTorchGraph(source.Get(kModelClass), fingerprint, weights, annotate, module);
   } else {
-    AddOnnxFunctions(ParseModel(outline.Get(kModelClass)), fingerprint, weights, annotate, module);
+    onnx::AddFunctions(ParseModel(source.Get(kModelClass)), fingerprint, weights, annotate, module);
   }
   return module;
 }
 
 // Completes `weights` for the code `text`, and makes sure that it can be read back. A model can be
 // sound as IR and yet make no sense as code, as when it refers to an attribute it never declares.
-void Seal(const std::string& text, WeightsWriter& weights) {
+void FinishAndCheck(const std::string& text, WeightsWriter& weights) {
   try {
-    const Outline outline(text);
+    const SourceFile source(text);
     Record entries;
-    for (const std::string& entry : outline.Entries()) {
+    for (const std::string& entry : source.Entries()) {
       entries.Add("statement", entry);
     }
     weights.Put(subject::kSupport, "", entries);
     WeightsReader reader(weights.contents());
-    Build(outline, reader, [](ir::Module&) {
+    Build(source, reader, [](ir::Module&) {
       Fail(ErrorCode::kUnsupported, "this model has no readable form: its code would mean another");
     });
   } catch (const SourceError& error) {
@@ -170,22 +172,22 @@ bool Recognizes(Bytes file) {
 ir::Module Read(const Storage& file, const fs::path& path, const Annotator& annotate) {
   const std::string_view text = AsText(file.bytes());
   try {
-    const Outline outline(text);
-    if (!outline.Find(kFormatSetting)) {
+    const SourceFile source(text);
+    if (!source.Find(kFormatSetting)) {
       ir::Module module;
       const safetensors::Contents empty;
       WeightsReader nothing(empty);
-      AddPyTorchGraph(outline.SoleDefinition(), "", nothing, annotate, module);
+      AddPyTorchGraph(source.SoleDefinition(), "", nothing, annotate, module);
       return module;
     }
-    CheckVersion(ParseSetting(outline.Get(kFormatSetting)));
-    const Expression name = ParseSetting(outline.Get(kWeightsSetting));
+    CheckVersion(ParseSetting(source.Get(kFormatSetting)));
+    const Expression name = ParseSetting(source.Get(kWeightsSetting));
     const safetensors::Contents contents =
-        name.IsName("None") ? ReadMetadata(ParseSetting(outline.Get(kMetadataSetting)))
+        name.IsName("None") ? ReadMetadata(ParseSetting(source.Get(kMetadataSetting)))
                             : OpenSafetensors(name, path.parent_path());
     WeightsReader weights(contents);
-    outline.Check(weights.Take(subject::kSupport, "").GetAll("statement"));
-    return Build(outline, weights, annotate);
+    source.Check(weights.Take(subject::kSupport, "").GetAll("statement"));
+    return Build(source, weights, annotate);
   } catch (const SourceError& error) {
     Fail(ErrorCode::kBadFile, "{}", error.Describe(text));
   }
@@ -199,7 +201,7 @@ void Write(const ir::Module& module, const fs::path& path, const LossHandler& on
   }
   const bool from_pytorch = aten::IsFromPyTorch(module);
   if (!from_pytorch) {
-    CheckSupported(module, on_loss);
+    onnx::CheckSupported(module, on_loss);
   }
   WeightsWriter weights(module.state);
   weights.Put(subject::kModule, "",
@@ -209,7 +211,7 @@ void Write(const ir::Module& module, const fs::path& path, const LossHandler& on
                   .AddPairs("producer", module.producers)
                   .AddNotes(module.notes));
   const Sections code =
-      from_pytorch ? aten::Print(module, appendix, on_loss, weights) : PrintOnnx(module, weights);
+      from_pytorch ? aten::Print(module, appendix, on_loss, weights) : onnx::Print(module, weights);
   const std::string ending = appendix.empty() ? "" : Format("\n\n{}", appendix);
   const auto write = [&](const std::string& text) {
     CheckReplaceable(path);
@@ -217,14 +219,24 @@ void Write(const ir::Module& module, const fs::path& path, const LossHandler& on
     side_files.CommitWith(path, {&content, 1});
   };
   if (from_pytorch && weights.contents().tensors.empty()) {
-    Seal(FileText(code, "None", MetadataStatement({}) + ending), weights);
+    FinishAndCheck(FileText(code, "None", MetadataStatement({}) + ending), weights);
     write(FileText(code, "None", MetadataStatement(weights.contents().metadata) + ending));
     return;
   }
-  Seal(FileText(code, "None", ending), weights);
+  FinishAndCheck(FileText(code, "None", ending), weights);
   const std::string name = side_files.Add(path, path.stem().string(), kWeightsExtension,
                                           safetensors::Encode(weights.contents()));
   write(FileText(code, StringLiteral(name), ending));
+}
+
+std::optional<std::string> WhyNotRunnable(const ir::Module& module, const ir::Function& function,
+                                          const ir::Node& node) {
+  if (!function.signature) {
+    return onnx::WhyNotRunnable(module, function, node);
+  }
+  const bool refused = node.op.domain != ir::kRegionDomain &&
+                       aten::CalleeCode(node.op).starts_with(aten::kRefusedOperator);
+  return refused ? std::optional<std::string>("generated code may not call it") : std::nullopt;
 }
 
 }  // namespace gconv::readable

@@ -33,7 +33,7 @@ ir::Module Read(const Storage& file, const std::filesystem::path& path, const An
 // `path` that gconv did not write.
 //
 // `appendix` is further support code for the end of the file. For a PyTorch module, it gets the
-// imports that aten/library.cc lists and the definitions in aten/support by mentioning them.
+// imports that aten/support.cc lists and the definitions in aten/support by mentioning them.
 // `side_files` are those that it names.
 void Write(const ir::Module& module, const std::filesystem::path& path, const LossHandler& on_loss,
            std::string_view appendix = "", SideFiles side_files = {});

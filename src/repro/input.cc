@@ -14,7 +14,7 @@ namespace {
 constexpr uint64_t kDraws = uint64_t{1} << 32;
 
 // This and the two Draw functions do as `draw_elements` in support.py does.
-uint32_t Scramble(uint32_t position, uint32_t seed) {
+uint32_t HashPosition(uint32_t position, uint32_t seed) {
   uint32_t bits = position + (seed + 1) * 0x9e3779b9U;
   for (int round = 0; round < 2; ++round) {
     bits = (bits ^ (bits >> 16)) * 0x45d9f3bU;
@@ -32,7 +32,7 @@ Array DrawFloats(const Input& input, int64_t count) {
   const auto high = As<double>(input.high);
   std::vector<double> values(count, low);
   for (size_t i = 0; low < high && i < values.size(); ++i) {
-    const double share = Scramble(static_cast<uint32_t>(i), input.seed) * 0x1p-32;
+    const double share = HashPosition(static_cast<uint32_t>(i), input.seed) * 0x1p-32;
     values[i] = std::clamp(low * (1 - share) + high * share, low, high);
   }
   return MakeArray(input.dtype, {count}, values);
@@ -43,7 +43,7 @@ Array DrawIntegers(const Input& input, int64_t count) {
   const uint64_t choices = std::min(As<uint64_t>(input.high) - low, kDraws - 1) + 1;
   std::vector<uint64_t> values(count);
   for (size_t i = 0; i < values.size(); ++i) {
-    values[i] = low + Scramble(static_cast<uint32_t>(i), input.seed) % choices;
+    values[i] = low + HashPosition(static_cast<uint32_t>(i), input.seed) % choices;
   }
   return MakeArray(input.dtype, {count}, values);
 }

@@ -6,7 +6,7 @@
 #include <unordered_set>
 #include <utility>
 
-#include "repro/dissection.h"
+#include "repro/dependencies.h"
 #include "repro/slice.h"
 
 namespace gconv::repro {
@@ -14,7 +14,7 @@ namespace {
 
 using Values = std::unordered_set<ir::ValueId>;
 
-Values ReadBy(const Dissection& whole, const Selection& selection) {
+Values ReadBy(const DependencyGraph& whole, const Selection& selection) {
   Values read;
   for (const size_t part : selection) {
     read.insert(whole.parts()[part].reads.begin(), whole.parts()[part].reads.end());
@@ -24,10 +24,10 @@ Values ReadBy(const Dissection& whole, const Selection& selection) {
 
 class Minimizer {
  public:
-  Minimizer(const Dissection& whole, const std::function<bool(const Case&)>& fails)
+  Minimizer(const DependencyGraph& whole, const std::function<bool(const Case&)>& fails)
       : whole_(whole), fails_(fails), best_(whole.parts().size()) {
     std::iota(best_.begin(), best_.end(), 0);
-    once_read_ = ReadBy(whole, best_);
+    originally_read_ = ReadBy(whole, best_);
     for (const ir::Result& result : whole.function().body().results) {
       returned_.insert(result.value);
     }
@@ -42,13 +42,13 @@ class Minimizer {
     }
     // Even if no node can go, the inputs and weights that none reads may.
     if (best_.size() == whole_.parts().size()) {
-      Offer(best_);
+      Try(best_);
     }
   }
 
  private:
-  // Tries to remove each run of `length` nodes. It starts from the end, where a node has no readers
-  // to hold it back. Returns whether any went.
+  // Tries to remove each run of `length` nodes, and returns whether any was removed. It starts from
+  // the end, where a node has no users.
   bool Sweep(size_t length) {
     const Selection before = best_;
     for (size_t end = before.size(); end > 0;) {
@@ -56,8 +56,8 @@ class Minimizer {
       Selection rest = best_;
       std::erase_if(rest,
                     [&](size_t part) { return before[start] <= part && part <= before[end - 1]; });
-      rest = whole_.Complete(std::move(rest));
-      if (!rest.empty() && rest.size() < best_.size() && Offer(rest)) {
+      rest = whole_.WithDependencies(std::move(rest));
+      if (!rest.empty() && rest.size() < best_.size() && Try(rest)) {
         best_ = std::move(rest);
       }
       end = start;
@@ -65,33 +65,33 @@ class Minimizer {
     return best_.size() < before.size();
   }
 
-  bool Offer(const Selection& selection) {
-    if (!offered_.insert(selection).second) {
+  bool Try(const Selection& selection) {
+    if (!tried_.insert(selection).second) {
       return false;
     }
-    // A value that has lost its readers is returned, or a compiler would drop its node.
+    // A value whose users are gone is returned, or a compiler would drop its node.
     const Values read = ReadBy(whole_, selection);
     std::vector<ir::ValueId> results = whole_.Returnable(selection);
     std::erase_if(results, [&](ir::ValueId id) {
-      return !returned_.contains(id) && (read.contains(id) || !once_read_.contains(id));
+      return !returned_.contains(id) && (read.contains(id) || !originally_read_.contains(id));
     });
     return fails_(Slice(whole_, selection, results));
   }
 
-  const Dissection& whole_;
+  const DependencyGraph& whole_;
   const std::function<bool(const Case&)>& fails_;
   Selection best_;
-  Values once_read_;
+  Values originally_read_;
   Values returned_;
-  std::set<Selection> offered_;
+  std::set<Selection> tried_;
 };
 
 }  // namespace
 
 void Minimize(const Case& original, const Runner& run,
               const std::function<bool(const Case&)>& fails) {
-  Dissection whole(original);
-  FindStandIns(whole, run);
+  DependencyGraph whole(original);
+  FindPlaceholders(whole, run);
   Minimizer(whole, fails).Run();
 }
 

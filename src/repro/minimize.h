@@ -3,13 +3,13 @@
 #include <functional>
 
 #include "repro/input.h"
-#include "repro/stand_ins.h"
+#include "repro/placeholders.h"
 
 namespace gconv::repro {
 
-// Offers `fails` smaller and smaller cuts of a failing case, each time from the last one that it
-// accepted. It stops when no one node can go. With k nodes at fault among n, that takes in the
-// order of k log n offers.
+// Calls `fails` on smaller and smaller slices of a failing case, each taken from the last one that
+// failed. It stops when no single node can be removed. If k of the n nodes cause the failure, that
+// takes in the order of k log n calls.
 void Minimize(const Case& original, const Runner& run,
               const std::function<bool(const Case&)>& fails);
 

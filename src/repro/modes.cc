@@ -62,7 +62,7 @@ void Close(ir::Function& function, ir::Node& mode, Counts& reads) {
   Counts inside;
   ForEachUse(function, mode, [&](ir::ValueId id) { ++inside[id]; });
   ir::Graph& body = BodyOf(function, mode);
-  Replacements twins;
+  Replacements copies;
   for (const ir::Node& node : body.nodes) {
     for (const std::optional<ir::ValueId> output : node.outputs) {
       if (!output) {
@@ -70,13 +70,13 @@ void Close(ir::Function& function, ir::Node& mode, Counts& reads) {
       }
       reads[*output] -= inside[*output];
       if (reads[*output] > 0) {
-        twins[*output] = function.values.Add(function.values[*output]);
+        copies[*output] = function.values.Add(function.values[*output]);
         mode.outputs.push_back(output);
         body.results.push_back({*output, function.values[*output].type});
       }
     }
   }
-  Replace(function, body, twins);
+  Replace(function, body, copies);
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 
 namespace gconv::repro {
 
-// Takes the outputs and results from every mode, and points their readers at the values inside. It
+// Removes the outputs and results of every mode, and points their users at the values inside. It
 // leaves the signature alone.
 void OpenModes(ir::Function& function);
 

@@ -9,7 +9,7 @@
 #include "base/embedded.h"
 #include "base/text.h"
 #include "converters/readable/aten/data.h"
-#include "converters/readable/file/side_file.h"
+#include "converters/readable/file/weights_file.h"
 #include "converters/readable/readable.h"
 #include "converters/readable/syntax/literals.h"
 #include "converters/readable/syntax/parser.h"
@@ -55,10 +55,9 @@ Datum Arguments(const Case& reproduced) {
 }
 
 Code ArgumentCode(const ir::Function& function, const Datum& tree) {
-  const readable::aten::Speller spell = [&](const Datum& part) -> std::optional<Code> {
+  const readable::aten::CustomPrinter spell = [&](const Datum& part) -> std::optional<Code> {
     if (const auto* id = part.As<ir::ValueId>()) {
       const ir::Value& value = function.values[*id];
-
       return Code{Format("inputs[{}]{}", readable::StringLiteral(value.name),
                          IsNumber(value.type) ? ".item()" : "")};
     }

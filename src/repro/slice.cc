@@ -101,21 +101,21 @@ ir::Module ModuleAround(ir::Function main, const ir::Module& source) {
   return module;
 }
 
-// The type of a value that has this stand-in. A size stays symbolic only if it is a bare symbol,
+// The type of a value that has this placeholder. A size stays symbolic only if it is a bare symbol,
 // since the inputs that would give meaning to a formula may be gone.
-ir::Type TypeFor(ir::Type type, const Input& stand_in) {
+ir::Type TypeFor(ir::Type type, const Input& placeholder) {
   if (type.kind != ir::TypeKind::kUnknown && type.kind != ir::TypeKind::kTensor) {
     type.name = readable::IsIdentifier(type.name) ? type.name : "";
     return type;
   }
-  std::vector<ir::Dim> shape(stand_in.shape.begin(), stand_in.shape.end());
+  std::vector<ir::Dim> shape(placeholder.shape.begin(), placeholder.shape.end());
   for (size_t axis = 0; type.shape && axis < std::min(shape.size(), type.shape->size()); ++axis) {
     const auto* symbol = std::get_if<std::string>(&(*type.shape)[axis]);
     if (symbol != nullptr && readable::IsIdentifier(*symbol)) {
       shape[axis] = *symbol;
     }
   }
-  return {ir::TypeKind::kTensor, stand_in.dtype, std::move(shape), type.device};
+  return {ir::TypeKind::kTensor, placeholder.dtype, std::move(shape), type.device};
 }
 
 // One parameter an input, and the results bare or in a tuple.
@@ -134,7 +134,8 @@ ir::Signature FlatSignature(const ir::Function& function) {
 
 class Slicer {
  public:
-  Slicer(const Dissection& whole, const Selection& selection, std::span<const ir::ValueId> results)
+  Slicer(const DependencyGraph& whole, const Selection& selection,
+         std::span<const ir::ValueId> results)
       : whole_(whole),
         source_(whole.function()),
         from_pytorch_(whole.module().main()->signature.has_value()),
@@ -226,9 +227,9 @@ class Slicer {
       if (whole_[id].producer || (from_pytorch_ && !readable::IsIdentifier(value.name))) {
         value = {names_.Claim(Format("input_{}", inputs.size())), value.type};
       }
-      if (const std::optional<Input>& stand_in = whole_[id].stand_in) {
-        value.type = TypeFor(value.type, *stand_in);
-        inputs.push_back(*stand_in);
+      if (const std::optional<Input>& placeholder = whole_[id].placeholder) {
+        value.type = TypeFor(value.type, *placeholder);
+        inputs.push_back(*placeholder);
         inputs.back().name = value.name;
       }
     }
@@ -237,13 +238,14 @@ class Slicer {
 
   void AddResult(ir::ValueId id, ir::Graph& body) {
     ir::Type type = function_.values[id].type;
-    if (const std::optional<Input>& stand_in = whole_[id].stand_in; stand_in && !from_pytorch_) {
-      type = TypeFor(type, *stand_in);
+    if (const std::optional<Input>& placeholder = whole_[id].placeholder;
+        placeholder && !from_pytorch_) {
+      type = TypeFor(type, *placeholder);
     }
     body.results.push_back({clones_.contains(id) ? clones_[id] : id, std::move(type)});
   }
 
-  const Dissection& whole_;
+  const DependencyGraph& whole_;
   const ir::Function& source_;
   bool from_pytorch_;
   std::unordered_set<size_t> kept_;
@@ -257,7 +259,7 @@ class Slicer {
 
 }  // namespace
 
-Case Slice(const Dissection& whole, const Selection& selection,
+Case Slice(const DependencyGraph& whole, const Selection& selection,
            std::span<const ir::ValueId> results, ResultTime time) {
   return Slicer(whole, selection, results).Run(time);
 }

@@ -104,7 +104,8 @@ class CallVisitor {
       inputs.push_back(given ? values_[*id] : ValueInfo());
     }
     std::vector<const ir::Graph*> regions;
-    ir::ForEachArgument<ir::GraphId>(node, [&](auto id) { regions.push_back(&function_.graphs[id]); });
+    ir::ForEachArgument<ir::GraphId>(node,
+                                     [&](auto id) { regions.push_back(&function_.graphs[id]); });
     for (const ir::Attribute& attribute : node.attributes) {
       if (const auto argument = scope_.FindArgument(node, attribute.name)) {
         call.attributes.push_back({attribute.name, *argument->value, attribute.notes});
@@ -159,7 +160,8 @@ class CallVisitor {
   // after a Loop's condition, and then slices to stack.
   Values VisitLoop(const ir::Node& call, const Values& inputs, const ir::Graph& body) {
     const size_t first = call.op.name == "Loop" ? 2 : 0;
-    const size_t sliced = lower::infer::NodeInfo{.attributes = call.attributes}.Int("num_scan_inputs", 0);
+    const size_t sliced =
+        lower::infer::NodeInfo{.attributes = call.attributes}.Int("num_scan_inputs", 0);
     const size_t carried = inputs.size() - first - sliced;
     if (inputs.size() != body.inputs.size() || carried > inputs.size() ||
         body.results.size() < first / 2 + carried) {
@@ -192,7 +194,9 @@ class CallVisitor {
     for (size_t i = 0; first / 2 + i < results.size(); ++i) {
       const ir::Type type = WithoutSizes(results[first / 2 + i].type);
       const bool ranked = i < carried && arguments[first + i].type.shape;
-      outputs.push_back({i >= carried ? WithRankChanged(type, 1) : ranked ? type : WithoutShape(type)});
+      outputs.push_back({i >= carried ? WithRankChanged(type, 1)
+                         : ranked     ? type
+                                      : WithoutShape(type)});
     }
     return outputs;
   }
@@ -214,7 +218,8 @@ void VisitMain(const ir::Module& module, Findings& findings) {
     const ir::Value& input = main.values[id];
     if (input.type == ir::Type() && FindWeight(main.body(), id) == nullptr) {
       Fail(ErrorCode::kBadFile,
-           "the input {} has no type. Annotate that parameter of forward, as in x: \"f32[batch, 3]\"",
+           "the input {} has no type. Annotate that parameter of forward, as in x: \"f32[batch, "
+           "3]\"",
            Quote(input.name));
     }
     visitor.Bind(id, DeclaredInfo(input.type));
@@ -256,11 +261,12 @@ ir::Type OutputType(const ir::Value& value, const ir::Type& declared) {
     return value.type;
   }
   if (declared == ir::Type() || (!unknown && value.type != WithoutShape(declared))) {
-    Fail(ErrorCode::kBadFile,
-         "the {} of the output {} cannot be inferred. State it in the return annotation of forward, "
-         "as in -> \"{}[?, ?]\" for rank 2",
-         unknown ? "type" : "rank", Quote(value.name),
-         DTypeName(unknown ? DType::kFloat32 : value.type.dtype));
+    Fail(
+        ErrorCode::kBadFile,
+        "the {} of the output {} cannot be inferred. State it in the return annotation of forward, "
+        "as in -> \"{}[?, ?]\" for rank 2",
+        unknown ? "type" : "rank", Quote(value.name),
+        DTypeName(unknown ? DType::kFloat32 : value.type.dtype));
   }
   return WithoutSizes(declared);
 }

@@ -92,8 +92,9 @@ void UseEquivalent(RuleCall& call, const lower::infer::NodeInfo& node) {
     }
     call.attributes = {{"perm", ir::MakeList(order)}};
   }
-  std::erase_if(call.attributes,
-                [](const ir::Attribute& each) { return each.value == ir::Datum(std::string("NOTSET")); });
+  std::erase_if(call.attributes, [](const ir::Attribute& each) {
+    return each.value == ir::Datum(std::string("NOTSET"));
+  });
 }
 
 // Moves lists from attributes to inputs. Returns false if the rule would be wrong about the node,
@@ -349,9 +350,10 @@ ir::Type WithoutShape(ir::Type type) {
 std::vector<ValueInfo> InferOperator(const trace::Scope& scope, const ir::Node& node,
                                      const std::vector<ValueInfo>& inputs) {
   const auto all_inputs = [&](const auto& predicate) {
-    return std::ranges::equal(inputs, node.inputs, [&](const ValueInfo& input, const ir::Datum& id) {
-      return id.Is<ir::None>() || predicate(input);
-    });
+    return std::ranges::equal(inputs, node.inputs,
+                              [&](const ValueInfo& input, const ir::Datum& id) {
+                                return id.Is<ir::None>() || predicate(input);
+                              });
   };
   bool ranked = all_inputs(HasShape);
   ir::ForEachArgument<ir::GraphId>(node, [&](ir::GraphId) { ranked = false; });

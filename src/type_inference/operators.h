@@ -11,7 +11,7 @@ namespace gconv::type_inference {
 
 // What is known of a value before it is computed.
 struct ValueInfo {
-  ir::Type type;  // It is either unknown or has its dtype.
+  ir::Type type;                               // It is either unknown or has its dtype.
   std::optional<lower::infer::Dims> elements;  // Of a short list of integers, such as a shape.
   std::optional<Array> constant;               // Only a small one is kept.
 };

@@ -9,8 +9,8 @@
 #include "archive/header.h"
 #include "base/error.h"
 #include "converters/onnx/onnx.h"
-#include "converters/readable/file/outline.h"
 #include "converters/readable/file/record.h"
+#include "converters/readable/file/source_file.h"
 #include "converters/readable/readable.h"
 #include "converters/safetensors/safetensors.h"
 #include "converters/state_dict/state_dict.h"
@@ -80,7 +80,7 @@ std::string UnsealPython(const Path& path) {
   code.replace(name + 1, length, kWeightsName);
   code.resize(std::min(code.size(), code.find("# The rest is support code")));
   readable::Record statements;
-  for (const std::string& entry : readable::Outline(code).Entries()) {
+  for (const std::string& entry : readable::SourceFile(code).Entries()) {
     statements.Add("statement", entry);
   }
   for (auto& [key, value] : weights.metadata) {

@@ -17,14 +17,14 @@ namespace gconv::readable::aten {
 namespace {
 
 // The variables to delete after each node. Null stands for the start of the body.
-using Deaths = std::unordered_map<const ir::Node*, std::vector<std::string>>;
+using LastUses = std::unordered_map<const ir::Node*, std::vector<std::string>>;
 
-class Lifetimes {
+class Liveness {
  public:
-  Lifetimes(const ir::Function& function, const Variables& variables)
+  Liveness(const ir::Function& function, const Variables& variables)
       : function_(function), variables_(variables) {}
 
-  Deaths Run() {
+  LastUses Run() {
     for (const ir::ValueId input : function_.body().inputs) {
       Define(input, nullptr);
     }
@@ -32,13 +32,13 @@ class Lifetimes {
     for (const ir::Result& result : function_.body().results) {
       last_uses_.erase(variables_.Of(result.value));
     }
-    Deaths deaths;
+    LastUses last_uses;
     for (const std::string& variable : defined_) {
       if (const auto found = last_uses_.find(variable); found != last_uses_.end()) {
-        deaths[found->second].push_back(variable);
+        last_uses[found->second].push_back(variable);
       }
     }
-    return deaths;
+    return last_uses;
   }
 
  private:
@@ -57,7 +57,7 @@ class Lifetimes {
   void Walk(const ir::Graph& graph) {
     for (const ir::Node& node : graph.nodes) {
       if (IsWithBlock(node)) {
-        const ir::Graph& body = function_.graphs[*node.attributes[0].value.As<ir::GraphId>()];
+        const ir::Graph& body = function_.graphs[BlockOf(node)];
         Walk(body);
         for (const ir::Result& result : body.results) {
           Use(result.value, &node);
@@ -98,16 +98,16 @@ bool HasRegions(const ir::Node& node, std::string_view first, std::string_view s
 class BodyPrinter {
  public:
   BodyPrinter(const ir::Function& function, const ir::State& state, Variables& variables,
-              StandInWriter& stand_ins, WeightsWriter& weights)
+              SubstituteWriter& substitutes, WeightsWriter& weights)
       : function_(function),
         state_(state),
         variables_(variables),
-        stand_ins_(stand_ins),
+        substitutes_(substitutes),
         weights_(weights) {}
 
   std::string Run() && {
     if (std::ranges::any_of(function_.signature->parameters, &ir::Parameter::donated)) {
-      deaths_ = Lifetimes(function_, variables_).Run();
+      last_uses_ = Liveness(function_, variables_).Run();
     }
     // A weight that is bound a second time has a variable, to tell the two apart.
     for (const ir::Weight& weight : function_.body().weights) {
@@ -116,15 +116,15 @@ class BodyPrinter {
         Emit({Format("{} = {}", variables_.Of(weight.value), path)});
       }
     }
-    PrintDeaths(nullptr);
+    PrintDeletions(nullptr);
     PrintNodes(function_.body());
-    const Speller result = [&](const ir::Datum& datum) {
+    const CustomPrinter result = [&](const ir::Datum& datum) {
       const auto* collection = datum.As<ir::Collection>();
-      return collection != nullptr ? stand_ins_.Construct(*collection, result) : Variable(datum);
+      return collection != nullptr ? substitutes_.Construct(*collection, result) : Variable(datum);
     };
     const ir::Datum& tree = function_.signature->result;
-    const std::string excuse = tree.Is<ir::None>() ? "  # noqa: PLR1711, RET501" : "";
-    Emit(DataCode(tree, result).Between("return ", excuse));
+    const std::string exemption = tree.Is<ir::None>() ? "  # noqa: PLR1711, RET501" : "";
+    Emit(DataCode(tree, result).Between("return ", exemption));
     return std::move(code_);
   }
 
@@ -154,12 +154,12 @@ class BodyPrinter {
   void PrintNodes(const ir::Graph& graph) {
     for (const ir::Node& node : graph.nodes) {
       IsWithBlock(node) ? PrintMode(node) : PrintAssignment(node);
-      PrintDeaths(&node);
+      PrintDeletions(&node);
     }
   }
 
-  void PrintDeaths(const ir::Node* node) {
-    if (const auto found = deaths_.find(node); found != deaths_.end()) {
+  void PrintDeletions(const ir::Node* node) {
+    if (const auto found = last_uses_.find(node); found != last_uses_.end()) {
       Emit({"del " + Join(found->second, ", ")});
     }
   }
@@ -193,9 +193,7 @@ class BodyPrinter {
     return call;
   }
 
-  const ir::Graph& BodyOf(const ir::Node& mode) const {
-    return function_.graphs[*mode.attributes[0].value.As<ir::GraphId>()];
-  }
+  const ir::Graph& BodyOf(const ir::Node& mode) const { return function_.graphs[BlockOf(mode)]; }
 
   // Whether each of the block's outputs is in the variable of its result.
   bool SharesResults(const ir::Node& mode) const {
@@ -214,7 +212,7 @@ class BodyPrinter {
     weights_.Put(subject::kNode, Format("with.{}", modes_++), record);
   }
 
-  // A block that is all of the one around it joins that one's `with`.
+  // A block that is the only statement in another is printed in the same `with`.
   void PrintMode(const ir::Node& outermost) {
     const ir::Node* mode = &outermost;
     Code header = Context(*mode);
@@ -241,19 +239,17 @@ class BodyPrinter {
       Emit({"pass"});
     }
     indent_ -= kIndentWidth;
-    std::ranges::for_each(joined, [&](const ir::Node* inner) { PrintDeaths(inner); });
+    std::ranges::for_each(joined, [&](const ir::Node* inner) { PrintDeletions(inner); });
   }
 
   // Prints a region as a nested function, and returns its name. With `bare`, one result is
   // returned alone.
-  Code PrintRegion(const ir::Datum& region, const std::string& wish, bool bare) {
+  Code PrintRegion(const ir::Datum& region, const std::string& hint, bool bare) {
     const ir::Graph& graph = function_.graphs[*region.As<ir::GraphId>()];
-    const std::string name = variables_.Claim(wish);
+    const std::string name = variables_.Claim(hint);
     Code header{Format("def {}(", name), {}, "):"};
     for (const ir::ValueId input : graph.inputs) {
-      const auto [variable, annotation] = Declare(input);
-      header.items.push_back(
-          {annotation.empty() ? variable : Format("{}: {}", variable, annotation)});
+      header.items.push_back({Declare(input).Text()});
     }
     EmitBlankLine();
     Emit(header);
@@ -302,7 +298,7 @@ class BodyPrinter {
     // `.default` goes without saying if no other overload would take the arguments.
     if (FindOverload(node.op) != nullptr && callee.ends_with(".default")) {
       const std::vector<ir::Node> candidates =
-          Candidates(node, Spelling::kPacket, [&](ir::ValueId id) { return IsNumber(id); });
+          Candidates(node, CallStyle::kPacket, [&](ir::ValueId id) { return IsNumber(id); });
       if (candidates.size() == 1 && candidates[0].op == node.op) {
         callee.erase(callee.rfind('.'));
       }
@@ -360,9 +356,9 @@ class BodyPrinter {
   const ir::Function& function_;
   const ir::State& state_;
   Variables& variables_;
-  StandInWriter& stand_ins_;
+  SubstituteWriter& substitutes_;
   WeightsWriter& weights_;
-  Deaths deaths_;
+  LastUses last_uses_;
   std::string code_;
   std::string origin_;  // The comment in force.
   size_t indent_ = kBodyIndent;
@@ -373,8 +369,8 @@ class BodyPrinter {
 }  // namespace
 
 std::string PrintBody(const ir::Function& function, const ir::State& state, Variables& variables,
-                      StandInWriter& stand_ins, WeightsWriter& weights) {
-  return BodyPrinter(function, state, variables, stand_ins, weights).Run();
+                      SubstituteWriter& substitutes, WeightsWriter& weights) {
+  return BodyPrinter(function, state, variables, substitutes, weights).Run();
 }
 
 }  // namespace gconv::readable::aten

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "converters/readable/aten/stand_ins.h"
+#include "converters/readable/aten/substitutes.h"
 #include "converters/readable/aten/variables.h"
 #include "converters/readable/file/weights_file.h"
 
@@ -11,6 +11,6 @@ namespace gconv::readable::aten {
 // The statements of `forward` that follow its prologue, and their records. If an argument is
 // donated, each variable is deleted after its last use.
 std::string PrintBody(const ir::Function& function, const ir::State& state, Variables& variables,
-                      StandInWriter& stand_ins, WeightsWriter& weights);
+                      SubstituteWriter& substitutes, WeightsWriter& weights);
 
 }  // namespace gconv::readable::aten

@@ -14,7 +14,8 @@ namespace {
 constexpr size_t kLeastBytes = size_t{32} << 20;
 constexpr size_t kBytesPerCharacter = 64;
 
-// The text that it holds itself. Code has no way to write a type or an attribute's reference.
+// The bytes of text in the datum, apart from its items. Code cannot write a type or a reference to
+// an attribute.
 size_t TextSize(const ir::Datum& datum) {
   return std::visit(Overloaded{[](const std::string& text) { return text.size(); },
                                [](const ir::Blob& blob) { return blob.bytes.size(); },
@@ -27,24 +28,21 @@ size_t TextSize(const ir::Datum& datum) {
 
 }  // namespace
 
-Budget::Budget(size_t code_size) : left_(kLeastBytes + kBytesPerCharacter * code_size) {}
+MemoryBudget::MemoryBudget(size_t code_size)
+    : left_(kLeastBytes + kBytesPerCharacter * code_size) {}
 
-void Budget::Spend(size_t bytes, size_t offset) {
+void MemoryBudget::Spend(size_t bytes, size_t offset) {
   if (bytes > left_) {
     FailAt(offset, "the lists and strings in this code are too large, over all their uses");
   }
   left_ -= bytes;
 }
 
-void Budget::SpendOnCopy(const ir::Datum& datum, size_t offset) {
-  SpendOnCopy(datum, 0, offset);
-}
-
-void Budget::SpendOnValues(size_t count, size_t offset) {
+void MemoryBudget::SpendOnValues(size_t count, size_t offset) {
   Spend(count * (sizeof(ir::Value) + sizeof(ir::Node)), offset);
 }
 
-void Budget::SpendOnCopy(const ir::Datum& datum, int depth, size_t offset) {
+void MemoryBudget::SpendOnCopy(const ir::Datum& datum, size_t offset, int depth) {
   Spend(TextSize(datum), offset);
   const auto* collection = datum.As<ir::Collection>();
   if (collection == nullptr) {
@@ -56,7 +54,7 @@ void Budget::SpendOnCopy(const ir::Datum& datum, int depth, size_t offset) {
   for (const auto* parts : {&collection->keys, &collection->items}) {
     Spend(parts->size() * sizeof(ir::Datum), offset);
     for (const ir::Datum& part : *parts) {
-      SpendOnCopy(part, depth + 1, offset);
+      SpendOnCopy(part, offset, depth + 1);
     }
   }
 }

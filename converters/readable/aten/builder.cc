@@ -29,21 +29,20 @@ const Definition& FindForward(const Class& model) {
 }
 
 // Binds the weights in their recorded order, and returns those that have a variable of their own.
-std::map<std::string, ir::ValueId> AddWeights(Assembler& assembler, WeightsReader& weights) {
+std::map<std::string, ir::ValueId> AddWeights(IrBuilder& builder, WeightsReader& weights) {
   std::map<std::string, ir::ValueId> aliases;
   for (size_t position = 0;; ++position) {
     const Record record = weights.Take(subject::kWeight, std::to_string(position));
     if (record.GetAll("entry").empty()) {
       return aliases;
     }
-    const std::optional<ir::ValueId> id = assembler.AddWeight(record.Get("entry"));
+    const std::optional<ir::ValueId> id = builder.AddWeight(record.Get("entry"));
     if (!id) {
       FailDamaged(record.Get("entry"));
     }
     const bool typed = !record.Get("type").empty();
-    assembler.Declare(
-        *id, "weight", record,
-        typed ? DeclaredType(nullptr, record) : assembler.function().values[*id].type);
+    builder.Declare(*id, "weight", record,
+                    typed ? DeclaredType(nullptr, record) : builder.function().values[*id].type);
     if (const std::string variable = record.Get("variable"); !variable.empty()) {
       aliases[variable] = *id;
     }
@@ -106,13 +105,13 @@ bool AddFunction(const Class& model, size_t code_size, std::string_view fingerpr
                  WeightsReader& weights, ir::Module& module) {
   const Definition& forward = FindForward(model);
   ir::Function& function = module.functions.emplace_back();
-  Assembler assembler(module.state, function);
+  IrBuilder builder(module.state, function);
 
-  Interpreter(assembler, weights, Budget(code_size), AddWeights(assembler, weights))
+  Interpreter(builder, weights, MemoryBudget(code_size), AddWeights(builder, weights))
       .Run(model, forward);
   ApplyRecord(weights.Take(subject::kFunction, ""), function);
   const bool edited = Fingerprint(module) != fingerprint;
-  assembler.Finish(edited);
+  builder.Finish(edited);
   if (edited) {
     ReviseExamples(module);
   }

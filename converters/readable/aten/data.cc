@@ -12,11 +12,11 @@
 #include "base/overloaded.h"
 #include "base/text.h"
 #include "converters/readable/file/annotation.h"
-#include "converters/readable/file/idioms.h"
 #include "converters/readable/file/weights_file.h"
 #include "converters/readable/syntax/literals.h"
 #include "converters/readable/syntax/parser.h"
 #include "converters/readable/syntax/source_error.h"
+#include "ir/function.h"
 #include "ir/pytorch.h"
 
 namespace gconv::readable::aten {
@@ -89,8 +89,8 @@ std::string DTypeCode(DType dtype) {
   return std::string(*name);
 }
 
-Code CollectionCode(const ir::Collection& collection, const Speller& special) {
-  Code items = ItemsCode(collection, special);
+Code CollectionCode(const ir::Collection& collection, const CustomPrinter& custom) {
+  Code items = ItemsCode(collection, custom);
   if (collection.type_name.empty() && collection.kind <= CollectionKind::kDict) {
     return items;
   }
@@ -196,8 +196,8 @@ constexpr auto kConstructors = std::to_array<Constructor>({
 
 }  // namespace
 
-Code DataCode(const Datum& datum, const Speller& special) {
-  if (std::optional<Code> code = special ? special(datum) : std::nullopt) {
+Code DataCode(const Datum& datum, const CustomPrinter& custom) {
+  if (std::optional<Code> code = custom ? custom(datum) : std::nullopt) {
     return *std::move(code);
   }
   return std::visit(
@@ -221,14 +221,14 @@ Code DataCode(const Datum& datum, const Speller& special) {
             return Code{Format("torch.device({})", StringLiteral(DeviceText(device)))};
           },
           [](ir::TensorId id) { return Code{Format("stored_tensor({})", Index(id))}; },
-          [&](const ir::Collection& collection) { return CollectionCode(collection, special); },
+          [&](const ir::Collection& collection) { return CollectionCode(collection, custom); },
           [](const auto&) -> Code {
             Fail(ErrorCode::kUnsupported, "a PyTorch graph cannot hold an attribute of ONNX's");
           }},
       datum.variant());
 }
 
-Code ItemsCode(const ir::Collection& collection, const Speller& special) {
+Code ItemsCode(const ir::Collection& collection, const CustomPrinter& custom) {
   Code code{"{", {}, "}"};
   if (collection.kind == CollectionKind::kList) {
     code = {"[", {}, "]"};
@@ -239,8 +239,8 @@ Code ItemsCode(const ir::Collection& collection, const Speller& special) {
   }
   for (size_t i = 0; i < collection.items.size(); ++i) {
     const std::string key =
-        collection.keys.empty() ? "" : OneLine(DataCode(collection.keys[i], special)) + ": ";
-    code.items.push_back(DataCode(collection.items[i], special).Between(key));
+        collection.keys.empty() ? "" : OneLine(DataCode(collection.keys[i], custom)) + ": ";
+    code.items.push_back(DataCode(collection.items[i], custom).Between(key));
   }
   return code;
 }
@@ -258,7 +258,7 @@ Datum MakeTuple(std::vector<Datum> items) {
   return ir::Collection{.kind = CollectionKind::kTuple, .items = std::move(items)};
 }
 
-std::string OutlineText(ir::Collection collection) {
+std::string SkeletonText(ir::Collection collection) {
   std::ranges::fill(collection.items, Datum());
   return OneLine(DataCode(collection));
 }
@@ -275,8 +275,7 @@ Datum ReadLiteral(const Expression& literal) {
   return integer ? Datum(*integer) : Datum(*ReadDouble(literal));
 }
 
-Datum ReadDisplay(const Expression& display,
-                  const std::function<Datum(const Expression&)>& read_item) {
+Datum ReadDisplay(const Expression& display, const ItemReader& read_item) {
   constexpr std::array kForms = {Form::kList, Form::kTuple, Form::kSet, Form::kDict};
   ir::Collection collection{
       static_cast<CollectionKind>(std::ranges::find(kForms, display.form) - kForms.begin())};
@@ -285,6 +284,20 @@ Datum ReadDisplay(const Expression& display,
     (is_key ? collection.keys : collection.items).push_back(read_item(display.items[i]));
   }
   return collection;
+}
+
+ir::Node ReadArguments(const Expression& call, const ItemReader& read_item) {
+  ir::Node node;
+  for (const Expression& argument : std::span(call.items).subspan(1)) {
+    if (argument.form != Form::kKeyword) {
+      node.inputs.push_back(read_item(argument));
+    } else if (FindAttribute(node, argument.text) == nullptr) {
+      node.attributes.push_back({argument.text, read_item(argument.items[0])});
+    } else {
+      FailAt(argument.offset, "this keyword is given twice");
+    }
+  }
+  return node;
 }
 
 std::optional<Datum> FindConstant(std::string_view dotted) {
@@ -367,15 +380,8 @@ Datum ReadData(const Expression& expression) {
   if (expression.form == Form::kNegation) {
     datum = Negated(ReadData(expression.items[0]));
   } else if (expression.form == Form::kCall) {
-    ir::Node call;
-    for (const Expression& argument : std::span(expression.items).subspan(1)) {
-      if (argument.form == Form::kKeyword) {
-        call.attributes.push_back({argument.text, ReadData(argument.items[0])});
-      } else {
-        call.inputs.push_back(ReadData(argument));
-      }
-    }
-    datum = Construct(DottedName(expression.items[0]), call, expression.offset);
+    datum = Construct(DottedName(expression.items[0]), ReadArguments(expression, ReadData),
+                      expression.offset);
   } else {
     datum = FindConstant(DottedName(expression));
   }

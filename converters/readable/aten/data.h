@@ -14,28 +14,32 @@
 
 namespace gconv::readable::aten {
 
-// Gives the code for a part of a tree that depends on its context, and else nothing.
-using Speller = std::function<std::optional<Code>(const ir::Datum&)>;
+// Prints the parts of a tree whose code depends on their context. It returns nothing for the rest.
+using CustomPrinter = std::function<std::optional<Code>(const ir::Datum&)>;
 
 // Throws kUnsupported for what PyTorch has no value for.
-Code DataCode(const ir::Datum& datum, const Speller& special = {});
+Code DataCode(const ir::Datum& datum, const CustomPrinter& custom = {});
 
-// The display of a collection's items, with no word of its class.
-Code ItemsCode(const ir::Collection& collection, const Speller& special);
+// A collection's items as a Python literal, without its class.
+Code ItemsCode(const ir::Collection& collection, const CustomPrinter& custom);
 
 // A dict with these keys.
 ir::Datum MakeDict(const std::vector<ir::Attribute>& fields);
 ir::Datum MakeTuple(std::vector<ir::Datum> items);
 
 // The collection with None for each item, as text for a record.
-std::string OutlineText(ir::Collection collection);
+std::string SkeletonText(ir::Collection collection);
 
 // A number or a string.
 ir::Datum ReadLiteral(const Expression& literal);
 
+using ItemReader = std::function<ir::Datum(const Expression&)>;
+
 // A list, tuple, set or dict.
-ir::Datum ReadDisplay(const Expression& display,
-                      const std::function<ir::Datum(const Expression&)>& read_item);
+ir::Datum ReadDisplay(const Expression& display, const ItemReader& read_item);
+
+// A node with no operator, which holds the call's arguments.
+ir::Node ReadArguments(const Expression& call, const ItemReader& read_item);
 
 // Such as `None`, `math.inf` and `torch.float16`. Nothing for another name.
 std::optional<ir::Datum> FindConstant(std::string_view dotted);
@@ -50,7 +54,7 @@ std::optional<ir::Datum> Negated(const ir::Datum& number);
 // An expression that needs no variables.
 ir::Datum ReadData(const Expression& expression);
 
-// The same from the weights file, where a fault is damage to `what`.
+// Reads such an expression from the weights file. An error is reported as damage to `what`.
 ir::Datum ReadStoredData(std::string_view text, std::string_view what);
 
 // A negative integer or a call of `from_bits`, whose number alone may not fit in 64 signed bits.

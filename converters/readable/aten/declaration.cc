@@ -1,8 +1,8 @@
 #include "converters/readable/aten/declaration.h"
 
 #include "converters/readable/file/annotation.h"
-#include "converters/readable/file/idioms.h"
 #include "converters/readable/file/weights_file.h"
+#include "converters/readable/syntax/parser.h"
 #include "converters/readable/syntax/source_error.h"
 
 namespace gconv::readable::aten {

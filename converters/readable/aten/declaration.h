@@ -6,8 +6,8 @@
 #include "converters/readable/syntax/syntax.h"
 #include "ir/state.h"
 
-// A value's type is in its annotation, which leaves out the device if that is the CPU, and in its
-// record, which stands in for an annotation that has been removed.
+// A value's type is written twice. Its annotation leaves out the device if that is the CPU. Its
+// record is used if the annotation has been removed.
 
 namespace gconv::readable::aten {
 

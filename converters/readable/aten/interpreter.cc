@@ -6,8 +6,8 @@
 #include "converters/readable/aten/declaration.h"
 #include "converters/readable/aten/operators.h"
 #include "converters/readable/aten/prologue.h"
-#include "converters/readable/file/idioms.h"
 #include "converters/readable/syntax/lexer.h"
+#include "converters/readable/syntax/parser.h"
 #include "converters/readable/syntax/source_error.h"
 #include "ir/verify.h"
 
@@ -52,18 +52,18 @@ std::string FirstVariable(const Statement& statement) {
 
 }  // namespace
 
-Interpreter::Interpreter(Assembler& assembler, WeightsReader& weights, Budget budget,
+Interpreter::Interpreter(IrBuilder& builder, WeightsReader& weights, MemoryBudget budget,
                          std::map<std::string, ir::ValueId> aliases)
-    : assembler_(assembler),
-      operations_(assembler),
+    : builder_(builder),
+      operations_(builder),
       weights_(weights),
       budget_(budget),
-      stand_ins_(weights),
+      substitutes_(weights),
       aliases_(std::move(aliases)) {}
 
 void Interpreter::Run(const Class& model, const Definition& forward) {
   model_ = &model;
-  Prologue prologue = ReadPrologue(forward, assembler_, weights_, budget_);
+  Prologue prologue = ReadPrologue(forward, builder_, weights_, budget_);
   Environment environment;
   environment.variables["self"] = Member{"", &model};
   for (auto& [variable, tree] : prologue.variables) {
@@ -74,10 +74,10 @@ void Interpreter::Run(const Class& model, const Definition& forward) {
     FailAt(forward.result.offset, "`forward` cannot return a function");
   });
   ir::ForEachLeaf<ir::ValueId>(result, [&](ir::ValueId& id) {
-    assembler_.AddResult(id);
-    id = assembler_.function().body().results.back().value;
+    builder_.AddResult(id);
+    id = builder_.function().body().results.back().value;
   });
-  assembler_.function().signature = {std::move(prologue.parameters), std::move(result)};
+  builder_.function().signature = {std::move(prologue.parameters), std::move(result)};
 }
 
 ir::Datum Interpreter::RunBody(const Definition& definition, size_t skipped,
@@ -127,93 +127,93 @@ void Interpreter::RunAssignment(const Statement& statement) {
   if (!statement.value) {
     return;
   }
-  const std::optional<NodeRef> before = assembler_.LastNode();
-  Term term = Evaluate(*statement.value);
-  if (const std::optional<NodeRef> last = assembler_.LastNode();
-      last && last != before && !in_wrapper_ && !IsWithBlock(assembler_.node(*last))) {
+  const std::optional<NodeRef> before = builder_.LastNode();
+  Object object = Evaluate(*statement.value);
+  if (const std::optional<NodeRef> last = builder_.LastNode();
+      last && last != before && !in_wrapper_ && !IsWithBlock(builder_.node(*last))) {
     const std::string variable = FirstVariable(statement);
     ApplyRecord(*last, weights_.Take(subject::kNode,
                                      variable.empty() ? Format("call.{}", nameless_++) : variable));
   }
   if (statement.target) {
-    Assign(*statement.target, std::move(term));
+    Assign(*statement.target, std::move(object));
   } else if (statement.value->form != Form::kCall && statement.value->form != Form::kString) {
     FailAt(statement.offset, "expected an assignment or a call");
   }
 }
 
 void Interpreter::ApplyRecord(NodeRef at, const Record& record) {
-  ir::Node& node = assembler_.node(at);
+  ir::Node& node = builder_.node(at);
   node.name = record.Get("name");
   node.module_path = record.Get("module");
   node.source = record.Get("source");
   node.notes = record.GetNotes();
 }
 
-void Interpreter::Assign(const Expression& target, Term term) {
+void Interpreter::Assign(const Expression& target, Object object) {
   if (IsSequence(target)) {
-    Unpack(target, term);
+    Unpack(target, object);
   } else if (target.form == Form::kName && !IsKeyword(target.text == "return" ? "" : target.text)) {
-    AssignVariable(target, std::move(term));
+    AssignVariable(target, std::move(object));
   } else if (const ir::Datum whole =
                  target.form == Form::kSubscript ? Data(target.items[0]) : ir::Datum();
              operations_.IsTensor(whole)) {
-    const ir::Datum value = ToDatum(term, target.offset);
+    const ir::Datum value = ToDatum(object, target.offset);
     operations_.SetItem(*whole.As<ir::ValueId>(), ReadIndex(target), value, target.offset);
   } else {
     FailAt(target.offset, "only a variable, or a part of a tensor, may be assigned to");
   }
 }
 
-void Interpreter::AssignVariable(const Expression& name, Term term) {
+void Interpreter::AssignVariable(const Expression& name, Object object) {
   const auto declared = declared_.extract(name.text);
   const Expression* annotation = declared ? declared.mapped() : nullptr;
-  if (const auto* results = std::get_if<Results>(&term)) {
+  if (const auto* results = std::get_if<Results>(&object)) {
     const bool single =
         results->returns == Returns::kTensor || results->returns == Returns::kNumber;
     if (name.IsName("_")) {
-      assembler_.node(results->node).outputs.resize(results->returns == Returns::kNone ? 0 : 1);
+      builder_.node(results->node).outputs.resize(results->returns == Returns::kNone ? 0 : 1);
     } else if (single || (results->returns == Returns::kUnknown && annotation != nullptr)) {
-      term = ToDatum(term, name.offset);
+      object = ToDatum(object, name.offset);
     }
   }
-  if (auto alias = std::holds_alternative<Member>(term) ? aliases_.extract(name.text)
-                                                        : decltype(aliases_)::node_type()) {
-    term = ir::Datum(alias.mapped());
+  if (auto alias = std::holds_alternative<Member>(object) ? aliases_.extract(name.text)
+                                                          : decltype(aliases_)::node_type()) {
+    object = ir::Datum(alias.mapped());
   }
-  const auto* datum = std::get_if<ir::Datum>(&term);
+  const auto* datum = std::get_if<ir::Datum>(&object);
   if (const auto* id = datum != nullptr ? datum->As<ir::ValueId>() : nullptr;
-      id != nullptr && assembler_.IsAnonymous(*id) && !in_wrapper_ && !name.IsName("return")) {
+      id != nullptr && builder_.IsAnonymous(*id) && !in_wrapper_ && !name.IsName("return")) {
     const Record record = weights_.Take(subject::kValue, name.text);
-    assembler_.Declare(*id, name.text, record, DeclaredType(annotation, record));
+    builder_.Declare(*id, name.text, record, DeclaredType(annotation, record));
   }
-  environment_->variables[name.text] = name.IsName("_") ? Term() : std::move(term);
+  environment_->variables[name.text] = name.IsName("_") ? Object() : std::move(object);
 }
 
-void Interpreter::Unpack(const Expression& targets, const Term& term) {
+void Interpreter::Unpack(const Expression& targets, const Object& object) {
   const size_t count = targets.items.size();
-  const auto* results = std::get_if<Results>(&term);
+  const auto* results = std::get_if<Results>(&object);
   const bool several = results != nullptr && (results->returns == Returns::kList ||
                                               results->returns == Returns::kUnknown);
   const bool is_tuple = results != nullptr && results->returns == Returns::kTuple;
-  std::vector<Term> items;
+  std::vector<Object> items;
   if (several || is_tuple) {
-    const Overload* overload = FindOverload(assembler_.node(results->node).op);
+    const Overload* overload = FindOverload(builder_.node(results->node).op);
     if (is_tuple && overload->fields.size() != count) {
       FailAt(targets.offset, "there are {} variables for {} results", count,
              overload->fields.size());
     }
-    auto& outputs = assembler_.node(results->node).outputs;
+    auto& outputs = builder_.node(results->node).outputs;
     outputs.resize(std::max(outputs.size(), count));
   }
-  if (several || is_tuple || std::holds_alternative<Sizes>(term)) {
+  if (several || is_tuple || std::holds_alternative<Sizes>(object)) {
     for (size_t i = 0; i < count; ++i) {
       const auto position = static_cast<int64_t>(i);
-      items.push_back(targets.items[i].IsName("_") ? Term()
-                                                   : ItemOf(term, position, targets.offset));
+      items.push_back(targets.items[i].IsName("_") ? Object()
+                                                   : ItemOf(object, position, targets.offset));
     }
   } else {
-    const ir::Datum whole = ToDatum(term, targets.offset);
+    const ir::Datum whole = ToDatum(object, targets.offset);
     const auto* sequence = whole.As<ir::Collection>();
     if (sequence == nullptr || sequence->items.size() != count ||
         sequence->kind == ir::CollectionKind::kDict || sequence->kind == ir::CollectionKind::kSet) {

@@ -22,24 +22,24 @@ using ir::Datum;
 // A Python module whose functions are ATen's operators.
 struct Namespace {
   std::string_view prefix;
-  Spelling spelling;
+  CallStyle style;
   std::string_view wrappers;  // How its functions' names start in wrappers.py.
   std::string_view stem;      // And in ATen.
 };
 
 // The first that matches holds.
 constexpr auto kNamespaces = std::to_array<Namespace>({
-    {"aten.", Spelling::kPacket},
-    {"torch.ops.aten.", Spelling::kPacket},
-    {"torch._C._nn.", Spelling::kPacket},
-    {"torch._C._linalg.", Spelling::kPacket},
-    {"torch.linalg.", Spelling::kPacket, "", "linalg_"},
-    {"torch.nn.functional.", Spelling::kLayer, "layer_"},
-    {"nn.functional.", Spelling::kLayer, "layer_"},
-    {"functional.", Spelling::kLayer, "layer_"},
-    {"F.", Spelling::kLayer, "layer_"},
-    {"torch.functional.", Spelling::kFunction, "function_"},
-    {"torch.", Spelling::kFunction, "function_"},
+    {"aten.", CallStyle::kPacket},
+    {"torch.ops.aten.", CallStyle::kPacket},
+    {"torch._C._nn.", CallStyle::kPacket},
+    {"torch._C._linalg.", CallStyle::kPacket},
+    {"torch.linalg.", CallStyle::kPacket, "", "linalg_"},
+    {"torch.nn.functional.", CallStyle::kLayer, "layer_"},
+    {"nn.functional.", CallStyle::kLayer, "layer_"},
+    {"functional.", CallStyle::kLayer, "layer_"},
+    {"F.", CallStyle::kLayer, "layer_"},
+    {"torch.functional.", CallStyle::kFunction, "function_"},
+    {"torch.", CallStyle::kFunction, "function_"},
 });
 
 const Definition* FindWrapper(std::string_view name) {
@@ -71,7 +71,7 @@ std::string_view DefaultDType(const Expression& elements) {
   return widest;
 }
 
-Array ReadTensor(Expression call) {
+Array ReadTensorCall(Expression call) {
   if (call.items.size() == 2) {
     const Expression dtype{
         Form::kMember, call.offset, std::string(DefaultDType(call.items[1])), {{.text = "torch"}}};
@@ -95,14 +95,14 @@ ir::OpName ReadRefused(const Expression& callee) {
 
 }  // namespace
 
-Term Interpreter::Call(const Expression& call) {
+Object Interpreter::Call(const Expression& call) {
   const Expression& callee = call.items[0];
   if (callee.IsCallOf(kRefusedOperator)) {
     ir::Node node = Arguments(call);
     node.op = ReadRefused(callee);
     return operations_.Call(std::move(node));
   }
-  const Term function = Evaluate(callee);
+  const Object function = Evaluate(callee);
   if (const auto* global = std::get_if<Global>(&function)) {
     return CallGlobal(global->name, call);
   }
@@ -118,24 +118,14 @@ Term Interpreter::Call(const Expression& call) {
 }
 
 ir::Node Interpreter::Arguments(const Expression& call) {
-  ir::Node node;
-  for (const Expression& argument : std::span(call.items).subspan(1)) {
-    if (argument.form != Form::kKeyword) {
-      node.inputs.push_back(Data(argument));
-    } else if (FindAttribute(node, argument.text) == nullptr) {
-      node.attributes.push_back({argument.text, Data(argument.items[0])});
-    } else {
-      FailAt(argument.offset, "this keyword is given twice");
-    }
-  }
-  return node;
+  return ReadArguments(call, [&](const Expression& argument) { return Data(argument); });
 }
 
-Term Interpreter::CallGlobal(const std::string& name, const Expression& call) {
-  if (std::optional<Term> region = CallRegion(name, call)) {
+Object Interpreter::CallGlobal(const std::string& name, const Expression& call) {
+  if (std::optional<Object> region = CallRegion(name, call)) {
     return *std::move(region);
   }
-  if (std::optional<Term> builtin = CallBuiltin(name, call)) {
+  if (std::optional<Object> builtin = CallBuiltin(name, call)) {
     return *std::move(builtin);
   }
   ir::Node node = Arguments(call);
@@ -156,7 +146,7 @@ Term Interpreter::CallGlobal(const std::string& name, const Expression& call) {
   }
   std::optional<Datum> made = Construct(name, node, call.offset);
   if (!made && IsIdentifier(name)) {
-    made = stand_ins_.Construct(name, node, call.offset);
+    made = substitutes_.Construct(name, node, call.offset);
     if (made) {
       budget_.SpendOnCopy(*made, call.offset);  // Its names come from the weights file.
     }
@@ -167,7 +157,7 @@ Term Interpreter::CallGlobal(const std::string& name, const Expression& call) {
   return CallFunction(name, std::move(node), call.offset);
 }
 
-std::optional<Term> Interpreter::CallBuiltin(const std::string& name, const Expression& call) {
+std::optional<Object> Interpreter::CallBuiltin(const std::string& name, const Expression& call) {
   const std::span<const Expression> arguments = std::span(call.items).subspan(1);
   const auto is = [&](std::string_view callee, size_t count) {
     return name == callee && arguments.size() == count;
@@ -182,7 +172,7 @@ std::optional<Term> Interpreter::CallBuiltin(const std::string& name, const Expr
     return Datum();
   }
   if (is("getattr", 2)) {
-    const Term owner = Evaluate(arguments[0]);
+    const Object owner = Evaluate(arguments[0]);
     const Datum member = Data(arguments[1]);
     if (!member.Is<std::string>() || std::holds_alternative<Global>(owner)) {
       FailAt(call.offset, "expected a part of the model, and a name in quotes");
@@ -190,9 +180,9 @@ std::optional<Term> Interpreter::CallBuiltin(const std::string& name, const Expr
     return MemberOf(owner, *member.As<std::string>(), call.offset);
   }
   if (is("sole_result", 1)) {
-    Term result = Evaluate(arguments[0]);
+    Object result = Evaluate(arguments[0]);
     const auto* results = std::get_if<Results>(&result);
-    return results != nullptr ? Term(Datum(operations_.Output(*results, 0))) : std::move(result);
+    return results != nullptr ? Object(Datum(operations_.Output(*results, 0))) : std::move(result);
   }
   // The structure of an exported program's results is not in its code.
   if (is("pytree.tree_unflatten", 2)) {
@@ -203,16 +193,16 @@ std::optional<Term> Interpreter::CallBuiltin(const std::string& name, const Expr
                                      : MakeTuple(list->items);
   }
   if (name == "torch.tensor" && call.items[0].IsMember("torch", "tensor")) {
-    const ir::ValueId constant = assembler_.AddConstant(ReadTensor(call));
+    const ir::ValueId constant = builder_.AddConstant(ReadTensorCall(call));
     return Datum(operations_.Apply("clone", {constant}, call.offset));
   }
   return std::nullopt;
 }
 
-Term Interpreter::CallFunction(const std::string& name, ir::Node arguments, size_t offset) {
-  const auto* home = std::ranges::find_if(
+Object Interpreter::CallFunction(const std::string& name, ir::Node arguments, size_t offset) {
+  const auto* module = std::ranges::find_if(
       kNamespaces, [&](const Namespace& each) { return name.starts_with(each.prefix); });
-  if (home == kNamespaces.end()) {
+  if (module == kNamespaces.end()) {
     FailAt(offset, "`{}` is not a function that gconv knows", name);
   }
   const std::string last = name.substr(home->prefix.size());
@@ -224,17 +214,17 @@ Term Interpreter::CallFunction(const std::string& name, ir::Node arguments, size
   if (last == "einsum" && inputs.size() > 1 && !inputs[1].Is<ir::Collection>()) {
     inputs = {inputs[0], ir::MakeList({inputs.begin() + 1, inputs.end()})};
   }
-  if (!IsExposed(arguments.op.name, last == "einsum" ? Spelling::kPacket : home->spelling)) {
+  if (!IsExposed(arguments.op.name, last == "einsum" ? CallStyle::kPacket : home->style)) {
     FailAt(offset, "gconv does not know which operator `{}` is. Name one, as in aten.add.Tensor",
            name);
   }
-  return operations_.Resolve(std::move(arguments), home->spelling, offset);
+  return operations_.Resolve(std::move(arguments), home->style, offset);
 }
 
-Term Interpreter::CallMethod(const Method& method, const Expression& call) {
+Object Interpreter::CallMethod(const Method& method, const Expression& call) {
   ir::Node node = Arguments(call);
   if (method.name == "size" && node.inputs.size() + node.attributes.size() <= 1) {
-    const Datum* axis = node.inputs.empty() ? FindAttribute(node, "dim") : node.inputs.data();
+    const Datum* axis = FindArgument(node, 0, "dim");
     return axis != nullptr ? ItemOf(Sizes{method.tensor}, *axis, call.offset)
                            : Sizes{method.tensor};
   }
@@ -245,20 +235,20 @@ Term Interpreter::CallMethod(const Method& method, const Expression& call) {
     node.inputs.clear();
   }
   node.inputs.insert(node.inputs.begin(), method.tensor);
-  if (std::optional<Term> wrapped = CallWrapper("method_" + method.name, node, call.offset)) {
+  if (std::optional<Object> wrapped = CallWrapper("method_" + method.name, node, call.offset)) {
     return *std::move(wrapped);
   }
-  if (!IsExposed(method.name, Spelling::kMethod)) {
+  if (!IsExposed(method.name, CallStyle::kMethod)) {
     FailAt(call.offset,
            "gconv does not know which operator the method `{}` is. Name one, as in aten.add.Tensor",
            method.name);
   }
   node.op.name = method.name;
-  return operations_.Resolve(std::move(node), Spelling::kMethod, call.offset);
+  return operations_.Resolve(std::move(node), CallStyle::kMethod, call.offset);
 }
 
-std::optional<Term> Interpreter::CallWrapper(const std::string& name, const ir::Node& arguments,
-                                             size_t offset) {
+std::optional<Object> Interpreter::CallWrapper(const std::string& name, const ir::Node& arguments,
+                                               size_t offset) {
   const Definition* wrapper = FindWrapper(name);
   if (wrapper == nullptr) {
     return std::nullopt;
@@ -266,10 +256,7 @@ std::optional<Term> Interpreter::CallWrapper(const std::string& name, const ir::
   Environment environment;
   size_t taken = 0;
   for (const Parameter& parameter : wrapper->parameters) {
-    const size_t position = environment.variables.size();
-    const Datum* given = position < arguments.inputs.size()
-                             ? &arguments.inputs[position]
-                             : FindAttribute(arguments, parameter.name);
+    const Datum* given = FindArgument(arguments, environment.variables.size(), parameter.name);
     if (given == nullptr && !parameter.default_value) {
       FailAt(offset, "this call lacks its `{}`", parameter.name);
     }
@@ -284,7 +271,7 @@ std::optional<Term> Interpreter::CallWrapper(const std::string& name, const ir::
   const bool was_in_wrapper = std::exchange(in_wrapper_, true);
   try {
     RunBlock(wrapper->body);
-    Term result = Evaluate(wrapper->result);
+    Object result = Evaluate(wrapper->result);
     environment_ = outer;
     in_wrapper_ = was_in_wrapper;
     return result;

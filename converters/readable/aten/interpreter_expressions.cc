@@ -48,7 +48,7 @@ std::optional<Closure> FindNestedClass(const Class& owner, std::string_view name
 
 }  // namespace
 
-Term Interpreter::Evaluate(const Expression& expression) {
+Object Interpreter::Evaluate(const Expression& expression) {
   const std::vector<Expression>& items = expression.items;
   const auto data = [&](const Expression& item) { return Data(item); };
   if (std::optional<Datum> number = ReadWideNumber(expression)) {
@@ -88,7 +88,7 @@ Datum Interpreter::Data(const Expression& expression) {
   return ToDatum(Evaluate(expression), expression.offset);
 }
 
-Datum Interpreter::ToDatum(const Term& term, size_t offset) {
+Datum Interpreter::ToDatum(const Object& object, size_t offset) {
   return std::visit(
       Overloaded{
           [](const Datum& datum) { return datum; },
@@ -103,7 +103,7 @@ Datum Interpreter::ToDatum(const Term& term, size_t offset) {
           },
           [&](const Member& member) {
             const auto weight =
-                member.owner == model_ ? assembler_.FindWeight(member.name) : std::nullopt;
+                member.owner == model_ ? builder_.FindWeight(member.name) : std::nullopt;
             if (!weight) {
               FailAt(offset, "the model's weights have no tensor called {}", Quote(member.name));
             }
@@ -122,7 +122,7 @@ Datum Interpreter::ToDatum(const Term& term, size_t offset) {
           [&](const auto&) -> Datum {
             FailAt(offset, "expected a tensor, a number or plain data");
           }},
-      term);
+      object);
 }
 
 Datum Interpreter::ResultsToDatum(const Results& results, size_t offset) {
@@ -136,13 +136,13 @@ Datum Interpreter::ResultsToDatum(const Results& results, size_t offset) {
     return operations_.Output(results, 0);
   }
   std::vector<Datum> items;
-  while (items.size() < FindOverload(assembler_.node(results.node).op)->fields.size()) {
+  while (items.size() < FindOverload(builder_.node(results.node).op)->fields.size()) {
     items.emplace_back(operations_.Output(results, items.size()));
   }
   return MakeTuple(std::move(items));
 }
 
-const Term* Interpreter::FindVariable(const Expression& name) const {
+const Object* Interpreter::FindVariable(const Expression& name) const {
   for (const Environment* scope = environment_; scope != nullptr; scope = scope->outer) {
     if (const auto found = scope->variables.find(name.text); found != scope->variables.end()) {
       return &found->second;
@@ -151,8 +151,8 @@ const Term* Interpreter::FindVariable(const Expression& name) const {
   return nullptr;
 }
 
-Term Interpreter::Lookup(const Expression& name) {
-  const Term* variable = FindVariable(name);
+Object Interpreter::Lookup(const Expression& name) {
+  const Object* variable = FindVariable(name);
   if (variable == nullptr) {
     return Global{name.text};
   }
@@ -171,22 +171,22 @@ Term Interpreter::Lookup(const Expression& name) {
   return *variable;
 }
 
-Term Interpreter::MemberOf(const Term& owner, const std::string& name, size_t offset) {
+Object Interpreter::MemberOf(const Object& owner, const std::string& name, size_t offset) {
   if (const auto* global = std::get_if<Global>(&owner)) {
     return Global{Format("{}.{}", global->name, name)};
   }
   if (const auto* member = std::get_if<Member>(&owner)) {
     if (member->name.empty()) {
       const std::optional<Closure> nested = FindNestedClass(*member->owner, name);
-      return nested ? Term(*nested) : Term(Member{name, member->owner});
+      return nested ? Object(*nested) : Object(Member{name, member->owner});
     }
-    if (!assembler_.HasEntry(member->name) || assembler_.HasEntry(member->name + "." + name)) {
+    if (!builder_.HasEntry(member->name) || builder_.HasEntry(member->name + "." + name)) {
       return Member{Format("{}.{}", member->name, name), member->owner};
     }
   }
   if (const auto* results = std::get_if<Results>(&owner);
       results != nullptr && results->returns == Returns::kTuple) {
-    const auto& fields = FindOverload(assembler_.node(results->node).op)->fields;
+    const auto& fields = FindOverload(builder_.node(results->node).op)->fields;
     return ItemOf(owner, int64_t{std::ranges::find(fields, name) - fields.begin()}, offset);
   }
   const Datum datum = ToDatum(owner, offset);
@@ -200,7 +200,7 @@ Term Interpreter::MemberOf(const Term& owner, const std::string& name, size_t of
   return ItemOf(datum, name, offset);
 }
 
-Term Interpreter::TensorMember(ir::ValueId tensor, const std::string& name, size_t offset) {
+Object Interpreter::TensorMember(ir::ValueId tensor, const std::string& name, size_t offset) {
   if (name == "shape") {
     return Sizes{tensor};
   }
@@ -220,27 +220,27 @@ Term Interpreter::TensorMember(ir::ValueId tensor, const std::string& name, size
 }
 
 const ir::Type& Interpreter::TrustedType(ir::ValueId tensor, size_t offset) {
-  const ir::Type* type = assembler_.TrustedType(tensor);
+  const ir::Type* type = builder_.TrustedType(tensor);
   if (type == nullptr || !type->shape) {
     FailAt(offset, "while it reads, gconv knows this only of weights and of inputs with a type");
   }
   return *type;
 }
 
-Term Interpreter::ItemOf(const Term& whole, const Datum& key, size_t offset) {
+Object Interpreter::ItemOf(const Object& whole, const Datum& key, size_t offset) {
   const auto* position = key.As<int64_t>();
   if (const auto* sizes = std::get_if<Sizes>(&whole)) {
     return Datum(operations_.Apply("sym_size", {sizes->tensor, key}, offset));
   }
   if (const auto* results = std::get_if<Results>(&whole)) {
     const int64_t count = results->returns == Returns::kTuple
-                              ? std::ssize(FindOverload(assembler_.node(results->node).op)->fields)
+                              ? std::ssize(FindOverload(builder_.node(results->node).op)->fields)
                               : kMostResults;
     if (position == nullptr || *position < 0 || *position >= count) {
       FailAt(offset, "expected the position of one of the call's results, from 0");
     }
     // A call that gives a tuple has all of its outputs, taken or not.
-    auto& outputs = assembler_.node(results->node).outputs;
+    auto& outputs = builder_.node(results->node).outputs;
     budget_.SpendOnValues(std::max<int64_t>(*position - std::ssize(outputs), 0), offset);
     outputs.resize(results->returns == Returns::kTuple ? count : outputs.size());
     return Datum(operations_.Output(*results, *position));
@@ -248,7 +248,7 @@ Term Interpreter::ItemOf(const Term& whole, const Datum& key, size_t offset) {
   return FindItem(ToDatum(whole, offset), key, offset);
 }
 
-Term Interpreter::Subscript(const Expression& expression) {
+Object Interpreter::Subscript(const Expression& expression) {
   // PyTorch takes a region's results one by one, which must not cost a copy of them all each time.
   const Expression& owner = expression.items[0];
   if (const auto* held =
@@ -259,13 +259,13 @@ Term Interpreter::Subscript(const Expression& expression) {
     return item;
   }
 
-  const Term whole = Evaluate(owner);
+  const Object whole = Evaluate(owner);
   const std::vector<IndexPart> index = ReadIndex(expression);
   const Datum key = KeyIn(index);
   if (const auto* member = std::get_if<Member>(&whole);
       member != nullptr && key.Is<int64_t>() && !member->name.empty()) {
     const std::string name = Format("{}.{}", member->name, *key.As<int64_t>());
-    if (!assembler_.HasEntry(member->name) || assembler_.HasEntry(name)) {
+    if (!builder_.HasEntry(member->name) || builder_.HasEntry(name)) {
       return Member{name, member->owner};
     }
   }

@@ -5,7 +5,7 @@
 #include "converters/readable/aten/declaration.h"
 #include "converters/readable/aten/interpreter.h"
 #include "converters/readable/aten/operators.h"
-#include "converters/readable/file/idioms.h"
+#include "converters/readable/syntax/parser.h"
 #include "converters/readable/syntax/source_error.h"
 #include "ir/pytorch.h"
 #include "ir/verify.h"
@@ -38,8 +38,7 @@ ir::Node Autocast(const ir::Node& call, size_t offset) {
   std::vector<Datum> settings = {Datum(), Datum(), true, Datum()};
   size_t taken = 0;
   for (size_t i = 0; i < settings.size(); ++i) {
-    if (const Datum* given =
-            i < call.inputs.size() ? &call.inputs[i] : FindAttribute(call, kNames.at(i))) {
+    if (const Datum* given = FindArgument(call, i, kNames.at(i))) {
       settings[i] = *given;
       ++taken;
     }
@@ -101,16 +100,15 @@ ir::Node Interpreter::ReadMode(const std::string& name, const Expression& call) 
 
 void Interpreter::RunWith(const Statement& statement) {
   const Expression& context = *statement.value;
-  const Term callee = context.form == Form::kCall ? Evaluate(context.items[0]) : Term();
+  const Object callee = context.form == Form::kCall ? Evaluate(context.items[0]) : Object();
   const auto* global = std::get_if<Global>(&callee);
-  const NodeRef mode =
-      assembler_.OpenMode(ReadMode(global != nullptr ? global->name : "", context));
+  const NodeRef mode = builder_.OpenMode(ReadMode(global != nullptr ? global->name : "", context));
   const Record record = weights_.Take(subject::kNode, Format("with.{}", modes_++));
   ApplyRecord(mode, record);
   const size_t open_calls = open_calls_.size();
   RunBlock(statement.block);
   RequireLeft(open_calls, false);
-  assembler_.Close();
+  builder_.Close();
   --depth_;
   // The record has the order of the block's outputs, and those that nothing reads.
   std::unordered_set<std::string_view> assigned;
@@ -119,15 +117,15 @@ void Interpreter::RunWith(const Statement& statement) {
     if (!assigned.contains(variable)) {
       continue;
     }
-    Term& term = environment_->variables[variable];
-    if (const auto* member = std::get_if<Member>(&term);
-        member != nullptr && assembler_.HasEntry(member->name)) {
-      term = ToDatum(term, statement.offset);
+    Object& object = environment_->variables[variable];
+    if (const auto* member = std::get_if<Member>(&object);
+        member != nullptr && builder_.HasEntry(member->name)) {
+      object = ToDatum(object, statement.offset);
     }
-    if (auto* datum = std::get_if<Datum>(&term); datum != nullptr && datum->Is<ir::ValueId>()) {
-      const ir::ValueId output = assembler_.Export(mode, *datum->As<ir::ValueId>());
-      assembler_.Declare(output, variable, Record().Add("name", name),
-                         assembler_.function().values[output].type);
+    if (auto* datum = std::get_if<Datum>(&object); datum != nullptr && datum->Is<ir::ValueId>()) {
+      const ir::ValueId output = builder_.Export(mode, *datum->As<ir::ValueId>());
+      builder_.Declare(output, variable, Record().Add("name", name),
+                       builder_.function().values[output].type);
       *datum = output;
     }
   }
@@ -136,7 +134,7 @@ void Interpreter::RunWith(const Statement& statement) {
 // A grad mode that is never set back holds to the end of the function.
 void Interpreter::RequireLeft(size_t open_calls, bool at_return) {
   while (open_calls_.size() > open_calls) {
-    if (assembler_.node(open_calls_.back().mode).op.name == "autocast") {
+    if (builder_.node(open_calls_.back().mode).op.name == "autocast") {
       FailAt(open_calls_.back().offset,
              "this `_enter_autocast` has no `_exit_autocast` to pair with");
     }
@@ -147,7 +145,7 @@ void Interpreter::RequireLeft(size_t open_calls, bool at_return) {
   }
 }
 
-std::optional<Term> Interpreter::CallRegion(const std::string& name, const Expression& call) {
+std::optional<Object> Interpreter::CallRegion(const std::string& name, const Expression& call) {
   if (name == kEnterAutocast || name == kSetGradEnabled) {
     return Enter(name, call);
   }
@@ -163,23 +161,23 @@ std::optional<Term> Interpreter::CallRegion(const std::string& name, const Expre
   return std::ranges::count(kWhileLoops, name) > 0 ? std::optional(WhileLoop(call)) : std::nullopt;
 }
 
-Term Interpreter::Enter(const std::string& name, const Expression& call) {
+Object Interpreter::Enter(const std::string& name, const Expression& call) {
   ir::Node mode = ReadMode(name, call);
   if (name == kSetGradEnabled && IsInOpenCall()) {
-    const ir::Node& open = assembler_.node(open_calls_.back().mode);
+    const ir::Node& open = builder_.node(open_calls_.back().mode);
     if (open.op == mode.op && open.inputs[0] == Datum(false) && mode.inputs[0] == Datum(true)) {
       --depth_;
       CloseCall();
       return Datum();
     }
   }
-  open_calls_.push_back({assembler_.OpenMode(std::move(mode)), call.offset});
-  return name == kSetGradEnabled ? Term(Datum()) : Term(Entered{open_calls_.back().mode});
+  open_calls_.push_back({builder_.OpenMode(std::move(mode)), call.offset});
+  return name == kSetGradEnabled ? Object(Datum()) : Object(Entered{open_calls_.back().mode});
 }
 
-Term Interpreter::Leave(const Expression& call) {
+Object Interpreter::Leave(const Expression& call) {
   RequireArguments(call, 1, 1);
-  const Term argument = Evaluate(call.items[1]);
+  const Object argument = Evaluate(call.items[1]);
   const auto* entered = std::get_if<Entered>(&argument);
   if (entered == nullptr || !IsInOpenCall() || entered->mode != open_calls_.back().mode) {
     FailAt(call.offset, "this `_exit_autocast` does not pair with the innermost `_enter_autocast`");
@@ -189,22 +187,22 @@ Term Interpreter::Leave(const Expression& call) {
 }
 
 bool Interpreter::IsInOpenCall() {
-  return !open_calls_.empty() && assembler_.node(open_calls_.back().mode).attributes[0].value ==
-                                     Datum(assembler_.current());
+  return !open_calls_.empty() &&
+         BlockOf(builder_.node(open_calls_.back().mode)) == builder_.current();
 }
 
 void Interpreter::CloseCall() {
   open_calls_.pop_back();
-  assembler_.Close();
+  builder_.Close();
   --depth_;
 }
 
 Closure Interpreter::FunctionAt(const Expression& expression) {
-  const Term term = Evaluate(expression);
-  if (!std::holds_alternative<Closure>(term)) {
+  const Object object = Evaluate(expression);
+  if (!std::holds_alternative<Closure>(object)) {
     FailAt(expression.offset, "expected a function that is defined in this one");
   }
-  return std::get<Closure>(term);
+  return std::get<Closure>(object);
 }
 
 std::vector<Datum> Interpreter::Operands(const Expression& call, size_t position) {
@@ -243,9 +241,9 @@ Datum Interpreter::Inline(const Closure& closure, const std::vector<Datum>* like
     }
     const Record record = weights_.Take(subject::kValue, parameter.name);
     ir::Type type = DeclaredType(parameter.annotation ? &*parameter.annotation : nullptr, record);
-    const ir::ValueId id = assembler_.AddInput(like != nullptr ? !operations_.IsTensor((*like)[i])
-                                                               : ir::IsNumber(type));
-    assembler_.Declare(id, parameter.name, record, std::move(type));
+    const ir::ValueId id =
+        builder_.AddInput(like != nullptr ? !operations_.IsTensor((*like)[i]) : ir::IsNumber(type));
+    builder_.Declare(id, parameter.name, record, std::move(type));
     environment.variables[parameter.name] = Datum(id);
   }
   return RunBody(definition, 0, environment);
@@ -254,28 +252,28 @@ Datum Interpreter::Inline(const Closure& closure, const std::vector<Datum>* like
 std::pair<ir::GraphId, Datum> Interpreter::AddRegion(const Closure& closure,
                                                      const std::vector<Datum>* like,
                                                      const std::vector<Datum>& captured) {
-  const ir::GraphId id = assembler_.OpenRegion();
+  const ir::GraphId id = builder_.OpenRegion();
   const Datum result = Inline(closure, like, captured);
   const auto* several = result.As<ir::Collection>();
   for (const Datum& item : several != nullptr ? std::span(several->items) : std::span(&result, 1)) {
     if (!item.Is<ir::ValueId>()) {
       FailAt(closure.definition->result.offset, "a region returns one value, or a tuple of them");
     }
-    assembler_.AddResult(*item.As<ir::ValueId>());
+    builder_.AddResult(*item.As<ir::ValueId>());
   }
-  assembler_.Close();
+  builder_.Close();
   return {id, result};
 }
 
 Datum Interpreter::OutputsLike(NodeRef node, Datum tree) {
   size_t position = 0;
   ir::ForEachLeaf<ir::ValueId>(tree, [&](ir::ValueId& id) {
-    id = assembler_.Output(node, position++, assembler_.IsNumber(id));
+    id = builder_.Output(node, position++, builder_.IsNumber(id));
   });
   return tree;
 }
 
-Term Interpreter::Cond(const Expression& call) {
+Object Interpreter::Cond(const Expression& call) {
   RequireArguments(call, 3, 4);
   ir::Node node = RegionNode("cond", {Data(call.items[1])});
   const std::vector<Datum> none;
@@ -286,27 +284,27 @@ Term Interpreter::Cond(const Expression& call) {
     FailAt(call.offset, "the two branches must return alike");
   }
   node.attributes = {{"then", then}, {"otherwise", otherwise}};
-  return OutputsLike(assembler_.Append(std::move(node)), result);
+  return OutputsLike(builder_.Append(std::move(node)), result);
 }
 
-Term Interpreter::WhileLoop(const Expression& call) {
+Object Interpreter::WhileLoop(const Expression& call) {
   RequireArguments(call, 3, 4);
   ir::Node node = RegionNode("while_loop", Operands(call, 3));
   const std::vector<Datum> operands = Operands(call, 4);
   const auto [condition, flag] = AddRegion(FunctionAt(call.items[1]), &node.inputs, operands);
   const auto [body, result] = AddRegion(FunctionAt(call.items[2]), &node.inputs, operands);
   const auto* carried = result.As<ir::Collection>();
-  if (assembler_.function().graphs[condition].results.size() != 1 || carried == nullptr ||
+  if (builder_.function().graphs[condition].results.size() != 1 || carried == nullptr ||
       carried->items.size() != node.inputs.size()) {
     FailAt(call.offset, "the condition must return one value, and the body a tuple of {}",
            node.inputs.size());
   }
   node.attributes = {{"condition", condition}, {"body", body}};
-  return OutputsLike(assembler_.Append(std::move(node)), result);
+  return OutputsLike(builder_.Append(std::move(node)), result);
 }
 
 // An exported program has the settings of a mode, a function, and then that function's arguments.
-Term Interpreter::Wrapped(const std::string& name, const Expression& call) {
+Object Interpreter::Wrapped(const std::string& name, const Expression& call) {
   const std::ptrdiff_t function = name == kWrapAutocast ? 5 : 2;
   RequireArguments(call, function, SIZE_MAX);
   std::vector<Datum> operands;
@@ -315,10 +313,10 @@ Term Interpreter::Wrapped(const std::string& name, const Expression& call) {
   }
   const Expression settings{
       Form::kCall, call.offset, "", {call.items.begin(), call.items.begin() + function}};
-  assembler_.OpenMode(ReadMode(name, settings));
+  builder_.OpenMode(ReadMode(name, settings));
   const std::vector<Datum> none;
   Datum result = Inline(FunctionAt(call.items[function]), &none, operands);
-  assembler_.Close();
+  builder_.Close();
   --depth_;
   return result;
 }

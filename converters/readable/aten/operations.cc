@@ -64,29 +64,28 @@ std::optional<Datum> Fold(std::string_view symbol, const std::vector<Datum>& ope
 
 bool Operations::IsTensor(const Datum& datum) const {
   const auto* id = datum.As<ir::ValueId>();
-  return id != nullptr && !assembler_.IsNumber(*id);
+  return id != nullptr && !builder_.IsNumber(*id);
 }
 
 Results Operations::Call(ir::Node node) {
   const Returns returns = ReturnsOf(node.op);
-  return {assembler_.Append(std::move(node)), returns};
+  return {builder_.Append(std::move(node)), returns};
 }
 
 ir::ValueId Operations::Output(const Results& results, size_t position) {
   const bool known = results.returns != Returns::kUnknown;
-  return assembler_.Output(
-      results.node, position,
-      known ? std::optional(results.returns == Returns::kNumber) : std::nullopt);
+  return builder_.Output(results.node, position,
+                         known ? std::optional(results.returns == Returns::kNumber) : std::nullopt);
 }
 
-Results Operations::Resolve(ir::Node call, Spelling spelling, size_t offset) {
+Results Operations::Resolve(ir::Node call, CallStyle style, size_t offset) {
   std::vector<ir::Node> candidates =
-      Candidates(call, spelling, [&](ir::ValueId id) { return assembler_.IsNumber(id); });
+      Candidates(call, style, [&](ir::ValueId id) { return builder_.IsNumber(id); });
   if (candidates.empty()) {
     FailAt(offset, "no overload of aten.{} that gconv knows takes these arguments", call.op.name);
   }
   // The printer leaves `.default` out, and what it wrote must come back as it was.
-  if (spelling == Spelling::kPacket && candidates[0].op.overload.empty()) {
+  if (style == CallStyle::kPacket && candidates[0].op.overload.empty()) {
     call.op = candidates[0].op;
     return Call(std::move(call));
   }
@@ -95,7 +94,7 @@ Results Operations::Resolve(ir::Node call, Spelling spelling, size_t offset) {
 
 ir::ValueId Operations::Apply(std::string_view name, std::vector<Datum> inputs, size_t offset) {
   return Output(
-      Resolve({{.name = std::string(name)}, std::move(inputs)}, Spelling::kPacket, offset), 0);
+      Resolve({{.name = std::string(name)}, std::move(inputs)}, CallStyle::kPacket, offset), 0);
 }
 
 Datum Operations::Operate(std::string_view symbol, std::vector<Datum> operands, size_t offset) {

@@ -6,12 +6,12 @@
 #include <string_view>
 #include <vector>
 
-#include "converters/readable/aten/assembler.h"
+#include "converters/readable/aten/ir_builder.h"
 #include "converters/readable/aten/schemas.h"
 
 namespace gconv::readable::aten {
 
-// What a node gives. It gets its outputs only as the code takes them.
+// The results of a call. The node is given an output only when the code uses that result.
 struct Results {
   NodeRef node;
   Returns returns;
@@ -29,13 +29,13 @@ struct IndexPart {
 // no operator accepts throws SourceError at `offset`.
 class Operations {
  public:
-  explicit Operations(Assembler& assembler) : assembler_(assembler) {}
+  explicit Operations(IrBuilder& builder) : builder_(builder) {}
 
-  // A node whose overload is settled.
+  // Appends a node whose overload is already chosen.
   Results Call(ir::Node node);
 
   // Chooses the overload of `call.op.name`.
-  Results Resolve(ir::Node call, Spelling spelling, size_t offset);
+  Results Resolve(ir::Node call, CallStyle style, size_t offset);
 
   // The same, for an operator that gives one value.
   ir::ValueId Apply(std::string_view name, std::vector<ir::Datum> inputs, size_t offset);
@@ -54,7 +54,7 @@ class Operations {
   ir::ValueId OperateOnTensors(std::string_view symbol, std::vector<ir::Datum> operands,
                                size_t offset);
 
-  Assembler& assembler_;
+  IrBuilder& builder_;
 };
 
 }  // namespace gconv::readable::aten

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/format.h"
-#include "converters/readable/syntax/expression_parser.h"
+#include "converters/readable/syntax/lexer.h"
 #include "converters/readable/syntax/literals.h"
 #include "converters/readable/syntax/names.h"
 #include "ir/pytorch.h"
@@ -40,7 +40,7 @@ constexpr auto kInfixes = std::to_array<Infix>({
 });
 
 // Functions outside the dispatcher. A name that is not listed is never called.
-struct Home {
+struct FunctionGroup {
   std::string_view prefix;
   std::string_view domain;
   std::string_view names;  // Each between spaces.
@@ -57,7 +57,7 @@ constexpr std::string_view kChecks =
     " check_requires_grad check_strides refuse_backward ";
 
 // The first row that has an operator is how it is written.
-constexpr auto kHomes = std::to_array<Home>({
+constexpr auto kFunctionGroups = std::to_array<FunctionGroup>({
     {"operator.", ir::kPythonDomain,
      " abs add and_ eq floordiv ge gt le lshift lt mod mul ne neg not_ or_ pos pow rshift sub"
      " truediv xor "},
@@ -88,16 +88,12 @@ bool IsListed(std::string_view list, std::string_view word) {
   return IsIdentifier(word) && list.find(Format(" {} ", word)) != list.npos;
 }
 
-bool IsPlain(std::string_view word) {
-  return IsIdentifier(word) && !word.starts_with("__") && word.size() <= kLongestIdentifier;
-}
-
 bool MayDispatch(const ir::OpName& op) {
-  return IsPlain(op.domain) && !IsListed(kRefusedDomains, op.domain) &&
-         (IsPlain(op.name) || IsListed(kSpecialOperators, op.name)) &&
+  return IsPlainIdentifier(op.domain) && !IsListed(kRefusedDomains, op.domain) &&
+         (IsPlainIdentifier(op.name) || IsListed(kSpecialOperators, op.name)) &&
          !(op.domain == ir::kAtenDomain && IsListed(kRefusedNames, op.name)) &&
          (op.overload.empty() ||
-          (IsPlain(op.overload) && IsLetter(op.overload[0]) && op.overload != "default"));
+          (IsPlainIdentifier(op.overload) && IsLetter(op.overload[0]) && op.overload != "default"));
 }
 
 }  // namespace
@@ -116,9 +112,9 @@ const Infix* FindInfix(const ir::OpName& op) {
 }
 
 std::string CalleeCode(const ir::OpName& op) {
-  for (const Home& home : kHomes) {
-    if (op.domain == home.domain && op.overload.empty() && IsListed(home.names, op.name)) {
-      return Format("{}{}", home.prefix, op.name);
+  for (const FunctionGroup& group : kFunctionGroups) {
+    if (op.domain == group.domain && op.overload.empty() && IsListed(group.names, op.name)) {
+      return Format("{}{}", group.prefix, op.name);
     }
   }
   if (!MayDispatch(op)) {
@@ -130,10 +126,10 @@ std::string CalleeCode(const ir::OpName& op) {
 }
 
 std::optional<ir::OpName> ReadCallee(std::string_view dotted) {
-  for (const Home& home : kHomes) {
-    if (dotted.starts_with(home.prefix) &&
-        IsListed(home.names, dotted.substr(home.prefix.size()))) {
-      return ir::OpName{std::string(home.domain), std::string(dotted.substr(home.prefix.size()))};
+  for (const FunctionGroup& group : kFunctionGroups) {
+    if (dotted.starts_with(group.prefix) &&
+        IsListed(group.names, dotted.substr(group.prefix.size()))) {
+      return ir::OpName{std::string(group.domain), std::string(dotted.substr(group.prefix.size()))};
     }
   }
   constexpr std::string_view kLibraries = "torch.ops.";
@@ -153,6 +149,10 @@ std::optional<ir::OpName> ReadCallee(std::string_view dotted) {
                     std::string(parts[2] == "default" ? "" : parts[2])};
 }
 
+bool IsCheck(std::string_view name) {
+  return IsListed(kChecks, name);
+}
+
 Returns ReturnsOf(const ir::OpName& op) {
   if (const Overload* overload = FindOverload(op)) {
     return overload->returns;
@@ -160,7 +160,7 @@ Returns ReturnsOf(const ir::OpName& op) {
   if (op.domain == ir::kFunctorchDomain) {
     return op.name.ends_with("_batch_dim") ? Returns::kTensor : Returns::kUnknown;
   }
-  if (op.domain == kCheckDomain && IsListed(kChecks, op.name)) {
+  if (op.domain == kCheckDomain && IsCheck(op.name)) {
     return op.name.starts_with("check_") ? Returns::kNone : Returns::kTensor;
   }
   if (op.domain == ir::kHigherOrderDomain) {

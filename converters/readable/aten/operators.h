@@ -34,9 +34,16 @@ std::string CalleeCode(const ir::OpName& op);
 // The operator that a dotted name stands for. Nothing for one that leaves its overload open.
 std::optional<ir::OpName> ReadCallee(std::string_view dotted);
 
+// Whether it is one of the support functions that check what a trace assumed.
+bool IsCheck(std::string_view name);
+
 Returns ReturnsOf(const ir::OpName& op);
 
 // Whether the node is a mode, with just the arguments that a `with` block gives it.
 bool IsWithBlock(const ir::Node& node);
+
+inline ir::GraphId BlockOf(const ir::Node& with_block) {
+  return std::get<ir::GraphId>(with_block.attributes[0].value);
+}
 
 }  // namespace gconv::readable::aten

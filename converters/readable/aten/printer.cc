@@ -15,7 +15,7 @@ namespace gconv::readable::aten {
 namespace {
 
 // Only ONNX puts notes in these places.
-bool HasStrayNotes(const ir::Module& module) {
+bool HasUnprintableNotes(const ir::Module& module) {
   bool found = false;
   const auto check = [&](const auto& part) { found = found || !part.notes.empty(); };
   std::ranges::for_each(module.state.tensors, check);
@@ -77,7 +77,7 @@ std::optional<bool> TrainingFlag(const ir::Node& node) {
   for (size_t i = 0; overload != nullptr && i < overload->formals.size(); ++i) {
     if (const std::string_view name = overload->formals[i].name;
         name == "train" || name == "training") {
-      const ir::Datum* flag = i < node.inputs.size() ? &node.inputs[i] : FindAttribute(node, name);
+      const ir::Datum* flag = FindArgument(node, i, name);
       return flag != nullptr && flag->Is<bool>() ? std::optional(*flag->As<bool>()) : std::nullopt;
     }
   }
@@ -106,36 +106,37 @@ bool DependsOnModule(const ir::Function& function, const ir::State& state) {
          TracedMode(function, state) != ir::Mode::kAny;
 }
 
-// Prints the class, adds the pieces that are made for it, and returns its header.
+// Prints the class, adds the definitions that are made for it, and returns its header.
 std::string PrintModel(const ir::Function& function, const ir::State& state, WeightsWriter& weights,
-                       Sections& sections, std::vector<Piece>& pieces) {
+                       Sections& sections, std::vector<SupportDefinition>& definitions) {
   Variables variables(function, state);
-  StandInWriter stand_ins(variables, weights);
+  SubstituteWriter substitutes(variables, weights);
   PrintedSignature signature = PrintSignature(function, variables, weights);
   variables.NameRest();
   RecordFunction(function, state, variables, weights);
   const std::string check =
       DependsOnModule(function, state) ? Lines({"check_module(self)"}, kBodyIndent) : "";
   sections.model = "class Model(torch.nn.Module):\n" + signature.header + check +
-                   signature.prologue + PrintBody(function, state, variables, stand_ins, weights);
+                   signature.prologue + PrintBody(function, state, variables, substitutes, weights);
   const auto has_compound_default = [](const ir::Parameter& parameter) {
     const ir::Datum value = parameter.default_value.value_or(ir::None());
     return value.Is<ir::Collection>() || value.Is<ir::Device>();
   };
   if (std::ranges::any_of(function.signature->parameters, has_compound_default)) {
-    sections.excuses += ", B006, B008";
+    sections.lint_exemptions += ", B006, B008";
   }
   // The linter would spell a name such as "größe" as a member, and the parser reads only ASCII.
   if (sections.model.find("getattr(") != std::string::npos &&
       sections.model.find('\\') != std::string::npos) {
-    sections.excuses += ", B009";
+    sections.lint_exemptions += ", B009";
   }
-  pieces.insert(pieces.end(), signature.pieces.begin(), signature.pieces.end());
-  pieces.insert(pieces.end(), stand_ins.pieces().begin(), stand_ins.pieces().end());
+  definitions.insert(definitions.end(), signature.definitions.begin(), signature.definitions.end());
+  definitions.insert(definitions.end(), substitutes.definitions().begin(),
+                     substitutes.definitions().end());
   return std::move(signature.header);
 }
 
-Piece Loader(const ir::Module& module) {
+SupportDefinition Loader(const ir::Module& module) {
   const ir::State& state = module.state;
   std::string model = "fill(Model(), *read_weights(WEIGHTS))";
   if (state.storages.empty()) {
@@ -157,11 +158,11 @@ Piece Loader(const ir::Module& module) {
   return {"load", text, Mentions(text)};
 }
 
-// Of the names in the model's code, those that are not its variables.
-Names GlobalsIn(std::string_view code, const std::vector<Piece>& pieces) {
+// The global names that the model's code refers to.
+Names GlobalsIn(std::string_view code, const std::vector<SupportDefinition>& definitions) {
   Names names = Mentions(code);
   std::erase_if(names, [&](const std::string& name) {
-    return !IsGlobal(name) && std::ranges::count(pieces, name, &Piece::name) == 0;
+    return !IsGlobal(name) && std::ranges::count(definitions, name, &SupportDefinition::name) == 0;
   });
   return names;
 }
@@ -177,27 +178,27 @@ Sections Print(const ir::Module& module, std::string_view appendix, const LossHa
   if (module.functions.size() > 1) {
     Fail(ErrorCode::kUnsupported, "readable code for PyTorch holds one function, not several");
   }
-  if (HasStrayNotes(module)) {
+  if (HasUnprintableNotes(module)) {
     on_loss("the notes on tensors, regions, results and attributes");
   }
   WriteState(module, weights);
   Sections sections{.model = std::string(kModelWithoutGraph)};
-  std::vector<Piece> pieces = {Loader(module)};
+  std::vector<SupportDefinition> definitions = {Loader(module)};
   std::string header;
   if (!module.functions.empty()) {
-    header = PrintModel(module.functions[0], module.state, weights, sections, pieces);
+    header = PrintModel(module.functions[0], module.state, weights, sections, definitions);
   }
   if (!module.compile_settings.empty()) {
     sections.compile_settings =
         Lines(DataCode(DescribeCompileSettings(module.compile_settings)).Between("COMPILE = "), 0);
   }
-  Names late = GlobalsIn(sections.model, pieces);
+  Names late = GlobalsIn(sections.model, definitions);
   late.merge(Mentions(appendix));
   late.emplace("load");
   Names early = GlobalsIn(sections.compile_settings + header, {});
   // It is there for whoever edits the graph, too.
   early.emplace("aten");
-  AddSupport(early, late, pieces, sections);
+  AddSupport(early, late, definitions, sections);
   return sections;
 }
 

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "converters/readable/file/sections.h"
+#include "converters/readable/file/support_code.h"
 #include "converters/readable/file/weights_file.h"
 #include "files/loss.h"
 #include "ir/module.h"

@@ -8,7 +8,7 @@
 
 #include "converters/readable/aten/data.h"
 #include "converters/readable/aten/declaration.h"
-#include "converters/readable/file/idioms.h"
+#include "converters/readable/syntax/parser.h"
 #include "converters/readable/syntax/source_error.h"
 #include "ir/pytorch.h"
 #include "ir/verify.h"
@@ -39,12 +39,12 @@ struct Slot {
   }
 };
 
-class Reader {
+class PrologueReader {
  public:
-  Reader(const Definition& forward, Assembler& assembler, WeightsReader& weights)
-      : forward_(forward), assembler_(assembler), weights_(weights) {}
+  PrologueReader(const Definition& forward, IrBuilder& builder, WeightsReader& weights)
+      : forward_(forward), builder_(builder), weights_(weights) {}
 
-  Prologue Run(Budget& budget) {
+  Prologue Run(MemoryBudget& budget) {
     const std::span<const Parameter> parameters = std::span(forward_.parameters).subspan(1);
     std::vector<Slot*> roots;
     for (const Parameter& parameter : parameters) {
@@ -113,7 +113,7 @@ class Reader {
     variables_[variable] = &slot;
   }
 
-  // Whether the slot is a container, which an open one becomes.
+  // Returns whether the slot is a container. One whose kind is not known yet becomes one.
   static bool MakeContainer(Slot* slot, CollectionKind kind) {
     if (slot != nullptr && slot->IsOpen() && slot->depth < ir::kMaxNesting) {
       slot->container = {kind};
@@ -284,14 +284,14 @@ class Reader {
       return slot.tree = *slot.container;
     }
     ir::Type type = DeclaredType(slot.annotation, slot.record);
-    const ir::ValueId id = assembler_.AddInput(ir::IsNumber(type));
-    assembler_.Declare(id, slot.variable.empty() ? slot.place : slot.variable, slot.record,
-                       std::move(type));
+    const ir::ValueId id = builder_.AddInput(ir::IsNumber(type));
+    builder_.Declare(id, slot.variable.empty() ? slot.place : slot.variable, slot.record,
+                     std::move(type));
     return slot.tree = id;
   }
 
   const Definition& forward_;
-  Assembler& assembler_;
+  IrBuilder& builder_;
   WeightsReader& weights_;
   std::deque<Slot> slots_;
   std::map<std::string, Slot*> variables_;
@@ -301,9 +301,9 @@ class Reader {
 
 }  // namespace
 
-Prologue ReadPrologue(const Definition& forward, Assembler& assembler, WeightsReader& weights,
-                      Budget& budget) {
-  return Reader(forward, assembler, weights).Run(budget);
+Prologue ReadPrologue(const Definition& forward, IrBuilder& builder, WeightsReader& weights,
+                      MemoryBudget& budget) {
+  return PrologueReader(forward, builder, weights).Run(budget);
 }
 
 }  // namespace gconv::readable::aten

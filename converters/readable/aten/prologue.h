@@ -5,8 +5,8 @@
 #include <utility>
 #include <vector>
 
-#include "converters/readable/aten/assembler.h"
 #include "converters/readable/aten/budget.h"
+#include "converters/readable/aten/ir_builder.h"
 #include "converters/readable/file/weights_file.h"
 #include "converters/readable/syntax/syntax.h"
 
@@ -21,7 +21,7 @@ struct Prologue {
 
 // Adds the function's inputs. A parameter is one input unless its record or these statements show
 // it to be a container or a constant. Throws SourceError.
-Prologue ReadPrologue(const Definition& forward, Assembler& assembler, WeightsReader& weights,
-                      Budget& budget);
+Prologue ReadPrologue(const Definition& forward, IrBuilder& builder, WeightsReader& weights,
+                      MemoryBudget& budget);
 
 }  // namespace gconv::readable::aten

@@ -81,12 +81,12 @@ const Schema* FindSchema(std::string_view name) {
 // Matches one call to one overload.
 class Binder {
  public:
-  Binder(const Overload& overload, Spelling spelling, bool arithmetic, const IsNumber& is_number)
+  Binder(const Overload& overload, CallStyle style, bool arithmetic, const IsNumber& is_number)
       : formals_(overload.formals),
-        spelling_(spelling),
+        style_(style),
         arithmetic_(arithmetic),
         is_number_(is_number),
-        positions_(std::ranges::count(formals_, false, &Formal::keyword_only)) {}
+        positions_(std::ranges::count(formals_, false, &FormalParameter::keyword_only)) {}
 
   std::optional<ir::Node> Bind(const ir::Node& call) const {
     std::vector<ir::Datum> inputs = Positional(call.inputs);
@@ -118,10 +118,10 @@ class Binder {
 
  private:
   size_t PositionOf(std::string_view keyword) const {
-    auto found = std::ranges::find(formals_, keyword, &Formal::name);
+    auto found = std::ranges::find(formals_, keyword, &FormalParameter::name);
     for (const auto& [alias, name] : kAliases) {
-      if (found == formals_.end() && keyword == alias && spelling_ != Spelling::kPacket) {
-        found = std::ranges::find(formals_, name, &Formal::name);
+      if (found == formals_.end() && keyword == alias && style_ != CallStyle::kPacket) {
+        found = std::ranges::find(formals_, name, &FormalParameter::name);
       }
     }
     return found - formals_.begin();
@@ -129,12 +129,12 @@ class Binder {
 
   // Puts a method's tensor in its place, and gathers sizes that are spread, as in `x.view(2, 3)`.
   std::vector<ir::Datum> Positional(std::vector<ir::Datum> inputs) const {
-    const size_t receivers = spelling_ == Spelling::kMethod ? 1 : 0;
+    const size_t receivers = style_ == CallStyle::kMethod ? 1 : 0;
     if (const size_t self = PositionOf("self"); receivers == 1 && self < inputs.size()) {
       std::rotate(inputs.begin(), inputs.begin() + 1,
                   inputs.begin() + static_cast<std::ptrdiff_t>(self) + 1);
     }
-    if (spelling_ != Spelling::kPacket && positions_ == receivers + 1 &&
+    if (style_ != CallStyle::kPacket && positions_ == receivers + 1 &&
         formals_[receivers].type == "int[]" && inputs.size() > receivers &&
         !inputs[receivers].Is<ir::Collection>()) {
       ir::Datum sizes =
@@ -192,8 +192,8 @@ class Binder {
     return suitable;
   }
 
-  const std::vector<Formal>& formals_;
-  Spelling spelling_;
+  const std::vector<FormalParameter>& formals_;
+  CallStyle style_;
   bool arithmetic_;
   const IsNumber& is_number_;
   size_t positions_;
@@ -201,11 +201,10 @@ class Binder {
 
 }  // namespace
 
-bool IsExposed(std::string_view name, Spelling spelling) {
+bool IsExposed(std::string_view name, CallStyle style) {
   const Schema* schema = FindSchema(name);
-  return schema != nullptr &&
-         (spelling == Spelling::kPacket ||
-          std::ranges::count(schema->exposure, static_cast<char>(spelling)) > 0);
+  return schema != nullptr && (style == CallStyle::kPacket ||
+                               std::ranges::count(schema->exposure, static_cast<char>(style)) > 0);
 }
 
 const Overload* FindOverload(const ir::OpName& op) {
@@ -217,8 +216,7 @@ const Overload* FindOverload(const ir::OpName& op) {
   return found == schema->overloads.end() ? nullptr : &*found;
 }
 
-std::vector<ir::Node> Candidates(const ir::Node& call, Spelling spelling,
-                                 const IsNumber& is_number) {
+std::vector<ir::Node> Candidates(const ir::Node& call, CallStyle style, const IsNumber& is_number) {
   std::vector<ir::Node> nodes;
   const Schema* schema = FindSchema(call.op.name);
   if (schema == nullptr) {
@@ -229,7 +227,7 @@ std::vector<ir::Node> Candidates(const ir::Node& call, Spelling spelling,
     if (arithmetic && overload.name.starts_with("Scalar")) {
       continue;
     }
-    if (auto node = Binder(overload, spelling, arithmetic, is_number).Bind(call)) {
+    if (auto node = Binder(overload, style, arithmetic, is_number).Bind(call)) {
       node->op = {std::string(ir::kAtenDomain), call.op.name, std::string(overload.name)};
       nodes.push_back(*std::move(node));
     }

@@ -66,7 +66,7 @@ class SignaturePrinter {
         Emit({identifiers_[i] + ".clear()"});
       }
     }
-    for (const std::string& variable : holders_) {
+    for (const std::string& variable : containers_) {
       Emit({"del " + variable});
     }
     return std::move(printed_);
@@ -97,7 +97,7 @@ class SignaturePrinter {
       std::string text =
           Lines({"Model.forward = accept_keywords(", {{"Model.forward"}, renamings}, ")"}, 0);
       text.pop_back();
-      printed_.pieces.push_back({"Model", text, {"accept_keywords"}});
+      printed_.definitions.push_back({"Model", text, {"accept_keywords"}});
     }
   }
 
@@ -122,29 +122,27 @@ class SignaturePrinter {
     donated_ = parameter.donated;
     const Target target = Bind(parameter.tree, identifier, !IsCleared(parameter));
     Unpack(parameter.tree, {identifier, identifier, identifier}, record);
-    const std::string left =
-        identifier + (target.annotation.empty() ? "" : ": ") + target.annotation;
     if (!shows_default) {
-      return {left};
+      return {target.Text()};
     }
     return DataCode(*parameter.default_value)
-        .Between(left + (target.annotation.empty() ? "=" : " = "));
+        .Between(target.Text() + (target.annotation.empty() ? "=" : " = "));
   }
 
-  // Notes that `variable` holds `tree`. Unless it is emptied, a container would keep donated
-  // tensors alive.
+  // Notes that `variable` holds `tree`. A container of donated tensors must be emptied or deleted,
+  // or it would keep them alive.
   Target Bind(const ir::Datum& tree, const std::string& variable, bool holds = true) {
     if (const auto* id = tree.As<ir::ValueId>()) {
       variables_.Set(*id, variable);
       return {variable, AnnotationOf(function_.values[*id].type)};
     }
     if (donated_ && holds && !IsConstant(tree)) {
-      holders_.push_back(variable);
+      containers_.push_back(variable);
     }
     return {variable};
   }
 
-  // An input is in its variable by now.
+  // If `tree` is an input, Bind has already given it its variable.
   void Unpack(const ir::Datum& tree, const Part& part, Record record = {}) {
     if (const auto* id = tree.As<ir::ValueId>()) {
       const ir::Value& value = function_.values[*id];
@@ -157,7 +155,7 @@ class SignaturePrinter {
       const bool keyed =
           collection.kind == CollectionKind::kDict || collection.kind == CollectionKind::kObject;
       keyed ? UnpackByKey(collection, part) : UnpackInOrder(collection, part);
-      record.Add("outline", OutlineText(collection));
+      record.Add("outline", SkeletonText(collection));
     }
     weights_.Put(subject::kArgument, part.place, record);
   }
@@ -220,7 +218,7 @@ class SignaturePrinter {
       std::erase_if(needs, [](const auto& name) {
         return name != "expect_tensor" && name != "require" && name != "math";
       });
-      printed_.pieces.push_back({"check_sizes", text, std::move(needs)});
+      printed_.definitions.push_back({"check_sizes", text, std::move(needs)});
     }
   }
 
@@ -230,7 +228,7 @@ class SignaturePrinter {
   WeightsWriter& weights_;
   PrintedSignature printed_;
   std::vector<std::string> identifiers_;  // By parameter.
-  std::vector<std::string> holders_;
+  std::vector<std::string> containers_;
   bool donated_ = false;  // Of the parameter in hand.
 };
 

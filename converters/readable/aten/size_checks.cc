@@ -13,7 +13,8 @@
 namespace gconv::readable::aten {
 namespace {
 
-// Nothing if gconv cannot check them. The model is written all the same, since code loses nothing.
+// Returns nothing if gconv cannot check the guards. The model is still written, with a check that
+// always fails.
 std::optional<ir::Guards> PlanGuards(const ir::Function& function) {
   try {
     return ir::Guards(function);
@@ -22,9 +23,9 @@ std::optional<ir::Guards> PlanGuards(const ir::Function& function) {
   }
 }
 
-class Checks {
+class SizeCheckPrinter {
  public:
-  Checks(const ir::Function& function, const std::vector<std::string>& variables)
+  SizeCheckPrinter(const ir::Function& function, const std::vector<std::string>& variables)
       : function_(function) {
     for (const char* word : {"abs", "expect_tensor", "float", "int", "math", "max", "min",
                              "require", "round", "torch"}) {
@@ -103,7 +104,7 @@ class Checks {
 }  // namespace
 
 std::string SizeChecks(const ir::Function& function, const std::vector<std::string>& variables) {
-  return Checks(function, variables).Run();
+  return SizeCheckPrinter(function, variables).Run();
 }
 
 }  // namespace gconv::readable::aten

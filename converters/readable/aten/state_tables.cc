@@ -102,7 +102,7 @@ Datum DescribeSubmodule(const ir::Submodule& submodule) {
   return MakeDict(fields);
 }
 
-// What is read has no position, so a fault is a SourceError at 0 for the caller to place.
+// Data has no position in the code, so an error is thrown at offset 0 for the caller to locate.
 template <typename T>
 const T& Expect(const Datum& datum, std::string_view what) {
   if (!datum.Is<T>()) {

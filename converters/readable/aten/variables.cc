@@ -7,17 +7,13 @@
 #include "base/format.h"
 #include "converters/readable/aten/data.h"
 #include "converters/readable/aten/declaration.h"
-#include "converters/readable/aten/library.h"
 #include "converters/readable/aten/operators.h"
+#include "converters/readable/aten/support.h"
 #include "converters/readable/file/annotation.h"
-#include "converters/readable/syntax/expression_parser.h"
+#include "converters/readable/syntax/lexer.h"
 
 namespace gconv::readable::aten {
 namespace {
-
-bool IsSpellable(std::string_view name) {
-  return IsIdentifier(name) && !name.starts_with("__") && name.size() <= kLongestIdentifier;
-}
 
 // Whether PyTorch made the name up from the operator and a count.
 bool IsAutomatic(std::string_view name, const ir::OpName& op) {
@@ -41,10 +37,6 @@ std::string Abbreviate(std::string_view path) {
   return brief;
 }
 
-ir::GraphId BodyOf(const ir::Node& mode) {
-  return *mode.attributes[0].value.As<ir::GraphId>();
-}
-
 }  // namespace
 
 Variables::Variables(const ir::Function& function, const ir::State& state)
@@ -62,7 +54,8 @@ Variables::Variables(const ir::Function& function, const ir::State& state)
   namer_.Reserve("_");
 }
 
-// A block's result is used if its output is, which later nodes tell.
+// Nodes are visited last first, since a block's result is used only if a later node reads its
+// output.
 void Variables::FindUses(ir::GraphId id) {
   for (const ir::Node& node : std::views::reverse(function_.graphs[id].nodes)) {
     node_counts_[node.module_path] += node.outputs.empty() ? 0 : 1;
@@ -70,29 +63,29 @@ void Variables::FindUses(ir::GraphId id) {
     ir::ForEachArgument<ir::GraphId>(node, [&](ir::GraphId region) {
       const std::vector<ir::Result>& results = function_.graphs[region].results;
       for (size_t i = 0; i < results.size(); ++i) {
-        const bool idle = IsWithBlock(node) && i < node.outputs.size() && node.outputs[i] &&
-                          !IsUsed(*node.outputs[i]);
-        used_[Index(results[i].value)] = IsUsed(results[i].value) || !idle;
+        const bool unused = IsWithBlock(node) && i < node.outputs.size() && node.outputs[i] &&
+                            !IsUsed(*node.outputs[i]);
+        used_[Index(results[i].value)] = IsUsed(results[i].value) || !unused;
       }
       FindUses(region);
     });
   }
 }
 
-std::string Variables::Claim(std::string_view wish, std::string_view fallback) {
-  const std::string clean = CleanName(wish, fallback);
+std::string Variables::Claim(std::string_view hint, std::string_view fallback) {
+  const std::string clean = CleanName(hint, fallback);
   // Linters take these three for digits.
   const bool unfit = IsGlobal(clean) || clean == "l" || clean == "I" || clean == "O";
   return namer_.Claim(unfit ? clean + "_" : clean);
 }
 
 std::string Variables::ClaimExactly(const std::string& name) {
-  return IsSpellable(name) && !IsGlobal(name) && namer_.Reserve(name) ? name : "";
+  return IsPlainIdentifier(name) && !IsGlobal(name) && namer_.Reserve(name) ? name : "";
 }
 
-void Variables::Name(ir::ValueId id, std::string_view wish) {
+void Variables::Name(ir::ValueId id, std::string_view hint) {
   // Linters ask that a variable which is never read start with an underscore.
-  Set(id, IsUsed(id) ? Claim(wish) : namer_.Claim("_" + CleanName(wish, "value")));
+  Set(id, IsUsed(id) ? Claim(hint) : namer_.Claim("_" + CleanName(hint, "value")));
 }
 
 void Variables::NameRest() {
@@ -124,7 +117,7 @@ void Variables::NameGraph(ir::GraphId id) {
 
 // A variable outlasts its `with` block, so it serves for the block's output too.
 void Variables::ShareResults(const ir::Node& mode) {
-  const ir::Graph& body = function_.graphs[BodyOf(mode)];
+  const ir::Graph& body = function_.graphs[BlockOf(mode)];
   std::unordered_set<std::optional<ir::ValueId>> unshared;
   for (const ir::Node& node : body.nodes) {
     unshared.insert(node.outputs.begin(), node.outputs.end());
@@ -179,8 +172,9 @@ Record Variables::RecordOf(ir::ValueId id) const {
 }
 
 std::string MemberCode(const std::string& owner, std::string_view name) {
-  return IsSpellable(name) ? Format("{}.{}", owner, name)
-                           : Format("getattr({}, {})", owner, OneLine(DataCode(std::string(name))));
+  return IsPlainIdentifier(name)
+             ? Format("{}.{}", owner, name)
+             : Format("getattr({}, {})", owner, OneLine(DataCode(std::string(name))));
 }
 
 std::string EntryCode(std::string_view name) {

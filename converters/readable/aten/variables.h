@@ -20,8 +20,8 @@ class Variables {
  public:
   Variables(const ir::Function& function, const ir::State& state);
 
-  // A free identifier like `wish`.
-  std::string Claim(std::string_view wish, std::string_view fallback = "value");
+  // A free identifier like `hint`.
+  std::string Claim(std::string_view hint, std::string_view fallback = "value");
 
   // `name` itself if it can be a variable, and else "".
   std::string ClaimExactly(const std::string& name);
@@ -34,12 +34,12 @@ class Variables {
   const std::string& Of(ir::ValueId id) const { return code_[Index(id)]; }
   bool IsUsed(ir::ValueId id) const { return used_[Index(id)]; }
 
-  // What the code does not show of a value that is in a variable.
+  // The record of a variable's value, which holds what the code leaves out.
   Record RecordOf(ir::ValueId id) const;
 
  private:
   void FindUses(ir::GraphId id);
-  void Name(ir::ValueId id, std::string_view wish);
+  void Name(ir::ValueId id, std::string_view hint);
   void NameGraph(ir::GraphId id);
   void NameOutputs(const ir::Node& node);
   void ShareResults(const ir::Node& mode);

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from converters.python.aten.support.running import expect_constant
+from converters.readable.aten.support.running import expect_constant
 
 aten = torch.ops.aten
 

@@ -8,11 +8,11 @@
 #include "base/dtype.h"
 #include "base/overloaded.h"
 #include "base/text.h"
-#include "converters/readable/file/formula.h"
 #include "converters/readable/file/weights_file.h"
 #include "converters/readable/syntax/literals.h"
 #include "converters/readable/syntax/parser.h"
 #include "converters/readable/syntax/source_error.h"
+#include "ir/formula.h"
 #include "ir/pytorch.h"
 
 namespace gconv::readable {
@@ -57,6 +57,46 @@ DType ReadDTypeName(const Expression& name) {
     FailAt(name.offset, "expected a dtype such as f32 or i64");
   }
   return *dtype;
+}
+
+std::optional<ir::Formula> ToFormula(const Expression& size);
+
+std::optional<ir::Formula> ApplyOperator(std::string_view word, std::span<const Expression> items) {
+  std::vector<ir::Formula> operands;
+  for (const Expression& item : items) {
+    std::optional<ir::Formula> operand = ToFormula(item);
+    if (!operand) {
+      return std::nullopt;
+    }
+    operands.push_back(*std::move(operand));
+  }
+  if (ir::FindFormulaOperator(word, operands.size()) == nullptr) {
+    return std::nullopt;
+  }
+  return ir::Formula::Apply(word, std::move(operands));
+}
+
+// A size as PyTorch prints it in an annotation. Nothing if no formula can say it.
+std::optional<ir::Formula> ToFormula(const Expression& size) {
+  const std::span<const Expression> items = size.items;
+  switch (size.form) {
+    case Form::kNumber:
+    case Form::kName:
+      return ir::ParseFormula(size.text);
+    case Form::kNegation:
+      return ApplyOperator("-", items);
+    case Form::kOperation:
+      return ApplyOperator(size.text, items);
+    case Form::kConditional:
+      return ApplyOperator("if", std::vector{items[1], items[0], items[2]});
+    case Form::kCall:
+      if (items[0].form == Form::kName || items[0].IsMember("math", items[0].text)) {
+        return ApplyOperator(items[0].text, items.subspan(1));
+      }
+      return std::nullopt;
+    default:
+      return std::nullopt;
+  }
 }
 
 ir::Dim ReadSize(const Expression& size) {
@@ -166,10 +206,6 @@ bool IsKnown(const ir::Type& type) {
 
 std::string Annotation(const ir::Type& type) {
   return StringLiteral(TypeText(type));
-}
-
-std::string Annotated(const std::string& variable, const ir::Type& type) {
-  return IsKnown(type) ? Format("{}: {}", variable, Annotation(type)) : variable;
 }
 
 ir::Type ParseType(std::string_view text) {

@@ -19,18 +19,16 @@ std::string DeviceText(const ir::Device& device);
 
 bool IsKnown(const ir::Type& type);
 
-// An annotation is a type's text in a string literal. An annotated variable has one if its type is
-// known.
+// A type's text in a string literal.
 std::string Annotation(const ir::Type& type);
-std::string Annotated(const std::string& variable, const ir::Type& type);
 
 // These throw SourceError.
 
 ir::Type ParseType(std::string_view text);
 ir::Type ReadAnnotation(const Expression& annotation);
 
-// A record's field `type` stands in for an annotation that has been removed. Without it, the type
-// is unknown. Damage throws kBadFile.
+// A record's field `type` is used if an annotation has been removed. Without it, the type is
+// unknown. Damage throws kBadFile.
 Record& AddType(Record& record, const ir::Type& type);
 ir::Type RecordedType(const Record& record);
 

@@ -21,7 +21,8 @@ bool EndsOperand(const Token& token) {
 }
 
 // Marks the commas and parentheses that one pair of brackets could do without.
-void MarkIdle(Tokens tokens, size_t open, size_t close, size_t commas, std::vector<bool>& idle) {
+void MarkRedundant(Tokens tokens, size_t open, size_t close, size_t commas,
+                   std::vector<bool>& redundant) {
   if (open == 0 || close == open + 1) {
     return;
   }
@@ -30,54 +31,55 @@ void MarkIdle(Tokens tokens, size_t open, size_t close, size_t commas, std::vect
   const bool groups = tokens[open].text == "(" && !EndsOperand(before);
   const bool indexes = tokens[open].text == "[" && EndsOperand(before);
   if (tokens[close - 1].text == "," && (commas > 1 || !(groups || indexes))) {
-    idle[close - 1] = true;
+    redundant[close - 1] = true;
   }
   const bool starts_line = before.text.empty();
   const bool starts_clause =
       IsAnyOf(before, {"=", "+=", "|=", "->", "return", "if", "elif", "while", "in", "except"});
   const bool ends_statement = after.kind == TokenKind::kNewline;
   if (groups && commas == 0) {
-    idle[open] = idle[close] =
+    redundant[open] = redundant[close] =
         (starts_line || starts_clause || IsAnyOf(before, {"(", "[", "{", ",", ":"})) &&
         (ends_statement || IsAnyOf(after, {")", "]", "}", ",", ":", "=", "as", "for"}));
   } else if (groups) {
-    idle[open] = idle[close] = (starts_clause && ends_statement) ||
-                               (starts_line && after.text == "=") ||
-                               (before.text == "for" && after.text == "in");
+    redundant[open] = redundant[close] = (starts_clause && ends_statement) ||
+                                         (starts_line && after.text == "=") ||
+                                         (before.text == "for" && after.text == "in");
   }
 }
 
-std::vector<bool> FindIdle(Tokens tokens) {
+std::vector<bool> FindRedundant(Tokens tokens) {
   struct Bracket {
     size_t open;
     size_t commas = 0;
   };
-  std::vector<bool> idle(tokens.size());
+  std::vector<bool> redundant(tokens.size());
   std::vector<Bracket> brackets;
   for (size_t i = 1; i < tokens.size(); ++i) {
     if (IsAnyOf(tokens[i - 1], {"(", "[", "{"})) {
       brackets.push_back({i - 1});
     }
     if (IsAnyOf(tokens[i], {")", "]", "}"})) {
-      MarkIdle(tokens, brackets.back().open, i, brackets.back().commas, idle);
+      MarkRedundant(tokens, brackets.back().open, i, brackets.back().commas, redundant);
       brackets.pop_back();
     } else if (tokens[i].text == "," && !brackets.empty()) {
       ++brackets.back().commas;
     }
-    idle[i] = idle[i] ||
-              (tokens[i - 1].kind == TokenKind::kIndent && tokens[i].kind == TokenKind::kString &&
-               !IsLetter(tokens[i].text[0]) && tokens[i + 1].kind == TokenKind::kNewline);
+    redundant[i] =
+        redundant[i] ||
+        (tokens[i - 1].kind == TokenKind::kIndent && tokens[i].kind == TokenKind::kString &&
+         !IsLetter(tokens[i].text[0]) && tokens[i + 1].kind == TokenKind::kNewline);
   }
-  return idle;
+  return redundant;
 }
 
 }  // namespace
 
 std::string Digest(Tokens statement) {
-  const std::vector<bool> idle = FindIdle(statement);
+  const std::vector<bool> redundant = FindRedundant(statement);
   std::string canonical;
   for (size_t i = 0; i < statement.size(); ++i) {
-    if (!idle[i]) {
+    if (!redundant[i]) {
       std::string text(statement[i].text);
       std::ranges::replace(text, '\'', '"');
       canonical += Format("{} {} {}", static_cast<int>(statement[i].kind), text.size(), text);

@@ -11,12 +11,12 @@ namespace gconv::readable {
 namespace {
 
 // Larger tensors than this hold no sizes or axes.
-constexpr size_t kLargestTellingTensor = 1024;
+constexpr size_t kLargestShapeTensor = 1024;
 
-// Writes each part so that its end can be told.
-class Describer {
+// Serialises a function. Every part has a length or a fixed size, so that no two give one text.
+class CanonicalWriter {
  public:
-  explicit Describer(const ir::State& state) : state_(state) {}
+  explicit CanonicalWriter(const ir::State& state) : state_(state) {}
 
   const std::string& text() const { return text_; }
 
@@ -88,7 +88,7 @@ class Describer {
     const ir::Tensor& tensor = state_.tensors[id];
     AddType(ir::TensorType(tensor.dtype, tensor.sizes));
     if (tensor.dtype == DType::kInt64 && !tensor.sparse &&
-        ElementCount(tensor.sizes) * sizeof(int64_t) <= kLargestTellingTensor) {
+        ElementCount(tensor.sizes) * sizeof(int64_t) <= kLargestShapeTensor) {
       AddText(AsText(ToArray(state_, id).data.bytes()));
     }
   }
@@ -166,11 +166,11 @@ class Describer {
 }  // namespace
 
 std::string Fingerprint(const ir::Module& module) {
-  Describer describer(module.state);
+  CanonicalWriter writer(module.state);
   for (const ir::Function& function : module.functions) {
-    describer.AddFunction(function);
+    writer.AddFunction(function);
   }
-  return Format("{:016x}", Hash(AsBytes(describer.text())));
+  return Format("{:016x}", Hash(AsBytes(writer.text())));
 }
 
 }  // namespace gconv::readable

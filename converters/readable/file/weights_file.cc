@@ -7,6 +7,8 @@
 #include "base/text.h"
 #include "converters/readable/file/annotation.h"
 #include "converters/readable/syntax/source_error.h"
+#include "files/input_file.h"
+#include "files/side_files.h"
 
 namespace gconv::readable {
 namespace {
@@ -20,13 +22,8 @@ std::string Key(std::string_view subject, std::string_view place) {
 }
 
 // The dtype and shape of a tensor that is not stored as itself.
-Array Outline(const Record& record, const std::string& path) {
-  ir::Type type;
-  try {
-    type = ParseType(record.Get("type"));
-  } catch (const SourceError&) {
-    FailDamaged(path);
-  }
+Array DeclaredArray(const Record& record, const std::string& path) {
+  const ir::Type type = RecordedType(record);
   Array array{.dtype = type.dtype};
   for (const ir::Dim& size : type.shape.value_or(std::vector<ir::Dim>(1))) {
     array.shape.push_back(std::holds_alternative<int64_t>(size) ? std::get<int64_t>(size) : -1);
@@ -41,6 +38,22 @@ Array Outline(const Record& record, const std::string& path) {
 
 void FailDamaged(std::string_view what) {
   Fail(ErrorCode::kBadFile, "the weights file is damaged at {}", Quote(what));
+}
+
+safetensors::Contents OpenSafetensors(const Expression& setting,
+                                      const std::filesystem::path& folder) {
+  const std::filesystem::path name = setting.text;
+  if (setting.form != Form::kString || name.extension() != kWeightsExtension ||
+      setting.text.find_first_of(std::string_view("/\0", 2)) != std::string::npos) {
+    FailAt(setting.offset, "expected the plain name of a {} file in the same folder",
+           kWeightsExtension);
+  }
+  const Storage file = OpenFile(folder / name);
+  return WithContext(Escape(setting.text), [&] {
+    safetensors::Contents contents = safetensors::Read(file);
+    CheckSideFile(name, file);
+    return contents;
+  });
 }
 
 void WeightsWriter::Put(std::string_view subject, std::string_view place, const Record& record) {
@@ -120,7 +133,7 @@ ir::TensorId WeightsReader::AddDense(const std::string& path, ir::State& state) 
   if (const auto plain = arrays_.find(path); plain != arrays_.end()) {
     array = *plain->second;
   } else if (const auto bytes = arrays_.find(path + kBytes); bytes != arrays_.end()) {
-    array = Outline(record, path);
+    array = DeclaredArray(record, path);
     array.data = bytes->second->data;
   } else {
     Fail(ErrorCode::kBadFile, "the weights file lacks the tensor {}", Quote(path));
@@ -139,10 +152,10 @@ ir::TensorId WeightsReader::GetTensor(const std::string& path, ir::State& state)
     return added_[path] = AddDense(path, state);
   }
   const Record record = Take(subject::kTensor, path);
-  const Array outline = Outline(record, path);
+  const Array declared = DeclaredArray(record, path);
   const ir::SparseParts parts{AddDense(path + kValues, state), AddDense(path + kIndices, state)};
-  return added_[path] = state.tensors.Add({.dtype = outline.dtype,
-                                           .sizes = outline.shape,
+  return added_[path] = state.tensors.Add({.dtype = declared.dtype,
+                                           .sizes = declared.shape,
                                            .sparse = parts,
                                            .requires_grad = record.Get("requires_grad") == "1",
                                            .notes = record.GetNotes()});

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 
 #include "converters/readable/file/record.h"
+#include "converters/readable/syntax/syntax.h"
 #include "converters/safetensors/safetensors.h"
 #include "ir/state.h"
 
@@ -32,6 +34,13 @@ inline constexpr std::string_view kArgument = "argument";    // At parameter.pos
 inline constexpr std::string_view kClass = "class";          // At its identifier.
 inline constexpr std::string_view kState = "state";          // At the name of a table. No Record.
 }  // namespace subject
+
+inline constexpr std::string_view kWeightsExtension = ".safetensors";
+
+// Opens the file in `folder` that a setting names, and throws SourceError if it names none. A name
+// that ends in a hash, as those that gconv gives do, must match the content.
+safetensors::Contents OpenSafetensors(const Expression& setting,
+                                      const std::filesystem::path& folder);
 
 // Whether both safetensors and PyTorch have the dtype, with one number an element.
 bool IsStoredAsItself(DType dtype);
@@ -63,8 +72,8 @@ class WeightsReader {
  public:
   explicit WeightsReader(const safetensors::Contents& contents);
 
-  // Empty if there is none, or it has been taken: a record describes one part, however often an
-  // edit repeats its identifier.
+  // Returns an empty record if there is none or it has been taken. Each is given out once, even if
+  // an edit repeats its identifier.
   Record Take(std::string_view subject, std::string_view place);
   std::string_view TakeText(std::string_view subject, std::string_view place);
 

@@ -11,7 +11,7 @@
 
 #include "base/dtype.h"
 
-namespace gconv::readable {
+namespace gconv::readable::onnx {
 namespace {
 
 // A set of positions among a node's inputs.
@@ -78,9 +78,9 @@ constexpr auto kUses = std::to_array<Uses>({
     {.op = "Where", .fixed_if_scalar = From(1)},
 });
 
-using Place = std::pair<const ir::Function*, ir::ValueId>;
+using QualifiedValue = std::pair<const ir::Function*, ir::ValueId>;
 
-// The values that something uses as fixed, with those that they are copies of.
+// The values that some operator uses as untrainable, and those that they are copied from.
 class FixedValues {
  public:
   explicit FixedValues(const ir::Module& module) {
@@ -98,7 +98,7 @@ class FixedValues {
     AddSources(fixed_if_scalar_);
   }
 
-  bool Contains(const Place& place, bool is_scalar) const {
+  bool Contains(const QualifiedValue& place, bool is_scalar) const {
     return fixed_.contains(place) || (is_scalar && fixed_if_scalar_.contains(place));
   }
 
@@ -116,13 +116,14 @@ class FixedValues {
     }
   }
 
-  void AddArgument(const ir::Function& callee, size_t position, const Place& argument) {
+  void AddArgument(const ir::Function& callee, size_t position, const QualifiedValue& argument) {
     if (position < callee.body().inputs.size()) {
-      sources_.emplace(Place{&callee, callee.body().inputs[position]}, argument);
+      sources_.emplace(QualifiedValue{&callee, callee.body().inputs[position]}, argument);
     }
   }
 
-  void AddUse(const Uses& uses, const ir::Node& node, size_t position, const Place& input) {
+  void AddUse(const Uses& uses, const ir::Node& node, size_t position,
+              const QualifiedValue& input) {
     if (Has(uses.fixed, position)) {
       fixed_.insert(input);
     }
@@ -130,12 +131,12 @@ class FixedValues {
       fixed_if_scalar_.insert(input);
     }
     if (Has(uses.forwarded, position) && !node.outputs.empty() && node.outputs[0]) {
-      sources_.emplace(Place{input.first, *node.outputs[0]}, input);
+      sources_.emplace(QualifiedValue{input.first, *node.outputs[0]}, input);
     }
   }
 
-  void AddSources(std::set<Place>& places) const {
-    std::vector<Place> pending(places.begin(), places.end());
+  void AddSources(std::set<QualifiedValue>& places) const {
+    std::vector<QualifiedValue> pending(places.begin(), places.end());
     while (!pending.empty()) {
       auto [source, end] = sources_.equal_range(pending.back());
       for (pending.pop_back(); source != end; ++source) {
@@ -147,9 +148,9 @@ class FixedValues {
   }
 
   std::map<ir::OpName, const ir::Function*> callees_;
-  std::multimap<Place, Place> sources_;
-  std::set<Place> fixed_;
-  std::set<Place> fixed_if_scalar_;
+  std::multimap<QualifiedValue, QualifiedValue> sources_;
+  std::set<QualifiedValue> fixed_;
+  std::set<QualifiedValue> fixed_if_scalar_;
 };
 
 }  // namespace
@@ -173,4 +174,4 @@ std::unordered_set<ir::EntryId> FindBuffers(const ir::Module& module) {
   return buffers;
 }
 
-}  // namespace gconv::readable
+}  // namespace gconv::readable::onnx

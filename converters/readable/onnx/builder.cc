@@ -6,14 +6,13 @@
 #include <vector>
 
 #include "converters/readable/file/fingerprint.h"
-#include "converters/readable/file/idioms.h"
 #include "converters/readable/onnx/graph_builder.h"
-#include "converters/readable/syntax/names.h"
+#include "converters/readable/onnx/names.h"
 #include "converters/readable/syntax/parser.h"
 #include "converters/readable/syntax/source_error.h"
 #include "ir/verify.h"
 
-namespace gconv::readable {
+namespace gconv::readable::onnx {
 namespace {
 
 ir::Function BuildMethod(ModuleContext& module, const Definition& definition) {
@@ -52,31 +51,31 @@ void DeclareMethod(ModuleContext& module, const Definition& definition) {
                                      record.GetNotes()};
 }
 
-void AnnotateAndCheck(const Annotator& annotate, const std::vector<Demand>& demands,
-                      ir::Module& module) {
+void AnnotateAndCheck(const std::function<void(ir::Module&)>& annotate,
+                      const std::vector<TypeConstraint>& constraints, ir::Module& module) {
   try {
     annotate(module);
   } catch (const Error&) {
     // If an operation of Python's is the cause, its own error says where.
-    for (const Demand& demand : demands) {
+    for (const TypeConstraint& constraint : constraints) {
       const auto is_typed = [&](ir::ValueId id) {
-        return module.functions[demand.function].values[id].type.kind != ir::TypeKind::kUnknown;
+        return module.functions[constraint.function].values[id].type.kind != ir::TypeKind::kUnknown;
       };
-      if (std::ranges::all_of(demand.values, is_typed)) {
-        CheckDemand(demand, module);
+      if (std::ranges::all_of(constraint.values, is_typed)) {
+        CheckConstraint(constraint, module);
       }
     }
     throw;
   }
-  for (const Demand& demand : demands) {
-    CheckDemand(demand, module);
+  for (const TypeConstraint& constraint : constraints) {
+    CheckConstraint(constraint, module);
   }
 }
 
 }  // namespace
 
-void AddOnnxFunctions(const Class& model, std::string_view fingerprint, WeightsReader& weights,
-                      const Annotator& annotate, ir::Module& module) {
+void AddFunctions(const Class& model, std::string_view fingerprint, WeightsReader& weights,
+                  const std::function<void(ir::Module&)>& annotate, ir::Module& module) {
   if (!model.classes.empty()) {
     FailAt(model.classes[0].offset, "a model of ONNX's operators has only methods");
   }
@@ -99,13 +98,13 @@ void AddOnnxFunctions(const Class& model, std::string_view fingerprint, WeightsR
   }
   ir::Verify(module);
   const bool edited = !fingerprint.empty() && Fingerprint(module) != fingerprint;
-  if (edited || !context.demands.empty()) {
+  if (edited || !context.constraints.empty()) {
     // Without an annotation, these came from the weights file, which knows nothing of the edit.
     for (ir::Result& result : module.functions[0].body().results) {
       result.type = forward->annotation ? result.type : ir::Type();
     }
-    AnnotateAndCheck(annotate, context.demands, module);
+    AnnotateAndCheck(annotate, context.constraints, module);
   }
 }
 
-}  // namespace gconv::readable
+}  // namespace gconv::readable::onnx

@@ -5,10 +5,11 @@
 #include "base/dtype.h"
 #include "base/text.h"
 #include "converters/readable/file/annotation.h"
-#include "converters/readable/file/idioms.h"
+#include "converters/readable/onnx/patterns.h"
+#include "converters/readable/syntax/parser.h"
 #include "converters/readable/syntax/source_error.h"
 
-namespace gconv::readable {
+namespace gconv::readable::onnx {
 
 GraphBuilder::GraphBuilder(MethodContext& method, const Definition& definition,
                            const GraphBuilder* outer)
@@ -45,12 +46,12 @@ std::string GraphBuilder::PlaceOf(std::string_view part) const {
   return Format("{}.{}", place_, part);
 }
 
-ir::ValueId GraphBuilder::AddValue(const Record& record, const std::string& stand_in,
+ir::ValueId GraphBuilder::AddValue(const Record& record, const std::string& fallback,
                                    ir::Type type) {
   const std::string name = record.Get("name");
   const bool recorded = !name.empty() && recorded_names_.insert(name).second;
   const ir::ValueId id =
-      function_.values.Add({recorded ? name : stand_in, std::move(type), record.GetNotes()});
+      function_.values.Add({recorded ? name : fallback, std::move(type), record.GetNotes()});
   if (!recorded) {
     method_.unrecorded.push_back(id);
   }
@@ -215,4 +216,4 @@ ir::ValueId GraphBuilder::WeightAt(const std::string& path, size_t offset) {
   return AddWeight(path, {}, offset);
 }
 
-}  // namespace gconv::readable
+}  // namespace gconv::readable::onnx

@@ -16,7 +16,7 @@
 #include "converters/readable/syntax/syntax.h"
 #include "ir/module.h"
 
-namespace gconv::readable {
+namespace gconv::readable::onnx {
 
 // The domain of a method that was added by hand.
 inline constexpr std::string_view kLocalDomain = "local";
@@ -30,8 +30,8 @@ struct DeclaredMethod {
 
 // What the operands of one of Python's operations must be, for ONNX's operator to mean the same. It
 // can be checked only once their types have been inferred.
-struct Demand {
-  enum class Kind { kAlike, kNumbers, kFloats, kSingles, kBools };
+struct TypeConstraint {
+  enum class Kind { kSameDType, kNumbers, kFloats, kFloat32, kBools };
 
   Kind kind;
   size_t offset;
@@ -39,7 +39,7 @@ struct Demand {
   std::vector<ir::ValueId> values;
 };
 
-void CheckDemand(const Demand& demand, const ir::Module& module);
+void CheckConstraint(const TypeConstraint& constraint, const ir::Module& module);
 
 // What the methods of a module share.
 struct ModuleContext {
@@ -49,7 +49,7 @@ struct ModuleContext {
   std::map<ir::OpName, std::string> identifiers;
   std::unordered_map<std::string, ir::EntryId> entries;  // By path.
   size_t functions = 0;                                  // How many have been built.
-  std::vector<Demand> demands;
+  std::vector<TypeConstraint> constraints;
 };
 
 // What the graphs of a method share.
@@ -76,8 +76,8 @@ class GraphBuilder {
   bool IsOperatorBody() const;
   std::string PlaceOf(std::string_view part) const;
 
-  // A value takes the name in its record if it has one, and otherwise one like `stand_in`.
-  ir::ValueId AddValue(const Record& record, const std::string& stand_in, ir::Type type);
+  // A value takes the name in its record if it has one, and otherwise one like `fallback`.
+  ir::ValueId AddValue(const Record& record, const std::string& fallback, ir::Type type);
 
   void AddAttributeParameter(const Parameter& parameter);
 
@@ -103,16 +103,16 @@ class GraphBuilder {
   void AddDefault(const Statement& statement, const Expression& fallback);
   void AddNode(const Statement& statement);
 
-  // Of the values that a variable holds in turn, the last gets its record, so that an output
-  // keeps its name when a step is added to it.
+  // If a variable is assigned several times, the last value gets its record. So an output keeps its
+  // name when a step is added to it.
   ir::ValueId Assign(const Expression& target);
 
   void CheckDeclarationsAreUsed() const;
 
   // graph_builder_calls.cc.
 
-  // A node without its outputs, for a call whose results go to so many `targets`, and then to `*_`
-  // if `starred`.
+  // Reads a call as a node with no outputs yet. Its results go to `targets` variables, and the rest
+  // to `*_` if `starred`.
   ir::Node ReadCall(const Expression& call, size_t targets, bool starred, const std::string& place);
 
   const DeclaredMethod* FindMethod(const Expression& callee);
@@ -151,4 +151,4 @@ class GraphBuilder {
   bool past_opsets_ = false;
 };
 
-}  // namespace gconv::readable
+}  // namespace gconv::readable::onnx

@@ -2,13 +2,13 @@
 #include <utility>
 
 #include "converters/readable/file/annotation.h"
-#include "converters/readable/file/idioms.h"
 #include "converters/readable/onnx/graph_builder.h"
+#include "converters/readable/onnx/patterns.h"
 #include "converters/readable/syntax/literals.h"
 #include "converters/readable/syntax/names.h"
 #include "converters/readable/syntax/source_error.h"
 
-namespace gconv::readable {
+namespace gconv::readable::onnx {
 
 ir::Node GraphBuilder::ReadCall(const Expression& call, size_t targets, bool starred,
                                 const std::string& place) {
@@ -141,7 +141,7 @@ ir::Datum GraphBuilder::NamedArgument(const Expression& name) {
   if (const auto* attribute = std::get_if<ir::AttributeRef>(&scope_.Find(name))) {
     return *attribute;
   }
-  Meaning* own = scope_.FindOwn(name.text);
+  Binding* own = scope_.FindOwn(name.text);
   const auto* nested = std::get_if<UnusedFunction>(own);
   if (nested == nullptr) {
     FailAt(name.offset,
@@ -172,4 +172,4 @@ ir::Datum GraphBuilder::ListArgument(const Expression& list, const std::string& 
   return ir::MakeList(std::move(items));
 }
 
-}  // namespace gconv::readable
+}  // namespace gconv::readable::onnx

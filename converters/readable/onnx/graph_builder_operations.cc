@@ -10,10 +10,10 @@
 #include "converters/readable/syntax/literals.h"
 #include "converters/readable/syntax/source_error.h"
 
-namespace gconv::readable {
+namespace gconv::readable::onnx {
 namespace {
 
-using Kind = Demand::Kind;
+using Kind = TypeConstraint::Kind;
 
 // The first version at which operators broadcast as PyTorch's do, and the first with CastLike.
 constexpr int64_t kBroadcastingOpset = 7;
@@ -24,7 +24,7 @@ struct Row {
   std::string_view function;  // In `torch`, and as a method.
   size_t operands;
   std::string_view op;
-  Kind demand;  // Under which the two mean the same.
+  Kind constraint;  // Under which the two mean the same.
   int64_t since = kBroadcastingOpset;
 };
 
@@ -37,8 +37,8 @@ constexpr auto kRows = std::to_array<Row>({
     {"@", "matmul", 2, "MatMul", Kind::kNumbers},
     {"", "maximum", 2, "Max", Kind::kNumbers, 8},
     {"", "minimum", 2, "Min", Kind::kNumbers, 8},
-    {"==", "eq", 2, "Equal", Kind::kAlike, 11},
-    {"!=", "ne", 2, "Equal", Kind::kAlike, 11},
+    {"==", "eq", 2, "Equal", Kind::kSameDType, 11},
+    {"!=", "ne", 2, "Equal", Kind::kSameDType, 11},
     {"<", "lt", 2, "Less", Kind::kNumbers},
     {"<=", "le", 2, "LessOrEqual", Kind::kNumbers, 12},
     {">", "gt", 2, "Greater", Kind::kNumbers},
@@ -112,27 +112,28 @@ ir::Node GraphBuilder::ReadOperation(const Expression& expression) {
     FailAt(expression.offset,
            "no operator of this opset is sure to mean the same; call one, such as onnx.Add");
   }
-  Demand demand{row->demand, expression.offset, module_.functions};
+  TypeConstraint constraint{row->constraint, expression.offset, module_.functions};
   std::vector<std::optional<ir::ValueId>> tensors;
   for (const Expression* operand : operands) {
     const bool literal = ReadDouble(*operand).has_value();
     if (tensors.emplace_back(literal ? std::nullopt : std::optional(Operand(*operand)))) {
-      demand.values.push_back(*tensors.back());
+      constraint.values.push_back(*tensors.back());
     } else if (opset < kCastLikeOpset) {
-      demand.kind = Kind::kSingles;
-    } else if (!ReadInteger(*operand) && demand.kind != Kind::kBools) {
-      demand.kind = Kind::kFloats;
+      constraint.kind = Kind::kFloat32;
+    } else if (!ReadInteger(*operand) && constraint.kind != Kind::kBools) {
+      constraint.kind = Kind::kFloats;
     }
   }
-  if (demand.values.empty() ||
-      (row->demand == Kind::kBools && demand.values.size() < operands.size())) {
+  if (constraint.values.empty() ||
+      (row->constraint == Kind::kBools && constraint.values.size() < operands.size())) {
     FailAt(expression.offset, "expected a value: a variable, a weight or an operator's call");
   }
   ir::Node node{OnnxOp(row->op)};
   for (size_t i = 0; i < operands.size(); ++i) {
-    node.inputs.emplace_back(tensors[i] ? *tensors[i] : NumberLike(*operands[i], demand.values[0]));
+    node.inputs.emplace_back(tensors[i] ? *tensors[i]
+                                        : NumberLike(*operands[i], constraint.values[0]));
   }
-  module_.demands.push_back(std::move(demand));
+  module_.constraints.push_back(std::move(constraint));
   return row->function == "ne" ? ir::Node{OnnxOp("Not"), {AddUnnamed(std::move(node))}} : node;
 }
 
@@ -148,9 +149,9 @@ ir::ValueId GraphBuilder::NumberLike(const Expression& number, ir::ValueId tenso
   return can_cast ? AddUnnamed({OnnxOp("CastLike"), {constant, tensor}}) : constant;
 }
 
-void CheckDemand(const Demand& demand, const ir::Module& module) {
-  const ir::Function& function = module.functions[demand.function];
-  const DType dtype = function.values[demand.values[0]].type.dtype;
+void CheckConstraint(const TypeConstraint& constraint, const ir::Module& module) {
+  const ir::Function& function = module.functions[constraint.function];
+  const DType dtype = function.values[constraint.values[0]].type.dtype;
   const auto needs = std::to_array<std::pair<bool, std::string_view>>({
       {dtype != DType::kUndefined, "tensors"},
       {IsInteger(dtype) || IsFloat(dtype), "numbers"},
@@ -158,13 +159,13 @@ void CheckDemand(const Demand& demand, const ir::Module& module) {
       {dtype == DType::kFloat32, "f32"},
       {dtype == DType::kBool, "bools"},
   });
-  const auto& [met, what] = needs.at(static_cast<size_t>(demand.kind));
-  if (!met || function.values[demand.values.back()].type.dtype != dtype) {
-    FailAt(demand.offset,
+  const auto& [met, what] = needs.at(static_cast<size_t>(constraint.kind));
+  if (!met || function.values[constraint.values.back()].type.dtype != dtype) {
+    FailAt(constraint.offset,
            "this means the same in ONNX only for {} of one dtype, and these are not known to be; "
            "call an operator, such as onnx.Cast",
            what);
   }
 }
 
-}  // namespace gconv::readable
+}  // namespace gconv::readable::onnx

@@ -2,13 +2,13 @@
 #include <utility>
 
 #include "converters/readable/file/annotation.h"
-#include "converters/readable/file/idioms.h"
 #include "converters/readable/onnx/graph_builder.h"
+#include "converters/readable/onnx/patterns.h"
 #include "converters/readable/syntax/literals.h"
 #include "converters/readable/syntax/parser.h"
 #include "converters/readable/syntax/source_error.h"
 
-namespace gconv::readable {
+namespace gconv::readable::onnx {
 namespace {
 
 const std::string& SoleTarget(const Statement& statement) {
@@ -68,10 +68,10 @@ void GraphBuilder::AddOpset(const Statement& statement) {
 
 void GraphBuilder::AddDefault(const Statement& statement, const Expression& fallback) {
   const std::string& name = statement.target->text;
-  Meaning* meaning = scope_.FindOwn(name);
-  if (const auto* input = std::get_if<OptionalInput>(meaning)) {
+  Binding* binding = scope_.FindOwn(name);
+  if (const auto* input = std::get_if<OptionalInput>(binding)) {
     const ir::ValueId id = input->value;
-    *meaning = {};
+    *binding = {};
     scope_.Bind(name, statement.offset, id);
     return;
   }
@@ -133,4 +133,4 @@ void GraphBuilder::CheckDeclarationsAreUsed() const {
   }
 }
 
-}  // namespace gconv::readable
+}  // namespace gconv::readable::onnx

@@ -9,7 +9,7 @@
 #include "converters/readable/onnx/buffers.h"
 #include "converters/readable/syntax/literals.h"
 
-namespace gconv::readable {
+namespace gconv::readable::onnx {
 
 MethodPrinter::MethodPrinter(PrintContext& context, const ir::Function& function,
                              std::string identifier)
@@ -88,14 +88,14 @@ void MethodPrinter::NameOpsets() {
   }
 }
 
-const std::string& MethodPrinter::NameValue(ir::ValueId id, const std::string& graph,
-                                            std::string_view fallback, bool used, Record record) {
+Target MethodPrinter::Declare(ir::ValueId id, const std::string& graph, std::string_view fallback,
+                              bool used, Record record) {
   const ir::Value& value = function_.values[id];
   std::string& variable = expressions_[Index(id)];
   variable = namer_.ClaimValue(value.name, fallback, used);
   weights_.Put(subject::kValue, Format("{}.{}", graph, variable),
                AddType(record.Add("name", value.name), value.type).AddNotes(value.notes));
-  return variable;
+  return {variable, IsKnown(value.type) ? Annotation(value.type) : ""};
 }
 
 std::vector<Code> MethodPrinter::Parameters(const ir::Graph& graph, const std::string& place) {
@@ -116,7 +116,7 @@ std::vector<Code> MethodPrinter::Parameters(const ir::Graph& graph, const std::s
     const bool keyword = defaulted.contains(id);
     Record record;
     record.AddUnlessEmpty("position", keyword ? std::to_string(i) : "");
-    std::string text = Annotated(NameValue(id, place, "input", true, record), type);
+    std::string text = Declare(id, place, "input", true, record).Text();
     if (keyword || i >= required) {
       text += IsKnown(type) ? " = None" : "=None";
     }
@@ -227,4 +227,4 @@ void MethodPrinter::PrintGraph(ir::GraphId id, const std::string& name, size_t i
   Emit(results.items.size() == 1 ? Code{"return " + results.items[0].head} : results, inner);
 }
 
-}  // namespace gconv::readable
+}  // namespace gconv::readable::onnx

@@ -3,17 +3,17 @@
 #include <cstddef>
 #include <limits>
 #include <map>
-#include <set>
 #include <string>
 #include <string_view>
 #include <unordered_set>
 #include <vector>
 
+#include "converters/readable/file/support_code.h"
 #include "converters/readable/file/weights_file.h"
+#include "converters/readable/onnx/names.h"
 #include "converters/readable/syntax/layout.h"
-#include "converters/readable/syntax/names.h"
 
-namespace gconv::readable {
+namespace gconv::readable::onnx {
 
 // One of ONNX's local functions.
 struct PrintedMethod {
@@ -29,8 +29,8 @@ struct PrintContext {
   std::unordered_set<ir::EntryId> buffers;
   PathNamer paths;
   std::map<ir::OpName, PrintedMethod> methods;
-  std::string code;                 // The statement `class Model(torch.nn.Module): ...`.
-  std::set<std::string> operators;  // The names of the helpers that it calls.
+  std::string code;  // The statement `class Model(torch.nn.Module): ...`.
+  Names operators;   // The names of the helpers that it calls.
 };
 
 // Prints one function as a method, with its regions as nested functions.
@@ -55,8 +55,8 @@ class MethodPrinter {
   void FindUses();
   void NameOpset(const std::string& domain, const std::string& version, bool used);
   void NameOpsets();
-  const std::string& NameValue(ir::ValueId id, const std::string& graph, std::string_view fallback,
-                               bool used, Record record = {});
+  Target Declare(ir::ValueId id, const std::string& graph, std::string_view fallback, bool used,
+                 Record record = {});
   std::vector<Code> Parameters(const ir::Graph& graph, const std::string& place);
   void PrintHeader(const ir::Graph& graph, const std::string& name, const std::string& place,
                    size_t indent);
@@ -86,4 +86,4 @@ class MethodPrinter {
   std::vector<Code> opset_statements_;
 };
 
-}  // namespace gconv::readable
+}  // namespace gconv::readable::onnx

@@ -9,7 +9,7 @@
 #include "converters/readable/onnx/support.h"
 #include "converters/readable/syntax/literals.h"
 
-namespace gconv::readable {
+namespace gconv::readable::onnx {
 namespace {
 
 [[noreturn]] void FailOnArgument() {
@@ -39,9 +39,7 @@ void MethodPrinter::PrintNode(const ir::Node& node, const std::string& graph, si
       targets.push_back({"_"});
       continue;
     }
-    const ir::Type& type = function_.values[*output].type;
-    targets.push_back({NameValue(*output, graph, node.op.name, used_[Index(*output)]),
-                       IsKnown(type) ? Annotation(type) : ""});
+    targets.push_back(Declare(*output, graph, node.op.name, used_[Index(*output)]));
     first = first.empty() ? targets.back().variable : first;
   }
   if (method != nullptr && !node.outputs.empty() && node.outputs.size() < method->results) {
@@ -132,4 +130,4 @@ Code MethodPrinter::ListArgument(const ir::Collection& list, const Site& site) {
   return code;
 }
 
-}  // namespace gconv::readable
+}  // namespace gconv::readable::onnx

@@ -8,7 +8,7 @@
 #include "converters/readable/onnx/method_printer.h"
 #include "converters/readable/onnx/support.h"
 
-namespace gconv::readable {
+namespace gconv::readable::onnx {
 namespace {
 
 void NameMethods(const ir::Module& module, PrintContext& context) {
@@ -32,7 +32,7 @@ void NameMethods(const ir::Module& module, PrintContext& context) {
 
 }  // namespace
 
-Sections PrintOnnx(const ir::Module& module, WeightsWriter& weights) {
+Sections Print(const ir::Module& module, WeightsWriter& weights) {
   PrintContext context{module.state, weights, FindBuffers(module)};
   NameMethods(module, context);
   context.code = "class Model(torch.nn.Module):\n";
@@ -41,10 +41,9 @@ Sections PrintOnnx(const ir::Module& module, WeightsWriter& weights) {
     context.code += "\n";
     MethodPrinter(context, function, context.methods[function.name].identifier).Print();
   }
-  Support support = SupportFor(context.operators);
-  return {.imports = std::move(support.imports),
-          .model = std::move(context.code),
-          .support = std::move(support.definitions)};
+  Sections sections{.model = std::move(context.code)};
+  AddSupport(context.operators, sections);
+  return sections;
 }
 
-}  // namespace gconv::readable
+}  // namespace gconv::readable::onnx

@@ -1,12 +1,25 @@
 #pragma once
 
-#include "converters/readable/file/sections.h"
+#include <optional>
+#include <string>
+
+#include "converters/readable/file/support_code.h"
 #include "converters/readable/file/weights_file.h"
+#include "files/loss.h"
 #include "ir/module.h"
 
-namespace gconv::readable {
+namespace gconv::readable::onnx {
 
 // Prints a module that has passed CheckSupported, and gives `weights` all that the code leaves out.
-Sections PrintOnnx(const ir::Module& module, WeightsWriter& weights);
+Sections Print(const ir::Module& module, WeightsWriter& weights);
 
-}  // namespace gconv::readable
+// Finds the parts of `module` that readable code has no place for, which are those that only
+// PyTorch produces. It throws kUnsupported if the code would be wrong without one, and otherwise
+// reports it as a loss.
+void CheckSupported(const ir::Module& module, const LossHandler& on_loss);
+
+// Why the printed call for a node would raise, if that can be known without running it.
+std::optional<std::string> WhyNotRunnable(const ir::Module& module, const ir::Function& function,
+                                          const ir::Node& node);
+
+}  // namespace gconv::readable::onnx

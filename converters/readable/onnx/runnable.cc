@@ -1,5 +1,5 @@
-// Foresees which of ONNX's nodes raise as generated code. Which helpers there are, with their
-// attributes and modes, is read from the support code. Their other refusals are repeated here.
+// Predicts which ONNX nodes raise when the generated code runs. The helpers, with their attributes
+// and modes, are read from the support code. Their other limits are repeated here.
 
 #include <algorithm>
 #include <array>
@@ -10,14 +10,12 @@
 #include "base/dtype.h"
 #include "base/format.h"
 #include "base/text.h"
-#include "converters/readable/aten/operators.h"
 #include "converters/readable/file/weights_file.h"
+#include "converters/readable/onnx/names.h"
+#include "converters/readable/onnx/printer.h"
 #include "converters/readable/onnx/support.h"
-#include "converters/readable/readable.h"
-#include "converters/readable/syntax/names.h"
-#include "ir/pytorch.h"
 
-namespace gconv::readable {
+namespace gconv::readable::onnx {
 namespace {
 
 using Reason = std::optional<std::string>;
@@ -192,11 +190,6 @@ Reason CheckCall(const Call& call, const Helper& helper) {
 
 Reason WhyNotRunnable(const ir::Module& module, const ir::Function& function,
                       const ir::Node& node) {
-  if (function.signature) {
-    const bool refused = node.op.domain != ir::kRegionDomain &&
-                         aten::CalleeCode(node.op).starts_with(aten::kRefusedOperator);
-    return refused ? Reason("generated code may not call it") : std::nullopt;
-  }
   if (std::ranges::count(module.functions, node.op, &ir::Function::name) > 0) {
     return std::nullopt;
   }
@@ -211,4 +204,4 @@ Reason WhyNotRunnable(const ir::Module& module, const ir::Function& function,
   return CheckCall({module.state, function, node}, *helper);
 }
 
-}  // namespace gconv::readable
+}  // namespace gconv::readable::onnx

@@ -6,7 +6,7 @@
 #include "converters/readable/syntax/names.h"
 #include "converters/readable/syntax/source_error.h"
 
-namespace gconv::readable {
+namespace gconv::readable::onnx {
 
 Scope::Scope(const Definition& function, const Scope* outer) : outer_(outer) {
   for (const Parameter& parameter : function.parameters) {
@@ -45,13 +45,13 @@ void Scope::DeclareTargets(const Expression& target) {
   }
 }
 
-void Scope::Bind(const std::string& name, size_t offset, Meaning meaning) {
+void Scope::Bind(const std::string& name, size_t offset, Binding binding) {
   Variable& variable = variables_.at(name);
-  const auto is_value = [](const Meaning& any) { return std::holds_alternative<ir::ValueId>(any); };
-  if (variable.meaning.index() != 0 && !(is_value(variable.meaning) && is_value(meaning))) {
+  const auto is_value = [](const Binding& any) { return std::holds_alternative<ir::ValueId>(any); };
+  if (variable.binding.index() != 0 && !(is_value(variable.binding) && is_value(binding))) {
     FailAt(offset, "`{}` is in use, and only a value may take the name of another", name);
   }
-  variable.meaning = std::move(meaning);
+  variable.binding = std::move(binding);
   --variable.bindings_left;
 }
 
@@ -59,22 +59,22 @@ bool Scope::BindsOnceMore(const std::string& name) const {
   return variables_.at(name).bindings_left == 1;
 }
 
-const Meaning& Scope::Find(const Expression& name) const {
+const Binding& Scope::Find(const Expression& name) const {
   for (const Scope* scope = this; scope != nullptr; scope = scope->outer_) {
     if (const auto found = scope->variables_.find(name.text); found != scope->variables_.end()) {
       const Variable& variable = found->second;
-      if (variable.meaning.index() == 0 && variable.bindings_left > 0) {
+      if (variable.binding.index() == 0 && variable.bindings_left > 0) {
         FailAt(name.offset, "`{}` is read before it is assigned", name.text);
       }
-      return variable.meaning;
+      return variable.binding;
     }
   }
   FailAt(name.offset, "`{}` is not a variable here", name.text);
 }
 
-Meaning* Scope::FindOwn(const std::string& name) {
+Binding* Scope::FindOwn(const std::string& name) {
   const auto found = variables_.find(name);
-  return found == variables_.end() ? nullptr : &found->second.meaning;
+  return found == variables_.end() ? nullptr : &found->second.binding;
 }
 
-}  // namespace gconv::readable
+}  // namespace gconv::readable::onnx

@@ -9,7 +9,7 @@
 #include "converters/readable/syntax/syntax.h"
 #include "ir/datum.h"
 
-namespace gconv::readable {
+namespace gconv::readable::onnx {
 
 // What `Opset(domain, version)` makes.
 struct OpsetHandle {
@@ -27,8 +27,8 @@ struct UnusedFunction {
   const Definition* definition;
 };
 
-// The first stands for a variable with nothing in it that may be read.
-using Meaning = std::variant<std::monostate, ir::ValueId, OpsetHandle, OptionalInput,
+// What a variable holds. std::monostate means that it holds nothing that may be read.
+using Binding = std::variant<std::monostate, ir::ValueId, OpsetHandle, OptionalInput,
                              UnusedFunction, ir::AttributeRef>;
 
 // The variables of one function, under Python's rules: a name that is bound anywhere in a function
@@ -39,19 +39,19 @@ class Scope {
   Scope(const Definition& function, const Scope* outer);
 
   // Only a value may be replaced.
-  void Bind(const std::string& name, size_t offset, Meaning meaning);
+  void Bind(const std::string& name, size_t offset, Binding binding);
 
   // Whether the next Bind of `name` is its last.
   bool BindsOnceMore(const std::string& name) const;
 
-  const Meaning& Find(const Expression& name) const;
+  const Binding& Find(const Expression& name) const;
 
-  // The meaning of one of this function's own variables, or null. Changing it is not a Bind.
-  Meaning* FindOwn(const std::string& name);
+  // The binding of one of this function's own variables, or null. Changing it is not a Bind.
+  Binding* FindOwn(const std::string& name);
 
  private:
   struct Variable {
-    Meaning meaning;
+    Binding binding;
     size_t bindings_left = 0;
   };
 
@@ -62,4 +62,4 @@ class Scope {
   std::unordered_map<std::string, Variable> variables_;
 };
 
-}  // namespace gconv::readable
+}  // namespace gconv::readable::onnx

@@ -4,25 +4,17 @@
 #include <array>
 #include <limits>
 #include <map>
-#include <string_view>
 #include <utility>
 #include <vector>
 
-#include "base/embedded.h"
-#include "base/format.h"
-#include "converters/readable/syntax/parser.h"
+#include "converters/readable/syntax/lexer.h"
 
-namespace gconv::readable {
+namespace gconv::readable::onnx {
 
 // The core is first. No two files define the same name.
 std::span<const EmbeddedFile> SupportFiles();
 
 namespace {
-
-struct Import {
-  std::string_view name;  // The line is needed only if this is, or always if it is empty.
-  std::string_view line;
-};
 
 // In the order that linters want.
 constexpr auto kImports = std::to_array<Import>({
@@ -42,74 +34,32 @@ constexpr auto kImports = std::to_array<Import>({
     {"functional", "from torch.nn import functional"},
 });
 
-// A top-level function, class or assignment.
-struct Piece {
-  std::string_view name;
-  std::string_view text;
-  std::set<std::string_view> mentions;
-  std::set<std::string_view> parameters;  // Of each function in it. "**" stands for any others.
-  std::set<std::string_view> strings;
-  bool is_core = false;
-  bool is_helper = false;
-};
+const std::vector<SupportDefinition>& Core() {
+  static const auto core = SplitDefinitions(SupportFiles().first(1));
+  return core;
+}
 
-Piece MakePiece(const Named& definition, bool is_core) {
-  const Tokens tokens = definition.tokens;
-  Piece piece{.name = definition.name,
-              .text = definition.text,
-              .is_core = is_core,
-              .is_helper = tokens[0].text == "@" && tokens[1].text == "helper"};
+// The helpers, and what they share.
+const std::vector<SupportDefinition>& Library() {
+  static const auto library = SplitDefinitions(SupportFiles().subspan(1));
+  return library;
+}
+
+// Adds a definition's string literals and, if `with_keywords`, the parameters of each function in
+// it. Among those, "**" stands for any others.
+void AddWords(const SupportDefinition& definition, bool with_keywords, Helper& helper) {
+  const std::vector<Token> tokens = Tokenize(definition.text);
   bool in_header = false;
-  for (size_t i = 1; i < tokens.size(); ++i) {
+  for (size_t i = 1; i + 1 < tokens.size(); ++i) {
     const std::string_view word = tokens[i].text;
     in_header = tokens[i - 1].text == "def" || (in_header && word != "->");
-    if (in_header && (word == "**" || tokens[i + 1].text == ":")) {
-      piece.parameters.insert(word);
+    if (with_keywords && in_header && (word == "**" || tokens[i + 1].text == ":")) {
+      helper.keywords.insert(word);
     }
     if (tokens[i].kind == TokenKind::kString) {
-      piece.strings.insert(word.substr(1, word.size() - 2));
-    }
-    if (tokens[i].kind == TokenKind::kName && tokens[i - 1].text != ".") {
-      piece.mentions.insert(tokens[i].text);
+      helper.strings.insert(word.substr(1, word.size() - 2));
     }
   }
-  return piece;
-}
-
-const std::vector<Piece>& Pieces() {
-  static const std::vector<Piece> pieces = [] {
-    std::vector<Piece> all;
-    for (const EmbeddedFile& file : SupportFiles()) {
-      const std::vector<Token> tokens = Tokenize(file.text);
-      for (const Named& definition : SplitDefinitions(file.text, tokens)) {
-        all.push_back(MakePiece(definition, &file == SupportFiles().data()));
-      }
-    }
-    return all;
-  }();
-  return pieces;
-}
-
-// The names of the pieces and imports that are needed, among others.
-std::set<std::string_view> NeededNames(const std::set<std::string>& operators) {
-  std::map<std::string_view, const Piece*> by_name;
-  std::vector<std::string_view> pending;
-  for (const Piece& piece : Pieces()) {
-    by_name[piece.name] = &piece;
-    if (piece.is_core || (piece.is_helper && operators.contains(std::string(piece.name)))) {
-      pending.push_back(piece.name);
-    }
-  }
-  std::set<std::string_view> needed;
-  while (!pending.empty()) {
-    const std::string_view name = pending.back();
-    pending.pop_back();
-    if (const auto piece = by_name.find(name);
-        needed.insert(name).second && piece != by_name.end()) {
-      pending.insert(pending.end(), piece->second->mentions.begin(), piece->second->mentions.end());
-    }
-  }
-  return needed;
 }
 
 // The parameters before the first star, unless that star gathers any number more.
@@ -122,37 +72,38 @@ size_t MostInputs(std::string_view helper) {
   return std::ranges::count(header.substr(0, star), ':');
 }
 
+bool IsHelper(const SupportDefinition& definition) {
+  return definition.text.starts_with("@helper");
+}
+
 // A helper that takes any other keywords hands them on to something that it needs.
-Helper Summarize(const Piece& helper) {
-  const std::set<std::string_view> needed = NeededNames({std::string(helper.name)});
-  Helper summary{.most_inputs = MostInputs(helper.text), .keywords = helper.parameters};
-  for (const Piece& piece : Pieces()) {
-    if (!piece.is_core && needed.contains(piece.name)) {
-      summary.strings.insert(piece.strings.begin(), piece.strings.end());
-      if (helper.parameters.contains("**")) {
-        summary.keywords.insert(piece.parameters.begin(), piece.parameters.end());
-      }
+Helper Summarize(const SupportDefinition& own) {
+  Helper helper{.most_inputs = MostInputs(own.text)};
+  AddWords(own, true, helper);
+  const Names needed = WithNeeds({own.name}, Library());
+  for (const SupportDefinition& definition : Library()) {
+    if (needed.contains(definition.name)) {
+      AddWords(definition, helper.keywords.contains("**"), helper);
     }
   }
-  return summary;
+  return helper;
 }
 
 }  // namespace
 
-Support SupportFor(const std::set<std::string>& operators) {
-  const std::set<std::string_view> needed = NeededNames(operators);
-  Support support;
-  for (const Import& import : kImports) {
-    if (import.name.empty() || needed.contains(import.name)) {
-      support.imports += Format("{}\n", import.line);
+void AddSupport(const Names& operators, Sections& sections) {
+  Names needed;
+  for (const SupportDefinition& definition : Library()) {
+    if (IsHelper(definition) && operators.contains(definition.name)) {
+      needed.insert(definition.name);
     }
   }
-  for (const Piece& piece : Pieces()) {
-    if (needed.contains(piece.name)) {
-      support.definitions += Format("\n\n{}\n", piece.text);
-    }
+  needed = WithNeeds(std::move(needed), Library());
+  for (const SupportDefinition& definition : Core()) {
+    needed.insert(definition.name);
   }
-  return support;
+  sections.imports = ImportLines(kImports, needed);
+  sections.support = DefinitionsText(Core(), needed) + DefinitionsText(Library(), needed);
 }
 
 std::string HelperName(const ir::OpName& op) {
@@ -164,9 +115,9 @@ std::string HelperName(const ir::OpName& op) {
 const Helper* FindHelper(std::string_view name) {
   static const std::map<std::string_view, Helper> helpers = [] {
     std::map<std::string_view, Helper> all;
-    for (const Piece& piece : Pieces()) {
-      if (piece.is_helper) {
-        all[piece.name] = Summarize(piece);
+    for (const SupportDefinition& definition : Library()) {
+      if (IsHelper(definition)) {
+        all[definition.name] = Summarize(definition);
       }
     }
     return all;
@@ -175,4 +126,4 @@ const Helper* FindHelper(std::string_view name) {
   return found == helpers.end() ? nullptr : &found->second;
 }
 
-}  // namespace gconv::readable
+}  // namespace gconv::readable::onnx

@@ -5,20 +5,16 @@
 #include <string>
 #include <string_view>
 
+#include "converters/readable/file/support_code.h"
 #include "ir/graph.h"
 
-// The support code is all that a file holds besides its model: `load`, and the operators' helpers.
-// It comes from the Python files in the folder `support`.
+// Chooses the support code of an ONNX model from the files in the folder `support`.
 
-namespace gconv::readable {
+namespace gconv::readable::onnx {
 
-struct Support {
-  std::string imports;
-  std::string definitions;
-};
-
-// The core, with the helpers that there are of the names in `operators`, and all that those need.
-Support SupportFor(const std::set<std::string>& operators);
+// Fills in the imports and the support code: the core, the helpers that there are of the names in
+// `operators`, and all that those need.
+void AddSupport(const Names& operators, Sections& sections);
 
 // What the helper of one of ONNX's operators is called, if it has one.
 std::string HelperName(const ir::OpName& op);
@@ -33,4 +29,4 @@ struct Helper {
 // Null if there is none.
 const Helper* FindHelper(std::string_view name);
 
-}  // namespace gconv::readable
+}  // namespace gconv::readable::onnx

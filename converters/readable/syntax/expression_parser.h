@@ -9,9 +9,6 @@
 
 namespace gconv::readable {
 
-// Bounds what a short mention of a name can cost. It holds for names of domains too.
-inline constexpr size_t kLongestIdentifier = 1000;
-
 using Tokens = std::span<const Token>;
 
 // How tightly an operator binds: higher is tighter, and 0 is for what is no binary operator.
@@ -25,7 +22,8 @@ class ExpressionParser {
  public:
   explicit ExpressionParser(Tokens tokens) : tokens_(tokens) {}
 
-  // The last token stands in for all past it. No rule repeats on it, since it has no text.
+  // Past the end, this gives the last token. That has no text, so no loop in the grammar accepts
+  // it.
   const Token& Peek(size_t ahead = 0) const;
   bool AtEnd() const { return next_ >= tokens_.size() || Peek().kind == TokenKind::kEnd; }
   void Skip(size_t count) { next_ += count; }

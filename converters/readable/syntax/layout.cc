@@ -53,16 +53,13 @@ std::string AssignmentLines(const std::vector<Target>& targets, bool unpack, Cod
   const auto fits = [&](const std::string& left) {
     return indent + left.size() + std::string_view(" = ").size() + value.head.size() <= kLineWidth;
   };
-  const auto annotated = [](const Target& target) {
-    return target.variable + (target.annotation.empty() ? "" : ": ") + target.annotation;
-  };
-  if (targets.size() == 1 && !unpack && fits(annotated(targets[0]))) {
-    return Lines(std::move(value).Between(annotated(targets[0]) + " = "), indent);
+  if (targets.size() == 1 && !unpack && fits(targets[0].Text())) {
+    return Lines(std::move(value).Between(targets[0].Text() + " = "), indent);
   }
   std::string lines;
   Code variables;
   for (const Target& target : targets) {
-    lines += target.annotation.empty() ? "" : Lines({annotated(target)}, indent);
+    lines += target.annotation.empty() ? "" : Lines({target.Text()}, indent);
     variables.items.push_back({target.variable});
   }
   std::string left = OneLine(variables);

@@ -29,6 +29,8 @@ std::string Lines(const Code& code, size_t indent);
 struct Target {
   std::string variable;
   std::string annotation;  // Empty if it has none.
+
+  std::string Text() const { return annotation.empty() ? variable : variable + ": " + annotation; }
 };
 
 // The lines of an assignment, or of `value` alone if there are no targets. With `unpack`, even one

@@ -30,7 +30,7 @@ constexpr std::string_view kClosers = ")]}";
 constexpr std::string_view kQuotes = "\"'";
 
 bool IsWordCharacter(char character) {
-  return IsLetter(character) || IsDigit(character) || character == '_';
+  return IsAlphanumeric(character) || character == '_';
 }
 
 bool IsStringPrefix(std::string_view word) {
@@ -284,6 +284,10 @@ bool IsLetter(char character) {
 
 bool IsDigit(char character) {
   return character >= '0' && character <= '9';
+}
+
+bool IsAlphanumeric(char character) {
+  return IsLetter(character) || IsDigit(character);
 }
 
 bool IsKeyword(std::string_view word) {

@@ -24,9 +24,18 @@ std::string StringValue(const Token& token);
 
 bool IsLetter(char character);
 bool IsDigit(char character);
+bool IsAlphanumeric(char character);
 bool IsKeyword(std::string_view word);
 
 // Whether `word` is a name in ASCII, and not a keyword.
 bool IsIdentifier(std::string_view word);
+
+// A name is copied at each use, so its length is limited. So is that of an operator's domain.
+inline constexpr size_t kLongestIdentifier = 1000;
+
+// Whether `word` is an identifier that is short enough, and that Python gives no special meaning.
+inline bool IsPlainIdentifier(std::string_view word) {
+  return IsIdentifier(word) && !word.starts_with("__") && word.size() <= kLongestIdentifier;
+}
 
 }  // namespace gconv::readable

@@ -78,13 +78,13 @@ std::optional<std::string> Decimal(double value, bool single) {
   if (SameBits(magnitude, std::numeric_limits<double>::quiet_NaN())) {
     return sign + "torch.nan";
   }
-  const auto narrow = static_cast<float>(magnitude);
-  if (std::isnan(value) || (single && narrow != magnitude)) {
+  const auto as_float = static_cast<float>(magnitude);
+  if (std::isnan(value) || (single && as_float != magnitude)) {
     return std::nullopt;
   }
-  std::string text = Format("{}", narrow);
+  std::string text = Format("{}", as_float);
   // Python rounds twice, first to a double, which now and then gives another float.
-  if (!single || static_cast<float>(ParseNumber<double>({}, text)) != narrow) {
+  if (!single || static_cast<float>(ParseNumber<double>({}, text)) != as_float) {
     text = Format("{}", magnitude);
   }
   return sign + text + (text.find_first_of(".e") == text.npos ? ".0" : "");

@@ -2,65 +2,19 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
-#include <cstdint>
 #include <utility>
 #include <vector>
 
 #include "base/format.h"
-#include "base/text.h"
 #include "converters/readable/syntax/lexer.h"
 
 namespace gconv::readable {
 namespace {
 
 constexpr size_t kLongestName = 56;
-constexpr size_t kDeepestPath = 16;
-
-// The first part of the path of every tensor that is an attribute rather than a weight.
-constexpr std::string_view kConstants = "constants";
 
 constexpr auto kReservedGlobals = std::to_array<std::string_view>(
     {"Opset", "default", "from_bits", "onnx_type", "self", "torch", "tuple"});
-
-constexpr auto kModuleAttributes = std::to_array<std::string_view>({"T_destination",
-                                                                    "add_module",
-                                                                    "apply",
-                                                                    "bfloat16",
-                                                                    "buffers",
-                                                                    "call_super_init",
-                                                                    "children",
-                                                                    "compile",
-                                                                    "cpu",
-                                                                    "cuda",
-                                                                    "double",
-                                                                    "dump_patches",
-                                                                    "eval",
-                                                                    "extra_repr",
-                                                                    "float",
-                                                                    "forward",
-                                                                    "half",
-                                                                    "ipu",
-                                                                    "load_state_dict",
-                                                                    "modules",
-                                                                    "mtia",
-                                                                    "parameters",
-                                                                    "requires_grad_",
-                                                                    "share_memory",
-                                                                    "state_dict",
-                                                                    "to",
-                                                                    "to_empty",
-                                                                    "train",
-                                                                    "training",
-                                                                    "type",
-                                                                    "xpu",
-                                                                    "zero_grad"});
-constexpr auto kModulePrefixes =
-    std::to_array<std::string_view>({"_", "get_", "named_", "register_", "set_"});
-
-bool IsAlphanumeric(char character) {
-  return IsLetter(character) || IsDigit(character);
-}
 
 // Exporters name a value for the modules that it is in and its node, as in
 // "/encoder/layer.3/attention/query/MatMul_output_0". Those that have an index, the innermost and
@@ -106,43 +60,6 @@ bool IsReservedGlobal(std::string_view word) {
   return std::ranges::count(kReservedGlobals, word) > 0;
 }
 
-bool IsModuleAttribute(std::string_view word) {
-  return std::ranges::count(kModuleAttributes, word) > 0 ||
-         std::ranges::any_of(kModulePrefixes,
-                             [&](auto prefix) { return word.starts_with(prefix); });
-}
-
-std::string EncodeName(std::string_view name) {
-  // An operator's helper is told these two by keyword.
-  const bool reserved = IsReservedGlobal(name) || name == "opset" || name == "outputs";
-  if (IsIdentifier(name) && IsLetter(name[0]) && name.back() != '_' && !reserved) {
-    return std::string(name);
-  }
-  std::string encoded;
-  for (const char byte : name) {
-    const bool plain = encoded.empty() ? IsLetter(byte) : IsAlphanumeric(byte);
-    encoded += plain ? std::string(1, byte) : Format("_{:02x}", static_cast<uint8_t>(byte));
-  }
-  return encoded + "_";
-}
-
-std::optional<std::string> DecodeName(std::string_view identifier) {
-  std::string name(identifier);
-  if (identifier.ends_with('_')) {
-    name.clear();
-    for (size_t i = 0; i + 1 < identifier.size(); ++i) {
-      auto byte = static_cast<uint8_t>(identifier[i]);
-      if (byte == '_') {
-        const std::string_view digits = identifier.substr(i + 1, 2);
-        std::from_chars(digits.begin(), digits.end(), byte, 16);
-        i += 2;
-      }
-      name += static_cast<char>(byte);
-    }
-  }
-  return EncodeName(name) == identifier ? std::optional(name) : std::nullopt;
-}
-
 std::string CleanName(std::string_view name, std::string_view fallback) {
   // The end of a long name says more than its start.
   name.remove_prefix(name.size() - std::min(name.size(), kLongestName));
@@ -171,78 +88,30 @@ std::string Namer::Claim(const std::string& word) {
 
 std::string Namer::ClaimValue(std::string_view name, std::string_view fallback, bool used) {
   const std::string prefix = used ? "" : "_";
-  const std::string stand_in = Lowercase(CleanName(fallback, "value"));
+  const std::string default_name = Lowercase(CleanName(fallback, "value"));
   if (name.find('/') == name.npos) {
-    return Claim(prefix + CleanName(name, stand_in));
+    return Claim(prefix + CleanName(name, default_name));
   }
   if (constexpr std::string_view kFirstOutput = "_output_0"; name.ends_with(kFirstOutput)) {
     name.remove_suffix(kFirstOutput.size());
   }
-  const std::string brief = prefix + Lowercase(CleanName(Abbreviate(name), stand_in));
-  return Claim(taken_.contains(brief) ? prefix + Lowercase(CleanName(name, stand_in)) : brief);
-}
-
-PathNamer::PathNamer() {
-  namers_[""].Reserve(std::string(kConstants));
-}
-
-std::string PathNamer::ClaimPart(const std::string& parent, std::string_view part) {
-  Namer& namer = namers_[parent];
-  if (!parent.empty() && IsIndex(part)) {
-    const std::string index = namer.Claim(std::string(part));
-    return parent + (index == part ? index : namer.Claim("item_" + index));
-  }
-  const std::string clean = CleanName(part, "weight");
-  // A suffix must not turn "get" into one of the module's own names, either.
-  const bool clashes = IsModuleAttribute(clean) || IsModuleAttribute(clean + "_");
-  return parent + namer.Claim(clashes ? "my_" + clean : clean);
-}
-
-std::string PathNamer::ClaimMethod(std::string_view name) {
-  return ClaimPart("", CleanName(name, "function"));
-}
-
-std::string PathNamer::ClaimConstant(std::string_view name) {
-  return ClaimPart(Format("{}.", kConstants), CleanName(name, "tensor"));
-}
-
-std::string PathNamer::ClaimWeight(std::string_view name) {
-  std::vector<std::string_view> parts = Split(name, '.');
-  if (parts.size() > kDeepestPath) {
-    parts = {name};
-  }
-  std::string parent;
-  for (const std::string_view part : std::span(parts).first(parts.size() - 1)) {
-    const auto [child, added] = children_.try_emplace(Format("{}.{}", parent, part));
-    if (added) {
-      child->second = ClaimPart(parent, part) + ".";
-    }
-    parent = child->second;
-  }
-  return ClaimPart(parent, parts.back());
+  const std::string brief = prefix + Lowercase(CleanName(Abbreviate(name), default_name));
+  return Claim(taken_.contains(brief) ? prefix + Lowercase(CleanName(name, default_name)) : brief);
 }
 
 void NameNewValues(ir::Function& function, const std::vector<ir::ValueId>& unrecorded) {
-  std::vector<std::string> wishes;
-  wishes.reserve(unrecorded.size());
+  std::vector<std::string> hints;
+  hints.reserve(unrecorded.size());
   for (const ir::ValueId id : unrecorded) {
-    wishes.push_back(std::exchange(function.values[id].name, ""));
+    hints.push_back(std::exchange(function.values[id].name, ""));
   }
   Namer namer;
   for (const ir::Value& value : function.values) {
     namer.Reserve(value.name);
   }
   for (size_t i = 0; i < unrecorded.size(); ++i) {
-    function.values[unrecorded[i]].name = namer.Claim(wishes[i]);
+    function.values[unrecorded[i]].name = namer.Claim(hints[i]);
   }
-}
-
-std::string PathExpression(std::string_view path) {
-  std::string expression = "self";
-  for (const std::string_view part : Split(path, '.')) {
-    expression += IsDigit(part[0]) ? Format("[{}]", part) : Format(".{}", part);
-  }
-  return expression;
 }
 
 }  // namespace gconv::readable

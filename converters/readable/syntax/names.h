@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -22,14 +21,6 @@ std::string Lowercase(std::string text);
 
 // Whether the model's code relies on `word` having its global meaning, so that none may bind it.
 bool IsReservedGlobal(std::string_view word);
-
-// Whether a torch.nn.Module has, or may come to have, an attribute called `word`.
-bool IsModuleAttribute(std::string_view word);
-
-// The one identifier that stands for an operator's or an attribute's name. A plain name is itself.
-// Any other ends with an underscore and has _XX for each odd byte: `lambda_`, `a_2eb_` for "a.b".
-std::string EncodeName(std::string_view name);
-std::optional<std::string> DecodeName(std::string_view identifier);
 
 // The letters and digits of `name`, with one underscore for each run of anything else, and cut to
 // a modest length. It follows `fallback` unless it starts with a letter.
@@ -54,28 +45,7 @@ class Namer {
   std::unordered_map<std::string, size_t> suffixes_;
 };
 
-// Hands out the attributes of the model: methods, and dotted paths to tensors.
-class PathNamer {
- public:
-  PathNamer();
-
-  std::string ClaimMethod(std::string_view name);
-  std::string ClaimConstant(std::string_view name);
-
-  // Such as "layer1.0.conv1.weight". No path is a prefix of another.
-  std::string ClaimWeight(std::string_view name);
-
- private:
-  std::string ClaimPart(const std::string& parent, std::string_view part);
-
-  std::unordered_map<std::string, Namer> namers_;          // By the parent's path and a dot.
-  std::unordered_map<std::string, std::string> children_;  // By that and the name in the model.
-};
-
 // Renames each value that an edit added, if it would clash with another in any of the graphs.
 void NameNewValues(ir::Function& function, const std::vector<ir::ValueId>& unrecorded);
-
-// The expression for a path, such as `self.layer1[0].conv1.weight`.
-std::string PathExpression(std::string_view path);
 
 }  // namespace gconv::readable

@@ -262,26 +262,17 @@ std::vector<Tokens> SplitStatements(Tokens file) {
   return statements;
 }
 
-std::vector<Named> SplitDefinitions(std::string_view text, Tokens tokens) {
-  std::vector<Named> definitions;
-  const Token* start = nullptr;
-  for (const Tokens statement : SplitStatements(tokens)) {
-    const std::string_view word = statement[0].text;
-    start = start != nullptr ? start : statement.data();
-    if (word == "@") {
-      continue;
-    }
-    Tokens whole(std::exchange(start, nullptr), &statement.back() + 1);
-    while (whole.back().kind == TokenKind::kDedent) {
-      whole = whole.first(whole.size() - 1);
-    }
-    if (word != "import" && word != "from" && word != "if") {
-      definitions.push_back({IsKeyword(word) ? statement[1].text : word,
-                             text.substr(whole[0].offset, whole.back().offset - whole[0].offset),
-                             whole});
-    }
+std::span<const Expression> Items(const Expression& tuple_or_one) {
+  return tuple_or_one.form == Form::kTuple ? std::span(tuple_or_one.items)
+                                           : std::span(&tuple_or_one, 1);
+}
+
+std::string DottedName(const Expression& expression) {
+  if (expression.form != Form::kMember) {
+    return expression.form == Form::kName ? expression.text : "";
   }
-  return definitions;
+  const std::string owner = DottedName(expression.items[0]);
+  return owner.empty() ? "" : Format("{}.{}", owner, expression.text);
 }
 
 Expression ParseSetting(Tokens statement) {

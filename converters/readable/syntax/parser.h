@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -13,16 +15,6 @@ namespace gconv::readable {
 // docstring. Each ends with a kNewline or a kDedent.
 std::vector<Tokens> SplitStatements(Tokens file);
 
-// A top-level function, class or assignment, with its decorators.
-struct Named {
-  std::string_view name;
-  std::string_view text;
-  Tokens tokens;  // They end with a kNewline.
-};
-
-// Those in one of gconv's own Python files, whose `text` has these `tokens`.
-std::vector<Named> SplitDefinitions(std::string_view text, Tokens tokens);
-
 // The value in a top-level statement `NAME = value`.
 Expression ParseSetting(Tokens statement);
 
@@ -31,5 +23,11 @@ Class ParseModel(Tokens statement);
 
 // Text that is one expression.
 Expression ParseExpression(std::string_view text);
+
+// The items of a tuple, or else the expression alone.
+std::span<const Expression> Items(const Expression& tuple_or_one);
+
+// Such as "torch.nn.functional.relu", or "" for an expression of another kind.
+std::string DottedName(const Expression& expression);
 
 }  // namespace gconv::readable

@@ -4,8 +4,8 @@ from typing import Any
 
 import torch
 
-from converters.python.aten.support.loading import Group
-from converters.python.aten.support.running import is_same, require
+from converters.readable.aten.support.loading import Group
+from converters.readable.aten.support.running import is_same, require
 
 
 def expect_tensor(name: str, given: Any, dtype: Any, sizes: list[int | None] | None) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import safetensors
 import torch
 
-from converters.python.aten.support.running import decode_text, from_bits, typed_data
+from converters.readable.aten.support.running import decode_text, from_bits, typed_data
 
 
 def read_weights(name: str) -> tuple[dict[str, torch.Tensor], dict[str, str]]:

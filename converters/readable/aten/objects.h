@@ -7,7 +7,8 @@
 #include "converters/readable/aten/operations.h"
 #include "converters/readable/syntax/syntax.h"
 
-// What an expression stands for while code is read: mostly a Datum, whose ValueIds are the graph's.
+// What an expression evaluates to while code is read. Most are a Datum, whose ValueIds refer to the
+// graph.
 
 namespace gconv::readable::aten {
 
@@ -50,14 +51,14 @@ struct Entered {
   NodeRef mode;
 };
 
-using Term =
+using Object =
     std::variant<Unbound, ir::Datum, Results, Global, Member, Closure, Method, Sizes, Entered>;
 
 // The variables of one function. A name that is bound anywhere in it is its own from the first line
 // on, and a nested function sees the others as they are when it is called.
 struct Environment {
   const Environment* outer = nullptr;
-  std::unordered_map<std::string, Term> variables;
+  std::unordered_map<std::string, Object> variables;
 };
 
 }  // namespace gconv::readable::aten

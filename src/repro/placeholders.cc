@@ -1,4 +1,4 @@
-#include "repro/stand_ins.h"
+#include "repro/placeholders.h"
 
 #include <algorithm>
 #include <cmath>
@@ -17,31 +17,31 @@
 namespace gconv::repro {
 namespace {
 
-class Finder {
+class PlaceholderFinder {
  public:
-  Finder(Dissection& whole, const Runner& run)
+  PlaceholderFinder(DependencyGraph& whole, const Runner& run)
       : whole_(whole), function_(whole.function()), run_(run) {
     for (const ir::ValueId id : function_.body().inputs) {
-      if (const std::optional<Input>& input = whole[id].stand_in) {
+      if (const std::optional<Input>& input = whole[id].placeholder) {
         BindSymbols(function_.values[id].type, input->shape);
         is_differentiated_ = is_differentiated_ || input->requires_grad;
       }
     }
   }
 
-  // `owner` is the branch or loop that the graph is a region of, if that ran without a fault.
-  void Cover(ir::GraphId graph, std::optional<size_t> owner) {
+  // `owner` is the branch or loop that the graph is a region of, if that ran without an error.
+  void VisitGraph(ir::GraphId graph, std::optional<size_t> owner) {
     std::vector<size_t> steps;
     ListSteps(graph, steps);
     Evaluate(steps);
     for (const size_t step : steps) {
       const ir::Node& node = *whole_.parts()[step].node;
-      if (owner && faulty_.contains(step)) {
-        whole_.AddNeed(step, *owner);  // It is there to keep this step from these values.
+      if (owner && failing_.contains(step)) {
+        whole_.AddNeed(step, *owner);  // It guards this step against such values.
       }
       for (const ir::GraphId region : IsControlFlow(node) ? RegionsOf(node) : Regions()) {
         EnterLoop(node, function_.graphs[region]);
-        Cover(region, faulty_.contains(step) ? std::nullopt : std::optional(step));
+        VisitGraph(region, failing_.contains(step) ? std::nullopt : std::optional(step));
       }
     }
   }
@@ -61,7 +61,8 @@ class Finder {
     }
   }
 
-  // Runs the steps together, or else each half, so that one that cannot run costs only its own.
+  // Runs the steps together. If that fails it runs each half, so that a failing step spoils no
+  // other.
   void Evaluate(std::span<const size_t> steps) {
     if (steps.empty()) {
       return;
@@ -71,7 +72,7 @@ class Finder {
     const std::vector<ir::ValueId> values = whole_.Returnable(selection);
     try {
       const std::vector<Array> arrays =
-          run_(Slice(whole_, whole_.Complete(selection), values, ResultTime::kWhenDefined));
+          run_(Slice(whole_, whole_.WithDependencies(selection), values, ResultTime::kWhenDefined));
       for (size_t i = 0; i < values.size(); ++i) {
         Set(values[i], RealInput("", arrays[i]));
       }
@@ -82,13 +83,13 @@ class Finder {
         return;
       }
       if (error.code() != ErrorCode::kUnsupported) {
-        faulty_.insert(steps[0]);
+        failing_.insert(steps[0]);
       }
-      std::ranges::for_each(values, [&](ir::ValueId id) { MakeUp(id); });
+      std::ranges::for_each(values, [&](ir::ValueId id) { SetRandom(id); });
     }
   }
 
-  // Gives the inputs of a loop's region their values in the first pass.
+  // Gives the inputs of a loop's region their values in the first iteration.
   void EnterLoop(const ir::Node& loop, const ir::Graph& region) {
     for (size_t i = 0; i < region.inputs.size(); ++i) {
       std::optional<Input> first;
@@ -102,7 +103,7 @@ class Finder {
       if (first) {
         Set(region.inputs[i], *std::move(first));
       } else {
-        MakeUp(region.inputs[i]);
+        SetRandom(region.inputs[i]);
       }
     }
   }
@@ -117,14 +118,14 @@ class Finder {
     }
     const ir::State& state = whole_.module().state;
     const ir::Weight* weight = FindWeight(function_.body(), *id);
-    if (whole_[*id].stand_in || weight == nullptr ||
+    if (whole_[*id].placeholder || weight == nullptr ||
         state.tensors[state.entries[weight->entry].tensor].sparse) {
-      return whole_[*id].stand_in;
+      return whole_[*id].placeholder;
     }
     return RealInput("", ToArray(state, state.entries[weight->entry].tensor));
   }
 
-  void MakeUp(ir::ValueId id) {
+  void SetRandom(ir::ValueId id) {
     const ir::Type& type = function_.values[id].type;
     if (type.kind != ir::TypeKind::kTensor || !type.shape || BitWidth(type.dtype) < 8) {
       return;
@@ -158,7 +159,7 @@ class Finder {
     input.requires_grad =
         is_differentiated_ && type.kind == ir::TypeKind::kTensor && IsFloat(input.dtype);
     input.leaf = !input.requires_grad;
-    whole_.SetStandIn(id, std::move(input));
+    whole_.SetPlaceholder(id, std::move(input));
   }
 
   void BindSymbols(const ir::Type& type, const Shape& shape) {
@@ -169,18 +170,18 @@ class Finder {
     }
   }
 
-  Dissection& whole_;
+  DependencyGraph& whole_;
   const ir::Function& function_;
   const Runner& run_;
   ir::SizeBindings symbols_;
-  std::unordered_set<size_t> faulty_;  // The steps that refuse their values.
+  std::unordered_set<size_t> failing_;  // The steps that refuse their values.
   bool is_differentiated_ = false;
 };
 
 }  // namespace
 
-void FindStandIns(Dissection& whole, const Runner& run) {
-  Finder(whole, run).Cover(ir::kBody, std::nullopt);
+void FindPlaceholders(DependencyGraph& whole, const Runner& run) {
+  PlaceholderFinder(whole, run).VisitGraph(ir::kBody, std::nullopt);
 }
 
 }  // namespace gconv::repro

@@ -1,11 +1,11 @@
-#include "converters/readable/aten/stand_ins.h"
+#include "converters/readable/aten/substitutes.h"
 
 #include <algorithm>
 #include <array>
 #include <utility>
 
 #include "base/text.h"
-#include "converters/readable/syntax/expression_parser.h"
+#include "converters/readable/syntax/lexer.h"
 #include "converters/readable/syntax/source_error.h"
 
 namespace gconv::readable::aten {
@@ -28,9 +28,8 @@ bool HasFields(const ir::Collection& collection) {
 // Part of the format: a call's keywords are matched by this.
 std::string FieldName(const ir::Collection& collection, size_t position) {
   const auto* key = collection.keys[position].As<std::string>();
-  const std::string_view barred = collection.kind == CollectionKind::kNamedTuple ? "_" : "__";
-  const bool usable = key != nullptr && IsIdentifier(*key) && !key->starts_with(barred) &&
-                      key->size() <= kLongestIdentifier && !key->starts_with("field_");
+  const bool usable = key != nullptr && IsPlainIdentifier(*key) && !key->starts_with("field_") &&
+                      (collection.kind != CollectionKind::kNamedTuple || !key->starts_with('_'));
   return usable ? *key : Format("field_{}", position);
 }
 
@@ -44,15 +43,15 @@ std::string ClassName(std::string_view type_name) {
 
 }  // namespace
 
-std::optional<Code> StandInWriter::Construct(const ir::Collection& collection,
-                                             const Speller& special) {
+std::optional<Code> SubstituteWriter::Construct(const ir::Collection& collection,
+                                                const CustomPrinter& custom) {
   const bool built_in = collection.type_name.empty() || collection.type_name == "torch.Size" ||
                         collection.type_name == "collections.OrderedDict" ||
                         collection.type_name == "builtins.frozenset";
   if (!HasFields(collection) && built_in) {
     return std::nullopt;
   }
-  const std::string outline = OutlineText(
+  const std::string outline = SkeletonText(
       HasFields(collection) ? collection : ir::Collection{collection.kind, collection.type_name});
   auto [known, added] = identifiers_.try_emplace(outline);
   if (added) {
@@ -60,16 +59,16 @@ std::optional<Code> StandInWriter::Construct(const ir::Collection& collection,
   }
   Code call{known->second + "(", {}, ")"};
   if (!HasFields(collection)) {
-    call.items.push_back(ItemsCode(collection, special));
+    call.items.push_back(ItemsCode(collection, custom));
   }
   for (size_t i = 0; HasFields(collection) && i < collection.items.size(); ++i) {
     call.items.push_back(
-        DataCode(collection.items[i], special).Between(FieldName(collection, i) + "="));
+        DataCode(collection.items[i], custom).Between(FieldName(collection, i) + "="));
   }
   return call;
 }
 
-std::string StandInWriter::Define(const ir::Collection& collection, const std::string& outline) {
+std::string SubstituteWriter::Define(const ir::Collection& collection, const std::string& outline) {
   std::string identifier = variables_.Claim(ClassName(collection.type_name));
   weights_.Put(subject::kClass, identifier, Record().Add("outline", outline));
   const std::string_view base = kBases.at(static_cast<size_t>(collection.kind));
@@ -81,13 +80,13 @@ std::string StandInWriter::Define(const ir::Collection& collection, const std::s
     text += Format("\n    {}: Any", FieldName(collection, i));
     needs.emplace("Any");
   }
-  pieces_.push_back(
+  definitions_.push_back(
       {identifier, text + (text.ends_with(':') ? "\n    pass" : ""), std::move(needs)});
   return identifier;
 }
 
-std::optional<ir::Datum> StandInReader::Construct(const std::string& identifier,
-                                                  const ir::Node& call, size_t offset) {
+std::optional<ir::Datum> SubstituteReader::Construct(const std::string& identifier,
+                                                     const ir::Node& call, size_t offset) {
   auto [known, added] = outlines_.try_emplace(identifier);
   if (added) {
     const std::string text = weights_.Take(subject::kClass, identifier).Get("outline");
@@ -108,8 +107,7 @@ std::optional<ir::Datum> StandInReader::Construct(const std::string& identifier,
     FailAt(offset, "`{}` has {} fields", identifier, made.items.size());
   }
   for (size_t i = 0; i < made.items.size(); ++i) {
-    const ir::Datum* item =
-        i < call.inputs.size() ? &call.inputs[i] : FindAttribute(call, FieldName(made, i));
+    const ir::Datum* item = FindArgument(call, i, FieldName(made, i));
     if (item == nullptr) {
       FailAt(offset, "this lacks the field `{}`", FieldName(made, i));
     }

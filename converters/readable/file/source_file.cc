@@ -1,4 +1,4 @@
-#include "converters/readable/file/outline.h"
+#include "converters/readable/file/source_file.h"
 
 #include <algorithm>
 #include <array>
@@ -25,7 +25,7 @@ std::string_view ParsedName(Tokens statement) {
 }
 
 // The start of a statement, with no spaces and one kind of quotes.
-std::string Opening(Tokens statement) {
+std::string FirstLine(Tokens statement) {
   std::string text;
   for (size_t i = 0; statement[i].kind != TokenKind::kNewline; ++i) {
     text += statement[i].text;
@@ -36,10 +36,10 @@ std::string Opening(Tokens statement) {
 
 // Whether it runs only when the file is a script, and so is no part of the model.
 bool IsScript(Tokens statement) {
-  return statement[0].text == "if" && Opening(statement).starts_with("if__name__==\"__main__\":");
+  return statement[0].text == "if" && FirstLine(statement).starts_with("if__name__==\"__main__\":");
 }
 
-// Whether it only gives one of the names that gconv knows its usual meaning.
+// Whether it is an import that leaves each name that gconv knows with its usual meaning.
 bool IsKnownImport(Tokens statement) {
   if (std::ranges::count(statement, ";", &Token::text) > 0) {
     return false;
@@ -48,7 +48,7 @@ bool IsKnownImport(Tokens statement) {
   const bool several = first == "import" && std::ranges::count(statement, ",", &Token::text) > 0;
   return first == "import" || first == "from"
              ? !several && std::ranges::count(kKnownModules, statement[1].text) > 0
-             : Opening(statement) == "aten=torch.ops.aten";
+             : FirstLine(statement) == "aten=torch.ops.aten";
 }
 
 bool IsListed(Tokens statement) {
@@ -62,15 +62,15 @@ std::string EntryOf(Tokens statement) {
 
 }  // namespace
 
-Outline::Outline(std::string_view text)
+SourceFile::SourceFile(std::string_view text)
     : end_(text.size()), tokens_(Tokenize(text)), statements_(SplitStatements(tokens_)) {}
 
-std::optional<Tokens> Outline::Find(std::string_view name) const {
+std::optional<Tokens> SourceFile::Find(std::string_view name) const {
   const auto found = std::ranges::find(statements_.rbegin(), statements_.rend(), name, ParsedName);
   return found == statements_.rend() ? std::nullopt : std::optional(*found);
 }
 
-Tokens Outline::Get(std::string_view name) const {
+Tokens SourceFile::Get(std::string_view name) const {
   const std::optional<Tokens> found = Find(name);
   if (!found) {
     FailAt(end_, "the file ends with no {}. Is it cut short?", name);
@@ -78,7 +78,7 @@ Tokens Outline::Get(std::string_view name) const {
   return *found;
 }
 
-std::vector<std::string> Outline::Entries() const {
+std::vector<std::string> SourceFile::Entries() const {
   std::vector<std::string> entries;
   for (const Tokens statement : statements_) {
     if (IsListed(statement)) {
@@ -88,7 +88,7 @@ std::vector<std::string> Outline::Entries() const {
   return entries;
 }
 
-void Outline::Check(const std::vector<std::string>& expected) const {
+void SourceFile::Check(const std::vector<std::string>& expected) const {
   if (expected.empty()) {
     Fail(ErrorCode::kBadFile, "the weights file lacks the metadata that gconv wrote in it");
   }
@@ -108,14 +108,14 @@ void Outline::Check(const std::vector<std::string>& expected) const {
   }
 }
 
-Tokens Outline::SoleDefinition() const {
+Tokens SourceFile::SoleDefinition() const {
   std::optional<Tokens> found;
   for (const Tokens statement : statements_) {
     const bool defines = statement[0].text == "class" || statement[0].text == "def";
     if (defines && !found) {
       found = statement;
     } else if (!IsKnownImport(statement) && !IsScript(statement) &&
-               !Opening(statement).starts_with("torch.fx._symbolic_trace.wrap(")) {
+               !FirstLine(statement).starts_with("torch.fx._symbolic_trace.wrap(")) {
       FailAt(statement[0].offset,
              "a file that gconv did not write may hold only imports and one `forward`, by itself "
              "or in a class");

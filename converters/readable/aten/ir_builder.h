@@ -21,10 +21,10 @@ struct NodeRef {
 
 // Puts a function together, a node at a time. Python's variables outlast their `with` block, so a
 // value of such a block becomes one of its results when it is first used outside.
-class Assembler {
+class IrBuilder {
  public:
   // `function` is empty.
-  Assembler(ir::State& state, ir::Function& function);
+  IrBuilder(ir::State& state, ir::Function& function);
 
   ir::Function& function() { return function_; }
   ir::Node& node(NodeRef at) { return function_.graphs[at.graph].nodes[at.position]; }
@@ -34,24 +34,24 @@ class Assembler {
   std::optional<NodeRef> LastNode() const;
 
   // Whether it is a Python number, as opposed to a tensor.
-  bool IsNumber(ir::ValueId id) const { return facts_[Index(id)].is_number == true; }
+  bool IsNumber(ir::ValueId id) const { return infos_[Index(id)].is_number == true; }
 
   // The type of an input or a weight, which no edit can make stale. Else null.
   const ir::Type* TrustedType(ir::ValueId id) const;
 
-  // Whether it has only its operator's name so far.
-  bool IsAnonymous(ir::ValueId id) const { return facts_[Index(id)].naming == Naming::kAnonymous; }
+  // Whether the value is still named after its operator, since no variable has been assigned it.
+  bool IsAnonymous(ir::ValueId id) const { return infos_[Index(id)].naming == Naming::kAnonymous; }
 
   // Gives a value the name in its record, or else `variable`.
   void Declare(ir::ValueId id, const std::string& variable, const Record& record, ir::Type type);
 
-  // Of the current graph.
+  // These three add to the current graph.
   ir::ValueId AddInput(bool is_number);
   void AddResult(ir::ValueId id);
   NodeRef Append(ir::Node added);
 
-  // A node's output, which it has from now on. If its operator does not tell whether it is a
-  // number, its declaration will.
+  // Returns a node's output, and creates it if need be. If the operator does not tell whether it is
+  // a number, its annotation will.
   ir::ValueId Output(NodeRef at, size_t position, std::optional<bool> is_number);
 
   bool HasEntry(const std::string& name) const { return entries_.contains(name); }
@@ -61,39 +61,39 @@ class Assembler {
   std::optional<ir::ValueId> AddWeight(const std::string& name);
   ir::ValueId AddConstant(Array array);
 
-  // A region that a later node will take.
+  // Starts a region that a later node will take, and makes it the current graph.
   ir::GraphId OpenRegion();
 
-  // The body of `mode`, which is added now.
+  // Appends `mode`, and makes its body the current graph.
   NodeRef OpenMode(ir::Node mode);
   void Close();
 
   // Makes `id` a result of the mode that has just closed, and returns the output for it.
   ir::ValueId Export(NodeRef mode, ir::ValueId id);
 
-  // After an edit, takes away each type that mistakes a number for a tensor or the other way, and
-  // trusts no recorded name to be unique.
+  // Makes names unique. After an edit, it also drops each type that mistakes a number for a tensor
+  // or a tensor for a number.
   void Finish(bool edited);
 
  private:
   enum class Naming { kAnonymous, kVariable, kRecorded };
 
-  struct Facts {
-    ir::GraphId home;
+  struct ValueInfo {
+    ir::GraphId defined_in;
     std::optional<bool> is_number;
-    bool is_given = false;
+    bool is_input_or_weight = false;
     Naming naming = Naming::kAnonymous;
     std::optional<ir::ValueId> exported;
   };
 
-  ir::ValueId AddValue(std::string name, ir::GraphId home, std::optional<bool> is_number);
+  ir::ValueId AddValue(std::string name, ir::GraphId defined_in, std::optional<bool> is_number);
 
-  // What stands for `id` in `graph`, or in the current one.
+  // The value by which `graph`, or the current one, can read `id`: itself, or a mode's output.
   ir::ValueId Visible(ir::ValueId id, std::optional<ir::GraphId> graph = std::nullopt);
 
   ir::State& state_;
   ir::Function& function_;
-  std::vector<Facts> facts_;  // By value.
+  std::vector<ValueInfo> infos_;  // By value.
   std::vector<ir::GraphId> open_;
   std::unordered_map<ir::GraphId, NodeRef> modes_;  // By body.
   std::unordered_map<std::string, ir::EntryId> entries_;

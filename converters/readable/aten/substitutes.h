@@ -7,24 +7,24 @@
 #include <vector>
 
 #include "converters/readable/aten/data.h"
-#include "converters/readable/aten/library.h"
+#include "converters/readable/aten/support.h"
 #include "converters/readable/aten/variables.h"
 #include "converters/readable/file/weights_file.h"
 
-// A model's own classes are never imported. Its results come in stand-ins with the same fields,
+// A model's own classes are never imported. Its results come in substitutes with the same fields,
 // which the support code defines and a record describes.
 
 namespace gconv::readable::aten {
 
-class StandInWriter {
+class SubstituteWriter {
  public:
-  StandInWriter(Variables& variables, WeightsWriter& weights)
+  SubstituteWriter(Variables& variables, WeightsWriter& weights)
       : variables_(variables), weights_(weights) {}
 
-  // A call of the collection's stand-in, or nothing if it is of a built-in class.
-  std::optional<Code> Construct(const ir::Collection& collection, const Speller& special);
+  // A call of the collection's substitute, or nothing if it is of a built-in class.
+  std::optional<Code> Construct(const ir::Collection& collection, const CustomPrinter& custom);
 
-  const std::vector<Piece>& pieces() const { return pieces_; }
+  const std::vector<SupportDefinition>& definitions() const { return definitions_; }
 
  private:
   std::string Define(const ir::Collection& collection, const std::string& outline);
@@ -32,14 +32,14 @@ class StandInWriter {
   Variables& variables_;
   WeightsWriter& weights_;
   std::map<std::string, std::string> identifiers_;  // By outline.
-  std::vector<Piece> pieces_;
+  std::vector<SupportDefinition> definitions_;
 };
 
-class StandInReader {
+class SubstituteReader {
  public:
-  explicit StandInReader(WeightsReader& weights) : weights_(weights) {}
+  explicit SubstituteReader(WeightsReader& weights) : weights_(weights) {}
 
-  // Nothing, unless `identifier` is a stand-in's. Wrong arguments throw SourceError.
+  // Nothing, unless `identifier` is a substitute's. Wrong arguments throw SourceError.
   std::optional<ir::Datum> Construct(const std::string& identifier, const ir::Node& call,
                                      size_t offset);
 

@@ -1,5 +1,3 @@
-#include "converters/readable/file/unsupported.h"
-
 #include <algorithm>
 #include <set>
 #include <string>
@@ -8,8 +6,9 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "converters/readable/onnx/printer.h"
 
-namespace gconv::readable {
+namespace gconv::readable::onnx {
 namespace {
 
 void Refuse(bool present, std::string_view what) {
@@ -101,4 +100,4 @@ void CheckSupported(const ir::Module& module, const LossHandler& on_loss) {
   std::ranges::for_each(Checker(module).Run(), on_loss);
 }
 
-}  // namespace gconv::readable
+}  // namespace gconv::readable::onnx

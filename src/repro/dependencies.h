@@ -9,8 +9,8 @@
 
 namespace gconv::repro {
 
-// Positions in Dissection::parts, in order. A node that is kept without the node around it moves
-// out of its region.
+// Positions in DependencyGraph::parts, in order. A node that is kept without the node around it
+// moves out of its region.
 using Selection = std::vector<size_t>;
 
 // One node, at any depth. The parts inside it follow it, up to `end`.
@@ -23,42 +23,42 @@ struct Part {
 };
 
 // What is known about a value.
-struct Fact {
-  std::optional<size_t> producer;  // For a region's input, the node that has the region.
-  std::optional<Input> stand_in;   // Without one, it cannot be cut from its producer.
+struct ValueInfo {
+  std::optional<size_t> producer;    // For a region's input, the node that has the region.
+  std::optional<Input> placeholder;  // Without one, it cannot be cut from its producer.
 };
 
-// A main graph taken apart, with what it takes for any choice of its nodes to be a graph again.
-class Dissection {
+// The nodes of a main graph and what each depends on, so that any subset can be made a graph again.
+class DependencyGraph {
  public:
-  // `original` must outlive this. Only its inputs have stand-ins so far.
-  explicit Dissection(const Case& original);
-  Dissection(const Dissection&) = delete;
-  Dissection& operator=(const Dissection&) = delete;
+  // `original` must outlive this. Only its inputs have placeholders so far.
+  explicit DependencyGraph(const Case& original);
+  DependencyGraph(const DependencyGraph&) = delete;
+  DependencyGraph& operator=(const DependencyGraph&) = delete;
 
   const ir::Module& module() const { return module_; }
   // Its modes are open, its values' names are unique, and it has no signature.
   const ir::Function& function() const { return function_; }
   const std::vector<Part>& parts() const { return parts_; }
   const std::vector<size_t>& PartsOf(ir::GraphId graph) const { return members_[Index(graph)]; }
-  const Fact& operator[](ir::ValueId value) const { return facts_[Index(value)]; }
+  const ValueInfo& operator[](ir::ValueId value) const { return values_[Index(value)]; }
 
-  void SetStandIn(ir::ValueId value, Input input) {
-    facts_[Index(value)].stand_in = std::move(input);
+  void SetPlaceholder(ir::ValueId value, Input input) {
+    values_[Index(value)].placeholder = std::move(input);
   }
   void AddNeed(size_t part, size_t needed) { parts_[part].needs.push_back(needed); }
 
-  // The selection, and all that it cannot do without.
-  Selection Complete(Selection selection) const;
+  // The selection, and every part that it depends on.
+  Selection WithDependencies(Selection selection) const;
 
-  // The tensors and numbers that the selection defines outside any branch or loop that it has.
+  // The tensors and numbers that the selection defines, except those inside its branches and loops.
   std::vector<ir::ValueId> Returnable(const Selection& selection) const;
 
  private:
   void AddParts(ir::GraphId graph, std::optional<size_t> parent);
   void NeedModes(size_t part);
-  void NeedInsides(size_t part);
-  void NeedStoppingRule(size_t loop);
+  void NeedRegionNodes(size_t part);
+  void NeedLoopCondition(size_t loop);
   bool IsInside(size_t part, size_t outer) const {
     return outer < part && part < parts_[outer].end;
   }
@@ -67,7 +67,7 @@ class Dissection {
   ir::Function function_;
   std::vector<Part> parts_;
   std::vector<std::vector<size_t>> members_;  // By graph.
-  std::vector<Fact> facts_;                   // By value.
+  std::vector<ValueInfo> values_;             // By value.
 };
 
 // Whether the node is a branch or a loop, whose regions are ordinary parts of the graph.

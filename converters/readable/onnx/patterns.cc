@@ -1,18 +1,13 @@
-#include "converters/readable/file/idioms.h"
+#include "converters/readable/onnx/patterns.h"
 
 #include <utility>
 #include <vector>
 
+#include "converters/readable/onnx/names.h"
 #include "converters/readable/syntax/literals.h"
-#include "converters/readable/syntax/names.h"
 #include "converters/readable/syntax/source_error.h"
 
-namespace gconv::readable {
-
-std::span<const Expression> Items(const Expression& tuple_or_one) {
-  return tuple_or_one.form == Form::kTuple ? std::span(tuple_or_one.items)
-                                           : std::span(&tuple_or_one, 1);
-}
+namespace gconv::readable::onnx {
 
 std::string Decoded(const Expression& member_or_keyword) {
   const std::string& identifier = member_or_keyword.text;
@@ -22,14 +17,6 @@ std::string Decoded(const Expression& member_or_keyword) {
            identifier, EncodeName(identifier));
   }
   return *std::move(name);
-}
-
-std::string DottedName(const Expression& expression) {
-  if (expression.form != Form::kMember) {
-    return expression.form == Form::kName ? expression.text : "";
-  }
-  const std::string owner = DottedName(expression.items[0]);
-  return owner.empty() ? "" : Format("{}.{}", owner, expression.text);
 }
 
 std::optional<std::string> ReadPath(const Expression& expression) {
@@ -59,4 +46,4 @@ const Expression* ReadDefault(const Statement& statement) {
   return &items[2];
 }
 
-}  // namespace gconv::readable
+}  // namespace gconv::readable::onnx

@@ -1,4 +1,4 @@
-#include "repro/dissection.h"
+#include "repro/dependencies.h"
 
 #include <algorithm>
 #include <array>
@@ -71,17 +71,17 @@ std::vector<ir::GraphId> RegionsOf(const ir::Node& node) {
   return regions;
 }
 
-Dissection::Dissection(const Case& original)
+DependencyGraph::DependencyGraph(const Case& original)
     : module_(original.module),
       function_(*original.module.main()),
       members_(function_.graphs.size()),
-      facts_(function_.values.size()) {
+      values_(function_.values.size()) {
   function_.signature.reset();
   OpenModes(function_);
   AddParts(ir::kBody, std::nullopt);
   for (size_t part = 0; part < parts_.size(); ++part) {
     NeedModes(part);
-    NeedInsides(part);
+    NeedRegionNodes(part);
   }
 
   std::unordered_map<std::string_view, const Input*> inputs;
@@ -92,7 +92,7 @@ Dissection::Dissection(const Case& original)
   for (const ir::ValueId id : function_.body().inputs) {
     names.Reserve(function_.values[id].name);
     if (const auto input = inputs.find(function_.values[id].name); input != inputs.end()) {
-      SetStandIn(id, *input->second);
+      SetPlaceholder(id, *input->second);
     }
   }
   for (const ir::Graph& graph : function_.graphs) {
@@ -102,17 +102,17 @@ Dissection::Dissection(const Case& original)
       }
     }
   }
-  for (size_t i = 0; i < facts_.size(); ++i) {
-    if (facts_[i].producer) {
+  for (size_t i = 0; i < values_.size(); ++i) {
+    if (values_[i].producer) {
       std::string& name = function_.values[static_cast<ir::ValueId>(i)].name;
       name = names.Claim(name);
     }
   }
 }
 
-void Dissection::AddParts(ir::GraphId graph, std::optional<size_t> parent) {
+void DependencyGraph::AddParts(ir::GraphId graph, std::optional<size_t> parent) {
   for (const ir::ValueId input : function_.graphs[graph].inputs) {
-    facts_[Index(input)].producer = parent;
+    values_[Index(input)].producer = parent;
   }
   for (const ir::Node& node : function_.graphs[graph].nodes) {
     const size_t part = parts_.size();
@@ -128,15 +128,16 @@ void Dissection::AddParts(ir::GraphId graph, std::optional<size_t> parent) {
     }
     for (const std::optional<ir::ValueId> output : node.outputs) {
       if (output) {
-        facts_[Index(*output)].producer = part;
+        values_[Index(*output)].producer = part;
       }
     }
     parts_[part].end = parts_.size();
   }
 }
 
-// A node may leave an autocast that changes none of its dtypes, and a grad mode unless it writes.
-void Dissection::NeedModes(size_t part) {
+// A node needs an autocast around it that may change its dtypes, and a grad mode if it works in
+// place.
+void DependencyGraph::NeedModes(size_t part) {
   const ir::Node& node = *parts_[part].node;
   std::vector<size_t> autocasts;
   for (auto outer = parts_[part].parent; outer; outer = parts_[*outer].parent) {
@@ -160,17 +161,18 @@ void Dissection::NeedModes(size_t part) {
   }
 }
 
-// A branch or a loop needs what gives its regions' results. A region of any other kind stays whole.
-void Dissection::NeedInsides(size_t part) {
+// A branch or a loop needs the nodes that compute its regions' results. A region of any other kind
+// is kept whole.
+void DependencyGraph::NeedRegionNodes(size_t part) {
   const ir::Node& node = *parts_[part].node;
   if (IsControlFlow(node)) {
     for (const ir::ValueId id : parts_[part].reads) {
-      if (const std::optional<size_t> producer = facts_[Index(id)].producer;
+      if (const std::optional<size_t> producer = values_[Index(id)].producer;
           producer && IsInside(*producer, part)) {
         AddNeed(part, *producer);
       }
     }
-    NeedStoppingRule(part);
+    NeedLoopCondition(part);
   } else if (!IsMode(node)) {
     for (size_t inner = part + 1; inner < parts_[part].end; ++inner) {
       AddNeed(part, inner);
@@ -179,8 +181,8 @@ void Dissection::NeedInsides(size_t part) {
   }
 }
 
-// A loop needs all that its test depends on, in this pass and in earlier ones.
-void Dissection::NeedStoppingRule(size_t loop) {
+// A loop needs all that its condition depends on, in this iteration and in earlier ones.
+void DependencyGraph::NeedLoopCondition(size_t loop) {
   const ir::Node& node = *parts_[loop].node;
   const ControlFlow& kind = *FindControlFlow(node);
   const ir::Graph* test = FindRegion(function_, node, kind.test);
@@ -199,7 +201,7 @@ void Dissection::NeedStoppingRule(size_t loop) {
   for (std::vector<ir::ValueId> pending = {test->results[0].value}; !pending.empty();) {
     const ir::ValueId id = pending.back();
     pending.pop_back();
-    const std::optional<size_t> producer = facts_[Index(id)].producer;
+    const std::optional<size_t> producer = values_[Index(id)].producer;
     if (!seen.insert(id).second) {
       continue;
     }
@@ -213,7 +215,7 @@ void Dissection::NeedStoppingRule(size_t loop) {
   }
 }
 
-Selection Dissection::Complete(Selection selection) const {
+Selection DependencyGraph::WithDependencies(Selection selection) const {
   std::vector<bool> kept(parts_.size());
   for (Selection pending = std::exchange(selection, {}); !pending.empty();) {
     const size_t part = pending.back();
@@ -225,8 +227,8 @@ Selection Dissection::Complete(Selection selection) const {
     selection.push_back(part);
     pending.insert(pending.end(), parts_[part].needs.begin(), parts_[part].needs.end());
     for (const ir::ValueId id : parts_[part].reads) {
-      if (const Fact& fact = facts_[Index(id)]; fact.producer && !fact.stand_in) {
-        pending.push_back(*fact.producer);
+      if (const ValueInfo& info = values_[Index(id)]; info.producer && !info.placeholder) {
+        pending.push_back(*info.producer);
       }
     }
   }
@@ -234,7 +236,7 @@ Selection Dissection::Complete(Selection selection) const {
   return selection;
 }
 
-std::vector<ir::ValueId> Dissection::Returnable(const Selection& selection) const {
+std::vector<ir::ValueId> DependencyGraph::Returnable(const Selection& selection) const {
   std::vector<ir::ValueId> values;
   size_t hidden_until = 0;
   for (const size_t part : selection) {

@@ -19,21 +19,22 @@ inline constexpr std::string_view kMetadataSetting = "METADATA";
 inline constexpr std::string_view kModelClass = "Model";
 
 // Failures throw SourceError.
-class Outline {
+class SourceFile {
  public:
   // `text` must outlive this.
-  explicit Outline(std::string_view text);
-  Outline(const Outline&) = delete;
-  Outline& operator=(const Outline&) = delete;
+  explicit SourceFile(std::string_view text);
+  SourceFile(const SourceFile&) = delete;
+  SourceFile& operator=(const SourceFile&) = delete;
 
   // One of the statements that are parsed.
   std::optional<Tokens> Find(std::string_view name) const;
   Tokens Get(std::string_view name) const;
 
-  // The name or else the digest of each statement.
+  // For each statement, its name if it is parsed, and otherwise its digest.
   std::vector<std::string> Entries() const;
 
-  // Requires those entries, with nothing added that could change the model.
+  // Throws unless the file has the `expected` entries, and nothing more that could change the
+  // model.
   void Check(const std::vector<std::string>& expected) const;
 
   // The one class or function of a file that gconv did not write.

@@ -1,0 +1,3 @@
+gconv_add_layer(gconv_readable_syntax
+  SOURCES expression_parser.cc layout.cc lexer.cc literals.cc names.cc parser.cc source_error.cc
+  PUBLIC gconv_ir)

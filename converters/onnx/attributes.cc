@@ -83,7 +83,7 @@ std::optional<ir::Datum> ImpliedValue(AttributeType type) {
 constexpr int kExtraFractionBits = 29;
 constexpr uint32_t kFloatFraction = 0x007fffff;
 
-double Widen(float value) {
+double ToDouble(float value) {
   if (!std::isnan(value)) {
     return value;
   }
@@ -92,7 +92,7 @@ double Widen(float value) {
   return std::bit_cast<double>(std::bit_cast<uint64_t>(infinity) | fraction << kExtraFractionBits);
 }
 
-float Narrow(double value) {
+float ToFloat(double value) {
   const auto fraction =
       static_cast<uint32_t>(std::bit_cast<uint64_t>(value) >> kExtraFractionBits) & kFloatFraction;
   if (!std::isnan(value) || fraction == 0) {
@@ -125,9 +125,9 @@ ir::Datum ReadValue(Proto& message, AttributeType type, TensorReader& tensors,
   const auto read_tensor = [&](auto& tensor) { return tensors.Read(tensor); };
   switch (type) {
     case Proto::FLOAT:
-      return Widen(message.f());
+      return ToDouble(message.f());
     case Proto::FLOATS:
-      return ReadList(message.floats(), Widen);
+      return ReadList(message.floats(), ToDouble);
     case Proto::INT:
       return message.i();
     case Proto::INTS:
@@ -202,7 +202,7 @@ void PutItem(Proto& message, const ir::Datum& item, bool list, TensorWriter& ten
   std::visit(
       Overloaded{
           [&](double real) {
-            list ? message.add_floats(Narrow(real)) : message.set_f(Narrow(real));
+            list ? message.add_floats(ToFloat(real)) : message.set_f(ToFloat(real));
           },
           [&](int64_t integer) { list ? message.add_ints(integer) : message.set_i(integer); },
           [&](const std::string& text) { list ? message.add_strings(text) : message.set_s(text); },

@@ -59,7 +59,7 @@ constexpr auto kDTypeRows = std::to_array<DTypeRow>({
     {DType::kUInt2, 13},
 });
 
-class Survey {
+class VersionFinder {
  public:
   int64_t version() const { return version_; }
 
@@ -136,14 +136,14 @@ class Survey {
 }  // namespace
 
 int64_t LowestIrVersion(const ir::Module& module) {
-  Survey survey;
+  VersionFinder finder;
   for (const ir::Tensor& tensor : module.state.tensors) {
-    survey.Visit(tensor);
+    finder.Visit(tensor);
   }
   for (const ir::Function& function : module.functions) {
-    survey.Visit(function);
+    finder.Visit(function);
   }
-  return survey.version();
+  return finder.version();
 }
 
 }  // namespace gconv::onnx

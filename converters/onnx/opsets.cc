@@ -20,7 +20,7 @@ constexpr auto kImplicitImports = std::to_array<ImplicitImport>({
     {"com.microsoft.nchwc", 1},
 });
 
-bool ReadsLikeOurs(std::string_view domain) {
+bool ClashesWithIrDomain(std::string_view domain) {
   const std::string_view stem = domain.substr(0, domain.find_last_not_of('_') + 1);
   return stem == ir::kOnnxDomain || stem == ir::kAtenDomain;
 }
@@ -44,7 +44,7 @@ std::string DomainFromFile(const std::string& spelling) {
   if (spelling.empty() || spelling == "ai.onnx") {
     return std::string(ir::kOnnxDomain);
   }
-  return ReadsLikeOurs(spelling) ? spelling + '_' : spelling;
+  return ClashesWithIrDomain(spelling) ? spelling + '_' : spelling;
 }
 
 std::string DomainForFile(const std::string& domain) {
@@ -57,7 +57,7 @@ std::string DomainForFile(const std::string& domain) {
   if (domain == ir::kOnnxDomain) {
     return "";
   }
-  return ReadsLikeOurs(domain) ? domain.substr(0, domain.size() - 1) : domain;
+  return ClashesWithIrDomain(domain) ? domain.substr(0, domain.size() - 1) : domain;
 }
 
 std::vector<ir::Opset> TakeOpsets(Repeated<proto::OperatorSetIdProto>& imports) {

@@ -91,7 +91,7 @@ Array ReadHeader(const TensorProto& message) {
 
 // Each number holds one element in its low bytes, or one byte of narrower elements.
 template <typename Number>
-Storage Narrow(const google::protobuf::RepeatedField<Number>& numbers, DType dtype) {
+Storage LowBytes(const google::protobuf::RepeatedField<Number>& numbers, DType dtype) {
   const size_t width = std::max<int64_t>(ByteWidth(dtype), 1);
   return Storage::Build(numbers.size() * width, [&](std::span<std::byte> bytes) {
     std::byte* next = bytes.data();
@@ -111,7 +111,7 @@ TensorReader::TensorReader(Storage file, ir::State& state, std::filesystem::path
     : file_(std::move(file)), state_(state), external_(std::move(path)) {}
 
 void TensorReader::ParseFile(wire::Message kind, google::protobuf::MessageLite& message) {
-  ParseInto(message, AsBytes(wire::Skim(file_, kind, payloads_)), "the file");
+  ParseInto(message, AsBytes(wire::ExtractPayloads(file_, kind, payloads_)), "the file");
 }
 
 ir::TensorId TensorReader::Read(TensorProto& message) {
@@ -181,13 +181,13 @@ Array TensorReader::TakeArray(TensorProto& message) {
       array.data = payload->bytes;
       break;
     case Encoding::kInt32:
-      array.data = Narrow(message.int32_data(), array.dtype);
+      array.data = LowBytes(message.int32_data(), array.dtype);
       break;
     case Encoding::kInt64:
-      array.data = Narrow(message.int64_data(), array.dtype);
+      array.data = LowBytes(message.int64_data(), array.dtype);
       break;
     case Encoding::kUInt64:
-      array.data = Narrow(message.uint64_data(), array.dtype);
+      array.data = LowBytes(message.uint64_data(), array.dtype);
       break;
     case Encoding::kString:
       array.data = Pack(message.string_data());

@@ -175,7 +175,7 @@ class Skimmer {
   Skimmer(const Storage& file, std::vector<StoredPayload>& payloads)
       : file_(file), input_(file), payloads_(payloads) {}
 
-  std::string Skim(uint64_t at, uint64_t end, Message kind, int depth) {
+  std::string ExtractPayloads(uint64_t at, uint64_t end, Message kind, int depth) {
     CheckDepth(depth);
     std::string kept;
     std::vector<Run> runs;
@@ -187,7 +187,7 @@ class Skimmer {
       const uint64_t next = value + header.value_size;
       if (const std::optional<Message> child = ChildKind(kind, header)) {
         kept += AsText(input_.Peek(at, header.tag_size));
-        const std::string inner = Skim(value, next, *child, depth + 1);
+        const std::string inner = ExtractPayloads(value, next, *child, depth + 1);
         kept.append(Varint(inner.size())).append(inner);
       } else if (kind != Message::kTensor || !IsPayload(header)) {
         kept += AsText(input_.Peek(at, next - at));
@@ -313,8 +313,9 @@ std::string Rewrite(Bytes message, Message kind, const std::function<std::string
   return std::move(pieces.front().head);
 }
 
-std::string Skim(const Storage& file, Message kind, std::vector<StoredPayload>& payloads) {
-  return Skimmer(file, payloads).Skim(0, file.size(), kind, 0);
+std::string ExtractPayloads(const Storage& file, Message kind,
+                            std::vector<StoredPayload>& payloads) {
+  return Skimmer(file, payloads).ExtractPayloads(0, file.size(), kind, 0);
 }
 
 bool StartsLikeModel(const Storage& file) {

@@ -66,7 +66,8 @@ struct StoredPayload {
 // The message that `file` holds, without reading the elements of its tensors. Those are added to
 // `payloads`, and a tensor's raw data is then its position there, in decimal digits. A model's
 // training information is left alone.
-std::string Skim(const Storage& file, Message kind, std::vector<StoredPayload>& payloads);
+std::string ExtractPayloads(const Storage& file, Message kind,
+                            std::vector<StoredPayload>& payloads);
 
 // Whether the fields that `file` starts with are a model's.
 bool StartsLikeModel(const Storage& file);

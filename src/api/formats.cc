@@ -14,7 +14,7 @@
 #include "converters/state_dict/state_dict.h"
 #include "files/foreign_files.h"
 #include "ir/trim.h"
-#include "lower/annotate.h"
+#include "lower/infer_types.h"
 #include "lower/lower.h"
 #include "type_inference/type_inference.h"
 
@@ -44,7 +44,7 @@ void WriteOnnx(const ir::Module& module, const Path& path, const WriteOptions& o
 }
 
 void Annotate(ir::Module& module) {
-  lower::NeedsLowering(module) ? lower::Annotate(module) : type_inference::InferOnnxTypes(module);
+  lower::NeedsLowering(module) ? lower::InferTypes(module) : type_inference::InferOnnxTypes(module);
 }
 
 template <bool (*kRecognizes)(Bytes)>

@@ -15,7 +15,7 @@
 #include "base/profiler.h"
 #include "converters/onnx/onnx.h"
 #include "ir/text.h"
-#include "lower/annotate.h"
+#include "lower/infer_types.h"
 #include "lower/lower.h"
 #include "runtime/inputs.h"
 
@@ -63,7 +63,7 @@ Module WithInputTypes(const Module& module, const std::vector<ir::Type>& types) 
   for (size_t i = 0; i < types.size(); ++i) {
     method.values[method.body().inputs[i]].type = types[i];
   }
-  lower::Annotate(typed);
+  lower::InferTypes(typed);
   return Internals::Adopt(std::move(typed));
 }
 

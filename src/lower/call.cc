@@ -77,12 +77,12 @@ double ToDouble(const Translator& translator, const ir::Datum& datum, std::strin
 }  // namespace
 
 DType ResultType(const std::vector<Operand>& operands) {
-  std::vector<infer::Promotable> promotables;
+  std::vector<infer::PromotionOperand> promoted;
   for (const auto& [value, is_number] : operands) {
-    const auto standing = value.rank() == 0 ? infer::Standing::kZeroRank : infer::Standing::kTensor;
-    promotables.push_back({value.dtype(), is_number ? infer::Standing::kNumber : standing});
+    const auto priority = value.rank() == 0 ? infer::Priority::kZeroRank : infer::Priority::kTensor;
+    promoted.push_back({value.dtype(), is_number ? infer::Priority::kNumber : priority});
   }
-  return infer::ResultType(promotables);
+  return infer::ResultType(promoted);
 }
 
 Call::Call(Translator& translator, const ir::Node& node) : translator_(translator), node_(node) {}

@@ -71,7 +71,7 @@ class Call {
   // Only this accepts a complex argument. A real one has zeros for its imaginary part.
   OperandParts ComplexOperand(size_t position, std::string_view name);
   // From now on, tensors and dtypes must be complex, and are read as this part. Indices are exempt.
-  void ReadOnly(Value Complex::* part) { part_ = part; }
+  void SelectPart(Value Complex::* part) { part_ = part; }
 
   // Integers that may be symbolic.
   Value Size(size_t position, std::string_view name,

@@ -11,7 +11,7 @@ namespace gconv::lower {
 namespace {
 
 // What an operator takes besides f16, f32 and f64. Each includes those before it.
-enum class Takes {
+enum class TypeConstraint {
   kFloats,    // Nothing more.
   kSigned,    // i32 and i64.
   kIntegers,  // u32 and u64.
@@ -22,98 +22,99 @@ enum class Takes {
 
 struct Row {
   std::string_view op;
-  Takes takes;
+  TypeConstraint constraint;
 };
 
 // A row says what ONNX allows and runtimes also have. An operator with no row takes only floats.
 constexpr auto kRows = std::to_array<Row>({
-    {"Abs", Takes::kIntegers},
-    {"Add", Takes::kIntegers},
-    {"And", Takes::kBool},
-    {"ArgMax", Takes::kIntegers},
-    {"ArgMin", Takes::kIntegers},
-    {"BitwiseAnd", Takes::kIntegers},
-    {"BitwiseNot", Takes::kIntegers},
-    {"BitwiseOr", Takes::kIntegers},
-    {"BitwiseXor", Takes::kIntegers},
-    {"Cast", Takes::kAnything},
-    {"Clip", Takes::kIntegers},
-    {"Col2Im", Takes::kIntegers},
-    {"Concat", Takes::kStandard},
-    {"CumSum", Takes::kIntegers},
-    {"Div", Takes::kIntegers},
-    {"Equal", Takes::kBool},
-    {"Expand", Takes::kBool},
-    {"Gather", Takes::kStandard},
-    {"GatherElements", Takes::kStandard},
-    {"GatherND", Takes::kStandard},
-    {"Gemm", Takes::kIntegers},
-    {"Greater", Takes::kIntegers},
-    {"GreaterOrEqual", Takes::kIntegers},
-    {"Identity", Takes::kAnything},
-    {"If", Takes::kAnything},
-    {"Less", Takes::kIntegers},
-    {"LessOrEqual", Takes::kIntegers},
-    {"Loop", Takes::kAnything},
-    {"MatMul", Takes::kIntegers},
-    {"Max", Takes::kIntegers},
-    {"Min", Takes::kIntegers},
-    {"Mod", Takes::kIntegers},
-    {"Mul", Takes::kIntegers},
-    {"Neg", Takes::kSigned},
-    {"NonZero", Takes::kBool},
-    {"Not", Takes::kBool},
-    {"Or", Takes::kBool},
-    {"PRelu", Takes::kIntegers},
-    {"Pad", Takes::kIntegers},
-    {"Pow", Takes::kSigned},
-    {"Range", Takes::kSigned},
-    {"ReduceL2", Takes::kIntegers},
-    {"ReduceMax", Takes::kIntegers},
-    {"ReduceMean", Takes::kIntegers},
-    {"ReduceMin", Takes::kIntegers},
-    {"ReduceProd", Takes::kIntegers},
-    {"ReduceSum", Takes::kIntegers},
-    {"Relu", Takes::kSigned},
-    {"Reshape", Takes::kAnything},
-    {"ScatterElements", Takes::kIntegers},
-    {"ScatterND", Takes::kIntegers},
-    {"Shape", Takes::kAnything},
-    {"Sign", Takes::kIntegers},
-    {"Slice", Takes::kStandard},
-    {"Split", Takes::kStandard},
-    {"Squeeze", Takes::kStandard},
-    {"Sub", Takes::kIntegers},
-    {"Tile", Takes::kBool},
-    {"TopK", Takes::kIntegers},
-    {"Transpose", Takes::kStandard},
-    {"Trilu", Takes::kBool},
-    {"Unsqueeze", Takes::kStandard},
-    {"Where", Takes::kIntegers},
-    {"Xor", Takes::kBool},
+    {"Abs", TypeConstraint::kIntegers},
+    {"Add", TypeConstraint::kIntegers},
+    {"And", TypeConstraint::kBool},
+    {"ArgMax", TypeConstraint::kIntegers},
+    {"ArgMin", TypeConstraint::kIntegers},
+    {"BitwiseAnd", TypeConstraint::kIntegers},
+    {"BitwiseNot", TypeConstraint::kIntegers},
+    {"BitwiseOr", TypeConstraint::kIntegers},
+    {"BitwiseXor", TypeConstraint::kIntegers},
+    {"Cast", TypeConstraint::kAnything},
+    {"Clip", TypeConstraint::kIntegers},
+    {"Col2Im", TypeConstraint::kIntegers},
+    {"Concat", TypeConstraint::kStandard},
+    {"CumSum", TypeConstraint::kIntegers},
+    {"Div", TypeConstraint::kIntegers},
+    {"Equal", TypeConstraint::kBool},
+    {"Expand", TypeConstraint::kBool},
+    {"Gather", TypeConstraint::kStandard},
+    {"GatherElements", TypeConstraint::kStandard},
+    {"GatherND", TypeConstraint::kStandard},
+    {"Gemm", TypeConstraint::kIntegers},
+    {"Greater", TypeConstraint::kIntegers},
+    {"GreaterOrEqual", TypeConstraint::kIntegers},
+    {"Identity", TypeConstraint::kAnything},
+    {"If", TypeConstraint::kAnything},
+    {"Less", TypeConstraint::kIntegers},
+    {"LessOrEqual", TypeConstraint::kIntegers},
+    {"Loop", TypeConstraint::kAnything},
+    {"MatMul", TypeConstraint::kIntegers},
+    {"Max", TypeConstraint::kIntegers},
+    {"Min", TypeConstraint::kIntegers},
+    {"Mod", TypeConstraint::kIntegers},
+    {"Mul", TypeConstraint::kIntegers},
+    {"Neg", TypeConstraint::kSigned},
+    {"NonZero", TypeConstraint::kBool},
+    {"Not", TypeConstraint::kBool},
+    {"Or", TypeConstraint::kBool},
+    {"PRelu", TypeConstraint::kIntegers},
+    {"Pad", TypeConstraint::kIntegers},
+    {"Pow", TypeConstraint::kSigned},
+    {"Range", TypeConstraint::kSigned},
+    {"ReduceL2", TypeConstraint::kIntegers},
+    {"ReduceMax", TypeConstraint::kIntegers},
+    {"ReduceMean", TypeConstraint::kIntegers},
+    {"ReduceMin", TypeConstraint::kIntegers},
+    {"ReduceProd", TypeConstraint::kIntegers},
+    {"ReduceSum", TypeConstraint::kIntegers},
+    {"Relu", TypeConstraint::kSigned},
+    {"Reshape", TypeConstraint::kAnything},
+    {"ScatterElements", TypeConstraint::kIntegers},
+    {"ScatterND", TypeConstraint::kIntegers},
+    {"Shape", TypeConstraint::kAnything},
+    {"Sign", TypeConstraint::kIntegers},
+    {"Slice", TypeConstraint::kStandard},
+    {"Split", TypeConstraint::kStandard},
+    {"Squeeze", TypeConstraint::kStandard},
+    {"Sub", TypeConstraint::kIntegers},
+    {"Tile", TypeConstraint::kBool},
+    {"TopK", TypeConstraint::kIntegers},
+    {"Transpose", TypeConstraint::kStandard},
+    {"Trilu", TypeConstraint::kBool},
+    {"Unsqueeze", TypeConstraint::kStandard},
+    {"Where", TypeConstraint::kIntegers},
+    {"Xor", TypeConstraint::kBool},
 });
 
-Takes WhatItTakes(std::string_view name) {
+TypeConstraint ConstraintOf(std::string_view name) {
   const auto* row = std::ranges::find(kRows, name, &Row::op);
-  return row != kRows.end() ? row->takes : Takes::kFloats;
+  return row != kRows.end() ? row->constraint : TypeConstraint::kFloats;
 }
 
-Takes WhatItNeeds(DType dtype) {
+TypeConstraint ConstraintNeededFor(DType dtype) {
   switch (dtype) {
     case DType::kFloat16:
     case DType::kFloat32:
     case DType::kFloat64:
-      return Takes::kFloats;
+      return TypeConstraint::kFloats;
     case DType::kInt32:
     case DType::kInt64:
-      return Takes::kSigned;
+      return TypeConstraint::kSigned;
     case DType::kUInt32:
     case DType::kUInt64:
-      return Takes::kIntegers;
+      return TypeConstraint::kIntegers;
     case DType::kBool:
-      return Takes::kBool;
+      return TypeConstraint::kBool;
     default:
-      return IsFloat(dtype) && BitWidth(dtype) <= 8 ? Takes::kAnything : Takes::kStandard;
+      return IsFloat(dtype) && BitWidth(dtype) <= 8 ? TypeConstraint::kAnything
+                                                    : TypeConstraint::kStandard;
   }
 }
 
@@ -129,15 +130,17 @@ DType Wider(DType dtype) {
 
 }  // namespace
 
-DType Carrier(std::string_view name, Value x, bool is_data) {
-  const Takes takes = is_data ? WhatItTakes(name) : std::max(WhatItTakes(name), Takes::kSigned);
+DType ComputeDType(std::string_view name, Value x, bool is_data) {
+  const TypeConstraint constraint =
+      is_data ? ConstraintOf(name) : std::max(ConstraintOf(name), TypeConstraint::kSigned);
   const DType dtype = x.dtype();
-  if (dtype == DType::kFloat16 && !x.emitter().has_f16() && takes < Takes::kStandard) {
+  if (dtype == DType::kFloat16 && !x.emitter().has_f16() &&
+      constraint < TypeConstraint::kStandard) {
     return DType::kFloat32;
   }
-  for (const DType carrier : {dtype, Wider(dtype)}) {
-    if (WhatItNeeds(carrier) <= takes) {
-      return carrier;
+  for (const DType compute_dtype : {dtype, Wider(dtype)}) {
+    if (ConstraintNeededFor(compute_dtype) <= constraint) {
+      return compute_dtype;
     }
   }
   Fail(ErrorCode::kUnsupported, "ONNX's {} does not take {}. Convert the tensor to floats first.",

@@ -48,8 +48,8 @@ void RequireDType(DType dtype, int64_t opset) {
   }
 }
 
-ir::Type TypeOf(const infer::Facts& facts) {
-  return {.kind = ir::TypeKind::kTensor, .dtype = facts.dtype, .shape = facts.dims};
+ir::Type TypeOf(const infer::TensorInfo& info) {
+  return {.kind = ir::TypeKind::kTensor, .dtype = info.dtype, .shape = info.dims};
 }
 
 void NameValues(ir::Function& function) {
@@ -84,7 +84,7 @@ void NameNodes(ir::Function& function) {
 }
 
 // `x` in a shape that depends on `zero`. There is one Reshape, since optimisers join several.
-Value After(Value x, Value zero) {
+Value WithDependency(Value x, Value zero) {
   if (x.rank() > 0) {
     return Op({{x.dtype(), x.dims()}}, "Reshape", {x, Op("Shape", {x}) + zero},
               {{"allowzero", 1}})[0];
@@ -101,7 +101,7 @@ void RequireResult(bool has_result) {
 
 }  // namespace
 
-bool HasDType(DType dtype, int64_t opset) {
+bool OpsetHasDType(DType dtype, int64_t opset) {
   return FirstOpset(dtype) <= opset || KindOf(dtype) == DTypeKind::kComplex;
 }
 
@@ -116,15 +116,15 @@ const Array* Emitter::AsConstant(ir::ValueId id) const {
   return constant ? &*constant : nullptr;
 }
 
-Value Emitter::AddValue(std::string name, infer::Facts facts) {
-  records_.push_back({std::move(facts)});
+Value Emitter::AddValue(std::string name, infer::TensorInfo info) {
+  records_.push_back({std::move(info)});
   return {*this, function_.values.Add({std::move(name)})};
 }
 
-Value Emitter::AddInput(std::string name, infer::Facts facts) {
-  RequireDType(facts.dtype, opset_);
-  const Value input = AddValue(std::move(name), std::move(facts));
-  function_.values[input.id()].type = TypeOf(input.facts());
+Value Emitter::AddInput(std::string name, infer::TensorInfo info) {
+  RequireDType(info.dtype, opset_);
+  const Value input = AddValue(std::move(name), std::move(info));
+  function_.values[input.id()].type = TypeOf(input.info());
   graph().inputs.push_back(input.id());
   return input;
 }
@@ -145,13 +145,13 @@ Value Emitter::AddConstant(const Array& array) {
   const auto [found, added] =
       constants_.try_emplace({array.dtype, array.shape, AsText(array.data.bytes())});
   if (added) {
-    infer::Facts facts{array.dtype, Dims(array.shape.begin(), array.shape.end())};
+    infer::TensorInfo info{array.dtype, Dims(array.shape.begin(), array.shape.end())};
     if (array.dtype == DType::kInt64 && array.shape.size() <= 1 &&
         ElementCount(array.shape) <= 2 * kMaxRank) {
       const Shape elements = ToVector<int64_t>(array);
-      facts.elements.emplace(elements.begin(), elements.end());
+      info.elements.emplace(elements.begin(), elements.end());
     }
-    found->second = AddValue("constant", std::move(facts)).id();
+    found->second = AddValue("constant", std::move(info)).id();
     records_.back().constant = array;
   }
   return {*this, found->second};
@@ -159,7 +159,7 @@ Value Emitter::AddConstant(const Array& array) {
 
 std::vector<Value> Emitter::AddNode(std::string_view name, const Inputs& inputs,
                                     std::vector<ir::Attribute> attributes,
-                                    const std::vector<infer::Facts>& results) {
+                                    const std::vector<infer::TensorInfo>& results) {
   ir::Node node{.op = {std::string(ir::kOnnxDomain), std::string(name)},
                 .attributes = std::move(attributes),
                 .module_path = origin_.module_path};
@@ -175,18 +175,18 @@ std::vector<Value> Emitter::AddNode(std::string_view name, const Inputs& inputs,
   std::vector<Value> outputs;
   auto& earlier = scopes_.back().nodes_by_inputs;
   for (auto [at, end] = earlier.equal_range(key); at != end && name != "Identity"; ++at) {
-    const ir::Node& twin = graph().nodes[at->second];
-    if (twin.op == node.op && twin.attributes == node.attributes &&
-        twin.outputs.size() == results.size()) {
-      for (const std::optional<ir::ValueId> output : twin.outputs) {
+    const ir::Node& existing = graph().nodes[at->second];
+    if (existing.op == node.op && existing.attributes == node.attributes &&
+        existing.outputs.size() == results.size()) {
+      for (const std::optional<ir::ValueId> output : existing.outputs) {
         outputs.emplace_back(*this, *output);
       }
       return outputs;
     }
   }
-  for (const infer::Facts& facts : results) {
-    RequireDType(facts.dtype, opset_);
-    outputs.push_back(AddValue(origin_.name.empty() ? "value" : origin_.name, facts));
+  for (const infer::TensorInfo& info : results) {
+    RequireDType(info.dtype, opset_);
+    outputs.push_back(AddValue(origin_.name.empty() ? "value" : origin_.name, info));
     records_.back().result_of = scopes_.back().id;
     node.outputs.emplace_back(outputs.back().id());
   }
@@ -197,19 +197,19 @@ std::vector<Value> Emitter::AddNode(std::string_view name, const Inputs& inputs,
   graph().nodes.push_back(std::move(node));
   if (asserts) {
     RequireResult(!outputs.empty());
-    Await(Min(Op({{DType::kInt64}}, "Size", {outputs[0]})[0], Int(*this, 0)));
+    DependOn(Min(Op({{DType::kInt64}}, "Size", {outputs[0]})[0], Int(*this, 0)));
   }
   return outputs;
 }
 
-Region Emitter::AddRegion(const std::vector<infer::Facts>& inputs, const Body& body) {
+Region Emitter::AddRegion(const std::vector<infer::TensorInfo>& inputs, const Body& body) {
   const Origin origin = origin_;
   Region region{function_.graphs.Add({})};
   scopes_.push_back({region.id});
   std::vector<Value> values;
   values.reserve(inputs.size());
-  for (const infer::Facts& facts : inputs) {
-    values.push_back(AddInput("carried", facts));
+  for (const infer::TensorInfo& info : inputs) {
+    values.push_back(AddInput("carried", info));
   }
   const std::vector<Value> results = body(values);
   if (scopes_.back().checked_zero) {
@@ -217,7 +217,7 @@ Region Emitter::AddRegion(const std::vector<infer::Facts>& inputs, const Body& b
   }
   for (const Value result : results) {
     AddResult(result);
-    region.results.push_back(result.facts());
+    region.results.push_back(result.info());
   }
   scopes_.pop_back();
   origin_ = origin;
@@ -225,9 +225,9 @@ Region Emitter::AddRegion(const std::vector<infer::Facts>& inputs, const Body& b
 }
 
 void Emitter::AddResult(Value value, std::string name) {
-  const ir::Type type = TypeOf(value.facts());
+  const ir::Type type = TypeOf(value.info());
   if (const std::optional<Value> zero = std::exchange(scopes_.back().checked_zero, {})) {
-    value = After(value, *zero);
+    value = WithDependency(value, *zero);
   }
   if (records_[Index(value.id())].result_of != scopes_.back().id) {
     value = AddNode("Identity", {value}, {}, {{type.dtype, *type.shape}})[0];
@@ -249,22 +249,22 @@ void Emitter::Assert(Value condition, std::string_view message) {
     last.name = Escape(message);
   }
   // A runtime that checks no index then finds that the result does not fit its shape.
-  Await(zero + index);
+  DependOn(zero + index);
 }
 
-void Emitter::SettleAssertions() {
+void Emitter::FlushAssertions() {
   if (const std::optional<Value> zero = std::exchange(scopes_.back().checked_zero, {})) {
-    Await(After(Int(*this, 0), *zero));
+    DependOn(WithDependency(Int(*this, 0), *zero));
   }
 }
 
-void Emitter::Await(Value zero) {
+void Emitter::DependOn(Value zero) {
   std::optional<Value>& checked = scopes_.back().checked_zero;
   checked = checked ? zero + *checked : zero;
 }
 
 void Emitter::Refine(Value value, const Dims& recorded) {
-  Dims& dims = records_[Index(value.id())].facts.dims;
+  Dims& dims = records_[Index(value.id())].info.dims;
   for (size_t axis = 0; axis < dims.size(); ++axis) {
     if (std::holds_alternative<std::monostate>(dims[axis]) || infer::Fixed(recorded[axis])) {
       dims[axis] = recorded[axis];

@@ -25,7 +25,7 @@ struct Origin {
 
 struct Region {
   ir::GraphId id;
-  std::vector<infer::Facts> results;
+  std::vector<infer::TensorInfo> results;
 };
 
 // Writes one ONNX function. Rules use it through value.h and ops.h. Every name given here is only
@@ -36,15 +36,15 @@ class Emitter {
 
   int64_t opset() const { return opset_; }
   bool has_f16() const { return has_f16_; }
-  const infer::Facts& facts(ir::ValueId id) const { return records_[Index(id)].facts; }
+  const infer::TensorInfo& info(ir::ValueId id) const { return records_[Index(id)].info; }
   const std::string& name(ir::ValueId id) const { return function_.values[id].name; }
   const Array* AsConstant(ir::ValueId id) const;
 
   void set_origin(Origin origin) { origin_ = std::move(origin); }
 
   // A value that nothing defines yet.
-  Value AddValue(std::string name, infer::Facts facts);
-  Value AddInput(std::string name, infer::Facts facts);
+  Value AddValue(std::string name, infer::TensorInfo info);
+  Value AddInput(std::string name, infer::TensorInfo info);
   Value AddWeight(std::string name, ir::EntryId entry);
   void SetDefault(Value input, ir::EntryId entry);
   Value AddConstant(const Array& array);
@@ -52,11 +52,11 @@ class Emitter {
   // Gives the results of an equal node instead, if the current graph has one.
   std::vector<Value> AddNode(std::string_view name, const Inputs& inputs,
                              std::vector<ir::Attribute> attributes,
-                             const std::vector<infer::Facts>& results);
+                             const std::vector<infer::TensorInfo>& results);
 
   // Writes a subgraph: `body` is given its inputs, and returns its results.
   using Body = std::function<std::vector<Value>(const std::vector<Value>&)>;
-  Region AddRegion(const std::vector<infer::Facts>& inputs, const Body& body);
+  Region AddRegion(const std::vector<infer::TensorInfo>& inputs, const Body& body);
 
   // An empty name leaves the value's own.
   void AddResult(Value value, std::string name = "");
@@ -68,7 +68,7 @@ class Emitter {
 
   // Has a shape depend on the assertions so far, so that a runtime which plans by shapes comes to
   // them here, before any fault that they would explain.
-  void SettleAssertions();
+  void FlushAssertions();
 
   // Fills in the sizes that are open with those recorded.
   void Refine(Value value, const Dims& recorded);
@@ -78,7 +78,7 @@ class Emitter {
 
  private:
   struct Record {
-    infer::Facts facts;
+    infer::TensorInfo info;
     std::optional<Array> constant;
     std::optional<ir::GraphId> result_of;  // The graph that could return it as it is.
   };
@@ -92,7 +92,7 @@ class Emitter {
   ir::Graph& graph() { return function_.graphs[scopes_.back().id]; }
 
   // Makes the graph's first result wait for `zero`, an i64 of rank 0 that is 0 in any sound run.
-  void Await(Value zero);
+  void DependOn(Value zero);
 
   ir::State& state_;
   int64_t opset_;
@@ -106,6 +106,6 @@ class Emitter {
 };
 
 // Whether ONNX has this dtype at `opset`.
-bool HasDType(DType dtype, int64_t opset);
+bool OpsetHasDType(DType dtype, int64_t opset);
 
 }  // namespace gconv::lower

@@ -42,8 +42,8 @@ class FormulaWriter {
     const std::string_view name = formula.op()->name;
     Value value = Write(operands[0], reached);
     if (formula.Is("if")) {
-      const Value then = Write(operands[1], Narrow(reached, value, true));
-      const Value otherwise = Write(operands[2], Narrow(reached, value, false));
+      const Value then = Write(operands[1], ReachedIf(reached, value, true));
+      const Value otherwise = Write(operands[2], ReachedIf(reached, value, false));
       return Apply(name, std::array{value, then, otherwise}, reached);
     }
     if (operands.size() == 1) {
@@ -52,7 +52,7 @@ class FormulaWriter {
     for (const ir::Formula& operand : std::span(operands).subspan(1)) {
       const bool may_skip = formula.Is("and") || formula.Is("or");
       const Value next =
-          Write(operand, may_skip ? Narrow(reached, value, formula.Is("and")) : reached);
+          Write(operand, may_skip ? ReachedIf(reached, value, formula.Is("and")) : reached);
       value = Apply(name, std::array{value, next}, reached);
     }
     return value;
@@ -65,7 +65,7 @@ class FormulaWriter {
   }
 
   // Whether `reached` holds, and `condition` is as true as `wanted`.
-  static Value Narrow(Value reached, Value condition, bool wanted) {
+  static Value ReachedIf(Value reached, Value condition, bool wanted) {
     const Value truth = Cast(condition, DType::kBool);
     return Compute("and", std::array{reached, wanted ? truth : Not(truth)}).value;
   }
@@ -105,7 +105,7 @@ void AssertGuards(const ir::Function& function, std::span<const Value> inputs, E
                                     [&] { return writer.Write(condition, message); });
     emitter.Assert(Cast(holds, DType::kBool), message);
   }
-  emitter.SettleAssertions();
+  emitter.FlushAssertions();
 }
 
 }  // namespace gconv::lower

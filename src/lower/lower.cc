@@ -24,12 +24,12 @@ std::vector<Value> AddInputs(const ir::Function& function, Emitter& emitter) {
     const ir::Value& input = function.values[id];
     WithContext([&] { return Format("input {}", Quote(input.name)); },
                 [&] {
-                  const std::optional<infer::Facts> facts = Recorded(input.type);
-                  if (!facts || FindWeight(function.body(), id) != nullptr) {
+                  const std::optional<infer::TensorInfo> info = RecordedInfo(input.type);
+                  if (!info || FindWeight(function.body(), id) != nullptr) {
                     Fail(ErrorCode::kUnsupported,
                          "it must be a tensor or number of known type, with no default");
                   }
-                  inputs.push_back(emitter.AddInput(input.name, *facts));
+                  inputs.push_back(emitter.AddInput(input.name, *info));
                 });
   }
   return inputs;
@@ -95,7 +95,8 @@ Lowered Lower(const ir::Module& module, const Target& target) {
   return *TryLower(module, target, nullptr);
 }
 
-std::optional<ir::Module> Survey(const ir::Module& module, const ir::RefusalHandler& refuse) {
+std::optional<ir::Module> FindUnsupported(const ir::Module& module,
+                                          const ir::RefusalHandler& refuse) {
   std::optional<Lowered> lowered = TryLower(module, {}, refuse);
   return lowered ? std::optional(std::move(lowered->module)) : std::nullopt;
 }

@@ -39,6 +39,7 @@ Lowered Lower(const ir::Module& module, const Target& target = {});
 
 // Reports each node that Lower would refuse, and goes on as far as recorded types allow. Returns
 // the ONNX module if there was none. Throws kUnsupported for what is no one node's fault.
-std::optional<ir::Module> Survey(const ir::Module& module, const ir::RefusalHandler& refuse);
+std::optional<ir::Module> FindUnsupported(const ir::Module& module,
+                                          const ir::RefusalHandler& refuse);
 
 }  // namespace gconv::lower

@@ -48,7 +48,7 @@ Computed Arithmetic(Operands x) {
 }
 
 template <Value (*Round)(Value)>
-Computed ToWhole(Operands x) {
+Computed ToInteger(Operands x) {
   return {IsFloat(x[0].dtype()) ? Cast(Round(x[0]), DType::kInt64) : Number(x[0])};
 }
 
@@ -82,18 +82,18 @@ Computed Conditional(Operands x) {
 
 // Python's `and` and `or`, which give one of their operands.
 template <bool kIsAnd>
-Computed Connective(Operands x) {
-  const auto is_open_bool = [](Value operand) {
+Computed ShortCircuit(Operands x) {
+  const auto is_dynamic_bool = [](Value operand) {
     return operand.dtype() == DType::kBool && operand.AsConstant() == nullptr;
   };
-  if (std::ranges::all_of(x, is_open_bool)) {
+  if (std::ranges::all_of(x, is_dynamic_bool)) {
     return {Op(kIsAnd ? "And" : "Or", {x[0], x[1]})};
   }
   return Conditional(kIsAnd ? std::array{x[0], x[1], x[0]} : std::array{x[0], x[0], x[1]});
 }
 
 Value Both(Value a, Value b) {
-  return Connective<true>(std::array{a, b}).value;
+  return ShortCircuit<true>(std::array{a, b}).value;
 }
 
 Computed Negation(Operands x) {
@@ -143,7 +143,7 @@ Computed OfReal(Operands x) {
 
 // A function whose result is NaN just where Python raises.
 template <OnnxName kName>
-Computed Partial(Operands x) {
+Computed RaisingOnNaN(Operands x) {
   const Value result = OfReal<kName>(x).value;
   return {result, Not(Op("IsNaN", {result}))};
 }
@@ -166,11 +166,11 @@ Computed Log2(Operands x) {
 // value, so the error of the scaling breaks such a tie.
 Computed RoundToDigits(Operands x) {
   // Up to this, a power of ten has at most 26 bits, and its product with half a double is exact.
-  constexpr int64_t kMostDigits = 11;
+  constexpr int64_t kMaxDigits = 11;
   const std::optional<int64_t> digits = x[1].AsInt();
-  if (!digits || *digits < -kMostDigits || *digits > kMostDigits) {
+  if (!digits || *digits < -kMaxDigits || *digits > kMaxDigits) {
     Fail(ErrorCode::kUnsupported, "ONNX can round only to a fixed number of digits, at most {}",
-         kMostDigits);
+         kMaxDigits);
   }
   if (*digits >= 0 && !IsFloat(x[0].dtype())) {
     return {Number(x[0])};
@@ -194,21 +194,21 @@ struct Row {
 };
 
 constexpr auto kRows = std::to_array<Row>({
-    {"_sym_sqrt", 1, Partial<"Sqrt">},
+    {"_sym_sqrt", 1, RaisingOnNaN<"Sqrt">},
     {"abs", 1, OfNumber<Unary<"Abs">>},
-    {"acos", 1, Partial<"Acos">},
+    {"acos", 1, RaisingOnNaN<"Acos">},
     {"add", 2, Arithmetic<operator+ >},
-    {"and", 2, Connective<true>},
+    {"and", 2, ShortCircuit<true>},
     {"and_", 2, Bitwise<"And">},
-    {"asin", 1, Partial<"Asin">},
+    {"asin", 1, RaisingOnNaN<"Asin">},
     {"asinh", 1, OfReal<"Asinh">},
     {"atan", 1, OfReal<"Atan">},
-    {"ceil", 1, ToWhole<Unary<"Ceil">>},
+    {"ceil", 1, ToInteger<Unary<"Ceil">>},
     {"cos", 1, OfReal<"Cos">},
     {"cosh", 1, OfReal<"Cosh">},
     {"eq", 2, Arithmetic<Equal>},
     {"exp", 1, OfReal<"Exp">},
-    {"floor", 1, ToWhole<Unary<"Floor">>},
+    {"floor", 1, ToInteger<Unary<"Floor">>},
     {"floordiv", 2, Division<FloorDivide>},
     {"ge", 2, Arithmetic<Binary<"GreaterOrEqual">>},
     {"gt", 2, Arithmetic<Greater>},
@@ -222,28 +222,28 @@ constexpr auto kRows = std::to_array<Row>({
     {"ne", 2, Arithmetic<NotEqual>},
     {"neg", 1, OfNumber<operator- >},
     {"not_", 1, Negation},
-    {"or", 2, Connective<false>},
+    {"or", 2, ShortCircuit<false>},
     {"or_", 2, Bitwise<"Or">},
     {"pos", 1, OfNumber<Unary<"Identity">>},
     {"pow", 2, Power},
-    {"round", 1, ToWhole<Unary<"Round">>},
+    {"round", 1, ToInteger<Unary<"Round">>},
     {"round", 2, RoundToDigits},
     {"rshift", 2, ShiftRight},
     {"sin", 1, OfReal<"Sin">},
     {"sinh", 1, OfReal<"Sinh">},
-    {"sqrt", 1, Partial<"Sqrt">},
+    {"sqrt", 1, RaisingOnNaN<"Sqrt">},
     {"sub", 2, Arithmetic<operator- >},
     {"sym_float", 1, OfNumber<Real>},
-    {"sym_int", 1, ToWhole<Truncate>},
+    {"sym_int", 1, ToInteger<Truncate>},
     {"sym_ite", 3, Conditional},
     {"sym_max", 2, Arithmetic<Max>},
     {"sym_min", 2, Arithmetic<Min>},
     {"sym_not", 1, Negation},
-    {"sym_sqrt", 1, Partial<"Sqrt">},
+    {"sym_sqrt", 1, RaisingOnNaN<"Sqrt">},
     {"tan", 1, OfReal<"Tan">},
     {"tanh", 1, OfReal<"Tanh">},
     {"truediv", 2, Division<TrueDivide>},
-    {"trunc", 1, ToWhole<Truncate>},
+    {"trunc", 1, ToInteger<Truncate>},
     {"xor", 2, Bitwise<"Xor">},
 });
 

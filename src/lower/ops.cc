@@ -50,7 +50,7 @@ Value HasWrongSign(Value remainder, Value divisor) {
 
 // What a size is known to be.
 ir::Dim DimOf(Value size) {
-  return size.rank() == 0 && size.facts().elements ? size.facts().elements->at(0) : ir::Dim();
+  return size.rank() == 0 && size.info().elements ? size.info().elements->at(0) : ir::Dim();
 }
 
 Shape IdentityOrder(Value x) {
@@ -98,7 +98,7 @@ Value Cast(Value x, DType dtype) {
   return Op("Cast", {x}, {{"to", dtype}});
 }
 
-Value Widen(Value x) {
+Value Upcast(Value x) {
   return IsFloat(x.dtype()) && BitWidth(x.dtype()) < 32 ? Cast(x, DType::kFloat32) : x;
 }
 
@@ -186,8 +186,8 @@ Value Log1p(Value x) {
   const Value sum = x + 1;
   const Value kept = sum - 1;
   const Value log = Op("Log", {sum});
-  const Value mended = Where(Equal(sum, ScalarLike(x, 1)), x, log * (x / kept));
-  return Where(Equal(kept, x), log, mended);
+  const Value corrected = Where(Equal(sum, ScalarLike(x, 1)), x, log * (x / kept));
+  return Where(Equal(kept, x), log, corrected);
 }
 
 Value Sinc(Value x) {

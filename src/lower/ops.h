@@ -21,7 +21,7 @@ Value ScalarLike(Value x, double number);
 // Dtypes.
 
 Value Cast(Value x, DType dtype);
-Value Widen(Value x);    // f16 and bf16 to f32, in which PyTorch computes them.
+Value Upcast(Value x);   // f16 and bf16 to f32, in which PyTorch computes them.
 Value ToFloat(Value x);  // Integers and bools to f32.
 
 // Arithmetic, which broadcasts. Both sides have one dtype, and a number takes that of the other

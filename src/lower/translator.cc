@@ -40,7 +40,7 @@ bool Compatible(const ir::Dim& a, const ir::Dim& b) {
 }
 
 void Check(Value value, const ir::Type& type) {
-  const std::optional<infer::Facts> recorded = Recorded(type);
+  const std::optional<infer::TensorInfo> recorded = RecordedInfo(type);
   if (!recorded) {
     return;
   }
@@ -54,14 +54,14 @@ void Check(Value value, const ir::Type& type) {
 
 }  // namespace
 
-std::optional<infer::Facts> Recorded(const ir::Type& type) {
+std::optional<infer::TensorInfo> RecordedInfo(const ir::Type& type) {
   switch (type.kind) {
     case ir::TypeKind::kInt:
-      return infer::Facts{DType::kInt64};
+      return infer::TensorInfo{DType::kInt64};
     case ir::TypeKind::kFloat:
-      return infer::Facts{DType::kFloat64};
+      return infer::TensorInfo{DType::kFloat64};
     case ir::TypeKind::kBool:
-      return infer::Facts{DType::kBool};
+      return infer::TensorInfo{DType::kBool};
     default:
       break;
   }
@@ -75,7 +75,7 @@ std::optional<infer::Facts> Recorded(const ir::Type& type) {
   if (std::ssize(*type.shape) > kMaxRank || !std::ranges::all_of(*type.shape, is_valid)) {
     Fail(ErrorCode::kBadFile, "no tensor can be {}", ToString(type));
   }
-  return infer::Facts{type.dtype, *type.shape};
+  return infer::TensorInfo{type.dtype, *type.shape};
 }
 
 Translator::Translator(const ir::Function& function, const ir::State& state, Emitter& emitter,
@@ -162,8 +162,8 @@ void Translator::TranslateOrRefuse(const ir::Node& node) {
     Refuse(node, error.what());
   }
   for (const std::optional<ir::ValueId> output : node.outputs) {
-    if (const auto facts = output ? Recorded(function_.values[*output].type) : std::nullopt) {
-      Bind(*output, emitter_.AddValue("unknown", *facts));
+    if (const auto info = output ? RecordedInfo(function_.values[*output].type) : std::nullopt) {
+      Bind(*output, emitter_.AddValue("unknown", *info));
     }
   }
 }

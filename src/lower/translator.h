@@ -55,6 +55,6 @@ class Translator {
 };
 
 // A recorded type as that of a tensor: a number has rank 0. Nothing if the dtype or rank is open.
-std::optional<infer::Facts> Recorded(const ir::Type& type);
+std::optional<infer::TensorInfo> RecordedInfo(const ir::Type& type);
 
 }  // namespace gconv::lower

@@ -19,7 +19,7 @@ bool Lists(const std::array<std::string_view, kCount>& names, std::string_view n
 
 constexpr auto kComparisons =
     std::to_array<std::string_view>({"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"});
-constexpr auto kRegroupings = std::to_array<std::string_view>({"Reshape", "Squeeze", "Unsqueeze"});
+constexpr auto kReshapes = std::to_array<std::string_view>({"Reshape", "Squeeze", "Unsqueeze"});
 
 std::vector<ir::Attribute> ToIr(const Attributes& attributes) {
   std::vector<ir::Attribute> converted;
@@ -34,14 +34,14 @@ Value First(const Inputs& inputs) {
 }
 
 // The result as a constant, if it is no more than sizes or a constant in another shape.
-std::optional<Value> Fold(std::string_view name, Value first, const infer::Facts& result) {
+std::optional<Value> Fold(std::string_view name, Value first, const infer::TensorInfo& result) {
   const std::optional<Shape> shape = infer::Fixed(result.dims);
   const std::optional<Shape> elements =
       result.elements ? infer::Fixed(*result.elements) : std::nullopt;
   if (shape && elements) {
     return Constant(first.emitter(), MakeArray(DType::kInt64, *shape, *elements));
   }
-  if (shape && first.AsConstant() != nullptr && Lists(kRegroupings, name)) {
+  if (shape && first.AsConstant() != nullptr && Lists(kReshapes, name)) {
     return Constant(first.emitter(), {result.dtype, *shape, first.AsConstant()->data});
   }
   return std::nullopt;
@@ -53,8 +53,8 @@ int64_t Value::opset() const {
   return emitter_->opset();
 }
 
-const infer::Facts& Value::facts() const {
-  return emitter_->facts(id_);
+const infer::TensorInfo& Value::info() const {
+  return emitter_->info(id_);
 }
 
 const Array* Value::AsConstant() const {
@@ -62,7 +62,7 @@ const Array* Value::AsConstant() const {
 }
 
 std::optional<int64_t> Value::AsInt() const {
-  return rank() == 0 && facts().elements ? infer::Fixed(facts().elements->at(0)) : std::nullopt;
+  return rank() == 0 && info().elements ? infer::Fixed(info().elements->at(0)) : std::nullopt;
 }
 
 std::optional<DType> PartType(DType dtype) {
@@ -89,12 +89,12 @@ Value Op(std::string_view name, const Inputs& inputs, const Attributes& attribut
 
 std::vector<Value> Op(size_t result_count, std::string_view name, const Inputs& inputs,
                       const Attributes& attributes) {
-  std::vector<const infer::Facts*> facts;
+  std::vector<const infer::TensorInfo*> info;
   for (const std::optional<Value>& input : inputs) {
-    facts.push_back(input ? &input->facts() : nullptr);
+    info.push_back(input ? &input->info() : nullptr);
   }
-  const std::vector<infer::Facts> results =
-      infer::Infer({name, facts, ToIr(attributes), result_count});
+  const std::vector<infer::TensorInfo> results =
+      infer::Infer({name, info, ToIr(attributes), result_count});
   if (results.empty()) {
     return {};
   }
@@ -105,26 +105,26 @@ std::vector<Value> Op(size_t result_count, std::string_view name, const Inputs& 
   return Op(results, name, inputs, attributes);
 }
 
-std::vector<Value> Op(const std::vector<infer::Facts>& results, std::string_view name,
+std::vector<Value> Op(const std::vector<infer::TensorInfo>& results, std::string_view name,
                       const Inputs& inputs, const Attributes& attributes) {
-  Inputs carried_inputs = inputs;
-  std::vector<infer::Facts> carried_results = results;
+  Inputs cast_inputs = inputs;
+  std::vector<infer::TensorInfo> computed_results = results;
   const size_t data = name == "Where" ? 1 : 0;
   for (size_t index = data; index < inputs.size(); ++index) {
     if (!inputs[index]) {
       continue;
     }
     const DType dtype = inputs[index]->dtype();
-    const DType carrier = Carrier(name, *inputs[index], index == data);
-    carried_inputs[index] = Cast(*inputs[index], carrier);
-    for (infer::Facts& result : carried_results) {
+    const DType compute_dtype = ComputeDType(name, *inputs[index], index == data);
+    cast_inputs[index] = Cast(*inputs[index], compute_dtype);
+    for (infer::TensorInfo& result : computed_results) {
       if (result.dtype == dtype && !Lists(kComparisons, name)) {
-        result.dtype = carrier;
+        result.dtype = compute_dtype;
       }
     }
   }
   std::vector<Value> outputs =
-      First(inputs).emitter().AddNode(name, carried_inputs, ToIr(attributes), carried_results);
+      First(inputs).emitter().AddNode(name, cast_inputs, ToIr(attributes), computed_results);
   for (size_t index = 0; index < outputs.size(); ++index) {
     outputs[index] = Cast(outputs[index], results[index].dtype);
   }

@@ -10,7 +10,7 @@
 #include "base/array.h"
 #include "base/shape.h"
 #include "ir/datum.h"
-#include "lower/infer/facts.h"
+#include "lower/infer/tensor_info.h"
 
 namespace gconv::lower {
 
@@ -27,9 +27,9 @@ class Value {
   ir::ValueId id() const { return id_; }
   int64_t opset() const;
 
-  const infer::Facts& facts() const;
-  DType dtype() const { return facts().dtype; }
-  const Dims& dims() const { return facts().dims; }
+  const infer::TensorInfo& info() const;
+  DType dtype() const { return info().dtype; }
+  const Dims& dims() const { return info().dims; }
   int64_t rank() const { return std::ssize(dims()); }
 
   // The size of an axis, which may count from the end, if it is fixed.
@@ -87,7 +87,7 @@ std::vector<Value> Op(size_t result_count, std::string_view name, const Inputs& 
 
 // The same for an operator that src/lower/infer does not know, given its results: {dtype,
 // Dims(rank)} leaves every size open.
-std::vector<Value> Op(const std::vector<infer::Facts>& results, std::string_view name,
+std::vector<Value> Op(const std::vector<infer::TensorInfo>& results, std::string_view name,
                       const Inputs& inputs, const Attributes& attributes = {});
 
 // Equal constants are written once, and unused ones not at all.

@@ -67,7 +67,7 @@ void BindWeights(Translator& translator, const ir::State& merged,
     const ir::Entry& entry = merged.entries[id];
     if (const auto input = values.find(entry.tensor); input != values.end()) {
       emitter.SetDefault(input->second, id);
-    } else if (HasDType(merged.tensors[entry.tensor].dtype, emitter.opset())) {
+    } else if (OpsetHasDType(merged.tensors[entry.tensor].dtype, emitter.opset())) {
       values.emplace(entry.tensor,
                      emitter.AddWeight(entry.name.empty() ? "weight" : entry.name, id));
     }

@@ -88,7 +88,7 @@ SharedModule AsOnnx(const SharedModule& module, Findings& findings) {
   if (!lower::NeedsLowering(*module)) {
     return module;
   }
-  std::optional<ir::Module> lowered = lower::Survey(*module, findings.Refuse());
+  std::optional<ir::Module> lowered = lower::FindUnsupported(*module, findings.Refuse());
   return lowered ? std::make_shared<const ir::Module>(*std::move(lowered)) : nullptr;
 }
 

@@ -167,7 +167,7 @@ class Slicer {
     }
     function_.body() = std::move(body);
     CloseModes(function_);
-    passes::Renumber(function_);
+    lower::passes::Renumber(function_);
     if (from_pytorch_) {
       function_.signature = FlatSignature(function_);
     }

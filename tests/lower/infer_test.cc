@@ -7,23 +7,23 @@
 
 #include "tests/support/errors.h"
 
-namespace gconv::infer {
+namespace gconv::lower::infer {
 namespace {
 
 using test::Fails;
 
-Facts Floats(const Dims& dims) {
+TensorInfo Floats(const Dims& dims) {
   return {DType::kFloat32, dims};
 }
 
-Facts Sizes(const Dims& elements) {
+TensorInfo Sizes(const Dims& elements) {
   return {DType::kInt64, {std::ssize(elements)}, elements};
 }
 
-Dims DimsOf(std::string_view op, const std::vector<Facts>& inputs) {
-  std::vector<const Facts*> pointers;
+Dims DimsOf(std::string_view op, const std::vector<TensorInfo>& inputs) {
+  std::vector<const TensorInfo*> pointers;
   pointers.reserve(inputs.size());
-  for (const Facts& input : inputs) {
+  for (const TensorInfo& input : inputs) {
     pointers.push_back(&input);
   }
   return Infer({op, pointers})[0].dims;
@@ -41,7 +41,7 @@ TEST(Infer, ReshapeCancelsSymbols) {
 
 TEST(Infer, RefusesNodesThatMakeNoSense) {
   const auto refused = [](std::string_view message, std::string_view op,
-                          const std::vector<Facts>& inputs) {
+                          const std::vector<TensorInfo>& inputs) {
     return Fails(ErrorCode::kBadFile, message, [&] { DimsOf(op, inputs); });
   };
   EXPECT_TRUE(refused("do not broadcast", "Mul", {Floats({2}), Floats({3})}));
@@ -53,4 +53,4 @@ TEST(Infer, RefusesNodesThatMakeNoSense) {
 }
 
 }  // namespace
-}  // namespace gconv::infer
+}  // namespace gconv::lower::infer

@@ -10,7 +10,7 @@
 #include "lower/passes/inline_modes.h"
 #include "tests/support/errors.h"
 
-namespace gconv::passes {
+namespace gconv::lower::passes {
 namespace {
 
 using test::Fails;
@@ -66,4 +66,4 @@ TEST(Functionalize, RefusesAWriteFromARegionToAnOuterTensor) {
 }
 
 }  // namespace
-}  // namespace gconv::passes
+}  // namespace gconv::lower::passes

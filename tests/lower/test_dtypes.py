@@ -105,7 +105,9 @@ def test_the_table_allows_only_what_onnx_does(opset):
         "Standard": "bfloat16 int8 int16 uint8 uint16",
         "Anything": "float8e4m3fn float8e5m2" if opset >= 19 else "",
     }
-    table = re.findall(r'\{"(\w+)", Takes::k(\w+)\}', (ROOT / "src/lower/dtypes.cc").read_text())
+    table = re.findall(
+        r'\{"(\w+)", TypeConstraint::k(\w+)\}', (ROOT / "src/lower/dtypes.cc").read_text()
+    )
     assert len(table) > 50
     for op, level in table:
         if op in ("If", "Loop", "Range") or re.fullmatch("And|Not|Or|Xor|Bitwise.*", op):

@@ -4,14 +4,14 @@
 
 #include "lower/infer/rows.h"
 
-namespace gconv::infer {
+namespace gconv::lower::infer {
 namespace {
 
 // Broadcasts the inputs from `first` on, which must have one dtype.
-Facts Alike(const Query& query, size_t first) {
-  Facts result{query.Input(first).dtype, query.Input(first).dims};
-  for (size_t index = first + 1; index < query.inputs.size(); ++index) {
-    const Facts& input = query.Input(index);
+TensorInfo BroadcastInputs(const NodeInfo& node, size_t first) {
+  TensorInfo result{node.Input(first).dtype, node.Input(first).dims};
+  for (size_t index = first + 1; index < node.inputs.size(); ++index) {
+    const TensorInfo& input = node.Input(index);
     if (input.dtype != result.dtype) {
       Fail(ErrorCode::kBadFile, "it mixes {} and {}", DTypeName(result.dtype),
            DTypeName(input.dtype));
@@ -21,26 +21,26 @@ Facts Alike(const Query& query, size_t first) {
   return result;
 }
 
-Results Arithmetic(const Query& query) {
-  return {Alike(query, 0)};
+Results Arithmetic(const NodeInfo& node) {
+  return {BroadcastInputs(node, 0)};
 }
 
-Results Predicate(const Query& query) {
-  return {{DType::kBool, Alike(query, 0).dims}};
+Results Predicate(const NodeInfo& node) {
+  return {{DType::kBool, BroadcastInputs(node, 0).dims}};
 }
 
-Results Pow(const Query& query) {
-  return {{query.Input(0).dtype, Broadcast(query.Input(0).dims, query.Input(1).dims)}};
+Results Pow(const NodeInfo& node) {
+  return {{node.Input(0).dtype, Broadcast(node.Input(0).dims, node.Input(1).dims)}};
 }
 
-Results Where(const Query& query) {
-  Require(query.Input(0).dtype == DType::kBool, "its condition is not bool");
-  const Facts branches = Alike(query, 1);
-  return {{branches.dtype, Broadcast(query.Input(0).dims, branches.dims)}};
+Results Where(const NodeInfo& node) {
+  Require(node.Input(0).dtype == DType::kBool, "its condition is not bool");
+  const TensorInfo branches = BroadcastInputs(node, 1);
+  return {{branches.dtype, Broadcast(node.Input(0).dims, branches.dims)}};
 }
 
-Results Cast(const Query& query) {
-  return {{static_cast<DType>(query.Int("to", 0)), query.Input(0).dims}};
+Results Cast(const NodeInfo& node) {
+  return {{static_cast<DType>(node.Int("to", 0)), node.Input(0).dims}};
 }
 
 constexpr auto kRows = std::to_array<Row>({
@@ -109,4 +109,4 @@ std::span<const Row> ElementwiseRows() {
   return kRows;
 }
 
-}  // namespace gconv::infer
+}  // namespace gconv::lower::infer

@@ -5,7 +5,7 @@
 
 #include "lower/infer/rows.h"
 
-namespace gconv::infer {
+namespace gconv::lower::infer {
 namespace {
 
 template <typename T>
@@ -30,13 +30,13 @@ const Row* FindRow(std::string_view op) {
 
 }  // namespace
 
-const Facts& Query::Input(size_t index) const {
+const TensorInfo& NodeInfo::Input(size_t index) const {
   Require(Has(index), "an input is missing");
   return *inputs[index];
 }
 
-Dims Query::Elements(size_t index) const {
-  const Facts& input = Input(index);
+Dims NodeInfo::Elements(size_t index) const {
+  const TensorInfo& input = Input(index);
   if (input.elements) {
     return *input.elements;
   }
@@ -46,18 +46,18 @@ Dims Query::Elements(size_t index) const {
   return Dims(*length);
 }
 
-Shape Query::Known(size_t index) const {
+Shape NodeInfo::ConstantElements(size_t index) const {
   const std::optional<Shape> elements = Fixed(Elements(index));
   Require(elements.has_value(), "its axes must be constants");
   return *elements;
 }
 
-int64_t Query::Int(std::string_view name, int64_t fallback) const {
+int64_t NodeInfo::Int(std::string_view name, int64_t fallback) const {
   const auto* number = Find<int64_t>(attributes, name);
   return number != nullptr ? *number : fallback;
 }
 
-Shape Query::Ints(std::string_view name, const Shape& fallback) const {
+Shape NodeInfo::Ints(std::string_view name, const Shape& fallback) const {
   const auto* list = Find<ir::Collection>(attributes, name);
   if (list == nullptr) {
     return fallback;
@@ -69,13 +69,13 @@ Shape Query::Ints(std::string_view name, const Shape& fallback) const {
   return numbers;
 }
 
-std::string_view Query::String(std::string_view name) const {
+std::string_view NodeInfo::String(std::string_view name) const {
   const auto* text = Find<std::string>(attributes, name);
   return text != nullptr ? std::string_view(*text) : "";
 }
 
-Results LikeInput(const Query& query) {
-  return {{query.Input(0).dtype, query.Input(0).dims}};
+Results LikeInput(const NodeInfo& node) {
+  return {{node.Input(0).dtype, node.Input(0).dims}};
 }
 
 std::vector<bool> AxisMask(const Shape& axes, int64_t rank) {
@@ -87,16 +87,16 @@ std::vector<bool> AxisMask(const Shape& axes, int64_t rank) {
   return listed;
 }
 
-std::vector<Facts> Infer(const Query& query) {
-  const Row* row = FindRow(query.op);
+std::vector<TensorInfo> Infer(const NodeInfo& node) {
+  const Row* row = FindRow(node.op);
   if (row == nullptr) {
-    Fail(ErrorCode::kUnsupported, "gconv cannot infer the type of ONNX's {}", query.op);
+    Fail(ErrorCode::kUnsupported, "gconv cannot infer the type of ONNX's {}", node.op);
   }
-  return WithContext(query.op, [&] {
-    Results results = row->rule(query);
-    Require(results.size() >= query.result_count, "it has too many results");
-    results.resize(query.result_count);
-    for (const Facts& result : results) {
+  return WithContext(node.op, [&] {
+    Results results = row->rule(node);
+    Require(results.size() >= node.result_count, "it has too many results");
+    results.resize(node.result_count);
+    for (const TensorInfo& result : results) {
       Require(std::ssize(result.dims) <= kMaxRank, "its result has too many axes");
       for (const ir::Dim& dim : result.dims) {
         const int64_t size = Fixed(dim).value_or(0);
@@ -107,4 +107,4 @@ std::vector<Facts> Infer(const Query& query) {
   });
 }
 
-}  // namespace gconv::infer
+}  // namespace gconv::lower::infer

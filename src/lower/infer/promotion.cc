@@ -7,7 +7,7 @@
 #include "base/dtype.h"
 #include "base/error.h"
 
-namespace gconv::infer {
+namespace gconv::lower::infer {
 namespace {
 
 int Category(DType dtype) {
@@ -39,17 +39,17 @@ DType PromoteTypes(DType a, DType b) {
 
 }  // namespace
 
-DType ResultType(std::span<const Promotable> operands) {
-  std::array<std::optional<DType>, 3> by_standing;
-  for (auto [dtype, standing] : operands) {
-    if (standing == Standing::kNumber && IsFloat(dtype)) {
+DType ResultType(std::span<const PromotionOperand> operands) {
+  std::array<std::optional<DType>, 3> by_priority;
+  for (auto [dtype, priority] : operands) {
+    if (priority == Priority::kNumber && IsFloat(dtype)) {
       dtype = DType::kFloat32;
     }
-    std::optional<DType>& common = by_standing.at(static_cast<size_t>(standing));
+    std::optional<DType>& common = by_priority.at(static_cast<size_t>(priority));
     common = PromoteTypes(common.value_or(dtype), dtype);
   }
   std::optional<DType> result;
-  for (const std::optional<DType> dtype : by_standing) {
+  for (const std::optional<DType> dtype : by_priority) {
     if (dtype && (!result || Category(*dtype) >= Category(*result))) {
       result = dtype;
     }
@@ -60,4 +60,4 @@ DType ResultType(std::span<const Promotable> operands) {
   return *result;
 }
 
-}  // namespace gconv::infer
+}  // namespace gconv::lower::infer

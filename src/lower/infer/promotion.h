@@ -6,17 +6,17 @@
 
 // PyTorch's type promotion, with float32 as the default dtype.
 
-namespace gconv::infer {
+namespace gconv::lower::infer {
 
-// An operand of lower standing counts only if it is of a higher category (bool, integer, float).
-enum class Standing { kNumber, kZeroRank, kTensor };
+// An operand of lower priority counts only if it is of a higher category (bool, integer, float).
+enum class Priority { kNumber, kZeroRank, kTensor };
 
-struct Promotable {
+struct PromotionOperand {
   DType dtype;
-  Standing standing;
+  Priority priority;
 };
 
 // torch.result_type. What PyTorch does not promote throws kUnsupported.
-DType ResultType(std::span<const Promotable> operands);
+DType ResultType(std::span<const PromotionOperand> operands);
 
-}  // namespace gconv::infer
+}  // namespace gconv::lower::infer

@@ -9,13 +9,13 @@
 
 // To add an operator, add a row to its family. A size that a rule leaves open is never wrong.
 
-namespace gconv::infer {
+namespace gconv::lower::infer {
 
-using Results = std::vector<Facts>;
+using Results = std::vector<TensorInfo>;
 
 struct Row {
   std::string_view op;
-  Results (*rule)(const Query& query);
+  Results (*rule)(const NodeInfo& node);
 };
 
 std::span<const Row> ElementwiseRows();
@@ -25,7 +25,7 @@ std::span<const Row> SequenceRows();
 std::span<const Row> ShapeRows();
 
 // The dtype and sizes of the first input.
-Results LikeInput(const Query& query);
+Results LikeInput(const NodeInfo& node);
 
 // Which of `rank` axes are listed. None may be listed twice.
 std::vector<bool> AxisMask(const Shape& axes, int64_t rank);
@@ -36,4 +36,4 @@ inline void Require(bool condition, std::string_view problem) {
   }
 }
 
-}  // namespace gconv::infer
+}  // namespace gconv::lower::infer

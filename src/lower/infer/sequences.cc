@@ -4,21 +4,21 @@
 
 #include "lower/infer/rows.h"
 
-namespace gconv::infer {
+namespace gconv::lower::infer {
 namespace {
 
-Results Recurrent(const Query& query) {
-  Require(query.Rank(0) == 3 && query.Rank(2) == 3, "its input and weights must have rank 3");
-  const Facts& x = query.Input(0);
-  const Dims& recurrence = query.Input(2).dims;
-  const Facts state{x.dtype, {recurrence[0], x.dims[1], recurrence[2]}};
+Results Recurrent(const NodeInfo& node) {
+  Require(node.Rank(0) == 3 && node.Rank(2) == 3, "its input and weights must have rank 3");
+  const TensorInfo& x = node.Input(0);
+  const Dims& recurrence = node.Input(2).dims;
+  const TensorInfo state{x.dtype, {recurrence[0], x.dims[1], recurrence[2]}};
   return {{x.dtype, {x.dims[0], recurrence[0], x.dims[1], recurrence[2]}}, state, state};
 }
 
-Results Col2Im(const Query& query) {
-  Require(query.Rank(0) == 3, "its input must have rank 3");
-  const Facts& x = query.Input(0);
-  Dims dims = query.Elements(1);
+Results Col2Im(const NodeInfo& node) {
+  Require(node.Rank(0) == 3, "its input must have rank 3");
+  const TensorInfo& x = node.Input(0);
+  Dims dims = node.Elements(1);
   dims.insert(dims.begin(), {x.dims[0], ir::Dim()});
   return {{x.dtype, dims}};
 }
@@ -37,4 +37,4 @@ std::span<const Row> SequenceRows() {
   return kRows;
 }
 
-}  // namespace gconv::infer
+}  // namespace gconv::lower::infer

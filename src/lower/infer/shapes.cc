@@ -5,11 +5,11 @@
 
 #include "lower/infer/rows.h"
 
-namespace gconv::infer {
+namespace gconv::lower::infer {
 namespace {
 
 // The elements of `input`, if they can still be followed in a tensor of these sizes.
-Facts Regrouped(const Facts& input, const Dims& dims) {
+TensorInfo Reshaped(const TensorInfo& input, const Dims& dims) {
   return {input.dtype, dims, dims.size() <= 1 ? input.elements : std::nullopt};
 }
 
@@ -18,28 +18,28 @@ std::optional<int64_t> FixedCount(const Dims& dims) {
   return sizes ? CheckedElementCount(*sizes) : std::nullopt;
 }
 
-Results Identity(const Query& query) {
-  return {query.Input(0)};
+Results Identity(const NodeInfo& node) {
+  return {node.Input(0)};
 }
 
-Results ShapeOf(const Query& query) {
-  const int64_t rank = query.Rank(0);
+Results ShapeOf(const NodeInfo& node) {
+  const int64_t rank = node.Rank(0);
   const auto bound = [&](int64_t axis) {
     return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
   };
-  const int64_t start = bound(query.Int("start", 0));
-  const int64_t end = std::max(start, bound(query.Int("end", rank)));
-  const auto first = query.Input(0).dims.begin();
+  const int64_t start = bound(node.Int("start", 0));
+  const int64_t end = std::max(start, bound(node.Int("end", rank)));
+  const auto first = node.Input(0).dims.begin();
   return {{DType::kInt64, {end - start}, Dims(first + start, first + end)}};
 }
 
 // The size that stands for -1, given the others.
-ir::Dim Remaining(Dims source, const Dims& others) {
+ir::Dim InferredSize(Dims source, const Dims& others) {
   Dims divisors;
   for (const ir::Dim& dim : others) {
-    const auto twin = std::ranges::find_if(source, [&](const auto& x) { return Same(x, dim); });
-    if (twin != source.end()) {
-      source.erase(twin);
+    const auto match = std::ranges::find_if(source, [&](const auto& x) { return Same(x, dim); });
+    if (match != source.end()) {
+      source.erase(match);
     } else {
       divisors.push_back(dim);
     }
@@ -53,36 +53,36 @@ ir::Dim Remaining(Dims source, const Dims& others) {
   return count && divisor > 0 ? ir::Dim(*count / *divisor) : ir::Dim();
 }
 
-Results Reshape(const Query& query) {
-  const Facts& input = query.Input(0);
-  Dims dims = query.Elements(1);
-  if (query.Int("allowzero", 0) == 0) {
+Results Reshape(const NodeInfo& node) {
+  const TensorInfo& input = node.Input(0);
+  Dims dims = node.Elements(1);
+  if (node.Int("allowzero", 0) == 0) {
     for (size_t axis = 0; axis < std::min(dims.size(), input.dims.size()); ++axis) {
       dims[axis] = Fixed(dims[axis]) == 0 ? input.dims[axis] : dims[axis];
     }
   }
   if (const auto open = std::ranges::find(dims, ir::Dim(-1)); open != dims.end()) {
     *open = 1;
-    *open = Remaining(input.dims, dims);
+    *open = InferredSize(input.dims, dims);
   }
   Require(!Fixed(dims) || !Fixed(input.dims) || FixedCount(dims) == FixedCount(input.dims),
           "it changes the number of elements");
-  return {Regrouped(input, dims)};
+  return {Reshaped(input, dims)};
 }
 
-Results Unsqueeze(const Query& query) {
-  const Shape axes = query.Known(1);
+Results Unsqueeze(const NodeInfo& node) {
+  const Shape axes = node.ConstantElements(1);
   Dims dims;
-  auto next = query.Input(0).dims.begin();
-  for (const bool added : AxisMask(axes, query.Rank(0) + std::ssize(axes))) {
+  auto next = node.Input(0).dims.begin();
+  for (const bool added : AxisMask(axes, node.Rank(0) + std::ssize(axes))) {
     dims.push_back(added ? ir::Dim(1) : *next++);
   }
-  return {Regrouped(query.Input(0), dims)};
+  return {Reshaped(node.Input(0), dims)};
 }
 
-Results Squeeze(const Query& query) {
-  const Facts& input = query.Input(0);
-  const std::vector<bool> removed = AxisMask(query.Known(1), query.Rank(0));
+Results Squeeze(const NodeInfo& node) {
+  const TensorInfo& input = node.Input(0);
+  const std::vector<bool> removed = AxisMask(node.ConstantElements(1), node.Rank(0));
   Dims dims;
   for (size_t axis = 0; axis < removed.size(); ++axis) {
     if (removed[axis]) {
@@ -91,26 +91,26 @@ Results Squeeze(const Query& query) {
       dims.push_back(input.dims[axis]);
     }
   }
-  return {Regrouped(input, dims)};
+  return {Reshaped(input, dims)};
 }
 
-Results Transpose(const Query& query) {
-  const Shape order = query.Ints("perm");
-  Require(order.size() == AxisMask(order, query.Rank(0)).size(), "it must list every axis");
+Results Transpose(const NodeInfo& node) {
+  const Shape order = node.Ints("perm");
+  Require(order.size() == AxisMask(order, node.Rank(0)).size(), "it must list every axis");
   Dims dims;
   for (const int64_t axis : order) {
-    dims.push_back(query.Input(0).dims[Axis(axis, query.Rank(0))]);
+    dims.push_back(node.Input(0).dims[Axis(axis, node.Rank(0))]);
   }
-  return {{query.Input(0).dtype, dims}};
+  return {{node.Input(0).dtype, dims}};
 }
 
-Results Expand(const Query& query) {
-  return {{query.Input(0).dtype, Broadcast(query.Input(0).dims, query.Elements(1))}};
+Results Expand(const NodeInfo& node) {
+  return {{node.Input(0).dtype, Broadcast(node.Input(0).dims, node.Elements(1))}};
 }
 
-Results Tile(const Query& query) {
-  Facts result = LikeInput(query)[0];
-  const Dims repeats = query.Elements(1);
+Results Tile(const NodeInfo& node) {
+  TensorInfo result = LikeInput(node)[0];
+  const Dims repeats = node.Elements(1);
   Require(repeats.size() == result.dims.size(), "it needs one count for each axis");
   for (size_t axis = 0; axis < repeats.size(); ++axis) {
     if (Fixed(repeats[axis]) != 1) {
@@ -121,14 +121,14 @@ Results Tile(const Query& query) {
   return {result};
 }
 
-Results Concat(const Query& query) {
-  Facts result = LikeInput(query)[0];
-  const int64_t joined = Axis(query.Int("axis", 0), query.Rank(0));
-  for (size_t index = 1; index < query.inputs.size(); ++index) {
-    const Facts& part = query.Input(index);
+Results Concat(const NodeInfo& node) {
+  TensorInfo result = LikeInput(node)[0];
+  const int64_t joined = Axis(node.Int("axis", 0), node.Rank(0));
+  for (size_t index = 1; index < node.inputs.size(); ++index) {
+    const TensorInfo& part = node.Input(index);
     Require(part.dtype == result.dtype && part.dims.size() == result.dims.size(),
             "its parts differ in dtype or rank");
-    for (int64_t axis = 0; axis < query.Rank(0); ++axis) {
+    for (int64_t axis = 0; axis < node.Rank(0); ++axis) {
       const std::optional<int64_t> a = Fixed(result.dims[axis]);
       const std::optional<int64_t> b = Fixed(part.dims[axis]);
       if (axis == joined) {
@@ -142,32 +142,32 @@ Results Concat(const Query& query) {
   const int64_t length = Fixed(result.dims[0]).value_or(INT64_MAX);
   if (result.dtype == DType::kInt64 && result.dims.size() == 1 && length <= 2 * kMaxRank) {
     result.elements.emplace();
-    for (size_t index = 0; index < query.inputs.size(); ++index) {
-      std::ranges::copy(query.Elements(index), std::back_inserter(*result.elements));
+    for (size_t index = 0; index < node.inputs.size(); ++index) {
+      std::ranges::copy(node.Elements(index), std::back_inserter(*result.elements));
     }
   }
   return {result};
 }
 
-Results Split(const Query& query) {
-  const int64_t axis = Axis(query.Int("axis", 0), query.Rank(0));
-  const bool known = query.Has(1) && query.Input(1).elements;
-  const Dims sizes = known ? query.Elements(1) : Dims(query.result_count);
+Results Split(const NodeInfo& node) {
+  const int64_t axis = Axis(node.Int("axis", 0), node.Rank(0));
+  const bool known = node.Has(1) && node.Input(1).elements;
+  const Dims sizes = known ? node.Elements(1) : Dims(node.result_count);
   Results results;
   for (const ir::Dim& size : sizes) {
-    results.push_back(LikeInput(query)[0]);
+    results.push_back(LikeInput(node)[0]);
     results.back().dims[axis] = size;
   }
   return results;
 }
 
-Results Range(const Query& query) {
-  Require(query.Rank(0) + query.Rank(1) + query.Rank(2) == 0, "its inputs must be scalars");
+Results Range(const NodeInfo& node) {
+  Require(node.Rank(0) + node.Rank(1) + node.Rank(2) == 0, "its inputs must be scalars");
   ir::Dim length;
-  if (Fixed(query.Elements(0)) == Shape{0} && Fixed(query.Elements(2)) == Shape{1}) {
-    length = query.Elements(1)[0];
+  if (Fixed(node.Elements(0)) == Shape{0} && Fixed(node.Elements(2)) == Shape{1}) {
+    length = node.Elements(1)[0];
   }
-  return {{query.Input(0).dtype, {Fixed(length).value_or(0) < 0 ? ir::Dim(0) : length}}};
+  return {{node.Input(0).dtype, {Fixed(length).value_or(0) < 0 ? ir::Dim(0) : length}}};
 }
 
 constexpr auto kRows = std::to_array<Row>({
@@ -190,4 +190,4 @@ std::span<const Row> ShapeRows() {
   return kRows;
 }
 
-}  // namespace gconv::infer
+}  // namespace gconv::lower::infer

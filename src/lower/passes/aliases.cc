@@ -8,7 +8,7 @@
 
 #include "base/format.h"
 
-namespace gconv::passes {
+namespace gconv::lower::passes {
 namespace {
 
 struct Row {
@@ -140,4 +140,4 @@ std::optional<ir::OpName> PureForm(const ir::OpName& op) {
   return pure;
 }
 
-}  // namespace gconv::passes
+}  // namespace gconv::lower::passes

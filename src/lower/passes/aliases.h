@@ -6,7 +6,7 @@
 
 // Which of PyTorch's operators share memory with their operands, and which write to them.
 
-namespace gconv::passes {
+namespace gconv::lower::passes {
 
 enum class Aliasing {
   kNone,
@@ -26,4 +26,4 @@ bool KeepsStart(const ir::Node& view);
 // If `op` writes to its first operand, the operator that returns the new value instead.
 std::optional<ir::OpName> PureForm(const ir::OpName& op);
 
-}  // namespace gconv::passes
+}  // namespace gconv::lower::passes

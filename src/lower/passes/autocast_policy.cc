@@ -5,7 +5,7 @@
 
 #include "base/format.h"
 
-namespace gconv::passes {
+namespace gconv::lower::passes {
 namespace {
 
 struct Row {
@@ -68,4 +68,4 @@ CastPolicy AutocastPolicy(std::string_view device, const ir::OpName& op) {
   return CastPolicy::kNone;
 }
 
-}  // namespace gconv::passes
+}  // namespace gconv::lower::passes

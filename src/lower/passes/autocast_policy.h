@@ -4,7 +4,7 @@
 
 #include "ir/graph.h"
 
-namespace gconv::passes {
+namespace gconv::lower::passes {
 
 // The dtype to which autocast brings an operator's floating-point operands.
 enum class CastPolicy {
@@ -20,4 +20,4 @@ bool HasAutocastPolicy(std::string_view device);
 
 CastPolicy AutocastPolicy(std::string_view device, const ir::OpName& op);
 
-}  // namespace gconv::passes
+}  // namespace gconv::lower::passes

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-namespace gconv::passes {
+namespace gconv::lower::passes {
 namespace {
 
 void Sweep(ir::Function& function, ir::GraphId id, std::vector<bool>& live) {
@@ -37,4 +37,4 @@ void RemoveDeadNodes(ir::Function& function) {
   Sweep(function, ir::kBody, live);
 }
 
-}  // namespace gconv::passes
+}  // namespace gconv::lower::passes

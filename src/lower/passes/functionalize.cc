@@ -15,7 +15,7 @@
 #include "lower/passes/aliases.h"
 #include "lower/passes/layout.h"
 
-namespace gconv::passes {
+namespace gconv::lower::passes {
 namespace {
 
 // Joins the two sides of a reshape that is taken to copy, though sizes of 1 would make it a view.
@@ -26,13 +26,13 @@ struct Link {
 
 // Memory that one or more tensors are views of.
 struct Buffer {
-  ir::ValueId base;           // The tensor that covers it.
-  ir::GraphId owner;          // The graph that may write to it.
-  size_t family;              // Buffers of one family may be the same memory.
-  bool outlives = false;      // It is an input or a weight.
-  bool starts_memory = true;  // Nothing lies before its base.
+  ir::ValueId base;             // The tensor that covers it.
+  ir::GraphId owner;            // The graph that may write to it.
+  size_t alias_set;             // Buffers of one alias_set may be the same memory.
+  bool is_external = false;     // It is an input or a weight.
+  bool has_zero_offset = true;  // Nothing lies before its base.
   int64_t writes = 0;
-  std::string doubt;  // The write, if any, that may or may not have reached it.
+  std::string ambiguous_write;  // The write, if any, that may or may not have reached it.
   std::vector<Link> links;
   std::vector<ir::Node> checks;  // Owed before it is read, for writes beyond its links.
 };
@@ -54,18 +54,18 @@ class Functionalizer {
   std::vector<ir::ValueId> Run(const ir::State& state) {
     std::vector<ir::ValueId> outer = function_.body().inputs;
     for (const ir::ValueId input : outer) {
-      Allocate(input, RowMajor()).outlives = true;
+      Allocate(input, RowMajor()).is_external = true;
     }
     std::map<ir::StorageId, ir::ValueId> first_users;
     for (const auto [value, entry] : function_.body().weights) {
       const ir::Tensor& tensor = state.tensors[state.entries[entry].tensor];
       if (!tensors_.contains(value)) {
         outer.push_back(value);
-        Allocate(value, LayoutOf(tensor)).outlives = true;
-        BufferOf(value).starts_memory = tensor.offset == 0;
+        Allocate(value, LayoutOf(tensor)).is_external = true;
+        BufferOf(value).has_zero_offset = tensor.offset == 0;
       }
       if (tensor.storage) {
-        Relate(value, first_users.emplace(*tensor.storage, value).first->second);
+        MarkMayAlias(value, first_users.emplace(*tensor.storage, value).first->second);
       }
     }
     Rewrite(ir::kBody);
@@ -82,17 +82,17 @@ class Functionalizer {
 
   Buffer& Allocate(ir::ValueId value, const Layout& layout) {
     tensors_[value] = {.buffer = buffers_.size(), .layout = layout, .current = value};
-    families_.push_back({buffers_.size()});
-    return buffers_.emplace_back(Buffer{value, graph_, families_.size() - 1});
+    alias_sets_.push_back({buffers_.size()});
+    return buffers_.emplace_back(Buffer{value, graph_, alias_sets_.size() - 1});
   }
 
   // Notes that the two may share memory.
-  void Relate(ir::ValueId a, ir::ValueId b) {
-    const size_t from = BufferOf(a).family;
-    const size_t to = BufferOf(b).family;
-    for (const size_t member : std::exchange(families_[from], {})) {
-      buffers_[member].family = to;
-      families_[to].push_back(member);
+  void MarkMayAlias(ir::ValueId a, ir::ValueId b) {
+    const size_t from = BufferOf(a).alias_set;
+    const size_t to = BufferOf(b).alias_set;
+    for (const size_t member : std::exchange(alias_sets_[from], {})) {
+      buffers_[member].alias_set = to;
+      alias_sets_[to].push_back(member);
     }
   }
 
@@ -117,7 +117,7 @@ class Functionalizer {
         node.inputs.size() > 3 ? &node.inputs[3] : FindAttribute(node, "storage_offset");
     const auto may_move = [&](ir::ValueId view) { return !KeepsStart(*tensors_.at(view).view); };
     const Buffer& buffer = BufferOf(*operand);
-    if (tensors_.at(buffer.base).layout != RowMajor() || !buffer.starts_memory ||
+    if (tensors_.at(buffer.base).layout != RowMajor() || !buffer.has_zero_offset ||
         ((offset == nullptr || offset->Is<ir::None>()) &&
          std::ranges::any_of(ViewsTo(*operand), may_move))) {
       Fail(ErrorCode::kUnsupported, "the graph does not say how {} lies in memory", Name(*operand));
@@ -147,7 +147,7 @@ class Functionalizer {
       Write(*first, std::move(node));
       return;
     }
-    if (pure && aliasing != Aliasing::kSame && BufferOf(*first).outlives &&
+    if (pure && aliasing != Aliasing::kSame && BufferOf(*first).is_external &&
         BufferOf(*first).base == *first) {
       Fail(ErrorCode::kUnsupported, "it changes the shape of {} in place", Name(*first));
     }
@@ -182,7 +182,7 @@ class Functionalizer {
     for (std::vector<size_t> pending = {link.other}; !pending.empty();) {
       Buffer& buffer = buffers_[pending.back()];
       pending.pop_back();
-      if (buffer.outlives || buffer.owner != graph_) {
+      if (buffer.is_external || buffer.owner != graph_) {
         Append(link.check);
         return;
       }
@@ -235,11 +235,11 @@ class Functionalizer {
                              .writes = BufferOf(*first).writes};
         continue;
       }
-      Allocate(*output, layout).starts_memory = aliasing != Aliasing::kUnsure;
+      Allocate(*output, layout).has_zero_offset = aliasing != Aliasing::kUnsure;
       if (aliasing == Aliasing::kUnsure) {
         ir::ForEachArgument<ir::ValueId>(original, [&](ir::ValueId operand) {
           if (function_.values[operand].type.kind == ir::TypeKind::kTensor) {
-            Relate(*output, operand);
+            MarkMayAlias(*output, operand);
           }
         });
       }
@@ -249,8 +249,8 @@ class Functionalizer {
   // The value that holds a tensor's elements now.
   ir::ValueId Read(ir::ValueId value) {
     Buffer& buffer = BufferOf(value);
-    if (!buffer.doubt.empty()) {
-      RefuseDoubt(value, buffer.doubt);
+    if (!buffer.ambiguous_write.empty()) {
+      RefuseAmbiguousRead(value, buffer.ambiguous_write);
     }
     for (ir::Node& check : std::exchange(buffer.checks, {})) {
       Append(std::move(check));
@@ -268,7 +268,7 @@ class Functionalizer {
     return tensors_.at(value).current;
   }
 
-  [[noreturn]] void RefuseDoubt(ir::ValueId value, const std::string& write) const {
+  [[noreturn]] void RefuseAmbiguousRead(ir::ValueId value, const std::string& write) const {
     Fail(ErrorCode::kUnsupported,
          "the graph does not say whether the write to {} reaches {}, with which it may share "
          "memory. Use view() to share it, or clone() not to.",
@@ -282,7 +282,7 @@ class Functionalizer {
     }
     ir::Node node = *tensors_.at(value).view;
     node.inputs[0] = source;
-    const ir::ValueId result = keeps_dtype ? Twin(value) : Twin(value, DType::kInt64);
+    const ir::ValueId result = keeps_dtype ? CloneValue(value) : CloneValue(value, DType::kInt64);
     for (std::optional<ir::ValueId>& output : node.outputs) {
       output = output == value ? std::optional(result) : std::nullopt;
     }
@@ -309,7 +309,7 @@ class Functionalizer {
     node.outputs = {computed};
     Append(std::move(node));
     const ir::ValueId written = call({std::string(ir::kAtenDomain), "copy"}, {old, computed},
-                                     alias ? *alias : Twin(target));
+                                     alias ? *alias : CloneValue(target));
 
     Buffer& buffer = BufferOf(target);
     Tensor& base = tensors_.at(buffer.base);
@@ -317,12 +317,12 @@ class Functionalizer {
       base.current = written;
     } else {
       ir::ValueId positions =
-          call({"gconv", "positions"}, {buffer.base}, Twin(buffer.base, DType::kInt64));
+          call({"gconv", "positions"}, {buffer.base}, CloneValue(buffer.base, DType::kInt64));
       for (const ir::ValueId view : views) {
         positions = Replay(view, positions, false);
       }
       base.current =
-          call({"gconv", "scatter"}, {base.current, positions, written}, Twin(buffer.base));
+          call({"gconv", "scatter"}, {base.current, positions, written}, CloneValue(buffer.base));
     }
     CountWrite(target);
     base.writes = buffer.writes;
@@ -350,16 +350,16 @@ class Functionalizer {
 
   void CountWrite(ir::ValueId target) {
     Buffer& buffer = BufferOf(target);
-    for (const size_t member : families_[buffer.family]) {
-      Buffer& relative = buffers_[member];
-      if (relative.owner != graph_) {
+    for (const size_t member : alias_sets_[buffer.alias_set]) {
+      Buffer& other = buffers_[member];
+      if (other.owner != graph_) {
         Fail(ErrorCode::kUnsupported, "it writes to {}, which comes from outside its region",
-             Name(relative.base));
+             Name(other.base));
       }
-      if (&relative != &buffer) {
-        relative.doubt = Name(target);
-        if (relative.outlives) {
-          RefuseDoubt(relative.base, relative.doubt);
+      if (&other != &buffer) {
+        other.ambiguous_write = Name(target);
+        if (other.is_external) {
+          RefuseAmbiguousRead(other.base, other.ambiguous_write);
         }
       }
     }
@@ -370,10 +370,10 @@ class Functionalizer {
   }
 
   // A new value with the name and type of `value`.
-  ir::ValueId Twin(ir::ValueId value, std::optional<DType> dtype = std::nullopt) {
-    ir::Value twin = function_.values[value];
-    twin.type.dtype = dtype.value_or(twin.type.dtype);
-    return function_.values.Add(std::move(twin));
+  ir::ValueId CloneValue(ir::ValueId value, std::optional<DType> dtype = std::nullopt) {
+    ir::Value clone = function_.values[value];
+    clone.type.dtype = dtype.value_or(clone.type.dtype);
+    return function_.values.Add(std::move(clone));
   }
 
   void Append(ir::Node node) { function_.graphs[graph_].nodes.push_back(std::move(node)); }
@@ -381,7 +381,7 @@ class Functionalizer {
   ir::Function& function_;
   ir::GraphId graph_ = ir::kBody;
   std::vector<Buffer> buffers_;
-  std::vector<std::vector<size_t>> families_;
+  std::vector<std::vector<size_t>> alias_sets_;
   std::unordered_map<ir::ValueId, Tensor> tensors_;
 };
 
@@ -391,4 +391,4 @@ std::vector<ir::ValueId> Functionalize(ir::Function& function, const ir::State& 
   return Functionalizer(function).Run(state);
 }
 
-}  // namespace gconv::passes
+}  // namespace gconv::lower::passes

@@ -5,7 +5,7 @@
 #include "ir/function.h"
 #include "ir/state.h"
 
-namespace gconv::passes {
+namespace gconv::lower::passes {
 
 // Rewrites a PyTorch function so that nothing is written in place.
 //
@@ -23,4 +23,4 @@ namespace gconv::passes {
 // write to anything but one first operand, and the signature. It must follow InlineModes.
 std::vector<ir::ValueId> Functionalize(ir::Function& function, const ir::State& state);
 
-}  // namespace gconv::passes
+}  // namespace gconv::lower::passes

@@ -13,7 +13,7 @@
 #include "ir/pytorch.h"
 #include "lower/passes/autocast_policy.h"
 
-namespace gconv::passes {
+namespace gconv::lower::passes {
 namespace {
 
 struct DeviceMode {
@@ -170,4 +170,4 @@ void InlineModes(ir::Function& function) {
   Inliner(function).Rewrite(ir::kBody, {{"cpu", {DType::kBFloat16}}, {"cuda", {DType::kFloat16}}});
 }
 
-}  // namespace gconv::passes
+}  // namespace gconv::lower::passes

@@ -2,7 +2,7 @@
 
 #include "ir/function.h"
 
-namespace gconv::passes {
+namespace gconv::lower::passes {
 
 // Replaces each `grad_mode` and `autocast` region by its nodes. Under autocast, an operator's
 // operands are cast as the policy of their own device says, by the innermost region for that
@@ -13,4 +13,4 @@ namespace gconv::passes {
 // An enabled region for a device with no known policy throws kUnsupported.
 void InlineModes(ir::Function& function);
 
-}  // namespace gconv::passes
+}  // namespace gconv::lower::passes

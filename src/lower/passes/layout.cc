@@ -8,7 +8,7 @@
 
 #include "base/format.h"
 
-namespace gconv::passes {
+namespace gconv::lower::passes {
 namespace {
 
 using Dims = std::vector<ir::Dim>;
@@ -255,4 +255,4 @@ std::vector<Shape> CopyConditions(const ir::Function& function, const ir::Node& 
   return conditions;
 }
 
-}  // namespace gconv::passes
+}  // namespace gconv::lower::passes

@@ -11,7 +11,7 @@
 // How eager PyTorch would lay out each tensor, which decides whether `reshape` shares memory. The
 // graph records no strides, so they are followed from the weights and the inputs.
 
-namespace gconv::passes {
+namespace gconv::lower::passes {
 
 // The axes of a tensor that has no gaps, from outermost to innermost, or nothing if that is not
 // known. Row-major order is the empty list, at any rank.
@@ -37,4 +37,4 @@ Aliasing ResolveReshape(const ir::Function& function, const ir::Node& node, cons
 std::vector<Shape> CopyConditions(const ir::Function& function, const ir::Node& node,
                                   const Layout& layout);
 
-}  // namespace gconv::passes
+}  // namespace gconv::lower::passes

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-namespace gconv::passes {
+namespace gconv::lower::passes {
 namespace {
 
 // Moves what the body reaches into new tables.
@@ -58,4 +58,4 @@ void Renumber(ir::Function& function) {
   Renumberer(function).Move(ir::kBody);
 }
 
-}  // namespace gconv::passes
+}  // namespace gconv::lower::passes

@@ -17,9 +17,9 @@ namespace {
 
 // The rule for a function that PyTorch computes in at least f32, and rounds once.
 template <Value (*kFunction)(Call&, Value)>
-Results Widened(Call& call) {
+Results Upcasting(Call& call) {
   const Value x = call.Self();
-  return Cast(kFunction(call, Widen(x)), x.dtype());
+  return Cast(kFunction(call, Upcast(x)), x.dtype());
 }
 
 Value Clip(Value x, double least, double most) {
@@ -48,7 +48,7 @@ Results HardTanh(Call& call) {
 Results LeakyRelu(Call& call) {
   const ir::Datum* slope = call.Find(1, "negative_slope");
   if (slope != nullptr && slope->Is<ir::ValueId>()) {
-    const Value x = Widen(call.Self());
+    const Value x = Upcast(call.Self());
     return Cast(Op("PRelu", {x, NumberLike(x, call, 1, "negative_slope")}), call.Self().dtype());
   }
   return Op("LeakyRelu", {call.Self()}, {{"alpha", call.Float(1, "negative_slope", 0.01)}});
@@ -164,7 +164,7 @@ Value GatedLinearUnit(Call& call, Value x) {
 Value ReadLogits(Call& call) {
   const Value x = call.Self();
   if (const ir::Datum* third = call.Find(2, "dtype"); third != nullptr && third->Is<bool>()) {
-    return call.Flag(2, "half_to_float") ? Widen(x) : x;
+    return call.Flag(2, "half_to_float") ? Upcast(x) : x;
   }
   return Cast(x, call.ElementType(2, "dtype", x.dtype()));
 }
@@ -213,35 +213,35 @@ constexpr auto kActivationRules = std::to_array<RuleRow>({
     {"_safe_softmax", SafeSoftmax},
     {"_softmax", Softmax},
     {"alpha_dropout", Dropout},
-    {"celu", Widened<Celu>},
+    {"celu", Upcasting<Celu>},
     {"dropout", Dropout},
-    {"elu", Widened<Elu>},
+    {"elu", Upcasting<Elu>},
     {"feature_alpha_dropout", Dropout},
     {"feature_dropout", Dropout},
-    {"gelu", Widened<Gelu>},
-    {"glu", Widened<GatedLinearUnit>},
+    {"gelu", Upcasting<Gelu>},
+    {"glu", Upcasting<GatedLinearUnit>},
     {"hardshrink", HardShrink},
-    {"hardsigmoid", Widened<HardSigmoid>},
+    {"hardsigmoid", Upcasting<HardSigmoid>},
     {"hardswish", HardSwish},
     {"hardtanh", HardTanh},
     {"leaky_relu", LeakyRelu},
-    {"log_sigmoid", Widened<LogSigmoid>},
+    {"log_sigmoid", Upcasting<LogSigmoid>},
     {"log_softmax.int", LogSoftmax},
-    {"mish", Widened<Mish>},
+    {"mish", Upcasting<Mish>},
     {"native_dropout", NativeDropout},
     {"prelu", ParametricRelu},
     {"relu", Relu},
     {"relu6", Relu6},
     {"rrelu", RandomizedRelu<1>},
     {"rrelu_with_noise_functional", RandomizedRelu<2>},
-    {"selu", Widened<Selu>},
-    {"silu", Widened<Silu>},
+    {"selu", Upcasting<Selu>},
+    {"silu", Upcasting<Silu>},
     {"softmax.int", Softmax},
-    {"softplus", Widened<Softplus>},
-    {"softshrink", Widened<SoftShrink>},
+    {"softplus", Upcasting<Softplus>},
+    {"softshrink", Upcasting<SoftShrink>},
     {"special_log_softmax", LogSoftmax},
     {"special_softmax", Softmax},
-    {"threshold", Widened<Threshold>},
+    {"threshold", Upcasting<Threshold>},
 });
 
 }  // namespace

@@ -19,22 +19,22 @@ DType FloatType(DType dtype) {
 }
 
 // The dtype in which PyTorch works before it rounds to `dtype`.
-DType WorkingType(DType dtype) {
+DType OpMathType(DType dtype) {
   return IsFloat(dtype) && BitWidth(dtype) < 32 ? DType::kFloat32 : dtype;
 }
 
 // An operand, rounded to the result's dtype.
-Value Working(const Operand& operand, DType dtype) {
-  return Widen(Cast(operand.value, dtype));
+Value ToOpMath(const Operand& operand, DType dtype) {
+  return Upcast(Cast(operand.value, dtype));
 }
 
 // A factor, divisor or weight, which PyTorch does not round if it is a single number: a loss scale
 // of 65536 would be infinite in f16.
 Value Unrounded(const Operand& operand, DType dtype) {
-  return Cast(operand.value, WorkingType(dtype));
+  return Cast(operand.value, OpMathType(dtype));
 }
 
-bool IsSingle(Value x) {
+bool HasOneElement(Value x) {
   return std::ranges::all_of(x.dims(), [](const ir::Dim& dim) { return infer::Fixed(dim) == 1; });
 }
 
@@ -43,12 +43,12 @@ using Reader = Value (*)(const Operand& operand, DType dtype);
 // A rule for a function of several steps, or with a number in it, which rounds once. `read_single`
 // reads the second operand if it has one element.
 template <typename Function>
-Value RoundedOnce(Call& call, bool to_float, Function function, Reader read_single = Working) {
+Value RoundedOnce(Call& call, bool to_float, Function function, Reader read_single = ToOpMath) {
   const Operand a = call.TensorOrNumber(0, "self");
   const Operand b = call.TensorOrNumber(1, "other");
   const DType dtype = to_float ? FloatType(ResultType({a, b})) : ResultType({a, b});
-  const Value second = (IsSingle(b.value) ? read_single : Working)(b, dtype);
-  return Cast(function(Working(a, dtype), second), dtype);
+  const Value second = (HasOneElement(b.value) ? read_single : ToOpMath)(b, dtype);
+  return Cast(function(ToOpMath(a, dtype), second), dtype);
 }
 
 template <Value (*Function)(Value, Value)>
@@ -67,7 +67,7 @@ Results AddScaled(Call& call) {
     return Combine()(first, second);
   }
   const DType dtype = self.dtype();
-  return Cast(Combine()(Widen(first), Widen(second) * Working(alpha, dtype)), dtype);
+  return Cast(Combine()(Upcast(first), Upcast(second) * ToOpMath(alpha, dtype)), dtype);
 }
 
 constexpr Rule kAdd = AddScaled<std::plus<>>;
@@ -75,14 +75,14 @@ constexpr Rule kSubtract = AddScaled<std::minus<>>;
 constexpr Rule kSubtractFrom = AddScaled<std::minus<>, true>;
 
 Results Multiply(Call& call) {
-  if (IsSingle(call.Tensor(1, "other"))) {
+  if (HasOneElement(call.Tensor(1, "other"))) {
     return RoundedOnce(call, false, std::multiplies(), Unrounded);
   }
   const auto [a, b] = Promoted(call);
   return a * b;
 }
 
-Results DivideDown(Call& call) {
+Results FloorDivision(Call& call) {
   return RoundedOnce(call, false, FloorDivide, Unrounded);
 }
 
@@ -96,12 +96,12 @@ Results Divide(Call& call) {
     return RoundedOnce(call, true, std::divides(), Unrounded);
   }
   if (mode == "floor") {
-    return DivideDown(call);
+    return FloorDivision(call);
   }
   if (mode != "trunc") {
     Fail(ErrorCode::kBadFile, "its rounding_mode is {}", Quote(mode));
   }
-  if (IsSingle(call.Tensor(1, "other"))) {
+  if (HasOneElement(call.Tensor(1, "other"))) {
     return RoundedOnce(call, false, TruncatedQuotient, Unrounded);
   }
   return Promoting<TruncatedQuotient>(call);
@@ -192,15 +192,16 @@ Results AddCombined(Call& call) {
   const Operand b{call.Tensor(2, "tensor2")};
   const DType dtype = ResultType({self, a, b});
   const Value scale = Unrounded(call.TensorOrNumber(kKeyword, "value", 1), dtype);
-  return Cast(Working(self, dtype) + Combine(scale * Working(a, dtype), Working(b, dtype)), dtype);
+  return Cast(ToOpMath(self, dtype) + Combine(scale * ToOpMath(a, dtype), ToOpMath(b, dtype)),
+              dtype);
 }
 
 Results Lerp(Call& call) {
   const DType dtype = call.Self().dtype();
-  const Value start = Widen(call.Self());
-  const Value end = Working({call.Tensor(1, "end")}, dtype);
+  const Value start = Upcast(call.Self());
+  const Value end = ToOpMath({call.Tensor(1, "end")}, dtype);
   const Operand given = call.TensorOrNumber(2, "weight");
-  const Value weight = given.is_number ? Unrounded(given, dtype) : Working(given, dtype);
+  const Value weight = given.is_number ? Unrounded(given, dtype) : ToOpMath(given, dtype);
   const Value near_start = Less(Op("Abs", {weight}), ScalarLike(weight, 0.5));
   const Value span = end - start;
   return Cast(Where(near_start, start + weight * span, end - span * (1 - weight)), dtype);
@@ -231,8 +232,8 @@ constexpr auto kArithmeticRules = std::to_array<RuleRow>({
     {"divide.Scalar_mode", Divide},
     {"divide.Tensor", Divide},
     {"divide.Tensor_mode", Divide},
-    {"floor_divide", DivideDown},
-    {"floor_divide.Scalar", DivideDown},
+    {"floor_divide", FloorDivision},
+    {"floor_divide.Scalar", FloorDivision},
     {"fmax", Promoting<IgnoringNaN<Max>>},
     {"fmin", Promoting<IgnoringNaN<Min>>},
     {"fmod.Scalar", Promoting<Fmod>},

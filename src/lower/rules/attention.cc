@@ -10,10 +10,10 @@
 namespace gconv::lower {
 namespace {
 
-constexpr double kHidden = -std::numeric_limits<double>::infinity();
+constexpr double kMasked = -std::numeric_limits<double>::infinity();
 
 // Repeats each head of the keys or values for the group of query heads that shares it.
-Value ShareHeads(Value x, Value query) {
+Value RepeatKeyValueHeads(Value x, Value query) {
   const Value heads = SizeOf(x, -3);
   if (heads.AsInt() == 0) {
     Fail(ErrorCode::kBadFile, "grouped attention needs at least one head");
@@ -24,29 +24,29 @@ Value ShareHeads(Value x, Value query) {
 // What is added to the scores.
 std::optional<Value> Bias(std::optional<Value> mask, bool is_causal, Value scores) {
   const Value zero = ScalarLike(scores, 0);
-  const Value hidden = ScalarLike(scores, kHidden);
+  const Value masked = ScalarLike(scores, kMasked);
   if (mask) {
-    mask = mask->dtype() == DType::kBool ? Where(*mask, zero, hidden) : Cast(*mask, scores.dtype());
+    mask = mask->dtype() == DType::kBool ? Where(*mask, zero, masked) : Cast(*mask, scores.dtype());
   }
   if (!is_causal) {
     return mask;
   }
   const Value is_later = Less(Unsqueeze(Iota(SizeOf(scores, -2)), {1}), Iota(SizeOf(scores, -1)));
-  return Where(is_later, hidden, mask.value_or(zero));
+  return Where(is_later, masked, mask.value_or(zero));
 }
 
 Results ScaledDotProductAttention(Call& call) {
-  const Value narrow_query = call.Tensor(0, "query");
-  const Value query = Widen(narrow_query);
-  Value key = Widen(call.Tensor(1, "key"));
-  Value value = Widen(call.Tensor(2, "value"));
+  const Value original_query = call.Tensor(0, "query");
+  const Value query = Upcast(original_query);
+  Value key = Upcast(call.Tensor(1, "key"));
+  Value value = Upcast(call.Tensor(2, "value"));
   const std::optional<Value> mask = call.OptionalTensor(3, "attn_mask");
   if (call.Float(4, "dropout_p", 0) != 0) {
     Fail(ErrorCode::kUnsupported, "attention with dropout is random; export in eval mode");
   }
   if (call.Flag(kKeyword, "enable_gqa", false)) {
-    key = ShareHeads(key, query);
-    value = ShareHeads(value, query);
+    key = RepeatKeyValueHeads(key, query);
+    value = RepeatKeyValueHeads(value, query);
   }
   const Value scale = call.Has(kKeyword, "scale")
                           ? Cast(call.TensorOrNumber(kKeyword, "scale").value, query.dtype())
@@ -58,9 +58,9 @@ Results ScaledDotProductAttention(Call& call) {
   if (mask) {
     // A query that sees no key gives zeros, where Softmax has given NaN.
     const Value best = Reduce("ReduceMax", *bias, {-1}, true);
-    result = Where(Equal(best, ScalarLike(best, kHidden)), ScalarLike(result, 0), result);
+    result = Where(Equal(best, ScalarLike(best, kMasked)), ScalarLike(result, 0), result);
   }
-  return Cast(result, narrow_query.dtype());
+  return Cast(result, original_query.dtype());
 }
 
 constexpr auto kAttentionRules = std::to_array<RuleRow>({

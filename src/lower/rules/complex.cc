@@ -94,16 +94,16 @@ Results Divide(Call& call) {
 }
 
 // Applies the operator's ordinary rule to each part.
-Results Partwise(Call& call) {
+Results OnEachPart(Call& call) {
   const Rule rule = FindRule(call.op());
-  call.ReadOnly(&Complex::real);
+  call.SelectPart(&Complex::real);
   const Results real = rule(call);
-  call.ReadOnly(&Complex::imaginary);
+  call.SelectPart(&Complex::imaginary);
   return {real.values(), rule(call).values()};
 }
 
 Results OfRealPart(Call& call) {
-  call.ReadOnly(&Complex::real);
+  call.SelectPart(&Complex::real);
   return FindRule(call.op())(call);
 }
 
@@ -117,50 +117,50 @@ constexpr auto kComplexRules = std::to_array<RuleRow>({
 
 constexpr auto kOverrides = std::to_array<RuleRow>({
     {"_conj", Conjugate},
-    {"_to_copy", Partwise},
+    {"_to_copy", OnEachPart},
     {"abs", Magnitude},
     {"add.Tensor", Add<1>},
-    {"alias", Partwise},
-    {"cat", Partwise},
-    {"chunk", Partwise},
-    {"clone", Partwise},
+    {"alias", OnEachPart},
+    {"cat", OnEachPart},
+    {"chunk", OnEachPart},
+    {"clone", OnEachPart},
     {"conj", Conjugate},
     {"conj_physical", Conjugate},
-    {"constant_pad_nd", Partwise},
-    {"contiguous", Partwise},
-    {"detach", Partwise},
+    {"constant_pad_nd", OnEachPart},
+    {"contiguous", OnEachPart},
+    {"detach", OnEachPart},
     {"div.Tensor", Divide},
     {"exp", Exponential},
-    {"expand", Partwise},
-    {"flatten.using_ints", Partwise},
-    {"flip", Partwise},
-    {"index.Tensor", Partwise},
-    {"mean.dim", Partwise},
+    {"expand", OnEachPart},
+    {"flatten.using_ints", OnEachPart},
+    {"flip", OnEachPart},
+    {"index.Tensor", OnEachPart},
+    {"mean.dim", OnEachPart},
     {"mul.Tensor", Times},
-    {"narrow", Partwise},
-    {"neg", Partwise},
-    {"permute", Partwise},
+    {"narrow", OnEachPart},
+    {"neg", OnEachPart},
+    {"permute", OnEachPart},
     {"real", Part<&Complex::real>},
-    {"repeat", Partwise},
-    {"reshape", Partwise},
-    {"resolve_conj", Partwise},
-    {"roll", Partwise},
-    {"select.int", Partwise},
-    {"slice.Tensor", Partwise},
-    {"split.Tensor", Partwise},
-    {"split_with_sizes", Partwise},
-    {"squeeze.dim", Partwise},
-    {"squeeze.dims", Partwise},
-    {"stack", Partwise},
+    {"repeat", OnEachPart},
+    {"reshape", OnEachPart},
+    {"resolve_conj", OnEachPart},
+    {"roll", OnEachPart},
+    {"select.int", OnEachPart},
+    {"slice.Tensor", OnEachPart},
+    {"split.Tensor", OnEachPart},
+    {"split_with_sizes", OnEachPart},
+    {"squeeze.dim", OnEachPart},
+    {"squeeze.dims", OnEachPart},
+    {"stack", OnEachPart},
     {"sub.Tensor", Add<-1>},
-    {"sum.dim_IntList", Partwise},
+    {"sum.dim_IntList", OnEachPart},
     {"sym_size.int", OfRealPart},
-    {"to.device", Partwise},
-    {"to.dtype", Partwise},
-    {"to.dtype_layout", Partwise},
-    {"transpose.int", Partwise},
-    {"unsqueeze", Partwise},
-    {"view", Partwise},
+    {"to.device", OnEachPart},
+    {"to.dtype", OnEachPart},
+    {"to.dtype_layout", OnEachPart},
+    {"transpose.int", OnEachPart},
+    {"unsqueeze", OnEachPart},
+    {"view", OnEachPart},
 });
 
 }  // namespace

@@ -79,8 +79,8 @@ class Convolution {
     }
     Sizes pads(2 * count_, Int(call_.emitter(), 0));
     for (int64_t i = 0; i < count_ && padding == "same"; ++i) {
-      pads[i] = Reach(i) / 2;
-      pads[i + count_] = Reach(i) - pads[i];
+      pads[i] = KernelExtent(i) / 2;
+      pads[i + count_] = KernelExtent(i) - pads[i];
     }
     return pads;
   }
@@ -103,7 +103,7 @@ class Convolution {
 
  private:
   // The distance from a window's first tap to its last.
-  Value Reach(int64_t i) const { return dilations_[i] * (SizeOf(weight_, i + 2) - 1); }
+  Value KernelExtent(int64_t i) const { return dilations_[i] * (SizeOf(weight_, i + 2) - 1); }
 
   bool FitsOnnx(const Sizes& pads) const {
     return IsFloat(input_.dtype()) && groups_.AsInt() && AreFixed(pads) && AreFixed(strides_) &&
@@ -124,7 +124,7 @@ class Convolution {
   }
 
   Value ByMatMul(Value x, Value weight, const Sizes& pads, const Sizes& strides) const {
-    x = PadLast(Widen(x), pads, ScalarLike(Widen(x), 0));
+    x = PadLast(Upcast(x), pads, ScalarLike(Upcast(x), 0));
     // The axes become [batch, channels, taps..., windows...].
     for (int64_t i = 0; i < count_; ++i) {
       x = Windows(x, 2 * i + 2, SizeOf(weight, i + 2), strides[i], dilations_[i]);
@@ -132,9 +132,9 @@ class Convolution {
     }
     const Sizes sizes = SizesOf(x);
     const Value columns = Grouped(Flatten(Flatten(x, -count_), 1, -2), 1);
-    const Value sums = Op("MatMul", {Grouped(Flatten(Widen(weight), 1), 0), columns});
+    const Value sums = Op("MatMul", {Grouped(Flatten(Upcast(weight), 1), 0), columns});
     const Value result = SplitAxis(Flatten(sums, 1, 2), 2, {sizes.end() - count_, sizes.end()});
-    return Cast(bias_ ? result + AlongAxis(Widen(*bias_), 1, result.rank()) : result,
+    return Cast(bias_ ? result + AlongAxis(Upcast(*bias_), 1, result.rank()) : result,
                 input_.dtype());
   }
 
@@ -148,7 +148,7 @@ class Convolution {
       const Value spread = PadLast(Unsqueeze(x, {-1}), {zero, gap}, ScalarLike(x, 0));
       x = Flatten(MoveAxis(spread, -1, i + 3), i + 2, i + 3);
       weight = Slice(weight, i + 2, -1, INT64_MIN, -1);
-      pads[i] = Reach(i) - pads[i];
+      pads[i] = KernelExtent(i) - pads[i];
       pads[i + count_] = pads[i] + extra[i] - gap;
     }
     return ByMatMul(x, weight, pads, Sizes(count_, Int(call_.emitter(), 1)));

@@ -23,7 +23,7 @@ void IgnorePlacement(Call& call) {
   }
 }
 
-DType ChosenType(Call& call, DType fallback) {
+DType ReadDType(Call& call, DType fallback) {
   IgnorePlacement(call);
   return call.ElementType(kKeyword, "dtype", fallback);
 }
@@ -34,45 +34,45 @@ Value Filled(Value number, DType dtype, const std::vector<Value>& sizes) {
 
 // An empty tensor may hold anything, so it holds zeros.
 template <int kNumber>
-Results Uniform(Call& call) {
-  return Filled(Int(call.emitter(), kNumber), ChosenType(call, DType::kFloat32),
+Results Fill(Call& call) {
+  return Filled(Int(call.emitter(), kNumber), ReadDType(call, DType::kFloat32),
                 call.Sizes(0, "size"));
 }
 
 Results EmptyStrided(Call& call) {
   call.Ignore(1, "stride");
-  return Uniform<0>(call);
+  return Fill<0>(call);
 }
 
 template <int kNumber>
-Results UniformLike(Call& call) {
+Results FillLike(Call& call) {
   const Value x = call.Self();
-  return Filled(Int(call.emitter(), kNumber), ChosenType(call, x.dtype()), SizesOf(x));
+  return Filled(Int(call.emitter(), kNumber), ReadDType(call, x.dtype()), SizesOf(x));
 }
 
 template <int kNumber>
-Results NewUniform(Call& call) {
-  return Filled(Int(call.emitter(), kNumber), ChosenType(call, call.Self().dtype()),
+Results NewFill(Call& call) {
+  return Filled(Int(call.emitter(), kNumber), ReadDType(call, call.Self().dtype()),
                 call.Sizes(1, "size"));
 }
 
 Results Full(Call& call) {
   const Operand number = call.TensorOrNumber(1, "fill_value");
-  return Filled(number.value, ChosenType(call, ResultType({number})), call.Sizes(0, "size"));
+  return Filled(number.value, ReadDType(call, ResultType({number})), call.Sizes(0, "size"));
 }
 
 Results FullLike(Call& call) {
   const Value x = call.Self();
-  return Filled(call.Tensor(1, "fill_value"), ChosenType(call, x.dtype()), SizesOf(x));
+  return Filled(call.Tensor(1, "fill_value"), ReadDType(call, x.dtype()), SizesOf(x));
 }
 
 Results NewFull(Call& call) {
-  return Filled(call.Tensor(2, "fill_value"), ChosenType(call, call.Self().dtype()),
+  return Filled(call.Tensor(2, "fill_value"), ReadDType(call, call.Self().dtype()),
                 call.Sizes(1, "size"));
 }
 
 Results ScalarTensor(Call& call) {
-  return Cast(call.Tensor(0, "s"), ChosenType(call, DType::kFloat32));
+  return Cast(call.Tensor(0, "s"), ReadDType(call, DType::kFloat32));
 }
 
 bool IsWhole(const Operand& number) {
@@ -82,9 +82,9 @@ bool IsWhole(const Operand& number) {
 }
 
 // As PyTorch does, this counts and steps in 64 bits, and rounds at the end.
-Value Progression(Call& call, const Operand& start, const Operand& end, const Operand& step) {
+Value MakeRange(Call& call, const Operand& start, const Operand& end, const Operand& step) {
   const DType given = ResultType({start, end, step});
-  const DType dtype = ChosenType(call, given);
+  const DType dtype = ReadDType(call, given);
   if (!IsFloat(given) || (!IsFloat(dtype) && IsWhole(start) && IsWhole(end) && IsWhole(step))) {
     const auto whole = [](const Operand& x) { return Cast(x.value, DType::kInt64); };
     return Cast(Op("Range", {whole(start), whole(end), whole(step)}), dtype);
@@ -98,13 +98,13 @@ Value Progression(Call& call, const Operand& start, const Operand& end, const Op
 }
 
 Results Arange(Call& call) {
-  return Progression(call, {Int(call.emitter(), 0), true}, call.TensorOrNumber(0, "end"),
-                     {Int(call.emitter(), 1), true});
+  return MakeRange(call, {Int(call.emitter(), 0), true}, call.TensorOrNumber(0, "end"),
+                   {Int(call.emitter(), 1), true});
 }
 
 Results ArangeFrom(Call& call) {
-  return Progression(call, call.TensorOrNumber(0, "start"), call.TensorOrNumber(1, "end"),
-                     call.TensorOrNumber(2, "step", 1));
+  return MakeRange(call, call.TensorOrNumber(0, "start"), call.TensorOrNumber(1, "end"),
+                   call.TensorOrNumber(2, "step", 1));
 }
 
 // Each half is measured from its own end, so that both ends are exact.
@@ -112,7 +112,7 @@ Results Linspace(Call& call) {
   const Value start = Cast(call.Tensor(0, "start"), DType::kFloat64);
   const Value end = Cast(call.Tensor(1, "end"), DType::kFloat64);
   const Value count = call.Size(2, "steps");
-  const DType dtype = ChosenType(call, DType::kFloat32);
+  const DType dtype = ReadDType(call, DType::kFloat32);
   if (!IsFloat(dtype)) {
     Fail(ErrorCode::kUnsupported, "gconv spaces only floating-point numbers");
   }
@@ -126,10 +126,10 @@ Results Linspace(Call& call) {
 Results Eye(Call& call) {
   const Value rows = call.Size(0, "n");
   const Value columns = call.Has(1, "m") ? call.Size(1, "m") : rows;
-  return Cast(Equal(Unsqueeze(Iota(rows), {1}), Iota(columns)), ChosenType(call, DType::kFloat32));
+  return Cast(Equal(Unsqueeze(Iota(rows), {1}), Iota(columns)), ReadDType(call, DType::kFloat32));
 }
 
-Results Same(Call& call) {
+Results PassThrough(Call& call) {
   IgnorePlacement(call);
   return call.Self();
 }
@@ -140,7 +140,7 @@ Results RequiresGrad(Call& call) {
 }
 
 Results Convert(Call& call) {
-  return Cast(call.Self(), ChosenType(call, call.Self().dtype()));
+  return Cast(call.Self(), ReadDType(call, call.Self().dtype()));
 }
 
 // The overloads of `to` whose options are positional, from `first` on.
@@ -183,32 +183,32 @@ Results ScatterAtPositions(Call& call) {
 }
 
 // Models that drop layers at random draw the number in eval mode too, and never read it.
-Results UnreadRandom(Call& call) {
+Results UnusedRandom(Call& call) {
   if (call.Needs(0)) {
     Fail(ErrorCode::kUnsupported, "ONNX cannot draw PyTorch's random numbers");
   }
   call.Ignore(0, "size");
-  ChosenType(call, DType::kFloat32);
+  ReadDType(call, DType::kFloat32);
   return std::vector<Value>();
 }
 
 constexpr auto kCreationRules = std::to_array<RuleRow>({
-    {"_conj", Same},
+    {"_conj", PassThrough},
     {"_to_copy", Convert},
-    {"alias", Same},
-    {"alias_copy", Same},
+    {"alias", PassThrough},
+    {"alias_copy", PassThrough},
     {"arange", Arange},
     {"arange.start", ArangeFrom},
     {"arange.start_step", ArangeFrom},
-    {"clone", Same},
-    {"conj", Same},
-    {"conj_physical", Same},
-    {"contiguous", Same},
+    {"clone", PassThrough},
+    {"conj", PassThrough},
+    {"conj_physical", PassThrough},
+    {"contiguous", PassThrough},
     {"copy", Copy},
-    {"detach", Same},
-    {"detach_copy", Same},
-    {"empty.memory_format", Uniform<0>},
-    {"empty_like", UniformLike<0>},
+    {"detach", PassThrough},
+    {"detach_copy", PassThrough},
+    {"empty.memory_format", Fill<0>},
+    {"empty_like", FillLike<0>},
     {"empty_permuted", EmptyStrided},
     {"empty_strided", EmptyStrided},
     {"eye", Eye},
@@ -219,30 +219,30 @@ constexpr auto kCreationRules = std::to_array<RuleRow>({
     {"full_like", FullLike},
     {"gconv::positions", Positions},
     {"gconv::scatter", ScatterAtPositions},
-    {"lift_fresh", Same},
-    {"lift_fresh_copy", Same},
+    {"lift_fresh", PassThrough},
+    {"lift_fresh_copy", PassThrough},
     {"linspace", Linspace},
-    {"new_empty", NewUniform<0>},
+    {"new_empty", NewFill<0>},
     {"new_full", NewFull},
-    {"new_ones", NewUniform<1>},
-    {"new_zeros", NewUniform<0>},
-    {"ones", Uniform<1>},
-    {"ones_like", UniformLike<1>},
-    {"positive", Same},
-    {"rand", UnreadRandom},
-    {"real", Same},
+    {"new_ones", NewFill<1>},
+    {"new_zeros", NewFill<0>},
+    {"ones", Fill<1>},
+    {"ones_like", FillLike<1>},
+    {"positive", PassThrough},
+    {"rand", UnusedRandom},
+    {"real", PassThrough},
     {"requires_grad", RequiresGrad},
-    {"resolve_conj", Same},
-    {"resolve_neg", Same},
+    {"resolve_conj", PassThrough},
+    {"resolve_neg", PassThrough},
     {"scalar_tensor", ScalarTensor},
     {"to.device", ToDevice},
     {"to.dtype", ToDType},
     {"to.dtype_layout", Convert},
     {"to.other", ToOther},
     {"type_as", ToOther},
-    {"zero", UniformLike<0>},
-    {"zeros", Uniform<0>},
-    {"zeros_like", UniformLike<0>},
+    {"zero", FillLike<0>},
+    {"zeros", Fill<0>},
+    {"zeros_like", FillLike<0>},
 });
 
 }  // namespace

@@ -25,12 +25,12 @@ struct Term {
   Labels labels;
 };
 
-int64_t PlaceOf(int64_t label, const Labels& labels) {
+int64_t IndexOf(int64_t label, const Labels& labels) {
   return std::ranges::find(labels, label) - labels.begin();
 }
 
 bool Contains(const Labels& labels, int64_t label) {
-  return PlaceOf(label, labels) < std::ssize(labels);
+  return IndexOf(label, labels) < std::ssize(labels);
 }
 
 Labels Join(const std::vector<Labels>& parts) {
@@ -41,7 +41,7 @@ Labels Join(const std::vector<Labels>& parts) {
   return all;
 }
 
-Labels Both(Labels labels, const Labels& others) {
+Labels Intersection(Labels labels, const Labels& others) {
   std::erase_if(labels, [&](int64_t label) { return !Contains(others, label); });
   return labels;
 }
@@ -51,10 +51,10 @@ Labels Without(Labels labels, const Labels& others) {
   return labels;
 }
 
-Shape PlacesOf(const Labels& some, const Labels& labels) {
+Shape IndicesOf(const Labels& some, const Labels& labels) {
   Shape places;
   for (const int64_t label : some) {
-    places.push_back(PlaceOf(label, labels));
+    places.push_back(IndexOf(label, labels));
   }
   return places;
 }
@@ -67,7 +67,7 @@ Term Simplify(Term term) {
     if (term.value.size(axis) == 1) {
       term.value = Squeeze(term.value, {axis});
       labels.erase(labels.begin() + axis);
-    } else if (const int64_t first = PlaceOf(label, labels); first < axis) {
+    } else if (const int64_t first = IndexOf(label, labels); first < axis) {
       term.value = MoveAxis(Diagonal(term.value, first, axis), -1, first);
       labels.erase(labels.begin() + axis);
     } else {
@@ -78,13 +78,13 @@ Term Simplify(Term term) {
 }
 
 Term SumAllBut(const Term& term, const Labels& kept) {
-  const Shape axes = PlacesOf(Without(term.labels, kept), term.labels);
-  return {Sum(term.value, axes, false), Both(term.labels, kept)};
+  const Shape axes = IndicesOf(Without(term.labels, kept), term.labels);
+  return {Sum(term.value, axes, false), Intersection(term.labels, kept)};
 }
 
 std::vector<Value> SizesFor(const Term& term, const Labels& labels) {
   std::vector<Value> sizes;
-  for (const int64_t axis : PlacesOf(labels, term.labels)) {
+  for (const int64_t axis : IndicesOf(labels, term.labels)) {
     sizes.push_back(SizeOf(term.value, axis));
   }
   return sizes;
@@ -94,15 +94,16 @@ Value AsMatrices(const Term& term, const Labels& batch, const Labels& rows, cons
   std::vector<Value> sizes = SizesFor(term, batch);
   sizes.push_back(Product(term.value.emitter(), SizesFor(term, rows)));
   sizes.push_back(Product(term.value.emitter(), SizesFor(term, columns)));
-  return Reshape(Transpose(term.value, PlacesOf(Join({batch, rows, columns}), term.labels)), sizes);
+  return Reshape(Transpose(term.value, IndicesOf(Join({batch, rows, columns}), term.labels)),
+                 sizes);
 }
 
 // An open size may turn out to be 1, and is then repeated to match the other term's.
 Value Matched(const Term& term, const Term& other, const Labels& labels) {
   std::vector<Value> sizes(term.labels.size(), Int(term.value.emitter(), 1));
   for (const int64_t label : labels) {
-    if (const int64_t axis = PlaceOf(label, term.labels); !term.value.size(axis)) {
-      sizes[axis] = SizeOf(other.value, PlaceOf(label, other.labels));
+    if (const int64_t axis = IndexOf(label, term.labels); !term.value.size(axis)) {
+      sizes[axis] = SizeOf(other.value, IndexOf(label, other.labels));
     }
   }
   return Expand(term.value, sizes);
@@ -112,8 +113,8 @@ Value Matched(const Term& term, const Term& other, const Labels& labels) {
 Term Contract(Term a, Term b, const Labels& kept) {
   a = SumAllBut(a, Join({kept, b.labels}));
   b = SumAllBut(b, Join({kept, a.labels}));
-  const Labels shared = Both(a.labels, b.labels);
-  const Labels batch = Both(shared, kept);
+  const Labels shared = Intersection(a.labels, b.labels);
+  const Labels batch = Intersection(shared, kept);
   const Labels inner = Without(shared, kept);
   const Labels rows = Without(a.labels, shared);
   const Labels columns = Without(b.labels, shared);
@@ -136,16 +137,16 @@ Value Evaluate(const std::vector<Term>& terms, const Labels& output) {
   }
   result = SumAllBut(result, output);
   const Value ordered =
-      Transpose(result.value, PlacesOf(Both(output, result.labels), result.labels));
-  return Unsqueeze(ordered, PlacesOf(Without(output, result.labels), output));
+      Transpose(result.value, IndicesOf(Intersection(output, result.labels), result.labels));
+  return Unsqueeze(ordered, IndicesOf(Without(output, result.labels), output));
 }
 
-// The labels of one subscript, where "..." stands for `hidden` axes.
-Labels ParseSubscript(std::string_view text, int64_t hidden) {
+// The labels of one subscript, where "..." stands for `ellipsis_rank` axes.
+Labels ParseSubscript(std::string_view text, int64_t ellipsis_rank) {
   Labels labels;
   for (size_t i = 0; i < text.size(); ++i) {
     if (text.substr(i).starts_with("...") && text.find('.') == i) {
-      for (int64_t label = -hidden; label < 0; ++label) {
+      for (int64_t label = -ellipsis_rank; label < 0; ++label) {
         labels.push_back(label);
       }
       i += 2;
@@ -174,20 +175,21 @@ Results Einsum(Call& call) {
 
   std::vector<Term> terms;
   Labels all;
-  int64_t most_hidden = 0;
+  int64_t max_ellipsis_rank = 0;
   for (const Value operand : operands) {
     const std::string_view text = rest.substr(0, rest.find(','));
     rest.remove_prefix(std::min(text.size() + 1, rest.size()));
-    const int64_t hidden = operand.rank() - std::ssize(ParseSubscript(text, 0));
-    const Labels labels = ParseSubscript(text, hidden);
+    const int64_t ellipsis_rank = operand.rank() - std::ssize(ParseSubscript(text, 0));
+    const Labels labels = ParseSubscript(text, ellipsis_rank);
     require(std::ssize(labels) == operand.rank());
     terms.push_back({operand, labels});
     all.insert(all.end(), labels.begin(), labels.end());
-    most_hidden = std::max(most_hidden, hidden);
+    max_ellipsis_rank = std::max(max_ellipsis_rank, ellipsis_rank);
   }
 
   const bool is_explicit = arrow != std::string::npos;
-  Labels output = ParseSubscript(is_explicit ? equation.substr(arrow + 2) : "...", most_hidden);
+  Labels output =
+      ParseSubscript(is_explicit ? equation.substr(arrow + 2) : "...", max_ellipsis_rank);
   for (int64_t letter = 'A'; letter <= 'z' && !is_explicit; ++letter) {
     if (std::ranges::count(all, letter) == 1) {
       output.push_back(letter);

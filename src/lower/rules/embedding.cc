@@ -49,9 +49,9 @@ Results EmbeddingBag(Call& call) {
                          {{"reduction", reduction}});
     return Slice(all, 0, Int(emitter, 0), count);
   };
-  Value rows = Widen(Gather(weight, 0, indices));
+  Value rows = Upcast(Gather(weight, 0, indices));
   if (const std::optional<Value> scales = call.OptionalTensor(6, "per_sample_weights")) {
-    rows = rows * Unsqueeze(Widen(*scales), {1});
+    rows = rows * Unsqueeze(Upcast(*scales), {1});
   }
   const Value one = ScalarLike(rows, 1);
   const Value sizes = collect(Expand(one, SizesOf(bags)), 0, "add");
@@ -73,11 +73,11 @@ Results OneHot(Call& call) {
 }
 
 // Shortens those of the indexed rows that are longer than max_norm.
-Results LimitRows(Call& call) {
+Results EmbeddingRenorm(Call& call) {
   const Value weight = call.Self();
   const Value indices = Cast(Flatten(call.Tensor(1, "indices")), DType::kInt64);
   const double limit = call.Float(2, "max_norm");
-  const Value rows = Widen(Gather(weight, 0, indices));
+  const Value rows = Upcast(Gather(weight, 0, indices));
   const Value norms = VectorNorm(rows, call.Float(3, "norm_type"), {1}, true);
   const Value limited =
       Where(Less(ScalarLike(norms, limit), norms), rows * (limit / (norms + 1e-7)), rows);
@@ -90,7 +90,7 @@ constexpr auto kEmbeddingRules = std::to_array<RuleRow>({
     {"embedding", Embedding},
     {"embedding_bag", EmbeddingBag},
     {"embedding_bag.padding_idx", EmbeddingBag},
-    {"embedding_renorm", LimitRows},
+    {"embedding_renorm", EmbeddingRenorm},
     {"one_hot", OneHot},
 });
 

@@ -34,16 +34,16 @@ Complex EachPart(const Complex& z, Function function) {
 }
 
 // Cuts the last axis to `length`, or fills it up with zeros.
-Value Fitted(Value x, Value length) {
+Value CropOrPad(Value x, Value length) {
   return PadLast(x, {Int(x.emitter(), 0), length - SizeOf(x, -1)}, ScalarLike(x, 0));
 }
 
 // The whole spectrum of a real signal, from its first half along the last axis.
-Complex Mirrored(const Complex& half, Value length) {
+Complex HermitianExtension(const Complex& half, Value length) {
   const Value places = Iota(length);
   const Value sources = Min(places, length - places);
   const auto [real, imaginary] =
-      EachPart(half, [&](Value x) { return Gather(Fitted(x, length / 2 + 1), -1, sources); });
+      EachPart(half, [&](Value x) { return Gather(CropOrPad(x, length / 2 + 1), -1, sources); });
   return {real, Where(Equal(places, sources), imaginary, -imaginary)};
 }
 
@@ -73,8 +73,8 @@ Results Apply(Complex z, const Transform& transform, Signal signal) {
     const Value length = transform.lengths[i];
     const bool halves = signal == Signal::kReal && i + 1 == transform.axes.size();
     z = EachPart(z, [&](Value x) { return MoveAxis(x, axis, -1); });
-    z = halves && transform.inverse ? Mirrored(z, length)
-                                    : EachPart(z, [&](Value x) { return Fitted(x, length); });
+    z = halves && transform.inverse ? HermitianExtension(z, length)
+                                    : EachPart(z, [&](Value x) { return CropOrPad(x, length); });
     z = EachPart(Spectrum(z, transform.inverse), [&](Value x) {
       if (halves && !transform.inverse) {
         x = Slice(x, -1, Int(x.emitter(), 0), length / 2 + 1);
@@ -157,7 +157,7 @@ Results ComplexToReal(Call& call) {
 }
 
 // The spectra of a real signal's frames, as [..., frequency, frame].
-Results ShortTime(Call& call) {
+Results Stft(Call& call) {
   const Value x = call.Self();
   const Value length = call.Size(1, "n_fft");
   const Value hop = call.Has(2, "hop_length") ? call.Size(2, "hop_length") : length / 4;
@@ -210,7 +210,7 @@ constexpr auto kFourierRules = std::to_array<RuleRow>({
     {"hamming_window.periodic", CosineWindow<54>},
     {"hann_window", CosineWindow<50>},
     {"hann_window.periodic", CosineWindow<50>},
-    {"stft", ShortTime},
+    {"stft", Stft},
 });
 
 }  // namespace

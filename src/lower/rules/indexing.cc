@@ -39,9 +39,9 @@ std::vector<Value> CoordinatesByAxis(Value x) {
 }
 
 // Advanced indexing, as GatherND and ScatterND on a tensor whose indexed axes come first.
-class Selection {
+class AdvancedIndex {
  public:
-  Selection(Value x, const Indices& indices) : x_(x) {
+  AdvancedIndex(Value x, const Indices& indices) : x_(x) {
     int64_t axis = 0;
     for (const std::optional<Value>& index : indices) {
       if (!index) {
@@ -92,7 +92,8 @@ class Selection {
     }
     const Value updates = Expand(Cast(values, x_.dtype()), sizes);
     const bool widens = reduction != "none";
-    const Inputs inputs = {widens ? Widen(data) : data, points, widens ? Widen(updates) : updates};
+    const Inputs inputs = {widens ? Upcast(data) : data, points,
+                           widens ? Upcast(updates) : updates};
     const Value written = Op("ScatterND", inputs, {{"reduction", reduction}});
     Shape inverse(order_.size());
     for (const int64_t axis : AxesFrom(data)) {
@@ -130,7 +131,7 @@ class Selection {
 };
 
 Results Index(Call& call) {
-  return Selection(call.Self(), call.OptionalTensors(1, "indices")).Read();
+  return AdvancedIndex(call.Self(), call.OptionalTensors(1, "indices")).Read();
 }
 
 Results IndexPut(Call& call) {
@@ -138,23 +139,23 @@ Results IndexPut(Call& call) {
   const Indices indices = call.OptionalTensors(1, "indices");
   const Value values = call.Tensor(2, "values");
   if (call.Flag(3, "accumulate", false)) {
-    return Selection(x, indices).Write(values, "add");
+    return AdvancedIndex(x, indices).Write(values, "add");
   }
   // x[mask] = number needs no shapes that depend on data.
   if (indices.size() == 1 && indices[0] && IsMask(*indices[0]) && values.rank() == 0) {
     const Value mask = Unsqueeze(Cast(*indices[0], DType::kBool), AxesFrom(x, indices[0]->rank()));
     return Where(mask, Cast(values, x.dtype()), x);
   }
-  return Selection(x, indices).Write(values, "none");
+  return AdvancedIndex(x, indices).Write(values, "none");
 }
 
-Selection Along(Value x, int64_t axis, Value index) {
+AdvancedIndex Along(Value x, int64_t axis, Value index) {
   Indices indices(Axis(axis, x.rank()));
   indices.emplace_back(index);
   return {x, indices};
 }
 
-Selection ReadSlices(Call& call) {
+AdvancedIndex ReadSlices(Call& call) {
   return Along(AtLeastVector(call.Self()), call.Int(1, "dim"), Flatten(call.Tensor(2, "index")));
 }
 
@@ -186,7 +187,7 @@ Results NonzeroByAxis(Call& call) {
 }
 
 // The elements of self, broadcast with the mask, at which that is true.
-Selection ReadMasked(Call& call, Value x) {
+AdvancedIndex ReadMasked(Call& call, Value x) {
   return {Flatten(x), {Flatten(Expand(call.Tensor(1, "mask"), SizesOf(x)))}};
 }
 
@@ -200,7 +201,7 @@ Results MaskedSelect(Call& call) {
 
 Results MaskedScatter(Call& call) {
   const Value x = BroadcastSelf(call);
-  const Selection selection = ReadMasked(call, x);
+  const AdvancedIndex selection = ReadMasked(call, x);
   const Value source = Flatten(call.Tensor(2, "source"));
   const Value used = Gather(source, 0, Iota(SizeOf(selection.Read(), 0)));
   return Reshape(selection.Write(used, "none"), SizesOf(x));

@@ -72,7 +72,7 @@ Value ShiftRight(Value x, Value by) {
 }
 
 Value Magnitude(Value x) {
-  return Op("Abs", {Widen(ToFloat(x))});
+  return Op("Abs", {Upcast(ToFloat(x))});
 }
 
 Value IsFinite(Value x) {
@@ -80,7 +80,7 @@ Value IsFinite(Value x) {
 }
 
 Value IsNaN(Value x) {
-  return Op("IsNaN", {Widen(ToFloat(x))});
+  return Op("IsNaN", {Upcast(ToFloat(x))});
 }
 
 template <int kSign>
@@ -107,7 +107,7 @@ Results IsClose(Call& call) {
                                           : close;
 }
 
-Results Choose(Call& call) {
+Results WhereRule(Call& call) {
   const Operand then = call.TensorOrNumber(1, "self");
   const Operand otherwise = call.TensorOrNumber(2, "other");
   const DType dtype = ResultType({then, otherwise});
@@ -192,10 +192,10 @@ constexpr auto kLogicRules = std::to_array<RuleRow>({
     {"not_equal.Tensor", Promoting<NotEqual>},
     {"python::lshift", Promoting<ShiftLeft>},
     {"python::rshift", Promoting<ShiftRight>},
-    {"where.Scalar", Choose},
-    {"where.ScalarOther", Choose},
-    {"where.ScalarSelf", Choose},
-    {"where.self", Choose},
+    {"where.Scalar", WhereRule},
+    {"where.ScalarOther", WhereRule},
+    {"where.ScalarSelf", WhereRule},
+    {"where.self", WhereRule},
 });
 
 }  // namespace

@@ -39,7 +39,7 @@ DType LossType(DType operands) {
 struct Pair {
   explicit Pair(Call& call)
       : dtype(LossType(ResultType({{call.Self()}, {call.Tensor(1, "target")}}))),
-        x(Widen(Cast(call.Self(), dtype))),
+        x(Upcast(Cast(call.Self(), dtype))),
         target(Cast(call.Tensor(1, "target"), x.dtype())) {}
 
   DType dtype;
@@ -69,19 +69,19 @@ Value AbsoluteError(Call& /*call*/, Value x, Value target) {
 }
 
 // Quadratic within `width` of the target, and with a slope of 1 beyond.
-Value RoundedError(Value x, Value target, double width) {
+Value SmoothL1(Value x, Value target, double width) {
   const Value error = Op("Abs", {x - target});
   return Where(Less(error, ScalarLike(error, width)), error * error / (2 * width),
                error - width / 2);
 }
 
-Value SmoothError(Call& call, Value x, Value target) {
-  return RoundedError(x, target, call.Float(3, "beta", 1));
+Value SmoothL1Loss(Call& call, Value x, Value target) {
+  return SmoothL1(x, target, call.Float(3, "beta", 1));
 }
 
-Value HuberError(Call& call, Value x, Value target) {
+Value HuberLoss(Call& call, Value x, Value target) {
   const double delta = call.Float(3, "delta", 1);
-  return RoundedError(x, target, delta) * delta;
+  return SmoothL1(x, target, delta) * delta;
 }
 
 Value BinaryCrossEntropy(Call& call, Value x, Value target) {
@@ -90,14 +90,14 @@ Value BinaryCrossEntropy(Call& call, Value x, Value target) {
 }
 
 Value BinaryCrossEntropyOfLogits(Call& call, Value x, Value target) {
-  Value surprise = Op("Softplus", {-x});
+  Value log_loss = Op("Softplus", {-x});
   if (const std::optional<Value> positive = call.OptionalTensor(3, "pos_weight")) {
-    surprise = surprise * ((Cast(*positive, x.dtype()) - 1) * target + 1);
+    log_loss = log_loss * ((Cast(*positive, x.dtype()) - 1) * target + 1);
   }
-  return Weighted(call, (1 - target) * x + surprise);
+  return Weighted(call, (1 - target) * x + log_loss);
 }
 
-Value Divergence(Call& call, Value x, Value target) {
+Value KlDivergence(Call& call, Value x, Value target) {
   if (call.Flag(kKeyword, "log_target", false)) {
     return Op("Exp", {target}) * (target - x);
   }
@@ -197,11 +197,11 @@ Value ClassLoss(Call& call, Value x, double smoothing) {
 }
 
 Results NegativeLogLikelihood(Call& call) {
-  return ClassLoss(call, Widen(call.Self()), 0);
+  return ClassLoss(call, Upcast(call.Self()), 0);
 }
 
 Results CrossEntropy(Call& call) {
-  const Value x = Widen(call.Self());
+  const Value x = Upcast(call.Self());
   const Value logarithms = Op("LogSoftmax", {x}, {{"axis", ClassAxis(x)}});
   return ClassLoss(call, logarithms, call.Float(5, "label_smoothing", 0));
 }
@@ -209,7 +209,7 @@ Results CrossEntropy(Call& call) {
 // The rule for a loss that `kEach` gives for every row of scores.
 template <Value (*kEach)(Call&, Value x, Value target), size_t kReductionPosition>
 Results ByRows(Call& call) {
-  const Value x = AtLeastVector(Widen(call.Self()));
+  const Value x = AtLeastVector(Upcast(call.Self()));
   const Value losses = kEach(call, x, call.Tensor(1, "target")) / CountAlong(x, {-1});
   return Cast(Reduced(call, kReductionPosition, losses), call.Self().dtype());
 }
@@ -220,7 +220,7 @@ Value MultiMargin(Call& call, Value x, Value target) {
   Value losses = Op("Relu", {x - right + call.Float(3, "margin", 1)});
   losses = call.Float(2, "p", 1) == 1 ? losses : losses * losses;
   if (const std::optional<Value> weight = call.OptionalTensor(4, "weight")) {
-    losses = losses * Gather(Widen(*weight), 0, classes);
+    losses = losses * Gather(Upcast(*weight), 0, classes);
   }
   const Value is_right = Equal(Iota(SizeOf(x, -1)), classes);
   const Value sums = Sum(Where(is_right, ScalarLike(x, 0), losses), {-1}, false);
@@ -261,15 +261,15 @@ Results PairwiseDistance(Call& call) {
   return Cast(VectorNorm(difference, call.Float(2, "p", 2), axes, keep), pair.dtype);
 }
 
-Results AllDistances(Call& call) {
+Results Cdist(Call& call) {
   const Pair pair(call);
   call.Ignore(3, "compute_mode");
   const Value difference = Unsqueeze(pair.x, {-2}) - Unsqueeze(pair.target, {-3});
   return Cast(VectorNorm(difference, call.Float(2, "p", 2), {-1}, false), pair.dtype);
 }
 
-Results DistancesWithin(Call& call) {
-  const Value x = Widen(call.Self());
+Results Pdist(Call& call) {
+  const Value x = Upcast(call.Self());
   const Value rows = Iota(SizeOf(x, 0));
   const Value pairs = Op("NonZero", {Less(Unsqueeze(rows, {1}), rows)});
   const auto side = [&](int64_t i) { return Gather(x, 0, Gather(pairs, 0, Int(x.emitter(), i))); };
@@ -279,17 +279,17 @@ Results DistancesWithin(Call& call) {
 }
 
 constexpr auto kLossRules = std::to_array<RuleRow>({
-    {"_cdist_forward", AllDistances},
-    {"_pdist_forward", DistancesWithin},
+    {"_cdist_forward", Cdist},
+    {"_pdist_forward", Pdist},
     {"binary_cross_entropy", Elementwise<BinaryCrossEntropy, 3>},
     {"binary_cross_entropy_with_logits", Elementwise<BinaryCrossEntropyOfLogits, 4>},
-    {"cdist", AllDistances},
+    {"cdist", Cdist},
     {"cosine_embedding_loss", Elementwise<CosineEmbedding, 4>},
     {"cosine_similarity", CosineSimilarity},
     {"cross_entropy_loss", CrossEntropy},
     {"hinge_embedding_loss", Elementwise<HingeEmbedding, 3>},
-    {"huber_loss", Elementwise<HuberError, 2>},
-    {"kl_div", Elementwise<Divergence, 2>},
+    {"huber_loss", Elementwise<HuberLoss, 2>},
+    {"kl_div", Elementwise<KlDivergence, 2>},
     {"l1_loss", Elementwise<AbsoluteError, 2>},
     {"margin_ranking_loss", Elementwise<MarginRanking, 4>},
     {"mse_loss", Elementwise<SquaredError, 2>},
@@ -298,9 +298,9 @@ constexpr auto kLossRules = std::to_array<RuleRow>({
     {"nll_loss", NegativeLogLikelihood},
     {"nll_loss_nd", NegativeLogLikelihood},
     {"pairwise_distance", PairwiseDistance},
-    {"pdist", DistancesWithin},
+    {"pdist", Pdist},
     {"poisson_nll_loss", Elementwise<Poisson, 5>},
-    {"smooth_l1_loss", Elementwise<SmoothError, 2>},
+    {"smooth_l1_loss", Elementwise<SmoothL1Loss, 2>},
     {"soft_margin_loss", Elementwise<SoftMargin, 2>},
     {"triplet_margin_loss", Elementwise<TripletMargin, 7>},
 });

@@ -22,7 +22,7 @@ Results Real(Call& call) {
 template <Value (*Function)(Value)>
 Results Composite(Call& call) {
   const Value x = ToFloat(call.Self());
-  return Cast(Function(Widen(x)), x.dtype());
+  return Cast(Function(Upcast(x)), x.dtype());
 }
 
 template <Value (*Function)(Value)>
@@ -73,7 +73,7 @@ Value Fraction(Value x) {
 }
 
 Results RoundToDecimals(Call& call) {
-  const Value x = Widen(call.Self());
+  const Value x = Upcast(call.Self());
   const int64_t decimals = call.Int(kKeyword, "decimals");
   const double scale = std::pow(10, std::abs(static_cast<double>(decimals)));
   const Value rounded =
@@ -83,7 +83,7 @@ Results RoundToDecimals(Call& call) {
 
 Results Logit(Call& call) {
   const Value input = ToFloat(call.Self());
-  Value x = Widen(input);
+  Value x = Upcast(input);
   if (const double eps = call.Float(1, "eps", -1); eps >= 0) {
     const Value low = ScalarLike(x, eps);
     x = Where(Less(x, low), low, Min(x, 1 - low));

@@ -18,7 +18,7 @@ struct Affine {
   Affine(Call& call, size_t position, Value x)
       : weight(call.OptionalTensor(position, "weight")),
         bias(call.OptionalTensor(position + 1, "bias")),
-        dtype(Widen(x).dtype()) {}
+        dtype(Upcast(x).dtype()) {}
 
   Value WeightOrOnes(const std::vector<Value>& sizes) const { return OrFilled(weight, sizes, 1); }
   Value BiasOrZeros(const std::vector<Value>& sizes) const { return OrFilled(bias, sizes, 0); }
@@ -69,7 +69,7 @@ Value WithRunningStatistics(Call& call, double epsilon) {
   const Value x = call.Tensor(0, "input");
   const Affine affine(call, 1, x);
   const std::vector<Value> channels = {SizeOf(x, 1)};
-  const Inputs inputs = {Widen(x), affine.WeightOrOnes(channels), affine.BiasOrZeros(channels),
+  const Inputs inputs = {Upcast(x), affine.WeightOrOnes(channels), affine.BiasOrZeros(channels),
                          Cast(call.Tensor(3, "running_mean"), affine.dtype),
                          Cast(call.Tensor(4, "running_var"), affine.dtype)};
   return Cast(Op("BatchNormalization", inputs, {{"epsilon", epsilon}}), x.dtype());
@@ -77,7 +77,7 @@ Value WithRunningStatistics(Call& call, double epsilon) {
 
 Value WithOwnStatistics(Call& call, const Shape& axes, double epsilon) {
   const Value x = call.Tensor(0, "input");
-  const Value standardized = Standardized(Widen(x), axes, epsilon).value;
+  const Value standardized = Standardized(Upcast(x), axes, epsilon).value;
   return Cast(Affine(call, 1, x).ApplyToChannels(standardized), x.dtype());
 }
 
@@ -139,7 +139,7 @@ Results LayerNorm(Call& call) {
   const Affine affine(call, 2, x);
   const double epsilon = call.Float(4, "eps", kDefaultEpsilon);
   call.Ignore(5, "cudnn_enable");
-  Inputs inputs = {Widen(x), affine.WeightOrOnes(call.Sizes(1, "normalized_shape"))};
+  Inputs inputs = {Upcast(x), affine.WeightOrOnes(call.Sizes(1, "normalized_shape"))};
   if (affine.bias) {
     inputs.emplace_back(Cast(*affine.bias, affine.dtype));
   }
@@ -148,7 +148,7 @@ Results LayerNorm(Call& call) {
   if (call.result_count() == 1 && x.dtype() != DType::kFloat64) {
     return Cast(Op("LayerNormalization", inputs, attributes), x.dtype());
   }
-  const Standardized standardized(Widen(x), axes, epsilon);
+  const Standardized standardized(Upcast(x), axes, epsilon);
   const Value scaled = standardized.value * *inputs[1];
   const Value result = Cast(affine.bias ? scaled + *inputs[2] : scaled, x.dtype());
   return call.result_count() == 1 ? result : standardized.With(result, SizesOf(standardized.mean));
@@ -159,7 +159,7 @@ Results NormalizeGroups(Value x, int64_t group_count, const Affine& affine, doub
     Fail(ErrorCode::kBadFile, "there are {} groups, and must be at least one", group_count);
   }
   const Value count = Int(x.emitter(), group_count);
-  const Value flat = Flatten(Widen(x), 1);
+  const Value flat = Flatten(Upcast(x), 1);
   const Standardized groups(SplitAxis(flat, 1, {count, SizeOf(flat, 1) / count}), {2}, epsilon);
   const Value result = affine.ApplyToChannels(Reshape(groups.value, SizesOf(x)));
   return groups.With(Cast(result, x.dtype()), {SizeOf(x, 0), count});
@@ -184,7 +184,7 @@ Results RootMeanSquareNorm(Call& call) {
   const Value x = call.Tensor(0, "input");
   const double least = x.dtype() == DType::kFloat64 ? std::numeric_limits<double>::epsilon()
                                                     : std::numeric_limits<float>::epsilon();
-  const Value wide = Widen(x);
+  const Value wide = Upcast(x);
   const double epsilon = call.Float(3, "eps", least);
   const Value result = wide * InverseRootMeanSquare(wide, NormalizedAxes(call, x), epsilon);
   const std::optional<Value> weight = call.OptionalTensor(2, "weight");
@@ -193,7 +193,7 @@ Results RootMeanSquareNorm(Call& call) {
 
 Results WeightNorm(Call& call) {
   const Value direction = call.Tensor(0, "v");
-  const Value wide = Widen(direction);
+  const Value wide = Upcast(direction);
   Shape axes = AxesFrom(direction);
   // A dim of -1 means the whole tensor here, not the last axis.
   if (const int64_t kept = call.Int(2, "dim", 0); kept != -1) {

@@ -12,9 +12,9 @@ namespace gconv::lower {
 namespace {
 
 // The amounts for each of the last axes, in the order of those axes.
-struct Margins {
+struct PadAmounts {
   // PyTorch lists them in pairs, from the last axis back.
-  explicit Margins(Call& call) {
+  explicit PadAmounts(Call& call) {
     const std::vector<Value> pairs = call.Sizes(1, "pad");
     if (pairs.size() % 2 != 0 || std::ssize(pairs) > 2 * call.Self().rank()) {
       Fail(ErrorCode::kBadFile, "{} amounts cannot pad a tensor of rank {}", pairs.size(),
@@ -58,12 +58,12 @@ Value Wrapped(Value positions, Value size, Value before, Value after) {
 // ONNX's Pad cannot wrap before opset 19, and does not say whether it crops or copies first.
 Value PadByCopying(Call& call, Source source) {
   Value x = call.Self();
-  const Margins margins(call);
-  const int64_t count = std::ssize(margins.before);
+  const PadAmounts pads(call);
+  const int64_t count = std::ssize(pads.before);
   for (int64_t i = 0; i < count; ++i) {
     const Value size = SizeOf(x, i - count);
-    const Value positions = Iota(size + margins.before[i] + margins.after[i]) - margins.before[i];
-    x = Gather(x, i - count, source(positions, size, margins.before[i], margins.after[i]));
+    const Value positions = Iota(size + pads.before[i] + pads.after[i]) - pads.before[i];
+    x = Gather(x, i - count, source(positions, size, pads.before[i], pads.after[i]));
   }
   return x;
 }
@@ -76,7 +76,7 @@ Results CopyingPad(Call& call) {
 Value PadWithValue(Call& call, size_t position) {
   const Value x = call.Self();
   const Value fill = Cast(call.TensorOrNumber(position, "value", 0).value, x.dtype());
-  return PadLast(x, Margins(call).Joined(), fill);
+  return PadLast(x, PadAmounts(call).Joined(), fill);
 }
 
 Results ConstantPad(Call& call) {

@@ -81,7 +81,7 @@ Results AveragePool(Call& call) {
     for (const int64_t size : window.kernel) {
       factor *= static_cast<double>(size);
     }
-    return pool(Widen(batch) * factor, pads, true);
+    return pool(Upcast(batch) * factor, pads, true);
   }
   if (!counts_padding || window.after == window.before) {
     return pool(batch, pads, counts_padding);
@@ -141,7 +141,7 @@ template <int64_t kCount>
 Results AdaptiveAveragePool(Call& call) {
   const Value x = ReadImage(call);
   const std::vector<Value> sizes = ReadOutputSizes(call, kCount);
-  Value result = Widen(x);
+  Value result = Upcast(x);
   if (AreAllOne(sizes)) {
     return Cast(Mean(result, AxesFrom(x, x.rank() - kCount), true), x.dtype());
   }

@@ -11,59 +11,59 @@
 namespace gconv::lower {
 namespace {
 
-struct Network {
+struct RnnKind {
   std::string_view op;
   std::array<int64_t, 4> gates;  // PyTorch's position of each of ONNX's gates.
   int64_t gate_count;
   std::string_view activation;  // Of a plain network.
 };
 
-constexpr Network kLstm = {"LSTM", {0, 3, 1, 2}, 4, ""};
-constexpr Network kGru = {"GRU", {1, 0, 2}, 3, ""};
-constexpr Network kTanh = {"RNN", {0}, 1, "Tanh"};
-constexpr Network kRelu = {"RNN", {0}, 1, "Relu"};
+constexpr RnnKind kLstm = {"LSTM", {0, 3, 1, 2}, 4, ""};
+constexpr RnnKind kGru = {"GRU", {1, 0, 2}, 3, ""};
+constexpr RnnKind kTanh = {"RNN", {0}, 1, "Tanh"};
+constexpr RnnKind kRelu = {"RNN", {0}, 1, "Relu"};
 
 // One parameter of each direction, stacked and with its gates in ONNX's order.
-Value Stack(const Network& network, std::span<const Value> layer, size_t index, size_t stride) {
+Value Stack(const RnnKind& kind, std::span<const Value> layer, size_t index, size_t stride) {
   Emitter& emitter = layer[0].emitter();
   const Value order =
-      Ints(emitter, Shape(network.gates.begin(), network.gates.begin() + network.gate_count));
+      Ints(emitter, Shape(kind.gates.begin(), kind.gates.begin() + kind.gate_count));
   std::vector<Value> directions;
   for (size_t i = index; i < layer.size(); i += stride) {
-    const Value count = Int(emitter, network.gate_count);
+    const Value count = Int(emitter, kind.gate_count);
     const Value gates = SplitAxis(layer[i], 0, {count, SizeOf(layer[i], 0) / count});
     directions.push_back(Unsqueeze(Flatten(Gather(gates, 0, order), 0, 1), {0}));
   }
   return Concat(directions, 0);
 }
 
-Attributes Describe(const Network& network, Value recurrence, int64_t directions) {
+Attributes Describe(const RnnKind& kind, Value recurrence, int64_t directions) {
   const std::optional<int64_t> width = recurrence.size(-1);
   if (!width) {
     Fail(ErrorCode::kUnsupported, "its weights must have fixed sizes");
   }
   Attributes attributes = {{"direction", directions == 2 ? "bidirectional" : "forward"},
                            {"hidden_size", *width}};
-  if (network.op == "GRU") {
+  if (kind.op == "GRU") {
     attributes.emplace_back("linear_before_reset", 1);
-  } else if (network.op == "RNN") {
-    const std::vector<ir::Datum> names(directions, std::string(network.activation));
+  } else if (kind.op == "RNN") {
+    const std::vector<ir::Datum> names(directions, std::string(kind.activation));
     attributes.emplace_back("activations", 0).value = ir::MakeList(names);
   }
   return attributes;
 }
 
 // A layer's results are its outputs as [time, direction, batch, width], and then its last states.
-std::vector<Value> PlainLayer(const Network& network, Value x, std::span<const Value> parameters,
+std::vector<Value> PlainLayer(const RnnKind& kind, Value x, std::span<const Value> parameters,
                               const std::vector<Value>& states, int64_t directions) {
   const size_t stride = parameters.size() / directions;
-  const auto stack = [&](size_t index) { return Stack(network, parameters, index, stride); };
+  const auto stack = [&](size_t index) { return Stack(kind, parameters, index, stride); };
   Inputs inputs = {x, stack(0), stack(1), std::nullopt, std::nullopt};
   if (stride == 4) {
     inputs[3] = Concat({stack(2), stack(3)}, 1);
   }
   inputs.insert(inputs.end(), states.begin(), states.end());
-  return Op(1 + states.size(), network.op, inputs, Describe(network, parameters[1], directions));
+  return Op(1 + states.size(), kind.op, inputs, Describe(kind, parameters[1], directions));
 }
 
 // The output and the new cell, from the sums of the gates.
@@ -73,10 +73,10 @@ std::vector<Value> LstmStep(Value sums, Value cell) {
     return Op(activation, {Slice(sums, 1, width * index, width * (index + 1))});
   };
   const Value kept = gate("Sigmoid", 1) * cell;
-  const Value admitted = gate("Sigmoid", 0);
-  cell = kept + admitted * gate("Tanh", 2);
-  const Value shown = gate("Sigmoid", 3);
-  return {shown * Op("Tanh", {cell}), cell};
+  const Value input_gate = gate("Sigmoid", 0);
+  cell = kept + input_gate * gate("Tanh", 2);
+  const Value output_gate = gate("Sigmoid", 3);
+  return {output_gate * Op("Tanh", {cell}), cell};
 }
 
 // ONNX's LSTM cannot project its hidden state, so this is a Loop over time.
@@ -91,13 +91,13 @@ std::vector<Value> ProjectedDirection(Value x, std::span<const Value> parameters
   Value sums = apply(parameters[0], in_order(x));
   sums = parameters.size() == 5 ? sums + (parameters[2] + parameters[3]) : sums;
 
-  std::vector<infer::Facts> types = {{x.dtype(), hidden.dims()}, {x.dtype(), cell.dims()}};
+  std::vector<infer::TensorInfo> types = {{x.dtype(), hidden.dims()}, {x.dtype(), cell.dims()}};
   const Region body =
       x.emitter().AddRegion({{DType::kInt64}, {DType::kBool}, types[0], types[1]},
                             [&](const std::vector<Value>& carried) {
-                              const Value recalled = apply(parameters[1], carried[2]);
+                              const Value from_hidden = apply(parameters[1], carried[2]);
                               const std::vector<Value> next =
-                                  LstmStep(Gather(sums, 0, carried[0]) + recalled, carried[3]);
+                                  LstmStep(Gather(sums, 0, carried[0]) + from_hidden, carried[3]);
                               const Value projected = apply(parameters.back(), next[0]);
                               return std::vector{carried[1], projected, next[1], projected};
                             });
@@ -123,8 +123,8 @@ std::vector<Value> ProjectedLayer(Value x, std::span<const Value> parameters,
   return {Concat(parts[0], -3), Concat(parts[1], -3), Concat(parts[2], -3)};
 }
 
-Results Layers(Call& call, const Network& network) {
-  const bool is_lstm = network.op == "LSTM";
+Results Layers(Call& call, const RnnKind& kind) {
+  const bool is_lstm = kind.op == "LSTM";
   const std::vector<Value> states = call.Tensors(1, "hx");
   const std::vector<Value> parameters = call.Tensors(2, "params");
   const int64_t layer_count = call.Int(4, "num_layers");
@@ -153,9 +153,8 @@ Results Layers(Call& call, const Network& network) {
     for (Value& state : initial) {
       state = Slice(state, 0, i * directions, (i + 1) * directions);
     }
-    const std::vector<Value> results = projects
-                                           ? ProjectedLayer(x, layer, initial, directions)
-                                           : PlainLayer(network, x, layer, initial, directions);
+    const std::vector<Value> results = projects ? ProjectedLayer(x, layer, initial, directions)
+                                                : PlainLayer(kind, x, layer, initial, directions);
     x = Flatten(SwapAxes(results[0], 1, 2), 2);
     for (size_t j = 0; j < states.size(); ++j) {
       last_states[j].push_back(results[1 + j]);
@@ -168,7 +167,7 @@ Results Layers(Call& call, const Network& network) {
   return results;
 }
 
-template <const Network& kWhich>
+template <const RnnKind& kWhich>
 Results Recurrent(Call& call) {
   return Layers(call, kWhich);
 }
@@ -208,12 +207,12 @@ Results LstmCell(Call& call) {
 Results GruCell(Call& call) {
   const Value hidden = call.Tensor(1, "hx");
   const Gates gates(call, hidden);
-  const Value recalled = gates.Apply("Sigmoid", 0) * gates.Part(gates.of_hidden, 2);
-  const Value candidate = Op("Tanh", {gates.Part(gates.of_input, 2) + recalled});
+  const Value from_hidden = gates.Apply("Sigmoid", 0) * gates.Part(gates.of_hidden, 2);
+  const Value candidate = Op("Tanh", {gates.Part(gates.of_input, 2) + from_hidden});
   return (hidden - candidate) * gates.Apply("Sigmoid", 1) + candidate;
 }
 
-template <const Network& kWhich>
+template <const RnnKind& kWhich>
 Results PlainCell(Call& call) {
   return Gates(call, call.Tensor(1, "hx")).Apply(kWhich.activation, 0);
 }

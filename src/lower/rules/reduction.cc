@@ -19,7 +19,7 @@ Shape ReadAxes(Call& call, size_t position = 1) {
   return axes.empty() || x.rank() == 0 ? AxesFrom(x) : axes;
 }
 
-bool ReadKeep(Call& call, size_t position = 2) {
+bool ReadKeepDim(Call& call, size_t position = 2) {
   return call.Flag(position, "keepdim", false);
 }
 
@@ -31,7 +31,7 @@ Value ReadSummand(Call& call) {
 }
 
 Value Accumulator(Value x) {
-  return x.dtype() == DType::kBool ? Cast(x, DType::kInt64) : Widen(x);
+  return x.dtype() == DType::kBool ? Cast(x, DType::kInt64) : Upcast(x);
 }
 
 Value Multiply(Value x, const Shape& axes, bool keep) {
@@ -41,10 +41,10 @@ Value Multiply(Value x, const Shape& axes, bool keep) {
 template <Value (*kFunction)(Value, const Shape&, bool)>
 Results Accumulate(Call& call) {
   const Value x = ReadSummand(call);
-  return Cast(kFunction(Accumulator(x), ReadAxes(call), ReadKeep(call)), x.dtype());
+  return Cast(kFunction(Accumulator(x), ReadAxes(call), ReadKeepDim(call)), x.dtype());
 }
 
-Value SumOfNumbers(Value x, const Shape& axes, bool keep) {
+Value NanSum(Value x, const Shape& axes, bool keep) {
   return Sum(IsFloat(x.dtype()) ? Where(Op("IsNaN", {x}), ScalarLike(x, 0), x) : x, axes, keep);
 }
 
@@ -78,7 +78,7 @@ Results CumulativeProduct(Call& call) {
     }
     return Cast(x, input.dtype());
   }
-  const infer::Facts products{x.dtype(), x.dims()};
+  const infer::TensorInfo products{x.dtype(), x.dims()};
   const Region body = call.emitter().AddRegion(
       {{DType::kInt64}, {DType::kBool}, products, {DType::kInt64}},
       [&](const std::vector<Value>& carried) {
@@ -102,25 +102,25 @@ Results AnyOrAll(Call& call) {
   const bool reduces = !call.Ints(1, "dim", Shape{0}).empty();
   const Shape axes = reduces ? ReadAxes(call) : Shape{};
   const Value flags = Cast(x, DType::kBool);
-  const Value found = Any(kIsAll ? Not(flags) : flags, axes, ReadKeep(call));
+  const Value found = Any(kIsAll ? Not(flags) : flags, axes, ReadKeepDim(call));
   return Cast(kIsAll ? Not(found) : found, x.dtype() == DType::kUInt8 ? x.dtype() : DType::kBool);
 }
 
 Results LogSumExp(Call& call) {
   const Value x = ToFloat(call.Self());
-  const Value wide = Widen(x);
+  const Value wide = Upcast(x);
   const Shape axes = ReadAxes(call);
   const Value largest = Reduce("ReduceMax", wide, axes, true);
   const Value infinity = ScalarLike(wide, std::numeric_limits<double>::infinity());
   const Value shift = Where(Equal(Op("Abs", {largest}), infinity), ScalarLike(wide, 0), largest);
   const Value result = Op("Log", {Sum(Op("Exp", {wide - shift}), axes, true)}) + shift;
-  return Cast(ReadKeep(call) ? result : Squeeze(result, axes), x.dtype());
+  return Cast(ReadKeepDim(call) ? result : Squeeze(result, axes), x.dtype());
 }
 
 Results NormOfVectors(Call& call) {
   const double order = call.Float(1, "ord", 2);
   const Value x = Cast(call.Self(), call.ElementType(kKeyword, "dtype", call.Self().dtype()));
-  return Cast(VectorNorm(Widen(x), order, ReadAxes(call, 2), ReadKeep(call, 3)), x.dtype());
+  return Cast(VectorNorm(Upcast(x), order, ReadAxes(call, 2), ReadKeepDim(call, 3)), x.dtype());
 }
 
 Results NormOfVectorsOrMatrices(Call& call) {
@@ -130,49 +130,49 @@ Results NormOfVectorsOrMatrices(Call& call) {
   return NormOfVectors(call);
 }
 
-struct Spread {
+struct VarianceOptions {
   Shape axes;
   Value correction;
   bool keep;
 };
 
-Spread ReadWhole(Call& call) {
+VarianceOptions ReadWhole(Call& call) {
   return {AxesFrom(call.Self()), call.TensorOrNumber(1, "unbiased", 1).value, false};
 }
 
-Spread ReadDim(Call& call) {
-  return {ReadAxes(call), call.TensorOrNumber(2, "unbiased", 1).value, ReadKeep(call, 3)};
+VarianceOptions ReadDim(Call& call) {
+  return {ReadAxes(call), call.TensorOrNumber(2, "unbiased", 1).value, ReadKeepDim(call, 3)};
 }
 
-Spread ReadCorrection(Call& call) {
+VarianceOptions ReadCorrection(Call& call) {
   return {ReadAxes(call), call.TensorOrNumber(kKeyword, "correction", 1).value,
-          ReadKeep(call, kKeyword)};
+          ReadKeepDim(call, kKeyword)};
 }
 
 // The variance or its root, and then the mean if the operator returns that too.
-Results Dispersion(Call& call, const Spread& spread, bool takes_root) {
+Results VarianceOrStd(Call& call, const VarianceOptions& options, bool takes_root) {
   const DType dtype = call.Self().dtype();
-  const Value x = Widen(call.Self());
-  const Value mean = Mean(x, spread.axes, true);
+  const Value x = Upcast(call.Self());
+  const Value mean = Mean(x, options.axes, true);
   const Value centered = x - mean;
   const Value freedom =
-      Max(CountAlong(x, spread.axes) - Cast(spread.correction, x.dtype()), ScalarLike(x, 0));
-  const Value variance = Sum(centered * centered, spread.axes, spread.keep) / freedom;
+      Max(CountAlong(x, options.axes) - Cast(options.correction, x.dtype()), ScalarLike(x, 0));
+  const Value variance = Sum(centered * centered, options.axes, options.keep) / freedom;
   const Value result = Cast(takes_root ? Op("Sqrt", {variance}) : variance, dtype);
   if (call.result_count() == 1) {
     return result;
   }
-  return std::vector{result, Cast(spread.keep ? mean : Squeeze(mean, spread.axes), dtype)};
+  return std::vector{result, Cast(options.keep ? mean : Squeeze(mean, options.axes), dtype)};
 }
 
-template <Spread (*kRead)(Call&)>
+template <VarianceOptions (*kRead)(Call&)>
 Results Variance(Call& call) {
-  return Dispersion(call, kRead(call), false);
+  return VarianceOrStd(call, kRead(call), false);
 }
 
-template <Spread (*kRead)(Call&)>
-Results Deviation(Call& call) {
-  return Dispersion(call, kRead(call), true);
+template <VarianceOptions (*kRead)(Call&)>
+Results StandardDeviation(Call& call) {
+  return VarianceOrStd(call, kRead(call), true);
 }
 
 struct Extreme {
@@ -209,13 +209,13 @@ Value LocateExtreme(const Extreme& extreme, Value x, int64_t axis, bool keep) {
 
 template <const Extreme& kWhich>
 Results ExtremeValue(Call& call) {
-  return FindExtreme(kWhich, call.Self(), ReadAxes(call), ReadKeep(call));
+  return FindExtreme(kWhich, call.Self(), ReadAxes(call), ReadKeepDim(call));
 }
 
 template <const Extreme& kWhich>
 Results ExtremeIndex(Call& call) {
   const Value x = call.Self();
-  const bool keep = ReadKeep(call);
+  const bool keep = ReadKeepDim(call);
   if (call.Has(1, "dim")) {
     return LocateExtreme(kWhich, x, call.Int(1, "dim"), keep);
   }
@@ -225,13 +225,13 @@ Results ExtremeIndex(Call& call) {
 
 template <const Extreme& kWhich>
 Results ExtremeValueAndIndex(Call& call) {
-  return std::vector{FindExtreme(kWhich, call.Self(), ReadAxes(call), ReadKeep(call)),
-                     LocateExtreme(kWhich, call.Self(), call.Int(1, "dim"), ReadKeep(call))};
+  return std::vector{FindExtreme(kWhich, call.Self(), ReadAxes(call), ReadKeepDim(call)),
+                     LocateExtreme(kWhich, call.Self(), call.Int(1, "dim"), ReadKeepDim(call))};
 }
 
 Results BothExtremes(Call& call) {
-  return std::vector{FindExtreme(kSmallest, call.Self(), ReadAxes(call), ReadKeep(call)),
-                     FindExtreme(kLargest, call.Self(), ReadAxes(call), ReadKeep(call))};
+  return std::vector{FindExtreme(kSmallest, call.Self(), ReadAxes(call), ReadKeepDim(call)),
+                     FindExtreme(kLargest, call.Self(), ReadAxes(call), ReadKeepDim(call))};
 }
 
 constexpr auto kReductionRules = std::to_array<RuleRow>({
@@ -259,17 +259,17 @@ constexpr auto kReductionRules = std::to_array<RuleRow>({
     {"mean.dim", Accumulate<Mean>},
     {"min", ExtremeValue<kSmallest>},
     {"min.dim", ExtremeValueAndIndex<kSmallest>},
-    {"nansum", Accumulate<SumOfNumbers>},
+    {"nansum", Accumulate<NanSum>},
     {"norm.Scalar", NormOfVectors},
     {"norm.ScalarOpt_dim", NormOfVectors},
     {"prod", Accumulate<Multiply>},
     {"prod.dim_int", Accumulate<Multiply>},
-    {"std", Deviation<ReadWhole>},
-    {"std.correction", Deviation<ReadCorrection>},
-    {"std.dim", Deviation<ReadDim>},
-    {"std_mean", Deviation<ReadWhole>},
-    {"std_mean.correction", Deviation<ReadCorrection>},
-    {"std_mean.dim", Deviation<ReadDim>},
+    {"std", StandardDeviation<ReadWhole>},
+    {"std.correction", StandardDeviation<ReadCorrection>},
+    {"std.dim", StandardDeviation<ReadDim>},
+    {"std_mean", StandardDeviation<ReadWhole>},
+    {"std_mean.correction", StandardDeviation<ReadCorrection>},
+    {"std_mean.dim", StandardDeviation<ReadDim>},
     {"sum", Accumulate<Sum>},
     {"sum.dim_IntList", Accumulate<Sum>},
     {"var", Variance<ReadWhole>},

@@ -15,11 +15,11 @@ Value Truth(Value x) {
 }
 
 // What holds of a tensor that may be either of two.
-infer::Facts Either(const infer::Facts& a, const infer::Facts& b) {
+infer::TensorInfo Either(const infer::TensorInfo& a, const infer::TensorInfo& b) {
   if (a.dtype != b.dtype || a.dims.size() != b.dims.size()) {
     Fail(ErrorCode::kBadFile, "a result's dtype or rank depends on the path taken");
   }
-  infer::Facts either{a.dtype, a.dims};
+  infer::TensorInfo either{a.dtype, a.dims};
   for (size_t axis = 0; axis < a.dims.size(); ++axis) {
     either.dims[axis] = a.dims[axis] == b.dims[axis] ? a.dims[axis] : ir::Dim();
   }
@@ -37,7 +37,7 @@ Results Cond(Call& call) {
   if (then.results.size() != otherwise.results.size()) {
     Fail(ErrorCode::kBadFile, "its branches differ in their number of results");
   }
-  std::vector<infer::Facts> results;
+  std::vector<infer::TensorInfo> results;
   std::ranges::transform(then.results, otherwise.results, std::back_inserter(results), Either);
   return Op(results, "If", {predicate}, {{"then_branch", then.id}, {"else_branch", otherwise.id}});
 }
@@ -60,7 +60,7 @@ Results WhileLoop(Call& call) {
     return Truth(results[0]);
   };
   std::vector<Value> initial;
-  std::vector<infer::Facts> carried;
+  std::vector<infer::TensorInfo> carried;
   for (size_t i = 0; i < call.result_count(); ++i) {
     initial.push_back(call.Tensor(i, "carried value"));
     carried.push_back({initial.back().dtype(), initial.back().dims()});
@@ -68,13 +68,13 @@ Results WhileLoop(Call& call) {
   Inputs inputs = {std::nullopt, goes_on(initial)};
   inputs.insert(inputs.end(), initial.begin(), initial.end());
 
-  std::vector<infer::Facts> parameters = {{DType::kInt64}, {DType::kBool}};
+  std::vector<infer::TensorInfo> parameters = {{DType::kInt64}, {DType::kBool}};
   parameters.insert(parameters.end(), carried.begin(), carried.end());
   const Region body = call.emitter().AddRegion(parameters, [&](const std::vector<Value>& values) {
     std::vector<Value> next =
         translator.Translate(call.Region("body"), {values.begin() + 2, values.end()});
-    const auto keeps_type = [](Value value, const infer::Facts& facts) {
-      return value.dtype() == facts.dtype && value.dims() == facts.dims;
+    const auto keeps_type = [](Value value, const infer::TensorInfo& info) {
+      return value.dtype() == info.dtype && value.dims() == info.dims;
     };
     if (!std::ranges::equal(next, carried, keeps_type)) {
       Fail(ErrorCode::kUnsupported, "its body may change the type of a carried value");

@@ -17,7 +17,7 @@ namespace gconv::lower {
 namespace {
 
 // How one axis is resampled.
-struct Ruler {
+struct ResampledAxis {
   int64_t axis;
   Value from;  // The sizes.
   Value to;
@@ -51,19 +51,19 @@ struct Ruler {
   }
 };
 
-Value Nearest(Value x, const Ruler& ruler) {
-  return ruler.Take(x, ruler.Outputs(DType::kFloat32) * ruler.Step(DType::kFloat32));
+Value Nearest(Value x, const ResampledAxis& grid) {
+  return grid.Take(x, grid.Outputs(DType::kFloat32) * grid.Step(DType::kFloat32));
 }
 
-Value NearestExact(Value x, const Ruler& ruler) {
-  return ruler.Take(x, (ruler.Outputs(DType::kFloat32) + 0.5) * ruler.Step(DType::kFloat32));
+Value NearestExact(Value x, const ResampledAxis& grid) {
+  return grid.Take(x, (grid.Outputs(DType::kFloat32) + 0.5) * grid.Step(DType::kFloat32));
 }
 
-Value Linear(Value x, const Ruler& ruler) {
-  const Value centers = Max(ruler.Centers(x.dtype()), ScalarLike(x, 0));
+Value Linear(Value x, const ResampledAxis& grid) {
+  const Value centers = Max(grid.Centers(x.dtype()), ScalarLike(x, 0));
   const Value left = Op("Floor", {centers});
   const Value fraction = centers - left;
-  return ruler.Weigh(x, left, 1 - fraction) + ruler.Weigh(x, left + 1, fraction);
+  return grid.Weigh(x, left, 1 - fraction) + grid.Weigh(x, left + 1, fraction);
 }
 
 // Keys' cubic kernel, whose slope at a distance of 1 is `slope`.
@@ -74,40 +74,40 @@ Value CubicWeight(Value distance, double slope) {
   return Where(Less(distance, ScalarLike(distance, 1)), near, outer);
 }
 
-Value Cubic(Value x, const Ruler& ruler) {
-  const Value centers = ruler.Centers(x.dtype());
+Value Cubic(Value x, const ResampledAxis& grid) {
+  const Value centers = grid.Centers(x.dtype());
   const auto tap = [&](double offset) {
     const Value positions = Op("Floor", {centers}) + offset;
-    return ruler.Weigh(x, positions, CubicWeight(Op("Abs", {positions - centers}), -0.75));
+    return grid.Weigh(x, positions, CubicWeight(Op("Abs", {positions - centers}), -0.75));
   };
   return tap(-1) + tap(0) + tap(1) + tap(2);
 }
 
 // The distance from each output to each input, in a kernel stretched to cover what is skipped.
-Value StretchedDistances(Value x, const Ruler& ruler) {
-  const Value step = ruler.Step(x.dtype());
-  const Value inputs = Unsqueeze(Cast(Iota(ruler.from), x.dtype()), {1}) + 0.5;
-  const Value centers = (ruler.Outputs(x.dtype()) + 0.5) * step;
+Value StretchedDistances(Value x, const ResampledAxis& grid) {
+  const Value step = grid.Step(x.dtype());
+  const Value inputs = Unsqueeze(Cast(Iota(grid.from), x.dtype()), {1}) + 0.5;
+  const Value centers = (grid.Outputs(x.dtype()) + 0.5) * step;
   return Op("Abs", {inputs - centers}) / Max(step, ScalarLike(x, 1));
 }
 
-Value Filter(Value x, const Ruler& ruler, Value weights) {
-  const Inputs inputs = {SwapAxes(x, ruler.axis, -1), weights / Sum(weights, {0}, true)};
-  return SwapAxes(Op("MatMul", inputs), ruler.axis, -1);
+Value Filter(Value x, const ResampledAxis& grid, Value weights) {
+  const Inputs inputs = {SwapAxes(x, grid.axis, -1), weights / Sum(weights, {0}, true)};
+  return SwapAxes(Op("MatMul", inputs), grid.axis, -1);
 }
 
-Value SmoothLinear(Value x, const Ruler& ruler) {
-  return Filter(x, ruler, Op("Relu", {1 - StretchedDistances(x, ruler)}));
+Value AntialiasedLinear(Value x, const ResampledAxis& grid) {
+  return Filter(x, grid, Op("Relu", {1 - StretchedDistances(x, grid)}));
 }
 
-Value SmoothCubic(Value x, const Ruler& ruler) {
-  return Filter(x, ruler, CubicWeight(StretchedDistances(x, ruler), -0.5));
+Value AntialiasedCubic(Value x, const ResampledAxis& grid) {
+  return Filter(x, grid, CubicWeight(StretchedDistances(x, grid), -0.5));
 }
 
-Value SmoothLanczos(Value x, const Ruler& ruler) {
-  const Value distances = StretchedDistances(x, ruler);
+Value AntialiasedLanczos(Value x, const ResampledAxis& grid) {
+  const Value distances = StretchedDistances(x, grid);
   const Value weights = Sinc(distances) * Sinc(distances / 3);
-  return Filter(x, ruler, Where(Less(distances, ScalarLike(x, 3)), weights, ScalarLike(x, 0)));
+  return Filter(x, grid, Where(Less(distances, ScalarLike(x, 3)), weights, ScalarLike(x, 0)));
 }
 
 Value ScaleSize(Value size, double factor) {
@@ -124,7 +124,7 @@ std::optional<double> ReadScale(Call& call, size_t position, size_t axes_after) 
   return factor > 0 ? std::optional(factor) : std::nullopt;
 }
 
-using Method = Value (*)(Value x, const Ruler& ruler);
+using Method = Value (*)(Value x, const ResampledAxis& grid);
 
 // Where PyTorch's CPU kernels go by an axis's sizes, whatever its scale factor.
 enum class Shortcut {
@@ -162,28 +162,28 @@ Value Resample(Call& call, Value x, Method method, Shortcut shortcut, size_t fac
     sizes.push_back(ScaleSize(SizeOf(x, i + 2), factors[i]));
   }
   for (int64_t i = count - 1; i >= 0; --i) {
-    Ruler ruler{i + 2, SizeOf(x, i + 2), sizes[i], std::nullopt, aligns_corners};
+    ResampledAxis grid{i + 2, SizeOf(x, i + 2), sizes[i], std::nullopt, aligns_corners};
     if (const std::optional<double> factor =
             has_sizes ? ReadScale(call, factors_position + i, count - 1 - i) : factors[i]) {
       const bool agrees_with_sizes = !has_sizes && std::fmod(*factor, 1) == 0;
-      ruler.given_step =
+      grid.given_step =
           WithShortcut(Scalar(call.emitter(), DType::kFloat64, 1 / *factor),
-                       agrees_with_sizes ? Shortcut::kNone : shortcut, ruler.from, ruler.to, sizes);
+                       agrees_with_sizes ? Shortcut::kNone : shortcut, grid.from, grid.to, sizes);
     }
-    x = method(x, ruler);
+    x = method(x, grid);
   }
   return x;
 }
 
 template <Method kWhich, Shortcut kShortcut>
-Results Pick(Call& call) {
+Results UpsampleNearest(Call& call) {
   return Resample(call, call.Self(), kWhich, kShortcut, 2, false);
 }
 
 template <Method kWhich, Shortcut kShortcut>
-Results Blend(Call& call) {
+Results Interpolate(Call& call) {
   const Value x = ReadImage(call);
-  return Cast(Resample(call, Widen(x), kWhich, kShortcut, 3, call.Flag(2, "align_corners")),
+  return Cast(Resample(call, Upcast(x), kWhich, kShortcut, 3, call.Flag(2, "align_corners")),
               x.dtype());
 }
 
@@ -203,7 +203,7 @@ Results GridSample(Call& call) {
   const Attributes attributes = {{"align_corners", call.Flag(4, "align_corners")},
                                  {"mode", call.opset() < 20 ? kOldModes[mode] : kModes[mode]},
                                  {"padding_mode", kPaddings[padding]}};
-  return Cast(Op("GridSample", {Widen(x), Widen(call.Tensor(1, "grid"))}, attributes), x.dtype());
+  return Cast(Op("GridSample", {Upcast(x), Upcast(call.Tensor(1, "grid"))}, attributes), x.dtype());
 }
 
 // `count` coordinates spread over an axis that runs from -1 to 1.
@@ -214,7 +214,7 @@ Value Coordinates(Value count, DType dtype, bool aligns_corners) {
 }
 
 Results AffineGrid(Call& call) {
-  const Value theta = Widen(ReadImage(call));
+  const Value theta = Upcast(ReadImage(call));
   const std::vector<Value> sizes = call.Sizes(1, "size");
   const bool aligns_corners = call.Flag(2, "align_corners");
   const int64_t count = std::ssize(sizes) - 2;
@@ -235,27 +235,27 @@ Results AffineGrid(Call& call) {
 }
 
 constexpr auto kResamplingRules = std::to_array<RuleRow>({
-    {"_upsample_bicubic2d_aa", Blend<SmoothCubic, Shortcut::kSameSize>},
-    {"_upsample_bicubic2d_aa.vec", Blend<SmoothCubic, Shortcut::kSameSize>},
-    {"_upsample_bilinear2d_aa", Blend<SmoothLinear, Shortcut::kSameSize>},
-    {"_upsample_bilinear2d_aa.vec", Blend<SmoothLinear, Shortcut::kSameSize>},
-    {"_upsample_lanczos2d_aa.vec", Blend<SmoothLanczos, Shortcut::kSameSize>},
-    {"_upsample_nearest_exact1d.vec", Pick<NearestExact, Shortcut::kNone>},
-    {"_upsample_nearest_exact2d.vec", Pick<NearestExact, Shortcut::kNone>},
-    {"_upsample_nearest_exact3d.vec", Pick<NearestExact, Shortcut::kNone>},
+    {"_upsample_bicubic2d_aa", Interpolate<AntialiasedCubic, Shortcut::kSameSize>},
+    {"_upsample_bicubic2d_aa.vec", Interpolate<AntialiasedCubic, Shortcut::kSameSize>},
+    {"_upsample_bilinear2d_aa", Interpolate<AntialiasedLinear, Shortcut::kSameSize>},
+    {"_upsample_bilinear2d_aa.vec", Interpolate<AntialiasedLinear, Shortcut::kSameSize>},
+    {"_upsample_lanczos2d_aa.vec", Interpolate<AntialiasedLanczos, Shortcut::kSameSize>},
+    {"_upsample_nearest_exact1d.vec", UpsampleNearest<NearestExact, Shortcut::kNone>},
+    {"_upsample_nearest_exact2d.vec", UpsampleNearest<NearestExact, Shortcut::kNone>},
+    {"_upsample_nearest_exact3d.vec", UpsampleNearest<NearestExact, Shortcut::kNone>},
     {"affine_grid_generator", AffineGrid},
     {"grid_sampler", GridSample},
     {"grid_sampler_2d", GridSample},
     {"grid_sampler_3d", GridSample},
-    {"upsample_bicubic2d.vec", Blend<Cubic, Shortcut::kNone>},
-    {"upsample_bilinear2d", Blend<Linear, Shortcut::kSameSize>},
-    {"upsample_bilinear2d.vec", Blend<Linear, Shortcut::kSameSize>},
-    {"upsample_linear1d.vec", Blend<Linear, Shortcut::kSameSize>},
-    {"upsample_nearest1d.vec", Pick<Nearest, Shortcut::kSmallImage>},
-    {"upsample_nearest2d", Pick<Nearest, Shortcut::kSmallImage>},
-    {"upsample_nearest2d.vec", Pick<Nearest, Shortcut::kSmallImage>},
-    {"upsample_nearest3d.vec", Pick<Nearest, Shortcut::kSmallImage>},
-    {"upsample_trilinear3d.vec", Blend<Linear, Shortcut::kSameSize>},
+    {"upsample_bicubic2d.vec", Interpolate<Cubic, Shortcut::kNone>},
+    {"upsample_bilinear2d", Interpolate<Linear, Shortcut::kSameSize>},
+    {"upsample_bilinear2d.vec", Interpolate<Linear, Shortcut::kSameSize>},
+    {"upsample_linear1d.vec", Interpolate<Linear, Shortcut::kSameSize>},
+    {"upsample_nearest1d.vec", UpsampleNearest<Nearest, Shortcut::kSmallImage>},
+    {"upsample_nearest2d", UpsampleNearest<Nearest, Shortcut::kSmallImage>},
+    {"upsample_nearest2d.vec", UpsampleNearest<Nearest, Shortcut::kSmallImage>},
+    {"upsample_nearest3d.vec", UpsampleNearest<Nearest, Shortcut::kSmallImage>},
+    {"upsample_trilinear3d.vec", Interpolate<Linear, Shortcut::kSameSize>},
 });
 
 }  // namespace

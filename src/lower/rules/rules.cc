@@ -29,7 +29,7 @@ constexpr std::array kFamilies = {
     NumberRules,         //
     PaddingRules,        //
     PoolingRules,        //
-    ProductRules,        //
+    MatMulRules,         //
     RecurrentRules,      //
     ReductionRules,      //
     RegionRules,         //

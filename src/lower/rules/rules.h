@@ -63,7 +63,7 @@ std::span<const RuleRow> NormalizationRules();
 std::span<const RuleRow> NumberRules();
 std::span<const RuleRow> PaddingRules();
 std::span<const RuleRow> PoolingRules();
-std::span<const RuleRow> ProductRules();
+std::span<const RuleRow> MatMulRules();
 std::span<const RuleRow> RecurrentRules();
 std::span<const RuleRow> ReductionRules();
 std::span<const RuleRow> RegionRules();

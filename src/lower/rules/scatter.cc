@@ -99,8 +99,8 @@ Value ScatterWith(const Scatter& scatter, std::string_view name, bool includes_s
     Fail(ErrorCode::kUnsupported, "the reduction {} is unknown", Quote(name));
   }
   const std::string_view reduction = row->onnx_name;
-  const Value source = Widen(scatter.source);
-  Value data = Widen(scatter.data);
+  const Value source = Upcast(scatter.source);
+  Value data = Upcast(scatter.data);
   if (!includes_self) {
     // Any one of its operands is neutral to a maximum or minimum.
     const bool is_extreme = reduction == "max" || reduction == "min";

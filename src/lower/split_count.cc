@@ -1,4 +1,4 @@
-#include "lower/piece_count.h"
+#include "lower/split_count.h"
 
 #include <algorithm>
 #include <array>
@@ -47,8 +47,8 @@ int64_t DivideUp(int64_t dividend, int64_t divisor) {
 
 }  // namespace
 
-std::optional<int64_t> CountPieces(const ir::Node& node,
-                                   const std::function<Value(ir::ValueId)>& value_of) {
+std::optional<int64_t> CountSplitResults(const ir::Node& node,
+                                         const std::function<Value(ir::ValueId)>& value_of) {
   const auto* splitter = std::ranges::find(kSplitters, node.op.name, &Splitter::name);
   const auto* whole = node.inputs.empty() ? nullptr : node.inputs[0].As<ir::ValueId>();
   if (node.op.domain != ir::kAtenDomain || splitter == kSplitters.end() || whole == nullptr) {

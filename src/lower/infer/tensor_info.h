@@ -7,13 +7,13 @@
 #include "gconv/dtype.h"
 #include "ir/type.h"
 
-namespace gconv::infer {
+namespace gconv::lower::infer {
 
 using Dims = std::vector<ir::Dim>;
 
 // What is known of a tensor before it is computed. The dtype and rank always are. Two sizes with
 // the same text are equal; nothing else is read into the text.
-struct Facts {
+struct TensorInfo {
   DType dtype = DType::kUndefined;
   Dims dims;
   // The elements of a short i64 tensor of rank 0 or 1, which may go on to be sizes or axes.
@@ -40,4 +40,4 @@ std::optional<std::vector<int64_t>> Fixed(const Dims& dims);
 Dims Broadcast(const Dims& a, const Dims& b);
 int64_t Axis(int64_t axis, int64_t rank);
 
-}  // namespace gconv::infer
+}  // namespace gconv::lower::infer

@@ -1,4 +1,4 @@
-#include "lower/annotate.h"
+#include "lower/infer_types.h"
 
 #include <algorithm>
 #include <optional>
@@ -13,15 +13,15 @@
 #include "lower/passes/aliases.h"
 #include "lower/passes/functionalize.h"
 #include "lower/passes/inline_modes.h"
-#include "lower/piece_count.h"
 #include "lower/rules/rules.h"
+#include "lower/split_count.h"
 #include "lower/translator.h"
 
 namespace gconv::lower {
 namespace {
 
 // In a whole graph. Each costs memory, and a few bytes of code can ask for any number.
-constexpr int64_t kMostUnreadPieces = 30'000;
+constexpr int64_t kMaxUnusedResults = 30'000;
 
 bool HasRules(const ir::Function& function) {
   return std::ranges::all_of(function.graphs, [](const ir::Graph& graph) {
@@ -31,9 +31,9 @@ bool HasRules(const ir::Function& function) {
   });
 }
 
-class Annotator {
+class TypeInferrer {
  public:
-  explicit Annotator(ir::Module& module)
+  explicit TypeInferrer(ir::Module& module)
       : function_(module.functions[0]),
         emitter_(scratch_, kDefaultOpset),
         values_(function_.values.size()),
@@ -50,10 +50,10 @@ class Annotator {
       }
     }
     for (const ir::ValueId input : function_.body().inputs) {
-      Believe(input);
+      KeepType(input);
     }
     for (const ir::Weight& weight : function_.body().weights) {
-      Believe(weight.value);
+      KeepType(weight.value);
     }
     Walk(ir::kBody);
   }
@@ -61,18 +61,18 @@ class Annotator {
  private:
   ir::Type& TypeOf(ir::ValueId id) { return function_.values[id].type; }
 
-  void Believe(ir::ValueId id) {
+  void KeepType(ir::ValueId id) {
     const ir::Type& type = TypeOf(id);
-    if (const std::optional<infer::Facts> facts = Recorded(type)) {
-      values_[Index(id)] = emitter_.AddValue("value", *facts);
+    if (const std::optional<infer::TensorInfo> info = RecordedInfo(type)) {
+      values_[Index(id)] = emitter_.AddValue("value", *info);
     }
   }
 
-  void Doubt(ir::ValueId id) {
+  void DropType(ir::ValueId id) {
     if (lowerable_) {
       TypeOf(id) = {IsNumber(TypeOf(id)) ? ir::TypeKind::kInt : ir::TypeKind::kUnknown};
     } else {
-      Believe(id);
+      KeepType(id);
     }
   }
 
@@ -82,12 +82,13 @@ class Annotator {
         VisitRegions(node);
       } else if (!TryRule(node)) {
         ir::ForEachArgument<ir::GraphId>(node, [&](ir::GraphId region) {
-          std::ranges::for_each(function_.graphs[region].inputs, [&](auto input) { Doubt(input); });
+          std::ranges::for_each(function_.graphs[region].inputs,
+                                [&](auto input) { DropType(input); });
           Walk(region);
         });
         for (const std::optional<ir::ValueId> output : node.outputs) {
           if (output) {
-            Doubt(*output);
+            DropType(*output);
           }
         }
       }
@@ -109,7 +110,7 @@ class Annotator {
       for (size_t i = 0; i < inputs.size(); ++i) {
         const auto* initial = i < node.inputs.size() ? node.inputs[i].As<ir::ValueId>() : nullptr;
         TypeOf(inputs[i]) = initial != nullptr ? TypeOf(*initial) : ir::Type{ir::TypeKind::kInt};
-        Believe(inputs[i]);
+        KeepType(inputs[i]);
       }
       Walk(region);
       regions.push_back(&function_.graphs[region]);
@@ -122,16 +123,16 @@ class Annotator {
       const ir::ValueId result = regions.back()->results[i].value;
       ir::Type& type = TypeOf(*node.outputs[i]) = TypeOf(result);
       if (node.op.name == "cond" && i < regions[0]->results.size()) {
-        Widen(type, regions[0]->results[i].type);
+        Unify(type, regions[0]->results[i].type);
       }
-      Believe(*node.outputs[i]);
+      KeepType(*node.outputs[i]);
       if (IsMode(node)) {
         values_[Index(*node.outputs[i])] = values_[Index(result)];
       }
     }
   }
 
-  static void Widen(ir::Type& type, const ir::Type& other) {
+  static void Unify(ir::Type& type, const ir::Type& other) {
     if (!type.shape || !other.shape || type.shape->size() != other.shape->size() ||
         type.dtype != other.dtype) {
       type = IsNumber(type) ? type : ir::Type();
@@ -151,26 +152,26 @@ class Annotator {
       return false;
     }
     try {
-      AddUnreadPieces(node);
-      return Apply(node, true) || Apply(node, false);
+      AddUnusedSplitResults(node);
+      return LowerAlone(node, true) || LowerAlone(node, false);
     } catch (const Error&) {
       return false;
     }
   }
 
   // Code may take only some pieces of a split, and is written back as unpacking them all.
-  void AddUnreadPieces(ir::Node& node) {
+  void AddUnusedSplitResults(ir::Node& node) {
     const auto value_of = [&](ir::ValueId id) { return *values_[Index(id)]; };
-    const int64_t unread = CountPieces(node, value_of).value_or(0) - std::ssize(node.outputs);
-    if (unread > 0 && unread <= spare_pieces_) {
-      spare_pieces_ -= unread;
-      node.outputs.resize(node.outputs.size() + unread);
+    const int64_t unused = CountSplitResults(node, value_of).value_or(0) - std::ssize(node.outputs);
+    if (unused > 0 && unused <= unused_result_budget_) {
+      unused_result_budget_ -= unused;
+      node.outputs.resize(node.outputs.size() + unused);
     }
   }
 
   // Lowers a function of this node alone, within its modes. A rule may refuse a result only if it
   // is read, so `all` may have to be false.
-  bool Apply(const ir::Node& node, bool all) {
+  bool LowerAlone(const ir::Node& node, bool all) {
     std::vector<Value> operands;
     std::vector<ir::ValueId> outputs;
     ir::Function alone = Isolate(node, all, operands, outputs);
@@ -249,13 +250,13 @@ class Annotator {
   std::vector<bool> read_;
   std::vector<const ir::Node*> modes_;  // Around the node in hand.
   bool lowerable_;
-  int64_t spare_pieces_ = kMostUnreadPieces;
+  int64_t unused_result_budget_ = kMaxUnusedResults;
 };
 
 }  // namespace
 
-void Annotate(ir::Module& module) {
-  Annotator(module).Run();
+void InferTypes(ir::Module& module) {
+  TypeInferrer(module).Run();
 }
 
 }  // namespace gconv::lower

@@ -46,28 +46,28 @@ Value AddScaled(Call& call, Value product) {
     return x * Cast(call.TensorOrNumber(kKeyword, name, 1).value, x.dtype());
   };
   const Value result = scaled(product, "alpha");
-  return Cast(IsFactor(call, "beta", 0) ? result : result + scaled(Widen(self), "beta"),
+  return Cast(IsFactor(call, "beta", 0) ? result : result + scaled(Upcast(self), "beta"),
               self.dtype());
 }
 
-Value WideProduct(Call& call) {
-  return Multiply(Widen(call.Tensor(1, "mat1")), Widen(call.Tensor(2, "mat2")));
+Value UpcastMatMul(Call& call) {
+  return Multiply(Upcast(call.Tensor(1, "mat1")), Upcast(call.Tensor(2, "mat2")));
 }
 
-Results AddProduct(Call& call) {
-  return AddScaled(call, WideProduct(call));
+Results AddMatMul(Call& call) {
+  return AddScaled(call, UpcastMatMul(call));
 }
 
-Results AddMatrixProduct(Call& call) {
+Results Addmm(Call& call) {
   const Value self = call.Self();
   if (IsFloat(self.dtype()) && IsFactor(call, "beta", 1) && IsFactor(call, "alpha", 1)) {
     return Op("Gemm", {call.Tensor(1, "mat1"), call.Tensor(2, "mat2"), self});
   }
-  return AddProduct(call);
+  return AddMatMul(call);
 }
 
-Results AddSumOfProducts(Call& call) {
-  return AddScaled(call, Sum(WideProduct(call), {0}, false));
+Results Addbmm(Call& call) {
+  return AddScaled(call, Sum(UpcastMatMul(call), {0}, false));
 }
 
 Results Outer(Call& call) {
@@ -79,29 +79,29 @@ Results Outer(Call& call) {
 
 Results Bilinear(Call& call) {
   const Value a = call.Tensor(0, "input1");
-  const Value weight = Widen(call.Tensor(2, "weight"));
-  const Value flat = Multiply(Widen(a), Flatten(SwapAxes(weight, 0, 1), 1));
+  const Value weight = Upcast(call.Tensor(2, "weight"));
+  const Value flat = Multiply(Upcast(a), Flatten(SwapAxes(weight, 0, 1), 1));
   const Value matrices = SplitAxis(flat, -1, {SizeOf(weight, 0), SizeOf(weight, 2)});
-  const Value b = Unsqueeze(Widen(call.Tensor(1, "input2")), {-1});
+  const Value b = Unsqueeze(Upcast(call.Tensor(1, "input2")), {-1});
   const Value product = Squeeze(Multiply(matrices, b), {-1});
   const std::optional<Value> bias = call.OptionalTensor(3, "bias");
-  return Cast(bias ? product + Widen(*bias) : product, a.dtype());
+  return Cast(bias ? product + Upcast(*bias) : product, a.dtype());
 }
 
 Results Cross(Call& call) {
   const int64_t axis = call.Int(kKeyword, "dim", -1);
-  const Value a = Widen(call.Self());
-  const Value b = Widen(call.Tensor(1, "other"));
+  const Value a = Upcast(call.Self());
+  const Value b = Upcast(call.Tensor(1, "other"));
   const auto next = [&](Value x) { return Gather(x, axis, Ints(call.emitter(), {1, 2, 0})); };
   const Value forward = a * next(b);
   return Cast(next(forward - next(a) * b), call.Self().dtype());
 }
 
-constexpr auto kProductRules = std::to_array<RuleRow>({
-    {"addbmm", AddSumOfProducts},
-    {"addmm", AddMatrixProduct},
-    {"addmv", AddProduct},
-    {"baddbmm", AddProduct},
+constexpr auto kMatMulRules = std::to_array<RuleRow>({
+    {"addbmm", Addbmm},
+    {"addmm", Addmm},
+    {"addmv", AddMatMul},
+    {"baddbmm", AddMatMul},
     {"bilinear", Bilinear},
     {"bmm", MatMul},
     {"dot", MatMul},
@@ -118,8 +118,8 @@ constexpr auto kProductRules = std::to_array<RuleRow>({
 
 }  // namespace
 
-std::span<const RuleRow> ProductRules() {
-  return kProductRules;
+std::span<const RuleRow> MatMulRules() {
+  return kMatMulRules;
 }
 
 }  // namespace gconv::lower

@@ -1,10 +1,10 @@
-#include "lower/infer/facts.h"
+#include "lower/infer/tensor_info.h"
 
 #include <algorithm>
 
 #include "base/error.h"
 
-namespace gconv::infer {
+namespace gconv::lower::infer {
 namespace {
 
 ir::Dim BroadcastDim(const ir::Dim& a, const ir::Dim& b) {
@@ -58,4 +58,4 @@ int64_t Axis(int64_t axis, int64_t rank) {
   return axis < 0 ? axis + rank : axis;
 }
 
-}  // namespace gconv::infer
+}  // namespace gconv::lower::infer

@@ -33,7 +33,7 @@ std::vector<ir::Opset> ToOpsets(const Repeated<proto::OperatorSetIdProto>& impor
   return opsets;
 }
 
-bool IsCanonical(const proto::OperatorSetIdProto& entry) {
+bool IsCanonicalImport(const proto::OperatorSetIdProto& entry) {
   return entry.has_domain() && entry.domain() == DomainForFile(DomainFromFile(entry.domain())) &&
          entry.has_version() && entry.unknown_fields().empty();
 }
@@ -62,7 +62,7 @@ std::string DomainForFile(const std::string& domain) {
 
 std::vector<ir::Opset> TakeOpsets(Repeated<proto::OperatorSetIdProto>& imports) {
   std::vector<ir::Opset> opsets = ToOpsets(imports);
-  if (std::all_of(imports.begin(), imports.end(), IsCanonical)) {
+  if (std::all_of(imports.begin(), imports.end(), IsCanonicalImport)) {
     imports.Clear();
   }
   return opsets;

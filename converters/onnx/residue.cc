@@ -15,7 +15,7 @@ ir::Properties ToProperties(const Entries& entries) {
   return properties;
 }
 
-bool IsCanonical(const proto::StringStringEntryProto& entry) {
+bool IsCanonicalEntry(const proto::StringStringEntryProto& entry) {
   return entry.has_key() && entry.has_value() && entry.unknown_fields().empty();
 }
 
@@ -37,7 +37,7 @@ std::string Serialize(const google::protobuf::MessageLite& message) {
 
 ir::Properties TakeMetadata(Entries& entries) {
   ir::Properties metadata = ToProperties(entries);
-  if (std::all_of(entries.begin(), entries.end(), IsCanonical)) {
+  if (std::all_of(entries.begin(), entries.end(), IsCanonicalEntry)) {
     entries.Clear();
   }
   return metadata;

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "ir/pytorch.h"
 #include "lower/infer/promotion.h"
+#include "lower/arguments.h"
 #include "lower/ops.h"
 #include "lower/translator.h"
 
@@ -85,6 +86,19 @@ DType ResultType(const std::vector<Operand>& operands) {
   return infer::ResultType(promoted);
 }
 
+std::vector<Value> PromoteTensors(std::vector<Value> tensors) {
+  std::vector<Operand> operands;
+  operands.reserve(tensors.size());
+  for (const Value tensor : tensors) {
+    operands.push_back({tensor});
+  }
+  const DType dtype = ResultType(operands);
+  for (Value& tensor : tensors) {
+    tensor = Cast(tensor, dtype);
+  }
+  return tensors;
+}
+
 Call::Call(Translator& translator, const ir::Node& node) : translator_(translator), node_(node) {}
 
 Emitter& Call::emitter() const {
@@ -101,8 +115,7 @@ bool Call::Needs(size_t result) const {
 }
 
 const ir::Datum* Call::Find(size_t position, std::string_view name) {
-  const ir::Datum* datum =
-      position < node_.inputs.size() ? &node_.inputs[position] : FindAttribute(node_, name);
+  const ir::Datum* datum = FindArgument(node_, position, name);
   read_.push_back(datum);
   return datum == nullptr || datum->Is<ir::None>() ? nullptr : datum;
 }

@@ -33,6 +33,9 @@ struct OperandParts {
 // The dtype that PyTorch computes these operands in.
 DType ResultType(const std::vector<Operand>& operands);
 
+// Casts tensors to their common dtype.
+std::vector<Value> PromoteTensors(std::vector<Value> tensors);
+
 // One PyTorch node, as its rule sees it. Each argument is asked for by its position and name in
 // the operator's schema, and None counts as absent. One that is missing or mistyped throws
 // kBadFile, and a symbolic one where the rule needs a literal throws kUnsupported.

@@ -20,13 +20,13 @@ enum class TypeConstraint {
   kAnything,  // Floats of 8 bits, at every opset that has them.
 };
 
-struct Row {
+struct ConstraintRow {
   std::string_view op;
   TypeConstraint constraint;
 };
 
 // A row says what ONNX allows and runtimes also have. An operator with no row takes only floats.
-constexpr auto kRows = std::to_array<Row>({
+constexpr auto kConstraints = std::to_array<ConstraintRow>({
     {"Abs", TypeConstraint::kIntegers},
     {"Add", TypeConstraint::kIntegers},
     {"And", TypeConstraint::kBool},
@@ -94,8 +94,8 @@ constexpr auto kRows = std::to_array<Row>({
 });
 
 TypeConstraint ConstraintOf(std::string_view name) {
-  const auto* row = std::ranges::find(kRows, name, &Row::op);
-  return row != kRows.end() ? row->constraint : TypeConstraint::kFloats;
+  const auto* row = std::ranges::find(kConstraints, name, &ConstraintRow::op);
+  return row != kConstraints.end() ? row->constraint : TypeConstraint::kFloats;
 }
 
 TypeConstraint ConstraintNeededFor(DType dtype) {

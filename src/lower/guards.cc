@@ -66,7 +66,7 @@ class FormulaWriter {
 
   // Whether `reached` holds, and `condition` is as true as `wanted`.
   static Value ReachedIf(Value reached, Value condition, bool wanted) {
-    const Value truth = Cast(condition, DType::kBool);
+    const Value truth = ToBool(condition);
     return Compute("and", std::array{reached, wanted ? truth : Not(truth)}).value;
   }
 
@@ -103,7 +103,7 @@ void AssertGuards(const ir::Function& function, std::span<const Value> inputs, E
     const std::string message = Format("the guard {} fails", text);
     const Value holds = WithContext(Format("the guard {}", Quote(text)),
                                     [&] { return writer.Write(condition, message); });
-    emitter.Assert(Cast(holds, DType::kBool), message);
+    emitter.Assert(ToBool(holds), message);
   }
   emitter.FlushAssertions();
 }

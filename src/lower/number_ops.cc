@@ -16,12 +16,8 @@ namespace {
 
 using Operands = std::span<const Value>;
 
-Value Real(Value x) {
+Value ToFloat64(Value x) {
   return Cast(x, DType::kFloat64);
-}
-
-Value Truth(Value x) {
-  return Cast(x, DType::kBool);
 }
 
 // Python computes with a bool as with an int.
@@ -34,7 +30,7 @@ Value Like(Value x, Value other) {
   if (x.dtype() == other.dtype()) {
     return x;
   }
-  return IsFloat(other.dtype()) ? Real(x) : Number(x);
+  return IsFloat(other.dtype()) ? ToFloat64(x) : Number(x);
 }
 
 template <Value (*Function)(Value)>
@@ -56,28 +52,24 @@ Value Greater(Value a, Value b) {
   return Less(b, a);
 }
 
-Value NotEqual(Value a, Value b) {
-  return Not(Equal(a, b));
-}
-
-Value AtLeast(Value x, double bound) {
+Value IsAtLeast(Value x, double bound) {
   return Not(Less(x, ScalarLike(x, bound)));
 }
 
 Value TrueDivide(Value a, Value b) {
-  return Real(a) / Real(b);
+  return ToFloat64(a) / ToFloat64(b);
 }
 
 template <Value (*Divide)(Value, Value)>
 Computed Division(Operands x) {
   const Value divisor = Number(x[1]);
-  const Value defined = Truth(divisor);
+  const Value defined = ToBool(divisor);
   const Value safe = Where(defined, divisor, ScalarLike(divisor, 1));
   return {Arithmetic<Divide>(std::array{x[0], safe}).value, defined};
 }
 
 Computed Conditional(Operands x) {
-  return {Where(Truth(x[0]), Like(x[1], x[2]), Like(x[2], x[1]))};
+  return {Where(ToBool(x[0]), Like(x[1], x[2]), Like(x[2], x[1]))};
 }
 
 // Python's `and` and `or`, which give one of their operands.
@@ -97,11 +89,11 @@ Value Both(Value a, Value b) {
 }
 
 Computed Negation(Operands x) {
-  return {Not(Truth(x[0]))};
+  return {Not(ToBool(x[0]))};
 }
 
 template <OnnxName kName>
-Computed Bitwise(Operands x) {
+Computed PythonBitwise(Operands x) {
   if (x[0].dtype() == DType::kBool && x[1].dtype() == DType::kBool) {
     return {Op(kName.view(), {x[0], x[1]})};
   }
@@ -109,10 +101,10 @@ Computed Bitwise(Operands x) {
 }
 
 // A whole number to a negative power is a float, so the sign must be known or else be checked.
-Computed Power(Operands x) {
+Computed PythonPower(Operands x) {
   const Value base = Number(x[0]);
   const Value exponent = Number(x[1]);
-  const auto real = [&] { return Op("Pow", {Real(base), Real(exponent)}); };
+  const auto real = [&] { return Op("Pow", {ToFloat64(base), ToFloat64(exponent)}); };
   if (IsFloat(base.dtype()) || IsFloat(exponent.dtype()) || exponent.AsInt().value_or(0) < 0) {
     return {real()};
   }
@@ -120,25 +112,25 @@ Computed Power(Operands x) {
     return {Op("Pow", {base, exponent})};
   }
   const Value fits = Less(Op("Abs", {real()}), Scalar(base.emitter(), DType::kFloat64, 0x1p63));
-  const Value defined = Both(AtLeast(exponent, 0), fits);
+  const Value defined = Both(IsAtLeast(exponent, 0), fits);
   return {Op("Pow", {base, Where(defined, exponent, ScalarLike(exponent, 0))}), defined};
 }
 
-Computed ShiftLeft(Operands x) {
-  const Computed factor = Power(std::array{Int(x[0].emitter(), 2), x[1]});
+Computed PythonShiftLeft(Operands x) {
+  const Computed factor = PythonPower(std::array{Int(x[0].emitter(), 2), x[1]});
   return {Number(x[0]) * factor.value, factor.defined};
 }
 
-Computed ShiftRight(Operands x) {
+Computed PythonShiftRight(Operands x) {
   const Value count = Number(x[1]);
   const Value kept = Max(Min(count, ScalarLike(count, 62)), ScalarLike(count, 0));
   const Value divisor = Op("Pow", {ScalarLike(count, 2), kept});
-  return {FloorDivide(Number(x[0]), divisor), AtLeast(count, 0)};
+  return {FloorDivide(Number(x[0]), divisor), IsAtLeast(count, 0)};
 }
 
 template <OnnxName kName>
 Computed OfReal(Operands x) {
-  return {Op(kName.view(), {Real(x[0])})};
+  return {Op(kName.view(), {ToFloat64(x[0])})};
 }
 
 // A function whose result is NaN just where Python raises.
@@ -149,7 +141,7 @@ Computed RaisingOnNaN(Operands x) {
 }
 
 Computed Log(Operands x) {
-  const Value real = Real(x[0]);
+  const Value real = ToFloat64(x[0]);
   return {Op("Log", {real}), Less(ScalarLike(real, 0), real)};
 }
 
@@ -158,7 +150,7 @@ Computed Log2(Operands x) {
   const Computed natural = Log(x);
   const Value log = natural.value / std::numbers::ln2;
   const Value whole = Op("Round", {log});
-  const Value is_power = Equal(Op("Pow", {ScalarLike(log, 2), whole}), Real(x[0]));
+  const Value is_power = Equal(Op("Pow", {ScalarLike(log, 2), whole}), ToFloat64(x[0]));
   return {Where(is_power, whole, log), natural.defined};
 }
 
@@ -176,7 +168,7 @@ Computed RoundToDigits(Operands x) {
     return {Number(x[0])};
   }
   const double power = std::pow(10, std::abs(*digits));
-  const Value real = Real(x[0]);
+  const Value real = ToFloat64(x[0]);
   const Value scaled = *digits >= 0 ? real * power : real / power;
   const Value spread = real * (0x1p27 + 1);
   const Value high = spread - (spread - real);
@@ -187,19 +179,19 @@ Computed RoundToDigits(Operands x) {
   return {Cast(*digits >= 0 ? whole / power : whole * power, Number(x[0]).dtype())};
 }
 
-struct Row {
+struct NumberOperator {
   std::string_view name;
   size_t operands;
   Computed (*compute)(Operands);
 };
 
-constexpr auto kRows = std::to_array<Row>({
+constexpr auto kNumberOperators = std::to_array<NumberOperator>({
     {"_sym_sqrt", 1, RaisingOnNaN<"Sqrt">},
     {"abs", 1, OfNumber<Unary<"Abs">>},
     {"acos", 1, RaisingOnNaN<"Acos">},
     {"add", 2, Arithmetic<operator+ >},
     {"and", 2, ShortCircuit<true>},
-    {"and_", 2, Bitwise<"And">},
+    {"and_", 2, PythonBitwise<"And">},
     {"asin", 1, RaisingOnNaN<"Asin">},
     {"asinh", 1, OfReal<"Asinh">},
     {"atan", 1, OfReal<"Atan">},
@@ -215,7 +207,7 @@ constexpr auto kRows = std::to_array<Row>({
     {"le", 2, Arithmetic<Binary<"LessOrEqual">>},
     {"log", 1, Log},
     {"log2", 1, Log2},
-    {"lshift", 2, ShiftLeft},
+    {"lshift", 2, PythonShiftLeft},
     {"lt", 2, Arithmetic<Less>},
     {"mod", 2, Division<Remainder>},
     {"mul", 2, Arithmetic<operator*>},
@@ -223,17 +215,17 @@ constexpr auto kRows = std::to_array<Row>({
     {"neg", 1, OfNumber<operator- >},
     {"not_", 1, Negation},
     {"or", 2, ShortCircuit<false>},
-    {"or_", 2, Bitwise<"Or">},
+    {"or_", 2, PythonBitwise<"Or">},
     {"pos", 1, OfNumber<Unary<"Identity">>},
-    {"pow", 2, Power},
+    {"pow", 2, PythonPower},
     {"round", 1, ToInteger<Unary<"Round">>},
     {"round", 2, RoundToDigits},
-    {"rshift", 2, ShiftRight},
+    {"rshift", 2, PythonShiftRight},
     {"sin", 1, OfReal<"Sin">},
     {"sinh", 1, OfReal<"Sinh">},
     {"sqrt", 1, RaisingOnNaN<"Sqrt">},
     {"sub", 2, Arithmetic<operator- >},
-    {"sym_float", 1, OfNumber<Real>},
+    {"sym_float", 1, OfNumber<ToFloat64>},
     {"sym_int", 1, ToInteger<Truncate>},
     {"sym_ite", 3, Conditional},
     {"sym_max", 2, Arithmetic<Max>},
@@ -244,23 +236,20 @@ constexpr auto kRows = std::to_array<Row>({
     {"tanh", 1, OfReal<"Tanh">},
     {"truediv", 2, Division<TrueDivide>},
     {"trunc", 1, ToInteger<Truncate>},
-    {"xor", 2, Bitwise<"Xor">},
+    {"xor", 2, PythonBitwise<"Xor">},
 });
 
 }  // namespace
 
-std::vector<std::string_view> NumberOperators() {
-  std::vector<std::string_view> names(kRows.size());
-  std::ranges::transform(kRows, names.begin(), &Row::name);
-  names.erase(std::unique(names.begin(), names.end()), names.end());
-  return names;
+bool IsNumberOperator(std::string_view name) {
+  return std::ranges::count(kNumberOperators, name, &NumberOperator::name) > 0;
 }
 
 Computed Compute(std::string_view name, std::span<const Value> operands) {
-  const auto* row = std::ranges::find_if(kRows, [&](const Row& each) {
+  const auto* row = std::ranges::find_if(kNumberOperators, [&](const NumberOperator& each) {
     return each.name == name && each.operands == operands.size();
   });
-  if (row == kRows.end()) {
+  if (row == kNumberOperators.end()) {
     Fail(ErrorCode::kUnsupported, "gconv cannot express {} of {} numbers in ONNX", Quote(name),
          operands.size());
   }

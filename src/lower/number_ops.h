@@ -3,7 +3,6 @@
 #include <optional>
 #include <span>
 #include <string_view>
-#include <vector>
 
 #include "lower/value.h"
 
@@ -19,8 +18,8 @@ struct Computed {
   std::optional<Value> defined;
 };
 
-// The operators that Compute knows.
-std::vector<std::string_view> NumberOperators();
+// Whether Compute knows this operator.
+bool IsNumberOperator(std::string_view name);
 
 // Throws kUnsupported for another operator, or for another number of operands than it takes.
 Computed Compute(std::string_view name, std::span<const Value> operands);

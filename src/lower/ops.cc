@@ -25,7 +25,7 @@ std::optional<std::pair<int64_t, int64_t>> SmallInts(Value a, Value b) {
 }
 
 template <typename Compute>
-Value Binary(std::string_view name, Value a, Value b, Compute compute) {
+Value FoldOrEmit(std::string_view name, Value a, Value b, Compute compute) {
   const auto ints = SmallInts(a, b);
   if (!ints) {
     return Op(name, {a, b});
@@ -45,18 +45,12 @@ bool IsScalar(Value a, Value b, double number) {
 Value HasWrongSign(Value remainder, Value divisor) {
   const Value zero = ScalarLike(divisor, 0);
   return Op("And",
-            {Not(Equal(remainder, zero)), Op("Xor", {Less(remainder, zero), Less(divisor, zero)})});
+            {NotEqual(remainder, zero), Op("Xor", {Less(remainder, zero), Less(divisor, zero)})});
 }
 
 // What a size is known to be.
 ir::Dim DimOf(Value size) {
   return size.rank() == 0 && size.info().elements ? size.info().elements->at(0) : ir::Dim();
-}
-
-Shape IdentityOrder(Value x) {
-  Shape order(x.rank());
-  std::iota(order.begin(), order.end(), 0);
-  return order;
 }
 
 }  // namespace
@@ -67,6 +61,14 @@ Value Int(Emitter& emitter, int64_t number) {
 
 Value Ints(Emitter& emitter, const Shape& numbers) {
   return Constant(emitter, MakeArray(DType::kInt64, {std::ssize(numbers)}, numbers));
+}
+
+std::vector<Value> IntValues(Emitter& emitter, const Shape& numbers) {
+  std::vector<Value> values;
+  for (const int64_t number : numbers) {
+    values.push_back(Int(emitter, number));
+  }
+  return values;
 }
 
 Value Scalar(Emitter& emitter, DType dtype, double number) {
@@ -98,34 +100,46 @@ Value Cast(Value x, DType dtype) {
   return Op("Cast", {x}, {{"to", dtype}});
 }
 
+DType UpcastDType(DType dtype) {
+  return IsFloat(dtype) && BitWidth(dtype) < 32 ? DType::kFloat32 : dtype;
+}
+
+DType FloatDType(DType dtype) {
+  return IsFloat(dtype) ? dtype : DType::kFloat32;
+}
+
 Value Upcast(Value x) {
-  return IsFloat(x.dtype()) && BitWidth(x.dtype()) < 32 ? Cast(x, DType::kFloat32) : x;
+  return Cast(x, UpcastDType(x.dtype()));
 }
 
 Value ToFloat(Value x) {
-  return IsFloat(x.dtype()) ? x : Cast(x, DType::kFloat32);
+  return Cast(x, FloatDType(x.dtype()));
+}
+
+Value ToBool(Value x) {
+  return Cast(x, DType::kBool);
 }
 
 Value operator+(Value a, Value b) {
-  return IsInteger(a.dtype()) && IsScalar(a, b, 0) ? a : Binary("Add", a, b, std::plus());
+  return IsInteger(a.dtype()) && IsScalar(a, b, 0) ? a : FoldOrEmit("Add", a, b, std::plus());
 }
 
 Value operator-(Value a, Value b) {
-  return IsInteger(a.dtype()) && IsScalar(a, b, 0) ? a : Binary("Sub", a, b, std::minus());
+  return IsInteger(a.dtype()) && IsScalar(a, b, 0) ? a : FoldOrEmit("Sub", a, b, std::minus());
 }
 
 Value operator*(Value a, Value b) {
   if (IsScalar(b, a, 1)) {
     return b;
   }
-  return IsScalar(a, b, 1) ? a : Binary("Mul", a, b, std::multiplies());
+  return IsScalar(a, b, 1) ? a : FoldOrEmit("Mul", a, b, std::multiplies());
 }
 
 Value operator/(Value a, Value b) {
   if (b.AsInt() == 0) {
     Fail(ErrorCode::kBadFile, "it divides an integer by zero");
   }
-  return IsScalar(a, b, 1) ? a : Binary("Div", a, b, std::divides());
+  return IsScalar(a, b, 1) ? a : FoldOrEmit("Div", a, b, std::divides());
 }
 
 Value operator+(Value a, double b) {
@@ -174,7 +188,7 @@ Value Remainder(Value a, Value b) {
   if (b.AsInt() == 0) {
     Fail(ErrorCode::kBadFile, "it divides an integer by zero");
   }
-  return Binary("Mod", a, b, [](int64_t x, int64_t y) { return (x % y + y) % y; });
+  return FoldOrEmit("Mod", a, b, [](int64_t x, int64_t y) { return (x % y + y) % y; });
 }
 
 Value Truncate(Value x) {
@@ -204,19 +218,23 @@ Value Hypot(Value a, Value b) {
 }
 
 Value Min(Value a, Value b) {
-  return Binary("Min", a, b, [](int64_t x, int64_t y) { return std::min(x, y); });
+  return FoldOrEmit("Min", a, b, [](int64_t x, int64_t y) { return std::min(x, y); });
 }
 
 Value Max(Value a, Value b) {
-  return Binary("Max", a, b, [](int64_t x, int64_t y) { return std::max(x, y); });
+  return FoldOrEmit("Max", a, b, [](int64_t x, int64_t y) { return std::max(x, y); });
 }
 
 Value Equal(Value a, Value b) {
-  return Binary("Equal", a, b, std::equal_to());
+  return FoldOrEmit("Equal", a, b, std::equal_to());
+}
+
+Value NotEqual(Value a, Value b) {
+  return Not(Equal(a, b));
 }
 
 Value Less(Value a, Value b) {
-  return Binary("Less", a, b, std::less());
+  return FoldOrEmit("Less", a, b, std::less());
 }
 
 Value Not(Value x) {
@@ -234,6 +252,10 @@ Value Where(Value condition, Value then, Value otherwise) {
   return Op("Where", {condition, then, otherwise});
 }
 
+Shape AxesFrom(Value x, int64_t first) {
+  return infer::AxisRange(first, x.rank());
+}
+
 Value SizeOf(Value x, int64_t axis) {
   if (const std::optional<int64_t> size = x.size(axis)) {
     return Int(x.emitter(), *size);
@@ -241,13 +263,16 @@ Value SizeOf(Value x, int64_t axis) {
   return Gather(Op("Shape", {x}), 0, Int(x.emitter(), Axis(axis, x.rank())));
 }
 
-std::vector<Value> SizesOf(Value x) {
+std::vector<Value> SizesOf(Value x, const Shape& axes) {
   std::vector<Value> sizes;
-  sizes.reserve(x.rank());
-  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+  for (const int64_t axis : axes) {
     sizes.push_back(SizeOf(x, axis));
   }
   return sizes;
+}
+
+std::vector<Value> SizesOf(Value x) {
+  return SizesOf(x, AxesFrom(x));
 }
 
 Value Product(Emitter& emitter, const std::vector<Value>& sizes) {
@@ -282,11 +307,7 @@ Value Reshape(Value x, const std::vector<Value>& sizes) {
 }
 
 Value Reshape(Value x, const Shape& sizes) {
-  std::vector<Value> values;
-  for (const int64_t size : sizes) {
-    values.push_back(Int(x.emitter(), size));
-  }
-  return Reshape(x, values);
+  return Reshape(x, IntValues(x.emitter(), sizes));
 }
 
 Value Flatten(Value x, int64_t first, int64_t last) {
@@ -325,17 +346,17 @@ Value Transpose(Value x, const Shape& order) {
   for (const int64_t axis : order) {
     axes.push_back(Axis(axis, x.rank()));
   }
-  return axes == IdentityOrder(x) ? x : Op("Transpose", {x}, {{"perm", axes}});
+  return axes == AxesFrom(x) ? x : Op("Transpose", {x}, {{"perm", axes}});
 }
 
 Value SwapAxes(Value x, int64_t a, int64_t b) {
-  Shape order = IdentityOrder(x);
+  Shape order = AxesFrom(x);
   std::swap(order[Axis(a, x.rank())], order[Axis(b, x.rank())]);
   return Transpose(x, order);
 }
 
 Value MoveAxis(Value x, int64_t from, int64_t to) {
-  Shape order = IdentityOrder(x);
+  Shape order = AxesFrom(x);
   order.erase(order.begin() + Axis(from, x.rank()));
   order.insert(order.begin() + Axis(to, x.rank()), from);
   return Transpose(x, order);

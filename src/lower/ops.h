@@ -15,6 +15,7 @@ namespace gconv::lower {
 
 Value Int(Emitter& emitter, int64_t number);         // An i64 of rank 0.
 Value Ints(Emitter& emitter, const Shape& numbers);  // An i64 of rank 1.
+std::vector<Value> IntValues(Emitter& emitter, const Shape& numbers);  // An Int for each.
 Value Scalar(Emitter& emitter, DType dtype, double number);
 Value ScalarLike(Value x, double number);
 
@@ -23,6 +24,11 @@ Value ScalarLike(Value x, double number);
 Value Cast(Value x, DType dtype);
 Value Upcast(Value x);   // f16 and bf16 to f32, in which PyTorch computes them.
 Value ToFloat(Value x);  // Integers and bools to f32.
+Value ToBool(Value x);
+
+// The dtypes that Upcast and ToFloat give.
+DType UpcastDType(DType dtype);
+DType FloatDType(DType dtype);
 
 // Arithmetic, which broadcasts. Both sides have one dtype, and a number takes that of the other
 // side. Dividing integers truncates.
@@ -47,14 +53,17 @@ Value Hypot(Value a, Value b);
 Value Min(Value a, Value b);
 Value Max(Value a, Value b);
 Value Equal(Value a, Value b);
+Value NotEqual(Value a, Value b);
 Value Less(Value a, Value b);
 Value Not(Value x);
 Value Where(Value condition, Value then, Value otherwise);
 
 // Sizes.
 
+Shape AxesFrom(Value x, int64_t first = 0);  // The axes of `x` from `first` on.
 Value SizeOf(Value x, int64_t axis);
 std::vector<Value> SizesOf(Value x);
+std::vector<Value> SizesOf(Value x, const Shape& axes);
 Value Product(Emitter& emitter, const std::vector<Value>& sizes);
 Value Pack(Emitter& emitter, const std::vector<Value>& sizes);  // As one tensor of rank 1.
 

@@ -22,11 +22,7 @@ Value SplitAxis(Value x, int64_t axis, const std::vector<Value>& sizes) {
 }
 
 Value AlongAxis(Value vector, int64_t axis, int64_t rank) {
-  Shape added;
-  for (int64_t i = 1; i < rank - Axis(axis, rank); ++i) {
-    added.push_back(i);
-  }
-  return Unsqueeze(vector, added);
+  return Unsqueeze(vector, infer::AxisRange(1, rank - Axis(axis, rank)));
 }
 
 Value RepeatEach(Value x, int64_t axis, Value count) {
@@ -75,11 +71,7 @@ Value PadLast(Value x, const std::vector<Value>& pads, Value fill) {
 }
 
 Value PadLast(Value x, const Shape& pads, Value fill) {
-  std::vector<Value> values;
-  for (const int64_t pad : pads) {
-    values.push_back(Int(x.emitter(), pad));
-  }
-  return PadLast(x, values, fill);
+  return PadLast(x, IntValues(x.emitter(), pads), fill);
 }
 
 }  // namespace gconv::lower

@@ -2,19 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <vector>
 
 #include "lower/ops.h"
 
 namespace gconv::lower {
-
-Shape AxesFrom(Value x, int64_t first) {
-  Shape axes;
-  for (int64_t axis = first; axis < x.rank(); ++axis) {
-    axes.push_back(axis);
-  }
-  return axes;
-}
 
 Value Reduce(std::string_view name, Value x, const Shape& axes, bool keep) {
   if (axes.empty()) {
@@ -42,7 +33,7 @@ Value Mean(Value x, const Shape& axes, bool keep) {
 }
 
 Value Any(Value x, const Shape& axes, bool keep) {
-  const Value flags = Cast(Cast(x, DType::kBool), DType::kInt32);
+  const Value flags = Cast(ToBool(x), DType::kInt32);
   return Less(ScalarLike(flags, 0), Reduce("ReduceMax", flags, axes, keep));
 }
 
@@ -51,7 +42,7 @@ Value VectorNorm(Value x, double order, const Shape& axes, bool keep) {
     return Reduce("ReduceL2", x, axes, keep);
   }
   if (order == 0) {
-    return Sum(Cast(Cast(x, DType::kBool), x.dtype()), axes, keep);
+    return Sum(Cast(ToBool(x), x.dtype()), axes, keep);
   }
   const Value magnitude = Op("Abs", {x});
   if (order == 1) {
@@ -65,11 +56,7 @@ Value VectorNorm(Value x, double order, const Shape& axes, bool keep) {
 }
 
 Value CountAlong(Value x, const Shape& axes) {
-  std::vector<Value> sizes;
-  for (const int64_t axis : axes) {
-    sizes.push_back(SizeOf(x, axis));
-  }
-  return Cast(Product(x.emitter(), sizes), x.dtype());
+  return Cast(Product(x.emitter(), SizesOf(x, axes)), x.dtype());
 }
 
 Value CountReached(Value marks, Value total) {

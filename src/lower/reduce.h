@@ -10,9 +10,6 @@
 
 namespace gconv::lower {
 
-// The axes of `x` from `first` on.
-Shape AxesFrom(Value x, int64_t first = 0);
-
 // `name` is one of ONNX's Reduce operators.
 Value Reduce(std::string_view name, Value x, const Shape& axes, bool keep);
 

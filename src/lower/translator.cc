@@ -39,7 +39,7 @@ bool Compatible(const ir::Dim& a, const ir::Dim& b) {
   return !infer::Fixed(a) || !infer::Fixed(b) || a == b;
 }
 
-void Check(Value value, const ir::Type& type) {
+void CheckRecordedType(Value value, const ir::Type& type) {
   const std::optional<infer::TensorInfo> recorded = RecordedInfo(type);
   if (!recorded) {
     return;
@@ -182,11 +182,11 @@ void Translator::Translate(const ir::Node& node) {
     if (i < results.imaginary_parts().size() && node.outputs[i]) {
       ir::Type part = function_.values[*node.outputs[i]].type;
       part.dtype = PartType(part.dtype).value_or(part.dtype);
-      Check(results.values()[i], part);
-      Check(results.imaginary_parts()[i], part);
+      CheckRecordedType(results.values()[i], part);
+      CheckRecordedType(results.imaginary_parts()[i], part);
       Bind(*node.outputs[i], Complex{results.values()[i], results.imaginary_parts()[i]});
     } else if (i < results.values().size() && node.outputs[i]) {
-      Check(results.values()[i], function_.values[*node.outputs[i]].type);
+      CheckRecordedType(results.values()[i], function_.values[*node.outputs[i]].type);
       Bind(*node.outputs[i], results.values()[i]);
     } else if (call.Needs(i)) {
       Fail(ErrorCode::kUnsupported, "gconv does not compute its result {}", i);

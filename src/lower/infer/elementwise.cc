@@ -1,7 +1,5 @@
 // Operators that work element by element.
 
-#include <array>
-
 #include "lower/infer/rows.h"
 
 namespace gconv::lower::infer {
@@ -43,7 +41,10 @@ Results Cast(const NodeInfo& node) {
   return {{static_cast<DType>(node.Int("to", 0)), node.Input(0).dims}};
 }
 
-constexpr auto kRows = std::to_array<Row>({
+}  // namespace
+
+std::vector<Row> ElementwiseRows() {
+  return {
     {"Abs", LikeInput},
     {"Acos", LikeInput},
     {"Acosh", LikeInput},
@@ -101,12 +102,7 @@ constexpr auto kRows = std::to_array<Row>({
     {"Tanh", LikeInput},
     {"Where", Where},
     {"Xor", Arithmetic},
-});
-
-}  // namespace
-
-std::span<const Row> ElementwiseRows() {
-  return kRows;
+  };
 }
 
 }  // namespace gconv::lower::infer

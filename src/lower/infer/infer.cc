@@ -14,18 +14,18 @@ const T* Find(std::span<const ir::Attribute> attributes, std::string_view name) 
   return found == attributes.end() ? nullptr : found->value.template As<T>();
 }
 
-const Row* FindRow(std::string_view op) {
-  static const auto rows = [] {
-    std::unordered_map<std::string_view, const Row*> by_name;
+Rule FindRule(std::string_view op) {
+  static const auto rules = [] {
+    std::unordered_map<std::string_view, Rule> by_name;
     for (const auto family : {ElementwiseRows, LayerRows, SelectionRows, SequenceRows, ShapeRows}) {
       for (const Row& row : family()) {
-        by_name.emplace(row.op, &row);
+        by_name.emplace(row.op, row.rule);
       }
     }
     return by_name;
   }();
-  const auto found = rows.find(op);
-  return found == rows.end() ? nullptr : found->second;
+  const auto found = rules.find(op);
+  return found == rules.end() ? nullptr : found->second;
 }
 
 }  // namespace
@@ -88,12 +88,12 @@ std::vector<bool> AxisMask(const Shape& axes, int64_t rank) {
 }
 
 std::vector<TensorInfo> Infer(const NodeInfo& node) {
-  const Row* row = FindRow(node.op);
-  if (row == nullptr) {
+  const Rule rule = FindRule(node.op);
+  if (rule == nullptr) {
     Fail(ErrorCode::kUnsupported, "gconv cannot infer the type of ONNX's {}", node.op);
   }
   return WithContext(node.op, [&] {
-    Results results = row->rule(node);
+    Results results = rule(node);
     Require(results.size() >= node.result_count, "it has too many results");
     results.resize(node.result_count);
     for (const TensorInfo& result : results) {

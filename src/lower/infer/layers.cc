@@ -1,7 +1,6 @@
 // The layers of neural networks.
 
 #include <algorithm>
-#include <array>
 
 #include "lower/infer/rows.h"
 
@@ -117,7 +116,10 @@ Results GridSample(const NodeInfo& node) {
   return {result};
 }
 
-constexpr auto kRows = std::to_array<Row>({
+}  // namespace
+
+std::vector<Row> LayerRows() {
+  return {
     {"AveragePool", Pool},
     {"BatchNormalization", LikeInput},
     {"Conv", Conv},
@@ -129,12 +131,7 @@ constexpr auto kRows = std::to_array<Row>({
     {"MatMul", MatMul},
     {"MaxPool", Pool},
     {"Softmax", LikeInput},
-});
-
-}  // namespace
-
-std::span<const Row> LayerRows() {
-  return kRows;
+  };
 }
 
 }  // namespace gconv::lower::infer

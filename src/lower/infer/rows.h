@@ -1,6 +1,5 @@
 #pragma once
 
-#include <span>
 #include <string_view>
 #include <vector>
 
@@ -12,17 +11,18 @@
 namespace gconv::lower::infer {
 
 using Results = std::vector<TensorInfo>;
+using Rule = Results (*)(const NodeInfo& node);
 
 struct Row {
   std::string_view op;
-  Results (*rule)(const NodeInfo& node);
+  Rule rule;
 };
 
-std::span<const Row> ElementwiseRows();
-std::span<const Row> LayerRows();
-std::span<const Row> SelectionRows();
-std::span<const Row> SequenceRows();
-std::span<const Row> ShapeRows();
+std::vector<Row> ElementwiseRows();
+std::vector<Row> LayerRows();
+std::vector<Row> SelectionRows();
+std::vector<Row> SequenceRows();
+std::vector<Row> ShapeRows();
 
 // The dtype and sizes of the first input.
 Results LikeInput(const NodeInfo& node);

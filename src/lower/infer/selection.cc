@@ -1,7 +1,6 @@
 // Operators that pick, place or reduce elements.
 
 #include <algorithm>
-#include <array>
 #include <numeric>
 
 #include "lower/infer/rows.h"
@@ -10,10 +9,8 @@ namespace gconv::lower::infer {
 namespace {
 
 // The axes that input `index` lists, or else the first `count`.
-Shape AxesOrFirst(const NodeInfo& node, size_t index, size_t count) {
-  Shape axes(count);
-  std::iota(axes.begin(), axes.end(), 0);
-  return node.Has(index) ? node.ConstantElements(index) : axes;
+Shape AxesOrFirst(const NodeInfo& node, size_t index, int64_t count) {
+  return node.Has(index) ? node.ConstantElements(index) : AxisRange(0, count);
 }
 
 ir::Dim SliceLength(const ir::Dim& dim, const ir::Dim& from, const ir::Dim& to, int64_t step) {
@@ -38,7 +35,7 @@ Results Slice(const NodeInfo& node) {
   TensorInfo result = LikeInput(node)[0];
   const Dims starts = node.Elements(1);
   const Dims ends = node.Elements(2);
-  const Shape axes = AxesOrFirst(node, 3, starts.size());
+  const Shape axes = AxesOrFirst(node, 3, std::ssize(starts));
   const Dims steps = node.Has(4) ? node.Elements(4) : Dims(starts.size(), 1);
   Require(ends.size() == axes.size() && starts.size() == axes.size() && steps.size() == axes.size(),
           "its lists differ in length");
@@ -56,7 +53,7 @@ bool IsWithinLimit(int64_t number) {
 Results Pad(const NodeInfo& node) {
   TensorInfo result = LikeInput(node)[0];
   const Dims pads = node.Elements(1);
-  const Shape axes = AxesOrFirst(node, 3, result.dims.size());
+  const Shape axes = AxesOrFirst(node, 3, node.Rank(0));
   Require(pads.size() == 2 * axes.size(), "it needs two pads for each axis");
   for (size_t i = 0; i < axes.size(); ++i) {
     ir::Dim& dim = result.dims[Axis(axes[i], node.Rank(0))];
@@ -131,8 +128,7 @@ Dims Reduced(const NodeInfo& node, const Shape& axes) {
 Results Reduce(const NodeInfo& node) {
   Shape axes = node.Has(1) ? node.ConstantElements(1) : Shape();
   if (axes.empty() && node.Int("noop_with_empty_axes", 0) == 0) {
-    axes.resize(node.Rank(0));
-    std::iota(axes.begin(), axes.end(), 0);
+    axes = AxisRange(0, node.Rank(0));
   }
   return {{node.Input(0).dtype, Reduced(node, axes)}};
 }
@@ -141,7 +137,10 @@ Results ArgReduce(const NodeInfo& node) {
   return {{DType::kInt64, Reduced(node, {node.Int("axis", 0)})}};
 }
 
-constexpr auto kRows = std::to_array<Row>({
+}  // namespace
+
+std::vector<Row> SelectionRows() {
+  return {
     {"ArgMax", ArgReduce},
     {"ArgMin", ArgReduce},
     {"CumSum", LikeInput},
@@ -161,12 +160,7 @@ constexpr auto kRows = std::to_array<Row>({
     {"Slice", Slice},
     {"TopK", TopK},
     {"Trilu", LikeInput},
-});
-
-}  // namespace
-
-std::span<const Row> SelectionRows() {
-  return kRows;
+  };
 }
 
 }  // namespace gconv::lower::infer

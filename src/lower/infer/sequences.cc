@@ -1,7 +1,5 @@
 // Recurrent networks, spectra, and the folding of a sequence of patches into an image.
 
-#include <array>
-
 #include "lower/infer/rows.h"
 
 namespace gconv::lower::infer {
@@ -23,18 +21,16 @@ Results Col2Im(const NodeInfo& node) {
   return {{x.dtype, dims}};
 }
 
-constexpr auto kRows = std::to_array<Row>({
+}  // namespace
+
+std::vector<Row> SequenceRows() {
+  return {
     {"Col2Im", Col2Im},
     {"DFT", LikeInput},  // Of complex numbers, at their own length.
     {"GRU", Recurrent},
     {"LSTM", Recurrent},
     {"RNN", Recurrent},
-});
-
-}  // namespace
-
-std::span<const Row> SequenceRows() {
-  return kRows;
+  };
 }
 
 }  // namespace gconv::lower::infer

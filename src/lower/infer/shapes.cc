@@ -1,7 +1,6 @@
 // Operators that read, make or change shapes.
 
 #include <algorithm>
-#include <array>
 
 #include "lower/infer/rows.h"
 
@@ -170,7 +169,10 @@ Results Range(const NodeInfo& node) {
   return {{node.Input(0).dtype, {Fixed(length).value_or(0) < 0 ? ir::Dim(0) : length}}};
 }
 
-constexpr auto kRows = std::to_array<Row>({
+}  // namespace
+
+std::vector<Row> ShapeRows() {
+  return {
     {"Concat", Concat},
     {"Expand", Expand},
     {"Identity", Identity},
@@ -182,12 +184,7 @@ constexpr auto kRows = std::to_array<Row>({
     {"Tile", Tile},
     {"Transpose", Transpose},
     {"Unsqueeze", Unsqueeze},
-});
-
-}  // namespace
-
-std::span<const Row> ShapeRows() {
-  return kRows;
+  };
 }
 
 }  // namespace gconv::lower::infer

@@ -58,4 +58,12 @@ int64_t Axis(int64_t axis, int64_t rank) {
   return axis < 0 ? axis + rank : axis;
 }
 
+std::vector<int64_t> AxisRange(int64_t first, int64_t end) {
+  std::vector<int64_t> axes;
+  for (int64_t axis = first; axis < end; ++axis) {
+    axes.push_back(axis);
+  }
+  return axes;
+}
+
 }  // namespace gconv::lower::infer

@@ -40,4 +40,7 @@ std::optional<std::vector<int64_t>> Fixed(const Dims& dims);
 Dims Broadcast(const Dims& a, const Dims& b);
 int64_t Axis(int64_t axis, int64_t rank);
 
+// The axes from `first` up to, but not including, `end`.
+std::vector<int64_t> AxisRange(int64_t first, int64_t end);
+
 }  // namespace gconv::lower::infer

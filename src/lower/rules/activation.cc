@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 #include <limits>
 #include <numbers>
 #include <string>
@@ -172,10 +171,7 @@ Value ReadLogits(Call& call) {
 Value AlongDim(std::string_view name, Call& call, Value x) {
   const Attributes attributes = {
       {"axis", Axis(call.Int(1, "dim"), std::max<int64_t>(x.rank(), 1))}};
-  if (x.rank() == 0) {
-    return Squeeze(Op(name, {Unsqueeze(x, {0})}, attributes), {0});
-  }
-  return Op(name, {x}, attributes);
+  return WithRankOf(Op(name, {AtLeastVector(x)}, attributes), x);
 }
 
 Results Softmax(Call& call) {
@@ -208,7 +204,10 @@ Results NativeDropout(Call& call) {
   return std::vector{x, Expand(Scalar(call.emitter(), DType::kBool, 1), SizesOf(x))};
 }
 
-constexpr auto kActivationRules = std::to_array<RuleRow>({
+}  // namespace
+
+std::vector<RuleRow> ActivationRules() {
+  return {
     {"_log_softmax", LogSoftmax},
     {"_safe_softmax", SafeSoftmax},
     {"_softmax", Softmax},
@@ -242,12 +241,7 @@ constexpr auto kActivationRules = std::to_array<RuleRow>({
     {"special_log_softmax", LogSoftmax},
     {"special_softmax", Softmax},
     {"threshold", Upcasting<Threshold>},
-});
-
-}  // namespace
-
-std::span<const RuleRow> ActivationRules() {
-  return kActivationRules;
+  };
 }
 
 }  // namespace gconv::lower

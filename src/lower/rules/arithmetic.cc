@@ -1,7 +1,6 @@
 // Arithmetic on two or more operands.
 
 #include <algorithm>
-#include <array>
 #include <numbers>
 
 #include "base/dtype.h"
@@ -14,15 +13,6 @@
 namespace gconv::lower {
 namespace {
 
-DType FloatType(DType dtype) {
-  return IsFloat(dtype) ? dtype : DType::kFloat32;
-}
-
-// The dtype in which PyTorch works before it rounds to `dtype`.
-DType OpMathType(DType dtype) {
-  return IsFloat(dtype) && BitWidth(dtype) < 32 ? DType::kFloat32 : dtype;
-}
-
 // An operand, rounded to the result's dtype.
 Value ToOpMath(const Operand& operand, DType dtype) {
   return Upcast(Cast(operand.value, dtype));
@@ -31,7 +21,7 @@ Value ToOpMath(const Operand& operand, DType dtype) {
 // A factor, divisor or weight, which PyTorch does not round if it is a single number: a loss scale
 // of 65536 would be infinite in f16.
 Value Unrounded(const Operand& operand, DType dtype) {
-  return Cast(operand.value, OpMathType(dtype));
+  return Cast(operand.value, UpcastDType(dtype));
 }
 
 bool HasOneElement(Value x) {
@@ -46,7 +36,7 @@ template <typename Function>
 Value RoundedOnce(Call& call, bool to_float, Function function, Reader read_single = ToOpMath) {
   const Operand a = call.TensorOrNumber(0, "self");
   const Operand b = call.TensorOrNumber(1, "other");
-  const DType dtype = to_float ? FloatType(ResultType({a, b})) : ResultType({a, b});
+  const DType dtype = to_float ? FloatDType(ResultType({a, b})) : ResultType({a, b});
   const Value second = (HasOneElement(b.value) ? read_single : ToOpMath)(b, dtype);
   return Cast(function(ToOpMath(a, dtype), second), dtype);
 }
@@ -128,10 +118,6 @@ Results Pow(Call& call) {
   return RoundedOnce(call, false, Power);
 }
 
-Value IsNaN(Value x) {
-  return Not(Equal(x, x));
-}
-
 // The sign bit, so true for -0.0.
 Value IsNegative(Value x) {
   const Value zero = ScalarLike(x, 0);
@@ -165,7 +151,7 @@ Value XLogY(Value x, Value y) {
 // The other operand wins over a NaN.
 template <Value (*Extreme)(Value, Value)>
 Value IgnoringNaN(Value a, Value b) {
-  return Where(IsNaN(a), b, Where(IsNaN(b), a, Extreme(a, b)));
+  return Where(NotEqual(a, a), b, Where(NotEqual(b, b), a, Extreme(a, b)));
 }
 
 Value Clamped(const Operand& x, const std::optional<Operand>& low,
@@ -207,7 +193,10 @@ Results Lerp(Call& call) {
   return Cast(Where(near_start, start + weight * span, end - span * (1 - weight)), dtype);
 }
 
-constexpr auto kArithmeticRules = std::to_array<RuleRow>({
+}  // namespace
+
+std::vector<RuleRow> ArithmeticRules() {
+  return {
     {"add.Scalar", kAdd},
     {"add.Tensor", kAdd},
     {"addcdiv", AddCombined<Binary<"Div">>},
@@ -267,12 +256,7 @@ constexpr auto kArithmeticRules = std::to_array<RuleRow>({
     {"xlogy.Scalar_Other", OfFloats<XLogY>},
     {"xlogy.Scalar_Self", OfFloats<XLogY>},
     {"xlogy.Tensor", OfFloats<XLogY>},
-});
-
-}  // namespace
-
-std::span<const RuleRow> ArithmeticRules() {
-  return kArithmeticRules;
+  };
 }
 
 }  // namespace gconv::lower

@@ -1,4 +1,3 @@
-#include <array>
 #include <limits>
 #include <optional>
 
@@ -63,14 +62,12 @@ Results ScaledDotProductAttention(Call& call) {
   return Cast(result, original_query.dtype());
 }
 
-constexpr auto kAttentionRules = std::to_array<RuleRow>({
-    {"scaled_dot_product_attention", ScaledDotProductAttention},
-});
-
 }  // namespace
 
-std::span<const RuleRow> AttentionRules() {
-  return kAttentionRules;
+std::vector<RuleRow> AttentionRules() {
+  return {
+    {"scaled_dot_product_attention", ScaledDotProductAttention},
+  };
 }
 
 }  // namespace gconv::lower

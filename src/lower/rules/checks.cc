@@ -1,8 +1,6 @@
 // The operators by which a graph checks what its trace assumed. None is left after lowering, which
 // fixes every dtype, makes every input row-major and computes no gradient.
 
-#include <array>
-
 #include "lower/rules/rules.h"
 
 namespace gconv::lower {
@@ -22,7 +20,10 @@ Results RefuseBackward(Call& call) {
   return call.Self();
 }
 
-constexpr auto kCheckRules = std::to_array<RuleRow>({
+}  // namespace
+
+std::vector<RuleRow> CheckRules() {
+  return {
     {"gconv::check_dense", Check<2>},
     {"gconv::check_dtype", Check<2>},
     {"gconv::check_elements", Check<2>},
@@ -32,12 +33,7 @@ constexpr auto kCheckRules = std::to_array<RuleRow>({
     {"gconv::check_requires_grad", Check<2>},
     {"gconv::check_strides", Check<2>},
     {"gconv::refuse_backward", RefuseBackward},
-});
-
-}  // namespace
-
-std::span<const RuleRow> CheckRules() {
-  return kCheckRules;
+  };
 }
 
 }  // namespace gconv::lower

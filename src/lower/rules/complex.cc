@@ -14,7 +14,7 @@ Complex Self(Call& call) {
 }
 
 // The operands of a binary operator, with parts of their common dtype.
-std::array<Complex, 2> Promoted(Call& call) {
+std::array<Complex, 2> PromotedComplex(Call& call) {
   const std::array operands = {call.ComplexOperand(0, "self"), call.ComplexOperand(1, "other")};
   const DType dtype = ResultType({{operands[0].value.real, operands[0].is_number},
                                   {operands[1].value.real, operands[1].is_number}});
@@ -24,7 +24,7 @@ std::array<Complex, 2> Promoted(Call& call) {
   return {cast(operands[0].value), cast(operands[1].value)};
 }
 
-Complex Multiply(const Complex& a, const Complex& b) {
+Complex ComplexProduct(const Complex& a, const Complex& b) {
   const std::array terms = {a.real * b.real, a.imaginary * b.imaginary, a.real * b.imaginary,
                             a.imaginary * b.real};
   return {terms[0] - terms[1], terms[2] + terms[3]};
@@ -59,7 +59,7 @@ Results Part(Call& call) {
   return Self(call).*kPart;
 }
 
-Results Magnitude(Call& call) {
+Results ComplexAbs(Call& call) {
   const Complex z = Self(call);
   return Hypot(z.real, z.imaginary);
 }
@@ -75,21 +75,21 @@ Results Exponential(Call& call) {
 }
 
 template <int kSign>
-Results Add(Call& call) {
-  const auto [a, b] = Promoted(call);
+Results ComplexAdd(Call& call) {
+  const auto [a, b] = PromotedComplex(call);
   const double alpha = kSign * call.Float(2, "alpha", 1);
   return Complex{a.real + b.real * alpha, a.imaginary + b.imaginary * alpha};
 }
 
-Results Times(Call& call) {
-  const auto [a, b] = Promoted(call);
-  return Multiply(a, b);
+Results ComplexMultiply(Call& call) {
+  const auto [a, b] = PromotedComplex(call);
+  return ComplexProduct(a, b);
 }
 
-Results Divide(Call& call) {
-  const auto [a, b] = Promoted(call);
+Results ComplexDivide(Call& call) {
+  const auto [a, b] = PromotedComplex(call);
   const Value length = Hypot(b.real, b.imaginary);
-  const Complex product = Multiply(a, {b.real / length, -b.imaginary / length});
+  const Complex product = ComplexProduct(a, {b.real / length, -b.imaginary / length});
   return Complex{product.real / length, product.imaginary / length};
 }
 
@@ -107,19 +107,24 @@ Results OfRealPart(Call& call) {
   return FindRule(call.op())(call);
 }
 
-constexpr auto kComplexRules = std::to_array<RuleRow>({
+}  // namespace
+
+std::vector<RuleRow> ComplexRules() {
+  return {
     {"complex", FromParts},
     {"imag", Part<&Complex::imaginary>},
     {"polar", FromPolar},
     {"view_as_complex", FromPairs},
     {"view_as_real", ToPairs},
-});
+  };
+}
 
-constexpr auto kOverrides = std::to_array<RuleRow>({
+std::vector<RuleRow> ComplexOverrides() {
+  return {
     {"_conj", Conjugate},
     {"_to_copy", OnEachPart},
-    {"abs", Magnitude},
-    {"add.Tensor", Add<1>},
+    {"abs", ComplexAbs},
+    {"add.Tensor", ComplexAdd<1>},
     {"alias", OnEachPart},
     {"cat", OnEachPart},
     {"chunk", OnEachPart},
@@ -129,14 +134,14 @@ constexpr auto kOverrides = std::to_array<RuleRow>({
     {"constant_pad_nd", OnEachPart},
     {"contiguous", OnEachPart},
     {"detach", OnEachPart},
-    {"div.Tensor", Divide},
+    {"div.Tensor", ComplexDivide},
     {"exp", Exponential},
     {"expand", OnEachPart},
     {"flatten.using_ints", OnEachPart},
     {"flip", OnEachPart},
     {"index.Tensor", OnEachPart},
     {"mean.dim", OnEachPart},
-    {"mul.Tensor", Times},
+    {"mul.Tensor", ComplexMultiply},
     {"narrow", OnEachPart},
     {"neg", OnEachPart},
     {"permute", OnEachPart},
@@ -152,7 +157,7 @@ constexpr auto kOverrides = std::to_array<RuleRow>({
     {"squeeze.dim", OnEachPart},
     {"squeeze.dims", OnEachPart},
     {"stack", OnEachPart},
-    {"sub.Tensor", Add<-1>},
+    {"sub.Tensor", ComplexAdd<-1>},
     {"sum.dim_IntList", OnEachPart},
     {"sym_size.int", OfRealPart},
     {"to.device", OnEachPart},
@@ -161,16 +166,7 @@ constexpr auto kOverrides = std::to_array<RuleRow>({
     {"transpose.int", OnEachPart},
     {"unsqueeze", OnEachPart},
     {"view", OnEachPart},
-});
-
-}  // namespace
-
-std::span<const RuleRow> ComplexRules() {
-  return kComplexRules;
-}
-
-std::span<const RuleRow> ComplexOverrides() {
-  return kOverrides;
+  };
 }
 
 }  // namespace gconv::lower

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,11 +14,6 @@ namespace gconv::lower {
 namespace {
 
 using Sizes = std::vector<Value>;
-
-Sizes Joined(Sizes first, const Sizes& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
 
 bool AreFixed(const Sizes& sizes) {
   return std::ranges::all_of(sizes, [](Value size) { return size.AsInt().has_value(); });
@@ -38,10 +32,7 @@ Sizes SizesPerAxis(Call& call, size_t position, std::string_view name, int64_t c
                    int64_t least) {
   Sizes sizes = call.Has(position, name) ? call.Sizes(position, name) : Sizes();
   if (AreFixed(sizes)) {
-    sizes.clear();
-    for (const int64_t number : PerAxis(call, position, name, count, least, Shape{least})) {
-      sizes.push_back(Int(call.emitter(), number));
-    }
+    sizes = IntValues(call.emitter(), PerAxis(call, position, name, count, least, Shape{least}));
   } else if (sizes.size() != 1 && std::ssize(sizes) != count) {
     Fail(ErrorCode::kBadFile, "{} must be {} numbers", name, count);
   }
@@ -68,7 +59,7 @@ class Convolution {
   // Pads are the amounts before each axis, then those after.
   Sizes EvenPads() const {
     const Sizes padding = SizesPerAxis(call_, 4, "padding", count_, 0);
-    return Joined(padding, padding);
+    return JoinPads(padding, padding);
   }
 
   // They are spelled out because onnxruntime refuses auto_pad with dilation.
@@ -94,7 +85,7 @@ class Convolution {
     const Sizes pads = EvenPads();
     const Sizes extra = SizesPerAxis(call_, extra_position, "output_padding", count_, 0);
     // ONNX wants the extra padding below the stride, and PyTorch lets it be below the dilation.
-    const bool fits = FitsOnnx(Joined(pads, extra)) &&
+    const bool fits = FitsOnnx(JoinPads(pads, extra)) &&
                       std::ranges::equal(ToShape(extra), ToShape(strides_), std::less());
     return DropBatch(fits ? ByOnnx("ConvTranspose", pads, {{"output_padding", ToShape(extra)}})
                           : TransposedByMatMul(pads, extra),
@@ -196,7 +187,10 @@ Results ConvTimeFirst(Call& call) {
   return Transpose(Op("Conv", inputs, {{"pads", Shape{pad, pad}}}), {2, 0, 1});
 }
 
-constexpr auto kConvolutionRules = std::to_array<RuleRow>({
+}  // namespace
+
+std::vector<RuleRow> ConvolutionRules() {
+  return {
     {"conv1d", Conv},
     {"conv1d.padding", ConvWithNamedPadding},
     {"conv2d", Conv},
@@ -208,12 +202,7 @@ constexpr auto kConvolutionRules = std::to_array<RuleRow>({
     {"conv_transpose2d.input", ConvTranspose},
     {"conv_transpose3d.input", ConvTranspose},
     {"convolution", GeneralConvolution},
-});
-
-}  // namespace
-
-std::span<const RuleRow> ConvolutionRules() {
-  return kConvolutionRules;
+  };
 }
 
 }  // namespace gconv::lower

@@ -1,6 +1,5 @@
 // New tensors, copies and casts.
 
-#include <array>
 #include <cmath>
 
 #include "base/dtype.h"
@@ -192,7 +191,10 @@ Results UnusedRandom(Call& call) {
   return std::vector<Value>();
 }
 
-constexpr auto kCreationRules = std::to_array<RuleRow>({
+}  // namespace
+
+std::vector<RuleRow> CreationRules() {
+  return {
     {"_conj", PassThrough},
     {"_to_copy", Convert},
     {"alias", PassThrough},
@@ -243,12 +245,7 @@ constexpr auto kCreationRules = std::to_array<RuleRow>({
     {"zero", FillLike<0>},
     {"zeros", Fill<0>},
     {"zeros_like", FillLike<0>},
-});
-
-}  // namespace
-
-std::span<const RuleRow> CreationRules() {
-  return kCreationRules;
+  };
 }
 
 }  // namespace gconv::lower

@@ -2,7 +2,6 @@
 // runtimes have it.
 
 #include <algorithm>
-#include <array>
 #include <cctype>
 #include <string>
 #include <vector>
@@ -33,7 +32,7 @@ bool Contains(const Labels& labels, int64_t label) {
   return IndexOf(label, labels) < std::ssize(labels);
 }
 
-Labels Join(const std::vector<Labels>& parts) {
+Labels JoinLabels(const std::vector<Labels>& parts) {
   Labels all;
   for (const Labels& part : parts) {
     all.insert(all.end(), part.begin(), part.end());
@@ -83,18 +82,14 @@ Term SumAllBut(const Term& term, const Labels& kept) {
 }
 
 std::vector<Value> SizesFor(const Term& term, const Labels& labels) {
-  std::vector<Value> sizes;
-  for (const int64_t axis : IndicesOf(labels, term.labels)) {
-    sizes.push_back(SizeOf(term.value, axis));
-  }
-  return sizes;
+  return SizesOf(term.value, IndicesOf(labels, term.labels));
 }
 
 Value AsMatrices(const Term& term, const Labels& batch, const Labels& rows, const Labels& columns) {
   std::vector<Value> sizes = SizesFor(term, batch);
   sizes.push_back(Product(term.value.emitter(), SizesFor(term, rows)));
   sizes.push_back(Product(term.value.emitter(), SizesFor(term, columns)));
-  return Reshape(Transpose(term.value, IndicesOf(Join({batch, rows, columns}), term.labels)),
+  return Reshape(Transpose(term.value, IndicesOf(JoinLabels({batch, rows, columns}), term.labels)),
                  sizes);
 }
 
@@ -111,8 +106,8 @@ Value Matched(const Term& term, const Term& other, const Labels& labels) {
 
 // Multiplies two terms, summing over each label that is not kept.
 Term Contract(Term a, Term b, const Labels& kept) {
-  a = SumAllBut(a, Join({kept, b.labels}));
-  b = SumAllBut(b, Join({kept, a.labels}));
+  a = SumAllBut(a, JoinLabels({kept, b.labels}));
+  b = SumAllBut(b, JoinLabels({kept, a.labels}));
   const Labels shared = Intersection(a.labels, b.labels);
   const Labels batch = Intersection(shared, kept);
   const Labels inner = Without(shared, kept);
@@ -123,15 +118,15 @@ Term Contract(Term a, Term b, const Labels& kept) {
   const Value left = AsMatrices(a, batch, rows, inner);
   const Value product = Op("MatMul", {left, AsMatrices(b, batch, inner, columns)});
   const Value split = SplitAxis(product, -1, SizesFor(b, columns));
-  return {SplitAxis(split, std::ssize(batch), SizesFor(a, rows)), Join({batch, rows, columns})};
+  return {SplitAxis(split, std::ssize(batch), SizesFor(a, rows)), JoinLabels({batch, rows, columns})};
 }
 
-Value Evaluate(const std::vector<Term>& terms, const Labels& output) {
+Value ContractAll(const std::vector<Term>& terms, const Labels& output) {
   Term result = Simplify(terms[0]);
   for (size_t i = 1; i < terms.size(); ++i) {
     Labels kept = output;
     for (size_t later = i + 1; later < terms.size(); ++later) {
-      kept = Join({Without(kept, terms[later].labels), terms[later].labels});
+      kept = JoinLabels({Without(kept, terms[later].labels), terms[later].labels});
     }
     result = Contract(result, Simplify(terms[i]), kept);
   }
@@ -198,7 +193,7 @@ Results Einsum(Call& call) {
   for (const int64_t label : output) {
     require(Contains(all, label) && std::ranges::count(output, label) == 1);
   }
-  return Evaluate(terms, output);
+  return ContractAll(terms, output);
 }
 
 Results TensorDot(Call& call) {
@@ -210,26 +205,21 @@ Results TensorDot(Call& call) {
     Fail(ErrorCode::kBadFile, "the axes {} and {} do not pair", ToString(axes_a), ToString(axes_b));
   }
   const Labels labels_a = AxesFrom(a);
-  Labels labels_b = AxesFrom(b);
-  for (int64_t& label : labels_b) {
-    label += a.rank();
-  }
+  Labels labels_b = infer::AxisRange(a.rank(), a.rank() + b.rank());
   for (size_t i = 0; i < axes_a.size(); ++i) {
     labels_b[Axis(axes_b[i], b.rank())] = Axis(axes_a[i], a.rank());
   }
-  return Evaluate({{a, labels_a}, {b, labels_b}},
-                  Join({Without(labels_a, labels_b), Without(labels_b, labels_a)}));
+  return ContractAll({{a, labels_a}, {b, labels_b}},
+                  JoinLabels({Without(labels_a, labels_b), Without(labels_b, labels_a)}));
 }
-
-constexpr auto kEinsumRules = std::to_array<RuleRow>({
-    {"einsum", Einsum},
-    {"tensordot", TensorDot},
-});
 
 }  // namespace
 
-std::span<const RuleRow> EinsumRules() {
-  return kEinsumRules;
+std::vector<RuleRow> EinsumRules() {
+  return {
+    {"einsum", Einsum},
+    {"tensordot", TensorDot},
+  };
 }
 
 }  // namespace gconv::lower

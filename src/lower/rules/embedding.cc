@@ -1,4 +1,3 @@
-#include <array>
 #include <limits>
 #include <optional>
 
@@ -84,7 +83,10 @@ Results EmbeddingRenorm(Call& call) {
   return Op("ScatterND", {weight, Unsqueeze(indices, {1}), Cast(limited, weight.dtype())});
 }
 
-constexpr auto kEmbeddingRules = std::to_array<RuleRow>({
+}  // namespace
+
+std::vector<RuleRow> EmbeddingRules() {
+  return {
     {"_embedding_bag", EmbeddingBag},
     {"_embedding_bag_forward_only", EmbeddingBag},
     {"embedding", Embedding},
@@ -92,12 +94,7 @@ constexpr auto kEmbeddingRules = std::to_array<RuleRow>({
     {"embedding_bag.padding_idx", EmbeddingBag},
     {"embedding_renorm", EmbeddingRenorm},
     {"one_hot", OneHot},
-});
-
-}  // namespace
-
-std::span<const RuleRow> EmbeddingRules() {
-  return kEmbeddingRules;
+  };
 }
 
 }  // namespace gconv::lower

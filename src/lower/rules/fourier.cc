@@ -1,7 +1,6 @@
 // Fourier transforms and their windows.
 
 #include <algorithm>
-#include <array>
 #include <numbers>
 #include <string>
 
@@ -9,7 +8,6 @@
 #include "base/text.h"
 #include "lower/ops.h"
 #include "lower/rearrange.h"
-#include "lower/reduce.h"
 #include "lower/rules/rules.h"
 
 namespace gconv::lower {
@@ -90,14 +88,6 @@ Results Apply(Complex z, const Transform& transform, Signal signal) {
   return signal == Signal::kReal && transform.inverse ? Results(z.real) : Results(z);
 }
 
-std::vector<Value> SizesAlong(Value x, const Shape& axes) {
-  std::vector<Value> sizes;
-  for (const int64_t axis : axes) {
-    sizes.push_back(SizeOf(x, axis));
-  }
-  return sizes;
-}
-
 Scaling ReadNorm(Call& call, bool inverse) {
   const std::string norm = call.String(3, "norm", "backward");
   if (norm != "backward" && norm != "forward" && norm != "ortho") {
@@ -118,7 +108,7 @@ Results Fourier(Call& call) {
   const std::vector<Value> given = call.Has(1, name) ? call.Sizes(1, name) : std::vector<Value>();
   const int64_t count = kCount > 0 ? kCount : std::ssize(given);
   const Shape axes = call.Ints(2, "dim", AxesFrom(z.real, count > 0 ? z.real.rank() - count : 0));
-  std::vector<Value> lengths = SizesAlong(z.real, axes);
+  std::vector<Value> lengths = SizesOf(z.real, axes);
   if (kSignal == Signal::kReal && kInverse && !lengths.empty()) {
     lengths.back() = (lengths.back() - 1) * 2;
   }
@@ -135,7 +125,7 @@ Transform ReadCore(Call& call, const Complex& z, bool inverse) {
   if (axes.empty() || scaling < 0 || scaling > 2) {
     Fail(ErrorCode::kBadFile, "its axes are {}, and its normalization {}", ToString(axes), scaling);
   }
-  return {axes, SizesAlong(z.real, axes), inverse, static_cast<Scaling>(scaling)};
+  return {axes, SizesOf(z.real, axes), inverse, static_cast<Scaling>(scaling)};
 }
 
 Results ComplexToComplex(Call& call) {
@@ -190,7 +180,10 @@ Results CosineWindow(Call& call) {
               call.ElementType(kKeyword, "dtype", DType::kFloat32));
 }
 
-constexpr auto kFourierRules = std::to_array<RuleRow>({
+}  // namespace
+
+std::vector<RuleRow> FourierRules() {
+  return {
     {"_fft_c2c", ComplexToComplex},
     {"_fft_c2r", ComplexToReal},
     {"_fft_r2c", RealToComplex},
@@ -211,12 +204,7 @@ constexpr auto kFourierRules = std::to_array<RuleRow>({
     {"hann_window", CosineWindow<50>},
     {"hann_window.periodic", CosineWindow<50>},
     {"stft", Stft},
-});
-
-}  // namespace
-
-std::span<const RuleRow> FourierRules() {
-  return kFourierRules;
+  };
 }
 
 }  // namespace gconv::lower

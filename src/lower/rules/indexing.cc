@@ -1,15 +1,12 @@
 // Reading and writing whole slices at tensors of indices: x[i, :, j] and its relatives.
 
 #include <algorithm>
-#include <array>
 #include <limits>
-#include <numeric>
 #include <optional>
 #include <vector>
 
 #include "base/error.h"
 #include "lower/rearrange.h"
-#include "lower/reduce.h"
 #include "lower/rules/rules.h"
 
 namespace gconv::lower {
@@ -26,7 +23,7 @@ Value Coordinates(Value x) {
   if (x.rank() == 0) {
     Fail(ErrorCode::kUnsupported, "a mask of rank 0 is not supported; unsqueeze it");
   }
-  return Op("NonZero", {Cast(x, DType::kBool)});
+  return Op("NonZero", {ToBool(x)});
 }
 
 std::vector<Value> CoordinatesByAxis(Value x) {
@@ -82,8 +79,7 @@ class AdvancedIndex {
     }
     const Value points = Points();
     const Value data = Transpose(x_, order_);
-    Shape added(read.rank() - values.rank());
-    std::iota(added.begin(), added.end(), 0);
+    const Shape added = infer::AxisRange(0, read.rank() - values.rank());
     values = Transpose(Unsqueeze(values, added), Rotation(read, place_, points.rank() - 1));
     std::vector<Value> sizes = SizesOf(points);
     sizes.pop_back();
@@ -130,7 +126,7 @@ class AdvancedIndex {
   int64_t place_ = 0;  // Where the indices' axes stand in the result.
 };
 
-Results Index(Call& call) {
+Results IndexTensor(Call& call) {
   return AdvancedIndex(call.Self(), call.OptionalTensors(1, "indices")).Read();
 }
 
@@ -221,10 +217,13 @@ Results SliceScatter(Call& call) {
   return Along(x, axis, index).Write(call.Tensor(1, "src"), "none");
 }
 
-constexpr auto kIndexingRules = std::to_array<RuleRow>({
-    {"_unsafe_index.Tensor", Index},
+}  // namespace
+
+std::vector<RuleRow> IndexingRules() {
+  return {
+    {"_unsafe_index.Tensor", IndexTensor},
     {"_unsafe_index_put", IndexPut},
-    {"index.Tensor", Index},
+    {"index.Tensor", IndexTensor},
     {"index_add", IndexAdd},
     {"index_copy", IndexCopyOrFill},
     {"index_fill.int_Scalar", IndexCopyOrFill},
@@ -239,12 +238,7 @@ constexpr auto kIndexingRules = std::to_array<RuleRow>({
     {"slice_scatter", SliceScatter},
     {"take", Take},
     {"where", NonzeroByAxis},
-});
-
-}  // namespace
-
-std::span<const RuleRow> IndexingRules() {
-  return kIndexingRules;
+  };
 }
 
 }  // namespace gconv::lower

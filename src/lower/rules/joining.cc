@@ -1,7 +1,6 @@
 // Operators that take or give a list of tensors.
 
 #include <algorithm>
-#include <array>
 #include <functional>
 #include <numeric>
 
@@ -12,19 +11,8 @@
 namespace gconv::lower {
 namespace {
 
-// The argument `tensors`, in their common dtype.
 std::vector<Value> Parts(Call& call) {
-  std::vector<Value> parts = call.Tensors(0, "tensors");
-  std::vector<Operand> operands;
-  operands.reserve(parts.size());
-  for (const Value part : parts) {
-    operands.push_back({part});
-  }
-  const DType dtype = ResultType(operands);
-  for (Value& part : parts) {
-    part = Cast(part, dtype);
-  }
-  return parts;
+  return PromoteTensors(call.Tensors(0, "tensors"));
 }
 
 // A part with nothing along `axis` is left out, and so is one of shape [0] whatever the rank.
@@ -181,7 +169,10 @@ Results Meshgrid(Call& call) {
   return BroadcastTogether(lines);
 }
 
-constexpr auto kJoiningRules = std::to_array<RuleRow>({
+}  // namespace
+
+std::vector<RuleRow> JoiningRules() {
+  return {
     {"atleast_1d", AtLeastRank<1>},
     {"atleast_2d", AtLeastRank<2>},
     {"atleast_3d", AtLeastRank<3>},
@@ -207,12 +198,7 @@ constexpr auto kJoiningRules = std::to_array<RuleRow>({
     {"unsafe_chunk", Chunk},
     {"unsafe_split.Tensor", Split},
     {"vstack", StackAlong<2, 0>},
-});
-
-}  // namespace
-
-std::span<const RuleRow> JoiningRules() {
-  return kJoiningRules;
+  };
 }
 
 }  // namespace gconv::lower

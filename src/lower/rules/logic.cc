@@ -1,6 +1,5 @@
 // Comparisons, logic, bits, and choosing by a condition.
 
-#include <array>
 #include <cmath>
 
 #include "base/dtype.h"
@@ -12,21 +11,13 @@
 namespace gconv::lower {
 namespace {
 
-Value NotEqual(Value a, Value b) {
-  return Not(Equal(a, b));
-}
-
-Value Truth(Value x) {
-  return Cast(x, DType::kBool);
-}
-
 template <OnnxName kName>
 Results Logical(Call& call) {
-  return Op(kName.view(), {Truth(call.Self()), Truth(call.Tensor(1, "other"))});
+  return Op(kName.view(), {ToBool(call.Self()), ToBool(call.Tensor(1, "other"))});
 }
 
 Results LogicalNot(Call& call) {
-  return Not(Truth(call.Self()));
+  return Not(ToBool(call.Self()));
 }
 
 template <OnnxName kName>
@@ -111,13 +102,13 @@ Results WhereRule(Call& call) {
   const Operand then = call.TensorOrNumber(1, "self");
   const Operand otherwise = call.TensorOrNumber(2, "other");
   const DType dtype = ResultType({then, otherwise});
-  return Where(Truth(call.Tensor(0, "condition")), Cast(then.value, dtype),
+  return Where(ToBool(call.Tensor(0, "condition")), Cast(then.value, dtype),
                Cast(otherwise.value, dtype));
 }
 
 Results MaskedFill(Call& call) {
   const Value x = call.Self();
-  return Where(Truth(call.Tensor(1, "mask")), Cast(call.Tensor(2, "value"), x.dtype()), x);
+  return Where(ToBool(call.Tensor(1, "mask")), Cast(call.Tensor(2, "value"), x.dtype()), x);
 }
 
 Results IsIn(Call& call) {
@@ -127,7 +118,10 @@ Results IsIn(Call& call) {
   return call.Flag(kKeyword, "invert", false) ? Not(found) : found;
 }
 
-constexpr auto kLogicRules = std::to_array<RuleRow>({
+}  // namespace
+
+std::vector<RuleRow> LogicRules() {
+  return {
     {"__and__.Scalar", Promoting<Bitwise<"And">>},
     {"__and__.Tensor", Promoting<Bitwise<"And">>},
     {"__lshift__.Scalar", Promoting<ShiftLeft>},
@@ -196,12 +190,7 @@ constexpr auto kLogicRules = std::to_array<RuleRow>({
     {"where.ScalarOther", WhereRule},
     {"where.ScalarSelf", WhereRule},
     {"where.self", WhereRule},
-});
-
-}  // namespace
-
-std::span<const RuleRow> LogicRules() {
-  return kLogicRules;
+  };
 }
 
 }  // namespace gconv::lower

@@ -1,6 +1,5 @@
 // Losses and distances.
 
-#include <array>
 #include <cmath>
 #include <numbers>
 #include <optional>
@@ -15,30 +14,26 @@ namespace gconv::lower {
 namespace {
 
 // The values are PyTorch's.
-enum class Reduction { kNone, kMean, kSum };
+enum class LossReduction { kNone, kMean, kSum };
 
-Reduction ReadReduction(Call& call, size_t position) {
+LossReduction ReadReduction(Call& call, size_t position) {
   const int64_t code = call.Int(position, "reduction", 1);
   if (code < 0 || code > 2) {
     Fail(ErrorCode::kBadFile, "the reduction is {}, and must be 0, 1 or 2", code);
   }
-  return static_cast<Reduction>(code);
+  return static_cast<LossReduction>(code);
 }
 
 Value Reduced(Call& call, size_t position, Value losses) {
-  const Reduction reduction = ReadReduction(call, position);
-  const Shape axes = reduction == Reduction::kNone ? Shape{} : AxesFrom(losses);
-  return (reduction == Reduction::kMean ? Mean : Sum)(losses, axes, false);
-}
-
-DType LossType(DType operands) {
-  return IsFloat(operands) ? operands : DType::kFloat32;
+  const LossReduction reduction = ReadReduction(call, position);
+  const Shape axes = reduction == LossReduction::kNone ? Shape{} : AxesFrom(losses);
+  return (reduction == LossReduction::kMean ? Mean : Sum)(losses, axes, false);
 }
 
 // The first two arguments, in the dtype that they are compared in.
 struct Pair {
   explicit Pair(Call& call)
-      : dtype(LossType(ResultType({{call.Self()}, {call.Tensor(1, "target")}}))),
+      : dtype(FloatDType(ResultType({{call.Self()}, {call.Tensor(1, "target")}}))),
         x(Upcast(Cast(call.Self(), dtype))),
         target(Cast(call.Tensor(1, "target"), x.dtype())) {}
 
@@ -164,10 +159,10 @@ int64_t ClassAxis(Value x) {
 
 // `count` is what a mean divides by.
 Value Finish(Call& call, Value losses, Value count) {
-  const Reduction reduction = ReadReduction(call, 3);
+  const LossReduction reduction = ReadReduction(call, 3);
   const Value total =
-      Sum(losses, reduction == Reduction::kNone ? Shape{} : AxesFrom(losses), false);
-  return Cast(reduction == Reduction::kMean ? total / count : total, call.Self().dtype());
+      Sum(losses, reduction == LossReduction::kNone ? Shape{} : AxesFrom(losses), false);
+  return Cast(reduction == LossReduction::kMean ? total / count : total, call.Self().dtype());
 }
 
 // The loss of log-probabilities against class indices, or against probabilities.
@@ -278,7 +273,10 @@ Results Pdist(Call& call) {
   return Cast(VectorNorm(difference, call.Float(1, "p", 2), {1}, false), call.Self().dtype());
 }
 
-constexpr auto kLossRules = std::to_array<RuleRow>({
+}  // namespace
+
+std::vector<RuleRow> LossRules() {
+  return {
     {"_cdist_forward", Cdist},
     {"_pdist_forward", Pdist},
     {"binary_cross_entropy", Elementwise<BinaryCrossEntropy, 3>},
@@ -303,12 +301,7 @@ constexpr auto kLossRules = std::to_array<RuleRow>({
     {"smooth_l1_loss", Elementwise<SmoothL1Loss, 2>},
     {"soft_margin_loss", Elementwise<SoftMargin, 2>},
     {"triplet_margin_loss", Elementwise<TripletMargin, 7>},
-});
-
-}  // namespace
-
-std::span<const RuleRow> LossRules() {
-  return kLossRules;
+  };
 }
 
 }  // namespace gconv::lower

@@ -1,6 +1,5 @@
 // Functions of one tensor, element by element.
 
-#include <array>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -117,7 +116,10 @@ Results NanToNum(Call& call) {
   return Where(Equal(x, ScalarLike(x, -HUGE_VAL)), ScalarLike(x, low), result);
 }
 
-constexpr auto kMathRules = std::to_array<RuleRow>({
+}  // namespace
+
+std::vector<RuleRow> MathRules() {
+  return {
     {"abs", KeepingDType<Unary<"Abs">>},
     {"absolute", KeepingDType<Unary<"Abs">>},
     {"acos", Real<"Acos">},
@@ -171,12 +173,7 @@ constexpr auto kMathRules = std::to_array<RuleRow>({
     {"tan", Real<"Tan">},
     {"tanh", Real<"Tanh">},
     {"trunc", Rounding<Truncate>},
-});
-
-}  // namespace
-
-std::span<const RuleRow> MathRules() {
-  return kMathRules;
+  };
 }
 
 }  // namespace gconv::lower

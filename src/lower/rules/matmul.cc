@@ -1,4 +1,3 @@
-#include <array>
 #include <optional>
 
 #include "base/dtype.h"
@@ -10,7 +9,7 @@
 namespace gconv::lower {
 namespace {
 
-Value Multiply(Value a, Value b) {
+Value MatrixProduct(Value a, Value b) {
   return Op("MatMul", {a, b});
 }
 
@@ -20,7 +19,7 @@ Results Linear(Call& call) {
   const Value weight = call.Tensor(1, "weight");
   const std::optional<Value> bias = call.OptionalTensor(2, "bias");
   if (x.rank() < 2 || weight.rank() != 2 || (bias && bias->rank() > 1) || !IsFloat(x.dtype())) {
-    const Value product = Multiply(x, SwapAxes(weight, 0, -1));
+    const Value product = MatrixProduct(x, SwapAxes(weight, 0, -1));
     return bias ? product + *bias : product;
   }
   std::vector<Value> sizes = SizesOf(x);
@@ -30,7 +29,7 @@ Results Linear(Call& call) {
 }
 
 Results MatMul(Call& call) {
-  return Multiply(call.Self(), call.Tensor(1, "other"));
+  return MatrixProduct(call.Self(), call.Tensor(1, "other"));
 }
 
 // Whether a factor, which is 1 by default, is known to be `number`.
@@ -40,7 +39,7 @@ bool IsFactor(Call& call, std::string_view name, double number) {
 }
 
 // beta * self + alpha * product. A beta of 0 ignores self, even where that is NaN.
-Value AddScaled(Call& call, Value product) {
+Value AddScaledProduct(Call& call, Value product) {
   const Value self = call.Self();
   const auto scaled = [&](Value x, std::string_view name) {
     return x * Cast(call.TensorOrNumber(kKeyword, name, 1).value, x.dtype());
@@ -51,11 +50,11 @@ Value AddScaled(Call& call, Value product) {
 }
 
 Value UpcastMatMul(Call& call) {
-  return Multiply(Upcast(call.Tensor(1, "mat1")), Upcast(call.Tensor(2, "mat2")));
+  return MatrixProduct(Upcast(call.Tensor(1, "mat1")), Upcast(call.Tensor(2, "mat2")));
 }
 
 Results AddMatMul(Call& call) {
-  return AddScaled(call, UpcastMatMul(call));
+  return AddScaledProduct(call, UpcastMatMul(call));
 }
 
 Results Addmm(Call& call) {
@@ -67,7 +66,7 @@ Results Addmm(Call& call) {
 }
 
 Results Addbmm(Call& call) {
-  return AddScaled(call, Sum(UpcastMatMul(call), {0}, false));
+  return AddScaledProduct(call, Sum(UpcastMatMul(call), {0}, false));
 }
 
 Results Outer(Call& call) {
@@ -80,10 +79,10 @@ Results Outer(Call& call) {
 Results Bilinear(Call& call) {
   const Value a = call.Tensor(0, "input1");
   const Value weight = Upcast(call.Tensor(2, "weight"));
-  const Value flat = Multiply(Upcast(a), Flatten(SwapAxes(weight, 0, 1), 1));
+  const Value flat = MatrixProduct(Upcast(a), Flatten(SwapAxes(weight, 0, 1), 1));
   const Value matrices = SplitAxis(flat, -1, {SizeOf(weight, 0), SizeOf(weight, 2)});
   const Value b = Unsqueeze(Upcast(call.Tensor(1, "input2")), {-1});
-  const Value product = Squeeze(Multiply(matrices, b), {-1});
+  const Value product = Squeeze(MatrixProduct(matrices, b), {-1});
   const std::optional<Value> bias = call.OptionalTensor(3, "bias");
   return Cast(bias ? product + Upcast(*bias) : product, a.dtype());
 }
@@ -97,7 +96,10 @@ Results Cross(Call& call) {
   return Cast(next(forward - next(a) * b), call.Self().dtype());
 }
 
-constexpr auto kMatMulRules = std::to_array<RuleRow>({
+}  // namespace
+
+std::vector<RuleRow> MatMulRules() {
+  return {
     {"addbmm", Addbmm},
     {"addmm", Addmm},
     {"addmv", AddMatMul},
@@ -114,12 +116,7 @@ constexpr auto kMatMulRules = std::to_array<RuleRow>({
     {"mv", MatMul},
     {"outer", Outer},
     {"vdot", MatMul},
-});
-
-}  // namespace
-
-std::span<const RuleRow> MatMulRules() {
-  return kMatMulRules;
+  };
 }
 
 }  // namespace gconv::lower

@@ -1,4 +1,3 @@
-#include <array>
 #include <limits>
 #include <optional>
 #include <vector>
@@ -203,7 +202,10 @@ Results WeightNorm(Call& call) {
   return Cast(wide * (length / VectorNorm(wide, 2, axes, true)), direction.dtype());
 }
 
-constexpr auto kNormalizationRules = std::to_array<RuleRow>({
+}  // namespace
+
+std::vector<RuleRow> NormalizationRules() {
+  return {
     {"_native_batch_norm_legit", BatchNorm},
     {"_native_batch_norm_legit.no_stats", BatchNormWithoutStatistics},
     {"_native_batch_norm_legit_no_training", BatchNormWithoutTraining},
@@ -216,12 +218,7 @@ constexpr auto kNormalizationRules = std::to_array<RuleRow>({
     {"native_group_norm", NativeGroupNorm},
     {"native_layer_norm", LayerNorm},
     {"rms_norm", RootMeanSquareNorm},
-});
-
-}  // namespace
-
-std::span<const RuleRow> NormalizationRules() {
-  return kNormalizationRules;
+  };
 }
 
 }  // namespace gconv::lower

@@ -1,8 +1,6 @@
 // Symbolic numbers, Python's arithmetic on them, and assertions.
 
-#include <array>
 #include <numeric>
-#include <string>
 #include <vector>
 
 #include "base/dtype.h"
@@ -34,19 +32,7 @@ Results Item(Call& call) {
   return Cast(x, IsFloat(x.dtype()) ? DType::kFloat64 : DType::kInt64);
 }
 
-Results PythonOperator(Call& call) {
-  std::vector<Value> operands;
-  while (call.Has(operands.size(), "operand")) {
-    operands.push_back(call.Tensor(operands.size(), "operand"));
-  }
-  const auto [value, defined] = Compute(call.op().name, operands);
-  if (defined) {
-    call.emitter().Assert(*defined, Format("Python's {} has no result", call.op().name));
-  }
-  return value;
-}
-
-Results Sum(Call& call) {
+Results SymbolicSum(Call& call) {
   const std::vector<Value> terms = call.Sizes(0, "args");
   return std::accumulate(terms.begin(), terms.end(), Int(call.emitter(), 0));
 }
@@ -78,38 +64,34 @@ Results AssertMetadata(Call& call) {
   return std::vector<Value>();
 }
 
-constexpr auto kNumberRules = std::to_array<RuleRow>({
+}  // namespace
+
+Results PythonOperator(Call& call) {
+  std::vector<Value> operands;
+  while (call.Has(operands.size(), "operand")) {
+    operands.push_back(call.Tensor(operands.size(), "operand"));
+  }
+  const auto [value, defined] = Compute(call.op().name, operands);
+  if (defined) {
+    call.emitter().Assert(*defined, Format("Python's {} has no result", call.op().name));
+  }
+  return value;
+}
+
+std::vector<RuleRow> NumberRules() {
+  return {
     {"_assert_async", Assert},
     {"_assert_async.msg", Assert},
     {"_assert_scalar", Assert},
     {"_assert_tensor_metadata", AssertMetadata},
     {"_local_scalar_dense", Item},
     {"item", Item},
-    {"python::sym_sum", Sum},
+    {"python::sym_sum", SymbolicSum},
     {"sym_constrain_range", AssertRange<INT64_MIN>},
     {"sym_constrain_range_for_size", AssertRange<0>},
     {"sym_numel", SymbolicCount},
     {"sym_size.int", SymbolicSize},
-});
-
-}  // namespace
-
-std::span<const RuleRow> NumberRules() {
-  static const std::vector<std::string> names = [] {
-    std::vector<std::string> qualified;
-    for (const std::string_view name : NumberOperators()) {
-      qualified.push_back(Format("python::{}", name));
-    }
-    return qualified;
-  }();
-  static const std::vector<RuleRow> rules = [] {
-    std::vector<RuleRow> all(kNumberRules.begin(), kNumberRules.end());
-    for (const std::string& name : names) {
-      all.push_back({name, PythonOperator});
-    }
-    return all;
-  }();
-  return rules;
+  };
 }
 
 }  // namespace gconv::lower

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "lower/rearrange.h"
 #include "lower/rules/rules.h"
+#include "lower/rules/spatial.h"
 
 namespace gconv::lower {
 namespace {
@@ -24,12 +25,6 @@ struct PadAmounts {
       before.push_back(pairs[i - 2]);
       after.push_back(pairs[i - 1]);
     }
-  }
-
-  std::vector<Value> Joined() const {
-    std::vector<Value> pads = before;
-    pads.insert(pads.end(), after.begin(), after.end());
-    return pads;
   }
 
   std::vector<Value> before;
@@ -76,7 +71,8 @@ Results CopyingPad(Call& call) {
 Value PadWithValue(Call& call, size_t position) {
   const Value x = call.Self();
   const Value fill = Cast(call.TensorOrNumber(position, "value", 0).value, x.dtype());
-  return PadLast(x, PadAmounts(call).Joined(), fill);
+  const PadAmounts pads(call);
+  return PadLast(x, JoinPads(pads.before, pads.after), fill);
 }
 
 Results ConstantPad(Call& call) {
@@ -107,7 +103,10 @@ Results Pad(Call& call) {
   return PadByCopying(call, row->source);
 }
 
-constexpr auto kPaddingRules = std::to_array<RuleRow>({
+}  // namespace
+
+std::vector<RuleRow> PaddingRules() {
+  return {
     {"constant_pad_nd", ConstantPad},
     {"pad", Pad},
     {"reflection_pad1d", CopyingPad<Reflected>},
@@ -116,12 +115,7 @@ constexpr auto kPaddingRules = std::to_array<RuleRow>({
     {"replication_pad1d", CopyingPad<Replicated>},
     {"replication_pad2d", CopyingPad<Replicated>},
     {"replication_pad3d", CopyingPad<Replicated>},
-});
-
-}  // namespace
-
-std::span<const RuleRow> PaddingRules() {
-  return kPaddingRules;
+  };
 }
 
 }  // namespace gconv::lower

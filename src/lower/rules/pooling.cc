@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 #include <functional>
 #include <limits>
 #include <vector>
@@ -195,7 +194,10 @@ Results MaxUnpool(Call& call) {
   return SplitAxis(Op("ScatterElements", inputs, {{"axis", -1}}), -1, plane);
 }
 
-constexpr auto kPoolingRules = std::to_array<RuleRow>({
+}  // namespace
+
+std::vector<RuleRow> PoolingRules() {
+  return {
     {"_adaptive_avg_pool2d", AdaptiveAveragePool<2>},
     {"_adaptive_avg_pool3d", AdaptiveAveragePool<3>},
     {"adaptive_avg_pool1d", AdaptiveAveragePool<1>},
@@ -215,12 +217,7 @@ constexpr auto kPoolingRules = std::to_array<RuleRow>({
     {"max_pool3d_with_indices", MaxPool<3>},
     {"max_unpool2d", MaxUnpool<2>},
     {"max_unpool3d", MaxUnpool<3>},
-});
-
-}  // namespace
-
-std::span<const RuleRow> PoolingRules() {
-  return kPoolingRules;
+  };
 }
 
 }  // namespace gconv::lower

@@ -24,7 +24,7 @@ constexpr RnnKind kTanh = {"RNN", {0}, 1, "Tanh"};
 constexpr RnnKind kRelu = {"RNN", {0}, 1, "Relu"};
 
 // One parameter of each direction, stacked and with its gates in ONNX's order.
-Value Stack(const RnnKind& kind, std::span<const Value> layer, size_t index, size_t stride) {
+Value StackDirections(const RnnKind& kind, std::span<const Value> layer, size_t index, size_t stride) {
   Emitter& emitter = layer[0].emitter();
   const Value order =
       Ints(emitter, Shape(kind.gates.begin(), kind.gates.begin() + kind.gate_count));
@@ -37,7 +37,7 @@ Value Stack(const RnnKind& kind, std::span<const Value> layer, size_t index, siz
   return Concat(directions, 0);
 }
 
-Attributes Describe(const RnnKind& kind, Value recurrence, int64_t directions) {
+Attributes RnnAttributes(const RnnKind& kind, Value recurrence, int64_t directions) {
   const std::optional<int64_t> width = recurrence.size(-1);
   if (!width) {
     Fail(ErrorCode::kUnsupported, "its weights must have fixed sizes");
@@ -57,13 +57,13 @@ Attributes Describe(const RnnKind& kind, Value recurrence, int64_t directions) {
 std::vector<Value> PlainLayer(const RnnKind& kind, Value x, std::span<const Value> parameters,
                               const std::vector<Value>& states, int64_t directions) {
   const size_t stride = parameters.size() / directions;
-  const auto stack = [&](size_t index) { return Stack(kind, parameters, index, stride); };
+  const auto stack = [&](size_t index) { return StackDirections(kind, parameters, index, stride); };
   Inputs inputs = {x, stack(0), stack(1), std::nullopt, std::nullopt};
   if (stride == 4) {
     inputs[3] = Concat({stack(2), stack(3)}, 1);
   }
   inputs.insert(inputs.end(), states.begin(), states.end());
-  return Op(1 + states.size(), kind.op, inputs, Describe(kind, parameters[1], directions));
+  return Op(1 + states.size(), kind.op, inputs, RnnAttributes(kind, parameters[1], directions));
 }
 
 // The output and the new cell, from the sums of the gates.
@@ -217,7 +217,10 @@ Results PlainCell(Call& call) {
   return Gates(call, call.Tensor(1, "hx")).Apply(kWhich.activation, 0);
 }
 
-constexpr auto kRecurrentRules = std::to_array<RuleRow>({
+}  // namespace
+
+std::vector<RuleRow> RecurrentRules() {
+  return {
     {"gru.input", Recurrent<kGru>},
     {"gru_cell", GruCell},
     {"lstm.input", Recurrent<kLstm>},
@@ -226,12 +229,7 @@ constexpr auto kRecurrentRules = std::to_array<RuleRow>({
     {"rnn_relu_cell", PlainCell<kRelu>},
     {"rnn_tanh.input", Recurrent<kTanh>},
     {"rnn_tanh_cell", PlainCell<kTanh>},
-});
-
-}  // namespace
-
-std::span<const RuleRow> RecurrentRules() {
-  return kRecurrentRules;
+  };
 }
 
 }  // namespace gconv::lower

@@ -1,4 +1,3 @@
-#include <array>
 #include <limits>
 #include <vector>
 
@@ -34,7 +33,7 @@ Value Accumulator(Value x) {
   return x.dtype() == DType::kBool ? Cast(x, DType::kInt64) : Upcast(x);
 }
 
-Value Multiply(Value x, const Shape& axes, bool keep) {
+Value ReduceProduct(Value x, const Shape& axes, bool keep) {
   return Reduce("ReduceProd", x, axes, keep);
 }
 
@@ -101,7 +100,7 @@ Results AnyOrAll(Call& call) {
   const Value x = call.Self();
   const bool reduces = !call.Ints(1, "dim", Shape{0}).empty();
   const Shape axes = reduces ? ReadAxes(call) : Shape{};
-  const Value flags = Cast(x, DType::kBool);
+  const Value flags = ToBool(x);
   const Value found = Any(kIsAll ? Not(flags) : flags, axes, ReadKeepDim(call));
   return Cast(kIsAll ? Not(found) : found, x.dtype() == DType::kUInt8 ? x.dtype() : DType::kBool);
 }
@@ -234,7 +233,10 @@ Results BothExtremes(Call& call) {
                      FindExtreme(kLargest, call.Self(), ReadAxes(call), ReadKeepDim(call))};
 }
 
-constexpr auto kReductionRules = std::to_array<RuleRow>({
+}  // namespace
+
+std::vector<RuleRow> ReductionRules() {
+  return {
     {"all", AnyOrAll<true>},
     {"all.dim", AnyOrAll<true>},
     {"all.dims", AnyOrAll<true>},
@@ -262,8 +264,8 @@ constexpr auto kReductionRules = std::to_array<RuleRow>({
     {"nansum", Accumulate<NanSum>},
     {"norm.Scalar", NormOfVectors},
     {"norm.ScalarOpt_dim", NormOfVectors},
-    {"prod", Accumulate<Multiply>},
-    {"prod.dim_int", Accumulate<Multiply>},
+    {"prod", Accumulate<ReduceProduct>},
+    {"prod.dim_int", Accumulate<ReduceProduct>},
     {"std", StandardDeviation<ReadWhole>},
     {"std.correction", StandardDeviation<ReadCorrection>},
     {"std.dim", StandardDeviation<ReadDim>},
@@ -278,12 +280,7 @@ constexpr auto kReductionRules = std::to_array<RuleRow>({
     {"var_mean", Variance<ReadWhole>},
     {"var_mean.correction", Variance<ReadCorrection>},
     {"var_mean.dim", Variance<ReadDim>},
-});
-
-}  // namespace
-
-std::span<const RuleRow> ReductionRules() {
-  return kReductionRules;
+  };
 }
 
 }  // namespace gconv::lower

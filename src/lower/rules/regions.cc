@@ -1,7 +1,6 @@
 // Branches and loops.
 
 #include <algorithm>
-#include <array>
 
 #include "base/error.h"
 #include "lower/rules/rules.h"
@@ -10,7 +9,7 @@
 namespace gconv::lower {
 namespace {
 
-Value Truth(Value x) {
+Value ToPredicate(Value x) {
   return Cast(Reshape(x, Shape()), DType::kBool);
 }
 
@@ -27,7 +26,7 @@ infer::TensorInfo Either(const infer::TensorInfo& a, const infer::TensorInfo& b)
 }
 
 Results Cond(Call& call) {
-  const Value predicate = Truth(call.Tensor(0, "predicate"));
+  const Value predicate = ToPredicate(call.Tensor(0, "predicate"));
   const auto branch = [&](std::string_view name) {
     return call.emitter().AddRegion(
         {}, [&](const auto&) { return call.translator().Translate(call.Region(name)); });
@@ -57,7 +56,7 @@ Results WhileLoop(Call& call) {
     if (results.size() != 1) {
       Fail(ErrorCode::kBadFile, "its condition has {} results", results.size());
     }
-    return Truth(results[0]);
+    return ToPredicate(results[0]);
   };
   std::vector<Value> initial;
   std::vector<infer::TensorInfo> carried;
@@ -85,15 +84,13 @@ Results WhileLoop(Call& call) {
   return Op(carried, "Loop", inputs, {{"body", body.id}});
 }
 
-constexpr auto kRegionRules = std::to_array<RuleRow>({
-    {"torch::cond", Cond},
-    {"torch::while_loop", WhileLoop},
-});
-
 }  // namespace
 
-std::span<const RuleRow> RegionRules() {
-  return kRegionRules;
+std::vector<RuleRow> RegionRules() {
+  return {
+    {"torch::cond", Cond},
+    {"torch::while_loop", WhileLoop},
+  };
 }
 
 }  // namespace gconv::lower

@@ -1,7 +1,6 @@
 // Operators that copy elements to places that depend only on sizes.
 
 #include <algorithm>
-#include <array>
 #include <limits>
 #include <optional>
 #include <vector>
@@ -36,20 +35,15 @@ Results Difference(Call& call) {
     Fail(ErrorCode::kUnsupported, "the order is {}, and at most {} is supported", order,
          kHighestOrder);
   }
-  std::vector<Operand> operands;
+  std::vector<Value> parts;
   for (const std::optional<Value>& part :
        {call.OptionalTensor(3, "prepend"), std::optional(call.Self()),
         call.OptionalTensor(4, "append")}) {
     if (part) {
-      operands.push_back({*part});
+      parts.push_back(*part);
     }
   }
-  std::vector<Value> parts;
-  parts.reserve(operands.size());
-  for (const Operand& operand : operands) {
-    parts.push_back(Cast(operand.value, ResultType(operands)));
-  }
-  Value x = order == 0 ? call.Self() : Concat(parts, axis);
+  Value x = order == 0 ? call.Self() : Concat(PromoteTensors(parts), axis);
   for (int64_t i = 0; i < order; ++i) {
     const Value later = Slice(x, axis, 1, std::numeric_limits<int64_t>::max());
     const Value earlier = Slice(x, axis, 0, -1);
@@ -179,7 +173,10 @@ Results FillDiagonal(Call& call) {
   return Where(is_on, Cast(call.Tensor(1, "fill_value"), x.dtype()), x);
 }
 
-constexpr auto kReorderingRules = std::to_array<RuleRow>({
+}  // namespace
+
+std::vector<RuleRow> ReorderingRules() {
+  return {
     {"channel_shuffle", ChannelShuffle},
     {"col2im", ColumnsToImage},
     {"diag", EmbedOrTakeDiagonal},
@@ -195,12 +192,7 @@ constexpr auto kReorderingRules = std::to_array<RuleRow>({
     {"repeat_interleave.self_int", RepeatInterleave},
     {"tril", Triangle<false>},
     {"triu", Triangle<true>},
-});
-
-}  // namespace
-
-std::span<const RuleRow> ReorderingRules() {
-  return kReorderingRules;
+  };
 }
 
 }  // namespace gconv::lower

@@ -3,7 +3,6 @@
 
 #include <array>
 #include <cmath>
-#include <numeric>
 #include <optional>
 #include <vector>
 
@@ -59,7 +58,7 @@ Value NearestExact(Value x, const ResampledAxis& grid) {
   return grid.Take(x, (grid.Outputs(DType::kFloat32) + 0.5) * grid.Step(DType::kFloat32));
 }
 
-Value Linear(Value x, const ResampledAxis& grid) {
+Value InterpolateLinear(Value x, const ResampledAxis& grid) {
   const Value centers = Max(grid.Centers(x.dtype()), ScalarLike(x, 0));
   const Value left = Op("Floor", {centers});
   const Value fraction = centers - left;
@@ -74,7 +73,7 @@ Value CubicWeight(Value distance, double slope) {
   return Where(Less(distance, ScalarLike(distance, 1)), near, outer);
 }
 
-Value Cubic(Value x, const ResampledAxis& grid) {
+Value InterpolateCubic(Value x, const ResampledAxis& grid) {
   const Value centers = grid.Centers(x.dtype());
   const auto tap = [&](double offset) {
     const Value positions = Op("Floor", {centers}) + offset;
@@ -207,7 +206,7 @@ Results GridSample(Call& call) {
 }
 
 // `count` coordinates spread over an axis that runs from -1 to 1.
-Value Coordinates(Value count, DType dtype, bool aligns_corners) {
+Value GridCoordinates(Value count, DType dtype, bool aligns_corners) {
   const Value last = Cast(count - 1, dtype);
   const Value span = aligns_corners ? Max(last, ScalarLike(last, 1)) : last + 1;
   return (Cast(Iota(count), dtype) * 2 - last) / span;
@@ -221,20 +220,22 @@ Results AffineGrid(Call& call) {
   if (count != 2 && count != 3) {
     Fail(ErrorCode::kBadFile, "a grid has 2 or 3 axes, not {}", count);
   }
-  Shape spatial(count);
-  std::iota(spatial.begin(), spatial.end(), 1);
+  const Shape spatial = infer::AxisRange(1, count + 1);
   const auto column = [&](int64_t index) {
     return Unsqueeze(Gather(theta, 2, Int(theta.emitter(), index)), spatial);
   };
   Value grid = column(count);
   for (int64_t i = 0; i < count; ++i) {
-    const Value coordinates = Coordinates(sizes[count + 1 - i], theta.dtype(), aligns_corners);
+    const Value coordinates = GridCoordinates(sizes[count + 1 - i], theta.dtype(), aligns_corners);
     grid = grid + column(i) * AlongAxis(coordinates, count - i, count + 2);
   }
   return Cast(grid, call.Self().dtype());
 }
 
-constexpr auto kResamplingRules = std::to_array<RuleRow>({
+}  // namespace
+
+std::vector<RuleRow> ResamplingRules() {
+  return {
     {"_upsample_bicubic2d_aa", Interpolate<AntialiasedCubic, Shortcut::kSameSize>},
     {"_upsample_bicubic2d_aa.vec", Interpolate<AntialiasedCubic, Shortcut::kSameSize>},
     {"_upsample_bilinear2d_aa", Interpolate<AntialiasedLinear, Shortcut::kSameSize>},
@@ -247,21 +248,16 @@ constexpr auto kResamplingRules = std::to_array<RuleRow>({
     {"grid_sampler", GridSample},
     {"grid_sampler_2d", GridSample},
     {"grid_sampler_3d", GridSample},
-    {"upsample_bicubic2d.vec", Interpolate<Cubic, Shortcut::kNone>},
-    {"upsample_bilinear2d", Interpolate<Linear, Shortcut::kSameSize>},
-    {"upsample_bilinear2d.vec", Interpolate<Linear, Shortcut::kSameSize>},
-    {"upsample_linear1d.vec", Interpolate<Linear, Shortcut::kSameSize>},
+    {"upsample_bicubic2d.vec", Interpolate<InterpolateCubic, Shortcut::kNone>},
+    {"upsample_bilinear2d", Interpolate<InterpolateLinear, Shortcut::kSameSize>},
+    {"upsample_bilinear2d.vec", Interpolate<InterpolateLinear, Shortcut::kSameSize>},
+    {"upsample_linear1d.vec", Interpolate<InterpolateLinear, Shortcut::kSameSize>},
     {"upsample_nearest1d.vec", UpsampleNearest<Nearest, Shortcut::kSmallImage>},
     {"upsample_nearest2d", UpsampleNearest<Nearest, Shortcut::kSmallImage>},
     {"upsample_nearest2d.vec", UpsampleNearest<Nearest, Shortcut::kSmallImage>},
     {"upsample_nearest3d.vec", UpsampleNearest<Nearest, Shortcut::kSmallImage>},
-    {"upsample_trilinear3d.vec", Interpolate<Linear, Shortcut::kSameSize>},
-});
-
-}  // namespace
-
-std::span<const RuleRow> ResamplingRules() {
-  return kResamplingRules;
+    {"upsample_trilinear3d.vec", Interpolate<InterpolateLinear, Shortcut::kSameSize>},
+  };
 }
 
 }  // namespace gconv::lower

@@ -1,10 +1,13 @@
 #include "lower/rules/rules.h"
 
 #include <array>
+#include <span>
 #include <string>
 #include <unordered_map>
 
-#include "base/format.h"
+#include "ir/pytorch.h"
+#include "lower/number_ops.h"
+#include "lower/op_traits.h"
 
 namespace gconv::lower {
 namespace {
@@ -40,28 +43,32 @@ constexpr std::array kFamilies = {
     ViewRules,           //
 };
 
+using RuleIndex = std::unordered_map<std::string_view, Rule>;
+
+RuleIndex IndexByName(std::span<std::vector<RuleRow> (*const)()> families) {
+  RuleIndex index;
+  for (const auto family : families) {
+    for (const RuleRow& row : family()) {
+      index.emplace(row.name, row.rule);
+    }
+  }
+  return index;
+}
+
 }  // namespace
 
 Rule FindRule(const ir::OpName& op, bool has_complex_operand) {
-  static const auto rules = [] {
-    std::unordered_map<std::string_view, Rule> by_name;
-    for (const auto family : kFamilies) {
-      for (const RuleRow& row : family()) {
-        by_name.emplace(row.name, row.rule);
-      }
-    }
-    return by_name;
-  }();
-  const std::string name =
-      Format("{}{}{}{}", op.domain == ir::kAtenDomain ? "" : op.domain + "::", op.name,
-             op.overload.empty() ? "" : ".", op.overload);
-  for (const RuleRow& row : has_complex_operand ? ComplexOverrides() : std::span<RuleRow>()) {
-    if (row.name == name) {
-      return row.rule;
-    }
+  static const RuleIndex rules = IndexByName(kFamilies);
+  static const RuleIndex overrides = IndexByName(std::array{ComplexOverrides});
+  const std::string name = QualifiedName(op) + (op.overload.empty() ? "" : "." + op.overload);
+  if (has_complex_operand && overrides.contains(name)) {
+    return overrides.at(name);
   }
-  const auto found = rules.find(name);
-  return found != rules.end() ? found->second : nullptr;
+  if (const auto found = rules.find(name); found != rules.end()) {
+    return found->second;
+  }
+  const bool is_python = op.domain == ir::kPythonDomain && op.overload.empty();
+  return is_python && IsNumberOperator(op.name) ? PythonOperator : nullptr;
 }
 
 }  // namespace gconv::lower

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <span>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -44,37 +43,40 @@ struct RuleRow {
   Rule rule;
 };
 
-std::span<const RuleRow> ActivationRules();
-std::span<const RuleRow> ArithmeticRules();
-std::span<const RuleRow> AttentionRules();
-std::span<const RuleRow> CheckRules();
-std::span<const RuleRow> ComplexRules();
-std::span<const RuleRow> ConvolutionRules();
-std::span<const RuleRow> CreationRules();
-std::span<const RuleRow> EinsumRules();
-std::span<const RuleRow> EmbeddingRules();
-std::span<const RuleRow> FourierRules();
-std::span<const RuleRow> IndexingRules();
-std::span<const RuleRow> JoiningRules();
-std::span<const RuleRow> LogicRules();
-std::span<const RuleRow> LossRules();
-std::span<const RuleRow> MathRules();
-std::span<const RuleRow> NormalizationRules();
-std::span<const RuleRow> NumberRules();
-std::span<const RuleRow> PaddingRules();
-std::span<const RuleRow> PoolingRules();
-std::span<const RuleRow> MatMulRules();
-std::span<const RuleRow> RecurrentRules();
-std::span<const RuleRow> ReductionRules();
-std::span<const RuleRow> RegionRules();
-std::span<const RuleRow> ReorderingRules();
-std::span<const RuleRow> ResamplingRules();
-std::span<const RuleRow> ScatterRules();
-std::span<const RuleRow> SortingRules();
-std::span<const RuleRow> ViewRules();
+std::vector<RuleRow> ActivationRules();
+std::vector<RuleRow> ArithmeticRules();
+std::vector<RuleRow> AttentionRules();
+std::vector<RuleRow> CheckRules();
+std::vector<RuleRow> ComplexRules();
+std::vector<RuleRow> ConvolutionRules();
+std::vector<RuleRow> CreationRules();
+std::vector<RuleRow> EinsumRules();
+std::vector<RuleRow> EmbeddingRules();
+std::vector<RuleRow> FourierRules();
+std::vector<RuleRow> IndexingRules();
+std::vector<RuleRow> JoiningRules();
+std::vector<RuleRow> LogicRules();
+std::vector<RuleRow> LossRules();
+std::vector<RuleRow> MathRules();
+std::vector<RuleRow> NormalizationRules();
+std::vector<RuleRow> NumberRules();
+std::vector<RuleRow> PaddingRules();
+std::vector<RuleRow> PoolingRules();
+std::vector<RuleRow> MatMulRules();
+std::vector<RuleRow> RecurrentRules();
+std::vector<RuleRow> ReductionRules();
+std::vector<RuleRow> RegionRules();
+std::vector<RuleRow> ReorderingRules();
+std::vector<RuleRow> ResamplingRules();
+std::vector<RuleRow> ScatterRules();
+std::vector<RuleRow> SortingRules();
+std::vector<RuleRow> ViewRules();
 
 // The rules that replace some of those above when an operand is complex.
-std::span<const RuleRow> ComplexOverrides();
+std::vector<RuleRow> ComplexOverrides();
+
+// The rule for every operator of number_ops.h that has no row above.
+Results PythonOperator(Call& call);
 
 // The operator's rule, or null.
 Rule FindRule(const ir::OpName& op, bool has_complex_operand = false);

@@ -10,7 +10,6 @@
 #include "base/text.h"
 #include "lower/emitter.h"
 #include "lower/rearrange.h"
-#include "lower/reduce.h"
 #include "lower/rules/rules.h"
 
 namespace gconv::lower {
@@ -134,7 +133,10 @@ Results ScatterReduce(Call& call) {
   return ScatterWith(Scatter(call), call.String(4, "reduce"), includes_self);
 }
 
-constexpr auto kScatterRules = std::to_array<RuleRow>({
+}  // namespace
+
+std::vector<RuleRow> ScatterRules() {
+  return {
     {"gather", GatherAlong},
     {"scatter.reduce", ScatterAlong},
     {"scatter.src", ScatterAlong},
@@ -143,12 +145,7 @@ constexpr auto kScatterRules = std::to_array<RuleRow>({
     {"scatter_add", ScatterAdd},
     {"scatter_reduce.two", ScatterReduce},
     {"take_along_dim", TakeAlongDim},
-});
-
-}  // namespace
-
-std::span<const RuleRow> ScatterRules() {
-  return kScatterRules;
+  };
 }
 
 }  // namespace gconv::lower

@@ -1,4 +1,3 @@
-#include <array>
 #include <limits>
 #include <vector>
 
@@ -78,7 +77,10 @@ Results SearchSorted(Call& call) {
   return CountBefore(call, call.TensorOrNumber(1, "self"), call.Tensor(0, "sorted_sequence"));
 }
 
-constexpr auto kSortingRules = std::to_array<RuleRow>({
+}  // namespace
+
+std::vector<RuleRow> SortingRules() {
+  return {
     {"argsort", ArgSort},
     {"argsort.stable", ArgSort},
     {"bucketize.Tensor", Bucketize},
@@ -87,12 +89,7 @@ constexpr auto kSortingRules = std::to_array<RuleRow>({
     {"sort", Sort},
     {"sort.stable", Sort},
     {"topk", TopK},
-});
-
-}  // namespace
-
-std::span<const RuleRow> SortingRules() {
-  return kSortingRules;
+  };
 }
 
 }  // namespace gconv::lower

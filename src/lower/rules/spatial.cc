@@ -33,11 +33,6 @@ Shape PerAxis(Call& call, size_t position, std::string_view name, int64_t count,
   return numbers.size() == 1 ? Shape(count, numbers[0]) : numbers;
 }
 
-Shape JoinPads(Shape before, const Shape& after) {
-  before.insert(before.end(), after.begin(), after.end());
-  return before;
-}
-
 Value AddBatch(Value x, int64_t count) {
   if (count < 1 || (x.rank() != count + 1 && x.rank() != count + 2)) {
     Fail(ErrorCode::kBadFile, "a tensor of rank {} is not an image with {} spatial axes", x.rank(),

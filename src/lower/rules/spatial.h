@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "lower/call.h"
 
@@ -20,7 +21,11 @@ Shape PerAxis(Call& call, size_t position, std::string_view name, int64_t count,
               const std::optional<Shape>& fallback = std::nullopt);
 
 // ONNX's pads: the amounts before each axis, then those after.
-Shape JoinPads(Shape before, const Shape& after);
+template <typename Amount>
+std::vector<Amount> JoinPads(std::vector<Amount> before, const std::vector<Amount>& after) {
+  before.insert(before.end(), after.begin(), after.end());
+  return before;
+}
 
 // PyTorch lets an image of `count` spatial axes go without its batch axis, and ONNX does not.
 Value AddBatch(Value x, int64_t count);

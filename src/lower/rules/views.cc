@@ -1,12 +1,10 @@
 // Operators that regroup, reorder, repeat or cut out a tensor's elements.
 
 #include <algorithm>
-#include <array>
 
 #include "base/error.h"
 #include "lower/emitter.h"
 #include "lower/rearrange.h"
-#include "lower/reduce.h"
 #include "lower/rules/rules.h"
 
 namespace gconv::lower {
@@ -71,7 +69,7 @@ Results CheckCopy(Call& call) {
     best = Max(best, least);
   }
   call.emitter().Assert(
-      Not(Equal(best, one)),
+      NotEqual(best, one),
       "a write would pass through a reshape that copied when the model was saved");
   return std::vector<Value>();
 }
@@ -235,7 +233,10 @@ Results AsStrided(Call& call) {
   return Gather(Flatten(call.Self()), 0, places);
 }
 
-constexpr auto kViewRules = std::to_array<RuleRow>({
+}  // namespace
+
+std::vector<RuleRow> ViewRules() {
+  return {
     {"_unsafe_view", View},
     {"adjoint", SwapLastAxes},
     {"broadcast_to", Broadcast},
@@ -292,12 +293,7 @@ constexpr auto kViewRules = std::to_array<RuleRow>({
     {"view", View},
     {"view_as", ViewAs},
     {"view_copy", View},
-});
-
-}  // namespace
-
-std::span<const RuleRow> ViewRules() {
-  return kViewRules;
+  };
 }
 
 }  // namespace gconv::lower

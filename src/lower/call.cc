@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "ir/pytorch.h"
 #include "lower/infer/promotion.h"
-#include "lower/arguments.h"
 #include "lower/ops.h"
 #include "lower/translator.h"
 

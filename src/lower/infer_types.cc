@@ -10,7 +10,7 @@
 #include "base/error.h"
 #include "ir/pytorch.h"
 #include "lower/lower.h"
-#include "lower/passes/aliases.h"
+#include "lower/op_traits.h"
 #include "lower/passes/functionalize.h"
 #include "lower/passes/inline_modes.h"
 #include "lower/rules/rules.h"
@@ -26,7 +26,7 @@ constexpr int64_t kMaxUnusedResults = 30'000;
 bool HasRules(const ir::Function& function) {
   return std::ranges::all_of(function.graphs, [](const ir::Graph& graph) {
     return std::ranges::all_of(graph.nodes, [](const ir::Node& node) {
-      return IsMode(node) || FindRule(passes::PureForm(node.op).value_or(node.op)) != nullptr;
+      return IsMode(node) || FindRule(OutOfPlaceVariant(node.op).value_or(node.op)) != nullptr;
     });
   });
 }

@@ -13,8 +13,8 @@ namespace gconv::lower {
 
 // Constants.
 
-Value Int(Emitter& emitter, int64_t number);         // An i64 of rank 0.
-Value Ints(Emitter& emitter, const Shape& numbers);  // An i64 of rank 1.
+Value Int(Emitter& emitter, int64_t number);                           // An i64 of rank 0.
+Value Ints(Emitter& emitter, const Shape& numbers);                    // An i64 of rank 1.
 std::vector<Value> IntValues(Emitter& emitter, const Shape& numbers);  // An Int for each.
 Value Scalar(Emitter& emitter, DType dtype, double number);
 Value ScalarLike(Value x, double number);

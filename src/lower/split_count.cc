@@ -1,44 +1,17 @@
 #include "lower/split_count.h"
 
-#include <algorithm>
 #include <array>
 #include <string_view>
 
 #include "ir/function.h"
+#include "lower/op_traits.h"
 
 namespace gconv::lower {
 namespace {
 
-// What an operator's second argument says if it is a number, and if it is a list.
-enum class Cut {
-  kBySize,      // The size of every piece; or that of each.
-  kInChunks,    // The most pieces.
-  kInSections,  // How many pieces; or where each but the first starts.
-  kInSlices,    // The axis, of which each piece is one position.
-};
-
-struct Splitter {
-  std::string_view name;
-  Cut cut;
-  std::string_view argument;
-};
-
-constexpr auto kSplitters = std::to_array<Splitter>({
-    {"chunk", Cut::kInChunks, "chunks"},
-    {"split", Cut::kBySize, "split_size"},
-    {"split_copy", Cut::kBySize, "split_size"},
-    {"split_with_sizes", Cut::kBySize, "split_sizes"},
-    {"split_with_sizes_copy", Cut::kBySize, "split_sizes"},
-    {"tensor_split", Cut::kInSections, "sections"},
-    {"unbind", Cut::kInSlices, "dim"},
-    {"unbind_copy", Cut::kInSlices, "dim"},
-    {"unsafe_chunk", Cut::kInChunks, "chunks"},
-    {"unsafe_split", Cut::kBySize, "split_size"},
-});
-
-const ir::Datum* Argument(const ir::Node& node, size_t position, std::string_view name) {
-  return position < node.inputs.size() ? &node.inputs[position] : FindAttribute(node, name);
-}
+// The name of the second argument, for each SplitKind.
+constexpr auto kSplitArguments =
+    std::to_array<std::string_view>({"", "chunks", "sections", "split_size", "split_sizes", "dim"});
 
 // Of two positive numbers.
 int64_t DivideUp(int64_t dividend, int64_t divisor) {
@@ -49,9 +22,9 @@ int64_t DivideUp(int64_t dividend, int64_t divisor) {
 
 std::optional<int64_t> CountSplitResults(const ir::Node& node,
                                          const std::function<Value(ir::ValueId)>& value_of) {
-  const auto* splitter = std::ranges::find(kSplitters, node.op.name, &Splitter::name);
-  const auto* whole = node.inputs.empty() ? nullptr : node.inputs[0].As<ir::ValueId>();
-  if (node.op.domain != ir::kAtenDomain || splitter == kSplitters.end() || whole == nullptr) {
+  const SplitKind kind = TraitsOf(node.op).split;
+  const ir::ValueId* whole = FirstOperand(node);
+  if (kind == SplitKind::kNoSplit || whole == nullptr) {
     return std::nullopt;
   }
   // One that is left out is 0.
@@ -66,22 +39,23 @@ std::optional<int64_t> CountSplitResults(const ir::Node& node,
     return axis ? value_of(*whole).size(*axis) : std::nullopt;
   };
 
-  const ir::Datum* how = Argument(node, 1, splitter->argument);
-  if (splitter->cut == Cut::kInSlices) {
+  const ir::Datum* how = FindArgument(node, 1, kSplitArguments.at(static_cast<size_t>(kind)));
+  if (kind == SplitKind::kUnbind) {
     return length_along(how);
   }
   if (const auto* list = how != nullptr ? how->As<ir::Collection>() : nullptr) {
-    return std::ssize(list->items) + (splitter->cut == Cut::kInSections ? 1 : 0);
+    return std::ssize(list->items) + (kind == SplitKind::kSections ? 1 : 0);
   }
   const int64_t number = integer(how).value_or(0);
-  const int64_t length = length_along(Argument(node, 2, "dim")).value_or(0);
-  if (number <= 0 || (splitter->cut == Cut::kBySize && length == 0)) {
+  const int64_t length = length_along(FindArgument(node, 2, "dim")).value_or(0);
+  const bool is_by_size = kind == SplitKind::kSplitSize || kind == SplitKind::kSplitSizes;
+  if (number <= 0 || (is_by_size && length == 0)) {
     return std::nullopt;
   }
-  if (splitter->cut == Cut::kInSections || length == 0) {
+  if (kind == SplitKind::kSections || length == 0) {
     return number;
   }
-  return DivideUp(length, splitter->cut == Cut::kInChunks ? DivideUp(length, number) : number);
+  return DivideUp(length, kind == SplitKind::kChunks ? DivideUp(length, number) : number);
 }
 
 }  // namespace gconv::lower

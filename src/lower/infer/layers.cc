@@ -120,17 +120,17 @@ Results GridSample(const NodeInfo& node) {
 
 std::vector<Row> LayerRows() {
   return {
-    {"AveragePool", Pool},
-    {"BatchNormalization", LikeInput},
-    {"Conv", Conv},
-    {"ConvTranspose", ConvTranspose},
-    {"Gemm", Gemm},
-    {"GridSample", GridSample},
-    {"LayerNormalization", LayerNormalization},
-    {"LogSoftmax", LikeInput},
-    {"MatMul", MatMul},
-    {"MaxPool", Pool},
-    {"Softmax", LikeInput},
+      {"AveragePool", Pool},
+      {"BatchNormalization", LikeInput},
+      {"Conv", Conv},
+      {"ConvTranspose", ConvTranspose},
+      {"Gemm", Gemm},
+      {"GridSample", GridSample},
+      {"LayerNormalization", LayerNormalization},
+      {"LogSoftmax", LikeInput},
+      {"MatMul", MatMul},
+      {"MaxPool", Pool},
+      {"Softmax", LikeInput},
   };
 }
 

@@ -25,11 +25,8 @@ Results Col2Im(const NodeInfo& node) {
 
 std::vector<Row> SequenceRows() {
   return {
-    {"Col2Im", Col2Im},
-    {"DFT", LikeInput},  // Of complex numbers, at their own length.
-    {"GRU", Recurrent},
-    {"LSTM", Recurrent},
-    {"RNN", Recurrent},
+      {"Col2Im", Col2Im}, {"DFT", LikeInput},  // Of complex numbers, at their own length.
+      {"GRU", Recurrent}, {"LSTM", Recurrent}, {"RNN", Recurrent},
   };
 }
 

@@ -173,17 +173,10 @@ Results Range(const NodeInfo& node) {
 
 std::vector<Row> ShapeRows() {
   return {
-    {"Concat", Concat},
-    {"Expand", Expand},
-    {"Identity", Identity},
-    {"Range", Range},
-    {"Reshape", Reshape},
-    {"Shape", ShapeOf},
-    {"Split", Split},
-    {"Squeeze", Squeeze},
-    {"Tile", Tile},
-    {"Transpose", Transpose},
-    {"Unsqueeze", Unsqueeze},
+      {"Concat", Concat},       {"Expand", Expand},       {"Identity", Identity},
+      {"Range", Range},         {"Reshape", Reshape},     {"Shape", ShapeOf},
+      {"Split", Split},         {"Squeeze", Squeeze},     {"Tile", Tile},
+      {"Transpose", Transpose}, {"Unsqueeze", Unsqueeze},
   };
 }
 

@@ -1,29 +1,16 @@
 #pragma once
 
-#include <optional>
+#include <string_view>
 
 #include "ir/function.h"
-
-// Which of PyTorch's operators share memory with their operands, and which write to them.
+#include "lower/op_traits.h"
 
 namespace gconv::lower::passes {
 
-enum class Aliasing {
-  kNone,
-  kMetadata,  // None, and it reads no elements.
-  kSame,      // The result is the first operand.
-  kRegroup,   // A view of the first operand with its elements in the same order.
-  kView,      // Any other view of it.
-  kReshape,   // Such a view or a copy, depending on the operand's layout.
-  kUnsure,    // A view of any operand or a copy, depending on what the graph does not record.
-};
-
+// Whether a node's results share memory with its operands, given its operator and its arguments.
 Aliasing AliasingOf(const ir::Function& function, const ir::Node& node);
 
-// Whether a view is sure to start at its operand's first element.
-bool KeepsStart(const ir::Node& view);
-
-// If `op` writes to its first operand, the operator that returns the new value instead.
-std::optional<ir::OpName> PureForm(const ir::OpName& op);
+// The memory format that the node's arguments ask for, or "" if they preserve the operand's.
+std::string_view RequestedMemoryFormat(const ir::Node& node);
 
 }  // namespace gconv::lower::passes

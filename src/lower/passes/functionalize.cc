@@ -113,9 +113,10 @@ class Functionalizer {
     if (node.op != ir::OpName{std::string(ir::kAtenDomain), "as_strided"} || operand == nullptr) {
       return node;
     }
-    const ir::Datum* offset =
-        node.inputs.size() > 3 ? &node.inputs[3] : FindAttribute(node, "storage_offset");
-    const auto may_move = [&](ir::ValueId view) { return !KeepsStart(*tensors_.at(view).view); };
+    const ir::Datum* offset = FindArgument(node, 3, "storage_offset");
+    const auto may_move = [&](ir::ValueId view) {
+      return !TraitsOf(tensors_.at(view).view->op).keeps_offset;
+    };
     const Buffer& buffer = BufferOf(*operand);
     if (tensors_.at(buffer.base).layout != RowMajor() || !buffer.has_zero_offset ||
         ((offset == nullptr || offset->Is<ir::None>()) &&
@@ -129,25 +130,26 @@ class Functionalizer {
 
   void Visit(const ir::Node& original) {
     ir::Node node = original;
-    const auto* first = original.inputs.empty() ? nullptr : original.inputs[0].As<ir::ValueId>();
-    const std::optional<ir::OpName> pure = first != nullptr ? PureForm(node.op) : std::nullopt;
+    const auto* first = FirstOperand(original);
+    const std::optional<ir::OpName> pure =
+        first != nullptr ? OutOfPlaceVariant(node.op) : std::nullopt;
     node.op = pure.value_or(node.op);
     Aliasing aliasing = AliasingOf(function_, node);
-    const bool reshapes = aliasing == Aliasing::kReshape && first != nullptr;
+    const bool reshapes = aliasing == Aliasing::kViewOrCopy && first != nullptr;
     if (reshapes) {
       aliasing = ResolveReshape(function_, node, tensors_.at(*first).layout);
     }
     EnterRegions(node);
     ir::ForEachArgument<ir::ValueId>(node, [&](ir::ValueId& value) {
-      value = aliasing == Aliasing::kMetadata ? value : Read(value);
+      value = aliasing == Aliasing::kMetadataOnly ? value : Read(value);
     });
-    const bool only_views = aliasing == Aliasing::kSame || aliasing == Aliasing::kRegroup ||
+    const bool only_views = aliasing == Aliasing::kIdentity || aliasing == Aliasing::kReshapeView ||
                             aliasing == Aliasing::kView;
     if (pure && !only_views) {
       Write(*first, std::move(node));
       return;
     }
-    if (pure && aliasing != Aliasing::kSame && BufferOf(*first).is_external &&
+    if (pure && aliasing != Aliasing::kIdentity && BufferOf(*first).is_external &&
         BufferOf(*first).base == *first) {
       Fail(ErrorCode::kUnsupported, "it changes the shape of {} in place", Name(*first));
     }
@@ -220,13 +222,13 @@ class Functionalizer {
     pure.op = node.op;
     const Layout layout =
         ResultLayout(function_, pure, [&](ir::ValueId value) { return tensors_.at(value).layout; });
-    const bool is_view = aliasing == Aliasing::kView || aliasing == Aliasing::kRegroup;
+    const bool is_view = aliasing == Aliasing::kView || aliasing == Aliasing::kReshapeView;
     const auto view = is_view ? std::make_shared<const ir::Node>(node) : nullptr;
     for (const std::optional<ir::ValueId> output : node.outputs) {
       if (!output) {
         continue;
       }
-      if (first != nullptr && (is_view || aliasing == Aliasing::kSame)) {
+      if (first != nullptr && (is_view || aliasing == Aliasing::kIdentity)) {
         tensors_[*output] = {.buffer = tensors_.at(*first).buffer,
                              .parent = *first,
                              .view = view,
@@ -235,8 +237,8 @@ class Functionalizer {
                              .writes = BufferOf(*first).writes};
         continue;
       }
-      Allocate(*output, layout).has_zero_offset = aliasing != Aliasing::kUnsure;
-      if (aliasing == Aliasing::kUnsure) {
+      Allocate(*output, layout).has_zero_offset = aliasing != Aliasing::kMayAlias;
+      if (aliasing == Aliasing::kMayAlias) {
         ir::ForEachArgument<ir::ValueId>(original, [&](ir::ValueId operand) {
           if (function_.values[operand].type.kind == ir::TypeKind::kTensor) {
             MarkMayAlias(*output, operand);

@@ -11,7 +11,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "ir/pytorch.h"
-#include "lower/passes/autocast_policy.h"
+#include "lower/op_traits.h"
 
 namespace gconv::lower::passes {
 namespace {
@@ -35,7 +35,7 @@ Modes Enter(const ir::Node& autocast, Modes modes) {
   if (device == nullptr || enabled == nullptr) {
     Fail(ErrorCode::kBadFile, "it lacks its device or whether it is enabled");
   }
-  if (*enabled && !HasAutocastPolicy(*device)) {
+  if (*enabled && *device != "cpu" && *device != "cuda") {
     Fail(ErrorCode::kUnsupported, "gconv does not know how autocast works on {}", Quote(*device));
   }
   DeviceMode& mode = modes[*device];
@@ -111,28 +111,29 @@ class Inliner {
   }
 
   std::optional<DType> Target(const ir::Node& node, const std::string& device, DType low) const {
-    const CastPolicy policy = AutocastPolicy(device, node.op);
-    if (policy != CastPolicy::kNone) {
+    const OpTraits traits = TraitsOf(node.op);
+    const CastPolicy policy = device == "cuda" ? traits.cuda : traits.cpu;
+    if (policy != CastPolicy::kUnchanged) {
       ir::ForEachArgument<ir::ValueId>(node, [&](ir::ValueId value) { RequireType(node, value); });
     }
-    if (policy == CastPolicy::kRecorded && !node.outputs.empty() && node.outputs[0]) {
+    if (policy == CastPolicy::kResultDType && !node.outputs.empty() && node.outputs[0]) {
       RequireType(node, *node.outputs[0]);
     }
     switch (policy) {
-      case CastPolicy::kNone:
+      case CastPolicy::kUnchanged:
         break;
       case CastPolicy::kLow:
         return low;
       case CastPolicy::kFloat32:
         return DType::kFloat32;
-      case CastPolicy::kWidest:
+      case CastPolicy::kPromote:
         ir::ForEachArgument<ir::ValueId>(node, [&](ir::ValueId value) {
           if (IsEligible(value, device) && function_.values[value].type.dtype == DType::kFloat32) {
             low = DType::kFloat32;
           }
         });
         return low;
-      case CastPolicy::kRecorded:
+      case CastPolicy::kResultDType:
         if (!node.outputs.empty() && node.outputs[0] && IsEligible(*node.outputs[0], device)) {
           return function_.values[*node.outputs[0]].type.dtype;
         }

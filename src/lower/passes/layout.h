@@ -27,8 +27,8 @@ Layout LayoutOf(const ir::Tensor& weight);
 Layout ResultLayout(const ir::Function& function, const ir::Node& node,
                     const std::function<Layout(ir::ValueId)>& layout_of);
 
-// For a node whose aliasing is kReshape, given its operand's layout: kRegroup if it makes a view,
-// kNone if it makes a copy, and otherwise kUnsure.
+// For a node whose aliasing is kViewOrCopy, given its operand's layout: kReshapeView if it makes a
+// view, kNone if it makes a copy, and otherwise kMayAlias.
 Aliasing ResolveReshape(const ir::Function& function, const ir::Node& node, const Layout& layout);
 
 // An axis of size 1 may lie anywhere, so such a copy is a view at some sizes. It is a copy if, in

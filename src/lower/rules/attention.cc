@@ -66,7 +66,7 @@ Results ScaledDotProductAttention(Call& call) {
 
 std::vector<RuleRow> AttentionRules() {
   return {
-    {"scaled_dot_product_attention", ScaledDotProductAttention},
+      {"scaled_dot_product_attention", ScaledDotProductAttention},
   };
 }
 

@@ -191,17 +191,17 @@ Results ConvTimeFirst(Call& call) {
 
 std::vector<RuleRow> ConvolutionRules() {
   return {
-    {"conv1d", Conv},
-    {"conv1d.padding", ConvWithNamedPadding},
-    {"conv2d", Conv},
-    {"conv2d.padding", ConvWithNamedPadding},
-    {"conv3d", Conv},
-    {"conv3d.padding", ConvWithNamedPadding},
-    {"conv_tbc", ConvTimeFirst},
-    {"conv_transpose1d", ConvTranspose},
-    {"conv_transpose2d.input", ConvTranspose},
-    {"conv_transpose3d.input", ConvTranspose},
-    {"convolution", GeneralConvolution},
+      {"conv1d", Conv},
+      {"conv1d.padding", ConvWithNamedPadding},
+      {"conv2d", Conv},
+      {"conv2d.padding", ConvWithNamedPadding},
+      {"conv3d", Conv},
+      {"conv3d.padding", ConvWithNamedPadding},
+      {"conv_tbc", ConvTimeFirst},
+      {"conv_transpose1d", ConvTranspose},
+      {"conv_transpose2d.input", ConvTranspose},
+      {"conv_transpose3d.input", ConvTranspose},
+      {"convolution", GeneralConvolution},
   };
 }
 

@@ -118,7 +118,8 @@ Term Contract(Term a, Term b, const Labels& kept) {
   const Value left = AsMatrices(a, batch, rows, inner);
   const Value product = Op("MatMul", {left, AsMatrices(b, batch, inner, columns)});
   const Value split = SplitAxis(product, -1, SizesFor(b, columns));
-  return {SplitAxis(split, std::ssize(batch), SizesFor(a, rows)), JoinLabels({batch, rows, columns})};
+  return {SplitAxis(split, std::ssize(batch), SizesFor(a, rows)),
+          JoinLabels({batch, rows, columns})};
 }
 
 Value ContractAll(const std::vector<Term>& terms, const Labels& output) {
@@ -210,15 +211,15 @@ Results TensorDot(Call& call) {
     labels_b[Axis(axes_b[i], b.rank())] = Axis(axes_a[i], a.rank());
   }
   return ContractAll({{a, labels_a}, {b, labels_b}},
-                  JoinLabels({Without(labels_a, labels_b), Without(labels_b, labels_a)}));
+                     JoinLabels({Without(labels_a, labels_b), Without(labels_b, labels_a)}));
 }
 
 }  // namespace
 
 std::vector<RuleRow> EinsumRules() {
   return {
-    {"einsum", Einsum},
-    {"tensordot", TensorDot},
+      {"einsum", Einsum},
+      {"tensordot", TensorDot},
   };
 }
 

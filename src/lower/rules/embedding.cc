@@ -87,13 +87,13 @@ Results EmbeddingRenorm(Call& call) {
 
 std::vector<RuleRow> EmbeddingRules() {
   return {
-    {"_embedding_bag", EmbeddingBag},
-    {"_embedding_bag_forward_only", EmbeddingBag},
-    {"embedding", Embedding},
-    {"embedding_bag", EmbeddingBag},
-    {"embedding_bag.padding_idx", EmbeddingBag},
-    {"embedding_renorm", EmbeddingRenorm},
-    {"one_hot", OneHot},
+      {"_embedding_bag", EmbeddingBag},
+      {"_embedding_bag_forward_only", EmbeddingBag},
+      {"embedding", Embedding},
+      {"embedding_bag", EmbeddingBag},
+      {"embedding_bag.padding_idx", EmbeddingBag},
+      {"embedding_renorm", EmbeddingRenorm},
+      {"one_hot", OneHot},
   };
 }
 

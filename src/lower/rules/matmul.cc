@@ -100,22 +100,14 @@ Results Cross(Call& call) {
 
 std::vector<RuleRow> MatMulRules() {
   return {
-    {"addbmm", Addbmm},
-    {"addmm", Addmm},
-    {"addmv", AddMatMul},
-    {"baddbmm", AddMatMul},
-    {"bilinear", Bilinear},
-    {"bmm", MatMul},
-    {"dot", MatMul},
-    {"ger", Outer},
-    {"linalg_cross", Cross},
-    {"linalg_matmul", MatMul},
-    {"linear", Linear},
-    {"matmul", MatMul},
-    {"mm", MatMul},
-    {"mv", MatMul},
-    {"outer", Outer},
-    {"vdot", MatMul},
+      {"addbmm", Addbmm},      {"addmm", Addmm},
+      {"addmv", AddMatMul},    {"baddbmm", AddMatMul},
+      {"bilinear", Bilinear},  {"bmm", MatMul},
+      {"dot", MatMul},         {"ger", Outer},
+      {"linalg_cross", Cross}, {"linalg_matmul", MatMul},
+      {"linear", Linear},      {"matmul", MatMul},
+      {"mm", MatMul},          {"mv", MatMul},
+      {"outer", Outer},        {"vdot", MatMul},
   };
 }
 

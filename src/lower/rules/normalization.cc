@@ -206,18 +206,18 @@ Results WeightNorm(Call& call) {
 
 std::vector<RuleRow> NormalizationRules() {
   return {
-    {"_native_batch_norm_legit", BatchNorm},
-    {"_native_batch_norm_legit.no_stats", BatchNormWithoutStatistics},
-    {"_native_batch_norm_legit_no_training", BatchNormWithoutTraining},
-    {"_weight_norm", WeightNorm},
-    {"batch_norm", BatchNorm},
-    {"group_norm", GroupNorm},
-    {"instance_norm", InstanceNorm},
-    {"layer_norm", LayerNorm},
-    {"native_batch_norm", BatchNorm},
-    {"native_group_norm", NativeGroupNorm},
-    {"native_layer_norm", LayerNorm},
-    {"rms_norm", RootMeanSquareNorm},
+      {"_native_batch_norm_legit", BatchNorm},
+      {"_native_batch_norm_legit.no_stats", BatchNormWithoutStatistics},
+      {"_native_batch_norm_legit_no_training", BatchNormWithoutTraining},
+      {"_weight_norm", WeightNorm},
+      {"batch_norm", BatchNorm},
+      {"group_norm", GroupNorm},
+      {"instance_norm", InstanceNorm},
+      {"layer_norm", LayerNorm},
+      {"native_batch_norm", BatchNorm},
+      {"native_group_norm", NativeGroupNorm},
+      {"native_layer_norm", LayerNorm},
+      {"rms_norm", RootMeanSquareNorm},
   };
 }
 

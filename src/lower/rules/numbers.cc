@@ -80,17 +80,17 @@ Results PythonOperator(Call& call) {
 
 std::vector<RuleRow> NumberRules() {
   return {
-    {"_assert_async", Assert},
-    {"_assert_async.msg", Assert},
-    {"_assert_scalar", Assert},
-    {"_assert_tensor_metadata", AssertMetadata},
-    {"_local_scalar_dense", Item},
-    {"item", Item},
-    {"python::sym_sum", SymbolicSum},
-    {"sym_constrain_range", AssertRange<INT64_MIN>},
-    {"sym_constrain_range_for_size", AssertRange<0>},
-    {"sym_numel", SymbolicCount},
-    {"sym_size.int", SymbolicSize},
+      {"_assert_async", Assert},
+      {"_assert_async.msg", Assert},
+      {"_assert_scalar", Assert},
+      {"_assert_tensor_metadata", AssertMetadata},
+      {"_local_scalar_dense", Item},
+      {"item", Item},
+      {"python::sym_sum", SymbolicSum},
+      {"sym_constrain_range", AssertRange<INT64_MIN>},
+      {"sym_constrain_range_for_size", AssertRange<0>},
+      {"sym_numel", SymbolicCount},
+      {"sym_size.int", SymbolicSize},
   };
 }
 

@@ -107,14 +107,14 @@ Results Pad(Call& call) {
 
 std::vector<RuleRow> PaddingRules() {
   return {
-    {"constant_pad_nd", ConstantPad},
-    {"pad", Pad},
-    {"reflection_pad1d", CopyingPad<Reflected>},
-    {"reflection_pad2d", CopyingPad<Reflected>},
-    {"reflection_pad3d", CopyingPad<Reflected>},
-    {"replication_pad1d", CopyingPad<Replicated>},
-    {"replication_pad2d", CopyingPad<Replicated>},
-    {"replication_pad3d", CopyingPad<Replicated>},
+      {"constant_pad_nd", ConstantPad},
+      {"pad", Pad},
+      {"reflection_pad1d", CopyingPad<Reflected>},
+      {"reflection_pad2d", CopyingPad<Reflected>},
+      {"reflection_pad3d", CopyingPad<Reflected>},
+      {"replication_pad1d", CopyingPad<Replicated>},
+      {"replication_pad2d", CopyingPad<Replicated>},
+      {"replication_pad3d", CopyingPad<Replicated>},
   };
 }
 

@@ -24,7 +24,8 @@ constexpr RnnKind kTanh = {"RNN", {0}, 1, "Tanh"};
 constexpr RnnKind kRelu = {"RNN", {0}, 1, "Relu"};
 
 // One parameter of each direction, stacked and with its gates in ONNX's order.
-Value StackDirections(const RnnKind& kind, std::span<const Value> layer, size_t index, size_t stride) {
+Value StackDirections(const RnnKind& kind, std::span<const Value> layer, size_t index,
+                      size_t stride) {
   Emitter& emitter = layer[0].emitter();
   const Value order =
       Ints(emitter, Shape(kind.gates.begin(), kind.gates.begin() + kind.gate_count));
@@ -221,14 +222,10 @@ Results PlainCell(Call& call) {
 
 std::vector<RuleRow> RecurrentRules() {
   return {
-    {"gru.input", Recurrent<kGru>},
-    {"gru_cell", GruCell},
-    {"lstm.input", Recurrent<kLstm>},
-    {"lstm_cell", LstmCell},
-    {"rnn_relu.input", Recurrent<kRelu>},
-    {"rnn_relu_cell", PlainCell<kRelu>},
-    {"rnn_tanh.input", Recurrent<kTanh>},
-    {"rnn_tanh_cell", PlainCell<kTanh>},
+      {"gru.input", Recurrent<kGru>},       {"gru_cell", GruCell},
+      {"lstm.input", Recurrent<kLstm>},     {"lstm_cell", LstmCell},
+      {"rnn_relu.input", Recurrent<kRelu>}, {"rnn_relu_cell", PlainCell<kRelu>},
+      {"rnn_tanh.input", Recurrent<kTanh>}, {"rnn_tanh_cell", PlainCell<kTanh>},
   };
 }
 

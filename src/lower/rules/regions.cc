@@ -88,8 +88,8 @@ Results WhileLoop(Call& call) {
 
 std::vector<RuleRow> RegionRules() {
   return {
-    {"torch::cond", Cond},
-    {"torch::while_loop", WhileLoop},
+      {"torch::cond", Cond},
+      {"torch::while_loop", WhileLoop},
   };
 }
 

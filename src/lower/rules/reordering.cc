@@ -177,21 +177,21 @@ Results FillDiagonal(Call& call) {
 
 std::vector<RuleRow> ReorderingRules() {
   return {
-    {"channel_shuffle", ChannelShuffle},
-    {"col2im", ColumnsToImage},
-    {"diag", EmbedOrTakeDiagonal},
-    {"diag_embed", EmbedDiagonal},
-    {"diff", Difference},
-    {"fill_diagonal", FillDiagonal},
-    {"im2col", ImageToColumns},
-    {"native_channel_shuffle", ChannelShuffle},
-    {"pixel_shuffle", PixelShuffle},
-    {"pixel_unshuffle", PixelUnshuffle},
-    {"repeat_interleave.Tensor", RepeatedIndices},
-    {"repeat_interleave.self_Tensor", RepeatInterleave},
-    {"repeat_interleave.self_int", RepeatInterleave},
-    {"tril", Triangle<false>},
-    {"triu", Triangle<true>},
+      {"channel_shuffle", ChannelShuffle},
+      {"col2im", ColumnsToImage},
+      {"diag", EmbedOrTakeDiagonal},
+      {"diag_embed", EmbedDiagonal},
+      {"diff", Difference},
+      {"fill_diagonal", FillDiagonal},
+      {"im2col", ImageToColumns},
+      {"native_channel_shuffle", ChannelShuffle},
+      {"pixel_shuffle", PixelShuffle},
+      {"pixel_unshuffle", PixelUnshuffle},
+      {"repeat_interleave.Tensor", RepeatedIndices},
+      {"repeat_interleave.self_Tensor", RepeatInterleave},
+      {"repeat_interleave.self_int", RepeatInterleave},
+      {"tril", Triangle<false>},
+      {"triu", Triangle<true>},
   };
 }
 

@@ -137,14 +137,14 @@ Results ScatterReduce(Call& call) {
 
 std::vector<RuleRow> ScatterRules() {
   return {
-    {"gather", GatherAlong},
-    {"scatter.reduce", ScatterAlong},
-    {"scatter.src", ScatterAlong},
-    {"scatter.value", ScatterAlong},
-    {"scatter.value_reduce", ScatterAlong},
-    {"scatter_add", ScatterAdd},
-    {"scatter_reduce.two", ScatterReduce},
-    {"take_along_dim", TakeAlongDim},
+      {"gather", GatherAlong},
+      {"scatter.reduce", ScatterAlong},
+      {"scatter.src", ScatterAlong},
+      {"scatter.value", ScatterAlong},
+      {"scatter.value_reduce", ScatterAlong},
+      {"scatter_add", ScatterAdd},
+      {"scatter_reduce.two", ScatterReduce},
+      {"take_along_dim", TakeAlongDim},
   };
 }
 

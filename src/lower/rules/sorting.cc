@@ -81,14 +81,14 @@ Results SearchSorted(Call& call) {
 
 std::vector<RuleRow> SortingRules() {
   return {
-    {"argsort", ArgSort},
-    {"argsort.stable", ArgSort},
-    {"bucketize.Tensor", Bucketize},
-    {"searchsorted.Scalar", SearchSorted},
-    {"searchsorted.Tensor", SearchSorted},
-    {"sort", Sort},
-    {"sort.stable", Sort},
-    {"topk", TopK},
+      {"argsort", ArgSort},
+      {"argsort.stable", ArgSort},
+      {"bucketize.Tensor", Bucketize},
+      {"searchsorted.Scalar", SearchSorted},
+      {"searchsorted.Tensor", SearchSorted},
+      {"sort", Sort},
+      {"sort.stable", Sort},
+      {"topk", TopK},
   };
 }
 

@@ -349,6 +349,14 @@ Value Transpose(Value x, const Shape& order) {
   return axes == AxesFrom(x) ? x : Op("Transpose", {x}, {{"perm", axes}});
 }
 
+Value InverseTranspose(Value x, const Shape& order) {
+  Shape inverse(x.rank());
+  for (int64_t i = 0; i < std::ssize(order); ++i) {
+    inverse[Axis(order[i], x.rank())] = i;
+  }
+  return Transpose(x, inverse);
+}
+
 Value SwapAxes(Value x, int64_t a, int64_t b) {
   Shape order = AxesFrom(x);
   std::swap(order[Axis(a, x.rank())], order[Axis(b, x.rank())]);

@@ -74,6 +74,7 @@ Value Reshape(Value x, const Shape& sizes);
 Value Flatten(Value x, int64_t first = 0, int64_t last = -1);  // Both ends are included.
 Value Expand(Value x, const std::vector<Value>& sizes);        // Broadcasts both ways.
 Value Transpose(Value x, const Shape& order);
+Value InverseTranspose(Value x, const Shape& order);
 Value SwapAxes(Value x, int64_t a, int64_t b);
 Value MoveAxis(Value x, int64_t from, int64_t to);
 Value Unsqueeze(Value x, const Shape& axes);  // The axes are the result's.

@@ -6,6 +6,7 @@
 
 #include <gtest/gtest.h>
 
+#include "lower/op_traits.h"
 #include "lower/passes/functionalize.h"
 #include "lower/passes/inline_modes.h"
 #include "tests/support/errors.h"
@@ -57,6 +58,23 @@ TEST(InlineModes, LeavesTensorsOfAnotherDeviceAlone) {
 TEST(InlineModes, RefusesADeviceWithNoPolicy) {
   EXPECT_TRUE(Fails(ErrorCode::kUnsupported, "autocast works on \"xpu\"",
                     [] { OperandType("xpu", "mm", DType::kFloat32, "xpu"); }));
+}
+
+TEST(OpTraits, HoldForEveryOverloadButNotForAnotherDomain) {
+  EXPECT_EQ(TraitsOf({"aten", "squeeze", "dims"}).aliasing, Aliasing::kReshapeView);
+  EXPECT_EQ(TraitsOf({"gconv", "check_dtype"}).aliasing, Aliasing::kMetadataOnly);
+  EXPECT_EQ(TraitsOf({"custom", "squeeze"}).aliasing, Aliasing::kNone);
+  EXPECT_EQ(TraitsOf({"aten", "squeez"}).aliasing, Aliasing::kNone);
+}
+
+TEST(OpTraits, NameTheOutOfPlaceVariant) {
+  EXPECT_EQ(OutOfPlaceVariant({"aten", "relu_"}), (ir::OpName{"aten", "relu"}));
+  EXPECT_EQ(OutOfPlaceVariant({"aten", "__ior__", "Tensor"}),
+            (ir::OpName{"aten", "__or__", "Tensor"}));
+  EXPECT_EQ(OutOfPlaceVariant({"aten", "pow_", "Scalar"}),
+            (ir::OpName{"aten", "pow", "Tensor_Scalar"}));
+  EXPECT_EQ(OutOfPlaceVariant({"aten", "__or__", "Tensor"}), std::nullopt);
+  EXPECT_EQ(OutOfPlaceVariant({"python", "or_"}), std::nullopt);
 }
 
 TEST(Functionalize, RefusesAWriteFromARegionToAnOuterTensor) {

@@ -131,3 +131,63 @@ def test_shifts_and_powers_of_sizes(agrees):
         return [x * k for k in (1 << n, n >> 1, 2**n, (n / 4) ** 2, math.trunc(n * 0.7), n & 6)]
 
     agrees(function, randn(5), also=[randn(10)])
+
+
+def write_to_copy(source, view):
+    copy = view(source).contiguous()
+    return copy.add_(1), source * 1
+
+
+def write_to_source(source, view):
+    copy = view(source).contiguous()
+    return source.add_(1) * 1, copy * 1
+
+
+def write_beyond_a_conversion(source, view):
+    # Lowering knows only that `whole` may be `source`.
+    whole = source.to(memory_format=torch.contiguous_format)
+    return view(whole).contiguous().add_(1), source * 1
+
+
+# A view, and sizes at which it is and is not contiguous. The example's are (3, 4).
+VIEWS = {
+    "columns": (lambda y: y[:, 1:], (1, 5), (2, 5)),
+    "prefix": (lambda y: y[:, :3], (1, 6), (4, 5)),
+    "one column": (lambda y: y[:, 1], (1, 5), (2, 3)),
+    "transposed columns": (lambda y: y[:, 1:].t(), (1, 5), (2, 5)),
+    "transposed": (lambda y: y.t(), (1, 5), (2, 5)),
+}
+
+
+@pytest.mark.parametrize(
+    "write, name",
+    [(write_to_copy, name) for name in VIEWS]
+    + [(write_to_source, "columns"), (write_beyond_a_conversion, "columns")],
+)
+def test_a_write_that_contiguous_would_share_at_some_sizes(tmp_path, write, name):
+    view, shared, copied = VIEWS[name]
+    assert view(ones(shared)).is_contiguous() and not view(ones(copied)).is_contiguous()
+
+    def function(x):
+        return write(x * 2, view)
+
+    model = export(tmp_path, function, (randn(3, 4),), ([Dim.AUTO, Dim.AUTO],))
+    lowering.check_call(tmp_path, model, lowering.as_module(function), (randn(copied),), None)
+    assert_fails(tmp_path, model, [randn(shared)], "a write would pass through")
+
+
+def test_contiguous_is_checked_by_the_layout_of_the_base(tmp_path):
+    def function(x):
+        # The source is column-major, so this view is contiguous only if it has one row.
+        return write_to_copy(x.t().neg(), lambda y: y.t()[:, 1:])
+
+    model = export(tmp_path, function, (randn(3, 4),), ([Dim.AUTO, Dim.AUTO],))
+    lowering.check_call(tmp_path, model, lowering.as_module(function), (randn(2, 5),), None)
+    assert_fails(tmp_path, model, [randn(1, 5)], "a write would pass through")
+
+
+def test_contiguous_is_not_checked_where_no_write_shows_the_difference(agrees):
+    def function(x):
+        return (x * 2)[:, 1:].contiguous().add_(1), x.flip(0).t().contiguous().neg_()
+
+    agrees(function, randn(3, 4), also=[randn(1, 5)])

@@ -109,15 +109,71 @@ def test_a_write_that_may_or_may_not_be_shared_is_refused(agrees, refuses):
     refuses(lambda x: x[:, 1:].flatten().add_(1), randn(2, 3), "may share memory")
 
 
+def test_a_write_after_contiguous_of_an_unknown_layout_is_refused(refuses):
+    def function(x):
+        y = x.flip(0)
+        return y.t().contiguous().add_(1), y * 1
+
+    refuses(function, randn(2, 3), "may share memory")
+
+
+def test_a_conversion_to_the_contiguous_format_may_keep_a_transposed_layout(refuses):
+    def function(x):
+        y = x.t().neg().to(memory_format=torch.contiguous_format)
+        assert not y.is_contiguous()
+        return y.reshape(-1).add_(1), y * 1
+
+    refuses(function, randn(2, 3), "may share memory")
+
+
+ROW_MAJOR_RESULTS = [
+    lambda y, w: F.linear(y, w, w[0]),
+    lambda y, w: y @ w,
+    lambda y, w: w @ y.mT,
+    lambda y, w: torch.bmm(y, y.mT),
+    lambda y, w: torch.baddbmm(y[..., :1], y, y.mT),
+    lambda y, w: torch.mm(y[0], w),
+    lambda y, w: torch.addmm(y[0], y[0], w),
+    lambda y, w: F.layer_norm(y, [4]),
+    lambda y, w: y.softmax(1),
+    lambda y, w: y.log_softmax(0),
+    lambda y, w: y.index_select(1, torch.arange(2)),
+    lambda y, w: F.embedding((y > 0).long(), w),
+]
+
+
+def test_some_results_are_row_major_whatever_their_operands_are(agrees):
+    def cases(x, w):
+        results = [make(x.permute(2, 1, 0).flip(0), w.t()) for make in ROW_MAJOR_RESULTS]
+        for result in results:
+            result.reshape(-1).add_(1)
+        return results
+
+    agrees(cases, randn(4, 3, 2), randn(4, 4))
+
+
+def test_scaling_a_contiguous_query_in_place_is_not_refused(agrees):
+    def attention(x, w):
+        hidden = F.scaled_dot_product_attention(x, x, x)
+        query, key = F.linear(hidden, w).chunk(2, -1)
+        return query.contiguous().mul_(0.5) @ key.mT
+
+    agrees(attention, randn(2, 3, 4), randn(6, 4), also=[randn(1, 5, 4), randn(6, 4)])
+
+
 def test_strided_views(agrees, refuses):
     def cases(x):
         y = x + 1
         windows = y.t().as_strided((2, 3), (2, 1))
         y[1].as_strided((2,), (5,), 1).neg_()
-        return windows, y, x.as_strided((), (), 4)
+        unknown = x.flip(0).t().contiguous()
+        return windows, y, x.as_strided((), (), 4), unknown.as_strided((2, 2), (1, 2), 1)
 
     agrees(cases, randn(3, 4))
     refuses(lambda x: x[1].as_strided((2,), (1,)), randn(3, 4), "lies in memory")
+    refuses(
+        lambda x: x[:, 1:].contiguous().as_strided((2,), (1,), 0), randn(3, 4), "lies in memory"
+    )
     refuses(lambda x: x.t().neg().as_strided((2,), (1,)), randn(3, 4), "lies in memory")
 
 

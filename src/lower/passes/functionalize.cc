@@ -18,23 +18,30 @@
 namespace gconv::lower::passes {
 namespace {
 
-// Joins the two sides of a reshape that is taken to copy, though sizes of 1 would make it a view.
+// A `reshape` or `contiguous` that is taken to copy, although at some sizes it returns a view.
+struct AssumedCopy {
+  ir::Node node;
+  ir::ValueId source;
+  std::vector<Shape> conditions;  // See CopyConditions.
+};
+
+// Joins the buffers on the two sides of such a copy.
 struct Link {
-  size_t other;    // A buffer.
-  ir::Node check;  // Fails the run at those sizes.
+  size_t other_buffer;
+  std::shared_ptr<const AssumedCopy> copy;
 };
 
 // Memory that one or more tensors are views of.
 struct Buffer {
-  ir::ValueId base;             // The tensor that covers it.
+  ir::ValueId base;             // The tensor that spans the whole buffer.
   ir::GraphId owner;            // The graph that may write to it.
-  size_t alias_set;             // Buffers of one alias_set may be the same memory.
+  size_t alias_set;             // The buffers of one set may be the same memory.
   bool is_external = false;     // It is an input or a weight.
-  bool has_zero_offset = true;  // Nothing lies before its base.
+  bool has_zero_offset = true;  // Its base starts where its storage does.
   int64_t writes = 0;
   std::string ambiguous_write;  // The write, if any, that may or may not have reached it.
   std::vector<Link> links;
-  std::vector<ir::Node> checks;  // Owed before it is read, for writes beyond its links.
+  std::vector<Link> unchecked;  // Copies to check before its next read: a write may have crossed.
 };
 
 // A tensor of the original graph.
@@ -43,9 +50,13 @@ struct Tensor {
   std::optional<ir::ValueId> parent;     // What it is a view of.
   std::shared_ptr<const ir::Node> view;  // Null if it is its parent under another name.
   Layout layout;
-  ir::ValueId current;  // What holds its elements,
-  int64_t writes = 0;   // as of this many writes to the buffer.
+  ir::ValueId current;  // The value that holds its elements.
+  int64_t writes = 0;   // How many of the writes to the buffer `current` reflects.
 };
+
+ir::Datum IntList(const Shape& numbers) {
+  return ir::MakeList(std::vector<ir::Datum>(numbers.begin(), numbers.end()));
+}
 
 class Functionalizer {
  public:
@@ -78,6 +89,7 @@ class Functionalizer {
 
  private:
   Buffer& BufferOf(ir::ValueId value) { return buffers_[tensors_.at(value).buffer]; }
+  Layout BaseLayout(ir::ValueId value) { return tensors_.at(BufferOf(value).base).layout; }
   std::string Name(ir::ValueId value) const { return Quote(function_.values[value].name); }
 
   Buffer& Allocate(ir::ValueId value, const Layout& layout) {
@@ -107,20 +119,18 @@ class Functionalizer {
     graph_ = outer_graph;
   }
 
-  // `as_strided` addresses its operand's memory, so it is given the tensor that covers that.
+  // `as_strided` addresses its operand's memory, so it is given the base of that operand.
   ir::Node Rebased(ir::Node node) {
     auto* operand = node.inputs.empty() ? nullptr : std::get_if<ir::ValueId>(&node.inputs[0]);
     if (node.op != ir::OpName{std::string(ir::kAtenDomain), "as_strided"} || operand == nullptr) {
       return node;
     }
     const ir::Datum* offset = FindArgument(node, 3, "storage_offset");
-    const auto may_move = [&](ir::ValueId view) {
-      return !TraitsOf(tensors_.at(view).view->op).keeps_offset;
-    };
     const Buffer& buffer = BufferOf(*operand);
-    if (tensors_.at(buffer.base).layout != RowMajor() || !buffer.has_zero_offset ||
-        ((offset == nullptr || offset->Is<ir::None>()) &&
-         std::ranges::any_of(ViewsTo(*operand), may_move))) {
+    // An offset counts from the start of the storage. Without one, the operand's own is used.
+    const bool has_offset = offset != nullptr && !offset->Is<ir::None>();
+    if (BaseLayout(*operand) != RowMajor() ||
+        !(has_offset ? buffer.has_zero_offset : StartsAtBase(*operand))) {
       Fail(ErrorCode::kUnsupported, "the graph does not say how {} lies in memory", Name(*operand));
     }
     *operand = buffer.base;
@@ -137,7 +147,7 @@ class Functionalizer {
     Aliasing aliasing = AliasingOf(function_, node);
     const bool reshapes = aliasing == Aliasing::kViewOrCopy && first != nullptr;
     if (reshapes) {
-      aliasing = ResolveReshape(function_, node, tensors_.at(*first).layout);
+      aliasing = ResolveReshape(function_, node, tensors_.at(*first).layout, BaseLayout(*first));
     }
     EnterRegions(node);
     ir::ForEachArgument<ir::ValueId>(node, [&](ir::ValueId& value) {
@@ -154,52 +164,65 @@ class Functionalizer {
       Fail(ErrorCode::kUnsupported, "it changes the shape of {} in place", Name(*first));
     }
     Define(node, original, first, aliasing);
-    if (reshapes && aliasing == Aliasing::kNone) {
-      LinkCopy(node, *first);
+    if (reshapes && !only_views && !node.outputs.empty() && node.outputs[0]) {
+      BufferOf(*node.outputs[0]).has_zero_offset =
+          BufferOf(*first).has_zero_offset && StartsAtBase(*first);
+      if (aliasing == Aliasing::kNone) {
+        LinkCopy(node, *first);
+      }
     }
     Append(std::move(node));
   }
 
-  void LinkCopy(const ir::Node& reshape, ir::ValueId source) {
-    ir::Node check{.op = {"gconv", "check_copy"},
-                   .inputs = {reshape.inputs[0]},
-                   .module_path = reshape.module_path,
-                   .source = reshape.source};
-    for (const Shape& axes : CopyConditions(function_, reshape, tensors_.at(source).layout)) {
-      check.inputs.push_back(ir::MakeList(std::vector<ir::Datum>(axes.begin(), axes.end())));
-    }
-    if (check.inputs.size() == 1) {
-      return;
-    }
-    const ir::ValueId copy = *reshape.outputs[0];
-    BufferOf(copy).links.push_back({tensors_.at(source).buffer, check});
+  void LinkCopy(const ir::Node& node, ir::ValueId source) {
+    const auto copy = std::make_shared<const AssumedCopy>(
+        AssumedCopy{node, source, CopyConditions(function_, node, tensors_.at(source).layout)});
+    const ir::ValueId result = *node.outputs[0];
+    BufferOf(result).links.push_back({tensors_.at(source).buffer, copy});
     if (BufferOf(source).owner == graph_) {
-      BufferOf(source).links.push_back({tensors_.at(copy).buffer, check});
+      BufferOf(source).links.push_back({tensors_.at(result).buffer, copy});
     }
   }
 
-  // A write must not reach beyond a link, if anything there is read again.
-  void CheckBeyond(const Link& link, size_t written) {
-    std::set<size_t> seen = {written, link.other};
-    for (std::vector<size_t> pending = {link.other}; !pending.empty();) {
-      Buffer& buffer = buffers_[pending.back()];
+  // Makes a run fail at the sizes at which eager PyTorch would not have copied.
+  void AppendCheck(const AssumedCopy& copy) {
+    ir::Node check{.op = {"gconv", "check_copy"},
+                   .inputs = {copy.node.inputs[0]},
+                   .module_path = copy.node.module_path,
+                   .source = copy.node.source};
+    std::ranges::transform(copy.conditions, std::back_inserter(check.inputs), IntList);
+    if (copy.conditions.empty()) {
+      check.op.name = "check_not_contiguous";
+      check.inputs = {Positions(copy.source, *BaseLayout(copy.source), copy.node)};
+    }
+    Append(std::move(check));
+  }
+
+  // After a write to the alias set `written`, the copy at `link` is checked only if the difference
+  // can be seen: if a buffer on its other side is read again, or outlives the graph.
+  void CheckAcross(const Link& link, size_t written) {
+    std::set<size_t> seen = {written};
+    for (std::vector<Link> pending = {link}; !pending.empty();) {
+      const size_t alias_set = buffers_[pending.back().other_buffer].alias_set;
       pending.pop_back();
-      if (buffer.is_external || buffer.owner != graph_) {
-        Append(link.check);
-        return;
+      if (!seen.insert(alias_set).second) {
+        continue;
       }
-      buffer.checks.push_back(link.check);
-      for (const Link& next : buffer.links) {
-        if (seen.insert(next.other).second) {
-          pending.push_back(next.other);
+      for (const size_t member : alias_sets_[alias_set]) {
+        Buffer& buffer = buffers_[member];
+        if (buffer.is_external || buffer.owner != graph_) {
+          AppendCheck(*link.copy);
+          return;
         }
+        buffer.unchecked.push_back(link);
+        pending.insert(pending.end(), buffer.links.begin(), buffer.links.end());
       }
     }
   }
 
   void EnterRegions(const ir::Node& node) {
     ir::ForEachArgument<ir::GraphId>(node, [&](ir::GraphId region) {
-      // What a region replayed would not be visible after it.
+      // Stale views are replayed here, since a value from inside a region is not visible after it.
       ForEachUse(function_, node, [&](ir::ValueId value) {
         if (tensors_.contains(value) && BufferOf(value).owner == graph_) {
           Read(value);
@@ -254,8 +277,8 @@ class Functionalizer {
     if (!buffer.ambiguous_write.empty()) {
       RefuseAmbiguousRead(value, buffer.ambiguous_write);
     }
-    for (ir::Node& check : std::exchange(buffer.checks, {})) {
-      Append(std::move(check));
+    for (const Link& link : std::exchange(buffer.unchecked, {})) {
+      AppendCheck(*link.copy);
     }
     std::vector<ir::ValueId> stale;
     for (ir::ValueId at = value; tensors_.at(at).writes != buffer.writes;
@@ -277,7 +300,7 @@ class Functionalizer {
          write, Name(value));
   }
 
-  // Takes the view of `source` that `value` is of its parent.
+  // Applies to `source` the view operator that made `value` from its parent.
   ir::ValueId Replay(ir::ValueId value, ir::ValueId source, bool keeps_dtype) {
     if (!tensors_.at(value).view) {
       return source;
@@ -292,39 +315,26 @@ class Functionalizer {
     return result;
   }
 
-  // `node` is the pure form, with its operands already read.
+  // `node` is the out-of-place variant, with its operands already read.
   void Write(ir::ValueId target, ir::Node node) {
     const std::optional<ir::ValueId> alias = node.outputs.empty() ? std::nullopt : node.outputs[0];
-    const ir::Node place{.module_path = node.module_path, .source = node.source};
-    const auto call = [&](ir::OpName op, std::vector<ir::Datum> inputs, ir::ValueId output) {
-      ir::Node added = place;
-      added.op = std::move(op);
-      added.inputs = std::move(inputs);
-      added.outputs = {output};
-      Append(std::move(added));
-      return output;
-    };
     const ir::ValueId old = Read(target);
-    // The pure form may promote, so its type is not the recorded one.
+    // The out-of-place variant may promote, so its type is not the recorded one.
     const ir::ValueId computed =
         function_.values.Add({function_.values[alias.value_or(target)].name});
     node.outputs = {computed};
-    Append(std::move(node));
-    const ir::ValueId written = call({std::string(ir::kAtenDomain), "copy"}, {old, computed},
-                                     alias ? *alias : CloneValue(target));
+    Append(node);
+    const ir::ValueId written = AppendCall(node, {std::string(ir::kAtenDomain), "copy"},
+                                           {old, computed}, alias ? *alias : CloneValue(target));
 
     Buffer& buffer = BufferOf(target);
     Tensor& base = tensors_.at(buffer.base);
-    if (const std::vector<ir::ValueId> views = ViewsTo(target); views.empty()) {
+    if (ViewsTo(target).empty()) {
       base.current = written;
     } else {
-      ir::ValueId positions =
-          call({"gconv", "positions"}, {buffer.base}, CloneValue(buffer.base, DType::kInt64));
-      for (const ir::ValueId view : views) {
-        positions = Replay(view, positions, false);
-      }
-      base.current =
-          call({"gconv", "scatter"}, {base.current, positions, written}, CloneValue(buffer.base));
+      const ir::ValueId positions = Positions(target, *RowMajor(), node);
+      base.current = AppendCall(node, {"gconv", "scatter"}, {base.current, positions, written},
+                                CloneValue(buffer.base));
     }
     CountWrite(target);
     base.writes = buffer.writes;
@@ -350,6 +360,24 @@ class Functionalizer {
     return views;
   }
 
+  bool StartsAtBase(ir::ValueId value) const {
+    return std::ranges::all_of(ViewsTo(value), [&](ir::ValueId view) {
+      return TraitsOf(tensors_.at(view).view->op).keeps_offset;
+    });
+  }
+
+  // Gives the position of each element of `value` among those of its base, whose axes are counted
+  // through in `order`.
+  ir::ValueId Positions(ir::ValueId value, const Shape& order, const ir::Node& origin) {
+    const ir::ValueId base = BufferOf(value).base;
+    ir::ValueId positions = AppendCall(origin, {"gconv", "positions"}, {base, IntList(order)},
+                                       CloneValue(base, DType::kInt64));
+    for (const ir::ValueId view : ViewsTo(value)) {
+      positions = Replay(view, positions, false);
+    }
+    return positions;
+  }
+
   void CountWrite(ir::ValueId target) {
     Buffer& buffer = BufferOf(target);
     for (const size_t member : alias_sets_[buffer.alias_set]) {
@@ -364,9 +392,9 @@ class Functionalizer {
           RefuseAmbiguousRead(other.base, other.ambiguous_write);
         }
       }
-    }
-    for (const Link& link : buffer.links) {
-      CheckBeyond(link, tensors_.at(target).buffer);
+      for (const Link& link : other.links) {
+        CheckAcross(link, buffer.alias_set);
+      }
     }
     ++buffer.writes;
   }
@@ -376,6 +404,17 @@ class Functionalizer {
     ir::Value clone = function_.values[value];
     clone.type.dtype = dtype.value_or(clone.type.dtype);
     return function_.values.Add(std::move(clone));
+  }
+
+  // Appends a node that takes its place in the model's source from `origin`.
+  ir::ValueId AppendCall(const ir::Node& origin, ir::OpName op, std::vector<ir::Datum> inputs,
+                         ir::ValueId output) {
+    Append({.op = std::move(op),
+            .inputs = std::move(inputs),
+            .outputs = {output},
+            .module_path = origin.module_path,
+            .source = origin.source});
+    return output;
   }
 
   void Append(ir::Node node) { function_.graphs[graph_].nodes.push_back(std::move(node)); }

@@ -13,6 +13,10 @@ namespace gconv::lower::passes {
 // - A write through views replays them on `gconv::positions(base)`, the row-major number of each
 //   element, and makes a new base with `gconv::scatter(base, positions, values)`.
 // - A later read of any view of that base replays the view on the new base.
+// - A `reshape` or `contiguous` that copies at most sizes, but not at all, is taken to copy. Where
+// a
+//   write would show the difference, `gconv::check_copy` or `gconv::check_not_contiguous` makes a
+//   run fail at the other sizes.
 // - `as_strided` becomes `gconv::as_strided` of the base, which must be row-major.
 // - The last value of each input and weight that is written becomes a further result. These inputs
 //   and weights are returned, in the same order.

@@ -40,7 +40,7 @@ Shape AxesGiven(const ir::Node& node, int64_t rank) {
   return std::ranges::all_of(axes, fits) ? axes : Shape();
 }
 
-// The operand's axis that each of the result's is, or an empty list if the node does more.
+// For each axis of the result, the operand's axis. Empty unless the node only permutes axes.
 Shape Permutation(const ir::Node& node, int64_t rank) {
   const LayoutRule rule = TraitsOf(node.op).layout;
   Shape axes =
@@ -81,7 +81,8 @@ Layout LayoutOfView(const ir::Node& node, const Layout& layout, const std::optio
   return Ordered(order);
 }
 
-// Whether the axes from `first` up to `end` lie in memory as one, leaving aside those of size 1.
+// Whether the axes from `first` up to `end` are adjacent and in order in memory, ignoring those
+// of size 1.
 bool AreAdjacent(Shape order, const Dims& dims, int64_t first, int64_t end) {
   std::erase_if(order, [&](int64_t axis) { return dims[axis] == ir::Dim(1); });
   const auto is_among = [&](int64_t axis) { return axis >= first && axis < end; };
@@ -90,8 +91,8 @@ bool AreAdjacent(Shape order, const Dims& dims, int64_t first, int64_t end) {
   return std::is_sorted(run, run_end) && std::none_of(run_end, order.end(), is_among);
 }
 
-// The operand's axes that a reshape regroups, from the first up to the second. The sizes that stay
-// at either end take no part.
+// The half-open range of the operand's axes that a reshape merges or splits. It excludes the axes
+// at either end whose sizes do not change.
 std::pair<int64_t, int64_t> ReshapedAxes(const ir::Node& node, const Dims& from, const Dims& to) {
   if (node.op.name == "contiguous") {
     return {0, std::ssize(from)};
@@ -126,7 +127,12 @@ Layout ResultLayout(const ir::Function& function, const ir::Node& node,
   const LayoutRule rule = TraitsOf(node.op).layout;
   const std::string_view format = RequestedMemoryFormat(node);
   if (!format.empty() || rule == LayoutRule::kRowMajor) {
-    return format.empty() || format == kContiguousFormat ? RowMajor() : std::nullopt;
+    // `to` returns a transposed operand as it is, even if it is asked for the contiguous format.
+    const bool may_be_operand = AliasingOf(function, node) == Aliasing::kMayAlias &&
+                                FirstOperand(node) != nullptr &&
+                                layout_of(*FirstOperand(node)) != RowMajor();
+    return !may_be_operand && (format.empty() || format == kContiguousFormat) ? RowMajor()
+                                                                              : std::nullopt;
   }
 
   bool are_row_major = true;
@@ -154,7 +160,7 @@ Layout ResultLayout(const ir::Function& function, const ir::Node& node,
     case Aliasing::kView:
       return LayoutOfView(node, first, dims);
     case Aliasing::kViewOrCopy:
-      return first == RowMajor() || ResolveReshape(function, node, first) == Aliasing::kNone
+      return first == RowMajor() || ResolveReshape(function, node, first, {}) == Aliasing::kNone
                  ? RowMajor()
                  : std::nullopt;
     default:
@@ -163,7 +169,8 @@ Layout ResultLayout(const ir::Function& function, const ir::Node& node,
   }
 }
 
-Aliasing ResolveReshape(const ir::Function& function, const ir::Node& node, const Layout& layout) {
+Aliasing ResolveReshape(const ir::Function& function, const ir::Node& node, const Layout& layout,
+                        const Layout& base_layout) {
   const std::optional<Dims> from = OperandDims(function, node);
   const std::optional<Dims> to = ResultDims(function, node);
   const bool is_ordered = layout && from && to && layout->size() == from->size();
@@ -177,7 +184,7 @@ Aliasing ResolveReshape(const ir::Function& function, const ir::Node& node, cons
   const bool has_copied = is_contiguous && node.inputs.size() == 1 && node.attributes.empty();
   const Aliasing view = has_copied ? Aliasing::kMayAlias : Aliasing::kReshapeView;
   if (!is_ordered) {
-    const Aliasing unknown = has_copied ? Aliasing::kNone : Aliasing::kMayAlias;
+    const Aliasing unknown = has_copied && base_layout ? Aliasing::kNone : Aliasing::kMayAlias;
     return layout == RowMajor() ? view : unknown;
   }
   const auto [first, end] = ReshapedAxes(node, *from, *to);

@@ -27,13 +27,15 @@ Layout LayoutOf(const ir::Tensor& weight);
 Layout ResultLayout(const ir::Function& function, const ir::Node& node,
                     const std::function<Layout(ir::ValueId)>& layout_of);
 
-// For a node whose aliasing is kViewOrCopy, given its operand's layout: kReshapeView if it makes a
-// view, kNone if it makes a copy, and otherwise kMayAlias.
-Aliasing ResolveReshape(const ir::Function& function, const ir::Node& node, const Layout& layout);
+// For a node whose aliasing is kViewOrCopy: kReshapeView if it makes a view, kNone if it makes a
+// copy at all but some sizes that a run can check for, and otherwise kMayAlias. `layout` is that of
+// its operand, and `base_layout` that of the tensor which the operand is a view of.
+Aliasing ResolveReshape(const ir::Function& function, const ir::Node& node, const Layout& layout,
+                        const Layout& base_layout);
 
-// An axis of size 1 may lie anywhere, so such a copy is a view at some sizes. It is a copy if, in
-// any of these lists, every axis of the operand is longer than 1. There are none if the layout is
-// not known.
+// The stride of an axis of size 1 does not matter, so such a copy is a view at some sizes. This
+// returns lists of the operand's axes: the node copies if, in any one list, no axis has size 1.
+// There are no lists if the layout is not known.
 std::vector<Shape> CopyConditions(const ir::Function& function, const ir::Node& node,
                                   const Layout& layout);
 

@@ -168,10 +168,14 @@ Results Copy(Call& call) {
   return Filled(call.Tensor(1, "src"), call.Self().dtype(), SizesOf(call.Self()));
 }
 
-// These two are how passes::Functionalize writes through views.
+// These two are how passes::Functionalize writes through views. `order` lists the axes from
+// outermost to innermost, and is empty for row-major order.
 Results Positions(Call& call) {
-  const std::vector<Value> sizes = SizesOf(call.Self());
-  return Reshape(Iota(Product(call.emitter(), sizes)), sizes);
+  const Value x = call.Self();
+  const Shape given = call.Ints(1, "order", Shape());
+  const Shape order = given.empty() ? AxesFrom(x) : given;
+  const std::vector<Value> sizes = SizesOf(x, order);
+  return InverseTranspose(Reshape(Iota(Product(call.emitter(), sizes)), sizes), order);
 }
 
 Results ScatterAtPositions(Call& call) {

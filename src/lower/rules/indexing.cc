@@ -91,11 +91,7 @@ class AdvancedIndex {
     const Inputs inputs = {widens ? Upcast(data) : data, points,
                            widens ? Upcast(updates) : updates};
     const Value written = Op("ScatterND", inputs, {{"reduction", reduction}});
-    Shape inverse(order_.size());
-    for (const int64_t axis : AxesFrom(data)) {
-      inverse[order_[axis]] = axis;
-    }
-    return Transpose(Cast(written, x_.dtype()), inverse);
+    return InverseTranspose(Cast(written, x_.dtype()), order_);
   }
 
  private:

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "lower/emitter.h"
 #include "lower/rearrange.h"
+#include "lower/reduce.h"
 #include "lower/rules/rules.h"
 
 namespace gconv::lower {
@@ -71,6 +72,19 @@ Results CheckCopy(Call& call) {
   call.emitter().Assert(
       NotEqual(best, one),
       "a write would pass through a reshape that copied when the model was saved");
+  return std::vector<Value>();
+}
+
+// From passes::Functionalize. The operand holds the position in memory of each element of a view,
+// which is contiguous if they are consecutive. An empty view passes, since no write can reach it.
+Results CheckNotContiguous(Call& call) {
+  const Value positions = Flatten(call.Self());
+  const Value steps = Slice(positions, 0, 1, INT64_MAX) - Slice(positions, 0, 0, -1);
+  const Value jumps = Sum(Op("Abs", {steps - 1}), {0}, false);
+  const Value zero = Int(call.emitter(), 0);
+  call.emitter().Assert(
+      Op("Or", {Less(zero, jumps), Equal(SizeOf(positions, 0), zero)}),
+      "a write would pass through a contiguous() that copied when the model was saved");
   return std::vector<Value>();
 }
 
@@ -251,6 +265,7 @@ std::vector<RuleRow> ViewRules() {
       {"flipud", FlipAxis<0>},
       {"gconv::as_strided", AsStrided},
       {"gconv::check_copy", CheckCopy},
+      {"gconv::check_not_contiguous", CheckNotContiguous},
       {"mH", SwapLastAxes},
       {"mT", SwapLastAxes},
       {"matrix_H", ReverseAxes},

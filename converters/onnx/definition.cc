@@ -86,7 +86,7 @@ std::optional<FunctionProto> BuildBody(const OpSchema& schema, const proto::Node
 }
 
 // A body lists all of its operator's outputs, but may compute only those that the call takes. The
-// first stands in for any that the call skips.
+// first is substituted for any that the call skips.
 void MatchOutputs(FunctionProto& body, const proto::NodeProto& call) {
   while (body.output_size() > call.output_size()) {
     body.mutable_output()->RemoveLast();

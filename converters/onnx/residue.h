@@ -9,10 +9,11 @@
 #include "base/storage.h"
 #include "ir/notes.h"
 
-// How a model survives field for field. The reader takes from each message what the IR models and
-// keeps what is left, the residue, in the part's notes. The writer starts from the residue and puts
-// every modelled field over it. Where the IR's form of a field would not give back the same bytes,
-// the original stays in the residue, and is used only while it still means what the IR says.
+// How a model round-trips without losing a field. The reader takes from each message what the IR
+// models and keeps what is left, the residue, in the part's notes. The writer starts from the
+// residue and puts every modelled field over it. Where the IR's form of a field would not give back
+// the same bytes, the original stays in the residue, and is used only while it still means what the
+// IR says.
 
 namespace gconv::onnx {
 

@@ -89,7 +89,7 @@ Array ReadHeader(const TensorProto& message) {
   return array;
 }
 
-// Each number holds one element in its low bytes, or one byte of narrower elements.
+// Each number holds one element in its low bytes, or one byte of sub-byte elements.
 template <typename Number>
 Storage LowBytes(const google::protobuf::RepeatedField<Number>& numbers, DType dtype) {
   const size_t width = std::max<int64_t>(ByteWidth(dtype), 1);

@@ -42,7 +42,7 @@ SplitTensor Split(Bytes tensor);
 // What precedes `size` bytes of raw data in a tensor.
 std::string RawDataHeader(uint64_t size);
 
-// A stretch of a message: bytes of its own, then bytes that it shares.
+// A part of a serialised message: bytes that it owns, then bytes that it shares with a storage.
 struct Piece {
   std::string head;
   Storage tail;
@@ -57,7 +57,7 @@ std::vector<Piece> Splice(Bytes message, Message kind, const std::function<Piece
 // Splice, for replacements that share nothing.
 std::string Rewrite(Bytes message, Message kind, const std::function<std::string(Bytes)>& replace);
 
-// A tensor's elements, where they lie in a file.
+// A tensor's elements, as a slice of a file.
 struct StoredPayload {
   PayloadField field;
   Storage bytes;

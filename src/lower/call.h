@@ -24,7 +24,7 @@ struct Operand {
   bool is_number = false;
 };
 
-// The same, as complex numbers.
+// An Operand whose value is complex.
 struct OperandParts {
   Complex value;
   bool is_number = false;
@@ -73,7 +73,8 @@ class Call {
 
   // Only this accepts a complex argument. A real one has zeros for its imaginary part.
   OperandParts ComplexOperand(size_t position, std::string_view name);
-  // From now on, tensors and dtypes must be complex, and are read as this part. Indices are exempt.
+  // After this call, tensor and dtype arguments must be complex, and only this part of them is
+  // read. Indices are exempt.
   void SelectPart(Value Complex::* part) { part_ = part; }
 
   // Integers that may be symbolic.

@@ -28,8 +28,8 @@ struct Region {
   std::vector<infer::TensorInfo> results;
 };
 
-// Writes one ONNX function. Rules use it through value.h and ops.h. Every name given here is only
-// a wish: one that is taken gets a suffix, and inputs, results and weights choose first.
+// Writes one ONNX function. Rules use it through value.h and ops.h. Names given here are only
+// hints: one that is taken gets a suffix, and inputs, results and weights have priority.
 class Emitter {
  public:
   Emitter(ir::State& state, int64_t opset, bool has_f16 = true);
@@ -49,7 +49,7 @@ class Emitter {
   void SetDefault(Value input, ir::EntryId entry);
   Value AddConstant(const Array& array);
 
-  // Gives the results of an equal node instead, if the current graph has one.
+  // If the current graph already has an equal node, returns the results of that one instead.
   std::vector<Value> AddNode(std::string_view name, const Inputs& inputs,
                              std::vector<ir::Attribute> attributes,
                              const std::vector<infer::TensorInfo>& results);
@@ -66,11 +66,11 @@ class Emitter {
   // `message`, for runtimes to show.
   void Assert(Value condition, std::string_view message = "an assertion fails");
 
-  // Has a shape depend on the assertions so far, so that a runtime which plans by shapes comes to
-  // them here, before any fault that they would explain.
+  // Makes a shape depend on the assertions so far. A runtime that plans by shapes then evaluates
+  // them at this point, and reports a failed assertion rather than the error that it leads to.
   void FlushAssertions();
 
-  // Fills in the sizes that are open with those recorded.
+  // Fills in the unknown sizes of `value` from those that PyTorch recorded.
   void Refine(Value value, const Dims& recorded);
 
   // Removes what no result needs, names the rest, and adds the constants to the state.
@@ -91,14 +91,14 @@ class Emitter {
 
   ir::Graph& graph() { return function_.graphs[scopes_.back().id]; }
 
-  // Makes the graph's first result wait for `zero`, an i64 of rank 0 that is 0 in any sound run.
+  // Makes the graph's first result depend on `zero`, a scalar that is 0 unless an assertion fails.
   void DependOn(Value zero);
 
   ir::State& state_;
   int64_t opset_;
   bool has_f16_;
   ir::Function function_;
-  std::deque<Record> records_;  // One a value. References to them last.
+  std::deque<Record> records_;  // One for each value. A deque keeps references valid.
   std::map<std::tuple<DType, Shape, std::string_view>, ir::ValueId> constants_;
   std::vector<Scope> scopes_;
   std::vector<ir::GraphId> asserting_regions_;

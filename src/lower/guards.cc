@@ -30,7 +30,7 @@ class FormulaWriter {
 
  private:
   // ONNX computes every operand, even one that Python skips, as in `n == 0 or 8 % n == 0`. So
-  // `reached` says whether Python comes to this one, and only then is a fault in it a failure.
+  // `reached` says whether Python evaluates this one, and only then may an error in it fail a run.
   Value Write(const ir::Formula& formula, Value reached) {
     if (const std::string* symbol = formula.symbol()) {
       return symbols_.at(*symbol);

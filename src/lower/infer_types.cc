@@ -20,7 +20,8 @@
 namespace gconv::lower {
 namespace {
 
-// In a whole graph. Each costs memory, and a few bytes of code can ask for any number.
+// The limit on unused results that are added to the splits of one graph. Each costs memory, and a
+// few bytes of code can ask for any number of them.
 constexpr int64_t kMaxUnusedResults = 30'000;
 
 bool HasRules(const ir::Function& function) {
@@ -61,6 +62,7 @@ class TypeInferrer {
  private:
   ir::Type& TypeOf(ir::ValueId id) { return function_.values[id].type; }
 
+  // Takes the recorded type as true, so that later nodes can be inferred from it.
   void KeepType(ir::ValueId id) {
     const ir::Type& type = TypeOf(id);
     if (const std::optional<infer::TensorInfo> info = RecordedInfo(type)) {
@@ -68,6 +70,8 @@ class TypeInferrer {
     }
   }
 
+  // Forgets a recorded type that an edit may have made stale. A graph that cannot be lowered keeps
+  // its types, since nothing is computed from them.
   void DropType(ir::ValueId id) {
     if (lowerable_) {
       TypeOf(id) = {IsNumber(TypeOf(id)) ? ir::TypeKind::kInt : ir::TypeKind::kUnknown};
@@ -98,7 +102,8 @@ class TypeInferrer {
     }
   }
 
-  // A loop carries values of unchanging types. A branch's result has what the two share.
+  // A loop carries values of unchanging types. The result of `cond` has the type that both
+  // branches agree on.
   void VisitRegions(const ir::Node& node) {
     const size_t outer_modes = modes_.size();
     if (IsMode(node)) {
@@ -248,7 +253,7 @@ class TypeInferrer {
   Emitter emitter_;
   std::vector<std::optional<Value>> values_;
   std::vector<bool> read_;
-  std::vector<const ir::Node*> modes_;  // Around the node in hand.
+  std::vector<const ir::Node*> modes_;  // The regions around the current node.
   bool lowerable_;
   int64_t unused_result_budget_ = kMaxUnusedResults;
 };

@@ -4,9 +4,10 @@
 
 namespace gconv::lower {
 
-// Works out the type of every value in a PyTorch graph from those of its inputs and weights, by the
-// rules that lower it. A recorded type is believed only as to whether the value is a number, or if
-// gconv cannot lower the graph anyway. What cannot be worked out becomes unknown.
+// Infers the type of every value in a PyTorch graph from those of its inputs and weights, by
+// running the rules that lower it. A recorded type is trusted only for whether the value is a
+// number, or if gconv cannot lower the graph anyway. A type that cannot be inferred becomes
+// unknown.
 void InferTypes(ir::Module& module);
 
 }  // namespace gconv::lower

@@ -35,7 +35,7 @@ std::vector<Value> AddInputs(const ir::Function& function, Emitter& emitter) {
   return inputs;
 }
 
-// With a handler, returns nothing if it has heard of any node.
+// With a handler, returns nothing if any node was reported to it.
 std::optional<Lowered> TryLower(const ir::Module& module, const Target& target,
                                 const ir::RefusalHandler& refuse) {
   const int64_t opset = target.opset;

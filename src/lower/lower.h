@@ -38,7 +38,7 @@ struct Lowered {
 Lowered Lower(const ir::Module& module, const Target& target = {});
 
 // Reports each node that Lower would refuse, and goes on as far as recorded types allow. Returns
-// the ONNX module if there was none. Throws kUnsupported for what is no one node's fault.
+// the ONNX module if there was none. Throws kUnsupported for a problem that no single node causes.
 std::optional<ir::Module> FindUnsupported(const ir::Module& module,
                                           const ir::RefusalHandler& refuse);
 

@@ -10,7 +10,7 @@ namespace gconv::lower {
 // compile settings, the conditions on sizes, and the other names of tied weights.
 ir::Properties DescribeForOnnx(const ir::Module& source);
 
-// The first of those: a JSON list.
+// The compile settings alone, as a JSON list.
 std::string CompileSettingsJson(const ir::Module& module);
 
 }  // namespace gconv::lower

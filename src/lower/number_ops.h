@@ -14,7 +14,7 @@ namespace gconv::lower {
 struct Computed {
   Value value;
   // For an operator at which Python may raise: whether it does not. Where it does, `value` is
-  // arbitrary, but no runtime faults in computing it.
+  // arbitrary, but computing it causes no runtime error.
   std::optional<Value> defined;
 };
 

@@ -6,8 +6,8 @@
 
 #include "lower/value.h"
 
-// What rules are written in, besides Op. Each of these adds no node if it would change nothing,
-// and gives a constant where sizes are known. An axis may count from the end.
+// The building blocks of rules, besides Op. Each adds no node if it would change nothing, and
+// gives a constant where sizes are known. An axis may count from the end.
 
 namespace gconv::lower {
 

@@ -9,8 +9,8 @@
 
 namespace gconv::lower {
 
-// Many operators take a tensor of rank 0 as one of rank 1. The second gives a result rank 0 again,
-// if `x` has it.
+// Many operators take a tensor of rank 0 as one of rank 1. WithRankOf undoes AtLeastVector:
+// it gives `result` rank 0 if `x` has rank 0.
 Value AtLeastVector(Value x);
 Value WithRankOf(Value result, Value x);
 

@@ -21,8 +21,8 @@ Value VectorNorm(Value x, double order, const Shape& axes, bool keep);
 // How many elements go into each result, in the dtype of `x`.
 Value CountAlong(Value x, const Shape& axes);
 
-// For each position below `total`, how many of `marks`, which lie from 0 to `total`, it has
-// reached.
+// For each position below `total`, how many of `marks` are at or before it. The marks range
+// from 0 to `total`.
 Value CountReached(Value marks, Value total);
 
 }  // namespace gconv::lower

@@ -54,7 +54,8 @@ class Translator {
   std::unordered_map<ir::ValueId, Complex> complex_values_;
 };
 
-// A recorded type as that of a tensor: a number has rank 0. Nothing if the dtype or rank is open.
+// Converts a recorded type, with a number as a tensor of rank 0. Returns nothing if the dtype or
+// the rank is unknown.
 std::optional<infer::TensorInfo> RecordedInfo(const ir::Type& type);
 
 }  // namespace gconv::lower

@@ -86,7 +86,7 @@ std::vector<Value> Op(size_t result_count, std::string_view name, const Inputs& 
                       const Attributes& attributes = {});
 
 // The same for an operator that src/lower/infer does not know, given its results: {dtype,
-// Dims(rank)} leaves every size open.
+// Dims(rank)} leaves every size unknown.
 std::vector<Value> Op(const std::vector<infer::TensorInfo>& results, std::string_view name,
                       const Inputs& inputs, const Attributes& attributes = {});
 

@@ -26,7 +26,7 @@ struct NodeInfo {
   const TensorInfo& Input(size_t index) const;
   int64_t Rank(size_t index) const { return std::ssize(Input(index).dims); }
 
-  // The elements of an input of rank 0 or 1, whose length must be fixed: unknown ones are open.
+  // The elements of an input of rank 0 or 1, whose length must be fixed. Some may be unknown.
   Dims Elements(size_t index) const;
 
   // The same for elements that must be known, such as axes.

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "lower/infer/infer.h"
 
-// To add an operator, add a row to its family. A size that a rule leaves open is never wrong.
+// To add an operator, add a row to its family. A rule may always leave a size unknown.
 
 namespace gconv::lower::infer {
 

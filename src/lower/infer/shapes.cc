@@ -7,7 +7,7 @@
 namespace gconv::lower::infer {
 namespace {
 
-// The elements of `input`, if they can still be followed in a tensor of these sizes.
+// `input` with new sizes. Its known elements are kept only up to rank 1.
 TensorInfo Reshaped(const TensorInfo& input, const Dims& dims) {
   return {input.dtype, dims, dims.size() <= 1 ? input.elements : std::nullopt};
 }
@@ -32,7 +32,7 @@ Results ShapeOf(const NodeInfo& node) {
   return {{DType::kInt64, {end - start}, Dims(first + start, first + end)}};
 }
 
-// The size that stands for -1, given the others.
+// The size that -1 resolves to, given the others.
 ir::Dim InferredSize(Dims source, const Dims& others) {
   Dims divisors;
   for (const ir::Dim& dim : others) {

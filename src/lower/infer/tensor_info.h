@@ -11,8 +11,8 @@ namespace gconv::lower::infer {
 
 using Dims = std::vector<ir::Dim>;
 
-// What is known of a tensor before it is computed. The dtype and rank always are. Two sizes with
-// the same text are equal; nothing else is read into the text.
+// What is known of a tensor before it is computed. The dtype and rank are always known. Two
+// symbolic sizes with the same text are equal, and the text is not otherwise interpreted.
 struct TensorInfo {
   DType dtype = DType::kUndefined;
   Dims dims;

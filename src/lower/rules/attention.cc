@@ -20,7 +20,7 @@ Value RepeatKeyValueHeads(Value x, Value query) {
   return RepeatEach(x, -3, SizeOf(query, -3) / heads);
 }
 
-// What is added to the scores.
+// The additive attention mask, if there is any.
 std::optional<Value> Bias(std::optional<Value> mask, bool is_causal, Value scores) {
   const Value zero = ScalarLike(scores, 0);
   const Value masked = ScalarLike(scores, kMasked);
@@ -55,7 +55,7 @@ Results ScaledDotProductAttention(Call& call) {
   const Value weights = Op("Softmax", {bias ? scores + *bias : scores}, {{"axis", -1}});
   Value result = Op("MatMul", {weights, value});
   if (mask) {
-    // A query that sees no key gives zeros, where Softmax has given NaN.
+    // A fully masked row gives zeros, where Softmax has given NaN.
     const Value best = Reduce("ReduceMax", *bias, {-1}, true);
     result = Where(Equal(best, ScalarLike(best, kMasked)), ScalarLike(result, 0), result);
   }

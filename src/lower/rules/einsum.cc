@@ -1,4 +1,4 @@
-// Einstein sums as matrix products. ONNX's Einsum broadcasts less than PyTorch's, and fewer
+// Lowers einsum to matmuls. ONNX's Einsum broadcasts less than PyTorch's, and fewer
 // runtimes have it.
 
 #include <algorithm>
@@ -93,7 +93,7 @@ Value AsMatrices(const Term& term, const Labels& batch, const Labels& rows, cons
                  sizes);
 }
 
-// An open size may turn out to be 1, and is then repeated to match the other term's.
+// A dynamic size may turn out to be 1, and is then repeated to match the other term's.
 Value Matched(const Term& term, const Term& other, const Labels& labels) {
   std::vector<Value> sizes(term.labels.size(), Int(term.value.emitter(), 1));
   for (const int64_t label : labels) {

@@ -18,7 +18,7 @@ Results Embedding(Call& call) {
 // The values are PyTorch's.
 enum class BagMode { kSum, kMean, kMax };
 
-// The row that counts for nothing, or -1. Only the public operator counts from the end.
+// The row of padding_idx, or -1. Only the public operator counts from the end.
 Value PaddingRow(Call& call, Value weight) {
   const int64_t row = call.Int(8, "padding_idx", -1);
   const bool wraps = row < 0 && call.Has(8, "padding_idx") && call.op().name == "embedding_bag";

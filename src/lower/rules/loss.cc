@@ -42,7 +42,7 @@ struct Pair {
   Value target;
 };
 
-// The rule for a loss that `kEach` gives for every element.
+// The rule for a loss that `kEach` computes element by element.
 template <Value (*kEach)(Call&, Value x, Value target), size_t kReductionPosition>
 Results Elementwise(Call& call) {
   const Pair pair(call);
@@ -201,7 +201,7 @@ Results CrossEntropy(Call& call) {
   return ClassLoss(call, logarithms, call.Float(5, "label_smoothing", 0));
 }
 
-// The rule for a loss that `kEach` gives for every row of scores.
+// The rule for a loss that `kEach` computes for each row of scores.
 template <Value (*kEach)(Call&, Value x, Value target), size_t kReductionPosition>
 Results ByRows(Call& call) {
   const Value x = AtLeastVector(Upcast(call.Self()));

@@ -11,13 +11,13 @@
 namespace gconv::lower {
 namespace {
 
-// A function of real numbers in one step.
+// A function of floats that is a single ONNX operator.
 template <OnnxName kName>
 Results Real(Call& call) {
   return Op(kName.view(), {ToFloat(call.Self())});
 }
 
-// The same in several steps, rounded once.
+// A function of floats that takes several operators, and is rounded only once.
 template <Value (*Function)(Value)>
 Results Composite(Call& call) {
   const Value x = ToFloat(call.Self());

@@ -50,7 +50,7 @@ struct Standardized {
         inverse_deviation(InverseRootMeanSquare(centered, axes, epsilon)),
         value(centered * inverse_deviation) {}
 
-  // The results of a native_ operator. Devices differ in the dtype of a narrow float's statistics.
+  // The results of a native_ operator. Devices differ in the dtype of half-precision statistics.
   Results With(Value result, const std::vector<Value>& sizes) const {
     if (result.dtype() != mean.dtype()) {
       return result;

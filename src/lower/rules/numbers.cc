@@ -53,7 +53,7 @@ Results AssertRange(Call& call) {
   return std::vector<Value>();
 }
 
-// Export adds this before each `to`, about the type that it has also recorded and that is checked.
+// Export adds this before each `to`. It repeats the recorded type, which the translator checks.
 Results AssertMetadata(Call& call) {
   call.Ignore(0, "a");
   call.Ignore(1, "size");

@@ -56,7 +56,7 @@ Results CumulativeSum(Call& call) {
   return Cast(Op("CumSum", {Accumulator(x), Int(x.emitter(), Axis(axis, x.rank()))}), x.dtype());
 }
 
-// ONNX has no CumProd before opset 26. Each pass doubles the number of factors in each product.
+// ONNX has no CumProd before opset 26. Each iteration doubles the factors in each product.
 Results CumulativeProduct(Call& call) {
   const Value input = ReadSummand(call);
   const int64_t axis = call.Int(1, "dim");

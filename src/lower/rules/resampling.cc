@@ -1,5 +1,5 @@
 // Interpolation, as weighted gathers along one axis after another. ONNX's Resize rounds sizes and
-// coordinates otherwise than PyTorch, which can move a result by a whole pixel.
+// coordinates differently from PyTorch, which can move a result by a whole pixel.
 
 #include <array>
 #include <cmath>
@@ -125,7 +125,7 @@ std::optional<double> ReadScale(Call& call, size_t position, size_t axes_after) 
 
 using Method = Value (*)(Value x, const ResampledAxis& grid);
 
-// Where PyTorch's CPU kernels go by an axis's sizes, whatever its scale factor.
+// Where PyTorch's CPU kernels use only an axis's sizes, and ignore its scale factor.
 enum class Shortcut {
   kNone,
   kSameSize,

@@ -1,4 +1,4 @@
-// Operators that regroup, reorder, repeat or cut out a tensor's elements.
+// Operators that reshape, reorder, repeat or cut out a tensor's elements.
 
 #include <algorithm>
 
@@ -37,7 +37,7 @@ Results AddAxis(Call& call) {
   return Unsqueeze(call.Self(), {call.Int(1, "dim")});
 }
 
-// An open size stays, as it did when the graph was recorded, so it must not turn out to be 1.
+// An axis of dynamic size is kept, as it was when the graph was recorded, so it must not be 1.
 Results RemoveAxes(Call& call) {
   const Value x = call.Self();
   Shape removed;

@@ -19,8 +19,7 @@ Precedence PrecedenceOf(const Formula& formula) {
   return formula.op() != nullptr ? formula.op()->precedence : Precedence::kAtom;
 }
 
-// Whether the operand at `position` of `op` needs no parentheses.
-bool StandsBare(const FormulaOperator& op, size_t position, const Formula& operand) {
+bool NeedsNoParentheses(const FormulaOperator& op, size_t position, const Formula& operand) {
   if (op.precedence == Precedence::kAtom || PrecedenceOf(operand) > op.precedence) {
     return true;
   }
@@ -77,7 +76,7 @@ std::string ToString(const Formula& formula, const SymbolSpeller& spell) {
   std::vector<std::string> texts;
   for (const Formula& operand : formula.operands()) {
     const std::string text = ToString(operand, spell);
-    texts.push_back(StandsBare(op, texts.size(), operand) ? text : Format("({})", text));
+    texts.push_back(NeedsNoParentheses(op, texts.size(), operand) ? text : Format("({})", text));
   }
   switch (op.precedence) {
     case Precedence::kConditional:

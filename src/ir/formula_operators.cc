@@ -49,7 +49,7 @@ MaybeNumber Rounded(Operands x) {
   return ToInteger(x[0], Round);
 }
 
-// A function of `math` raises rather than give a NaN or an infinity of its own making.
+// A function of `math` raises an exception if it would create a NaN or an infinity.
 template <double (*Function)(double)>
 MaybeNumber Real(Operands x) {
   const double given = ToDouble(x[0]);

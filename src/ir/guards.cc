@@ -1,6 +1,5 @@
 #include "ir/guards.h"
 
-#include <algorithm>
 #include <map>
 #include <ranges>
 #include <set>
@@ -24,9 +23,9 @@ Formula Parse(const std::string& text) {
   return *std::move(formula);
 }
 
-class Planner {
+class GuardBuilder {
  public:
-  explicit Planner(Guards& guards) : guards_(guards) {}
+  explicit GuardBuilder(Guards& guards) : guards_(guards) {}
 
   void AddInput(const Type& type, size_t input) {
     if (type.kind == TypeKind::kInt && !type.name.empty()) {
@@ -51,7 +50,7 @@ class Planner {
     }
   }
 
-  // Of a size such as `a * b`, with neither known, all that can be asked is that it be the same
+  // A size such as `a * b`, in which neither symbol is known, is only required to be the same
   // wherever it appears.
   void RequireSizes() {
     std::map<std::string, size_t> first_with_formula;
@@ -146,7 +145,7 @@ class Planner {
 
   Guards& guards_;
   std::vector<Formula> declared_;          // For each of the sizes.
-  std::map<std::string, size_t> sources_;  // The size that each symbol is found from.
+  std::map<std::string, size_t> sources_;  // The size that each symbol is solved from.
   std::set<std::string> required_;
 };
 
@@ -173,20 +172,20 @@ class Planner {
 }  // namespace
 
 Guards::Guards(const Function& function) {
-  Planner planner(*this);
+  GuardBuilder builder(*this);
   const std::vector<ValueId>& inputs = function.body().inputs;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    planner.AddInput(function.values[inputs[i]].type, i);
+    builder.AddInput(function.values[inputs[i]].type, i);
   }
-  planner.DefineSymbols();
-  planner.RequireSizes();
+  builder.DefineSymbols();
+  builder.RequireSizes();
   for (const SizeSymbol& symbol : function.symbols) {
-    planner.RequireRange(symbol);
+    builder.RequireRange(symbol);
   }
   for (const std::string& guard : function.guards) {
-    planner.RequireGuard(guard);
+    builder.RequireGuard(guard);
   }
-  planner.DropUnusedDefinitions();
+  builder.DropUnusedDefinitions();
 }
 
 std::string Guards::Describe(const Formula& formula,

@@ -14,9 +14,9 @@ namespace {
 constexpr int64_t kMaxInlinedNodes = 4'000'000;
 
 // Counts are doubles, which cannot wrap around.
-class Counter {
+class InlinedNodeCounter {
  public:
-  explicit Counter(const Module& module) {
+  explicit InlinedNodeCounter(const Module& module) {
     for (const Function& function : module.functions) {
       if (function.role == Role::kOperator) {
         callees_.emplace(function.name, Callee{&function});
@@ -68,7 +68,7 @@ void CheckInlining(const Module& module) {
   if (main == nullptr || module.functions.size() == 1) {
     return;
   }
-  double added = Counter(module).Count(*main, kBody, 0);
+  double added = InlinedNodeCounter(module).Count(*main, kBody, 0);
   for (const Graph& graph : main->graphs) {
     added -= static_cast<double>(graph.nodes.size());
   }

@@ -10,7 +10,7 @@
 namespace gconv::ir {
 namespace {
 
-// A tensor keeps its strides while its gaps take no more than this, or than its elements do.
+// A tensor keeps its strides unless its gaps take more bytes than both this and its elements.
 constexpr int64_t kToleratedGaps = int64_t{1} << 20;
 
 struct Axis {
@@ -125,7 +125,7 @@ void CopyRuns(std::span<const Axis> axes, int64_t run, const std::byte* from, st
   }
 }
 
-Storage Carry(const Storage& source, std::span<const Move> moves, int64_t size) {
+Storage CopyViewedBytes(const Storage& source, std::span<const Move> moves, int64_t size) {
   return Storage::Build(size, [&](std::span<std::byte> bytes) {
     std::ranges::fill(bytes, std::byte{0});
     for (const auto& [view, tensor, target, closes_gaps] : moves) {
@@ -163,7 +163,7 @@ Storage Pack(const Storage& source, const std::vector<Cluster>& clusters, int64_
   if (clusters.size() == 1 && !clusters[0].has_gaps) {
     return source.Slice(clusters[0].begin, size);
   }
-  return Storage::Lazy(size, [=] { return Carry(source, moves, size); });
+  return Storage::Lazy(size, [=] { return CopyViewedBytes(source, moves, size); });
 }
 
 void Trim(Storage& storage, std::span<Tensor* const> tensors) {

@@ -1,4 +1,4 @@
 gconv_add_layer(gconv_prim
-  SOURCES evaluate_elementwise.cc bits.cc builder.cc compute.cc elementwise.cc interpreter.cc layout.cc
-          elementwise_op.cc
+  SOURCES bits.cc builder.cc compute.cc elementwise.cc elementwise_op.cc evaluate_elementwise.cc
+          interpreter.cc layout.cc text.cc
   PUBLIC gconv_base)

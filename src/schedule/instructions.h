@@ -5,11 +5,20 @@
 #include <optional>
 #include <span>
 
+#include "base/overloaded.h"
 #include "schedule/schedule.h"
 
-// Queries on the instructions of an elementwise program.
+// Queries on a step's kernel, and on the instructions of an elementwise program.
 
 namespace gconv::schedule {
+
+// Returns the primitive that a step runs. The step must not be a fused Elementwise.
+inline prim::Op PrimitiveOf(const Step& step) {
+  return std::visit(
+      Overloaded{[](const Elementwise&) -> prim::Op { throw std::bad_variant_access(); },
+                 [](const auto& op) -> prim::Op { return op; }},
+      step.kernel);
+}
 
 inline std::span<const size_t> OperandsOf(const Apply& apply) {
   return std::span(apply.operands).first(InfoOf(apply.op).arity);

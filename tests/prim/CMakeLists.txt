@@ -1,1 +1,1 @@
-gconv_add_test(prim_test SOURCES builder_test.cc NEEDS gconv_prim)
+gconv_add_test(prim_test SOURCES builder_test.cc text_test.cc NEEDS gconv_prim)

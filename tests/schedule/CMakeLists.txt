@@ -1,4 +1,5 @@
-gconv_add_test(schedule_test SOURCES memory_test.cc schedule_test.cc NEEDS gconv_backend_cases)
+gconv_add_test(schedule_test SOURCES memory_test.cc schedule_test.cc text_test.cc
+               NEEDS gconv_backend_cases)
 
 add_executable(describe_schedules describe_schedules.cc)
 target_link_libraries(describe_schedules

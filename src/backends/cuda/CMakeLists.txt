@@ -25,19 +25,19 @@ add_library(deps::cuda INTERFACE IMPORTED GLOBAL)
 target_include_directories(deps::cuda INTERFACE ${cuda_INCLUDE_DIR})
 
 gconv_add_layer(gconv_cuda
-  SOURCES attention.cc blas.cc compiler.cc cuda_backend.cc device.cc disk_cache.cc driver.cc
-          elementwise.cc executable.cc graph.cc indexing.cc kernel_cache.cc kernel_source.cc
-          libraries.cc mat_mul.cc memory.cc precompile.cc replay.cc rows.cc shared_bytes.cc
-          sources.cc step_timer.cc upload.cc windows.cc
+  SOURCES attention.cc conv_pool.cc cuda_backend.cc disk_cache.cc elementwise.cc executable.cc
+          indexing.cc kernel_cache.cc kernel_source.cc matmul.cc precompile.cc replay.cc rows.cc
+          shared_bytes.cc sources.cc step_timer.cc upload.cc driver/blas.cc driver/compiler.cc
+          driver/device.cc driver/driver.cc driver/graph.cc driver/libraries.cc driver/memory.cc
   PUBLIC gconv_schedule
-  PRIVATE gconv_files deps::cuda)
+  PRIVATE deps::cuda)
 
 find_path(cudnn_INCLUDE_DIR cudnn_graph.h HINTS ${cuda_INCLUDE_DIR} ENV CUDNN_HOME
           PATH_SUFFIXES include)
 if(GCONV_CUDNN AND cudnn_INCLUDE_DIR)
   add_library(deps::cudnn INTERFACE IMPORTED GLOBAL)
   target_include_directories(deps::cudnn INTERFACE ${cudnn_INCLUDE_DIR})
-  target_sources(gconv_cuda PRIVATE dnn.cc dnn_api.cc)
+  target_sources(gconv_cuda PRIVATE dnn.cc driver/dnn_api.cc)
   target_link_libraries(gconv_cuda PRIVATE deps::cudnn)
 else()
   message(STATUS "No cuDNN: GCONV_CUDNN is off, or the headers of cuDNN 9 were not found")

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "backends/cuda/command.h"
-#include "backends/cuda/event.h"
+#include "backends/cuda/driver/event.h"
 #include "backends/cuda/executable.h"
 #include "backends/cuda/resources.h"
 #include "backends/cuda/sources.h"

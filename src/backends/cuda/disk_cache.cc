@@ -1,19 +1,21 @@
 #include "backends/cuda/disk_cache.h"
 
 #include <array>
+#include <cstdio>
 #include <cstdlib>
+#include <fstream>
 #include <string_view>
 #include <system_error>
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/error.h"
 #include "base/hash.h"
-#include "files/input_file.h"
-#include "files/output_file.h"
 
-// An entry is a cubin, then a digest of its name and itself.
+// An entry is a cubin, followed by a digest of its name and contents. It is written under a
+// temporary name and then renamed. Nothing is synced, since the digest reveals an entry that a
+// crash damaged.
 
 namespace gconv::cuda {
 namespace {
@@ -21,9 +23,10 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kDigestSize = 16;
+constexpr size_t kMaxEntrySize = size_t{1} << 28;  // A larger file is not a kernel.
 
-std::string Digest(std::string_view name, Bytes cubin) {
-  return HexDigest(std::array{AsBytes(name), cubin});
+std::string EntryDigest(std::string_view name, std::span<const char> cubin) {
+  return HexDigest(std::array{AsBytes(name), std::as_bytes(cubin)});
 }
 
 // The XDG specification has a relative path ignored.
@@ -50,34 +53,32 @@ DiskCache::DiskCache() {
 }
 
 std::optional<std::vector<char>> DiskCache::Find(const std::string& name) const {
-  if (!IsPrivate(folder_)) {
+  std::error_code error;
+  const uintmax_t size = fs::file_size(folder_ / name, error);
+  if (!IsPrivate(folder_) || error || size <= kDigestSize || size > kMaxEntrySize) {
     return std::nullopt;
   }
-  Storage file;
-  try {
-    file = OpenFile(folder_ / name);
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-  const std::string_view entry = AsText(file.bytes());
-  const std::string_view cubin = entry.substr(0, entry.size() - kDigestSize);
-  if (entry.size() <= kDigestSize || !entry.ends_with(Digest(name, AsBytes(cubin)))) {
-    return std::nullopt;
-  }
-  return std::vector(cubin.begin(), cubin.end());
+  std::vector<char> cubin(size - kDigestSize);
+  std::string digest(kDigestSize, '\0');
+  std::ifstream file(folder_ / name, std::ios::binary);
+  file.read(cubin.data(), std::ssize(cubin)).read(digest.data(), kDigestSize);
+  return digest == EntryDigest(name, cubin) ? std::optional(std::move(cubin)) : std::nullopt;
 }
 
 void DiskCache::Put(const std::string& name, const std::vector<char>& cubin) const {
   std::error_code ignored;
   fs::create_directories(folder_.parent_path(), ignored);
   mkdir(folder_.c_str(), S_IRWXU);
-  if (!IsPrivate(folder_)) {
+  std::string temporary = folder_ / (name + ".XXXXXX");
+  const int descriptor = IsPrivate(folder_) ? mkostemp(temporary.data(), O_CLOEXEC) : -1;
+  if (descriptor < 0) {
     return;
   }
-  const Bytes bytes = std::as_bytes(std::span(cubin));
-  try {
-    WriteFile(folder_ / name, std::array{bytes, AsBytes(Digest(name, bytes))});
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it will only be compiled again.
+  const std::string entry = std::string(cubin.begin(), cubin.end()) + EntryDigest(name, cubin);
+  const bool written = write(descriptor, entry.data(), entry.size()) == std::ssize(entry);
+  if (close(descriptor) != 0 || !written ||
+      rename(temporary.c_str(), (folder_ / name).c_str()) != 0) {
+    unlink(temporary.c_str());  // The kernel will only be compiled again.
   }
 }
 

@@ -7,7 +7,7 @@
 #include <numeric>
 #include <type_traits>
 
-#include "backends/cuda/dnn_api.h"
+#include "backends/cuda/driver/dnn_api.h"
 #include "base/error.h"
 #include "base/profiler.h"
 #include "schedule/view.h"

@@ -3,7 +3,7 @@
 #include <mutex>
 #include <optional>
 
-#include "backends/cuda/compiler.h"
+#include "backends/cuda/driver/compiler.h"
 #include "base/format.h"
 #include "base/parallel.h"
 #include "base/profiler.h"

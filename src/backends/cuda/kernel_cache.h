@@ -5,8 +5,8 @@
 #include <utility>
 #include <vector>
 
-#include "backends/cuda/device.h"
 #include "backends/cuda/disk_cache.h"
+#include "backends/cuda/driver/device.h"
 #include "backends/cuda/kernel_source.h"
 #include "backends/cuda/stored_kernel.h"
 

@@ -1,7 +1,7 @@
 #include <set>
 
-#include "backends/cuda/compiler.h"
 #include "backends/cuda/cuda_backend.h"
+#include "backends/cuda/driver/compiler.h"
 #include "backends/cuda/sources.h"
 #include "base/error.h"
 #include "base/parallel.h"

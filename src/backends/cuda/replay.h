@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "backends/cuda/graph.h"
+#include "backends/cuda/driver/graph.h"
 #include "backends/cuda/resources.h"
 #include "schedule/schedule.h"
 

@@ -5,10 +5,10 @@
 #include <optional>
 #include <tuple>
 
-#include "backends/cuda/blas.h"
-#include "backends/cuda/device.h"
+#include "backends/cuda/driver/blas.h"
+#include "backends/cuda/driver/device.h"
+#include "backends/cuda/driver/memory.h"
 #include "backends/cuda/kernel_cache.h"
-#include "backends/cuda/memory.h"
 
 namespace gconv::cuda {
 

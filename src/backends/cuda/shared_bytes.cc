@@ -1,7 +1,7 @@
 #include "backends/cuda/shared_bytes.h"
 
-#include "backends/cuda/device.h"
-#include "backends/cuda/memory.h"
+#include "backends/cuda/driver/device.h"
+#include "backends/cuda/driver/memory.h"
 
 namespace gconv::cuda {
 namespace {

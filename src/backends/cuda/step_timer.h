@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "backends/cuda/device.h"
-#include "backends/cuda/event.h"
+#include "backends/cuda/driver/device.h"
+#include "backends/cuda/driver/event.h"
 
 namespace gconv::cuda {
 

@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "backends/cuda/cuda_backend.h"
-#include "backends/cuda/device.h"
-#include "backends/cuda/event.h"
-#include "backends/cuda/memory.h"
+#include "backends/cuda/driver/device.h"
+#include "backends/cuda/driver/event.h"
+#include "backends/cuda/driver/memory.h"
 #include "base/parallel.h"
 #include "base/profiler.h"
 

@@ -9,8 +9,8 @@
 #include <dlpack/dlpack.h>
 #include <gmock/gmock.h>
 
-#include "backends/cuda/device.h"
-#include "backends/cuda/memory.h"
+#include "backends/cuda/driver/device.h"
+#include "backends/cuda/driver/memory.h"
 #include "gconv/gconv.h"
 #include "setting.h"
 #include "standin/context.h"

@@ -1,6 +1,6 @@
 // These run without the stand-in.
 
-#include "backends/cuda/libraries.h"
+#include "backends/cuda/driver/libraries.h"
 
 #include <filesystem>
 #include <string>
@@ -10,8 +10,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "backends/cuda/compiler.h"
 #include "backends/cuda/cuda_backend.h"
+#include "backends/cuda/driver/compiler.h"
 #include "backends/cuda/kernel_source.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"

@@ -13,7 +13,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "backends/cuda/compiler.h"
+#include "backends/cuda/driver/compiler.h"
 #include "base/format.h"
 #include "setting.h"
 #include "tests/support/errors.h"

@@ -11,10 +11,10 @@
 #include <gtest/gtest.h>
 
 #include "backends/cuda/cuda_backend.h"
-#include "backends/cuda/device.h"
 #include "backends/cuda/disk_cache.h"
-#include "backends/cuda/event.h"
-#include "backends/cuda/memory.h"
+#include "backends/cuda/driver/device.h"
+#include "backends/cuda/driver/event.h"
+#include "backends/cuda/driver/memory.h"
 #include "base/error.h"
 #include "base/profiler.h"
 #include "prim/elementwise.h"

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "backends/cuda/device.h"
-#include "backends/cuda/memory.h"
+#include "backends/cuda/driver/device.h"
+#include "backends/cuda/driver/memory.h"
 #include "gconv/dtype.h"
 
 struct cublasContext;

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <memory>
 
-#include "backends/cuda/device.h"
+#include "backends/cuda/driver/device.h"
 #include "schedule/backend.h"
 #include "schedule/memory.h"
 

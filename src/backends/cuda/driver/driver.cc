@@ -1,4 +1,4 @@
-#include "backends/cuda/driver.h"
+#include "backends/cuda/driver/driver.h"
 
 #include <array>
 #include <string>

@@ -1,4 +1,4 @@
-#include "backends/cuda/blas.h"
+#include "backends/cuda/driver/blas.h"
 
 #include <algorithm>
 #include <array>
@@ -7,7 +7,7 @@
 
 #include <cublas_v2.h>
 
-#include "backends/cuda/libraries.h"
+#include "backends/cuda/driver/libraries.h"
 #include "base/error.h"
 #include "base/profiler.h"
 

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <span>
 
-#include "backends/cuda/driver.h"
+#include "backends/cuda/driver/driver.h"
 #include "backends/cuda/kernels/arguments.h"
 #include "base/storage.h"
 

@@ -1,4 +1,4 @@
-#include "backends/cuda/compiler.h"
+#include "backends/cuda/driver/compiler.h"
 
 #include <algorithm>
 #include <array>
@@ -7,7 +7,7 @@
 
 #include <nvrtc.h>
 
-#include "backends/cuda/libraries.h"
+#include "backends/cuda/driver/libraries.h"
 #include "base/error.h"
 #include "base/hash.h"
 

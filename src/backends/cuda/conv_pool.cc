@@ -7,7 +7,7 @@
 
 #include "backends/cuda/command.h"
 #include "backends/cuda/dnn.h"
-#include "backends/cuda/mat_mul.h"
+#include "backends/cuda/matmul.h"
 
 namespace gconv::cuda {
 namespace {

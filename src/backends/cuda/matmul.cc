@@ -1,4 +1,4 @@
-#include "backends/cuda/mat_mul.h"
+#include "backends/cuda/matmul.h"
 
 namespace gconv::cuda {
 namespace {

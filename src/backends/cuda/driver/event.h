@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-#include "backends/cuda/driver.h"
+#include "backends/cuda/driver/driver.h"
 
 namespace gconv::cuda {
 

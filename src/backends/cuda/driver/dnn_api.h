@@ -7,7 +7,7 @@
 
 #include <cudnn_graph.h>
 
-#include "backends/cuda/libraries.h"
+#include "backends/cuda/driver/libraries.h"
 
 // cuDNN's graph API, in which everything is a descriptor with attributes. Failures throw kDevice.
 

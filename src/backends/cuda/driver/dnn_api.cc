@@ -1,4 +1,4 @@
-#include "backends/cuda/dnn_api.h"
+#include "backends/cuda/driver/dnn_api.h"
 
 #include <algorithm>
 

@@ -2,7 +2,7 @@
 
 #include <cuda.h>
 
-#include "backends/cuda/libraries.h"
+#include "backends/cuda/driver/libraries.h"
 
 namespace gconv::cuda {
 

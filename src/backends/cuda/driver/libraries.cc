@@ -1,4 +1,4 @@
-#include "backends/cuda/libraries.h"
+#include "backends/cuda/driver/libraries.h"
 
 #include <cstdlib>
 #include <mutex>

@@ -1,4 +1,4 @@
-#include "backends/cuda/graph.h"
+#include "backends/cuda/driver/graph.h"
 
 #include <exception>
 

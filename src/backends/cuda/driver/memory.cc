@@ -1,4 +1,4 @@
-#include "backends/cuda/memory.h"
+#include "backends/cuda/driver/memory.h"
 
 #include "base/error.h"
 

@@ -3,7 +3,7 @@
 #include <functional>
 #include <memory>
 
-#include "backends/cuda/device.h"
+#include "backends/cuda/driver/device.h"
 
 namespace gconv::cuda {
 

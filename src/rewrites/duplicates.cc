@@ -3,64 +3,35 @@
 #include <utility>
 
 #include "base/dtype.h"
-#include "base/overloaded.h"
+#include "base/format.h"
+#include "prim/text.h"
 #include "rewrites/passes.h"
 
 namespace gconv::rewrites {
 namespace {
 
-// Bytes that are equal for two nodes only if their results are.
-class Key {
- public:
-  template <typename T>
-  void Add(const T& value) {
-    bytes_.append(reinterpret_cast<const char*>(&value), sizeof(value));
-  }
-
-  template <typename T>
-  void Add(const std::vector<T>& values) {
-    Add(values.size());
-    bytes_ += AsText(std::as_bytes(std::span(values)));
-  }
-
-  // Scalars and positions are made afresh for each operator. Weights are not, and stay unread.
-  void Add(const Array& array) {
-    const int64_t count = ElementCount(array.shape);
-    if (count <= (IsFloat(array.dtype) ? 1 : prim::expr::Builder::kFoldLimit)) {
-      bytes_ += AsText(array.data.bytes());
-    } else {
-      Add(array.data.id());
-    }
-  }
-
-  std::string Take() { return std::move(bytes_); }
-
- private:
-  std::string bytes_;
-};
-
-// Nothing for a node that no exporter is known to repeat.
+// Returns bytes that are equal for two nodes only if their results are. Ops that no exporter is
+// known to repeat get no key.
 std::optional<std::string> KeyOf(const prim::Node& node) {
-  Key key;
-  const auto with = [&](const auto&... parameters) {
-    key.Add(node.op.index());
-    key.Add(node.type.dtype);
-    key.Add(node.type.shape);
-    key.Add(node.operands);
-    (key.Add(parameters), ...);
-    return std::optional(key.Take());
-  };
-  return std::visit(Overloaded{[&](const prim::Constant& op) { return with(op.value); },
-                               [&](const prim::Elementwise& op) { return with(op.op); },
-                               [&](const prim::Reshape&) { return with(); },
-                               [&](const prim::Permute& op) { return with(op.order); },
-                               [&](const prim::Broadcast&) { return with(); },
-                               [&](const prim::Slice& op) { return with(op.starts, op.steps); },
-                               [&](const prim::Concat& op) { return with(op.axis); },
-                               [&](const prim::Gather&) { return with(); },
-                               [&](const prim::Reduce& op) { return with(op.kind); },
-                               [](const auto&) { return std::optional<std::string>(); }},
-                    node.op);
+  if (!prim::IsAnyOf<prim::Constant, prim::Elementwise, prim::Reshape, prim::Permute,
+                     prim::Broadcast, prim::Slice, prim::Concat, prim::Gather, prim::Reduce>(
+          node.op)) {
+    return std::nullopt;
+  }
+  const auto& [dtype, shape] = node.type;
+  std::string key = Format("{} {} {} ", DTypeName(dtype), shape.size(), node.operands.size());
+  key += AsText(std::as_bytes(std::span(shape)));
+  key += AsText(std::as_bytes(std::span(node.operands)));
+  const auto* constant = std::get_if<prim::Constant>(&node.op);
+  if (constant == nullptr) {
+    key += prim::FormatCall(node.op, {});
+  } else if (ElementCount(shape) <= (IsFloat(dtype) ? 1 : prim::expr::Builder::kFoldLimit)) {
+    // Scalars and indices are made anew for each operator, so they are compared by value.
+    key += AsText(constant->value.data.bytes());
+  } else {
+    key += Format("{}", constant->value.data.id());  // A weight stays unread.
+  }
+  return key;
 }
 
 }  // namespace

@@ -9,8 +9,8 @@
 
 #include "base/dtype.h"
 #include "base/format.h"
-#include "base/overloaded.h"
 #include "base/profiler.h"
+#include "prim/text.h"
 #include "rewrites/rewrites.h"
 #include "rewrites/term.h"
 
@@ -27,34 +27,19 @@ int64_t CountOf(const prim::Node& node) {
   return ElementCount(node.type.shape);
 }
 
-// What tells an operation from others of its kind, or nothing if unpacking has no use for it.
-std::optional<std::string> ParametersOf(const prim::Op& op) {
-  using Text = std::optional<std::string>;
-  return std::visit(
-      Overloaded{
-          [](const prim::Elementwise& map) -> Text { return std::string(InfoOf(map.op).name); },
-          [](const prim::Permute& permute) -> Text { return ToString(permute.order); },
-          [](const prim::Slice& slice) -> Text {
-            return ToString(slice.starts) + ToString(slice.steps);
-          },
-          [](const prim::Concat& concat) -> Text { return std::to_string(concat.axis); },
-          [](const prim::Constant&) -> Text { return ""; },
-          [](const prim::Reshape&) -> Text { return ""; },
-          [](const prim::Reinterpret&) -> Text { return ""; },
-          [](const prim::Broadcast&) -> Text { return ""; },
-          [](const prim::Gather&) -> Text { return ""; }, [](const auto&) { return Text(); }},
-      op);
-}
-
 bool IsPackedWeight(const prim::Node& node) {
   return std::holds_alternative<prim::Constant>(node.op) && IsInteger(node.type.dtype) &&
          BitWidth(node.type.dtype) <= 16;
 }
 
-// Whether it takes a step to compute, as a constant and a view do not.
+// Unpacking consists of the ops that take a step to compute, and of constants and views.
 bool IsComputed(const prim::Op& op) {
-  return std::holds_alternative<prim::Elementwise>(op) ||
-         std::holds_alternative<prim::Concat>(op) || std::holds_alternative<prim::Gather>(op);
+  return prim::IsAnyOf<prim::Elementwise, prim::Concat, prim::Gather>(op);
+}
+
+bool IsConstantOrView(const prim::Op& op) {
+  return prim::IsAnyOf<prim::Constant, prim::Reshape, prim::Reinterpret, prim::Permute, prim::Slice,
+                       prim::Broadcast>(op);
 }
 
 // The last node of each expression that turns a whole packed weight into what the model reads, in
@@ -68,7 +53,7 @@ std::vector<NodeId> FindUnpacked(const prim::Graph& graph) {
     for (const NodeId operand : node.operands) {
       largest = largest && packed[operand] ? std::max(largest, packed[operand]) : std::nullopt;
     }
-    packed.push_back(largest && ParametersOf(node.op) ? largest : std::nullopt);
+    packed.push_back(IsComputed(node.op) || IsConstantOrView(node.op) ? largest : std::nullopt);
   }
 
   std::vector<bool> needed(graph.nodes.size());
@@ -119,7 +104,7 @@ WeightCache::Lease Compute(const prim::Graph& part, schedule::Backend& backend,
   std::string recipe = "unpacked";
   std::vector<Array> sources;
   for (const prim::Node& node : part.nodes) {
-    recipe += Format(" {} {} {} {}", node.op.index(), *ParametersOf(node.op),
+    recipe += Format(" {} {} {}", prim::FormatCall(node.op, {}),
                      ToString(node.type.dtype, node.type.shape),
                      ToString(Shape(node.operands.begin(), node.operands.end())));
     // Each plan folds the small constants anew, so those are known by their elements.

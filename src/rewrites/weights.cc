@@ -18,6 +18,7 @@ namespace {
 using prim::ElementwiseOp;
 using prim::NodeId;
 using prim::expr::Value;
+using Leases = std::vector<WeightCache::Lease>;
 
 // The elements of a term that is a constant, in the given shape.
 std::optional<Array> ConstantOf(std::optional<Term> term, const Shape& shape) {
@@ -87,15 +88,14 @@ class Projections {
     }
   }
 
-  template <typename Derive>
-  std::optional<Value> Replace(Term term, Derive concatenate) {
+  std::optional<Value> Replace(Term term, WeightCache& cache, Leases& leases) {
     const auto place = places_.find(term.id());
     if (place == places_.end() || groups_[place->second.group].members.size() == 1) {
       return std::nullopt;
     }
     Group& group = groups_[place->second.group];
     if (!group.joined) {
-      group.joined = Join(group, concatenate);
+      group.joined = Join(group, cache, leases);
     }
     const int64_t columns = term.count() / group.joined->shape()[1];
     return Reshape(Slice(*group.joined, 2, place->second.first_column, columns), term.shape());
@@ -116,8 +116,7 @@ class Projections {
     int64_t first_column;
   };
 
-  template <typename Derive>
-  static Value Join(const Group& group, Derive concatenate) {
+  static Value Join(const Group& group, WeightCache& cache, Leases& leases) {
     const Projection& first = group.members[0];
     prim::expr::Builder& builder = first.product.builder();
     const DType dtype = first.product.dtype();
@@ -130,7 +129,10 @@ class Projections {
       biases.push_back(member.bias ? *member.bias
                                    : MakeArray(dtype, {columns}, std::vector(columns, -0.0)));
     }
-    Value weight = builder.Constant(concatenate(weights, first.transposed ? 0 : 1));
+    const auto concatenate = [&](const std::vector<Array>& parts, size_t axis) {
+      return builder.Constant(*leases.emplace_back(cache.Concatenated(parts, axis)));
+    };
+    Value weight = concatenate(weights, first.transposed ? 0 : 1);
     weight = first.transposed ? Permute(weight, {1, 0}) : weight;
     const Value x = first.product.operand(0).copy();
     const std::array operands = {x, Reshape(weight, {1, x.shape()[2], group.columns})};
@@ -138,7 +140,7 @@ class Projections {
         builder.Add(prim::MatMul{}, operands, {dtype, {1, x.shape()[1], group.columns}});
     const bool biased = std::ranges::any_of(
         group.members, [](const Projection& member) { return member.bias.has_value(); });
-    return biased ? product + builder.Constant(concatenate(biases, 0)) : product;
+    return biased ? product + concatenate(biases, 0) : product;
   }
 
   std::vector<Group> groups_;
@@ -189,8 +191,7 @@ std::optional<ScaledConvolution> MatchScaledConvolution(Term term, int steps_lef
   return std::nullopt;
 }
 
-template <typename Derive>
-std::optional<Value> FoldIntoConvolution(Term term, Derive scale) {
+std::optional<Value> FoldIntoConvolution(Term term, WeightCache& cache, Leases& leases) {
   constexpr int kMaxSteps = 5;
   const auto match =
       term.dtype() == DType::kFloat32 ? MatchScaledConvolution(term, kMaxSteps) : std::nullopt;
@@ -206,8 +207,8 @@ std::optional<Value> FoldIntoConvolution(Term term, Derive scale) {
     return std::nullopt;
   }
   prim::expr::Builder& builder = term.builder();
-  const std::array operands = {convolution.operand(0).copy(),
-                               builder.Constant(scale(*weight, match->factors))};
+  leases.push_back(cache.Scaled(*weight, match->factors));
+  const std::array operands = {convolution.operand(0).copy(), builder.Constant(*leases.back())};
   const Value result = builder.Copy(convolution.node(), operands);
   const Value bias = builder.Constant(MakeArray(term.dtype(), {result.shape()[1]}, match->offsets));
   return Reshape(result + AlongAxis(bias, 1, result.rank()), term.shape());
@@ -215,19 +216,12 @@ std::optional<Value> FoldIntoConvolution(Term term, Derive scale) {
 
 }  // namespace
 
-prim::Graph DeriveWeights(const prim::Graph& graph, WeightCache& cache,
-                          std::vector<WeightCache::Lease>& leases) {
-  const auto concatenate = [&](const std::vector<Array>& parts, size_t axis) {
-    return *leases.emplace_back(cache.Concatenated(parts, axis));
-  };
-  const auto scale = [&](const Array& weight, const std::vector<double>& factors) {
-    return *leases.emplace_back(cache.Scaled(weight, factors));
-  };
+prim::Graph DeriveWeights(const prim::Graph& graph, WeightCache& cache, Leases& leases) {
   Transcript transcript(graph);
   Projections projections(transcript, graph.nodes.size());
   return transcript.Write([&](Term term) {
-    const std::optional<Value> part = projections.Replace(term, concatenate);
-    return part ? part : FoldIntoConvolution(term, scale);
+    const std::optional<Value> part = projections.Replace(term, cache, leases);
+    return part ? part : FoldIntoConvolution(term, cache, leases);
   });
 }
 

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "schedule/instructions.h"
 #include "schedule/view.h"
 
 namespace gconv::schedule {
@@ -63,9 +64,8 @@ class Fuser {
       return std::nullopt;
     }
     Step& product = schedule_.steps[*usage.last_writer];
-    const bool fits = (std::holds_alternative<prim::MatMul>(product.kernel) ||
-                       std::holds_alternative<prim::Conv>(product.kernel)) &&
-                      product.output.dtype == DType::kFloat32 && product.epilogue.empty();
+    const bool fits = IsMatMulOrConv(product) && product.output.dtype == DType::kFloat32 &&
+                      product.epilogue.empty();
     return fits && Attach(step, last - step.inputs.begin(), product) ? usage.last_writer
                                                                      : std::nullopt;
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <optional>
@@ -18,6 +19,19 @@ inline prim::Op PrimitiveOf(const Step& step) {
       Overloaded{[](const Elementwise&) -> prim::Op { throw std::bad_variant_access(); },
                  [](const auto& op) -> prim::Op { return op; }},
       step.kernel);
+}
+
+inline bool IsMatMulOrConv(const Step& step) {
+  return std::holds_alternative<prim::MatMul>(step.kernel) ||
+         std::holds_alternative<prim::Conv>(step.kernel);
+}
+
+// Whether each output pixel of a convolution reads only the input pixel at the same position.
+inline bool IsPointwise(const Step& step, const prim::SlidingWindow& window) {
+  const Shape ones(window.sizes.size(), 1);
+  return window.sizes == ones && window.strides == ones &&
+         std::equal(step.output.shape.begin() + 2, step.output.shape.end(),
+                    step.inputs[0].shape.begin() + 2);
 }
 
 inline std::span<const size_t> OperandsOf(const Apply& apply) {

@@ -62,7 +62,8 @@ class Job {
         Score(query, rows, count);
         for (int64_t row = 0; row < rows; ++row) {
           Edit(query + row, key, count, scores_[row].data());
-          const float decay = softmaxes_[query - begin + row].Extend(count, scores_[row].data());
+          const float decay =
+              ExtendSoftmax(softmaxes_[query - begin + row], count, scores_[row].data());
           if (key > 0 && decay != 1) {
             Scale(width_, decay, Result(query + row));
           }

@@ -2,12 +2,10 @@
 
 #include <algorithm>
 #include <functional>
-#include <optional>
 #include <utility>
 #include <vector>
 
 #include "backends/cpu/constants.h"
-#include "backends/cpu/lookup.h"
 #include "backends/cpu/task.h"
 #include "base/cancellation.h"
 #include "base/dtype.h"
@@ -16,6 +14,7 @@
 #include "base/parallel.h"
 #include "base/profiler.h"
 #include "prim/elementwise.h"
+#include "schedule/instructions.h"
 #include "schedule/memory.h"
 
 namespace gconv::cpu {
@@ -37,72 +36,50 @@ Task MakeTask(const schedule::Step& step, Constant* weight) {
   const DType dtype = step.inputs.empty() ? step.output.dtype : step.inputs[0].dtype;
   const bool f32 = dtype == DType::kFloat32;
   const bool wide = f32 || dtype == DType::kFloat64;
-  const bool narrow = std::ranges::any_of(step.inputs, [](const schedule::View& view) {
+  const bool half = std::ranges::any_of(step.inputs, [](const schedule::View& view) {
     return prim::expr::IsHalfPrecision(view.dtype);
   });
-  return std::visit(
-      Overloaded{
-          [&](const schedule::Elementwise& op) { return MakeElementwise(step, op); },
-          [&](const prim::Gather&) {
-            return weight != nullptr ? MakeLookup(step, *weight) : MakeGather(step);
-          },
-          [&](const prim::Reduce& op) {
-            return f32 && op.kind != prim::Reduction::kProduct ? MakeReduce(step, op)
-                                                               : MakePlain(step, op);
-          },
-          [&](const prim::Scatter& op) { return MakeScatter(step, op); },
-          [&](const prim::Softmax& op) {
-            return f32 ? MakeSoftmax(step, op) : MakePlain(step, op);
-          },
-          [&](const prim::Norm& op) { return f32 ? MakeNorm(step, op) : MakePlain(step, op); },
-          [&](const prim::Attention& op) {
-            return narrow ? MakePlain(step, op) : MakeAttention(step, op);
-          },
-          [&](const prim::Pool& op) { return narrow ? MakePlain(step, op) : MakePool(step, op); },
-          [&](const prim::MatMul& op) {
-            return wide ? MakeMatMul(step, weight) : MakePlain(step, op);
-          },
-          [&](const prim::Conv& op) {
-            return wide ? MakeConv(step, op, weight) : MakePlain(step, op);
-          },
-          [&](const prim::Scan& op) {
-            const bool quick = op.kind == prim::Reduction::kSum && (f32 || dtype == DType::kInt64);
-            return quick ? MakeRunningSum(step) : MakePlain(step, op);
-          },
-          [&](const prim::ArgReduce& op) {
-            return f32 ? MakeArgReduce(step, op) : MakePlain(step, op);
-          },
-          [&](const prim::ArgSort& op) {
-            return f32 ? MakeArgSort(step, op) : MakePlain(step, op);
-          }},
-      step.kernel);
+  // An empty task means that no optimised kernel takes the step.
+  const Overloaded optimised = {
+      [&](const schedule::Elementwise& op) { return MakeElementwise(step, op); },
+      [&](const prim::Gather&) { return weight ? MakeLookup(step, *weight) : MakeGather(step); },
+      [&](const prim::Reduce& op) {
+        return f32 && op.kind != prim::Reduction::kProduct ? MakeReduce(step, op) : Task();
+      },
+      [&](const prim::Scatter& op) { return MakeScatter(step, op); },
+      [&](const prim::Softmax& op) { return f32 ? MakeSoftmax(step, op) : Task(); },
+      [&](const prim::Norm& op) { return f32 ? MakeNorm(step, op) : Task(); },
+      [&](const prim::Attention& op) { return half ? Task() : MakeAttention(step, op); },
+      [&](const prim::Pool& op) { return half ? Task() : MakePool(step, op); },
+      [&](const prim::MatMul&) { return wide ? MakeMatMul(step, weight) : Task(); },
+      [&](const prim::Conv& op) { return wide ? MakeConv(step, op, weight) : Task(); },
+      [&](const prim::Scan& op) {
+        const bool fast = op.kind == prim::Reduction::kSum && (f32 || dtype == DType::kInt64);
+        return fast ? MakeRunningSum(step) : Task();
+      },
+      [&](const prim::ArgReduce& op) { return f32 ? MakeArgReduce(step, op) : Task(); },
+      [&](const prim::ArgSort& op) { return f32 ? MakeArgSort(step, op) : Task(); }};
+  Task task = std::visit(optimised, step.kernel);
+  return task ? std::move(task) : MakePlain(step);
 }
 
-// Whether the step reads this input at any alignment, so that a large weight need not be copied.
-bool TakesUnaligned(const schedule::Step& step, size_t input) {
-  const bool product = std::holds_alternative<prim::MatMul>(step.kernel) ||
-                       std::holds_alternative<prim::Conv>(step.kernel);
-  return product ? input == 1 : input == 0 && std::holds_alternative<prim::Gather>(step.kernel);
+// Whether this input is where the step would have its weight. Kernels read such an input at any
+// alignment, so that a large weight need not be copied.
+bool IsWeightInput(const schedule::Step& step, size_t input) {
+  return IsMatMulOrConv(step) ? input == 1
+                              : input == 0 && std::holds_alternative<prim::Gather>(step.kernel);
 }
 
-// Whether the step's task would rearrange a constant that was its second input.
-bool Rearranges(const schedule::Step& step) {
-  if (!TakesUnaligned(step, 1)) {
+// Whether the step's task would pack its second input, if that were a constant.
+bool PacksWeight(const schedule::Step& step) {
+  if (!IsMatMulOrConv(step)) {
     return false;
   }
   const DType dtype = step.inputs[0].dtype;
-  // A weight that is repeated across a batch would be copied as many times.
+  // A weight that is broadcast across a batch would be copied once for each matrix.
   const bool repeated = std::holds_alternative<prim::MatMul>(step.kernel) &&
                         step.output.shape[0] != 1 && step.inputs[1].strides[0] == 0;
   return (dtype == DType::kFloat32 || dtype == DType::kFloat64) && !repeated;
-}
-
-// The input that the step's task reads for itself, if it lies in a constant.
-std::optional<size_t> WeightInput(const schedule::Step& step) {
-  if (IsLookup(step)) {
-    return 0;
-  }
-  return Rearranges(step) ? std::optional<size_t>(1) : std::nullopt;
 }
 
 class Executable final : public schedule::Executable {
@@ -113,9 +90,9 @@ class Executable final : public schedule::Executable {
       return Constant(source, resources.weight_memory);
     });
     for (const schedule::Step& step : schedule_.steps) {
-      const std::optional<size_t> input = WeightInput(step);
-      weights_.push_back(input ? ConstantOf(step.inputs[*input]) : nullptr);
-      weight_inputs_.push_back(weights_.back() != nullptr ? input : std::nullopt);
+      const bool packs = PacksWeight(step);
+      weights_.push_back(packs || IsLookup(step) ? ConstantOf(step.inputs[packs ? 1 : 0])
+                                                 : nullptr);
       tasks_.push_back(MakeTask(step, weights_.back()));
     }
     LoadConstants();
@@ -141,7 +118,7 @@ class Executable final : public schedule::Executable {
     const auto readable = [&](const schedule::Step& step, size_t input) -> const std::byte* {
       const schedule::View& view = step.inputs[input];
       if (Constant* constant = ConstantOf(view)) {
-        return TakesUnaligned(step, input) ? constant->Unaligned() : constant->Aligned();
+        return IsWeightInput(step, input) ? constant->Unaligned() : constant->Aligned();
       }
       const schedule::Buffer& buffer = schedule_.buffers[view.buffer];
       return buffer.space == Space::kInput
@@ -158,7 +135,7 @@ class Executable final : public schedule::Executable {
       const ProfileSpan span("step", step.label);
       addresses_.clear();
       for (size_t input = 0; input < step.inputs.size(); ++input) {
-        addresses_.push_back(weight_inputs_[i] == input
+        addresses_.push_back(TaskReadsItself(i, input)
                                  ? nullptr
                                  : readable(step, input) + offset(step.inputs[input]));
       }
@@ -179,7 +156,7 @@ class Executable final : public schedule::Executable {
     for (size_t i = 0; i < schedule_.steps.size(); ++i) {
       const std::vector<schedule::View>& views = schedule_.steps[i].inputs;
       for (size_t input = 0; input < views.size(); ++input) {
-        if (ConstantOf(views[input]) != nullptr && weight_inputs_[i] != input) {
+        if (ConstantOf(views[input]) != nullptr && !TaskReadsItself(i, input)) {
           needed[schedule_.buffers[views[input].buffer].place] = true;
         }
       }
@@ -203,6 +180,10 @@ class Executable final : public schedule::Executable {
     }
   }
 
+  bool TaskReadsItself(size_t step, size_t input) const {
+    return weights_[step] != nullptr && IsWeightInput(schedule_.steps[step], input);
+  }
+
   Constant* ConstantOf(const schedule::View& view) const {
     const schedule::Buffer& buffer = schedule_.buffers[view.buffer];
     return buffer.space == Space::kConstant ? constants_[buffer.place].get() : nullptr;
@@ -211,9 +192,8 @@ class Executable final : public schedule::Executable {
   schedule::Schedule schedule_;
   Resources& resources_;
   std::vector<std::shared_ptr<Constant>> constants_;
-  // For each step, the constant that its task reads for itself, and which input lies in that.
+  // For each step, the constant that its task reads itself, or null.
   std::vector<Constant*> weights_;
-  std::vector<std::optional<size_t>> weight_inputs_;
   std::vector<Task> tasks_;
   int64_t runs_ = 0;
   // Of one run, and kept only so that the next allocates nothing.

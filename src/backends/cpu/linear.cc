@@ -7,6 +7,7 @@
 #include "backends/cpu/task.h"
 #include "base/dtype.h"
 #include "base/format.h"
+#include "schedule/instructions.h"
 
 namespace gconv::cpu {
 namespace {
@@ -117,8 +118,8 @@ Task MakeMatMul(const schedule::Step& step, Constant* weight) {
 }
 
 Task MakeConv(const schedule::Step& step, const prim::Conv& kernel, Constant* weight) {
-  const Taps taps(step, kernel.window);
-  const auto window = taps.IsPointwise() ? std::nullopt : std::optional(taps);
+  const auto window =
+      IsPointwise(step, kernel.window) ? std::nullopt : std::optional(Taps(step, kernel.window));
   if (weight != nullptr && SuitsWinograd(step, kernel)) {
     return MakeWinogradConv(step, kernel.window, *weight,
                             MakeProduct(step, ConvOf(step, kernel), window, nullptr));

@@ -1,4 +1,4 @@
-#include "backends/cpu/lookup.h"
+// An embedding lookup, whose first use reads only the chunks of the table that hold its rows.
 
 #include <algorithm>
 #include <array>
@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "backends/cpu/task.h"
 #include "base/dtype.h"
 #include "base/parallel.h"
 

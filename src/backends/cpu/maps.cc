@@ -205,12 +205,6 @@ template <typename T>
   }
 }
 
-bool MapFloats(ElementwiseOp op, int64_t count, const Operands& operands, std::byte* result) {
-  return MapNumbers(op, DType::kFloat32, count, operands, result) ||
-         MapTranscendental(op, count, reinterpret_cast<const float*>(operands[0]),
-                           reinterpret_cast<float*>(result));
-}
-
 [[GCONV_VECTORISED]] bool MapFlags(ElementwiseOp op, int64_t count, const Operands& operands,
                                    std::byte* result) {
   const auto* x = reinterpret_cast<const uint8_t*>(operands[0]);
@@ -294,7 +288,9 @@ bool MapQuickly(ElementwiseOp op, DType dtype, int64_t count, const Operands& op
                 std::byte* result) {
   switch (dtype) {
     case DType::kFloat32:
-      return MapFloats(op, count, operands, result);
+      return MapNumbers(op, dtype, count, operands, result) ||
+             MapTranscendental(op, count, reinterpret_cast<const float*>(operands[0]),
+                               reinterpret_cast<float*>(result));
     case DType::kFloat16:
     case DType::kBFloat16:
       return MapNarrow(op, dtype, count, operands, result);

@@ -81,7 +81,7 @@ Task MakeArgReduce(const schedule::Step& step, const prim::ArgReduce& kernel) {
 Task MakeArgSort(const schedule::Step& step, const prim::ArgSort& kernel) {
   const int64_t size = step.output.shape[1];
   if (size > INT32_MAX) {
-    return MakePlain(step, kernel);
+    return MakePlain(step);
   }
   const auto sort = [=](Addresses inputs, std::byte* output, int64_t row) {
     const std::span order(reinterpret_cast<uint64_t*>(output) + row * size, size);

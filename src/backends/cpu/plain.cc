@@ -1,16 +1,16 @@
 #include <algorithm>
-#include <utility>
 #include <vector>
 
 #include "backends/cpu/task.h"
 #include "base/dtype.h"
 #include "base/multi_index.h"
 #include "prim/interpreter.h"
+#include "schedule/instructions.h"
 
 namespace gconv::cpu {
 
-Task MakePlain(const schedule::Step& step, prim::Op op) {
-  return [&step, op = std::move(op)](Addresses inputs, std::byte* output) {
+Task MakePlain(const schedule::Step& step) {
+  return [&step, op = PrimitiveOf(step)](Addresses inputs, std::byte* output) {
     std::vector<Array> operands;
     for (size_t i = 0; i < inputs.size(); ++i) {
       const schedule::View& view = step.inputs[i];

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -20,13 +19,6 @@ class Taps {
           step.inputs[0].shape[i + 2], step.output.shape[i + 2], window.sizes[i],
           window.strides[i],           window.dilations[i],      window.pads_before[i]};
     }
-  }
-
-  // Whether each pixel of the output reads just the same one of the input.
-  bool IsPointwise() const {
-    return std::ranges::all_of(axes_, [](const Axis& axis) {
-      return axis.size == 1 && axis.stride == 1 && axis.input == axis.output;
-    });
   }
 
   // How many taps in a row read neighbouring pixels.

@@ -58,6 +58,11 @@ Task MakeElementwise(const schedule::Step& step, const schedule::Elementwise& ke
 Task MakeGather(const schedule::Step& step);
 Task MakeScatter(const schedule::Step& step, const prim::Scatter& kernel);
 
+// A lookup gathers a few rows from a large table, such as an embedding. `table` is the constant
+// that holds the first input, and the task reads it itself.
+bool IsLookup(const schedule::Step& step);
+Task MakeLookup(const schedule::Step& step, Constant& table);
+
 // This one takes every dtype but f16 and bf16.
 Task MakePool(const schedule::Step& step, const prim::Pool& kernel);
 
@@ -83,6 +88,6 @@ Task MakeWinogradConv(const schedule::Step& step, const prim::SlidingWindow& win
                       Constant& weight, Task direct);
 
 // Any primitive in any dtype, by the interpreter.
-Task MakePlain(const schedule::Step& step, prim::Op op);
+Task MakePlain(const schedule::Step& step);
 
 }  // namespace gconv::cpu

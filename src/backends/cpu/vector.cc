@@ -73,20 +73,6 @@ template <typename Combine>
   }
 }
 
-[[GCONV_VECTORISED]] float ExtendSoftmax(RunningSoftmax& softmax, int64_t size, float* scores) {
-  const float peak = Peak(size, softmax.peak, [=](int64_t i) { return scores[i]; });
-  const float shift = peak == -kInfinity ? 0 : peak;
-  const float decay = softmax.peak == peak ? 1 : Exp(softmax.peak - shift);
-  Fill(size, scores, [=](int64_t i) { return Exp(scores[i] - shift); });
-  const double sum = Sum(size, [=](int64_t i) { return scores[i]; });
-  softmax = {peak, softmax.sum * decay + static_cast<float>(sum)};
-  if (std::isnan(softmax.sum)) {
-    std::fill_n(scores, size, 0.0F);
-    return 0;
-  }
-  return decay;
-}
-
 }  // namespace
 
 [[GCONV_VECTORISED]] void Scale(int64_t size, float factor, float* x) {
@@ -189,8 +175,18 @@ template <typename Combine>
   }
 }
 
-float RunningSoftmax::Extend(int64_t size, float* scores) {
-  return ExtendSoftmax(*this, size, scores);
+[[GCONV_VECTORISED]] float ExtendSoftmax(RunningSoftmax& softmax, int64_t size, float* scores) {
+  const float peak = Peak(size, softmax.peak, [=](int64_t i) { return scores[i]; });
+  const float shift = peak == -kInfinity ? 0 : peak;
+  const float decay = softmax.peak == peak ? 1 : Exp(softmax.peak - shift);
+  Fill(size, scores, [=](int64_t i) { return Exp(scores[i] - shift); });
+  const double sum = Sum(size, [=](int64_t i) { return scores[i]; });
+  softmax = {peak, softmax.sum * decay + static_cast<float>(sum)};
+  if (std::isnan(softmax.sum)) {
+    std::fill_n(scores, size, 0.0F);
+    return 0;
+  }
+  return decay;
 }
 
 }  // namespace gconv::cpu

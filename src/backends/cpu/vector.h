@@ -37,10 +37,10 @@ void EditScores(const prim::ScoreMod& edit, int64_t size, const std::byte* mask,
 struct RunningSoftmax {
   float peak = -std::numeric_limits<float>::infinity();
   float sum = 0;  // Of the weights so far, or NaN after a score of NaN or inf.
-
-  // Turns the next scores into finite weights, which are still to be divided by the sum. Returns
-  // the factor that brings the earlier weights to the same scale.
-  float Extend(int64_t size, float* scores);
 };
+
+// Turns the next scores into finite weights, which must still be divided by the final sum. Returns
+// the factor that brings the earlier weights to the same scale.
+float ExtendSoftmax(RunningSoftmax& softmax, int64_t size, float* scores);
 
 }  // namespace gconv::cpu

@@ -25,10 +25,10 @@ add_library(deps::cuda INTERFACE IMPORTED GLOBAL)
 target_include_directories(deps::cuda INTERFACE ${cuda_INCLUDE_DIR})
 
 gconv_add_layer(gconv_cuda
-  SOURCES attention.cc conv_pool.cc cuda_backend.cc disk_cache.cc elementwise.cc executable.cc
-          indexing.cc kernel_cache.cc kernel_source.cc matmul.cc precompile.cc replay.cc rows.cc
-          shared_bytes.cc sources.cc step_timer.cc upload.cc driver/blas.cc driver/compiler.cc
-          driver/device.cc driver/driver.cc driver/graph.cc driver/libraries.cc driver/memory.cc
+  SOURCES attention.cc command.cc conv_pool.cc cuda_backend.cc disk_cache.cc elementwise.cc
+          executable.cc indexing.cc kernel_cache.cc kernel_source.cc matmul.cc precompile.cc
+          replay.cc rows.cc shared_bytes.cc upload.cc driver/blas.cc driver/compiler.cc
+          driver/device.cc driver/driver.cc driver/libraries.cc driver/memory.cc
   PUBLIC gconv_schedule
   PRIVATE deps::cuda)
 

@@ -96,16 +96,10 @@ AttentionArguments ArgumentsOf(const Attention& kernel, const schedule::Step& st
   return arguments;
 }
 
-}  // namespace
-
-Sources SourcesOf(const prim::Attention& kernel, const schedule::Step& step) {
-  return {SourceOf(kernel, step)};
-}
-
-Command Prepare(const prim::Attention& kernel, const schedule::Step& step, Resources& resources) {
-  CUfunction function = resources.kernels.Get(SourceOf(kernel, step));
+Command PrepareAttention(const Sources& sources, const schedule::Step& step, Resources& resources) {
+  CUfunction function = resources.kernels.Get(sources[0]);
   const Device& device = *resources.device;
-  const AttentionArguments model = ArgumentsOf(kernel, step);
+  const AttentionArguments model = ArgumentsOf(std::get<Attention>(step.kernel), step);
   const Grid grid = {
       static_cast<unsigned>(std::min<I64>(model.jobs, std::numeric_limits<int>::max())),
       kAttentionThreads};
@@ -117,6 +111,12 @@ Command Prepare(const prim::Attention& kernel, const schedule::Step& step, Resou
     arguments.output.address = operands.output;
     device.Launch(function, grid, arguments);
   }};
+}
+
+}  // namespace
+
+Implementation Implement(const prim::Attention& kernel, const schedule::Step& step) {
+  return {{SourceOf(kernel, step)}, PrepareAttention};
 }
 
 }  // namespace gconv::cuda

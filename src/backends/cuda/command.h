@@ -23,19 +23,15 @@ struct Operands {
   int64_t step;   // What to record in it.
 };
 
-// Copies one of a step's inputs into another order. The command is given the copy in its place.
-struct Rearrangement {
-  size_t input;
-  std::function<void(Address source, Address target)> enqueue;
-};
-
 // A step made ready. All that is slow or can be refused has been done: `enqueue` only puts work on
 // the stream, and never allocates, compiles or waits.
 struct Command {
   std::function<void(const Operands&)> enqueue;
   size_t workspace_size = 0;
   bool may_fault = false;
-  std::optional<Rearrangement> rearrangement;
+  // If set, this copies the step's weight (input 1) into another order, and `enqueue` must be given
+  // that copy instead. Its own operands are the weight and the copy.
+  std::function<void(const Operands&)> pack_weight;
 };
 
 inline int64_t CountPacks(int64_t elements) {
@@ -62,36 +58,39 @@ inline Address Displace(Address address, DType dtype, int64_t elements) {
 
 using Sources = std::vector<KernelSource>;
 
-// For each schedule::Kernel, all that its Prepare may load. These need no device.
-Sources SourcesOf(const schedule::Elementwise& kernel, const schedule::Step& step);
-Sources SourcesOf(const prim::Gather& kernel, const schedule::Step& step);
-Sources SourcesOf(const prim::Scatter& kernel, const schedule::Step& step);
-Sources SourcesOf(const prim::Scan& kernel, const schedule::Step& step);
-Sources SourcesOf(const prim::ArgSort& kernel, const schedule::Step& step);
-Sources SourcesOf(const prim::Reduce& kernel, const schedule::Step& step);
-Sources SourcesOf(const prim::ArgReduce& kernel, const schedule::Step& step);
-Sources SourcesOf(const prim::Softmax& kernel, const schedule::Step& step);
-Sources SourcesOf(const prim::Norm& kernel, const schedule::Step& step);
-Sources SourcesOf(const prim::Attention& kernel, const schedule::Step& step);
-Sources SourcesOf(const prim::MatMul& kernel, const schedule::Step& step);
-Sources SourcesOf(const prim::Conv& kernel, const schedule::Step& step);
-Sources SourcesOf(const prim::Pool& kernel, const schedule::Step& step);
+// How the backend runs one step. Choosing this needs no device, so that kernels can be precompiled.
+struct Implementation {
+  Sources sources;  // Every kernel that `prepare` may load.
+  // It is given `sources`. The resources must outlive the command.
+  Command (*prepare)(const Sources& sources, const schedule::Step& step, Resources& resources);
+};
 
-// One for each schedule::Kernel. The resources must outlive the command.
-Command Prepare(const schedule::Elementwise& kernel, const schedule::Step& step,
-                Resources& resources);
-Command Prepare(const prim::Gather& kernel, const schedule::Step& step, Resources& resources);
-Command Prepare(const prim::Scatter& kernel, const schedule::Step& step, Resources& resources);
-Command Prepare(const prim::Scan& kernel, const schedule::Step& step, Resources& resources);
-Command Prepare(const prim::ArgSort& kernel, const schedule::Step& step, Resources& resources);
-Command Prepare(const prim::Reduce& kernel, const schedule::Step& step, Resources& resources);
-Command Prepare(const prim::ArgReduce& kernel, const schedule::Step& step, Resources& resources);
-Command Prepare(const prim::Softmax& kernel, const schedule::Step& step, Resources& resources);
-Command Prepare(const prim::Norm& kernel, const schedule::Step& step, Resources& resources);
-Command Prepare(const prim::Attention& kernel, const schedule::Step& step, Resources& resources);
-Command Prepare(const prim::MatMul& kernel, const schedule::Step& step, Resources& resources);
-Command Prepare(const prim::Conv& kernel, const schedule::Step& step, Resources& resources);
-Command Prepare(const prim::Pool& kernel, const schedule::Step& step, Resources& resources);
+// There is one overload for each schedule::Kernel.
+Implementation Implement(const schedule::Elementwise& kernel, const schedule::Step& step);
+Implementation Implement(const prim::Gather& kernel, const schedule::Step& step);
+Implementation Implement(const prim::Scatter& kernel, const schedule::Step& step);
+Implementation Implement(const prim::Scan& kernel, const schedule::Step& step);
+Implementation Implement(const prim::ArgSort& kernel, const schedule::Step& step);
+Implementation Implement(const prim::Reduce& kernel, const schedule::Step& step);
+Implementation Implement(const prim::ArgReduce& kernel, const schedule::Step& step);
+Implementation Implement(const prim::Softmax& kernel, const schedule::Step& step);
+Implementation Implement(const prim::Norm& kernel, const schedule::Step& step);
+Implementation Implement(const prim::Attention& kernel, const schedule::Step& step);
+Implementation Implement(const prim::MatMul& kernel, const schedule::Step& step);
+Implementation Implement(const prim::Conv& kernel, const schedule::Step& step);
+Implementation Implement(const prim::Pool& kernel, const schedule::Step& step);
+
+Command Prepare(const schedule::Step& step, Resources& resources);
+
+// Lists each kernel that running the schedule may load, whether or not cuDNN turns out to be there.
+// It needs no device. Throws kUnsupported for a step that the backend cannot run.
+Sources SourcesOf(const schedule::Schedule& schedule);
+
+// Prepares a convolution with cuDNN. Its weight must be channels-last, like its input. Returns
+// nothing if gconv was built without cuDNN, if cuDNN will not start, or if it has no engine that is
+// exact enough.
+std::optional<Command> PrepareWithCudnn(const prim::Conv& conv, const schedule::Step& step,
+                                        Resources& resources);
 
 // Whether the step is a convolution that cuDNN is asked for.
 bool WantsCudnn(const schedule::Step& step);

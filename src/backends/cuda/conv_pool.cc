@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "backends/cuda/command.h"
-#include "backends/cuda/dnn.h"
 #include "backends/cuda/matmul.h"
+#include "schedule/instructions.h"
 
 namespace gconv::cuda {
 namespace {
@@ -32,16 +32,9 @@ WindowArguments ArgumentsOf(const prim::SlidingWindow& window, const schedule::S
   return arguments;
 }
 
-// Whether a channels-last input is its own unfolding.
-bool IsPointwise(const WindowArguments& window) {
-  return std::ranges::all_of(window.axes, [](const WindowAxis& axis) {
-    return axis.taps == 1 && axis.stride == 1 && axis.input_size == axis.output_size;
-  });
-}
-
 // For each group, its columns of the unfolded input times the transpose of its rows of the weight
 // gives its columns of the output.
-MatMulArguments ProductOf(const prim::Conv& conv, const schedule::Step& step, int64_t positions) {
+MatMulArguments ProductOf(const prim::Conv& conv, const schedule::Step& step) {
   const Shape& weight = step.inputs[1].shape;
   const int64_t features = weight[0] / conv.groups;
   const int64_t depth = ElementCount(weight) / weight[0];
@@ -49,7 +42,7 @@ MatMulArguments ProductOf(const prim::Conv& conv, const schedule::Step& step, in
           .right = {.batch_stride = features * depth, .row_stride = 1, .column_stride = depth},
           .output = {.batch_stride = features, .row_stride = weight[0], .column_stride = 1},
           .batch = conv.groups,
-          .m = positions,
+          .m = ElementCount(step.output.shape) / weight[0],
           .n = features,
           .k = depth};
 }
@@ -68,12 +61,6 @@ std::optional<schedule::Step> TranspositionOf(const schedule::View& weight) {
       {.dtype = weight.dtype, .shape = shape, .strides = ContiguousStrides(shape)}};
 }
 
-Rearrangement PrepareTransposition(const schedule::Step& step, Resources& resources) {
-  const Command copy = Prepare(std::get<schedule::Elementwise>(step.kernel), step, resources);
-  return {.input = 1,
-          .enqueue = [copy](Address source, Address target) { copy.enqueue({{source}, target}); }};
-}
-
 KernelSource UnfoldSource(DType dtype) {
   return {"unfold", DefineOpaqueElement(dtype)};
 }
@@ -82,7 +69,7 @@ Command PrepareUnfolded(const prim::Conv& conv, const schedule::Step& step, Reso
   const DType dtype = step.output.dtype;
   WindowArguments whole = ArgumentsOf(conv.window, step);
   whole.groups = conv.groups;
-  const MatMulArguments model = ProductOf(conv, step, whole.positions);
+  const MatMulArguments model = ProductOf(conv, step);
   CUfunction unfold = resources.kernels.Get(UnfoldSource(dtype));
   const Multiplier multiply = PrepareMultiplier(dtype, model, resources);
   const Device& device = *resources.device;
@@ -109,11 +96,37 @@ Command PrepareUnfolded(const prim::Conv& conv, const schedule::Step& step, Reso
   return {.enqueue = enqueue, .workspace_size = static_cast<size_t>(band * row_bytes)};
 }
 
+Command PrepareConv(const Sources& /*sources*/, const schedule::Step& step, Resources& resources) {
+  const auto& conv = std::get<prim::Conv>(step.kernel);
+  if (IsPointwise(step, conv.window)) {
+    return PrepareProduct(step.output.dtype, ProductOf(conv, step), resources);
+  }
+  std::optional<Command> planned = PrepareWithCudnn(conv, step, resources);
+  Command command = planned ? *std::move(planned) : PrepareUnfolded(conv, step, resources);
+  if (const std::optional<schedule::Step> copy = TranspositionOf(step.inputs[1])) {
+    command.pack_weight = Prepare(*copy, resources).enqueue;
+  }
+  return command;
+}
+
+Command PreparePool(const Sources& sources, const schedule::Step& step, Resources& resources) {
+  CUfunction function = resources.kernels.Get(sources[0]);
+  const Device& device = *resources.device;
+  const WindowArguments whole = ArgumentsOf(std::get<prim::Pool>(step.kernel).window, step);
+  const Grid grid = device.GridForItems(whole.positions * CountPacks(whole.channels));
+  return {[=, &device](const Operands& operands) {
+    WindowArguments window = whole;
+    window.input = operands.inputs[0];
+    window.output = operands.output;
+    device.Launch(function, grid, window);
+  }};
+}
+
 }  // namespace
 
 bool WantsCudnn(const schedule::Step& step) {
   const auto* conv = std::get_if<prim::Conv>(&step.kernel);
-  return conv != nullptr && !IsPointwise(ArgumentsOf(conv->window, step));
+  return conv != nullptr && !IsPointwise(step, conv->window);
 }
 
 std::vector<Command> PlanConvolutions(const schedule::Schedule& schedule, Resources& resources) {
@@ -127,45 +140,21 @@ std::vector<Command> PlanConvolutions(const schedule::Schedule& schedule, Resour
   return commands;
 }
 
-Sources SourcesOf(const prim::Conv& kernel, const schedule::Step& step) {
-  const WindowArguments whole = ArgumentsOf(kernel.window, step);
-  Sources sources = MultiplierSources(step.output.dtype, ProductOf(kernel, step, whole.positions));
-  if (!IsPointwise(whole)) {
+Implementation Implement(const prim::Conv& kernel, const schedule::Step& step) {
+  Sources sources = MultiplierSources(step.output.dtype, ProductOf(kernel, step));
+  if (!IsPointwise(step, kernel.window)) {
     sources.push_back(UnfoldSource(step.output.dtype));
   }
   if (const std::optional<schedule::Step> copy = TranspositionOf(step.inputs[1])) {
-    sources.push_back(SourcesOf(std::get<schedule::Elementwise>(copy->kernel), *copy)[0]);
+    sources.push_back(Implement(std::get<schedule::Elementwise>(copy->kernel), *copy).sources[0]);
   }
-  return sources;
+  return {sources, PrepareConv};
 }
 
-Command Prepare(const prim::Conv& kernel, const schedule::Step& step, Resources& resources) {
-  if (const WindowArguments whole = ArgumentsOf(kernel.window, step); IsPointwise(whole)) {
-    return PrepareProduct(step.output.dtype, ProductOf(kernel, step, whole.positions), resources);
-  }
-  std::optional<Command> planned = PrepareWithCudnn(kernel, step, resources);
-  Command command = planned ? *std::move(planned) : PrepareUnfolded(kernel, step, resources);
-  if (const std::optional<schedule::Step> copy = TranspositionOf(step.inputs[1])) {
-    command.rearrangement = PrepareTransposition(*copy, resources);
-  }
-  return command;
-}
-
-Sources SourcesOf(const prim::Pool& kernel, const schedule::Step& step) {
-  return {{"pool", DefineElement(step.output.dtype) + DefineReduction(kernel.kind)}};
-}
-
-Command Prepare(const prim::Pool& kernel, const schedule::Step& step, Resources& resources) {
-  CUfunction function = resources.kernels.Get(SourcesOf(kernel, step)[0]);
-  const Device& device = *resources.device;
-  const WindowArguments whole = ArgumentsOf(kernel.window, step);
-  const Grid grid = device.GridForItems(whole.positions * CountPacks(whole.channels));
-  return {[=, &device](const Operands& operands) {
-    WindowArguments window = whole;
-    window.input = operands.inputs[0];
-    window.output = operands.output;
-    device.Launch(function, grid, window);
-  }};
+Implementation Implement(const prim::Pool& kernel, const schedule::Step& step) {
+  const KernelSource source = {"pool",
+                               DefineElement(step.output.dtype) + DefineReduction(kernel.kind)};
+  return {{source}, PreparePool};
 }
 
 }  // namespace gconv::cuda

@@ -9,7 +9,6 @@
 #include "backends/cuda/driver/event.h"
 #include "backends/cuda/executable.h"
 #include "backends/cuda/resources.h"
-#include "backends/cuda/sources.h"
 #include "base/dtype.h"
 #include "base/error.h"
 #include "base/profiler.h"
@@ -53,7 +52,10 @@ class CudaBackend final : public Backend {
           transfers.push_back({bytes, memory.get()});
           return memory;
         });
-    std::future weights = Start(!transfers.empty(), [&] { cuda::Upload(device(), transfers); });
+    std::future weights = Start(!transfers.empty(), [&] {
+      const ProfileSpan span("load", "weights");
+      cuda::Upload(device(), transfers);
+    });
     std::future blas =
         Start(!resources_.blas && std::ranges::any_of(schedule.steps, IsFloatProduct),
               [&] { resources_.blas.emplace(device_, resources_.pool); });
@@ -64,7 +66,7 @@ class CudaBackend final : public Backend {
     dnn.get();
     blas.get();
     weights.get();
-    return MakeExecutable(std::move(schedule), resources_);
+    return MakeExecutable(std::move(schedule), constants, resources_);
   }
 
   schedule::Memory Import(const SharedBytes& bytes) override {

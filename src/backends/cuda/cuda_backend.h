@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "backends/cuda/shared_bytes.h"
-#include "backends/cuda/stored_kernel.h"
 #include "schedule/backend.h"
 
 // Everything here throws kDevice, with the cause and the remedy, if it needs a GPU, a driver or a
@@ -27,6 +26,13 @@ class Backend : public schedule::Backend {
 
   virtual void Synchronize() = 0;
   virtual int device() const = 0;
+};
+
+// A compiled kernel, as an archive holds it.
+struct StoredKernel {
+  std::string key;           // A hash of all that the compiler was given.
+  std::string architecture;  // Such as "sm_90".
+  Storage cubin;
 };
 
 struct Options {

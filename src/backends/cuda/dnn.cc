@@ -1,5 +1,3 @@
-#include "backends/cuda/dnn.h"
-
 #include <algorithm>
 #include <limits>
 #include <map>
@@ -7,6 +5,7 @@
 #include <numeric>
 #include <type_traits>
 
+#include "backends/cuda/command.h"
 #include "backends/cuda/driver/dnn_api.h"
 #include "base/error.h"
 #include "base/profiler.h"
@@ -150,21 +149,17 @@ auto UnlessRefused(const Attempt& attempt) -> decltype(attempt()) {
 // cuDNN, on a device's stream, and the plans that any command holds.
 class Dnn {
  public:
-  Dnn(const Device& device, bool tf32) : device_(device), tf32_(tf32) {
+  Dnn(const Device& device, bool tf32) : tf32_(tf32) {
     const ProfileSpan span("cuda", "start cuDNN");
     // cuDNN opens this by its bare name, and ends the process if the loader cannot find it.
     LoadToolkitLibrary(Format("libcublasLt.so.{}", Cudnn().get_cuda_version.Unchecked() / 1000));
     cudnnHandle_t handle = nullptr;
     Cudnn().create(&handle);
-    handle_.reset(handle);
+    handle_.reset(handle, [&device](cudnnHandle_t owned) {
+      const Device::Scope scope(device);
+      Cudnn().destroy.Unchecked(owned);
+    });
     Cudnn().set_stream(handle, device.stream());
-  }
-  Dnn(const Dnn&) = delete;
-  Dnn& operator=(const Dnn&) = delete;
-
-  ~Dnn() {
-    const Device::Scope scope(device_);
-    handle_.reset();
   }
 
   // Null if cuDNN declines.
@@ -192,10 +187,6 @@ class Dnn {
   }
 
  private:
-  struct Destroy {
-    void operator()(cudnnHandle_t handle) const { Cudnn().destroy.Unchecked(handle); }
-  };
-
   // The first acceptable engine that will take the convolution, in cuDNN's order of speed.
   std::shared_ptr<const Plan> Search(const Convolution& conv) const {
     const Descriptor graph =
@@ -237,9 +228,8 @@ class Dnn {
     return size <= kMaxWorkspaceSize ? std::make_shared<Plan>(Plan{plan, size}) : nullptr;
   }
 
-  const Device& device_;
   bool tf32_;
-  std::unique_ptr<cudnnContext, Destroy> handle_;
+  std::shared_ptr<cudnnContext> handle_;
   std::map<Convolution, std::weak_ptr<const Plan>> plans_;
 };
 

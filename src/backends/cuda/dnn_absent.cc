@@ -1,4 +1,4 @@
-#include "backends/cuda/dnn.h"
+#include "backends/cuda/command.h"
 
 namespace gconv::cuda {
 

@@ -122,16 +122,10 @@ ElementwiseArguments ArgumentsOf(const Expression& expression, const schedule::S
   return arguments;
 }
 
-}  // namespace
-
-Sources SourcesOf(const schedule::Elementwise& kernel, const schedule::Step& step) {
-  return {SourceOf(Translate(kernel.program), step)};
-}
-
-Command Prepare(const schedule::Elementwise& kernel, const schedule::Step& step,
-                Resources& resources) {
-  const Expression expression = Translate(kernel.program);
-  CUfunction function = resources.kernels.Get(SourceOf(expression, step));
+Command PrepareElementwise(const Sources& sources, const schedule::Step& step,
+                           Resources& resources) {
+  const Expression expression = Translate(std::get<schedule::Elementwise>(step.kernel).program);
+  CUfunction function = resources.kernels.Get(sources[0]);
   const Device& device = *resources.device;
 
   // Axes beyond those that the kernel has room for take a launch for each of their positions.
@@ -157,6 +151,12 @@ Command Prepare(const schedule::Elementwise& kernel, const schedule::Step& step,
     });
   };
   return {.enqueue = enqueue, .may_fault = expression.may_fault};
+}
+
+}  // namespace
+
+Implementation Implement(const schedule::Elementwise& kernel, const schedule::Step& step) {
+  return {{SourceOf(Translate(kernel.program), step)}, PrepareElementwise};
 }
 
 }  // namespace gconv::cuda

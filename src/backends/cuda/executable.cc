@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <string>
 #include <utility>
-#include <variant>
 #include <vector>
 
 #include "backends/cuda/command.h"
@@ -28,21 +27,19 @@ std::vector<Address> AddressesOf(std::span<const schedule::Memory> memories) {
 
 class CudaExecutable final : public schedule::Executable {
  public:
-  CudaExecutable(schedule::Schedule schedule, Resources& resources)
+  CudaExecutable(schedule::Schedule schedule, Constants constants, Resources& resources)
       : schedule_(std::move(schedule)),
         resources_(resources),
         device_(*resources.device),
+        constants_(std::move(constants)),
         replay_(schedule_, resources) {
     for (const schedule::Step& step : schedule_.steps) {
-      const auto prepare = [&](const auto& kernel) { return Prepare(kernel, step, resources); };
-      commands_.push_back(
-          WithContext(step.label, [&] { return std::visit(prepare, step.kernel); }));
+      commands_.push_back(WithContext(step.label, [&] { return Prepare(step, resources); }));
       workspace_size_ = std::max(workspace_size_, commands_.back().workspace_size);
     }
     if (std::ranges::any_of(commands_, &Command::may_fault)) {
       fault_ = resources.pool.TakeFresh(sizeof(Fault));
     }
-    UploadConstants();
     PlaceRearrangements();
   }
   CudaExecutable(const CudaExecutable&) = delete;
@@ -82,15 +79,6 @@ class CudaExecutable final : public schedule::Executable {
   }
 
  private:
-  void UploadConstants() {
-    const ProfileSpan span("load", "weights");
-    constants_ = resources_.constants.Share(schedule_.constants, [&](const Storage& constant) {
-      schedule::Memory copy = resources_.pool.TakeFresh(constant.size());
-      device_.Write(AddressOf(copy), constant.bytes());
-      return copy;
-    });
-  }
-
   // A constant is rearranged once, for all executables. Anything else is on each run, into the
   // workspace after its command's part.
   void PlaceRearrangements() {
@@ -98,26 +86,25 @@ class CudaExecutable final : public schedule::Executable {
     rearranged_.resize(commands_.size());
     for (size_t i = 0; i < commands_.size(); ++i) {
       const Command& command = commands_[i];
-      if (!command.rearrangement) {
+      if (!command.pack_weight) {
         continue;
       }
-      const schedule::View& view = schedule_.steps[i].inputs[command.rearrangement->input];
+      const schedule::View& view = schedule_.steps[i].inputs[1];
       if (schedule_.buffers[view.buffer].space == schedule::Space::kConstant) {
-        rearranged_[i] = RearrangeConstant(view, *command.rearrangement);
+        rearranged_[i] = RearrangeConstant(view, command);
       } else {
         workspace_size_ = std::max(workspace_size_, Aligned(command.workspace_size) + SizeOf(view));
       }
     }
   }
 
-  schedule::Memory RearrangeConstant(const schedule::View& view,
-                                     const Rearrangement& rearrangement) {
+  schedule::Memory RearrangeConstant(const schedule::View& view, const Command& command) {
     const Address source = Locate(view, {});
     std::weak_ptr<const void>& shared = resources_.rearranged[{source, view.dtype, view.shape}];
     schedule::Memory copy = shared.lock();
     if (copy == nullptr) {
       copy = resources_.pool.TakeFresh(SizeOf(view));
-      rearrangement.enqueue(source, AddressOf(copy));
+      command.pack_weight({{source}, AddressOf(copy)});
       shared = copy;
     }
     return copy;
@@ -161,12 +148,12 @@ class CudaExecutable final : public schedule::Executable {
     for (const schedule::View& input : step.inputs) {
       operands.inputs.push_back(Locate(input, placement));
     }
-    if (command.rearrangement) {
-      Address& input = operands.inputs[command.rearrangement->input];
+    if (command.pack_weight) {
+      Address& input = operands.inputs[1];
       Address copy = AddressOf(rearranged_[i]);
       if (copy == 0) {
         copy = placement.workspace + Aligned(command.workspace_size);
-        command.rearrangement->enqueue(input, copy);
+        command.pack_weight({{input}, copy});
       }
       input = copy;
     }
@@ -198,7 +185,7 @@ class CudaExecutable final : public schedule::Executable {
   Resources& resources_;
   const Device& device_;
   std::vector<Command> commands_;  // One for each step.
-  std::vector<std::shared_ptr<schedule::Memory>> constants_;
+  Constants constants_;
   std::vector<schedule::Memory> rearranged_;  // For each step, its rearranged constant or null.
   size_t workspace_size_ = 0;
   schedule::Memory fault_;  // Null if no step can fault.
@@ -211,8 +198,8 @@ class CudaExecutable final : public schedule::Executable {
 }  // namespace
 
 std::unique_ptr<schedule::Executable> MakeExecutable(schedule::Schedule schedule,
-                                                     Resources& resources) {
-  return std::make_unique<CudaExecutable>(std::move(schedule), resources);
+                                                     Constants constants, Resources& resources) {
+  return std::make_unique<CudaExecutable>(std::move(schedule), std::move(constants), resources);
 }
 
 }  // namespace gconv::cuda

@@ -1,14 +1,17 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "backends/cuda/resources.h"
 #include "schedule/backend.h"
 
 namespace gconv::cuda {
 
-// Compiles the schedule's kernels and uploads its constants. `resources` must outlive the result.
+using Constants = std::vector<std::shared_ptr<schedule::Memory>>;
+
+// `constants` are the device's copies of the schedule's. `resources` must outlive the result.
 std::unique_ptr<schedule::Executable> MakeExecutable(schedule::Schedule schedule,
-                                                     Resources& resources);
+                                                     Constants constants, Resources& resources);
 
 }  // namespace gconv::cuda

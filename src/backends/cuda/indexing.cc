@@ -12,8 +12,11 @@ KernelSource SortSource(DType dtype, bool descending) {
   return {"arg_sort", DefineElement(dtype) + DefineFlag("kDescending", descending)};
 }
 
-Command PrepareSort(const KernelSource& source, int64_t rows, int64_t size, Resources& resources) {
-  CUfunction function = resources.kernels.Get(source);
+// Sorts the rows of the first input, which may also be a vector.
+Command PrepareSort(const Sources& sources, const schedule::Step& step, Resources& resources) {
+  const int64_t size = step.inputs[0].shape.back();
+  const int64_t rows = ElementCount(step.inputs[0].shape) / size;
+  CUfunction function = resources.kernels.Get(sources[0]);
   const Device& device = *resources.device;
   const auto merges = std::bit_width(static_cast<uint64_t>((size - 1) / kFirstRun));
   const auto enqueue = [=, &device](const Operands& operands) {
@@ -34,14 +37,8 @@ Command PrepareSort(const KernelSource& source, int64_t rows, int64_t size, Reso
   return {.enqueue = enqueue, .workspace_size = merges > 0 ? rows * size * sizeof(I64) : 0};
 }
 
-}  // namespace
-
-Sources SourcesOf(const prim::Gather& /*kernel*/, const schedule::Step& step) {
-  return {{"gather", DefineOpaqueElement(step.output.dtype)}};
-}
-
-Command Prepare(const prim::Gather& kernel, const schedule::Step& step, Resources& resources) {
-  CUfunction function = resources.kernels.Get(SourcesOf(kernel, step)[0]);
+Command PrepareGather(const Sources& sources, const schedule::Step& step, Resources& resources) {
+  CUfunction function = resources.kernels.Get(sources[0]);
   const Device& device = *resources.device;
   const Shape& data = step.inputs[0].shape;
   const GatherArguments model = {
@@ -56,28 +53,9 @@ Command Prepare(const prim::Gather& kernel, const schedule::Step& step, Resource
   }};
 }
 
-Sources SourcesOf(const prim::ArgSort& kernel, const schedule::Step& step) {
-  return {SortSource(step.inputs[0].dtype, kernel.descending)};
-}
-
-Command Prepare(const prim::ArgSort& kernel, const schedule::Step& step, Resources& resources) {
-  const Shape& shape = step.output.shape;
-  return PrepareSort(SourcesOf(kernel, step)[0], shape[0], shape[1], resources);
-}
-
-Sources SourcesOf(const prim::Scatter& kernel, const schedule::Step& step) {
-  const DType dtype = step.output.dtype;
-  const std::string definitions =
-      (kernel.kind ? DefineElement(dtype) : DefineOpaqueElement(dtype)) +
-      DefineReduction(kernel.kind.value_or(prim::Reduction::kMax)) +
-      DefineFlag("kCombine", kernel.kind.has_value());
-  return {SortSource(DType::kInt64, /*descending=*/false), {"scatter", definitions}};
-}
-
-Command Prepare(const prim::Scatter& kernel, const schedule::Step& step, Resources& resources) {
-  const Sources sources = SourcesOf(kernel, step);
+Command PrepareScatter(const Sources& sources, const schedule::Step& step, Resources& resources) {
   const GatherArguments model = {.count = step.inputs[1].shape[0], .inner = step.output.shape[1]};
-  const Command sort = PrepareSort(sources[0], 1, model.count, resources);
+  const Command sort = PrepareSort(sources, step, resources);
   CUfunction function = resources.kernels.Get(sources[1]);
   const Device& device = *resources.device;
   const auto enqueue = [=, &device](const Operands& operands) {
@@ -90,6 +68,26 @@ Command Prepare(const prim::Scatter& kernel, const schedule::Step& step, Resourc
     device.Launch(function, device.GridForItems(model.count * CountPacks(model.inner)), arguments);
   };
   return {.enqueue = enqueue, .workspace_size = sort.workspace_size + model.count * sizeof(I64)};
+}
+
+}  // namespace
+
+Implementation Implement(const prim::Gather& /*kernel*/, const schedule::Step& step) {
+  return {{KernelSource{"gather", DefineOpaqueElement(step.output.dtype)}}, PrepareGather};
+}
+
+Implementation Implement(const prim::ArgSort& kernel, const schedule::Step& step) {
+  return {{SortSource(step.inputs[0].dtype, kernel.descending)}, PrepareSort};
+}
+
+Implementation Implement(const prim::Scatter& kernel, const schedule::Step& step) {
+  const DType dtype = step.output.dtype;
+  const std::string definitions =
+      (kernel.kind ? DefineElement(dtype) : DefineOpaqueElement(dtype)) +
+      DefineReduction(kernel.kind.value_or(prim::Reduction::kMax)) +
+      DefineFlag("kCombine", kernel.kind.has_value());
+  return {{SortSource(DType::kInt64, /*descending=*/false), {"scatter", definitions}},
+          PrepareScatter};
 }
 
 }  // namespace gconv::cuda

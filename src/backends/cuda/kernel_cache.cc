@@ -21,13 +21,6 @@ CUmodule TryToLoad(const std::vector<char>& cubin) {
 
 }  // namespace
 
-KernelCache::~KernelCache() {
-  const Device::Scope scope(device_);
-  for (const auto& [source, kernel] : kernels_) {
-    Driver().unload_module.Unchecked(kernel.module);
-  }
-}
-
 void KernelCache::Load(std::span<const KernelSource> sources) {
   std::vector<KernelSource> missing(sources.begin(), sources.end());
   std::erase_if(missing, [&](const KernelSource& source) { return kernels_.contains(source); });
@@ -49,13 +42,12 @@ CUfunction KernelCache::Get(const KernelSource& source) {
 KernelCache::Kernel KernelCache::LoadKernel(const KernelSource& source) const {
   const ProfileSpan span("kernel", source.name);
   const Device::Scope scope(device_);
-  Kernel kernel = {.module = LoadModule(source)};
-  try {
-    Driver().get_function(&kernel.function, kernel.module, DeviceName(source.name).c_str());
-  } catch (...) {
-    Driver().unload_module.Unchecked(kernel.module);
-    throw;
-  }
+  Kernel kernel;
+  kernel.module.reset(LoadModule(source), [&device = device_](CUmodule module) {
+    const Device::Scope unloading(device);
+    Driver().unload_module.Unchecked(module);
+  });
+  Driver().get_function(&kernel.function, kernel.module.get(), DeviceName(source.name).c_str());
   return kernel;
 }
 

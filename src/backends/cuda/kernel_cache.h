@@ -1,14 +1,15 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <span>
 #include <utility>
 #include <vector>
 
+#include "backends/cuda/cuda_backend.h"
 #include "backends/cuda/disk_cache.h"
 #include "backends/cuda/driver/device.h"
 #include "backends/cuda/kernel_source.h"
-#include "backends/cuda/stored_kernel.h"
 
 namespace gconv::cuda {
 
@@ -17,9 +18,6 @@ namespace gconv::cuda {
 class KernelCache {
  public:
   explicit KernelCache(const Device& device) : device_(device) {}
-  KernelCache(const KernelCache&) = delete;
-  KernelCache& operator=(const KernelCache&) = delete;
-  ~KernelCache();
 
   void Trust(std::vector<StoredKernel> stored) { stored_ = std::move(stored); }
 
@@ -30,7 +28,7 @@ class KernelCache {
 
  private:
   struct Kernel {
-    CUmodule module = nullptr;
+    std::shared_ptr<CUmod_st> module;
     CUfunction function = nullptr;
   };
 

@@ -20,6 +20,11 @@ MatMulArguments ProductOf(const schedule::Step& step) {
           .k = step.inputs[0].shape[2]};
 }
 
+Command PrepareMatMul(const Sources& /*sources*/, const schedule::Step& step,
+                      Resources& resources) {
+  return PrepareProduct(step.output.dtype, ProductOf(step), resources);
+}
+
 }  // namespace
 
 Sources MultiplierSources(DType dtype, const MatMulArguments& model) {
@@ -53,12 +58,8 @@ Command PrepareProduct(DType dtype, const MatMulArguments& model, Resources& res
   }};
 }
 
-Sources SourcesOf(const prim::MatMul& /*kernel*/, const schedule::Step& step) {
-  return MultiplierSources(step.output.dtype, ProductOf(step));
-}
-
-Command Prepare(const prim::MatMul& /*kernel*/, const schedule::Step& step, Resources& resources) {
-  return PrepareProduct(step.output.dtype, ProductOf(step), resources);
+Implementation Implement(const prim::MatMul& /*kernel*/, const schedule::Step& step) {
+  return {MultiplierSources(step.output.dtype, ProductOf(step)), PrepareMatMul};
 }
 
 }  // namespace gconv::cuda

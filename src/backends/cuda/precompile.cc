@@ -1,8 +1,8 @@
 #include <set>
 
+#include "backends/cuda/command.h"
 #include "backends/cuda/cuda_backend.h"
 #include "backends/cuda/driver/compiler.h"
-#include "backends/cuda/sources.h"
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/profiler.h"

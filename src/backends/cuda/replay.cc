@@ -1,6 +1,7 @@
 #include "backends/cuda/replay.h"
 
 #include <algorithm>
+#include <exception>
 
 #include "gconv/error.h"
 
@@ -9,6 +10,36 @@ namespace {
 
 // A failure may pass, as when another thread waited for the whole device during the capture.
 constexpr int kMaxFailures = 3;
+
+// Records what `enqueue` puts on the device's stream, and runs none of it. `enqueue` must not
+// allocate, load or wait. Returns null if anything fails, which leaves the stream usable.
+std::shared_ptr<CUgraphExec_st> CaptureGraph(const Device& device,
+                                             const std::function<void()>& enqueue) {
+  const std::scoped_lock lock(device.capture_mutex());
+  // The default mode would forbid every other thread to allocate meanwhile.
+  if (Driver().begin_capture.Unchecked(device.stream(), CU_STREAM_CAPTURE_MODE_THREAD_LOCAL) !=
+      CUDA_SUCCESS) {
+    return nullptr;
+  }
+  bool whole = true;
+  try {
+    enqueue();
+  } catch (const std::exception&) {
+    whole = false;  // If capturing was not the cause, plain launches will meet it again.
+  }
+  CUgraph graph = nullptr;
+  if (Driver().end_capture.Unchecked(device.stream(), &graph) != CUDA_SUCCESS) {
+    return nullptr;
+  }
+  CUgraphExec instance = nullptr;
+  whole = whole && Driver().instantiate_graph.Unchecked(&instance, graph, 0) == CUDA_SUCCESS;
+  Driver().destroy_graph.Unchecked(graph);
+  const auto destroy = [&device](CUgraphExec owned) {
+    const Device::Scope scope(device);
+    Driver().destroy_graph_instance.Unchecked(owned);  // A launch that is under way completes.
+  };
+  return whole ? std::shared_ptr<CUgraphExec_st>(instance, destroy) : nullptr;
+}
 
 }  // namespace
 
@@ -44,7 +75,7 @@ bool Replay::Run(const Placement& placement, const Enqueue& enqueue) {
       Driver().copy_on_device(frozen_.inputs[i], placement.inputs[i], inputs_[i].size, stream);
     }
   }
-  graph_->Launch();
+  Driver().launch_graph(graph_.get(), stream);
   for (size_t i = 0; i < outputs_.size(); ++i) {
     Driver().copy_on_device(placement.outputs[i], frozen_.outputs[i], outputs_[i].size, stream);
   }
@@ -71,7 +102,7 @@ bool Replay::Refresh(const Placement& placement, const Enqueue& enqueue) {
     return addresses;
   };
   frozen_ = {locate(inputs_), locate(outputs_), placement.arena, placement.workspace};
-  graph_ = Graph::Capture(*resources_.device, [&] { enqueue(frozen_); });
+  graph_ = CaptureGraph(*resources_.device, [&] { enqueue(frozen_); });
   return graph_ != nullptr;
 }
 

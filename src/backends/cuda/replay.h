@@ -5,7 +5,6 @@
 #include <memory>
 #include <vector>
 
-#include "backends/cuda/driver/graph.h"
 #include "backends/cuda/resources.h"
 #include "schedule/schedule.h"
 
@@ -47,7 +46,7 @@ class Replay {
   std::vector<Copy> outputs_;
   size_t staging_size_ = 0;
 
-  std::unique_ptr<Graph> graph_;
+  std::shared_ptr<CUgraphExec_st> graph_;
   Placement frozen_ = {};
   Address frozen_staging_ = 0;
   int failures_ = 0;

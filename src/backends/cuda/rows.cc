@@ -19,8 +19,8 @@ Sources RowSource(const char* name, const std::string& definitions, const schedu
   return {{name, DefineElement(step.inputs[0].dtype) + definitions}};
 }
 
-Command PrepareRows(const Sources& sources, const schedule::Step& step, Resources& resources,
-                    double epsilon = 0) {
+Command PrepareRows(const Sources& sources, const schedule::Step& step, Resources& resources) {
+  const auto* norm = std::get_if<prim::Norm>(&step.kernel);
   CUfunction function = resources.kernels.Get(sources[0]);
   const Device& device = *resources.device;
   const Shape& shape = step.inputs[0].shape;
@@ -28,7 +28,7 @@ Command PrepareRows(const Sources& sources, const schedule::Step& step, Resource
   RowArguments model = {.rows = shape[0],
                         .size = shape[1],
                         .even = is_even(step.output) && std::ranges::all_of(step.inputs, is_even),
-                        .epsilon = epsilon};
+                        .epsilon = norm != nullptr ? norm->epsilon : 0};
   for (size_t i = prim::Norm::kFirstAddend; i < step.inputs.size(); ++i) {
     model.addend_strides[i - prim::Norm::kFirstAddend] = step.inputs[i].strides[0];
   }
@@ -76,46 +76,27 @@ Command PrepareParts(const Sources& sources, const schedule::Step& step, Resourc
 
 }  // namespace
 
-Sources SourcesOf(const prim::Scan& kernel, const schedule::Step& step) {
-  return RowSource("scan", DefineReduction(kernel.kind), step);
+Implementation Implement(const prim::Scan& kernel, const schedule::Step& step) {
+  return {RowSource("scan", DefineReduction(kernel.kind), step), PrepareParts};
 }
 
-Command Prepare(const prim::Scan& kernel, const schedule::Step& step, Resources& resources) {
-  return PrepareParts(SourcesOf(kernel, step), step, resources);
+Implementation Implement(const prim::Reduce& kernel, const schedule::Step& step) {
+  return {RowSource("reduce", DefineReduction(kernel.kind), step), PrepareParts};
 }
 
-Sources SourcesOf(const prim::Reduce& kernel, const schedule::Step& step) {
-  return RowSource("reduce", DefineReduction(kernel.kind), step);
+Implementation Implement(const prim::ArgReduce& kernel, const schedule::Step& step) {
+  return {RowSource("arg_reduce", DefineReduction(kernel.kind), step), PrepareParts};
 }
 
-Command Prepare(const prim::Reduce& kernel, const schedule::Step& step, Resources& resources) {
-  return PrepareParts(SourcesOf(kernel, step), step, resources);
+Implementation Implement(const prim::Softmax& kernel, const schedule::Step& step) {
+  return {RowSource("softmax", DefineFlag("kLog", kernel.log), step), PrepareRows};
 }
 
-Sources SourcesOf(const prim::ArgReduce& kernel, const schedule::Step& step) {
-  return RowSource("arg_reduce", DefineReduction(kernel.kind), step);
-}
-
-Command Prepare(const prim::ArgReduce& kernel, const schedule::Step& step, Resources& resources) {
-  return PrepareParts(SourcesOf(kernel, step), step, resources);
-}
-
-Sources SourcesOf(const prim::Softmax& kernel, const schedule::Step& step) {
-  return RowSource("softmax", DefineFlag("kLog", kernel.log), step);
-}
-
-Command Prepare(const prim::Softmax& kernel, const schedule::Step& step, Resources& resources) {
-  return PrepareRows(SourcesOf(kernel, step), step, resources);
-}
-
-Sources SourcesOf(const prim::Norm& kernel, const schedule::Step& step) {
+Implementation Implement(const prim::Norm& kernel, const schedule::Step& step) {
   const auto addends = static_cast<int64_t>(step.inputs.size() - prim::Norm::kFirstAddend);
-  return RowSource("norm", DefineFlag("kCenter", kernel.center) + DefineNumber("kAddends", addends),
-                   step);
-}
-
-Command Prepare(const prim::Norm& kernel, const schedule::Step& step, Resources& resources) {
-  return PrepareRows(SourcesOf(kernel, step), step, resources, kernel.epsilon);
+  const std::string definitions =
+      DefineFlag("kCenter", kernel.center) + DefineNumber("kAddends", addends);
+  return {RowSource("norm", definitions, step), PrepareRows};
 }
 
 }  // namespace gconv::cuda

@@ -7,6 +7,7 @@
 
 #include "backends/cuda/driver/device.h"
 #include "backends/cuda/driver/event.h"
+#include "base/profiler.h"
 
 namespace gconv::cuda {
 
@@ -14,16 +15,31 @@ namespace gconv::cuda {
 class StepTimer {
  public:
   // Waits for the stream, so that the two clocks start together.
-  explicit StepTimer(const Device& device);
+  explicit StepTimer(const Device& device) : device_(device) {
+    device_.Synchronize();
+    start_ = std::chrono::steady_clock::now();
+    Mark();
+  }
 
   // Follows the work of a step. The label must outlive the timer.
-  void EndStep(std::string_view label);
+  void EndStep(std::string_view label) {
+    labels_.push_back(label);
+    Mark();
+  }
 
   // Waits for the stream, and adds the steps to the trace.
-  void Report() const;
+  void Report() const {
+    device_.Synchronize();
+    auto start = start_;
+    for (size_t i = 0; i < labels_.size(); ++i) {
+      const auto end = start + events_[i + 1].Since(events_[i]);
+      RecordDeviceSpan("step", labels_[i], start, end);
+      start = end;
+    }
+  }
 
  private:
-  void Mark();
+  void Mark() { events_.emplace_back(CU_EVENT_DEFAULT).Record(device_.stream()); }
 
   const Device& device_;
   std::chrono::steady_clock::time_point start_;

@@ -9,9 +9,9 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "backends/cuda/command.h"
 #include "backends/cuda/cuda_backend.h"
 #include "backends/cuda/driver/compiler.h"
-#include "backends/cuda/sources.h"
 #include "base/elements.h"
 #include "base/error.h"
 #include "prim/compute.h"

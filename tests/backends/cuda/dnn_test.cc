@@ -1,13 +1,12 @@
 // Convolution by cuDNN, and the stand-in for cuDNN.
 
-#include "backends/cuda/dnn.h"
-
 #include <memory>
 #include <vector>
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "backends/cuda/command.h"
 #include "backends/cuda/cuda_backend.h"
 #include "base/elements.h"
 #include "prim/compute.h"

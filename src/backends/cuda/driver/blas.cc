@@ -122,25 +122,19 @@ void Blas::Preload() {
 }
 
 Blas::Blas(const Device& device, schedule::MemoryPool& pool)
-    : device_(device), workspace_(pool.TakeFresh(kWorkspaceSize)) {
+    : workspace_(pool.TakeFresh(kWorkspaceSize)) {
   const ProfileSpan span("cuda", "start cuBLAS");
   cublasHandle_t handle = nullptr;
   Cublas().create(&handle);
-  handle_.reset(handle);
+  handle_.reset(handle, [&device](cublasHandle_t owned) {
+    const Device::Scope scope(device);
+    Cublas().destroy.Unchecked(owned);
+  });
   // In this order, because setting the stream discards the workspace.
   Cublas().set_stream(handle, device.stream());
   Cublas().set_workspace(handle, Pointer(AddressOf(workspace_)), kWorkspaceSize);
   // The default mode, which has no TF32, but without its partial sums in 16 bits.
   Cublas().set_math_mode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
-}
-
-Blas::~Blas() {
-  const Device::Scope scope(device_);
-  handle_.reset();
-}
-
-void Blas::Destroy::operator()(cublasContext* handle) const {
-  Cublas().destroy.Unchecked(handle);
 }
 
 void Blas::Multiply(DType dtype, const MatMulArguments& product, bool tf32) const {

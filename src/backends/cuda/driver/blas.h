@@ -21,21 +21,13 @@ class Blas {
   static void Preload();
 
   Blas(const Device& device, schedule::MemoryPool& pool);
-  Blas(const Blas&) = delete;
-  Blas& operator=(const Blas&) = delete;
-  ~Blas();
 
   // Queues a product that it takes. With `tf32`, f32 operands may be rounded to TF32.
   void Multiply(DType dtype, const MatMulArguments& product, bool tf32) const;
 
  private:
-  struct Destroy {
-    void operator()(cublasContext* handle) const;
-  };
-
-  const Device& device_;
   schedule::Memory workspace_;
-  std::unique_ptr<cublasContext, Destroy> handle_;
+  std::shared_ptr<cublasContext> handle_;
 };
 
 }  // namespace gconv::cuda

@@ -1,0 +1,31 @@
+#include "backends/cuda/command.h"
+
+#include <set>
+#include <variant>
+
+#include "base/error.h"
+
+namespace gconv::cuda {
+namespace {
+
+Implementation ImplementStep(const schedule::Step& step) {
+  return std::visit([&](const auto& kernel) { return Implement(kernel, step); }, step.kernel);
+}
+
+}  // namespace
+
+Command Prepare(const schedule::Step& step, Resources& resources) {
+  const Implementation implementation = ImplementStep(step);
+  return implementation.prepare(implementation.sources, step, resources);
+}
+
+Sources SourcesOf(const schedule::Schedule& schedule) {
+  std::set<KernelSource> all;
+  for (const schedule::Step& step : schedule.steps) {
+    const Sources own = WithContext(step.label, [&] { return ImplementStep(step).sources; });
+    all.insert(own.begin(), own.end());
+  }
+  return {all.begin(), all.end()};
+}
+
+}  // namespace gconv::cuda

@@ -9,7 +9,6 @@
 
 #include "base/cancellation.h"
 #include "base/elements.h"
-#include "base/error.h"
 #include "base/multi_index.h"
 #include "prim/evaluate_elementwise.h"
 
@@ -434,27 +433,6 @@ void ScatterRows(const Scatter& op, DType dtype, int64_t size, std::span<const i
 
 Array Evaluate(const Op& op, std::span<const Array> operands, const TensorType& result) {
   return std::visit(Evaluator(operands, result), op);
-}
-
-std::vector<Array> Interpret(const Graph& graph, std::span<const Array> inputs) {
-  std::vector<Array> values;
-  const auto collect = [&](const std::vector<NodeId>& ids) {
-    std::vector<Array> arrays;
-    arrays.reserve(ids.size());
-    for (const NodeId id : ids) {
-      arrays.push_back(values[id]);
-    }
-    return arrays;
-  };
-  for (const Node& node : graph.nodes) {
-    if (const auto* input = std::get_if<Input>(&node.op)) {
-      values.push_back(inputs[input->index]);
-    } else {
-      values.push_back(WithContext(
-          node.label, [&] { return Evaluate(node.op, collect(node.operands), node.type); }));
-    }
-  }
-  return collect(graph.outputs);
 }
 
 }  // namespace gconv::prim

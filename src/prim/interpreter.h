@@ -1,7 +1,6 @@
 #pragma once
 
 #include <span>
-#include <vector>
 
 #include "base/array.h"
 #include "prim/graph.h"
@@ -20,7 +19,5 @@ void ScatterRows(const Scatter& op, DType dtype, int64_t size, std::span<const i
 
 // Evaluates one primitive, which must not be an Input.
 Array Evaluate(const Op& op, std::span<const Array> operands, const TensorType& result);
-
-std::vector<Array> Interpret(const Graph& graph, std::span<const Array> inputs);
 
 }  // namespace gconv::prim

@@ -4,6 +4,7 @@
 #include <limits>
 #include <ostream>
 #include <random>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -55,6 +56,9 @@ inline std::ostream& operator<<(std::ostream& stream, const Case& test_case) {
 }
 
 const std::vector<Case>& BackendCases();
+
+// Evaluates a graph node by node, with the reference implementation of each primitive.
+std::vector<Array> Interpret(const prim::Graph& graph, std::span<const Array> inputs);
 
 // Adds a test failure unless the elements agree as closely as their dtype allows.
 void ExpectClose(const Array& actual, const Array& expected);

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "base/elements.h"
+#include "base/error.h"
 #include "prim/interpreter.h"
 #include "rewrites/rewrites.h"
 #include "tests/backends/cases.h"
@@ -73,6 +74,27 @@ Array Sketch::Random(const Shape& shape, DType dtype, double low, double high) {
     value = IsFloat(dtype) ? distribution(random_) : std::floor(distribution(random_));
   }
   return MakeArray(dtype, shape, values);
+}
+
+std::vector<Array> Interpret(const prim::Graph& graph, std::span<const Array> inputs) {
+  std::vector<Array> values;
+  const auto collect = [&](const std::vector<prim::NodeId>& ids) {
+    std::vector<Array> arrays;
+    arrays.reserve(ids.size());
+    for (const prim::NodeId id : ids) {
+      arrays.push_back(values[id]);
+    }
+    return arrays;
+  };
+  for (const prim::Node& node : graph.nodes) {
+    if (const auto* input = std::get_if<prim::Input>(&node.op)) {
+      values.push_back(inputs[input->index]);
+    } else {
+      values.push_back(WithContext(
+          node.label, [&] { return prim::Evaluate(node.op, collect(node.operands), node.type); }));
+    }
+  }
+  return collect(graph.outputs);
 }
 
 void CheckCase(schedule::Backend& backend, const Case& test_case) {

@@ -40,8 +40,8 @@ TEST_P(Patterns, LeaveTheExpectedKernelsAndTheSameResults) {
   WeightCache cache;
   const prim::Graph rewritten = Rewrite(graph, {}, cache).graph;
   EXPECT_EQ(KernelsOf(rewritten), GetParam().kernels);
-  const std::vector<Array> expected = Interpret(graph, sketch.inputs());
-  const std::vector<Array> actual = Interpret(rewritten, sketch.inputs());
+  const std::vector<Array> expected = test::Interpret(graph, sketch.inputs());
+  const std::vector<Array> actual = test::Interpret(rewritten, sketch.inputs());
   for (size_t i = 0; i < expected.size(); ++i) {
     ASSERT_EQ(actual[i].shape, expected[i].shape);
     ASSERT_EQ(actual[i].dtype, expected[i].dtype);

@@ -50,7 +50,8 @@ bool IsFloat8OrSubByte(DType dtype) {
   return !IsArithmetic(dtype) && BitWidth(dtype) > 0 && BitWidth(dtype) <= 8;
 }
 
-// Both directions compute in f32, which holds a byte exactly and is every backend's fastest.
+// Both directions compute in f32, which holds a byte exactly and is the fastest dtype on every
+// backend.
 Value ToBitPatterns(Value x) {
   const int bits = BitWidth(x.dtype());
   const Value bytes = BytesOf(x);
@@ -66,26 +67,26 @@ Value ToBitPatterns(Value x) {
     };
     columns.push_back(Cast(shifted(shift) - shifted(shift + bits) * base, DType::kUInt8));
   }
-  const Value codes = Concat(columns, 1);
-  return Reshape(Slice(Reshape(codes, {codes.count()}), 0, 0, x.count()), x.shape());
+  const Value patterns = Concat(columns, 1);
+  return Reshape(Slice(Reshape(patterns, {patterns.count()}), 0, 0, x.count()), x.shape());
 }
 
-Value FromBitPatterns(Value codes, DType dtype) {
+Value FromBitPatterns(Value patterns, DType dtype) {
   const int bits = BitWidth(dtype);
   if (bits == 8) {
-    return Reinterpret(codes, {dtype, codes.shape()});
+    return Reinterpret(patterns, {dtype, patterns.shape()});
   }
-  const int64_t size = ByteCount(dtype, codes.count());
+  const int64_t size = ByteCount(dtype, patterns.count());
   const int64_t per_byte = 8 / bits;
-  const Value padded = Pad(Reshape(codes, {codes.count()}), 0, 0, size * per_byte - codes.count(),
-                           ScalarLike(codes, 0));
+  const Value padded = Pad(Reshape(patterns, {patterns.count()}), 0, 0,
+                           size * per_byte - patterns.count(), ScalarLike(patterns, 0));
   const Value rows = Reshape(padded, {size, per_byte});
   const auto column = [&](int64_t i) { return Cast(Slice(rows, 1, i, 1), DType::kFloat32); };
   Value bytes = column(0);
   for (int64_t i = 1; i < per_byte; ++i) {
     bytes = bytes + column(i) * static_cast<double>(1 << (i * bits));
   }
-  return Reinterpret(Cast(bytes, DType::kUInt8), {dtype, codes.shape()});
+  return Reinterpret(Cast(bytes, DType::kUInt8), {dtype, patterns.shape()});
 }
 
 Value AsComputable(Value x) {

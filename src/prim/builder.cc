@@ -99,7 +99,7 @@ Graph Builder::Finish(std::span<const Value> outputs) {
   }
   for (auto id = static_cast<NodeId>(slots_.size()); id-- > 0;) {
     Node& node = slots_[id].node;
-    // A broadcast costs a backend nothing, and its elements would.
+    // A broadcast is not folded: it is free for a backend, whereas its elements would take memory.
     if (needed[id] && slots_[id].constant && ElementCount(node.type.shape) <= kFoldLimit &&
         !std::holds_alternative<Broadcast>(node.op)) {
       node.op = prim::Constant{Fold({*this, id})};

@@ -22,13 +22,13 @@ Value Zeros(Value like, const Shape& shape) {
   return BroadcastTo(ScalarLike(like, 0), shape);
 }
 
-// x as a matrix whose rows hold the axes from `axis` on.
+// Reshapes x to a matrix in which each row holds the axes from `axis` on.
 Value AsRows(Value x, size_t axis) {
   const std::span shape = x.shape();
   return Reshape(x, {ElementCount(shape.first(axis)), ElementCount(shape.subspan(axis))});
 }
 
-// Applies along `axis` a primitive that turns each row into one as long.
+// Applies a primitive that keeps the length of each row, along `axis`.
 Value ByRows(Op op, Value x, size_t axis, DType dtype) {
   const size_t last = x.rank() - 1;
   const Value moved = MoveAxis(x, axis, last);
@@ -37,7 +37,7 @@ Value ByRows(Op op, Value x, size_t axis, DType dtype) {
   return MoveAxis(Reshape(result, moved.shape()), last, axis);
 }
 
-// x as a matrix whose rows hold `axes`, and x's shape with those reduced to 1.
+// Returns x as a matrix in which each row holds `axes`, and x's shape with those axes set to 1.
 std::pair<Value, Shape> RowsOver(Value x, std::span<const size_t> axes) {
   Shape order;
   Shape reduced = x.shape();
@@ -53,8 +53,8 @@ std::pair<Value, Shape> RowsOver(Value x, std::span<const size_t> axes) {
   return {AsRows(Permute(x, order), kept), reduced};
 }
 
-// The shape [batch, features, ...] that sliding `window` over x gives.
-Shape WindowedShape(Value x, const SlidingWindow& window, int64_t features) {
+// Returns the output shape [batch, features, ...] of a convolution or pooling of x.
+Shape WindowOutputShape(Value x, const SlidingWindow& window, int64_t features) {
   CheckWindow(x, window);
   Shape shape = {x.shape()[0], features};
   for (size_t axis = 0; axis < window.sizes.size(); ++axis) {
@@ -69,7 +69,7 @@ Shape WindowedShape(Value x, const SlidingWindow& window, int64_t features) {
   return shape;
 }
 
-// [..., rows, columns] as [count, rows, columns], over the broadcast `batch` axes.
+// Broadcasts the leading axes of [..., rows, columns] to `batch`, and flattens them into one.
 Value AsBatch(Value x, Shape batch) {
   const int64_t rows = x.shape()[x.rank() - 2];
   const int64_t columns = x.shape().back();
@@ -133,14 +133,14 @@ Value MatMul(Value left, Value right) {
   if (a.shape().back() == 0) {
     return Zeros(left, shape);
   }
-  // Against one matrix, a batch is just more rows.
+  // If the right operand is one matrix, the left's batch can be treated as more rows.
   if (b.rank() == 2) {
     a = AsRows(a, a.rank() - 1);
     batch.clear();
   }
   const std::array operands = {AsBatch(a, batch), AsBatch(b, batch)};
-  const Shape product = {operands[0].shape()[0], operands[0].shape()[1], b.shape().back()};
-  return Reshape(left.builder().Add(prim::MatMul{}, operands, {left.dtype(), product}), shape);
+  const Shape result = {operands[0].shape()[0], operands[0].shape()[1], b.shape().back()};
+  return Reshape(left.builder().Add(prim::MatMul{}, operands, {left.dtype(), result}), shape);
 }
 
 void CheckWindow(Value x, const SlidingWindow& window) {
@@ -171,7 +171,7 @@ Value Conv(Value x, Value weight, const SlidingWindow& window, int64_t groups) {
     Fail(ErrorCode::kInvalidInput, "cannot convolve {} with {} in {} group(s)", ToString(x),
          ToString(weight), groups);
   }
-  const Shape shape = WindowedShape(x, window, sizes[0]);
+  const Shape shape = WindowOutputShape(x, window, sizes[0]);
   if (x.count() == 0) {
     return Zeros(x, shape);
   }
@@ -179,7 +179,7 @@ Value Conv(Value x, Value weight, const SlidingWindow& window, int64_t groups) {
 }
 
 Value Pool(Value x, const SlidingWindow& window, Reduction kind) {
-  const Shape shape = WindowedShape(x, window, x.rank() > 1 ? x.shape()[1] : 0);
+  const Shape shape = WindowOutputShape(x, window, x.rank() > 1 ? x.shape()[1] : 0);
   if (x.count() == 0) {
     return BroadcastTo(x.builder().Constant(IdentityOf(kind, x.dtype())), shape);
   }

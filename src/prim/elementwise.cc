@@ -24,7 +24,7 @@ bool Accepts(Operands operands, DType dtype) {
 }  // namespace
 
 Value Scalar(Builder& builder, DType dtype, double number) {
-  // Code 0 is the number 0 in each coded dtype that has one.
+  // All-zero bits mean 0 in every float8 and sub-byte dtype that has a 0.
   if (IsFloat8OrSubByte(dtype) && dtype != DType::kFloat8E8M0 && number == 0) {
     return Reinterpret(Scalar(builder, DType::kUInt8, 0), {dtype, {}});
   }

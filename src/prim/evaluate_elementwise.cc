@@ -76,7 +76,7 @@ T Divide(ElementwiseOp op, T x, T y) {
   if (y == 0) {
     ThrowRuntimeError(op, static_cast<int64_t>(x), 0);
   }
-  // The lowest integer over -1 would trap.
+  // Dividing the lowest integer by -1 would trap.
   if (std::is_signed_v<T> && y == static_cast<T>(-1)) {
     return op == ElementwiseOp::kDiv ? static_cast<T>(-static_cast<uint64_t>(x)) : 0;
   }
@@ -92,7 +92,7 @@ int64_t CheckIndex(int64_t index, int64_t size) {
 
 template <std::integral T>
 T Compute(ElementwiseOp op, T x, T y) {
-  // Unsigned arithmetic is the kind that wraps.
+  // Only unsigned arithmetic is defined to wrap.
   const auto left = static_cast<uint64_t>(x);
   const auto right = static_cast<uint64_t>(y);
   switch (op) {

@@ -29,7 +29,7 @@ T Multiply(T x, T y) {
 
 // Whether `next` replaces `best` as a minimum or maximum.
 template <typename T>
-bool Beats(Reduction kind, T next, T best) {
+bool IsBetter(Reduction kind, T next, T best) {
   return !std::isnan(best) &&
          (std::isnan(next) || (kind == Reduction::kMin ? next < best : next > best));
 }
@@ -42,11 +42,12 @@ T Combine(Reduction kind, T total, T next) {
   if (kind == Reduction::kProduct) {
     return Multiply(total, next);
   }
-  return Beats(kind, next, total) ? next : total;
+  return IsBetter(kind, next, total) ? next : total;
 }
 
-// Calls `visit(tap, position)` for each place in the window at `output` that is not padding, with
-// its row-major offsets in the window and in an input of spatial shape `extent`.
+// Calls `visit(tap, position)` for each element of the window at `output` that is not padding.
+// `tap` is its row-major offset in the window, and `position` that in an input of spatial shape
+// `extent`.
 template <typename Visit>
 void ForEachTap(const SlidingWindow& window, std::span<const int64_t> output,
                 std::span<const int64_t> extent, Visit visit) {
@@ -68,13 +69,13 @@ void ForEachTap(const SlidingWindow& window, std::span<const int64_t> output,
 }
 
 void AppendSoftmax(std::span<const double> row, bool log, std::vector<double>& result) {
-  const double peak = *std::ranges::max_element(row);
+  const double maximum = *std::ranges::max_element(row);
   double sum = 0;
   for (const double x : row) {
-    sum += std::exp(x - peak);
+    sum += std::exp(x - maximum);
   }
   for (const double x : row) {
-    result.push_back(log ? x - peak - std::log(sum) : std::exp(x - peak) / sum);
+    result.push_back(log ? x - maximum - std::log(sum) : std::exp(x - maximum) / sum);
   }
 }
 
@@ -85,19 +86,19 @@ double Rounded(double x, DType dtype) {
   return x;
 }
 
-double Edited(const ScoreMod& edit, double score, double mask) {
+double ApplyScoreMod(const ScoreMod& mod, double score, double mask) {
   using enum ScoreMod::Kind;
-  switch (edit.kind) {
+  switch (mod.kind) {
     case kScale:
-      return score * edit.number;
+      return score * mod.number;
     case kTanh:
       return std::tanh(score);
     case kRound:
-      return Rounded(score, edit.dtype);
+      return Rounded(score, mod.dtype);
     case kAdd:
       return score + mask;
     default:
-      return (mask != 0) == (edit.kind == kFillWhere) ? edit.number : score;
+      return (mask != 0) == (mod.kind == kFillWhere) ? mod.number : score;
   }
 }
 
@@ -196,8 +197,8 @@ class Evaluator {
         const auto order = result.insert(result.end(), row.size(), 0);
         std::iota(order, result.end(), 0);
         std::sort(order, result.end(), [&](int64_t i, int64_t j) {
-          const bool above = Beats(Reduction::kMax, row[i], row[j]);
-          const bool below = Beats(Reduction::kMax, row[j], row[i]);
+          const bool above = IsBetter(Reduction::kMax, row[i], row[j]);
+          const bool below = IsBetter(Reduction::kMax, row[j], row[i]);
           return above || below ? above == op.descending : i < j;
         });
       });
@@ -218,7 +219,7 @@ class Evaluator {
       return ByRow<T, int64_t>([&](std::span<const T> row, std::vector<int64_t>& result) {
         int64_t best = 0;
         for (int64_t i = 1; i < std::ssize(row); ++i) {
-          best = Beats(op.kind, row[i], row[best]) ? i : best;
+          best = IsBetter(op.kind, row[i], row[best]) ? i : best;
         }
         result.push_back(best);
       });
@@ -319,9 +320,9 @@ class Evaluator {
         std::ranges::transform(sums, Row(2, first_key + key), sums.begin(),
                                [&](double sum, double value) { return sum + weight * value; });
       }
-      const auto hides = [](double mask) { return std::isinf(mask) && mask < 0; };
+      const auto masks_out = [](double mask) { return std::isinf(mask) && mask < 0; };
       if (op.guard == MaskedRowGuard::kZeroMaskedRows &&
-          std::ranges::all_of(Row(operands_.size() - 1, row), hides)) {
+          std::ranges::all_of(Row(operands_.size() - 1, row), masks_out)) {
         std::ranges::fill(sums, 0);
       }
       result.insert(result.end(), sums.begin(), sums.end());
@@ -330,7 +331,7 @@ class Evaluator {
   }
 
  private:
-  // One run of an operand's last axis.
+  // Returns one row of an operand, along its last axis.
   std::vector<double> Row(size_t operand, int64_t row) const {
     const Array& array = operands_[operand];
     std::vector<double> values(array.shape.back());
@@ -347,11 +348,11 @@ class Evaluator {
           std::inner_product(query.begin(), query.end(), Row(1, first_key + key).begin(), 0.0);
     }
     size_t next_mask = Attention::kFirstMask;
-    for (const ScoreMod& edit : op.score_mods) {
-      const auto masks = edit.reads_mask() ? Row(next_mask++, row) : scores;
-      // The rounding matters: a mask of -1e9 leaves nothing of a score in f32.
+    for (const ScoreMod& mod : op.score_mods) {
+      const auto masks = mod.reads_mask() ? Row(next_mask++, row) : scores;
+      // The rounding matters: in f32, adding a mask of -1e9 erases the score.
       std::ranges::transform(scores, masks, scores.begin(), [&](double score, double mask) {
-        return Rounded(Edited(edit, score, mask), DType::kFloat32);
+        return Rounded(ApplyScoreMod(mod, score, mask), DType::kFloat32);
       });
     }
     return scores;
@@ -381,7 +382,7 @@ class Evaluator {
     return MakeArray(dtype_, shape_, result);
   }
 
-  // Has `append` add to the result for each row of the first operand.
+  // Calls `append(row, result)` for each row of the first operand.
   template <typename From, typename To, typename Append>
   Array ByRow(Append append) const {
     const std::vector<From> x = ToVector<From>(operands_[0]);

@@ -48,7 +48,7 @@ Shape FirstAxes(size_t rank) {
 }
 
 Value Iota(Builder& builder, int64_t size) {
-  // A long one is the sum of a column and a row, so that planning does not hold its elements.
+  // A long range is built as the sum of a column and a row, so that planning does not store it.
   constexpr int64_t kLongestStored = 65536;
   if (size <= kLongestStored) {
     return builder.Constant(MakeArray(DType::kInt64, {size}, FirstAxes(size)));
@@ -70,7 +70,7 @@ Value Reshape(Value x, const Shape& shape) {
   if (!IsArithmetic(x.dtype())) {
     return Reinterpret(x, {x.dtype(), shape});
   }
-  // Going straight from the source avoids a shape that its strides may not be able to take.
+  // Consecutive reshapes merge, since strides may be unable to express the intermediate shape.
   const Node& node = x.builder().node(x.id());
   if (std::holds_alternative<prim::Reshape>(node.op)) {
     return Reshape({x.builder(), node.operands[0]}, shape);

@@ -1,4 +1,5 @@
-// Layer norm and RMS norm over the last axes, as exporters spell them out:
+// Recognises layer norm and RMS norm over the last axes, in the decomposed form that exporters
+// write:
 //
 //   centered = x - mean(x)                                  left out by RMS norm
 //   centered / sqrt(mean(centered * centered) + epsilon)    or times the reciprocal
@@ -21,7 +22,7 @@ namespace {
 using prim::ElementwiseOp;
 using prim::expr::Value;
 
-struct Match {
+struct NormMatch {
   Term x;
   int64_t size;  // Of a row.
   prim::Norm norm;
@@ -29,13 +30,13 @@ struct Match {
   std::optional<Term> bias;
 };
 
-// The term whose rows of `size` elements this one holds the means of.
-std::optional<Term> AveragedBy(Term mean, int64_t size) {
-  const auto scaled = mean.Unshaped().Scaled();
+// If `mean` holds the means of a term's rows of `size` elements, returns that term.
+std::optional<Term> StripMean(Term mean, int64_t size) {
+  const auto scaled = mean.StripReshapes().AsScaled();
   if (!scaled) {
     return std::nullopt;
   }
-  const Term sum = scaled->first.Unshaped();
+  const Term sum = scaled->first.StripReshapes();
   const auto* reduce = sum.As<prim::Reduce>();
   const double rounding = mean.dtype() == DType::kFloat32 ? std::numeric_limits<float>::epsilon()
                                                           : std::numeric_limits<double>::epsilon();
@@ -44,64 +45,68 @@ std::optional<Term> AveragedBy(Term mean, int64_t size) {
       std::fabs(scaled->second * static_cast<double>(size) - 1) > rounding) {
     return std::nullopt;
   }
-  return sum.operand(0).Unshaped();
+  return sum.operand(0).StripReshapes();
 }
 
-// The term that this one is the square root of or, if `inverse`, the reciprocal of that.
-std::optional<Term> Radicand(Term root, bool inverse) {
-  if (root.Is(ElementwiseOp::kPow) && root.operand(1).Number() == (inverse ? -0.5 : 0.5)) {
-    return root.operand(0).Unshaped();
+// Matches sqrt(x), or 1 / sqrt(x) if `inverse`, and returns x.
+std::optional<Term> StripSqrt(Term root, bool inverse) {
+  if (root.Is(ElementwiseOp::kPow) && root.operand(1).AsScalar() == (inverse ? -0.5 : 0.5)) {
+    return root.operand(0).StripReshapes();
   }
   if (inverse) {
-    const bool reciprocal = root.Is(ElementwiseOp::kDiv) && root.operand(0).Number() == 1;
-    return reciprocal ? Radicand(root.operand(1).Unshaped(), false) : std::nullopt;
+    const bool reciprocal = root.Is(ElementwiseOp::kDiv) && root.operand(0).AsScalar() == 1;
+    return reciprocal ? StripSqrt(root.operand(1).StripReshapes(), false) : std::nullopt;
   }
-  return root.Is(ElementwiseOp::kSqrt) ? std::optional(root.operand(0).Unshaped()) : std::nullopt;
+  return root.Is(ElementwiseOp::kSqrt) ? std::optional(root.operand(0).StripReshapes())
+                                       : std::nullopt;
 }
 
-// `x` over `deviation` or, if `inverse`, times it.
-std::optional<Match> MatchQuotient(Term x, Term deviation, bool inverse) {
-  x = x.Unshaped();
-  const int64_t rows = deviation.Unshaped().Unrepeated().count();
+// Matches x / deviation, or x * deviation if `inverse`.
+std::optional<NormMatch> MatchQuotient(Term x, Term deviation, bool inverse) {
+  x = x.StripReshapes();
+  const int64_t rows = deviation.StripReshapes().StripBroadcast().count();
   const int64_t size = x.count() / rows;
-  const std::optional<Term> root = deviation.Along(rows, size);
-  const std::optional<Term> radicand = root ? Radicand(*root, inverse) : std::nullopt;
-  if (!radicand) {
+  const std::optional<Term> root = deviation.AsBroadcastVector(rows, size);
+  const std::optional<Term> under_root = root ? StripSqrt(*root, inverse) : std::nullopt;
+  if (!under_root) {
     return std::nullopt;
   }
-  for (const auto& [variance, addend] : radicand->EitherWay(ElementwiseOp::kAdd)) {
-    const std::optional<double> epsilon = addend.Number();
-    const std::optional<Term> squares = AveragedBy(variance, size);
+  for (const auto& [variance, addend] : under_root->CommutedOperands(ElementwiseOp::kAdd)) {
+    const std::optional<double> epsilon = addend.AsScalar();
+    const std::optional<Term> squares = StripMean(variance, size);
     if (!epsilon || !squares || !squares->Is(ElementwiseOp::kMul) ||
-        squares->operand(0).Unshaped() != x || squares->operand(1).Unshaped() != x) {
+        squares->operand(0).StripReshapes() != x || squares->operand(1).StripReshapes() != x) {
       continue;
     }
-    const auto mean = x.Is(ElementwiseOp::kSub) ? x.operand(1).Along(rows, size) : std::nullopt;
-    const bool center = mean && AveragedBy(*mean, size) == x.operand(0).Unshaped();
-    return Match{center ? x.operand(0) : x, size, {*epsilon, center}};
+    const auto mean =
+        x.Is(ElementwiseOp::kSub) ? x.operand(1).AsBroadcastVector(rows, size) : std::nullopt;
+    const bool center = mean && StripMean(*mean, size) == x.operand(0).StripReshapes();
+    return NormMatch{center ? x.operand(0) : x, size, {*epsilon, center}};
   }
   return std::nullopt;
 }
 
-std::optional<Match> MatchNormalised(Term term) {
+std::optional<NormMatch> MatchNormalised(Term term) {
   if (term.Is(ElementwiseOp::kDiv)) {
     return MatchQuotient(term.operand(0), term.operand(1), false);
   }
-  for (const auto& [x, factor] : term.EitherWay(ElementwiseOp::kMul)) {
-    if (std::optional<Match> match = MatchQuotient(x, factor, true)) {
+  for (const auto& [x, factor] : term.CommutedOperands(ElementwiseOp::kMul)) {
+    if (std::optional<NormMatch> match = MatchQuotient(x, factor, true)) {
       return match;
     }
   }
   return std::nullopt;
 }
 
-// What `inner` matches, perhaps combined by `op` with one row, which goes in `field`.
-std::optional<Match> MatchWithRow(Term term, ElementwiseOp op, std::optional<Term> Match::* field,
-                                  std::optional<Match> (*inner)(Term)) {
-  for (const auto& [first, second] : term.EitherWay(op)) {
-    const std::optional<Term> sole = first.Sole();
-    std::optional<Match> match = sole ? inner(*sole) : std::nullopt;
-    if (const std::optional<Term> row = match ? second.Along(match->size, 1) : std::nullopt) {
+// Matches `inner`, optionally combined by `op` with a row vector, which is stored in `field`.
+std::optional<NormMatch> MatchWithRow(Term term, ElementwiseOp op,
+                                      std::optional<Term> NormMatch::* field,
+                                      std::optional<NormMatch> (*inner)(Term)) {
+  for (const auto& [first, second] : term.CommutedOperands(op)) {
+    const std::optional<Term> single_use = first.IfSingleUse();
+    std::optional<NormMatch> match = single_use ? inner(*single_use) : std::nullopt;
+    if (const std::optional<Term> row =
+            match ? second.AsBroadcastVector(match->size, 1) : std::nullopt) {
       (*match).*field = row;
       return match;
     }
@@ -109,8 +114,8 @@ std::optional<Match> MatchWithRow(Term term, ElementwiseOp op, std::optional<Ter
   return inner(term);
 }
 
-std::optional<Match> MatchScaled(Term term) {
-  return MatchWithRow(term, ElementwiseOp::kMul, &Match::scale, MatchNormalised);
+std::optional<NormMatch> MatchScaled(Term term) {
+  return MatchWithRow(term, ElementwiseOp::kMul, &NormMatch::scale, MatchNormalised);
 }
 
 }  // namespace
@@ -119,14 +124,14 @@ std::optional<Value> RecogniseNorm(Term term) {
   if (term.dtype() != DType::kFloat32 && term.dtype() != DType::kFloat64) {
     return std::nullopt;
   }
-  const std::optional<Match> match =
-      MatchWithRow(term, ElementwiseOp::kAdd, &Match::bias, MatchScaled);
+  const std::optional<NormMatch> match =
+      MatchWithRow(term, ElementwiseOp::kAdd, &NormMatch::bias, MatchScaled);
   if (!match) {
     return std::nullopt;
   }
-  const Value rows = Reshape(match->x.copy(), {term.count() / match->size, match->size});
+  const Value rows = Reshape(match->x.rewritten(), {term.count() / match->size, match->size});
   const auto row_or = [&](const std::optional<Term>& row, double neutral) {
-    return row ? Reshape(row->copy(), {match->size})
+    return row ? Reshape(row->rewritten(), {match->size})
                : BroadcastTo(ScalarLike(rows, neutral), {match->size});
   };
   const std::array operands = {rows, row_or(match->scale, 1), row_or(match->bias, -0.0)};

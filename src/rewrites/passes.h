@@ -3,28 +3,28 @@
 #include <optional>
 #include <vector>
 
-#include "rewrites/term.h"
+#include "rewrites/graph_rewriter.h"
 #include "rewrites/weight_cache.h"
 
-// The parts of Rewrite.
+// The passes that Rewrite runs.
 
 namespace gconv::rewrites {
 
-// Leaves one of each set of cheap nodes that compute the same thing, such as the mask that every
-// layer of an exported transformer builds anew.
-prim::Graph MergeDuplicates(prim::Graph graph);
+// Merges cheap nodes that compute the same thing, such as the mask that every layer of an exported
+// transformer builds anew.
+prim::Graph EliminateCommonSubexpressions(prim::Graph graph);
 
-// Each gives the replacement of a term that ends its pattern.
+// Each returns a fused primitive if `term` is the last node of its pattern.
 std::optional<prim::expr::Value> RecogniseNorm(Term term);
 std::optional<prim::expr::Value> RecogniseAttention(Term term);
 
-// A kernel in f32 between casts from and to f16 or bf16 becomes a kernel in that dtype.
-prim::Graph NarrowKernels(prim::Graph graph);
-// The reverse. The casts then fuse with the maps on either side.
-prim::Graph WidenKernels(prim::Graph graph);
+// An f32 kernel between casts from and to f16 or bf16 becomes a kernel in that dtype.
+prim::Graph UseHalfPrecisionKernels(prim::Graph graph);
+// Does the reverse. The new casts then fuse with the elementwise ops on either side.
+prim::Graph UseF32Kernels(prim::Graph graph);
 
-// Joins products that share their left operand, and folds the scales that follow a convolution
-// into its weight. Adds to `leases` what it takes from the cache.
+// Merges matmuls that share their left operand, and folds the scales that follow a convolution into
+// its weight. The weights that it takes from the cache are added to `leases`.
 prim::Graph DeriveWeights(const prim::Graph& graph, WeightCache& cache,
                           std::vector<WeightCache::Lease>& leases);
 

@@ -1,4 +1,4 @@
-// Moves whole kernels between f32 and the narrow floats, whichever a backend prefers.
+// Runs kernels in f32 or in half precision, whichever a backend prefers.
 
 #include <algorithm>
 #include <utility>
@@ -15,22 +15,22 @@ using prim::ElementwiseOp;
 using prim::expr::IsHalfPrecision;
 using prim::expr::Value;
 
-// The same values in `dtype`, if it is known to hold them exactly.
-std::optional<Value> Narrowed(Term term, DType dtype, int steps_left = 4) {
+// Returns the term's values in `dtype`, if that is known to hold them exactly.
+std::optional<Value> AsHalfPrecision(Term term, DType dtype, int steps_left = 4) {
   if (term.Is(ElementwiseOp::kCast) && term.operand(0).dtype() == dtype) {
-    return term.operand(0).copy();
+    return term.operand(0).rewritten();
   }
   const auto* constant = term.As<prim::Constant>();
   if (constant != nullptr && term.count() <= prim::expr::Builder::kFoldLimit) {
     const std::vector<double> values = ToVector<double>(constant->value);
-    Array narrow = MakeArray(dtype, term.shape(), values);
-    if (ToVector<double>(narrow) == values) {
-      return term.builder().Constant(std::move(narrow));
+    Array half = MakeArray(dtype, term.shape(), values);
+    if (ToVector<double>(half) == values) {
+      return term.builder().Constant(std::move(half));
     }
   }
   if (steps_left > 0 &&
       prim::IsAnyOf<prim::Reshape, prim::Permute, prim::Broadcast>(term.node().op)) {
-    if (const std::optional<Value> x = Narrowed(term.operand(0), dtype, steps_left - 1)) {
+    if (const std::optional<Value> x = AsHalfPrecision(term.operand(0), dtype, steps_left - 1)) {
       return term.As<prim::Reshape>() != nullptr
                  ? Reshape(*x, term.shape())
                  : term.builder().Add(term.node().op, {&*x, 1}, {dtype, term.shape()});
@@ -39,9 +39,9 @@ std::optional<Value> Narrowed(Term term, DType dtype, int steps_left = 4) {
   return std::nullopt;
 }
 
-// The term as a kernel in `dtype`, if it is one in f32 whose operands were all widened from that.
-std::optional<Value> NarrowedKernel(Term term, DType dtype) {
-  const std::optional<Term> kernel = term.Sole();
+// If the term is an f32 kernel whose operands were all upcast from `dtype`, returns it in `dtype`.
+std::optional<Value> AsHalfPrecisionKernel(Term term, DType dtype) {
+  const std::optional<Term> kernel = term.IfSingleUse();
   if (!kernel || kernel->dtype() != DType::kFloat32 ||
       !prim::IsAnyOf<prim::MatMul, prim::Conv, prim::Pool, prim::Softmax, prim::Norm>(
           kernel->node().op)) {
@@ -49,7 +49,7 @@ std::optional<Value> NarrowedKernel(Term term, DType dtype) {
   }
   std::vector<Value> operands;
   for (size_t i = 0; i < kernel->node().operands.size(); ++i) {
-    const std::optional<Value> operand = Narrowed(kernel->operand(i), dtype);
+    const std::optional<Value> operand = AsHalfPrecision(kernel->operand(i), dtype);
     if (!operand) {
       return std::nullopt;
     }
@@ -64,49 +64,50 @@ std::optional<Value> AbsorbCasts(Term cast) {
     return std::nullopt;
   }
   const DType dtype = cast.dtype();
-  const std::optional<Term> sum = cast.operand(0).Sole();
-  // A bias makes one more rounding. In f16 that could overflow, where the sum would not.
+  const std::optional<Term> sum = cast.operand(0).IfSingleUse();
+  // Adding a bias afterwards rounds once more. In f16 that could overflow where the sum would not.
   if (sum && dtype == DType::kBFloat16) {
-    for (const auto& [first, second] : sum->EitherWay(ElementwiseOp::kAdd)) {
-      const std::optional<Value> kernel = NarrowedKernel(first, dtype);
-      if (const std::optional<Value> bias = kernel ? Narrowed(second, dtype) : std::nullopt) {
+    for (const auto& [first, second] : sum->CommutedOperands(ElementwiseOp::kAdd)) {
+      const std::optional<Value> kernel = AsHalfPrecisionKernel(first, dtype);
+      if (const std::optional<Value> bias =
+              kernel ? AsHalfPrecision(second, dtype) : std::nullopt) {
         return Reshape(*kernel + *bias, cast.shape());
       }
     }
   }
-  return NarrowedKernel(cast.operand(0), dtype);
+  return AsHalfPrecisionKernel(cast.operand(0), dtype);
 }
 
-bool IsNarrowKernel(const prim::Graph& graph, const prim::Node& node) {
-  const auto narrow = [&](prim::NodeId id) { return IsHalfPrecision(graph.nodes[id].type.dtype); };
+bool IsHalfPrecisionKernel(const prim::Graph& graph, const prim::Node& node) {
+  const auto half = [&](prim::NodeId id) { return IsHalfPrecision(graph.nodes[id].type.dtype); };
   return prim::IsAnyOf<prim::MatMul, prim::Conv, prim::Pool, prim::Reduce, prim::Softmax,
                        prim::Norm, prim::Attention>(node.op) &&
-         std::ranges::any_of(node.operands, narrow);
+         std::ranges::any_of(node.operands, half);
 }
 
 }  // namespace
 
-prim::Graph NarrowKernels(prim::Graph graph) {
-  const auto narrow = [](const prim::Node& node) { return IsHalfPrecision(node.type.dtype); };
-  if (std::ranges::none_of(graph.nodes, narrow)) {
+prim::Graph UseHalfPrecisionKernels(prim::Graph graph) {
+  const auto half = [](const prim::Node& node) { return IsHalfPrecision(node.type.dtype); };
+  if (std::ranges::none_of(graph.nodes, half)) {
     return graph;
   }
-  return Transcript(graph).Write(AbsorbCasts);
+  return GraphRewriter(graph).Run(AbsorbCasts);
 }
 
-prim::Graph WidenKernels(prim::Graph graph) {
-  const auto narrow = [&](const prim::Node& node) { return IsNarrowKernel(graph, node); };
-  if (std::ranges::none_of(graph.nodes, narrow)) {
+prim::Graph UseF32Kernels(prim::Graph graph) {
+  const auto half = [&](const prim::Node& node) { return IsHalfPrecisionKernel(graph, node); };
+  if (std::ranges::none_of(graph.nodes, half)) {
     return graph;
   }
-  return Transcript(graph).Write([&](Term term) -> std::optional<Value> {
-    if (!narrow(term.node())) {
+  return GraphRewriter(graph).Run([&](Term term) -> std::optional<Value> {
+    if (!half(term.node())) {
       return std::nullopt;
     }
     std::vector<Value> operands;
     operands.reserve(term.node().operands.size());
     for (size_t i = 0; i < term.node().operands.size(); ++i) {
-      operands.push_back(Widen(term.operand(i).copy()));
+      operands.push_back(Widen(term.operand(i).rewritten()));
     }
     return Cast(term.builder().Add(term.node().op, operands, {DType::kFloat32, term.shape()}),
                 term.dtype());

@@ -12,7 +12,8 @@ namespace {
 
 using prim::expr::Value;
 
-// A gather at constant, consecutive indices, which is how exporters select and unbind.
+// Turns a gather at constant, consecutive indices into a slice. Exporters write select and unbind
+// so.
 std::optional<Value> RecogniseSlice(Term term) {
   const auto* constant =
       term.As<prim::Gather>() != nullptr ? term.operand(1).As<prim::Constant>() : nullptr;
@@ -24,18 +25,19 @@ std::optional<Value> RecogniseSlice(Term term) {
   if (std::ranges::adjacent_find(indices, apart) != indices.end()) {
     return std::nullopt;
   }
-  // Strides may be unable to take the gather's shape, so the axis is sought in the earlier one.
+  // Strides may be unable to express the gather's shape, so slice the tensor from before the
+  // reshape.
   const Term data = term.operand(0);
   Term source = data;
   size_t axis = 1;
-  const std::span shape = data.Unshaped().shape();
+  const std::span shape = data.StripReshapes().shape();
   for (size_t i = 0; i < shape.size(); ++i) {
     if (ElementCount(shape.first(i)) == data.shape()[0] && shape[i] == data.shape()[1]) {
-      source = data.Unshaped();
+      source = data.StripReshapes();
       axis = i;
     }
   }
-  return Reshape(Slice(source.copy(), axis, indices[0], std::ssize(indices)), term.shape());
+  return Reshape(Slice(source.rewritten(), axis, indices[0], std::ssize(indices)), term.shape());
 }
 
 std::optional<Value> Recognise(Term term) {
@@ -50,10 +52,11 @@ std::optional<Value> Recognise(Term term) {
 }  // namespace
 
 Rewritten Rewrite(prim::Graph graph, const schedule::Preferences& preferences, WeightCache& cache) {
-  Rewritten result = {MergeDuplicates(std::move(graph))};
-  result.graph = Transcript(result.graph).Write(Recognise);
-  result.graph = preferences.half_precision_kernels ? NarrowKernels(std::move(result.graph))
-                                                    : WidenKernels(std::move(result.graph));
+  Rewritten result = {EliminateCommonSubexpressions(std::move(graph))};
+  result.graph = GraphRewriter(result.graph).Run(Recognise);
+  result.graph = preferences.half_precision_kernels
+                     ? UseHalfPrecisionKernels(std::move(result.graph))
+                     : UseF32Kernels(std::move(result.graph));
   if (preferences.derived_weights) {
     result.graph = DeriveWeights(result.graph, cache, result.derived_weights);
   }

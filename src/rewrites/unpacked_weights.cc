@@ -11,8 +11,8 @@
 #include "base/format.h"
 #include "base/profiler.h"
 #include "prim/text.h"
+#include "rewrites/graph_rewriter.h"
 #include "rewrites/rewrites.h"
-#include "rewrites/term.h"
 
 namespace gconv::rewrites {
 namespace {
@@ -20,8 +20,8 @@ namespace {
 using prim::NodeId;
 
 constexpr int64_t kBudgetBytes = int64_t{4} << 30;
-// A byte holds up to four numbers. Anything larger repeats them, and is not a weight.
-constexpr int64_t kMostGrowth = 4;
+// A byte packs up to four numbers. A result that grows more than that is a broadcast, not a weight.
+constexpr int64_t kMaxGrowth = 4;
 
 int64_t CountOf(const prim::Node& node) {
   return ElementCount(node.type.shape);
@@ -42,8 +42,8 @@ bool IsConstantOrView(const prim::Op& op) {
                        prim::Broadcast>(op);
 }
 
-// The last node of each expression that turns a whole packed weight into what the model reads, in
-// order. Where only a part is read, which part may depend on the inputs' shapes.
+// Finds the last node of each expression that unpacks a whole weight, in order. An expression that
+// reads only a part is skipped, since which part it reads may depend on the inputs' shapes.
 std::vector<NodeId> FindUnpacked(const prim::Graph& graph) {
   // For each node that depends only on constants, the size of the largest packed weight among them.
   std::vector<std::optional<int64_t>> packed;
@@ -65,7 +65,7 @@ std::vector<NodeId> FindUnpacked(const prim::Graph& graph) {
     const prim::Node& node = graph.nodes[id];
     const int64_t source = packed[id].value_or(0);
     if (needed[id] && IsComputed(node.op) && CountOf(node) >= source &&
-        CountOf(node) <= kMostGrowth * source) {
+        CountOf(node) <= kMaxGrowth * source) {
       found.push_back(id);
     } else if (needed[id]) {
       for (const NodeId operand : node.operands) {
@@ -77,7 +77,8 @@ std::vector<NodeId> FindUnpacked(const prim::Graph& graph) {
   return found;
 }
 
-// The nodes that `root` needs, in an order that does not depend on the rest of the graph.
+// Extracts the subgraph that `root` needs, in an order that does not depend on the rest of the
+// graph.
 prim::Graph Extract(const prim::Graph& graph, NodeId root) {
   prim::Graph part;
   std::unordered_map<NodeId, NodeId> renumbered;
@@ -107,7 +108,7 @@ WeightCache::Lease Compute(const prim::Graph& part, schedule::Backend& backend,
     recipe += Format(" {} {} {}", prim::FormatCall(node.op, {}),
                      ToString(node.type.dtype, node.type.shape),
                      ToString(Shape(node.operands.begin(), node.operands.end())));
-    // Each plan folds the small constants anew, so those are known by their elements.
+    // Each plan folds small constants anew, so they are identified by value.
     const auto* constant = std::get_if<prim::Constant>(&node.op);
     if (constant != nullptr && CountOf(node) <= prim::expr::Builder::kFoldLimit) {
       recipe += AsText(constant->value.data.bytes());
@@ -140,8 +141,8 @@ void UnpackWeights(Rewritten& rewritten, schedule::Backend& backend, WeightCache
     }
   }
   if (!unpacked.empty()) {
-    // Copying leaves out the nodes that nothing reads any longer.
-    graph = Transcript(graph).Write([](Term) { return std::nullopt; });
+    // Copying the graph drops the nodes that are no longer used.
+    graph = GraphRewriter(graph).Run([](Term) { return std::nullopt; });
   }
 }
 

@@ -20,54 +20,55 @@ using prim::NodeId;
 using prim::expr::Value;
 using Leases = std::vector<WeightCache::Lease>;
 
-// The elements of a term that is a constant, in the given shape.
+// If the term is a constant, returns its elements in the given shape.
 std::optional<Array> ConstantOf(std::optional<Term> term, const Shape& shape) {
-  const auto* constant = term ? term->Unshaped().As<prim::Constant>() : nullptr;
+  const auto* constant = term ? term->StripReshapes().As<prim::Constant>() : nullptr;
   if (constant == nullptr) {
     return std::nullopt;
   }
   return Array{constant->value.dtype, shape, constant->value.data};
 }
 
-// A product by one constant matrix, and the bias that is added to it, if any.
+// A matmul by one constant matrix, and the bias that is added to its result, if any.
 struct Projection {
-  Term product;
-  Term result;  // The product, or the sum.
+  Term matmul;
+  Term result;  // The matmul, or its sum with the bias.
   Array weight;
   bool transposed;  // Whether the weight is stored with a row for each of the result's columns.
   std::optional<Array> bias;
 };
 
-std::optional<Projection> MatchProjection(Term product) {
-  if (product.As<prim::MatMul>() == nullptr || product.shape()[0] != 1 ||
-      !IsFloat(product.dtype())) {
+std::optional<Projection> MatchProjection(Term matmul) {
+  if (matmul.As<prim::MatMul>() == nullptr || matmul.shape()[0] != 1 || !IsFloat(matmul.dtype())) {
     return std::nullopt;
   }
-  const int64_t depth = product.operand(1).shape()[1];
-  const int64_t columns = product.shape()[2];
-  const Term right = product.operand(1).Unshaped();
+  const int64_t depth = matmul.operand(1).shape()[1];
+  const int64_t columns = matmul.shape()[2];
+  const Term right = matmul.operand(1).StripReshapes();
   const bool transposed =
       right.As<prim::Permute>() != nullptr && right.shape() == Shape{depth, columns};
   const std::optional<Array> weight = transposed ? ConstantOf(right.operand(0), {columns, depth})
                                                  : ConstantOf(right, {depth, columns});
-  return weight ? std::optional(Projection{product, product, *weight, transposed}) : std::nullopt;
+  return weight ? std::optional(Projection{matmul, matmul, *weight, transposed}) : std::nullopt;
 }
 
-// Finds the projections of one input, such as attention's Q, K and V, and makes them one.
+// Finds the projections of one input, such as attention's Q, K and V, and merges them into one
+// matmul.
 class Projections {
  public:
-  Projections(Transcript& transcript, size_t node_count) {
+  Projections(GraphRewriter& rewriter, size_t node_count) {
     std::map<NodeId, Projection> found;
     for (NodeId id = 0; id < node_count; ++id) {
-      const Term term(transcript, id);
+      const Term term(rewriter, id);
       if (std::optional<Projection> projection = MatchProjection(term)) {
         found.emplace(id, *std::move(projection));
       }
-      for (const auto& [first, second] : term.EitherWay(ElementwiseOp::kAdd)) {
-        const std::optional<Term> product = first.Sole();
-        const auto match = product ? found.find(product->id()) : found.end();
-        const int64_t columns = match != found.end() ? product->shape()[2] : 0;
-        if (std::optional<Array> bias = ConstantOf(second.Along(columns, 1), {columns})) {
+      for (const auto& [first, second] : term.CommutedOperands(ElementwiseOp::kAdd)) {
+        const std::optional<Term> matmul = first.IfSingleUse();
+        const auto match = matmul ? found.find(matmul->id()) : found.end();
+        const int64_t columns = match != found.end() ? matmul->shape()[2] : 0;
+        if (std::optional<Array> bias =
+                ConstantOf(second.AsBroadcastVector(columns, 1), {columns})) {
           match->second.result = term;
           match->second.bias = std::move(bias);
         }
@@ -75,15 +76,15 @@ class Projections {
     }
     std::map<std::tuple<NodeId, int64_t, bool>, size_t> open;
     for (auto& [id, projection] : found) {
-      const Term x = projection.product.operand(0);
-      const std::tuple key(x.Unshaped().id(), x.shape()[2], projection.transposed);
-      if (!open.contains(key) || groups_[open[key]].members.size() == kLargestGroup) {
+      const Term x = projection.matmul.operand(0);
+      const std::tuple key(x.StripReshapes().id(), x.shape()[2], projection.transposed);
+      if (!open.contains(key) || groups_[open[key]].members.size() == kMaxGroupSize) {
         open[key] = groups_.size();
         groups_.emplace_back();
       }
       Group& group = groups_[open[key]];
       places_.emplace(projection.result.id(), Place{open[key], group.columns});
-      group.columns += projection.product.shape()[2];
+      group.columns += projection.matmul.shape()[2];
       group.members.push_back(std::move(projection));
     }
   }
@@ -102,8 +103,9 @@ class Projections {
   }
 
  private:
-  // All of a group's results are live at once, and a decoder's layers all read one input.
-  static constexpr size_t kLargestGroup = 4;
+  // Groups are limited because all of a group's results are live at once, and every layer of a
+  // decoder may project the same input.
+  static constexpr size_t kMaxGroupSize = 4;
 
   struct Group {
     std::vector<Projection> members;
@@ -118,12 +120,12 @@ class Projections {
 
   static Value Join(const Group& group, WeightCache& cache, Leases& leases) {
     const Projection& first = group.members[0];
-    prim::expr::Builder& builder = first.product.builder();
-    const DType dtype = first.product.dtype();
+    prim::expr::Builder& builder = first.matmul.builder();
+    const DType dtype = first.matmul.dtype();
     std::vector<Array> weights;
     std::vector<Array> biases;
     for (const Projection& member : group.members) {
-      const int64_t columns = member.product.shape()[2];
+      const int64_t columns = member.matmul.shape()[2];
       weights.push_back(member.weight);
       // Adding -0 changes nothing, not even the sign of a zero.
       biases.push_back(member.bias ? *member.bias
@@ -134,13 +136,13 @@ class Projections {
     };
     Value weight = concatenate(weights, first.transposed ? 0 : 1);
     weight = first.transposed ? Permute(weight, {1, 0}) : weight;
-    const Value x = first.product.operand(0).copy();
+    const Value x = first.matmul.operand(0).rewritten();
     const std::array operands = {x, Reshape(weight, {1, x.shape()[2], group.columns})};
-    const Value product =
+    const Value matmul =
         builder.Add(prim::MatMul{}, operands, {dtype, {1, x.shape()[1], group.columns}});
     const bool biased = std::ranges::any_of(
         group.members, [](const Projection& member) { return member.bias.has_value(); });
-    return biased ? product + concatenate(biases, 0) : product;
+    return biased ? matmul + concatenate(biases, 0) : matmul;
   }
 
   std::vector<Group> groups_;
@@ -154,7 +156,8 @@ struct ScaledConvolution {
   std::vector<double> offsets;
 };
 
-// Follows a batch norm, or any short run of arithmetic with one constant for each feature.
+// Matches a convolution followed by a batch norm, or by any short chain of arithmetic with one
+// constant for each feature.
 std::optional<ScaledConvolution> MatchScaledConvolution(Term term, int steps_left) {
   if (term.As<prim::Conv>() != nullptr) {
     const auto features = static_cast<size_t>(term.shape()[1]);
@@ -165,14 +168,15 @@ std::optional<ScaledConvolution> MatchScaledConvolution(Term term, int steps_lef
                        : term.Is(ElementwiseOp::kSub) || term.Is(ElementwiseOp::kDiv) ? 1
                                                                                       : 0;
   for (size_t side = 0; side < sides && steps_left > 0; ++side) {
-    const std::optional<Term> inner = term.operand(side).Sole();
+    const std::optional<Term> inner = term.operand(side).IfSingleUse();
     auto match = inner ? MatchScaledConvolution(*inner, steps_left - 1) : std::nullopt;
     if (!match) {
       continue;
     }
     const Shape& shape = match->convolution.shape();
     const int64_t pixels = ElementCount(std::span(shape).subspan(2));
-    const auto constant = ConstantOf(term.operand(1 - side).Along(shape[1], pixels), {shape[1]});
+    const auto constant =
+        ConstantOf(term.operand(1 - side).AsBroadcastVector(shape[1], pixels), {shape[1]});
     if (!constant) {
       continue;
     }
@@ -208,7 +212,8 @@ std::optional<Value> FoldIntoConvolution(Term term, WeightCache& cache, Leases& 
   }
   prim::expr::Builder& builder = term.builder();
   leases.push_back(cache.Scaled(*weight, match->factors));
-  const std::array operands = {convolution.operand(0).copy(), builder.Constant(*leases.back())};
+  const std::array operands = {convolution.operand(0).rewritten(),
+                               builder.Constant(*leases.back())};
   const Value result = builder.Copy(convolution.node(), operands);
   const Value bias = builder.Constant(MakeArray(term.dtype(), {result.shape()[1]}, match->offsets));
   return Reshape(result + AlongAxis(bias, 1, result.rank()), term.shape());
@@ -217,9 +222,9 @@ std::optional<Value> FoldIntoConvolution(Term term, WeightCache& cache, Leases& 
 }  // namespace
 
 prim::Graph DeriveWeights(const prim::Graph& graph, WeightCache& cache, Leases& leases) {
-  Transcript transcript(graph);
-  Projections projections(transcript, graph.nodes.size());
-  return transcript.Write([&](Term term) {
+  GraphRewriter rewriter(graph);
+  Projections projections(rewriter, graph.nodes.size());
+  return rewriter.Run([&](Term term) {
     const std::optional<Value> part = projections.Replace(term, cache, leases);
     return part ? part : FoldIntoConvolution(term, cache, leases);
   });

@@ -18,7 +18,7 @@ namespace gconv::schedule {
 namespace {
 
 // A buffer of the arena, and the first and last steps that touch it.
-struct Life {
+struct LiveRange {
   size_t buffer;
   size_t size;
   size_t first;
@@ -26,44 +26,44 @@ struct Life {
 };
 
 struct Placement {
-  std::vector<size_t> offsets;  // One for each life.
+  std::vector<size_t> offsets;  // One for each live range.
   size_t size = 0;
 
-  void Put(size_t life, size_t offset, size_t length) {
+  void Put(size_t range, size_t offset, size_t length) {
     if (length > SIZE_MAX / 2 - offset) {
       Fail(ErrorCode::kDevice, "out of memory: the intermediate tensors fill the address space");
     }
-    offsets[life] = offset;
+    offsets[range] = offset;
     size = std::max(size, offset + length);
   }
 };
 
-// In the order that they begin.
-std::vector<Life> FindLives(const Schedule& schedule) {
+// Returns the live ranges in the order that they begin.
+std::vector<LiveRange> FindLiveRanges(const Schedule& schedule) {
   constexpr size_t kAlignment = 256;
-  std::vector<Life> lives;
-  std::vector<std::optional<size_t>> life_of(schedule.buffers.size());
+  std::vector<LiveRange> ranges;
+  std::vector<std::optional<size_t>> range_of(schedule.buffers.size());
   for (size_t step = 0; step < schedule.steps.size(); ++step) {
     const auto touch = [&](const View& view) {
       const Buffer& buffer = schedule.buffers[view.buffer];
       if (buffer.space != Space::kArena) {
         return;
       }
-      if (!life_of[view.buffer]) {
-        life_of[view.buffer] = lives.size();
+      if (!range_of[view.buffer]) {
+        range_of[view.buffer] = ranges.size();
         const size_t padded = (buffer.size + kAlignment - 1) / kAlignment * kAlignment;
-        lives.push_back({view.buffer, padded, step, step});
+        ranges.push_back({view.buffer, padded, step, step});
       }
-      lives[*life_of[view.buffer]].last = step;
+      ranges[*range_of[view.buffer]].last = step;
     };
     std::ranges::for_each(schedule.steps[step].inputs, touch);
     touch(schedule.steps[step].output);
   }
-  return lives;
+  return ranges;
 }
 
 // Best-fit allocation from an unbounded range of offsets.
-class Gaps {
+class FreeList {
  public:
   size_t Take(size_t size) {
     const auto fit = by_size_.lower_bound({size, 0});
@@ -113,27 +113,27 @@ class Gaps {
   size_t top_ = 0;  // Everything from here on is free.
 };
 
-Placement PlaceInOrderOfTime(const std::vector<Life>& lives) {
-  Placement placement = {std::vector<size_t>(lives.size())};
-  Gaps gaps;
+Placement PlaceInOrderOfTime(const std::vector<LiveRange>& ranges) {
+  Placement placement = {std::vector<size_t>(ranges.size())};
+  FreeList free_list;
   std::multimap<size_t, size_t> live;  // By last step.
-  for (size_t i = 0; i < lives.size(); ++i) {
-    for (; !live.empty() && live.begin()->first < lives[i].first; live.erase(live.begin())) {
-      gaps.Release(placement.offsets[live.begin()->second], lives[live.begin()->second].size);
+  for (size_t i = 0; i < ranges.size(); ++i) {
+    for (; !live.empty() && live.begin()->first < ranges[i].first; live.erase(live.begin())) {
+      free_list.Release(placement.offsets[live.begin()->second], ranges[live.begin()->second].size);
     }
-    placement.Put(i, gaps.Take(lives[i].size), lives[i].size);
-    live.emplace(lives[i].last, i);
+    placement.Put(i, free_list.Take(ranges[i].size), ranges[i].size);
+    live.emplace(ranges[i].last, i);
   }
   return placement;
 }
 
-// For each life, the others that it overlaps. Nothing if there are too many such pairs.
-std::optional<std::vector<std::vector<size_t>>> FindOverlaps(const std::vector<Life>& lives) {
-  constexpr size_t kPairsPerLife = 64;
-  size_t budget = kPairsPerLife * lives.size();
-  std::vector<std::vector<size_t>> overlaps(lives.size());
-  for (size_t i = 0; i < lives.size(); ++i) {
-    for (size_t j = i + 1; j < lives.size() && lives[j].first <= lives[i].last; ++j) {
+// Lists, for each live range, the others that overlap it. Gives up if there are too many pairs.
+std::optional<std::vector<std::vector<size_t>>> FindOverlaps(const std::vector<LiveRange>& ranges) {
+  constexpr size_t kPairsPerRange = 64;
+  size_t budget = kPairsPerRange * ranges.size();
+  std::vector<std::vector<size_t>> overlaps(ranges.size());
+  for (size_t i = 0; i < ranges.size(); ++i) {
+    for (size_t j = i + 1; j < ranges.size() && ranges[j].first <= ranges[i].last; ++j) {
       if (budget-- == 0) {
         return std::nullopt;
       }
@@ -144,28 +144,28 @@ std::optional<std::vector<std::vector<size_t>>> FindOverlaps(const std::vector<L
   return overlaps;
 }
 
-Placement PlaceLargestFirst(const std::vector<Life>& lives,
+Placement PlaceLargestFirst(const std::vector<LiveRange>& ranges,
                             const std::vector<std::vector<size_t>>& overlaps) {
-  const auto rank = [&](size_t i) { return std::pair(SIZE_MAX - lives[i].size, i); };
-  std::vector<size_t> order(lives.size());
+  const auto rank = [&](size_t i) { return std::pair(SIZE_MAX - ranges[i].size, i); };
+  std::vector<size_t> order(ranges.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, rank);
 
-  Placement placement = {std::vector<size_t>(lives.size())};
+  Placement placement = {std::vector<size_t>(ranges.size())};
   std::vector<std::pair<size_t, size_t>> taken;  // Begin and end.
   for (const size_t i : order) {
     taken.clear();
     for (const size_t other : overlaps[i]) {
       if (rank(other) < rank(i)) {
-        taken.emplace_back(placement.offsets[other], placement.offsets[other] + lives[other].size);
+        taken.emplace_back(placement.offsets[other], placement.offsets[other] + ranges[other].size);
       }
     }
     std::ranges::sort(taken);
     size_t offset = 0;
     for (const auto& [begin, end] : taken) {
-      offset = begin >= offset + lives[i].size ? offset : std::max(offset, end);
+      offset = begin >= offset + ranges[i].size ? offset : std::max(offset, end);
     }
-    placement.Put(i, offset, lives[i].size);
+    placement.Put(i, offset, ranges[i].size);
   }
   return placement;
 }
@@ -173,15 +173,15 @@ Placement PlaceLargestFirst(const std::vector<Life>& lives,
 }  // namespace
 
 void LayOutArena(Schedule& schedule) {
-  const std::vector<Life> lives = FindLives(schedule);
-  Placement best = PlaceInOrderOfTime(lives);
-  if (const auto overlaps = FindOverlaps(lives)) {
-    if (Placement other = PlaceLargestFirst(lives, *overlaps); other.size < best.size) {
+  const std::vector<LiveRange> ranges = FindLiveRanges(schedule);
+  Placement best = PlaceInOrderOfTime(ranges);
+  if (const auto overlaps = FindOverlaps(ranges)) {
+    if (Placement other = PlaceLargestFirst(ranges, *overlaps); other.size < best.size) {
       best = std::move(other);
     }
   }
-  for (size_t i = 0; i < lives.size(); ++i) {
-    schedule.buffers[lives[i].buffer].place = best.offsets[i];
+  for (size_t i = 0; i < ranges.size(); ++i) {
+    schedule.buffers[ranges[i].buffer].place = best.offsets[i];
   }
   schedule.arena_size = best.size;
 }

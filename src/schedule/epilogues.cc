@@ -34,45 +34,46 @@ class Fuser {
   void Run() {
     std::vector<Step> steps = std::exchange(schedule_.steps, {});
     for (Step& step : steps) {
-      const std::optional<size_t> product = Fuse(step);
-      usage_[step.output.buffer].last_writer = product.value_or(schedule_.steps.size());
-      if (!product) {
+      const std::optional<size_t> producer = Fuse(step);
+      usage_[step.output.buffer].last_writer = producer.value_or(schedule_.steps.size());
+      if (!producer) {
         schedule_.steps.push_back(std::move(step));
       }
     }
   }
 
  private:
-  bool IsWhole(const View& view) const {
+  bool CoversF32Buffer(const View& view) const {
     return view.dtype == DType::kFloat32 && IsContiguous(view.shape, view.strides) &&
            schedule_.buffers[view.buffer].size == ElementCount(view.shape) * sizeof(float);
   }
 
-  // Returns the step that took this one in, if any did.
+  // Returns the index of the matmul or convolution that absorbed this step, if any did.
   std::optional<size_t> Fuse(const Step& step) {
     const auto* kernel = std::get_if<Elementwise>(&step.kernel);
-    if (kernel == nullptr || step.inputs.empty() || !IsWhole(step.output) ||
+    if (kernel == nullptr || step.inputs.empty() || !CoversF32Buffer(step.output) ||
         std::ranges::any_of(kernel->program, CanFail)) {
       return std::nullopt;
     }
-    // Only when its last input is written are all the others there.
+    // The step can only join the producer of its latest input, since all its inputs must exist by
+    // then.
     const auto last = std::ranges::max_element(
         step.inputs, {}, [&](const View& view) { return usage_[view.buffer].last_writer; });
     const Usage& usage = usage_[last->buffer];
-    if (!usage.last_writer || usage.reads > 1 || !IsWhole(*last) ||
+    if (!usage.last_writer || usage.reads > 1 || !CoversF32Buffer(*last) ||
         schedule_.buffers[last->buffer].space != Space::kArena) {
       return std::nullopt;
     }
-    Step& product = schedule_.steps[*usage.last_writer];
-    const bool fits = IsMatMulOrConv(product) && product.output.dtype == DType::kFloat32 &&
-                      product.epilogue.empty();
-    return fits && Attach(step, last - step.inputs.begin(), product) ? usage.last_writer
-                                                                     : std::nullopt;
+    Step& producer = schedule_.steps[*usage.last_writer];
+    const bool fits = IsMatMulOrConv(producer) && producer.output.dtype == DType::kFloat32 &&
+                      producer.epilogue.empty();
+    return fits && Attach(step, last - step.inputs.begin(), producer) ? usage.last_writer
+                                                                      : std::nullopt;
   }
 
-  static bool Attach(const Step& step, size_t result, Step& product) {
-    const Shape shape = ResultMatrix(product).shape;
-    std::vector<View> inputs = product.inputs;
+  static bool Attach(const Step& step, size_t result, Step& producer) {
+    const Shape shape = ResultMatrix(producer).shape;
+    std::vector<View> inputs = producer.inputs;
     std::vector<size_t> moved;
     for (size_t i = 0; i < step.inputs.size(); ++i) {
       std::optional<View> matrix = Reshaped(step.inputs[i], shape);
@@ -84,10 +85,10 @@ class Fuser {
         inputs.push_back(*std::move(matrix));
       }
     }
-    product.inputs = std::move(inputs);
-    product.output.buffer = step.output.buffer;
-    product.epilogue = std::get<Elementwise>(step.kernel).program;
-    for (Instruction& instruction : product.epilogue) {
+    producer.inputs = std::move(inputs);
+    producer.output.buffer = step.output.buffer;
+    producer.epilogue = std::get<Elementwise>(step.kernel).program;
+    for (Instruction& instruction : producer.epilogue) {
       if (auto* load = std::get_if<Load>(&instruction.action)) {
         load->input = moved[load->input];
       }

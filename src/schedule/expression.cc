@@ -24,7 +24,7 @@ int64_t DistinctElements(const View& view) {
   return count;
 }
 
-bool IsSimple(const Instruction& instruction) {
+bool IsCheap(const Instruction& instruction) {
   const auto* apply = std::get_if<Apply>(&instruction.action);
   return apply == nullptr ||
          (InfoOf(apply->op).operands != prim::Operands::kFloats &&
@@ -107,13 +107,11 @@ bool Expression::ShouldRecompute() const {
   if (inputs.empty() || ElementCount(inputs[0].shape) <= kMaxStoredMaskElements) {
     return false;
   }
-  constexpr int64_t kLeastGrowth = 256;
+  constexpr int64_t kMinGrowth = 256;
   const int64_t count = ElementCount(VaryingShape(inputs[0].shape));
-  const auto small = [&](const View& view) {
-    return DistinctElements(view) <= count / kLeastGrowth;
-  };
+  const auto small = [&](const View& view) { return DistinctElements(view) <= count / kMinGrowth; };
   return count > kMaxStoredMaskElements && std::ranges::all_of(inputs, small) &&
-         std::ranges::all_of(program, IsSimple);
+         std::ranges::all_of(program, IsCheap);
 }
 
 Layout Expression::NaturalLayout(size_t rank) const {

@@ -78,7 +78,7 @@ Block MemoryPool::TakeFresh(size_t size) {
 
 void* Scratch::Reserve(size_t size) {
   if (size > size_) {
-    // The old block goes first, since there may not be room for both.
+    // The old block is freed first, since there may not be room for both.
     block_.reset();
     size_ = 0;
     block_ = pool_.TakeFresh(size);

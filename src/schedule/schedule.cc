@@ -1,5 +1,6 @@
-// Each node of the graph becomes an Expression. Maps and layout operators only rewrite expressions;
-// one is stored to memory when a whole kernel needs it, or when several kernels would repeat it.
+// Each node of the graph becomes an Expression. Elementwise and layout ops only rewrite
+// expressions. An expression is stored to memory when another kind of kernel needs it, or when
+// several kernels would otherwise compute it.
 
 #include "schedule/schedule.h"
 
@@ -20,36 +21,39 @@ namespace {
 
 using prim::NodeId;
 
-// Up to this many copies of one number, such as a norm's absent bias, are not worth a step.
+// A tensor of one repeated number, such as a norm's absent bias, becomes a constant up to this
+// size.
 constexpr int64_t kLargestFilledConstant = 16384;
 
-// Which nodes are read by more than one kernel. A fusable node runs in the kernel of its readers if
-// they all have the same one. Each operand of a whole kernel is stored by a kernel of its own.
-std::vector<bool> FindShared(const prim::Graph& graph) {
-  using Reader = std::pair<NodeId, size_t>;  // A node, and which of its operands.
+// Finds the nodes that more than one kernel uses. A fusable node runs in its users' kernel if they
+// all share one. Each operand of an unfusable op counts as used by a separate kernel, which stores
+// it.
+std::vector<bool> FindSharedNodes(const prim::Graph& graph) {
+  using Use = std::pair<NodeId, size_t>;  // A node, and which of its operands.
   std::vector<bool> shared(graph.nodes.size());
-  std::vector<std::optional<Reader>> read_by(graph.nodes.size());
-  const auto read = [&](NodeId id, Reader reader) {
-    shared[id] = shared[id] || read_by[id].value_or(reader) != reader;
-    read_by[id] = reader;
+  std::vector<std::optional<Use>> used_by(graph.nodes.size());
+  const auto record_use = [&](NodeId id, Use use) {
+    shared[id] = shared[id] || used_by[id].value_or(use) != use;
+    used_by[id] = use;
   };
   for (const NodeId output : graph.outputs) {
-    read(output, {output, 0});
+    record_use(output, {output, 0});
   }
   for (auto id = static_cast<NodeId>(graph.nodes.size()); id-- > 0;) {
     const prim::Node& node = graph.nodes[id];
     const bool fused =
         prim::IsAnyOf<prim::Elementwise, prim::Reshape, prim::Permute, prim::Slice>(node.op);
-    const bool whole = !fused && !prim::IsAnyOf<prim::Concat>(node.op);
+    const bool own_kernel = !fused && !prim::IsAnyOf<prim::Concat>(node.op);
     for (size_t i = 0; i < node.operands.size(); ++i) {
-      const Reader own = {id, whole ? i : 0};
-      read(node.operands[i], fused && !shared[id] ? read_by[id].value_or(own) : own);
+      const Use own = {id, own_kernel ? i : 0};
+      record_use(node.operands[i], fused && !shared[id] ? used_by[id].value_or(own) : own);
     }
   }
   return shared;
 }
 
-// The view with the strides that a BLAS expects, if it is a batch of matrices that one can read.
+// Returns the view with the strides that a BLAS expects, if a BLAS can read it as a batch of
+// matrices.
 std::optional<View> AsMatrices(View view) {
   for (const size_t inner : {2, 1}) {
     const size_t outer = 3 - inner;
@@ -69,16 +73,16 @@ std::optional<View> AsMatrices(View view) {
 class Scheduler {
  public:
   Scheduler(const prim::Graph& graph, const Preferences& preferences)
-      : graph_(graph), preferences_(preferences), shared_(FindShared(graph)) {}
+      : graph_(graph), preferences_(preferences), shared_(FindSharedNodes(graph)) {}
 
   Schedule Run() && {
-    std::vector<size_t> reads = prim::CountUses(graph_);
+    std::vector<size_t> uses = prim::CountUses(graph_);
     expressions_.reserve(graph_.nodes.size());
     for (const prim::Node& node : graph_.nodes) {
       expressions_.push_back(std::visit([&](const auto& op) { return Add(op, node); }, node.op));
-      // Each map of a chain holds the program of all those before it.
+      // Dead expressions are freed, since each op in a chain holds a copy of the program before it.
       for (const NodeId operand : node.operands) {
-        if (--reads[operand] == 0) {
+        if (--uses[operand] == 0) {
           expressions_[operand] = {};
         }
       }
@@ -158,7 +162,7 @@ class Scheduler {
   }
 
   Expression Add(const prim::Concat& op, const prim::Node& node) {
-    // A thin part, such as a margin, says little about how the whole is best laid out.
+    // The largest part chooses the layout, since a thin one such as padding says little about it.
     const NodeId largest = std::ranges::max(
         node.operands, {}, [&](NodeId id) { return graph_.nodes[id].type.shape[op.axis]; });
     const Layout layout = Fusable(largest).NaturalLayout(node.type.shape.size());
@@ -193,7 +197,7 @@ class Scheduler {
     return Emit(op, {Dense(node.operands[0], ChannelsLast)}, node, ChannelsLast);
   }
 
-  // A channels-last image is summed over its pixels where it lies.
+  // A column-major input, such as a channels-last image, is reduced without a transposing copy.
   Expression Add(const prim::Reduce& op, const prim::Node& node) {
     const bool by_columns = preferences_.column_reductions && node.type.dtype == DType::kFloat32 &&
                             op.kind != prim::Reduction::kProduct &&
@@ -201,7 +205,7 @@ class Scheduler {
     return Emit(op, {Dense(node.operands[0], by_columns ? ColumnMajor : RowMajor)}, node, RowMajor);
   }
 
-  // A bias and a residual that only the norm needs are added as it reads.
+  // If only the norm uses the sum of its input, a bias and a residual, the norm kernel adds them.
   Expression Add(const prim::Norm& op, const prim::Node& node) {
     const NodeId x = node.operands[0];
     std::vector<View> terms = shared_[x] ? std::vector<View>() : expressions_[x].AsSum();
@@ -219,10 +223,10 @@ class Scheduler {
     return Emit(op, std::move(terms), node, RowMajor);
   }
 
-  // Outsized masks are computed for a band of queries at a time.
+  // A mask that is too large to store is computed for one band of queries at a time.
   Expression Add(const prim::Attention& op, const prim::Node& node) {
     constexpr size_t kQueryAxis = 2;
-    constexpr int64_t kLeastBand = 64;
+    constexpr int64_t kMinBand = 64;
     const int64_t queries = node.type.shape[kQueryAxis];
     int64_t band = queries;
     for (size_t i = 0; i < node.operands.size(); ++i) {
@@ -231,13 +235,14 @@ class Scheduler {
         const Shape varying = expressions_[operand].VaryingShape(graph_.nodes[operand].type.shape);
         const int64_t fitting =
             kMaxStoredMaskElements * varying[kQueryAxis] / ElementCount(varying);
-        band = std::min(band, std::max(fitting, kLeastBand));
+        band = std::min(band, std::max(fitting, kMinBand));
       } else if (expressions_[operand].AsView() == nullptr) {
         StoreCompactly(operand);
       }
     }
 
-    // Heads that were cut from one row are most likely to be joined into one again.
+    // If the heads were split from one row, they will probably be merged again, so the output
+    // matches.
     const Shape& strides = expressions_[node.operands[0]].AsView()->strides;
     const View output =
         NewTensor(node.type, strides[1] < strides[2] ? Layout{0, 2, 1, 3} : RowMajor(4));
@@ -294,7 +299,7 @@ class Scheduler {
     return result;
   }
 
-  // A node's expression, for a reader that will make it part of its own.
+  // Returns a node's expression, for a user that will fuse it into its own.
   const Expression& Fusable(NodeId id) {
     if (shared_[id]) {
       StoreForReuse(id);
@@ -302,7 +307,7 @@ class Scheduler {
     return expressions_[id];
   }
 
-  // A node's elements in memory, dense in the given order.
+  // Returns a view of a node's elements that is dense in the given order, storing them if needed.
   View Dense(NodeId id, Layout (*layout_for)(size_t rank)) {
     const Layout layout = layout_for(graph_.nodes[id].type.shape.size());
     const View* existing = expressions_[id].AsView();
@@ -331,7 +336,7 @@ class Scheduler {
     expressions_[id] = Expression::Of(Compact(expressions_[id], node.type.shape, node.label));
   }
 
-  // Stores only the axes along which the expression varies, and repeats them along the others.
+  // Stores only the axes along which the expression varies, and broadcasts along the others.
   View Compact(Expression expression, const Shape& shape, const std::string& label) {
     const Shape varying = expression.VaryingShape(shape);
     for (View& input : expression.inputs) {
@@ -364,7 +369,7 @@ class Scheduler {
   }
 
   void Emit(Expression expression, View output, const std::string& label) {
-    Simplify(output, expression.inputs);
+    CoalesceAxes(output, expression.inputs);
     schedule_.steps.push_back({Elementwise{std::move(expression.program)},
                                std::move(expression.inputs), std::move(output),
                                expression.error_label.empty() ? label : expression.error_label});

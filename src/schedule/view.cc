@@ -109,7 +109,7 @@ std::optional<View> Reshaped(View view, const Shape& shape) {
   return view;
 }
 
-void Simplify(View& output, std::span<View> inputs) {
+void CoalesceAxes(View& output, std::span<View> inputs) {
   std::vector<View*> views = {&output};
   for (View& input : inputs) {
     views.push_back(&input);

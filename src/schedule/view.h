@@ -30,6 +30,6 @@ View Sliced(View view, const prim::Slice& slice, const Shape& shape);
 std::optional<View> Reshaped(View view, const Shape& shape);
 
 // Coalesces the axes of views that share a shape, and orders them as they are in `output`'s memory.
-void Simplify(View& output, std::span<View> inputs);
+void CoalesceAxes(View& output, std::span<View> inputs);
 
 }  // namespace gconv::schedule

@@ -47,7 +47,7 @@ class Sketch {  // NOLINT(bugprone-random-generator-seed)
 struct Case {
   std::string name;
   std::function<std::vector<prim::expr::Value>(Sketch&)> build;
-  std::string fault;  // If not empty, running must throw kInvalidInput with this in its message.
+  std::string error;  // If not empty, running must throw kInvalidInput with this in its message.
 };
 
 // Also serves GoogleTest's PrintToStringParamName.

@@ -112,8 +112,8 @@ void CheckCase(schedule::Backend& backend, const Case& test_case) {
 
   // A backend may prepare on its first or second run what it uses from then on.
   constexpr int kRuns = 3;
-  if (!test_case.fault.empty()) {
-    const std::string message = "the node: " + test_case.fault;
+  if (!test_case.error.empty()) {
+    const std::string message = "the node: " + test_case.error;
     EXPECT_TRUE(
         Fails(ErrorCode::kInvalidInput, message, [&] { Interpret(graph, sketch.inputs()); }));
     for (int run = 0; run < kRuns; ++run) {

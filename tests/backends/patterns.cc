@@ -59,13 +59,13 @@ std::vector<Pattern> NormPatterns() {
        "Reduce Norm"},
       {{"NormBetweenCasts",
         [](Sketch& s) {
-          constexpr DType kNarrow = DType::kBFloat16;
-          const Value x = Widen(s.Input({5, 24}, kNarrow));
-          const Value bias = Widen(s.Weight({24}, kNarrow));
+          constexpr DType kHalf = DType::kBFloat16;
+          const Value x = Widen(s.Input({5, 24}, kHalf));
+          const Value bias = Widen(s.Weight({24}, kHalf));
           const auto norm = [&](Value scale) {
-            return Cast(Norm(x, 1, scale, bias, {1e-5, true}), kNarrow);
+            return Cast(Norm(x, 1, scale, bias, {1e-5, true}), kHalf);
           };
-          return Values{norm(Widen(s.Weight({24}, kNarrow))), norm(s.Weight({24}))};
+          return Values{norm(Widen(s.Weight({24}, kHalf))), norm(s.Weight({24}))};
         }},
        "Norm Norm"},
       {{"NotNorms",
@@ -272,14 +272,14 @@ std::vector<Pattern> WeightPatterns() {
        "MatMul"},
       {{"ProjectionsBetweenCasts",
         [](Sketch& s) {
-          constexpr DType kNarrow = DType::kBFloat16;
-          const Value x = Widen(s.Input({2, 3, 80}, kNarrow));
+          constexpr DType kHalf = DType::kBFloat16;
+          const Value x = Widen(s.Input({2, 3, 80}, kHalf));
           const auto project = [&](Value weight) {
             const Value product = MatMul(x, Permute(weight, {1, 0}));
-            return Cast(product + Widen(s.Weight({weight.shape()[0]}, kNarrow)), kNarrow);
+            return Cast(product + Widen(s.Weight({weight.shape()[0]}, kHalf)), kHalf);
           };
-          return Values{project(Widen(s.Weight({60, 80}, kNarrow))),
-                        project(Widen(s.Weight({70, 80}, kNarrow))), project(s.Weight({9, 80}))};
+          return Values{project(Widen(s.Weight({60, 80}, kHalf))),
+                        project(Widen(s.Weight({70, 80}, kHalf))), project(s.Weight({9, 80}))};
         }},
        "MatMul MatMul"},
       {{"ConvWithBatchNorm",

@@ -10,7 +10,7 @@ namespace gconv::test {
 // A case that rewrites::Rewrite has a rule for, or that comes close and must be left alone.
 struct Pattern {
   Case test_case;
-  // The products, convolutions, reductions, softmaxes, norms and attentions that it then has.
+  // The matmuls, convolutions, reductions, softmaxes, norms and attentions that it then has.
   std::string kernels;
 };
 

@@ -21,7 +21,7 @@ class ScheduleTest : public testing::Test {
   test::Sketch sketch;
 };
 
-TEST_F(ScheduleTest, ADiamondOfMapsIsOneStepThatReadsEachInputOnce) {
+TEST_F(ScheduleTest, ADiamondOfElementwiseOpsIsOneStepThatReadsEachInputOnce) {
   const Value x = sketch.Input({8, 16}) + sketch.Weight({16});
   const Schedule schedule = Of(x * (prim::expr::Apply(prim::ElementwiseOp::kErf, {x * 0.7}) + 1));
   ASSERT_EQ(schedule.steps.size(), 1);
@@ -29,7 +29,7 @@ TEST_F(ScheduleTest, ADiamondOfMapsIsOneStepThatReadsEachInputOnce) {
   EXPECT_EQ(schedule.arena_size, 0);
 }
 
-TEST_F(ScheduleTest, AProductReadsTransposedHeadsInPlace) {
+TEST_F(ScheduleTest, AMatMulReadsTransposedHeadsInPlace) {
   const Value x = Reshape(sketch.Input({10, 24}), {10, 3, 8});
   EXPECT_EQ(Of(MatMul(Permute(x, {1, 0, 2}), Permute(x, {1, 2, 0}))).steps.size(), 1);
 }
@@ -44,7 +44,7 @@ TEST_F(ScheduleTest, ImagesStayChannelsLastBetweenConvolutions) {
   for (int layer = 0; layer < 3; ++layer) {
     x = Conv(x, sketch.Weight({4, 4, 1, 1}), {{1, 1}, {1, 1}, {1, 1}, {0, 0}, {0, 0}}, 1) + 1;
   }
-  // One copy on the way in. The last map makes the result row-major again.
+  // One copy on the way in. The last add makes the result row-major again.
   EXPECT_EQ(Of(x).steps.size(), 1 + 3 * 2);
 }
 

@@ -1,7 +1,7 @@
-set(vectorised copy.cc maps.cc panel.cc product.cc tile.cc vector.cc winograd.cc)
+set(vectorised copy.cc elementwise_loops.cc gemm.cc microkernel.cc panel.cc vector.cc winograd.cc)
 gconv_add_layer(gconv_cpu
-  SOURCES attention.cc constants.cc cpu_backend.cc elementwise.cc epilogue.cc indexing.cc
-          linear.cc lookup.cc ordering.cc plain.cc pool.cc rows.cc ${vectorised}
+  SOURCES attention.cc constants.cc cpu_backend.cc elementwise.cc epilogue.cc indexing.cc lookup.cc
+          matmul_conv.cc ordering.cc pool.cc reference.cc rows.cc ${vectorised}
   PUBLIC gconv_schedule)
 
 # These loops vectorise only if math functions may ignore errno and the exception flags.

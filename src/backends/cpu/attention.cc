@@ -1,5 +1,6 @@
-// Attention takes the keys a block at a time, and keeps a running softmax for each query, so that
-// no more scores exist at once than one tile's rows by one block.
+// Attention takes the keys a block at a time, and keeps an online softmax for each query, as
+// FlashAttention does. The only scores in memory are those of one tile's rows and one block of
+// keys.
 
 #include <algorithm>
 #include <array>
@@ -7,9 +8,9 @@
 #include <limits>
 #include <numeric>
 
+#include "backends/cpu/microkernel.h"
 #include "backends/cpu/panel.h"
 #include "backends/cpu/task.h"
-#include "backends/cpu/tile.h"
 #include "backends/cpu/vector.h"
 #include "base/cancellation.h"
 #include "base/dtype.h"
@@ -19,9 +20,9 @@ namespace gconv::cpu {
 namespace {
 
 constexpr int64_t kKeysPerBlock = 256;
-static_assert(kKeysPerBlock % kWidestTile == 0);
+static_assert(kKeysPerBlock % kMaxTileColumns == 0);
 
-// Each job copies the keys and values into panels again.
+// Jobs are large, because each packs the keys and values again.
 constexpr int64_t kMaxQueriesPerJob = 128 * kTileRows;
 
 // One head of an operand.
@@ -35,10 +36,10 @@ struct Matrix {
 };
 
 // Some of the queries of one head.
-class Job {
+class AttentionJob {
  public:
-  Job(const schedule::Step& step, const prim::Attention& kernel, Addresses inputs,
-      std::byte* output, int64_t head)
+  AttentionJob(const schedule::Step& step, const prim::Attention& kernel, Addresses inputs,
+               std::byte* output, int64_t head)
       : step_(step),
         kernel_(kernel),
         inputs_(inputs),
@@ -47,7 +48,7 @@ class Job {
         keys_(step.inputs[1].shape[2]),
         depth_(step.inputs[1].shape[3]),
         width_(step.output.shape[3]),
-        tiles_(TileKernels<float>()[0]),
+        tiles_(Microkernels<float>()[0]),
         key_panels_(AsFloats(
             ThreadScratch((depth_ + tiles_.Padded(width_)) * kKeysPerBlock * kFloatBytes))),
         value_panels_(key_panels_ + depth_ * kKeysPerBlock) {}
@@ -55,24 +56,24 @@ class Job {
   void Run(int64_t begin, int64_t end) {
     for (int64_t key = 0; key < keys_; key += kKeysPerBlock) {
       const int64_t count = std::min(kKeysPerBlock, keys_ - key);
-      CopyPanels(Input(1).From(key).Transposed(), depth_, count, key_panels_);
-      CopyPanels(Input(2).From(key), count, width_, value_panels_);
+      PackMatrix(Input(1).From(key).Transposed(), depth_, count, key_panels_);
+      PackMatrix(Input(2).From(key), count, width_, value_panels_);
       for (int64_t query = begin; query < end; query += kTileRows) {
         const int64_t rows = std::min(kTileRows, end - query);
         Score(query, rows, count);
         for (int64_t row = 0; row < rows; ++row) {
-          Edit(query + row, key, count, scores_[row].data());
+          ModifyScores(query + row, key, count, scores_[row].data());
           const float decay =
               ExtendSoftmax(softmaxes_[query - begin + row], count, scores_[row].data());
           if (key > 0 && decay != 1) {
             Scale(width_, decay, Result(query + row));
           }
         }
-        Mix(query, rows, count, /*accumulate=*/key > 0);
+        AccumulateValues(query, rows, count, /*accumulate=*/key > 0);
       }
     }
     for (int64_t query = begin; query < end; ++query) {
-      Conclude(query, softmaxes_[query - begin].sum);
+      Normalise(query, softmaxes_[query - begin].sum);
     }
   }
 
@@ -89,18 +90,18 @@ class Job {
 
   float* Result(int64_t query) const { return AsFloats(output_) + Offset(step_.output, query); }
 
-  void CopyPanels(Matrix matrix, int64_t rows, int64_t columns, float* panels) const {
+  void PackMatrix(Matrix matrix, int64_t rows, int64_t columns, float* panels) const {
     const int64_t width = tiles_.PanelWidth(columns);
     for (int64_t column = 0; column < columns; column += width) {
       const int64_t count = std::min(width, columns - column);
       const float* first = matrix.first + column * matrix.column_step;
-      CopyPanel({reinterpret_cast<const std::byte*>(first), count, 1, rows, matrix.row_step,
+      PackPanel({reinterpret_cast<const std::byte*>(first), count, 1, rows, matrix.row_step,
                  matrix.column_step},
                 tiles_.Padded(count), panels + column * rows);
     }
   }
 
-  // Takes `tile` across all the panels that CopyPanels made, from the first.
+  // Runs the microkernel across all the panels that PackMatrix wrote.
   void Multiply(Matrix left, int64_t rows, int64_t columns, Tile<float> tile) const {
     std::array<const float*, kTileRows> starts{};
     for (int64_t row = 0; row < rows; ++row) {
@@ -108,7 +109,7 @@ class Job {
     }
     tile.left = starts.data();
     tile.left_step = left.column_step;
-    tile.ahead = reinterpret_cast<uintptr_t>(tile.panel);
+    tile.prefetch = reinterpret_cast<uintptr_t>(tile.panel);
     const int64_t width = tiles_.PanelWidth(columns);
     for (int64_t column = 0; column < columns; column += width) {
       tile.columns = std::min(width, columns - column);
@@ -126,15 +127,15 @@ class Job {
               .sums_step = kKeysPerBlock});
   }
 
-  void Edit(int64_t query, int64_t key, int64_t count, float* scores) {
+  void ModifyScores(int64_t query, int64_t key, int64_t count, float* scores) {
     size_t next_mask = prim::Attention::kFirstMask;
-    for (const prim::ScoreMod& edit : kernel_.score_mods) {
-      EditScores(edit, count, edit.reads_mask() ? Mask(next_mask++, query, key, count) : nullptr,
-                 scores);
+    for (const prim::ScoreMod& mod : kernel_.score_mods) {
+      ApplyScoreMod(mod, count, mod.reads_mask() ? Mask(next_mask++, query, key, count) : nullptr,
+                    scores);
     }
   }
 
-  // Part of a row of a mask, made consecutive.
+  // Returns part of a row of a mask, copying it if it is not contiguous.
   const std::byte* Mask(size_t input, int64_t query, int64_t key, int64_t count) {
     const schedule::View& view = step_.inputs[input];
     const int64_t size = ByteWidth(view.dtype);
@@ -149,8 +150,8 @@ class Job {
     return mask_.data();
   }
 
-  // Weighs the block's values by `scores_`.
-  void Mix(int64_t query, int64_t rows, int64_t count, bool accumulate) const {
+  // Multiplies the weights in `scores_` by the block's values.
+  void AccumulateValues(int64_t query, int64_t rows, int64_t count, bool accumulate) const {
     Multiply({scores_[0].data(), kKeysPerBlock, 1}, rows, width_,
              {.depth = count,
               .panel = value_panels_,
@@ -159,11 +160,11 @@ class Job {
               .accumulate = accumulate});
   }
 
-  void Conclude(int64_t query, float sum) const {
+  void Normalise(int64_t query, float sum) const {
     float* const result = Result(query);
     float factor = 1 / sum;
     if (std::isnan(sum) || sum == 0) {
-      if (kernel_.guard == prim::MaskedRowGuard::kZeroMaskedRows && IsHidden(query)) {
+      if (kernel_.guard == prim::MaskedRowGuard::kZeroMaskedRows && IsFullyMasked(query)) {
         std::fill_n(result, width_, 0.0F);
         return;
       }
@@ -175,7 +176,7 @@ class Job {
     Scale(width_, factor, result);
   }
 
-  bool IsHidden(int64_t query) const {
+  bool IsFullyMasked(int64_t query) const {
     const Matrix mask = Input(inputs_.size() - 1).From(query);
     for (int64_t key = 0; key < keys_; ++key) {
       if (mask.first[key * mask.column_step] != -std::numeric_limits<float>::infinity()) {
@@ -193,10 +194,10 @@ class Job {
   int64_t keys_;
   int64_t depth_;
   int64_t width_;
-  const TileKernel<float>& tiles_;
+  const Microkernel<float>& tiles_;
   float* key_panels_;
   float* value_panels_;
-  std::array<RunningSoftmax, kMaxQueriesPerJob> softmaxes_;
+  std::array<OnlineSoftmax, kMaxQueriesPerJob> softmaxes_;
   alignas(64) std::array<std::array<float, kKeysPerBlock>, kTileRows> scores_;
   alignas(64) std::array<std::byte, kKeysPerBlock * sizeof(float)> mask_;
 };
@@ -207,16 +208,16 @@ Task MakeAttention(const schedule::Step& step, const prim::Attention& kernel) {
   return [&step, &kernel](Addresses inputs, std::byte* output) {
     const int64_t heads = step.output.shape[0] * step.output.shape[1];
     const int64_t queries = step.output.shape[2];
-    // A head is cut up only as far as it must be, or as evens out the threads.
+    // A head is split only as far as its size requires, or as balances the threads.
     const int64_t even = ThreadCount() / std::gcd<int64_t>(ThreadCount(), heads);
-    const int64_t cuts = Ceil(Ceil(queries, kMaxQueriesPerJob), even) * even;
-    const int64_t share = Ceil(Ceil(queries, cuts), kTileRows) * kTileRows;
-    const int64_t shares = Ceil(queries, share);
+    const int64_t cuts = CeilDiv(CeilDiv(queries, kMaxQueriesPerJob), even) * even;
+    const int64_t share = CeilDiv(CeilDiv(queries, cuts), kTileRows) * kTileRows;
+    const int64_t shares = CeilDiv(queries, share);
     const auto run = [&](int64_t begin, int64_t end) {
       for (int64_t job = begin; job < end; ++job) {
         ThrowIfCancelled();
         const int64_t first = job % shares * share;
-        Job(step, kernel, inputs, output, job / shares)
+        AttentionJob(step, kernel, inputs, output, job / shares)
             .Run(first, std::min(first + share, queries));
       }
     };

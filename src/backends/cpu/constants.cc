@@ -9,7 +9,7 @@
 namespace gconv::cpu {
 
 std::shared_ptr<std::byte> WeightMemory::Take(size_t size) {
-  // What a block leaves untouched costs only addresses.
+  // The untouched part of a block costs only address space.
   constexpr size_t kBlockSize = size_t{64} << 20;
   constexpr size_t kAlignment = 64;
   if (size > kBlockSize / 4) {
@@ -39,31 +39,31 @@ void WeightMemory::FreeScratch() {
   scratch_size_ = 0;
 }
 
-Rearrangement::Rearrangement(Storage weight, size_t offset, size_t length, Recipe recipe,
-                             WeightMemory& memory)
+PackedWeight::PackedWeight(Storage weight, size_t offset, size_t length, Recipe recipe,
+                           WeightMemory& memory)
     : weight_(std::move(weight)),
       offset_(offset),
       length_(length),
       recipe_(std::move(recipe)),
       memory_(memory) {}
 
-const std::byte* Rearrangement::Use() {
-  Prepare();
+const std::byte* PackedWeight::Use() {
+  PackIfReused();
   used_ = true;
   return copy_.get();
 }
 
-void Rearrangement::Prepare() {
+void PackedWeight::PackIfReused() {
   if (used_ && copy_ == nullptr) {
-    const ProfileSpan span("compile", "rearrange a weight");
-    const std::byte* original = Original();
+    const ProfileSpan span("compile", "pack a weight");
+    const std::byte* original = Unpacked();
     std::shared_ptr<std::byte> copy = memory_.Take(recipe_.size);
     recipe_.fill(original, copy.get());
     copy_ = std::move(copy);
   }
 }
 
-const std::byte* Rearrangement::Original() {
+const std::byte* PackedWeight::Unpacked() {
   if (!weight_.on_demand()) {
     return weight_.bytes().data() + offset_;
   }
@@ -79,27 +79,26 @@ const std::byte* Constant::Aligned() {
   return aligned_.bytes().data();
 }
 
-std::shared_ptr<Rearrangement> Constant::Rearranged(const std::string& key,
-                                                    const schedule::View& view,
-                                                    Rearrangement::Recipe recipe) {
-  std::shared_ptr<Rearrangement> known = rearranged_[key].lock();
+std::shared_ptr<PackedWeight> Constant::Packed(const std::string& key, const schedule::View& view,
+                                               PackedWeight::Recipe recipe) {
+  std::shared_ptr<PackedWeight> known = packed_[key].lock();
   if (known == nullptr) {
     int64_t extent = 1;
     for (size_t axis = 0; axis < view.shape.size(); ++axis) {
       extent += (view.shape[axis] - 1) * view.strides[axis];
     }
     const int64_t width = ByteWidth(view.dtype);
-    known = std::make_shared<Rearrangement>(source_, view.offset * width, extent * width,
-                                            std::move(recipe), memory_);
-    rearranged_[key] = known;
+    known = std::make_shared<PackedWeight>(source_, view.offset * width, extent * width,
+                                           std::move(recipe), memory_);
+    packed_[key] = known;
   }
   return known;
 }
 
-void Constant::PrepareRearrangements() {
-  for (const auto& [key, known] : rearranged_) {
-    if (const std::shared_ptr<Rearrangement> rearrangement = known.lock()) {
-      rearrangement->Prepare();
+void Constant::PackReusedViews() {
+  for (const auto& [key, known] : packed_) {
+    if (const std::shared_ptr<PackedWeight> packed = known.lock()) {
+      packed->PackIfReused();
     }
   }
 }

@@ -16,11 +16,11 @@ namespace gconv::cpu {
 // The memory that a backend reads and copies weights into.
 class WeightMemory {
  public:
-  // Cuts copies from large blocks, so that they share huge pages and waste none.
+  // Allocates from large blocks, so that copies share huge pages and waste none.
   std::shared_ptr<std::byte> Take(size_t size);
 
-  // Memory that lasts until the next call of either function. Weights take turns in it, which is
-  // far quicker than touching fresh memory for each.
+  // Returns memory that is valid until the next call of either function. Reusing it for each weight
+  // is far quicker than touching fresh pages.
   std::span<std::byte> Scratch(size_t size);
   void FreeScratch();
 
@@ -31,30 +31,30 @@ class WeightMemory {
   size_t scratch_size_ = 0;
 };
 
-// A copy of part of a weight, in the order that a kernel prefers. Making it takes as long as a run,
-// so that waits for its second use: a process that wants one result never pays for it.
-class Rearrangement {
+// A copy of part of a weight, packed in the order that a kernel prefers. Packing takes as long as a
+// run, so it waits for the second use: a process that wants only one result never pays for it.
+class PackedWeight {
  public:
-  // `fill` writes `size` bytes. It may outlive the task that gave it.
+  // `fill` writes `size` bytes. It may outlive the task that supplied it.
   struct Recipe {
     int64_t size;
     std::function<void(const std::byte* original, std::byte* copy)> fill;
   };
 
-  Rearrangement(Storage weight, size_t offset, size_t length, Recipe recipe, WeightMemory& memory);
+  PackedWeight(Storage weight, size_t offset, size_t length, Recipe recipe, WeightMemory& memory);
 
-  // Has even the first use make the copy.
-  void Hasten() { used_ = true; }
+  // Makes the first use pack the weight, instead of the second.
+  void PackNow() { used_ = true; }
 
-  // The copy, or null the first time.
+  // Returns the packed copy, or null on the first use.
   const std::byte* Use();
 
-  // Makes the copy now, if the next use would.
-  void Prepare();
+  // Packs the weight ahead of time, if the next use would.
+  void PackIfReused();
 
-  // The part as it is stored, at any alignment. Unless the weight is in memory, each call reads it
-  // into the scratch memory.
-  const std::byte* Original();
+  // Returns the part as it is stored, at any alignment. Unless the weight is in memory, each call
+  // reads it into the scratch memory.
+  const std::byte* Unpacked();
 
  private:
   Storage weight_;
@@ -66,7 +66,7 @@ class Rearrangement {
   std::shared_ptr<std::byte> copy_;
 };
 
-// A weight, and the copies of it that steps of any plan share.
+// A weight, and its packed copies, which the steps of all plans share.
 class Constant {
  public:
   Constant(Storage source, WeightMemory& memory) : source_(std::move(source)), memory_(memory) {}
@@ -75,14 +75,14 @@ class Constant {
   const std::byte* Unaligned() const { return source_.bytes().data(); }
   const std::byte* Aligned();
 
-  // The rearrangement known as `key` of a view of this, whose strides are not negative.
-  std::shared_ptr<Rearrangement> Rearranged(const std::string& key, const schedule::View& view,
-                                            Rearrangement::Recipe recipe);
+  // Finds or creates the packed copy named `key` of a view, whose strides must not be negative.
+  std::shared_ptr<PackedWeight> Packed(const std::string& key, const schedule::View& view,
+                                       PackedWeight::Recipe recipe);
 
-  void PrepareRearrangements();
+  void PackReusedViews();
 
-  // Returns how many there have been.
-  int64_t NoteLookup() { return ++lookups_; }
+  // Counts one more embedding lookup, and returns the total.
+  int64_t CountLookup() { return ++lookups_; }
 
   const Storage& source() const { return source_; }
   size_t size() const { return source_.size(); }
@@ -92,7 +92,7 @@ class Constant {
   WeightMemory& memory_;
   Storage aligned_;
   int64_t lookups_ = 0;
-  std::map<std::string, std::weak_ptr<Rearrangement>> rearranged_;
+  std::map<std::string, std::weak_ptr<PackedWeight>> packed_;
 };
 
 }  // namespace gconv::cpu

@@ -58,7 +58,7 @@ template <typename T>
     Transpose(extent, source, from.column, target, to.row);
     return;
   }
-  // Rows as short as an image's three channels would be all overhead.
+  // Very short rows, such as an image's three channels, would be mostly loop overhead.
   if (extent.columns < kSquare && extent.rows > extent.columns) {
     std::swap(extent.rows, extent.columns);
     std::swap(from.row, from.column);

@@ -31,7 +31,7 @@ struct Resources {
   schedule::Scratch arena{pool};
 };
 
-// `weight` is the constant that the task reads for itself, or null.
+// `weight` is the constant that the task reads itself, or null.
 Task MakeTask(const schedule::Step& step, Constant* weight) {
   const DType dtype = step.inputs.empty() ? step.output.dtype : step.inputs[0].dtype;
   const bool f32 = dtype == DType::kFloat32;
@@ -60,7 +60,7 @@ Task MakeTask(const schedule::Step& step, Constant* weight) {
       [&](const prim::ArgReduce& op) { return f32 ? MakeArgReduce(step, op) : Task(); },
       [&](const prim::ArgSort& op) { return f32 ? MakeArgSort(step, op) : Task(); }};
   Task task = std::visit(optimised, step.kernel);
-  return task ? std::move(task) : MakePlain(step);
+  return task ? std::move(task) : MakeReference(step);
 }
 
 // Whether this input is where the step would have its weight. Kernels read such an input at any
@@ -100,7 +100,7 @@ class Executable final : public schedule::Executable {
 
   std::vector<Memory> Run(std::span<const Memory> inputs) override {
     if (++runs_ == 2) {
-      RearrangeLargeWeights();
+      PackLargeWeights();
     }
     auto* arena = static_cast<std::byte*>(resources_.arena.Reserve(schedule_.arena_size));
     std::vector<Memory> outputs;
@@ -147,8 +147,8 @@ class Executable final : public schedule::Executable {
   }
 
  private:
-  // Brings in those that are used as they are, a thread to each. A very large one waits for its
-  // first use, when it is shared among them all.
+  // Loads the constants that are used unpacked, each on one thread. A very large one waits for its
+  // first use, when all threads load it together.
   void LoadConstants() const {
     const ProfileSpan span("load", "weights");
     constexpr size_t kLarge = size_t{16} << 20;
@@ -168,14 +168,14 @@ class Executable final : public schedule::Executable {
     });
   }
 
-  // A weight is in memory twice while it is copied, which is best done before the rest are there.
-  void RearrangeLargeWeights() const {
+  // A weight is in memory twice while it is packed, so packing the largest first lowers the peak.
+  void PackLargeWeights() const {
     constexpr size_t kLarge = size_t{4} << 20;
     std::vector<Constant*> weights = weights_;
     std::erase_if(weights, [](Constant* weight) { return !weight || weight->size() < kLarge; });
     std::ranges::sort(weights, std::greater(), &Constant::size);
     for (Constant* weight : weights) {
-      weight->PrepareRearrangements();
+      weight->PackReusedViews();
       resources_.weight_memory.FreeScratch();
     }
   }
@@ -196,14 +196,15 @@ class Executable final : public schedule::Executable {
   std::vector<Constant*> weights_;
   std::vector<Task> tasks_;
   int64_t runs_ = 0;
-  // Of one run, and kept only so that the next allocates nothing.
+  // These belong to one run, and are members only so that the next run allocates nothing.
   std::vector<const std::byte*> addresses_;
   std::vector<std::byte*> outputs_;
 };
 
 class Backend final : public schedule::Backend {
  public:
-  // The first run reads the weights as they are stored, and a copy would take longer than it saves.
+  // Weights are not derived: the first run reads them as stored, and a copy would cost more than it
+  // saves.
   schedule::Preferences preferences() const override {
     return {.derived_weights = false,
             .half_precision_kernels = false,

@@ -20,15 +20,16 @@ using prim::ElementwiseOp;
 constexpr int64_t kTileElements = 1024;
 constexpr int64_t kVectorElements = 16;
 
-struct RampStage {
+struct ClampStage {
   ElementwiseOp op;
-  float Ramp::* number;
+  float AffineClamp::* number;
 };
 
-constexpr auto kRampStages = std::to_array<RampStage>({{ElementwiseOp::kMul, &Ramp::scale},
-                                                       {ElementwiseOp::kAdd, &Ramp::shift},
-                                                       {ElementwiseOp::kMax, &Ramp::low},
-                                                       {ElementwiseOp::kMin, &Ramp::high}});
+constexpr auto kClampStages =
+    std::to_array<ClampStage>({{ElementwiseOp::kMul, &AffineClamp::scale},
+                               {ElementwiseOp::kAdd, &AffineClamp::shift},
+                               {ElementwiseOp::kMax, &AffineClamp::low},
+                               {ElementwiseOp::kMin, &AffineClamp::high}});
 
 bool IsPacked(Pitch pitch, Extent tile) {
   return pitch.column == 1 && (tile.rows == 1 || pitch.row == tile.columns);
@@ -37,43 +38,44 @@ bool IsPacked(Pitch pitch, Extent tile) {
 }  // namespace
 
 // One thread's run of the program over some tiles.
-class FusedMaps::Machine {
+class FusedElementwise::Evaluator {
  public:
-  Machine(const FusedMaps& maps, Addresses inputs, std::byte* output)
-      : maps_(maps), inputs_(inputs), output_(output) {
+  Evaluator(const FusedElementwise& fused, Addresses inputs, std::byte* output)
+      : fused_(fused), inputs_(inputs), output_(output) {
     thread_local const std::shared_ptr<std::byte> memory =
         Allocate(schedule::kMaxInstructions * kTileElements * sizeof(int64_t));
     std::byte* next = memory.get();
-    for (size_t i = 0; i < maps.operations_.size(); ++i) {
-      const Operation& operation = maps.operations_[i];
-      registers_[i] = {.own = next};
+    for (size_t i = 0; i < fused.operations_.size(); ++i) {
+      const Operation& operation = fused.operations_[i];
+      registers_[i] = {.buffer = next};
       next +=
           std::holds_alternative<Unused>(operation.action) ? 0 : kTileElements * operation.width;
     }
   }
 
   void Run(Extent tile, std::span<const int64_t> origin) {
-    const std::vector<Operation>& operations = maps_.operations_;
-    const Pitch pitch = maps_.output_.pitch;
+    const std::vector<Operation>& operations = fused_.operations_;
+    const Pitch pitch = fused_.output_.pitch;
     const int64_t count = tile.rows * tile.columns;
     const size_t last = operations.size() - 1;
-    std::byte* const target = output_ + Dot(origin, maps_.output_.strides) * operations[last].width;
+    std::byte* const target =
+        output_ + Dot(origin, fused_.output_.strides) * operations[last].width;
     for (size_t i = 0; i <= last; ++i) {
       const Operation& operation = operations[i];
       Register& result = registers_[i];
-      std::byte* const place = i == last && IsPacked(pitch, tile) ? target : result.own;
-      if (const auto* map = std::get_if<Map>(&operation.action)) {
-        const auto& [op, from] = map->apply;
-        MapElements(op, map->from, operation.dtype, count,
-                    {Value(from[0]), Value(from[1]), Value(from[2])}, place);
+      std::byte* const place = i == last && IsPacked(pitch, tile) ? target : result.buffer;
+      if (const auto* call = std::get_if<Call>(&operation.action)) {
+        const auto& [op, from] = call->apply;
+        ApplyElementwise(op, call->from, operation.dtype, count,
+                         {Value(from[0]), Value(from[1]), Value(from[2])}, place);
         result.value = place;
-      } else if (const auto* ramp = std::get_if<RampOf>(&operation.action)) {
-        MapRamp(ramp->ramp, count, AsFloats(Value(ramp->operand)), AsFloats(place));
+      } else if (const auto* clamp = std::get_if<ClampOf>(&operation.action)) {
+        ApplyAffineClamp(clamp->clamp, count, AsFloats(Value(clamp->operand)), AsFloats(place));
         result.value = place;
       } else if (const auto* literal = std::get_if<schedule::Literal>(&operation.action)) {
         Fetch(i, {1, count}, literal->bytes.data(), {0, 0});
       } else if (const auto* load = std::get_if<schedule::Load>(&operation.action)) {
-        const Placement& input = maps_.inputs_[load->input];
+        const Placement& input = fused_.inputs_[load->input];
         const std::byte* source =
             inputs_[load->input] + Dot(origin, input.strides) * operation.width;
         if (i == last) {
@@ -90,7 +92,7 @@ class FusedMaps::Machine {
 
  private:
   struct Register {
-    std::byte* own;
+    std::byte* buffer;
     const std::byte* value;
     // What was last fetched.
     const std::byte* source;
@@ -105,21 +107,23 @@ class FusedMaps::Machine {
     if (result.source == source && result.tile == tile) {
       return;
     }
-    result = {result.own, source, source, tile};
+    result = {result.buffer, source, source, tile};
     if (!IsPacked(pitch, tile)) {
-      CopyMatrix(maps_.operations_[i].width, tile, source, pitch, result.own, {tile.columns, 1});
-      result.value = result.own;
+      CopyMatrix(fused_.operations_[i].width, tile, source, pitch, result.buffer,
+                 {tile.columns, 1});
+      result.value = result.buffer;
     }
   }
 
-  const FusedMaps& maps_;
+  const FusedElementwise& fused_;
   Addresses inputs_;
   std::byte* output_;
   std::array<Register, schedule::kMaxInstructions> registers_;
 };
 
-FusedMaps::FusedMaps(std::span<const schedule::Instruction> program,
-                     std::span<const schedule::View> inputs, const schedule::View& output)
+FusedElementwise::FusedElementwise(std::span<const schedule::Instruction> program,
+                                   std::span<const schedule::View> inputs,
+                                   const schedule::View& output)
     : output_(PlacementOf(output)), shape_(output.shape) {
   std::ranges::transform(inputs, std::back_inserter(inputs_), PlacementOf);
   transposes_ = std::ranges::any_of(inputs_, [](const Placement& input) {
@@ -127,22 +131,22 @@ FusedMaps::FusedMaps(std::span<const schedule::Instruction> program,
   });
   using Action = decltype(Operation::action);
   const auto prepare = Overloaded{[&](const schedule::Apply& apply) -> Action {
-                                    return Map{apply, program[OperandsOf(apply).back()].dtype};
+                                    return Call{apply, program[OperandsOf(apply).back()].dtype};
                                   },
                                   [](const auto& other) -> Action { return other; }};
   operations_.reserve(program.size());
   for (const auto& [action, dtype] : program) {
     operations_.push_back({std::visit(prepare, action), dtype, ByteWidth(dtype)});
   }
-  JoinRamps(program);
+  MergeAffineClamps(program);
 }
 
-FusedMaps::Placement FusedMaps::PlacementOf(const schedule::View& view) {
+FusedElementwise::Placement FusedElementwise::PlacementOf(const schedule::View& view) {
   const size_t rank = view.strides.size();
   return {view.strides, {rank > 1 ? view.strides[rank - 2] : 0, view.strides[rank - 1]}};
 }
 
-void FusedMaps::JoinRamps(std::span<const schedule::Instruction> program) {
+void FusedElementwise::MergeAffineClamps(std::span<const schedule::Instruction> program) {
   std::array<size_t, schedule::kMaxInstructions> reads{};
   for (const schedule::Instruction& instruction : program) {
     for (const size_t operand : OperandsOf(instruction)) {
@@ -155,22 +159,23 @@ void FusedMaps::JoinRamps(std::span<const schedule::Instruction> program) {
       continue;
     }
     const ElementwiseOp op = std::get<schedule::Apply>(program[i].action).op;
-    const size_t stage = std::ranges::find(kRampStages, op, &RampStage::op) - kRampStages.begin();
+    const size_t stage =
+        std::ranges::find(kClampStages, op, &ClampStage::op) - kClampStages.begin();
     const size_t side = NumberOf(program[operands[1]]) ? 1 : 0;
     const std::optional<float> number = NumberOf(program[operands[side]]);
-    if (stage == kRampStages.size() || !number) {
+    if (stage == kClampStages.size() || !number) {
       continue;
     }
-    RampOf ramp = {operands[1 - side]};
-    auto& earlier = operations_[ramp.operand].action;
-    if (const auto* start = std::get_if<RampOf>(&earlier);
-        start != nullptr && start->next_stage <= stage && reads[ramp.operand] == 1) {
-      ramp = *start;
+    ClampOf clamp = {operands[1 - side]};
+    auto& earlier = operations_[clamp.operand].action;
+    if (const auto* start = std::get_if<ClampOf>(&earlier);
+        start != nullptr && start->next_stage <= stage && reads[clamp.operand] == 1) {
+      clamp = *start;
       earlier = Unused{};
     }
-    ramp.ramp.*kRampStages[stage].number = *number;
-    ramp.next_stage = stage + 1;
-    operations_[i].action = ramp;
+    clamp.clamp.*kClampStages[stage].number = *number;
+    clamp.next_stage = stage + 1;
+    operations_[i].action = clamp;
     if (--reads[operands[side]] == 0) {
       operations_[operands[side]].action = Unused{};
     }
@@ -179,23 +184,23 @@ void FusedMaps::JoinRamps(std::span<const schedule::Instruction> program) {
 
 // Long rows are cut into equal parts, rounded up to whole vectors. A tile that is read down its
 // columns is tall enough to use the whole of each cache line.
-Extent FusedMaps::LargestTile(int64_t columns) const {
-  const int64_t parts = Ceil(columns, kTileElements / (transposes_ ? kVectorElements : 1));
+Extent FusedElementwise::LargestTile(int64_t columns) const {
+  const int64_t parts = CeilDiv(columns, kTileElements / (transposes_ ? kVectorElements : 1));
   if (parts > 1) {
-    columns = Ceil(Ceil(columns, parts), kVectorElements) * kVectorElements;
+    columns = CeilDiv(CeilDiv(columns, parts), kVectorElements) * kVectorElements;
   }
   return {kTileElements / columns, columns};
 }
 
-void FusedMaps::Run(Addresses inputs, std::byte* output) const {
+void FusedElementwise::Run(Addresses inputs, std::byte* output) const {
   const size_t rank = shape_.size();
   const Extent whole = {rank > 1 ? shape_[rank - 2] : 1, shape_.back()};
   const Extent most = LargestTile(whole.columns);
-  const int64_t across = Ceil(whole.columns, most.columns);
-  const int64_t down = Ceil(whole.rows, most.rows);
+  const int64_t across = CeilDiv(whole.columns, most.columns);
+  const int64_t down = CeilDiv(whole.rows, most.rows);
   const auto run = [&](int64_t begin, int64_t end) {
-    Machine machine(*this, inputs, output);
-    // It has an axis to spare at the front, for the row of a tensor that has only one.
+    Evaluator evaluator(*this, inputs, output);
+    // `origin` has a spare axis at the front, which takes the row index of a tensor of rank 1.
     std::array<int64_t, kMaxRank + 1> origin{};
     for (int64_t number = begin; number < end; ++number) {
       const int64_t column = origin[rank] = number % across * most.columns;
@@ -205,7 +210,7 @@ void FusedMaps::Run(Addresses inputs, std::byte* output) const {
         origin[axis + 1] = rest % shape_[axis];
         rest /= shape_[axis];
       }
-      machine.Run(
+      evaluator.Run(
           {std::min(most.rows, whole.rows - row), std::min(most.columns, whole.columns - column)},
           std::span(origin).subspan(1, rank));
     }
@@ -214,21 +219,21 @@ void FusedMaps::Run(Addresses inputs, std::byte* output) const {
   ParallelFor(matrices * down * across, kElementsPerThread / kTileElements, std::ref(run));
 }
 
-void FusedMaps::RunOn(Block block, Addresses inputs, std::byte* output) const {
-  Machine machine(*this, inputs, output);
+void FusedElementwise::RunOn(Block block, Addresses inputs, std::byte* output) const {
+  Evaluator evaluator(*this, inputs, output);
   const Extent most = LargestTile(block.end_column - block.first_column);
   for (int64_t row = block.first_row; row < block.end_row; row += most.rows) {
     for (int64_t column = block.first_column; column < block.end_column; column += most.columns) {
-      machine.Run({std::min(most.rows, block.end_row - row),
-                   std::min(most.columns, block.end_column - column)},
-                  std::array{row, column});
+      evaluator.Run({std::min(most.rows, block.end_row - row),
+                     std::min(most.columns, block.end_column - column)},
+                    std::array{row, column});
     }
   }
 }
 
 Task MakeElementwise(const schedule::Step& step, const schedule::Elementwise& kernel) {
-  return [maps = FusedMaps(kernel.program, step.inputs, step.output)](
-             Addresses inputs, std::byte* output) { maps.Run(inputs, output); };
+  return [fused = FusedElementwise(kernel.program, step.inputs, step.output)](
+             Addresses inputs, std::byte* output) { fused.Run(inputs, output); };
 }
 
 }  // namespace gconv::cpu

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "backends/cpu/copy.h"
-#include "backends/cpu/maps.h"
+#include "backends/cpu/elementwise_loops.h"
 #include "backends/cpu/task.h"
 
 namespace gconv::cpu {
@@ -19,35 +19,35 @@ struct Block {
 };
 
 // An elementwise program, ready to run on given views. An input may be the output itself.
-class FusedMaps {
+class FusedElementwise {
  public:
-  FusedMaps(std::span<const schedule::Instruction> program, std::span<const schedule::View> inputs,
-            const schedule::View& output);
+  FusedElementwise(std::span<const schedule::Instruction> program,
+                   std::span<const schedule::View> inputs, const schedule::View& output);
 
   void Run(Addresses inputs, std::byte* output) const;
 
-  // For views that are matrices: runs a part, on this thread alone.
+  // Runs one block on the calling thread. The views must be matrices.
   void RunOn(Block block, Addresses inputs, std::byte* output) const;
 
  private:
-  class Machine;
+  class Evaluator;
 
   struct Unused {};
 
-  struct Map {
+  struct Call {
     schedule::Apply apply;
     DType from;
   };
 
-  // A run of arithmetic with literals, which needs only one pass over a tile.
-  struct RampOf {
+  // A chain of arithmetic with literals, merged so that it needs only one pass over a tile.
+  struct ClampOf {
     size_t operand;
-    Ramp ramp;
-    size_t next_stage;  // Those before it can no longer be added.
+    AffineClamp clamp;
+    size_t next_stage;  // Earlier stages can no longer be merged in.
   };
 
   struct Operation {
-    std::variant<Unused, schedule::Load, schedule::Literal, Map, RampOf> action;
+    std::variant<Unused, schedule::Load, schedule::Literal, Call, ClampOf> action;
     DType dtype;
     int64_t width;
   };
@@ -58,7 +58,7 @@ class FusedMaps {
   };
 
   static Placement PlacementOf(const schedule::View& view);
-  void JoinRamps(std::span<const schedule::Instruction> program);
+  void MergeAffineClamps(std::span<const schedule::Instruction> program);
   Extent LargestTile(int64_t columns) const;
 
   std::vector<Operation> operations_;

@@ -15,7 +15,7 @@ using prim::ElementwiseOp;
 using schedule::Apply;
 using schedule::Instruction;
 
-// Follows the product's result through its program, for as long as each value has one reader.
+// Follows the matmul's result through the epilogue, for as long as each value has a single use.
 class Chain {
  public:
   explicit Chain(const schedule::Step& step)
@@ -23,7 +23,8 @@ class Chain {
         program_(step.epilogue),
         end_(std::ranges::find(program_, kResult) - program_.begin()) {}
 
-  // Each of these moves on if the next operation is `op` with such an operand, and returns that.
+  // If the next op is `op` with a suitable operand, each of these advances and returns that
+  // operand.
   std::optional<size_t> TakeInput(ElementwiseOp op, bool same_in_each_row) {
     const auto [reader, other] = Next(op);
     const auto* load = other != nullptr ? std::get_if<schedule::Load>(&other->action) : nullptr;
@@ -45,7 +46,8 @@ class Chain {
     return bound;
   }
 
-  // What is left of the program, which loads the chain's end as input 0. Empty if that is all.
+  // Returns the remaining program, which loads the chain's end as input 0. It is empty if nothing
+  // remains.
   std::vector<Instruction> Rest() const {
     std::vector<bool> needed(program_.size());
     needed.back() = end_ + 1 < program_.size();
@@ -72,7 +74,8 @@ class Chain {
  private:
   static constexpr Instruction kResult = {schedule::Load{0}, DType::kFloat32};
 
-  // The one reader of the chain's end and its other operand, which is null unless that is an `op`.
+  // If the chain's end has a single user, which is an `op`, returns that user and its other
+  // operand. Otherwise the operand is null.
   std::pair<size_t, const Instruction*> Next(ElementwiseOp op) const {
     size_t reads = 0;
     size_t reader = 0;
@@ -113,7 +116,7 @@ Epilogue::Epilogue(const schedule::Step& step) {
   }
 }
 
-Finish<float> Epilogue::FinishAt(Addresses inputs) const {
+PostOps<float> Epilogue::PostOpsAt(Addresses inputs) const {
   const auto at = [&](std::optional<size_t> input) {
     return input ? AsFloats(inputs[*input]) : nullptr;
   };

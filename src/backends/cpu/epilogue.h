@@ -3,31 +3,32 @@
 #include <optional>
 
 #include "backends/cpu/elementwise.h"
-#include "backends/cpu/tile.h"
+#include "backends/cpu/microkernel.h"
 
 namespace gconv::cpu {
 
-// A product's epilogue, in two parts: as much as a tile can do in its registers, and the rest.
+// The epilogue of a matmul or convolution, in two parts: the PostOps that the microkernel applies
+// in registers, and the rest.
 class Epilogue {
  public:
   explicit Epilogue(const schedule::Step& step);
 
-  Finish<float> FinishAt(Addresses inputs) const;
+  PostOps<float> PostOpsAt(Addresses inputs) const;
 
   bool has_rest() const { return rest_.has_value(); }
 
-  // Rewrites a block of the output, which has been through the Finish.
+  // Applies the rest in place, to a block of the output that has been through the PostOps.
   void RunRest(Addresses inputs, std::byte* output, Block block) const;
 
  private:
-  // Numbers of the step's inputs.
+  // These three are indices of the step's inputs.
   std::optional<size_t> scale_;
   std::optional<size_t> bias_;
   std::optional<size_t> addend_;
   int64_t addend_step_ = 0;
   std::optional<float> low_;
   std::optional<float> high_;
-  std::optional<FusedMaps> rest_;
+  std::optional<FusedElementwise> rest_;
 };
 
 }  // namespace gconv::cpu

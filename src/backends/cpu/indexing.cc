@@ -8,14 +8,14 @@
 namespace gconv::cpu {
 namespace {
 
-// `bytes` is a constant where the items are single elements, so that copying one is not a call.
+// `bytes` is a compile-time constant for small items, so that memcpy is inlined.
 template <typename Size>
 Task GatherItems(const schedule::Step& step, Size bytes) {
   const int64_t size = step.inputs[0].shape[1];
   const int64_t count = step.output.shape[1];
   const int64_t inner = step.output.shape[2];
-  const int64_t run = std::min(count, Ceil(kElementsPerThread / 8, inner));
-  const int64_t runs = Ceil(count, run);
+  const int64_t run = std::min(count, CeilDiv(kElementsPerThread / 8, inner));
+  const int64_t runs = CeilDiv(count, run);
   const auto gather = [=](Addresses inputs, std::byte* output, int64_t job) {
     const int64_t outer = job / runs;
     const int64_t first = job % runs * run;

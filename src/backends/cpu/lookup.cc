@@ -16,7 +16,7 @@
 namespace gconv::cpu {
 namespace {
 
-// The part of a row that lies in one piece.
+// The part of a row that lies in one chunk of the storage.
 struct Part {
   size_t offset;
   std::span<std::byte> target;
@@ -24,22 +24,22 @@ struct Part {
 
 void ReadRows(const Storage& table, size_t first_row, size_t row_size,
               std::span<const int64_t> indices, std::byte* output) {
-  std::map<size_t, std::vector<Part>> by_piece;
+  std::map<size_t, std::vector<Part>> by_chunk;
   for (const int64_t index : indices) {
     const size_t start = first_row + index * row_size;
     for (size_t at = start; at < start + row_size;) {
       const size_t size = std::min(start + row_size - at, kChunkSize - at % kChunkSize);
-      by_piece[at / kChunkSize].push_back({at % kChunkSize, {output, size}});
+      by_chunk[at / kChunkSize].push_back({at % kChunkSize, {output, size}});
       at += size;
       output += size;
     }
   }
-  const std::vector<std::pair<size_t, std::vector<Part>>> pieces(by_piece.begin(), by_piece.end());
-  ParallelFor(std::ssize(pieces), 1, [&](int64_t begin, int64_t end) {
+  const std::vector<std::pair<size_t, std::vector<Part>>> chunks(by_chunk.begin(), by_chunk.end());
+  ParallelFor(std::ssize(chunks), 1, [&](int64_t begin, int64_t end) {
     const auto buffer = std::make_unique_for_overwrite<std::array<std::byte, kChunkSize>>();
-    for (const auto& [piece, parts] : std::span(pieces).subspan(begin, end - begin)) {
-      const size_t size = std::min(kChunkSize, table.size() - piece * kChunkSize);
-      table.ReadChunk(piece, std::span(*buffer).first(size));
+    for (const auto& [chunk, parts] : std::span(chunks).subspan(begin, end - begin)) {
+      const size_t size = std::min(kChunkSize, table.size() - chunk * kChunkSize);
+      table.ReadChunk(chunk, std::span(*buffer).first(size));
       for (const auto& [offset, target] : parts) {
         std::copy_n(buffer->data() + offset, target.size(), target.data());
       }
@@ -65,7 +65,7 @@ Task MakeLookup(const schedule::Step& step, Constant& table) {
   const int64_t row_size = step.output.shape[2] * width;
   const int64_t count = step.output.shape[1];
   return [=, &table, gather = MakeGather(step)](Addresses inputs, std::byte* output) {
-    if (table.NoteLookup() == 1 && table.source().on_demand()) {
+    if (table.CountLookup() == 1 && table.source().on_demand()) {
       const std::span indices(reinterpret_cast<const int64_t*>(inputs[1]), count);
       ReadRows(table.source(), first_row, row_size, indices, output);
     } else {

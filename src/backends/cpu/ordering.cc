@@ -6,8 +6,8 @@
 #include <cmath>
 #include <utility>
 
+#include "backends/cpu/microkernel.h"
 #include "backends/cpu/task.h"
-#include "backends/cpu/tile.h"
 #include "backends/cpu/vector.h"
 
 namespace gconv::cpu {
@@ -20,8 +20,8 @@ uint32_t KeyOf(float x) {
   return std::isnan(x) ? UINT32_MAX : bits >= kSign ? ~bits : bits | kSign;
 }
 
-// Sorts by their upper halves items whose lower halves rise. Returns whichever span holds them
-// then.
+// Radix-sorts items by their upper 32 bits. Their lower 32 bits must be ascending already. Returns
+// whichever of the two spans holds the result.
 std::span<uint64_t> SortByKeys(std::span<uint64_t> items, std::span<uint64_t> spare) {
   constexpr int kDigitBits = 11;
   constexpr size_t kDigits = size_t{1} << kDigitBits;
@@ -81,7 +81,7 @@ Task MakeArgReduce(const schedule::Step& step, const prim::ArgReduce& kernel) {
 Task MakeArgSort(const schedule::Step& step, const prim::ArgSort& kernel) {
   const int64_t size = step.output.shape[1];
   if (size > INT32_MAX) {
-    return MakePlain(step);
+    return MakeReference(step);
   }
   const auto sort = [=](Addresses inputs, std::byte* output, int64_t row) {
     const std::span order(reinterpret_cast<uint64_t*>(output) + row * size, size);

@@ -34,7 +34,7 @@ class PanelRows {
   int64_t tap_ = 0;
 };
 
-// The columns from `begin` on.
+// Copies the columns from `begin` on, a row at a time.
 template <typename T>
 [[gnu::always_inline]] inline void CopyRows(const Columns& columns, int64_t begin, int64_t width,
                                             T* panel) {
@@ -46,10 +46,10 @@ template <typename T>
     const std::byte* source = first + row * row_step * kSize;
     T* const target = targets.Next();
     if (column_step == 1) {
-      // The processor does not foresee rows that lie pages apart.
-      const int64_t ahead = std::min(kRowsAhead, taps * depth - 1 - row) * row_step * kSize;
+      // The hardware prefetcher does not follow rows that lie pages apart.
+      const int64_t prefetch = std::min(kRowsAhead, taps * depth - 1 - row) * row_step * kSize;
       for (int64_t line = 0; line < count * kSize; line += 64) {
-        __builtin_prefetch(source + ahead + line);
+        __builtin_prefetch(source + prefetch + line);
       }
       std::memcpy(target, source, count * kSize);
     } else {
@@ -61,8 +61,8 @@ template <typename T>
   }
 }
 
-// For columns whose elements are consecutive, as many as make whole squares. They go a band of rows
-// at a time, so that the panel's cache lines are filled before they leave the cache.
+// Transposes the first `count` columns, which are contiguous and fill whole squares. It takes a
+// band of rows at a time, so that the panel's cache lines are filled before they are evicted.
 [[gnu::always_inline]] inline void TransposeColumns(const Columns& columns, int64_t count,
                                                     int64_t width, float* panel) {
   constexpr int64_t kSize = sizeof(float);
@@ -73,14 +73,14 @@ template <typename T>
   std::array<float*, kBand> targets;
   for (int64_t top = 0; top < rows; top += kBand) {
     const int64_t height = std::min(kBand, rows - top);
-    const int64_t ahead = top + 2 * kBand <= rows ? kBand * kSize : 0;
+    const int64_t prefetch = top + 2 * kBand <= rows ? kBand * kSize : 0;
     std::generate_n(targets.begin(), height, [&] { return walk.Next(); });
     for (int64_t column = 0; column < count; column += kSquare) {
       const std::byte* source = columns.first + column * step + top * kSize;
       int64_t row = 0;
       while (row + kSquare <= height) {
         for (int64_t i = row % 16 / 2; i < row % 16 / 2 + kSquare / 2; ++i) {
-          __builtin_prefetch(source + i * step + row * kSize + ahead, 0, 2);
+          __builtin_prefetch(source + i * step + row * kSize + prefetch, 0, 2);
         }
         TransposeSquare(source + row * kSize, step, [&] { return targets[row++] + column; });
       }
@@ -106,11 +106,11 @@ template <typename T>
 
 }  // namespace
 
-void CopyPanel(const Columns& columns, int64_t width, float* panel) {
+void PackPanel(const Columns& columns, int64_t width, float* panel) {
   CopyFloats(columns, width, panel);
 }
 
-void CopyPanel(const Columns& columns, int64_t width, double* panel) {
+void PackPanel(const Columns& columns, int64_t width, double* panel) {
   CopyRows(columns, 0, width, panel);
 }
 

@@ -5,7 +5,7 @@
 
 namespace gconv::cpu {
 
-// Some columns of a right matrix, as it lies. Row k of tap t is `k * taps + t` rows down, as in a
+// Some columns of an unpacked right matrix. Row k of tap t is `k * taps + t` rows down, as in a
 // convolution's weight. Distances are counted in elements, and the bytes need no alignment.
 struct Columns {
   const std::byte* first;
@@ -16,8 +16,8 @@ struct Columns {
   int64_t column_step;
 };
 
-// Copies them to [taps][depth][width], as a Tile reads them, with zeros after the last column.
-void CopyPanel(const Columns& columns, int64_t width, float* panel);
-void CopyPanel(const Columns& columns, int64_t width, double* panel);
+// Packs the columns as [taps][depth][width] for the microkernel, with zeros after the last column.
+void PackPanel(const Columns& columns, int64_t width, float* panel);
+void PackPanel(const Columns& columns, int64_t width, double* panel);
 
 }  // namespace gconv::cpu

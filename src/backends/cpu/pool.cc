@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <array>
 
-#include "backends/cpu/maps.h"
+#include "backends/cpu/elementwise_loops.h"
 #include "backends/cpu/taps.h"
 #include "backends/cpu/task.h"
 #include "backends/cpu/vector.h"
@@ -20,7 +20,7 @@ void Combine(prim::Reduction kind, DType dtype, int64_t channels, Addresses pixe
   const auto op =
       kind == prim::Reduction::kSum ? prim::ElementwiseOp::kAdd : prim::ElementwiseOp::kMax;
   for (const std::byte* pixel : pixels) {
-    MapElements(op, dtype, dtype, channels, {total, pixel}, total);
+    ApplyElementwise(op, dtype, dtype, channels, {total, pixel}, total);
   }
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backends/cpu/maps.h"
+#include "backends/cpu/elementwise_loops.h"
 #include "backends/cpu/task.h"
 #include "backends/cpu/vector.h"
 
@@ -17,7 +17,7 @@ Task MakeReduce(const schedule::Step& step, const prim::Reduce& kernel) {
       ReduceColumns(kernel.kind, size, rows, std::min(kColumnsAtOnce, rows - first),
                     AsFloats(inputs[0]) + first, AsFloats(output) + first);
     };
-    return ForEachRow(Ceil(rows, kColumnsAtOnce), size * kColumnsAtOnce, reduce);
+    return ForEachRow(CeilDiv(rows, kColumnsAtOnce), size * kColumnsAtOnce, reduce);
   }
   return ForEachRow(rows, size, [=](Addresses inputs, std::byte* output, int64_t row) {
     AsFloats(output)[row] = ReduceRow(kernel.kind, size, AsFloats(inputs[0]) + row * size);
@@ -41,8 +41,8 @@ Task MakeNorm(const schedule::Step& step, const prim::Norm& kernel) {
     std::byte* result = output + row * size * kFloatBytes;
     const std::byte* x = row_of(0);
     for (size_t addend = prim::Norm::kFirstAddend; addend < inputs.size(); ++addend) {
-      MapElements(prim::ElementwiseOp::kAdd, DType::kFloat32, DType::kFloat32, size,
-                  {x, row_of(addend)}, result);
+      ApplyElementwise(prim::ElementwiseOp::kAdd, DType::kFloat32, DType::kFloat32, size,
+                       {x, row_of(addend)}, result);
       x = result;
     }
     NormRow(kernel, size, AsFloats(x), AsFloats(inputs[1]), AsFloats(inputs[2]), AsFloats(result));

@@ -8,8 +8,9 @@
 
 namespace gconv::cpu {
 
-// A window sliding over a channels-last input, with its spatial axes padded out to three. A pixel
-// is one position of one image, and holds every channel.
+// A convolution or pooling window over a channels-last input, with its spatial axes padded out to
+// three. A tap is one element of the window. A pixel is one position of one image, and holds every
+// channel.
 class Taps {
  public:
   Taps(const schedule::Step& step, const prim::SlidingWindow& window) {
@@ -21,11 +22,11 @@ class Taps {
     }
   }
 
-  // How many taps in a row read neighbouring pixels.
+  // The number of consecutive taps that read adjacent pixels.
   int64_t line() const { return axes_.back().dilation == 1 ? axes_.back().size : 1; }
 
-  // If `count` output pixels lie in one line and meet no padding: the first pixel that they read.
-  std::optional<int64_t> Clear(int64_t pixel, int64_t count) const {
+  // If `count` output pixels lie in one line and touch no padding, returns their first input pixel.
+  std::optional<int64_t> FirstInputIfUnpadded(int64_t pixel, int64_t count) const {
     int64_t source = 0;
     int64_t step = 1;
     for (size_t i = axes_.size(); i-- > 0; count = 1) {
@@ -43,7 +44,8 @@ class Taps {
     return source + pixel * step;
   }
 
-  // Calls `visit(tap, input pixel)` for each place in an output pixel's window, bar the padding.
+  // Calls `visit(tap, input pixel)` for each tap of an output pixel's window, except in the
+  // padding.
   template <typename Visit>
   void ForEach(int64_t pixel, Visit visit) const {
     std::array<int64_t, 3> first{};

@@ -29,7 +29,7 @@ inline float* AsFloats(std::byte* address) {
   return reinterpret_cast<float*>(address);
 }
 
-inline int64_t Ceil(int64_t size, int64_t step) {
+inline int64_t CeilDiv(int64_t size, int64_t step) {
   return (size + step - 1) / step;
 }
 
@@ -53,7 +53,7 @@ Task ForEachRow(int64_t rows, int64_t size, Work work) {
   };
 }
 
-// The step must outlive its task. These take every dtype, and what is gathered needs no alignment.
+// The step must outlive its task. These take every dtype, and a gather's data needs no alignment.
 Task MakeElementwise(const schedule::Step& step, const schedule::Elementwise& kernel);
 Task MakeGather(const schedule::Step& step);
 Task MakeScatter(const schedule::Step& step, const prim::Scatter& kernel);
@@ -66,8 +66,8 @@ Task MakeLookup(const schedule::Step& step, Constant& table);
 // This one takes every dtype but f16 and bf16.
 Task MakePool(const schedule::Step& step, const prim::Pool& kernel);
 
-// These take f32 and f64. The second input needs no alignment. If `weight` is given, that input
-// lies in it, and the task reads it from there in place of being given its address.
+// These take f32 and f64. The second input needs no alignment. If `weight` is given, it holds that
+// input, and the task reads it from there instead of being given its address.
 Task MakeMatMul(const schedule::Step& step, Constant* weight);
 Task MakeConv(const schedule::Step& step, const prim::Conv& kernel, Constant* weight);
 
@@ -75,19 +75,19 @@ Task MakeConv(const schedule::Step& step, const prim::Conv& kernel, Constant* we
 Task MakeRunningSum(const schedule::Step& step);
 
 // These take f32.
-Task MakeReduce(const schedule::Step& step, const prim::Reduce& kernel);  // Not a product.
+Task MakeReduce(const schedule::Step& step, const prim::Reduce& kernel);  // Not kProduct.
 Task MakeArgReduce(const schedule::Step& step, const prim::ArgReduce& kernel);
 Task MakeArgSort(const schedule::Step& step, const prim::ArgSort& kernel);
 Task MakeSoftmax(const schedule::Step& step, const prim::Softmax& kernel);
 Task MakeNorm(const schedule::Step& step, const prim::Norm& kernel);
 Task MakeAttention(const schedule::Step& step, const prim::Attention& kernel);
 
-// For a convolution that suits it. `direct` computes the same the plain way.
+// Winograd's algorithm, for the convolutions that suit it. `direct` is the fallback.
 bool SuitsWinograd(const schedule::Step& step, const prim::Conv& kernel);
 Task MakeWinogradConv(const schedule::Step& step, const prim::SlidingWindow& window,
                       Constant& weight, Task direct);
 
-// Any primitive in any dtype, by the interpreter.
-Task MakePlain(const schedule::Step& step);
+// Runs any primitive in any dtype, with the interpreter.
+Task MakeReference(const schedule::Step& step);
 
 }  // namespace gconv::cpu

@@ -8,8 +8,9 @@ namespace gconv::cpu {
 
 inline constexpr int64_t kSquare = 8;
 
-// Reads kSquare rows of as many 4-byte elements, `step` bytes apart, and writes each column in turn
-// to where `next()` says. It must be inlined to take on its caller's instruction set.
+// Transposes a square of 4-byte elements whose rows are `step` bytes apart. Each column in turn is
+// written to the address that `next()` returns. It must be inlined to use its caller's instruction
+// set.
 template <typename Next>
 [[gnu::always_inline]] inline void TransposeSquare(const std::byte* source, int64_t step,
                                                    Next next) {

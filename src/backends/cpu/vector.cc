@@ -4,7 +4,7 @@
 #include <cmath>
 #include <functional>
 
-#include "backends/cpu/narrow_math.h"
+#include "backends/cpu/half_precision.h"
 #include "backends/cpu/vector_math.h"
 
 namespace gconv::cpu {
@@ -52,13 +52,13 @@ template <typename Term>
   return total;
 }
 
-// The greatest of `floor` and the terms that are not NaN.
+// Returns the maximum of `floor` and the terms, ignoring NaN.
 template <typename Term>
-[[gnu::always_inline]] inline float Peak(int64_t size, float floor, Term term) {
-  return Fold(0, size, floor, term, [](float peak, float x) { return x > peak ? x : peak; });
+[[gnu::always_inline]] inline float MaxOf(int64_t size, float floor, Term term) {
+  return Fold(0, size, floor, term, [](float max, float x) { return x > max ? x : max; });
 }
 
-// Three rows at a time, so that `total` passes through memory less often.
+// Combines three rows at a time, so that `total` passes through memory less often.
 template <typename Combine>
 [[gnu::always_inline]] inline void FoldRows(int64_t size, std::span<const std::byte* const> rows,
                                             float* total, Combine combine) {
@@ -83,11 +83,11 @@ template <typename Combine>
   if (kind == prim::Reduction::kSum) {
     return static_cast<float>(Sum(size, [=](int64_t i) { return x[i]; }));
   }
-  if (Peak(size, 0, [=](int64_t i) { return std::isnan(x[i]) ? 1.0F : 0.0F; }) > 0) {
+  if (MaxOf(size, 0, [=](int64_t i) { return std::isnan(x[i]) ? 1.0F : 0.0F; }) > 0) {
     return std::numeric_limits<float>::quiet_NaN();
   }
   const float sign = kind == prim::Reduction::kMax ? 1 : -1;
-  return sign * Peak(size, -kInfinity, [=](int64_t i) { return sign * x[i]; });
+  return sign * MaxOf(size, -kInfinity, [=](int64_t i) { return sign * x[i]; });
 }
 
 [[GCONV_VECTORISED]] void ReduceColumns(prim::Reduction kind, int64_t rows, int64_t step,
@@ -119,14 +119,14 @@ template <typename Combine>
 
 [[GCONV_VECTORISED]] void SoftmaxRow(const prim::Softmax& softmax, int64_t size, const float* x,
                                      float* result) {
-  const float peak = Peak(size, x[0], [=](int64_t i) { return x[i]; });
+  const float max = MaxOf(size, x[0], [=](int64_t i) { return x[i]; });
   if (softmax.log) {
-    const double sum = Sum(size, [=](int64_t i) { return Exp(x[i] - peak); });
+    const double sum = Sum(size, [=](int64_t i) { return Exp(x[i] - max); });
     const auto shift = static_cast<float>(std::log(sum));
-    Fill(size, result, [=](int64_t i) { return x[i] - peak - shift; });
+    Fill(size, result, [=](int64_t i) { return x[i] - max - shift; });
     return;
   }
-  Fill(size, result, [=](int64_t i) { return Exp(x[i] - peak); });
+  Fill(size, result, [=](int64_t i) { return Exp(x[i] - max); });
   const double sum = Sum(size, [=](int64_t i) { return result[i]; });
   const auto scale = static_cast<float>(1 / sum);
   Fill(size, result, [=](int64_t i) { return result[i] * scale; });
@@ -143,13 +143,13 @@ template <typename Combine>
   Fill(size, result, [=](int64_t i) { return (x[i] - mean) * gain * scale[i] + bias[i]; });
 }
 
-[[GCONV_VECTORISED]] void EditScores(const prim::ScoreMod& edit, int64_t size,
-                                     const std::byte* mask, float* scores) {
-  const auto number = static_cast<float>(edit.number);
+[[GCONV_VECTORISED]] void ApplyScoreMod(const prim::ScoreMod& mod, int64_t size,
+                                        const std::byte* mask, float* scores) {
+  const auto number = static_cast<float>(mod.number);
   const auto* addends = reinterpret_cast<const float*>(mask);
   const auto* flags = reinterpret_cast<const uint8_t*>(mask);
   using enum prim::ScoreMod::Kind;
-  switch (edit.kind) {
+  switch (mod.kind) {
     case kScale:
       Fill(size, scores, [=](int64_t i) { return scores[i] * number; });
       break;
@@ -157,10 +157,12 @@ template <typename Combine>
       Fill(size, scores, [=](int64_t i) { return Tanh(scores[i]); });
       break;
     case kRound:
-      if (edit.dtype == DType::kFloat16) {
-        Fill(size, scores, [=](int64_t i) { return Float16::Widen(Float16::Narrow(scores[i])); });
+      if (mod.dtype == DType::kFloat16) {
+        Fill(size, scores,
+             [=](int64_t i) { return Float16::ToFloat(Float16::FromFloat(scores[i])); });
       } else {
-        Fill(size, scores, [=](int64_t i) { return Bfloat16::Widen(Bfloat16::Narrow(scores[i])); });
+        Fill(size, scores,
+             [=](int64_t i) { return Bfloat16::ToFloat(Bfloat16::FromFloat(scores[i])); });
       }
       break;
     case kAdd:
@@ -175,13 +177,13 @@ template <typename Combine>
   }
 }
 
-[[GCONV_VECTORISED]] float ExtendSoftmax(RunningSoftmax& softmax, int64_t size, float* scores) {
-  const float peak = Peak(size, softmax.peak, [=](int64_t i) { return scores[i]; });
-  const float shift = peak == -kInfinity ? 0 : peak;
-  const float decay = softmax.peak == peak ? 1 : Exp(softmax.peak - shift);
+[[GCONV_VECTORISED]] float ExtendSoftmax(OnlineSoftmax& softmax, int64_t size, float* scores) {
+  const float max = MaxOf(size, softmax.max, [=](int64_t i) { return scores[i]; });
+  const float shift = max == -kInfinity ? 0 : max;
+  const float decay = softmax.max == max ? 1 : Exp(softmax.max - shift);
   Fill(size, scores, [=](int64_t i) { return Exp(scores[i] - shift); });
   const double sum = Sum(size, [=](int64_t i) { return scores[i]; });
-  softmax = {peak, softmax.sum * decay + static_cast<float>(sum)};
+  softmax = {max, softmax.sum * decay + static_cast<float>(sum)};
   if (std::isnan(softmax.sum)) {
     std::fill_n(scores, size, 0.0F);
     return 0;

@@ -14,10 +14,10 @@ namespace gconv::cpu {
 
 void Scale(int64_t size, float factor, float* x);
 
-// A sum, minimum or maximum.
+// Returns the sum, minimum or maximum of a row.
 float ReduceRow(prim::Reduction kind, int64_t size, const float* x);
 
-// The same down each of up to kColumnsAtOnce columns, whose rows are `step` apart.
+// Reduces each of up to kColumnsAtOnce columns, whose rows are `step` apart.
 inline constexpr int64_t kColumnsAtOnce = 64;
 void ReduceColumns(prim::Reduction kind, int64_t rows, int64_t step, int64_t columns,
                    const float* x, float* result);
@@ -30,17 +30,17 @@ void SoftmaxRow(const prim::Softmax& softmax, int64_t size, const float* x, floa
 void NormRow(const prim::Norm& norm, int64_t size, const float* x, const float* scale,
              const float* bias, float* result);
 
-// The mask, if the edit reads one, is f32 or bool.
-void EditScores(const prim::ScoreMod& edit, int64_t size, const std::byte* mask, float* scores);
+// The mask, if `mod` reads one, is f32 or bool.
+void ApplyScoreMod(const prim::ScoreMod& mod, int64_t size, const std::byte* mask, float* scores);
 
-// The softmax of a row that comes in parts.
-struct RunningSoftmax {
-  float peak = -std::numeric_limits<float>::infinity();
+// The state of a softmax over a row that arrives in parts, as in FlashAttention.
+struct OnlineSoftmax {
+  float max = -std::numeric_limits<float>::infinity();
   float sum = 0;  // Of the weights so far, or NaN after a score of NaN or inf.
 };
 
 // Turns the next scores into finite weights, which must still be divided by the final sum. Returns
 // the factor that brings the earlier weights to the same scale.
-float ExtendSoftmax(RunningSoftmax& softmax, int64_t size, float* scores);
+float ExtendSoftmax(OnlineSoftmax& softmax, int64_t size, float* scores);
 
 }  // namespace gconv::cpu

@@ -1,7 +1,7 @@
-// A 3 × 3 convolution by Winograd's F(2 × 2, 3 × 3), which needs 16 multiplications for a square of
-// four results rather than 36. Each 4 × 4 patch of the input and each filter is transformed; each
-// of the 16 places is then a matrix product over the channels; and the products are transformed
-// back. Unlike its larger relatives, it is about as exact as the direct sum.
+// A 3 × 3 convolution by Winograd's F(2 × 2, 3 × 3), which needs 16 multiplications rather than 36
+// for a square of four results. Each 4 × 4 input patch and each filter is transformed. Each of the
+// 16 points is then a matmul over the channels, whose results are transformed back. Unlike the
+// variants with larger squares, it is about as accurate as the direct sum.
 
 #include <algorithm>
 #include <array>
@@ -11,9 +11,9 @@
 #include <vector>
 
 #include "backends/cpu/epilogue.h"
+#include "backends/cpu/microkernel.h"
 #include "backends/cpu/panel.h"
 #include "backends/cpu/task.h"
-#include "backends/cpu/tile.h"
 #include "backends/cpu/vector_math.h"
 #include "base/cancellation.h"
 #include "base/format.h"
@@ -22,16 +22,16 @@
 namespace gconv::cpu {
 namespace {
 
-constexpr int64_t kPlaces = 16;
+constexpr int64_t kPatchSize = 16;
 constexpr int64_t kTaps = 9;
 constexpr int64_t kLanes = 8;
-constexpr int64_t kFeaturesAtOnce = kWidestTile;
+constexpr int64_t kFeaturesAtOnce = kMaxTileColumns;
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): a template argument would lose Vector's attribute.
 using Vector [[gnu::vector_size(kLanes * sizeof(float))]] = float;
 
 // Each transform is applied down the columns of a square, and then along its rows.
-[[gnu::always_inline]] inline void Spread(Vector* x, int64_t step) {
+[[gnu::always_inline]] inline void TransformInputAxis(Vector* x, int64_t step) {
   const Vector second = x[step];
   const Vector third = x[2 * step];
   x[0] -= third;
@@ -40,46 +40,46 @@ using Vector [[gnu::vector_size(kLanes * sizeof(float))]] = float;
   x[3 * step] = second - x[3 * step];
 }
 
-[[gnu::always_inline]] inline void Collect(Vector* x, int64_t step) {
+[[gnu::always_inline]] inline void TransformOutputAxis(Vector* x, int64_t step) {
   x[0] += x[step] + x[2 * step];
   x[step] -= x[2 * step] + x[3 * step];
 }
 
-// Writes the channels of each place `step` apart.
-[[GCONV_VECTORISED]] void TransformPatch(const std::array<const float*, kPlaces>& pixels,
-                                         int64_t channels, float* places, int64_t step) {
+// Transforms one input patch. The channels of consecutive points are written `step` apart.
+[[GCONV_VECTORISED]] void TransformPatch(const std::array<const float*, kPatchSize>& pixels,
+                                         int64_t channels, float* points, int64_t step) {
   for (int64_t channel = 0; channel < channels; channel += kLanes) {
-    Vector x[kPlaces];
+    Vector x[kPatchSize];
 #pragma GCC unroll 16
-    for (int64_t i = 0; i < kPlaces; ++i) {
+    for (int64_t i = 0; i < kPatchSize; ++i) {
       Vector loaded;
       std::memcpy(&loaded, pixels[i] + channel, sizeof(Vector));
       x[i] = loaded;
     }
 #pragma GCC unroll 8
     for (int64_t i = 0; i < 8; ++i) {
-      Spread(i < 4 ? x + i : x + 4 * (i - 4), i < 4 ? 4 : 1);
+      TransformInputAxis(i < 4 ? x + i : x + 4 * (i - 4), i < 4 ? 4 : 1);
     }
 #pragma GCC unroll 16
-    for (int64_t i = 0; i < kPlaces; ++i) {
+    for (int64_t i = 0; i < kPatchSize; ++i) {
       const Vector value = x[i];
-      std::memcpy(places + i * step + channel, &value, sizeof(Vector));
+      std::memcpy(points + i * step + channel, &value, sizeof(Vector));
     }
   }
 }
 
-// Where a result goes, and what is added to it on the way, if anything is.
+// Where a result is stored, and the residual to add to it, if any.
 struct Target {
   float* pixel;
   const float* addend;
 };
 
 // Returns whether all the sums are finite.
-[[GCONV_VECTORISED]] bool TransformProducts(const float* places, int64_t step, int64_t features,
-                                            const Finish<float> finish,
+[[GCONV_VECTORISED]] bool TransformProducts(const float* points, int64_t step, int64_t features,
+                                            const PostOps<float> post_ops,
                                             const std::array<Target, 4> targets) {
-  const Vector low = (finish.low != nullptr ? *finish.low : -kInfinity) - Vector{};
-  const Vector high = (finish.high != nullptr ? *finish.high : kInfinity) - Vector{};
+  const Vector low = (post_ops.low != nullptr ? *post_ops.low : -kInfinity) - Vector{};
+  const Vector high = (post_ops.high != nullptr ? *post_ops.high : kInfinity) - Vector{};
   Vector probe = {};
   for (int64_t feature = 0; feature < features; feature += kLanes) {
     const auto load = [feature](Vector& vector, const float* row) {
@@ -87,21 +87,21 @@ struct Target {
         std::memcpy(&vector, row + feature, sizeof(Vector));
       }
     };
-    Vector x[kPlaces];
+    Vector x[kPatchSize];
 #pragma GCC unroll 16
-    for (int64_t i = 0; i < kPlaces; ++i) {
+    for (int64_t i = 0; i < kPatchSize; ++i) {
       Vector loaded;
-      std::memcpy(&loaded, places + i * step + feature, sizeof(Vector));
+      std::memcpy(&loaded, points + i * step + feature, sizeof(Vector));
       x[i] = loaded;
     }
 #pragma GCC unroll 6
     for (int64_t i = 0; i < 6; ++i) {
-      Collect(i < 4 ? x + i : x + 4 * (i - 4), i < 4 ? 4 : 1);
+      TransformOutputAxis(i < 4 ? x + i : x + 4 * (i - 4), i < 4 ? 4 : 1);
     }
     Vector scale = Vector{} + 1;
     Vector bias = {};
-    load(scale, finish.scale);
-    load(bias, finish.bias);
+    load(scale, post_ops.scale);
+    load(bias, post_ops.bias);
 #pragma GCC unroll 4
     for (int64_t i = 0; i < 4; ++i) {
       Vector value = x[i / 2 * 4 + i % 2];
@@ -124,67 +124,69 @@ struct Target {
 
 using Row = std::array<float, 3>;
 
-// One column of a filter, whose taps are `step` apart, times a row of the transform.
-[[gnu::always_inline]] inline float Weighed(const Row& row, const float* column, int64_t step) {
+// Multiplies one column of a filter, whose taps are `step` apart, by a row of the transform.
+[[gnu::always_inline]] inline float TransformFilterColumn(const Row& row, const float* column,
+                                                          int64_t step) {
   return row[0] * column[0] + row[1] * column[3 * step] + row[2] * column[6 * step];
 }
 
-// [tap][count] as [place][count]. It takes a row of places at a time, since the cache cannot hold a
-// line of each of the sixteen when they lie a power of two apart.
-[[GCONV_VECTORISED]] void TransformTaps(const float* taps, int64_t count, float* places) {
+// Transforms [tap][count] to [point][count]. It writes four points at a time, since the cache
+// cannot hold a line of all sixteen when they lie a power of two apart.
+[[GCONV_VECTORISED]] void TransformTaps(const float* taps, int64_t count, float* points) {
   for (const Row& row : {Row{1, 0, 0}, Row{0.5, 0.5, 0.5}, Row{0.5, -0.5, 0.5}, Row{0, 0, 1}}) {
 #pragma omp simd
     for (int64_t i = 0; i < count; ++i) {
-      const float first = Weighed(row, taps + i, count);
-      const float second = Weighed(row, taps + count + i, count);
-      const float third = Weighed(row, taps + 2 * count + i, count);
-      places[i] = first;
-      places[count + i] = (first + second + third) / 2;
-      places[2 * count + i] = (first - second + third) / 2;
-      places[3 * count + i] = third;
+      const float first = TransformFilterColumn(row, taps + i, count);
+      const float second = TransformFilterColumn(row, taps + count + i, count);
+      const float third = TransformFilterColumn(row, taps + 2 * count + i, count);
+      points[i] = first;
+      points[count + i] = (first + second + third) / 2;
+      points[2 * count + i] = (first - second + third) / 2;
+      points[3 * count + i] = third;
     }
-    places += 4 * count;
+    points += 4 * count;
   }
 }
 
 int64_t PanelWidth() {
-  const TileKernel<float>& kernel = TileKernels<float>()[0];
+  const Microkernel<float>& kernel = Microkernels<float>()[0];
   return kernel.lanes * kernel.vectors;
 }
 
-// [features, channels, 3, 3] as [panel][place][channel][width], with zeros after the last feature.
+// Transforms [features, channels, 3, 3] to [panel][point][channel][width], padded with zeros.
 void TransformFilters(const std::byte* filters, int64_t features, int64_t channels, float* panels) {
-  ParallelJobs(Ceil(features, PanelWidth()), [&](int64_t panel) {
+  ParallelJobs(CeilDiv(features, PanelWidth()), [&](int64_t panel) {
     const int64_t first = panel * PanelWidth();
     const int64_t count = std::min(PanelWidth(), features - first);
-    const int64_t width = TileKernels<float>()[0].Padded(count);
+    const int64_t width = Microkernels<float>()[0].Padded(count);
     float* const taps = AsFloats(ThreadScratch(kTaps * channels * width * kFloatBytes));
-    CopyPanel({filters + first * channels * kTaps * kFloatBytes, count, kTaps, channels, 1,
+    PackPanel({filters + first * channels * kTaps * kFloatBytes, count, kTaps, channels, 1,
                channels * kTaps},
               width, taps);
-    TransformTaps(taps, channels * width, panels + first * kPlaces * channels);
+    TransformTaps(taps, channels * width, panels + first * kPatchSize * channels);
   });
 }
 
 int64_t CountSquares(const Shape& output) {
-  return output[0] * Ceil(output[2], 2) * Ceil(output[3], 2);
+  return output[0] * CeilDiv(output[2], 2) * CeilDiv(output[3], 2);
 }
 
 // One thread's run through some of the result's squares.
-class Worker {
+class WinogradWorker {
  public:
-  Worker(const schedule::Step& step, const prim::SlidingWindow& window, int64_t most_squares)
+  WinogradWorker(const schedule::Step& step, const prim::SlidingWindow& window,
+                 int64_t most_squares)
       : input_(step.inputs[0]),
         output_(step.output),
         window_(window),
         channels_(input_.shape[1]),
-        // The odd line keeps the places from competing for one set of the cache.
+        // An extra cache line keeps the points from competing for one cache set.
         patches_step_(most_squares * channels_ + 16),
         products_step_(most_squares * kFeaturesAtOnce + 16),
-        patches_(AsFloats(
-            ThreadScratch((kPlaces * (patches_step_ + products_step_) + channels_) * kFloatBytes))),
-        products_(patches_ + kPlaces * patches_step_),
-        zeros_(products_ + kPlaces * products_step_) {
+        patches_(AsFloats(ThreadScratch(
+            (kPatchSize * (patches_step_ + products_step_) + channels_) * kFloatBytes))),
+        products_(patches_ + kPatchSize * patches_step_),
+        zeros_(products_ + kPatchSize * products_step_) {
     std::fill_n(zeros_, channels_, 0.0F);
   }
 
@@ -195,17 +197,17 @@ class Worker {
       auto [image, y, x] = CornerOf(first + i);
       y -= window_.pads_before[0];
       x -= window_.pads_before[1];
-      std::array<const float*, kPlaces> pixels{};
-      for (int64_t place = 0; place < kPlaces; ++place) {
-        const int64_t pixel = PixelIn(input_, image, y + place / 4, x + place % 4);
-        pixels[place] = pixel < 0 ? zeros_ : input + pixel * channels_;
+      std::array<const float*, kPatchSize> pixels{};
+      for (int64_t point = 0; point < kPatchSize; ++point) {
+        const int64_t pixel = PixelIn(input_, image, y + point / 4, x + point % 4);
+        pixels[point] = pixel < 0 ? zeros_ : input + pixel * channels_;
       }
       TransformPatch(pixels, channels_, patches_ + i * channels_, patches_step_);
     }
   }
 
   void Multiply(const float* filters, int64_t features) const {
-    const TileKernel<float>& kernel = TileKernels<float>()[0];
+    const Microkernel<float>& kernel = Microkernels<float>()[0];
     std::array<const float*, kTileRows> left{};
     for (int64_t row = 0; row < kTileRows; ++row) {
       left[row] = patches_ + row * channels_;
@@ -215,42 +217,43 @@ class Worker {
     for (int64_t feature = 0; feature < features; feature += PanelWidth()) {
       tile.columns = std::min(PanelWidth(), features - feature);
       const int64_t width = kernel.Padded(tile.columns);
-      tile.ahead_step = std::min<int64_t>(Ceil(width * kFloatBytes, Ceil(count_, kTileRows)), 64);
-      for (int64_t place = 0; place < kPlaces; ++place, tile.panel += channels_ * width) {
-        tile.ahead = reinterpret_cast<uintptr_t>(tile.panel + channels_ * width);
+      tile.prefetch_step =
+          std::min<int64_t>(CeilDiv(width * kFloatBytes, CeilDiv(count_, kTileRows)), 64);
+      for (int64_t point = 0; point < kPatchSize; ++point, tile.panel += channels_ * width) {
+        tile.prefetch = reinterpret_cast<uintptr_t>(tile.panel + channels_ * width);
         for (int64_t square = 0; square < count_; square += kTileRows) {
-          tile.left_offset = place * patches_step_ + square * channels_;
-          tile.sums = products_ + place * products_step_ + square * kFeaturesAtOnce + feature;
+          tile.left_offset = point * patches_step_ + square * channels_;
+          tile.sums = products_ + point * products_step_ + square * kFeaturesAtOnce + feature;
           kernel.Choose(kernel.multiply, std::min(kTileRows, count_ - square), tile.columns)(tile);
-          tile.ahead += tile.ahead_step * channels_;
+          tile.prefetch += tile.prefetch_step * channels_;
         }
       }
     }
   }
 
   // Returns whether all the sums are finite.
-  bool Write(float* output, int64_t features, const Finish<float>& finish) const {
-    std::array<float, kFeaturesAtOnce> beyond;
+  bool Write(float* output, int64_t features, const PostOps<float>& post_ops) const {
+    std::array<float, kFeaturesAtOnce> discarded;
     bool finite = true;
     for (int64_t i = 0; i < count_; ++i) {
       const auto [image, y, x] = CornerOf(first_ + i);
       std::array<Target, 4> targets{};
-      for (int64_t place = 0; place < 4; ++place) {
-        const int64_t pixel = PixelIn(output_, image, y + place / 2, x + place % 2);
-        targets[place] =
-            pixel < 0 ? Target{beyond.data(), nullptr}
-                      : Target{output + pixel * output_.shape[1], finish.From(pixel, 0).addend};
+      for (int64_t point = 0; point < 4; ++point) {
+        const int64_t pixel = PixelIn(output_, image, y + point / 2, x + point % 2);
+        targets[point] =
+            pixel < 0 ? Target{discarded.data(), nullptr}
+                      : Target{output + pixel * output_.shape[1], post_ops.From(pixel, 0).addend};
       }
-      finite &= TransformProducts(products_ + i * kFeaturesAtOnce, products_step_, features, finish,
-                                  targets);
+      finite &= TransformProducts(products_ + i * kFeaturesAtOnce, products_step_, features,
+                                  post_ops, targets);
     }
     return finite;
   }
 
  private:
   std::array<int64_t, 3> CornerOf(int64_t square) const {
-    const int64_t down = Ceil(output_.shape[2], 2);
-    const int64_t across = Ceil(output_.shape[3], 2);
+    const int64_t down = CeilDiv(output_.shape[2], 2);
+    const int64_t across = CeilDiv(output_.shape[3], 2);
     return {square / across / down, square / across % down * 2, square % across * 2};
   }
 
@@ -266,8 +269,8 @@ class Worker {
   int64_t channels_;
   int64_t patches_step_;
   int64_t products_step_;
-  float* patches_;   // [place][square][channel]
-  float* products_;  // [place][square][feature]
+  float* patches_;   // [point][square][channel]
+  float* products_;  // [point][square][feature]
   float* zeros_;
   int64_t first_ = 0;
   int64_t count_ = 0;
@@ -275,7 +278,7 @@ class Worker {
 
 }  // namespace
 
-// With fewer channels or squares, the transforms or the larger weight cost what the products save.
+// With fewer channels or squares, the transforms or the larger weight cost more than they save.
 bool SuitsWinograd(const schedule::Step& step, const prim::Conv& kernel) {
   const auto enough = [](int64_t channels) { return channels >= 32 && channels % kLanes == 0; };
   const prim::SlidingWindow& window = kernel.window;
@@ -290,29 +293,30 @@ Task MakeWinogradConv(const schedule::Step& step, const prim::SlidingWindow& win
   const int64_t channels = step.inputs[0].shape[1];
   const int64_t features = step.output.shape[1];
   const int64_t pixels = ElementCount(step.output.shape) / features;
-  const int64_t bytes = TileKernels<float>()[0].Padded(features) * kPlaces * channels * kFloatBytes;
+  const int64_t bytes =
+      Microkernels<float>()[0].Padded(features) * kPatchSize * channels * kFloatBytes;
   const auto transform = [features, channels](const std::byte* original, std::byte* panels) {
     TransformFilters(original, features, channels, AsFloats(panels));
   };
   const auto transformed =
-      weight.Rearranged(Format("Winograd {} {} {}", step.inputs[1].offset, features, channels),
-                        step.inputs[1], {bytes, transform});
+      weight.Packed(Format("Winograd {} {} {}", step.inputs[1].offset, features, channels),
+                    step.inputs[1], {bytes, transform});
 
   // Each block of squares reads the whole weight, so a larger weight gets larger blocks.
   const int64_t squares = CountSquares(step.output.shape);
   const int64_t largest = std::clamp<int64_t>(channels / 2, 4 * kTileRows, 9 * kTileRows);
-  const int64_t block = Ceil(Ceil(squares, Ceil(squares, largest)), kTileRows) * kTileRows;
-  const int64_t parts = Ceil(features, kFeaturesAtOnce);
-  // On a large image, one run repays the transform.
+  const int64_t block = CeilDiv(CeilDiv(squares, CeilDiv(squares, largest)), kTileRows) * kTileRows;
+  const int64_t parts = CeilDiv(features, kFeaturesAtOnce);
+  // On a large image, transforming the filters pays for itself in the first run.
   if (squares >= 128) {
-    transformed->Hasten();
+    transformed->PackNow();
   }
 
   return [=, &step, &window, epilogue = Epilogue(step), direct = std::move(direct)](
              Addresses inputs, std::byte* output) {
     const auto run_direct = [&] {
       std::vector<const std::byte*> operands(inputs.begin(), inputs.end());
-      operands[1] = transformed->Original();
+      operands[1] = transformed->Unpacked();
       direct(operands, output);
     };
     const float* filters = AsFloats(transformed->Use());
@@ -320,10 +324,10 @@ Task MakeWinogradConv(const schedule::Step& step, const prim::SlidingWindow& win
       run_direct();
       return;
     }
-    const Finish<float> finish = epilogue.FinishAt(inputs);
+    const PostOps<float> post_ops = epilogue.PostOpsAt(inputs);
     std::atomic<bool> finite = true;
     const auto run = [&](int64_t begin, int64_t end) {
-      Worker worker(step, window, block);
+      WinogradWorker worker(step, window, block);
       for (int64_t job = begin; job < end; ++job) {
         ThrowIfCancelled();
         const int64_t square = job / parts * block;
@@ -332,14 +336,14 @@ Task MakeWinogradConv(const schedule::Step& step, const prim::SlidingWindow& win
         if (job == begin || feature == 0) {
           worker.Read(AsFloats(inputs[0]), square, std::min(block, squares - square));
         }
-        worker.Multiply(filters + feature * kPlaces * channels, count);
-        if (!worker.Write(AsFloats(output) + feature, count, finish.From(0, feature))) {
+        worker.Multiply(filters + feature * kPatchSize * channels, count);
+        if (!worker.Write(AsFloats(output) + feature, count, post_ops.From(0, feature))) {
           finite = false;
         }
       }
     };
-    ParallelFor(Ceil(squares, block) * parts, 1, std::ref(run));
-    // The transforms subtract, and so may have made NaN of what should be an infinity.
+    ParallelFor(CeilDiv(squares, block) * parts, 1, std::ref(run));
+    // The transforms subtract, and so may have turned an infinity into NaN.
     if (!finite) {
       run_direct();
     } else if (epilogue.has_rest()) {

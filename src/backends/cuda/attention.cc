@@ -14,14 +14,15 @@ using prim::MaskedRowGuard;
 
 static_assert(kMaxEdits == prim::kMaxScoreMods);
 
-// The edits as calls on the kernel's Score. Their numbers are arguments.
-std::string DefineEdits(const Attention& kernel, const schedule::Step& step) {
+// Generates the score modifications as calls on the kernel's Score. Their numbers are kernel
+// arguments.
+std::string DefineScoreMods(const Attention& kernel, const schedule::Step& step) {
   std::string calls;
   size_t mask = 0;
   for (size_t i = 0; i < kernel.score_mods.size(); ++i) {
-    const prim::ScoreMod& edit = kernel.score_mods[i];
+    const prim::ScoreMod& mod = kernel.score_mods[i];
     using enum prim::ScoreMod::Kind;
-    switch (edit.kind) {
+    switch (mod.kind) {
       case kScale:
         calls += Format("  score.Scale({});\n", i);
         break;
@@ -29,7 +30,7 @@ std::string DefineEdits(const Attention& kernel, const schedule::Step& step) {
         calls += "  score.Squash();\n";
         break;
       case kRound:
-        calls += Format("  score.template RoundTo<{}>();\n", DeviceType(edit.dtype));
+        calls += Format("  score.template RoundTo<{}>();\n", DeviceType(mod.dtype));
         break;
       case kAdd:
         calls += Format("  score.template AddMask<{}>({});\n",
@@ -37,31 +38,33 @@ std::string DefineEdits(const Attention& kernel, const schedule::Step& step) {
         break;
       case kFillWhere:
       case kFillUnless:
-        calls += Format("  score.Fill({}, {}, {});\n", i, mask, edit.kind == kFillWhere);
+        calls += Format("  score.Fill({}, {}, {});\n", i, mask, mod.kind == kFillWhere);
         break;
     }
-    mask += edit.reads_mask() ? 1 : 0;
+    mask += mod.reads_mask() ? 1 : 0;
   }
   return Format("template <typename Score>\n__device__ void ApplyEdits(Score& score) {{\n{}}}\n",
                 calls);
 }
 
-// The kernel is compiled for a few sizes of head, which no length of sequence changes.
+// The kernel is compiled for a few classes of head size, which do not depend on the sequence
+// length.
 int64_t SpanOf(const schedule::Step& step) {
-  constexpr int64_t kLeast = 32;
+  constexpr int64_t kMinSpan = 32;
   const auto size = static_cast<uint64_t>(std::max(step.inputs[1].shape[3], step.output.shape[3]));
-  return std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil(size)), kLeast,
+  return std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil(size)), kMinSpan,
                              kMaxSpanBytes / ByteWidth(step.output.dtype));
 }
 
 KernelSource SourceOf(const Attention& kernel, const schedule::Step& step) {
-  const bool hides = kernel.guard == MaskedRowGuard::kZeroMaskedRows;
-  const DType last_mask = hides ? step.inputs.back().dtype : DType::kFloat32;
+  const bool zeroes_rows = kernel.guard == MaskedRowGuard::kZeroMaskedRows;
+  const DType last_mask = zeroes_rows ? step.inputs.back().dtype : DType::kFloat32;
   return {"attention",
           DefineElement(step.output.dtype) + DefineNumber("kSpan", SpanOf(step)) +
               DefineFlag("kZeroWeights", kernel.guard == MaskedRowGuard::kZeroWeights) +
-              DefineFlag("kZeroHiddenRows", hides) +
-              Format("using LastMask = {};\n", DeviceType(last_mask)) + DefineEdits(kernel, step)};
+              DefineFlag("kZeroHiddenRows", zeroes_rows) +
+              Format("using LastMask = {};\n", DeviceType(last_mask)) +
+              DefineScoreMods(kernel, step)};
 }
 
 Heads& InputOf(AttentionArguments& arguments, size_t input) {
@@ -71,7 +74,7 @@ Heads& InputOf(AttentionArguments& arguments, size_t input) {
   return input == 0 ? arguments.query : input == 1 ? arguments.key : arguments.value;
 }
 
-// Without addresses.
+// Returns the kernel's arguments, except for the addresses.
 AttentionArguments ArgumentsOf(const Attention& kernel, const schedule::Step& step) {
   const Shape& shape = step.output.shape;
   const int64_t bands = (shape[2] + kAttentionQueries - 1) / kAttentionQueries;
@@ -90,21 +93,20 @@ AttentionArguments ArgumentsOf(const Attention& kernel, const schedule::Step& st
     std::ranges::copy(step.inputs[i].strides, InputOf(arguments, i).strides);
   }
   std::ranges::copy(step.output.strides, arguments.output.strides);
-  std::ranges::transform(kernel.score_mods, arguments.numbers, [](const prim::ScoreMod& edit) {
-    return static_cast<float>(edit.number);
-  });
+  std::ranges::transform(kernel.score_mods, arguments.numbers,
+                         [](const prim::ScoreMod& mod) { return static_cast<float>(mod.number); });
   return arguments;
 }
 
 Command PrepareAttention(const Sources& sources, const schedule::Step& step, Resources& resources) {
   CUfunction function = resources.kernels.Get(sources[0]);
   const Device& device = *resources.device;
-  const AttentionArguments model = ArgumentsOf(std::get<Attention>(step.kernel), step);
+  const AttentionArguments prototype = ArgumentsOf(std::get<Attention>(step.kernel), step);
   const Grid grid = {
-      static_cast<unsigned>(std::min<I64>(model.jobs, std::numeric_limits<int>::max())),
+      static_cast<unsigned>(std::min<I64>(prototype.jobs, std::numeric_limits<int>::max())),
       kAttentionThreads};
   return {[=, &device](const Operands& operands) {
-    AttentionArguments arguments = model;
+    AttentionArguments arguments = prototype;
     for (size_t i = 0; i < operands.inputs.size(); ++i) {
       InputOf(arguments, i).address = operands.inputs[i];
     }

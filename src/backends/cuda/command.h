@@ -14,21 +14,21 @@
 
 namespace gconv::cuda {
 
-// Where one run of one step finds its memory. Buffers and the workspace are aligned to 256 bytes.
+// The device addresses for one run of a step. Buffers and the workspace are aligned to 256 bytes.
 struct Operands {
   std::vector<Address> inputs;  // Of each view's first element.
   Address output;
   Address workspace;
-  Address fault;  // Of a Fault.
-  int64_t step;   // What to record in it.
+  Address fault;  // Of the Fault in which a kernel records a runtime error.
+  int64_t step;   // The step's index, to be recorded with the error.
 };
 
-// A step made ready. All that is slow or can be refused has been done: `enqueue` only puts work on
-// the stream, and never allocates, compiles or waits.
+// A step that is ready to run. Everything that is slow or can be refused has been done, so
+// `enqueue` only puts work on the stream, and never allocates, compiles or waits.
 struct Command {
   std::function<void(const Operands&)> enqueue;
   size_t workspace_size = 0;
-  bool may_fault = false;
+  bool can_fail = false;
   // If set, this copies the step's weight (input 1) into another order, and `enqueue` must be given
   // that copy instead. Its own operands are the weight and the copy.
   std::function<void(const Operands&)> pack_weight;
@@ -38,21 +38,21 @@ inline int64_t CountPacks(int64_t elements) {
   return (elements + kPackSize - 1) / kPackSize;
 }
 
-// Whether a view's last axis falls into packs of `size` that are all whole and aligned.
+// Whether a view's last axis divides into aligned vectors (packs) of `size` elements.
 inline bool HasWholePacks(const schedule::View& view, int64_t size) {
   const auto is_multiple = [&](int64_t count) { return count % size == 0; };
   return view.strides.back() == 1 && is_multiple(view.shape.back()) && is_multiple(view.offset) &&
          std::all_of(view.strides.begin(), view.strides.end() - 1, is_multiple);
 }
 
-// The reciprocal is rounded up to 64 bits, which is exact for any dividend of 63.
+// The reciprocal is rounded up to 64 bits, which is exact for any dividend of up to 63 bits.
 inline Divisor DivisorOf(int64_t value) {
   const int shift = static_cast<int>(std::bit_width(static_cast<U64>(value - 1)));
   const __uint128_t scaled = __uint128_t{1} << (63 + shift);
   return {value, static_cast<U64>(scaled / static_cast<U64>(value)) + 1, shift};
 }
 
-inline Address Displace(Address address, DType dtype, int64_t elements) {
+inline Address Advance(Address address, DType dtype, int64_t elements) {
   return address + static_cast<Address>(elements * ByteWidth(dtype));
 }
 
@@ -92,11 +92,11 @@ Sources SourcesOf(const schedule::Schedule& schedule);
 std::optional<Command> PrepareWithCudnn(const prim::Conv& conv, const schedule::Step& step,
                                         Resources& resources);
 
-// Whether the step is a convolution that cuDNN is asked for.
+// Whether the step is a convolution that should be offered to cuDNN.
 bool WantsCudnn(const schedule::Step& step);
 
-// Has cuDNN plan those steps ahead of Prepare, which finds the plans while the result lives. Of the
-// resources it changes only `dnn`, and so may run beside the loading of the rest.
+// Has cuDNN plan those steps ahead of Prepare, which reuses the plans while the result lives. It
+// changes only `resources.dnn`, and so may run while the other resources load.
 std::vector<Command> PlanConvolutions(const schedule::Schedule& schedule, Resources& resources);
 
 }  // namespace gconv::cuda

@@ -1,5 +1,5 @@
-// The steps that slide a window: pooling, and convolution. That is one matrix product if it is
-// pointwise, or else cuDNN's, or else im2col and a matrix product.
+// Convolution and pooling. A pointwise convolution is one matmul. Any other is given to cuDNN, or
+// failing that runs as im2col and a matmul.
 
 #include <algorithm>
 #include <optional>
@@ -15,7 +15,8 @@ namespace {
 // A convolution unfolds as many positions at a time as fit in this, and at least one.
 constexpr int64_t kMaxUnfoldedBytes = int64_t{64} << 20;
 
-// All of the step's positions, without addresses. Missing axes lead, and have size 1.
+// Returns the arguments for all of the step's positions, except for the addresses. Missing axes
+// come first, and have size 1.
 WindowArguments ArgumentsOf(const prim::SlidingWindow& window, const schedule::Step& step) {
   const Shape& input = step.inputs[0].shape;
   const Shape& output = step.output.shape;
@@ -34,7 +35,7 @@ WindowArguments ArgumentsOf(const prim::SlidingWindow& window, const schedule::S
 
 // For each group, its columns of the unfolded input times the transpose of its rows of the weight
 // gives its columns of the output.
-MatMulArguments ProductOf(const prim::Conv& conv, const schedule::Step& step) {
+MatMulArguments MatMulOf(const prim::Conv& conv, const schedule::Step& step) {
   const Shape& weight = step.inputs[1].shape;
   const int64_t features = weight[0] / conv.groups;
   const int64_t depth = ElementCount(weight) / weight[0];
@@ -47,7 +48,7 @@ MatMulArguments ProductOf(const prim::Conv& conv, const schedule::Step& step) {
           .k = depth};
 }
 
-// The copy that makes a weight channels-last, like the input. Nothing if it is so already.
+// Returns the copy that makes a weight channels-last like the input, unless it is so already.
 std::optional<schedule::Step> TranspositionOf(const schedule::View& weight) {
   const int64_t channels = weight.shape[1];
   const int64_t taps = ElementCount(weight.shape) / weight.shape[0] / channels;
@@ -69,11 +70,11 @@ Command PrepareUnfolded(const prim::Conv& conv, const schedule::Step& step, Reso
   const DType dtype = step.output.dtype;
   WindowArguments whole = ArgumentsOf(conv.window, step);
   whole.groups = conv.groups;
-  const MatMulArguments model = ProductOf(conv, step);
+  const MatMulArguments prototype = MatMulOf(conv, step);
   CUfunction unfold = resources.kernels.Get(UnfoldSource(dtype));
-  const Multiplier multiply = PrepareMultiplier(dtype, model, resources);
+  const MatMulLauncher multiply = PrepareMatMulLauncher(dtype, prototype, resources);
   const Device& device = *resources.device;
-  const I64 row_bytes = model.left.row_stride * ByteWidth(dtype);
+  const I64 row_bytes = prototype.left.row_stride * ByteWidth(dtype);
   const I64 band = std::clamp<I64>(kMaxUnfoldedBytes / row_bytes, 1, whole.positions);
   const I64 packs = conv.groups * CountPacks(whole.channels / conv.groups);
 
@@ -81,16 +82,16 @@ Command PrepareUnfolded(const prim::Conv& conv, const schedule::Step& step, Reso
     WindowArguments window = whole;
     window.input = operands.inputs[0];
     window.output = operands.workspace;
-    MatMulArguments product = model;
-    product.left.address = operands.workspace;
-    product.right.address = operands.inputs[1];
+    MatMulArguments matmul = prototype;
+    matmul.left.address = operands.workspace;
+    matmul.right.address = operands.inputs[1];
     for (; window.first < whole.positions; window.first += band) {
       window.positions = std::min(band, whole.positions - window.first);
       device.Launch(unfold, device.GridForItems(window.positions * packs), window);
-      product.m = window.positions;
-      product.output.address =
-          Displace(operands.output, dtype, window.first * model.output.row_stride);
-      multiply(product);
+      matmul.m = window.positions;
+      matmul.output.address =
+          Advance(operands.output, dtype, window.first * prototype.output.row_stride);
+      multiply(matmul);
     }
   };
   return {.enqueue = enqueue, .workspace_size = static_cast<size_t>(band * row_bytes)};
@@ -99,7 +100,7 @@ Command PrepareUnfolded(const prim::Conv& conv, const schedule::Step& step, Reso
 Command PrepareConv(const Sources& /*sources*/, const schedule::Step& step, Resources& resources) {
   const auto& conv = std::get<prim::Conv>(step.kernel);
   if (IsPointwise(step, conv.window)) {
-    return PrepareProduct(step.output.dtype, ProductOf(conv, step), resources);
+    return MatMulCommand(step.output.dtype, MatMulOf(conv, step), resources);
   }
   std::optional<Command> planned = PrepareWithCudnn(conv, step, resources);
   Command command = planned ? *std::move(planned) : PrepareUnfolded(conv, step, resources);
@@ -141,7 +142,7 @@ std::vector<Command> PlanConvolutions(const schedule::Schedule& schedule, Resour
 }
 
 Implementation Implement(const prim::Conv& kernel, const schedule::Step& step) {
-  Sources sources = MultiplierSources(step.output.dtype, ProductOf(kernel, step));
+  Sources sources = MatMulSources(step.output.dtype, MatMulOf(kernel, step));
   if (!IsPointwise(step, kernel.window)) {
     sources.push_back(UnfoldSource(step.output.dtype));
   }

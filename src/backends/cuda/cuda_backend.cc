@@ -16,7 +16,7 @@
 namespace gconv::cuda {
 namespace {
 
-bool IsFloatProduct(const schedule::Step& step) {
+bool IsFloatMatMul(const schedule::Step& step) {
   return std::holds_alternative<prim::MatMul>(step.kernel) && IsFloat(step.output.dtype);
 }
 
@@ -41,7 +41,7 @@ class CudaBackend final : public Backend {
         size, [&](std::span<std::byte> bytes) { device_.Read(AddressOf(memory), bytes); });
   }
 
-  // Weights, libraries and kernels load side by side. The executable then finds them in place.
+  // Weights, libraries and kernels load concurrently, before the executable is made.
   std::unique_ptr<schedule::Executable> Compile(schedule::Schedule schedule) override {
     const Device::Scope scope(device_);
     const Sources sources = SourcesOf(schedule);
@@ -56,9 +56,8 @@ class CudaBackend final : public Backend {
       const ProfileSpan span("load", "weights");
       cuda::Upload(device(), transfers);
     });
-    std::future blas =
-        Start(!resources_.blas && std::ranges::any_of(schedule.steps, IsFloatProduct),
-              [&] { resources_.blas.emplace(device_, resources_.pool); });
+    std::future blas = Start(!resources_.blas && std::ranges::any_of(schedule.steps, IsFloatMatMul),
+                             [&] { resources_.blas.emplace(device_, resources_.pool); });
     std::vector<Command> convolutions;
     std::future dnn = Start(std::ranges::any_of(schedule.steps, WantsCudnn),
                             [&] { convolutions = PlanConvolutions(schedule, resources_); });
@@ -78,7 +77,7 @@ class CudaBackend final : public Backend {
     if (bytes.writer) {
       const Event written;
       written.Record(static_cast<CUstream>(*bytes.writer));
-      written.Precede(device_.stream());
+      written.MakeStreamWait(device_.stream());
     }
     const bool aligned = AddressOf(bytes.memory) % kAlignment == 0;
     return aligned ? bytes.memory : Copy(bytes.memory, bytes.size);

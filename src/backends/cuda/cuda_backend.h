@@ -13,15 +13,16 @@
 
 namespace gconv::cuda {
 
-// A backend that also exchanges tensors with other libraries, without the host.
+// A backend that also exchanges tensors with other libraries, without copying them through the
+// host.
 class Backend : public schedule::Backend {
  public:
-  // Makes later work wait for the bytes' writer. They must be on this device, and not be empty.
-  // They are copied only if they are aligned less than the backend's own.
+  // Makes later work wait for the stream that writes the bytes. They must be on this device, and
+  // not be empty. They are copied only if they are less aligned than the backend's own memory.
   virtual schedule::Memory Import(const SharedBytes& bytes) = 0;
 
-  // Bytes that nothing else refers to, and so a copy unless this is the memory's last owner.
-  // They are written once Synchronize returns.
+  // Returns bytes that nothing else refers to, which needs a copy unless this is the memory's last
+  // owner. They are complete once Synchronize returns.
   virtual SharedBytes Export(schedule::Memory memory, size_t size) = 0;
 
   virtual void Synchronize() = 0;
@@ -36,8 +37,8 @@ struct StoredKernel {
 };
 
 struct Options {
-  std::vector<StoredKernel> trusted;  // Run in place of compiling, where they fit.
-  bool tf32 = false;  // Whether products and convolutions may round f32 operands to TF32.
+  std::vector<StoredKernel> trusted;  // Used instead of compiling, where they match.
+  bool tf32 = false;  // Whether matmuls and convolutions may round f32 operands to TF32.
 };
 
 // A backend on the GPU with this number, in the primary context that it shares with any other user

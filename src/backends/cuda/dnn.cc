@@ -116,7 +116,8 @@ Descriptor Describe(const Convolution& conv) {
       .Finalize();
 }
 
-// Whether the engine computes plain sums of full products, in a fixed order, and compiles nothing.
+// Whether the engine multiplies at full precision, sums directly in a fixed order, and compiles
+// nothing.
 bool IsAcceptable(const Descriptor& configuration, bool allow_tensor_cores) {
   const Descriptor engine =
       configuration.GetParts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
@@ -134,7 +135,7 @@ bool IsAcceptable(const Descriptor& configuration, bool allow_tensor_cores) {
          std::ranges::count(behaviour, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) == 0;
 }
 
-// Calls `attempt`, and takes an Error from it for a refusal. cuDNN has many statuses for those.
+// Calls `attempt`, and treats any Error as a refusal, since cuDNN has many statuses for refusing.
 template <typename Attempt>
 auto UnlessRefused(const Attempt& attempt) -> decltype(attempt()) {
   try {

@@ -23,7 +23,7 @@ struct Expression {
   std::string loads;       // Of a pack from each input.
   std::string statements;  // For element i of the packs.
   std::vector<U64> literals;
-  bool may_fault = false;
+  bool can_fail = false;
 };
 
 std::string CallOf(const schedule::Apply& apply, DType dtype) {
@@ -58,7 +58,7 @@ Expression Translate(std::span<const schedule::Instruction> program) {
                         expression.literals.size() - 1);
         },
         [&](const schedule::Apply& apply) {
-          expression.may_fault |= prim::CanFail(apply.op, dtype);
+          expression.can_fail |= prim::CanFail(apply.op, dtype);
           return CallOf(apply, dtype);
         }};
     const std::string value = std::visit(translate, program[i].action);
@@ -68,13 +68,13 @@ Expression Translate(std::span<const schedule::Instruction> program) {
   return expression;
 }
 
-// Narrow elements fill an access only if a thread takes more of them.
+// A thread takes twice as many elements if they are too small to fill the widest memory access.
 int64_t EvenPackSize(const schedule::Step& step) {
-  const auto is_narrow = [](const schedule::View& view) {
+  const auto is_small = [](const schedule::View& view) {
     return ByteWidth(view.dtype) * 2 * kPackSize <= kWidestAccess;
   };
-  return is_narrow(step.output) && std::ranges::all_of(step.inputs, is_narrow) ? 2 * kPackSize
-                                                                               : kPackSize;
+  return is_small(step.output) && std::ranges::all_of(step.inputs, is_small) ? 2 * kPackSize
+                                                                             : kPackSize;
 }
 
 bool IsEven(const schedule::Step& step) {
@@ -132,16 +132,16 @@ Command PrepareElementwise(const Sources& sources, const schedule::Step& step,
   const Shape& shape = step.output.shape;
   const size_t rank = std::min<size_t>(shape.size(), kMaxAxes);
   const Shape outer(shape.begin(), shape.end() - static_cast<ptrdiff_t>(rank));
-  const ElementwiseArguments model = ArgumentsOf(expression, step, rank);
+  const ElementwiseArguments prototype = ArgumentsOf(expression, step, rank);
 
   const auto enqueue = [=, &device, inputs = step.inputs,
                         output = step.output](const Operands& operands) {
-    ElementwiseArguments arguments = model;
+    ElementwiseArguments arguments = prototype;
     arguments.fault = operands.fault;
     arguments.step = operands.step;
     ForEachIndex(outer, [&](const Shape& index) {
       const auto start = [&](Address address, const schedule::View& view) {
-        return Displace(address, view.dtype, Dot(index, view.strides));
+        return Advance(address, view.dtype, Dot(index, view.strides));
       };
       arguments.output.address = start(operands.output, output);
       for (size_t i = 0; i < inputs.size(); ++i) {
@@ -150,7 +150,7 @@ Command PrepareElementwise(const Sources& sources, const schedule::Step& step,
       device.Launch(function, device.GridForItems(arguments.count), arguments);
     });
   };
-  return {.enqueue = enqueue, .may_fault = expression.may_fault};
+  return {.enqueue = enqueue, .can_fail = expression.can_fail};
 }
 
 }  // namespace

@@ -37,10 +37,10 @@ class CudaExecutable final : public schedule::Executable {
       commands_.push_back(WithContext(step.label, [&] { return Prepare(step, resources); }));
       workspace_size_ = std::max(workspace_size_, commands_.back().workspace_size);
     }
-    if (std::ranges::any_of(commands_, &Command::may_fault)) {
+    if (std::ranges::any_of(commands_, &Command::can_fail)) {
       fault_ = resources.pool.TakeFresh(sizeof(Fault));
     }
-    PlaceRearrangements();
+    PlacePackedWeights();
   }
   CudaExecutable(const CudaExecutable&) = delete;
   CudaExecutable& operator=(const CudaExecutable&) = delete;
@@ -52,7 +52,7 @@ class CudaExecutable final : public schedule::Executable {
     commands_.clear();  // cuDNN's plans go while the context is current.
   }
 
-  // Waits for the device only if a step can fault, or to trace.
+  // Waits for the device only if a step can raise a runtime error, or to profile.
   std::vector<schedule::Memory> Run(std::span<const schedule::Memory> inputs) override {
     const Device::Scope scope(device_);
     std::vector<schedule::Memory> outputs;
@@ -79,11 +79,12 @@ class CudaExecutable final : public schedule::Executable {
   }
 
  private:
-  // A constant is rearranged once, for all executables. Anything else is on each run, into the
-  // workspace after its command's part.
-  void PlaceRearrangements() {
-    std::erase_if(resources_.rearranged, [](const auto& entry) { return entry.second.expired(); });
-    rearranged_.resize(commands_.size());
+  // A constant weight is packed once, for all executables. Any other weight is packed on each run,
+  // into the workspace after its command's part.
+  void PlacePackedWeights() {
+    std::erase_if(resources_.packed_weights,
+                  [](const auto& entry) { return entry.second.expired(); });
+    packed_weights_.resize(commands_.size());
     for (size_t i = 0; i < commands_.size(); ++i) {
       const Command& command = commands_[i];
       if (!command.pack_weight) {
@@ -91,16 +92,16 @@ class CudaExecutable final : public schedule::Executable {
       }
       const schedule::View& view = schedule_.steps[i].inputs[1];
       if (schedule_.buffers[view.buffer].space == schedule::Space::kConstant) {
-        rearranged_[i] = RearrangeConstant(view, command);
+        packed_weights_[i] = PackConstant(view, command);
       } else {
         workspace_size_ = std::max(workspace_size_, Aligned(command.workspace_size) + SizeOf(view));
       }
     }
   }
 
-  schedule::Memory RearrangeConstant(const schedule::View& view, const Command& command) {
+  schedule::Memory PackConstant(const schedule::View& view, const Command& command) {
     const Address source = Locate(view, {});
-    std::weak_ptr<const void>& shared = resources_.rearranged[{source, view.dtype, view.shape}];
+    std::weak_ptr<const void>& shared = resources_.packed_weights[{source, view.dtype, view.shape}];
     schedule::Memory copy = shared.lock();
     if (copy == nullptr) {
       copy = resources_.pool.TakeFresh(SizeOf(view));
@@ -125,7 +126,7 @@ class CudaExecutable final : public schedule::Executable {
   }
 
   Address Locate(const schedule::View& view, const Placement& placement) const {
-    return Displace(Locate(schedule_.buffers[view.buffer], placement), view.dtype, view.offset);
+    return Advance(Locate(schedule_.buffers[view.buffer], placement), view.dtype, view.offset);
   }
 
   void Enqueue(const Placement& placement, StepTimer* timer = nullptr) const {
@@ -150,7 +151,7 @@ class CudaExecutable final : public schedule::Executable {
     }
     if (command.pack_weight) {
       Address& input = operands.inputs[1];
-      Address copy = AddressOf(rearranged_[i]);
+      Address copy = AddressOf(packed_weights_[i]);
       if (copy == 0) {
         copy = placement.workspace + Aligned(command.workspace_size);
         command.pack_weight({{input}, copy});
@@ -186,13 +187,13 @@ class CudaExecutable final : public schedule::Executable {
   const Device& device_;
   std::vector<Command> commands_;  // One for each step.
   Constants constants_;
-  std::vector<schedule::Memory> rearranged_;  // For each step, its rearranged constant or null.
+  std::vector<schedule::Memory> packed_weights_;  // For each step, its packed constant or null.
   size_t workspace_size_ = 0;
-  schedule::Memory fault_;  // Null if no step can fault.
+  schedule::Memory fault_;  // Null if no step can raise a runtime error.
   bool fault_is_clear_ = false;
   // The first run is not captured: libraries load their kernels in it, and it may be the only one.
   bool warm_ = false;
-  Replay replay_;
+  GraphReplay replay_;
 };
 
 }  // namespace

@@ -41,11 +41,12 @@ Command PrepareGather(const Sources& sources, const schedule::Step& step, Resour
   CUfunction function = resources.kernels.Get(sources[0]);
   const Device& device = *resources.device;
   const Shape& data = step.inputs[0].shape;
-  const GatherArguments model = {
+  const GatherArguments prototype = {
       .outer = data[0], .size = data[1], .count = step.output.shape[1], .inner = data[2]};
-  const Grid grid = device.GridForItems(model.outer * model.count * CountPacks(model.inner));
+  const Grid grid =
+      device.GridForItems(prototype.outer * prototype.count * CountPacks(prototype.inner));
   return {[=, &device](const Operands& operands) {
-    GatherArguments arguments = model;
+    GatherArguments arguments = prototype;
     arguments.data = operands.inputs[0];
     arguments.indices = operands.inputs[1];
     arguments.output = operands.output;
@@ -54,20 +55,23 @@ Command PrepareGather(const Sources& sources, const schedule::Step& step, Resour
 }
 
 Command PrepareScatter(const Sources& sources, const schedule::Step& step, Resources& resources) {
-  const GatherArguments model = {.count = step.inputs[1].shape[0], .inner = step.output.shape[1]};
+  const GatherArguments prototype = {.count = step.inputs[1].shape[0],
+                                     .inner = step.output.shape[1]};
   const Command sort = PrepareSort(sources, step, resources);
   CUfunction function = resources.kernels.Get(sources[1]);
   const Device& device = *resources.device;
   const auto enqueue = [=, &device](const Operands& operands) {
-    GatherArguments arguments = model;
+    GatherArguments arguments = prototype;
     arguments.indices = operands.inputs[0];
     arguments.data = operands.inputs[1];
     arguments.output = operands.output;
     arguments.order = operands.workspace + sort.workspace_size;
     sort.enqueue({{arguments.indices}, arguments.order, operands.workspace});
-    device.Launch(function, device.GridForItems(model.count * CountPacks(model.inner)), arguments);
+    device.Launch(function, device.GridForItems(prototype.count * CountPacks(prototype.inner)),
+                  arguments);
   };
-  return {.enqueue = enqueue, .workspace_size = sort.workspace_size + model.count * sizeof(I64)};
+  return {.enqueue = enqueue,
+          .workspace_size = sort.workspace_size + prototype.count * sizeof(I64)};
 }
 
 }  // namespace

@@ -11,7 +11,8 @@
 namespace gconv::cuda {
 namespace {
 
-// Null if the driver refuses it. If that is not the cubin's fault, it refuses a fresh one too.
+// Returns null if the driver refuses the cubin. If the cause lies elsewhere, loading a freshly
+// compiled one reports it.
 CUmodule TryToLoad(const std::vector<char>& cubin) {
   CUmodule module = nullptr;
   const bool loaded =

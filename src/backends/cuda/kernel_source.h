@@ -10,8 +10,8 @@
 
 namespace gconv::cuda {
 
-// One instance of a kernel. No size is part of it, but for a class of attention heads' sizes, so a
-// new batch or length compiles nothing.
+// One instance of a kernel. It contains no sizes, except for the size class of attention heads, so
+// a new batch size or sequence length compiles nothing.
 struct KernelSource {
   // "arg_reduce" stands for the function ArgReduce, in kernels/arg_reduce.cu.
   std::string name;
@@ -21,13 +21,14 @@ struct KernelSource {
   auto operator<=>(const KernelSource&) const = default;
 };
 
-// The whole of what NVRTC compiles.
+// Returns the text that NVRTC compiles. Kernels in archives are stored under its hash, so any edit
+// to it or to kernels/, even to a comment, makes those archives need NVRTC again.
 std::string TextOf(const KernelSource& source);
 
-// What device code calls a kernel or an operation: "less_equal" becomes "LessEqual".
+// Returns the name of a kernel or an op in device code: "less_equal" becomes "LessEqual".
 std::string DeviceName(std::string_view name);
 
-// What it calls a dtype. Throws kUnsupported unless the dtype is arithmetic.
+// Returns the name of a dtype in device code. Throws kUnsupported unless the dtype is arithmetic.
 std::string DeviceType(DType dtype);
 
 std::string DefineElement(DType dtype);

@@ -9,7 +9,7 @@ Matrices MatricesOf(const schedule::View& view) {
           .column_stride = view.strides[2]};
 }
 
-MatMulArguments ProductOf(const schedule::Step& step) {
+MatMulArguments MatMulOf(const schedule::Step& step) {
   const Shape& shape = step.output.shape;
   return {.left = MatricesOf(step.inputs[0]),
           .right = MatricesOf(step.inputs[1]),
@@ -22,44 +22,45 @@ MatMulArguments ProductOf(const schedule::Step& step) {
 
 Command PrepareMatMul(const Sources& /*sources*/, const schedule::Step& step,
                       Resources& resources) {
-  return PrepareProduct(step.output.dtype, ProductOf(step), resources);
+  return MatMulCommand(step.output.dtype, MatMulOf(step), resources);
 }
 
 }  // namespace
 
-Sources MultiplierSources(DType dtype, const MatMulArguments& model) {
-  return Blas::Takes(dtype, model) ? Sources{} : Sources{{"mat_mul", DefineElement(dtype)}};
+Sources MatMulSources(DType dtype, const MatMulArguments& prototype) {
+  return Blas::Supports(dtype, prototype) ? Sources{} : Sources{{"mat_mul", DefineElement(dtype)}};
 }
 
-Multiplier PrepareMultiplier(DType dtype, const MatMulArguments& model, Resources& resources) {
+MatMulLauncher PrepareMatMulLauncher(DType dtype, const MatMulArguments& prototype,
+                                     Resources& resources) {
   const Device& device = *resources.device;
-  if (Blas::Takes(dtype, model)) {
+  if (Blas::Supports(dtype, prototype)) {
     if (!resources.blas) {
       resources.blas.emplace(device, resources.pool);
     }
-    return [dtype, &blas = *resources.blas, tf32 = resources.tf32](const MatMulArguments& product) {
-      blas.Multiply(dtype, product, tf32);
+    return [dtype, &blas = *resources.blas, tf32 = resources.tf32](const MatMulArguments& matmul) {
+      blas.Multiply(dtype, matmul, tf32);
     };
   }
-  CUfunction function = resources.kernels.Get(MultiplierSources(dtype, model)[0]);
-  return [function, &device](const MatMulArguments& product) {
-    device.Launch(function, device.GridForItems(product.batch * product.m * product.n), product);
+  CUfunction function = resources.kernels.Get(MatMulSources(dtype, prototype)[0]);
+  return [function, &device](const MatMulArguments& matmul) {
+    device.Launch(function, device.GridForItems(matmul.batch * matmul.m * matmul.n), matmul);
   };
 }
 
-Command PrepareProduct(DType dtype, const MatMulArguments& model, Resources& resources) {
-  const Multiplier multiply = PrepareMultiplier(dtype, model, resources);
+Command MatMulCommand(DType dtype, const MatMulArguments& prototype, Resources& resources) {
+  const MatMulLauncher multiply = PrepareMatMulLauncher(dtype, prototype, resources);
   return {[=](const Operands& operands) {
-    MatMulArguments product = model;
-    product.left.address = operands.inputs[0];
-    product.right.address = operands.inputs[1];
-    product.output.address = operands.output;
-    multiply(product);
+    MatMulArguments matmul = prototype;
+    matmul.left.address = operands.inputs[0];
+    matmul.right.address = operands.inputs[1];
+    matmul.output.address = operands.output;
+    multiply(matmul);
   }};
 }
 
 Implementation Implement(const prim::MatMul& /*kernel*/, const schedule::Step& step) {
-  return {MultiplierSources(step.output.dtype, ProductOf(step)), PrepareMatMul};
+  return {MatMulSources(step.output.dtype, MatMulOf(step)), PrepareMatMul};
 }
 
 }  // namespace gconv::cuda

@@ -4,16 +4,18 @@
 
 #include "backends/cuda/command.h"
 
-// Matrix products: by cuBLAS where it takes them, and otherwise by a kernel of our own.
+// Matmuls run on cuBLAS where it supports them, and otherwise on a kernel of our own.
 
 namespace gconv::cuda {
 
-// Queues products that have the strides of `model`, and its sizes or fewer rows.
-using Multiplier = std::function<void(const MatMulArguments&)>;
-Multiplier PrepareMultiplier(DType dtype, const MatMulArguments& model, Resources& resources);
-Sources MultiplierSources(DType dtype, const MatMulArguments& model);
+// Queues matmuls that have the strides and sizes of `prototype`, except that they may have fewer
+// rows.
+using MatMulLauncher = std::function<void(const MatMulArguments&)>;
+MatMulLauncher PrepareMatMulLauncher(DType dtype, const MatMulArguments& prototype,
+                                     Resources& resources);
+Sources MatMulSources(DType dtype, const MatMulArguments& prototype);
 
-// Multiplies a step's two inputs into its output, all laid out as in `model`.
-Command PrepareProduct(DType dtype, const MatMulArguments& model, Resources& resources);
+// Multiplies a step's two inputs into its output, all laid out as in `prototype`.
+Command MatMulCommand(DType dtype, const MatMulArguments& prototype, Resources& resources);
 
 }  // namespace gconv::cuda

@@ -8,7 +8,7 @@
 namespace gconv::cuda {
 namespace {
 
-// A failure may pass, as when another thread waited for the whole device during the capture.
+// A failure may be temporary, as when another thread synchronises the device during the capture.
 constexpr int kMaxFailures = 3;
 
 // Records what `enqueue` puts on the device's stream, and runs none of it. `enqueue` must not
@@ -43,7 +43,8 @@ std::shared_ptr<CUgraphExec_st> CaptureGraph(const Device& device,
 
 }  // namespace
 
-Replay::Replay(const schedule::Schedule& schedule, Resources& resources) : resources_(resources) {
+GraphReplay::GraphReplay(const schedule::Schedule& schedule, Resources& resources)
+    : resources_(resources) {
   for (const schedule::Buffer& buffer : schedule.buffers) {
     if (buffer.space == schedule::Space::kInput) {
       inputs_.resize(std::max(inputs_.size(), buffer.place + 1));
@@ -55,13 +56,13 @@ Replay::Replay(const schedule::Schedule& schedule, Resources& resources) : resou
   }
 }
 
-Replay::Copy Replay::Stage(size_t size) {
+GraphReplay::Copy GraphReplay::Stage(size_t size) {
   const Copy copy = {staging_size_, size};
   staging_size_ += Aligned(size);
   return copy;
 }
 
-bool Replay::Run(const Placement& placement, const Enqueue& enqueue) {
+bool GraphReplay::Run(const Placement& placement, const Enqueue& enqueue) {
   if (failures_ == kMaxFailures) {
     return false;
   }
@@ -72,37 +73,37 @@ bool Replay::Run(const Placement& placement, const Enqueue& enqueue) {
   CUstream stream = resources_.device->stream();
   for (size_t i = 0; i < inputs_.size(); ++i) {
     if (inputs_[i].size > 0) {
-      Driver().copy_on_device(frozen_.inputs[i], placement.inputs[i], inputs_[i].size, stream);
+      Driver().copy_on_device(captured_.inputs[i], placement.inputs[i], inputs_[i].size, stream);
     }
   }
   Driver().launch_graph(graph_.get(), stream);
   for (size_t i = 0; i < outputs_.size(); ++i) {
-    Driver().copy_on_device(placement.outputs[i], frozen_.outputs[i], outputs_[i].size, stream);
+    Driver().copy_on_device(placement.outputs[i], captured_.outputs[i], outputs_[i].size, stream);
   }
   return true;
 }
 
-bool Replay::Refresh(const Placement& placement, const Enqueue& enqueue) {
+bool GraphReplay::Refresh(const Placement& placement, const Enqueue& enqueue) {
   Address staging = 0;
   try {
     staging = AddressOf(resources_.staging.Reserve(staging_size_));
   } catch (const Error&) {
     return false;
   }
-  if (graph_ != nullptr && frozen_.arena == placement.arena &&
-      frozen_.workspace == placement.workspace && frozen_staging_ == staging) {
+  if (graph_ != nullptr && captured_.arena == placement.arena &&
+      captured_.workspace == placement.workspace && captured_staging_ == staging) {
     return true;
   }
   graph_.reset();
-  frozen_staging_ = staging;
+  captured_staging_ = staging;
   const auto locate = [&](const std::vector<Copy>& copies) {
     std::vector<Address> addresses(copies.size());
     std::ranges::transform(copies, addresses.begin(),
                            [&](const Copy& copy) { return staging + copy.offset; });
     return addresses;
   };
-  frozen_ = {locate(inputs_), locate(outputs_), placement.arena, placement.workspace};
-  graph_ = CaptureGraph(*resources_.device, [&] { enqueue(frozen_); });
+  captured_ = {locate(inputs_), locate(outputs_), placement.arena, placement.workspace};
+  graph_ = CaptureGraph(*resources_.device, [&] { enqueue(captured_); });
   return graph_ != nullptr;
 }
 

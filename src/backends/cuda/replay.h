@@ -10,7 +10,7 @@
 
 namespace gconv::cuda {
 
-// Where a run finds all that may move from one run to the next.
+// The addresses that may change from one run to the next.
 struct Placement {
   std::vector<Address> inputs;
   std::vector<Address> outputs;
@@ -18,13 +18,13 @@ struct Placement {
   Address workspace;
 };
 
-// Runs a schedule as one graph. A graph's addresses are frozen, so it works on copies of the inputs
-// and outputs in the staging memory, and is captured again if any scratch memory has moved.
-class Replay {
+// Runs a schedule as one CUDA graph. A graph's addresses are fixed, so it works on copies of the
+// inputs and outputs in the staging memory, and is captured again if any scratch memory has moved.
+class GraphReplay {
  public:
   using Enqueue = std::function<void(const Placement&)>;
 
-  Replay(const schedule::Schedule& schedule, Resources& resources);
+  GraphReplay(const schedule::Schedule& schedule, Resources& resources);
 
   // Queues what `enqueue(placement)` would. If there is no room for the copies, or the capture
   // fails, it queues nothing and returns false.
@@ -47,8 +47,8 @@ class Replay {
   size_t staging_size_ = 0;
 
   std::shared_ptr<CUgraphExec_st> graph_;
-  Placement frozen_ = {};
-  Address frozen_staging_ = 0;
+  Placement captured_ = {};
+  Address captured_staging_ = 0;
   int failures_ = 0;
 };
 

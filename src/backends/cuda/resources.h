@@ -19,11 +19,11 @@ struct Resources {
   explicit Resources(int number) : device(std::make_shared<Device>(number)) {}
 
   std::shared_ptr<const Device> device;
-  // The one stream orders a recycled block's new use after its old.
+  // Recycling a block is safe, because all work is ordered on one stream.
   schedule::MemoryPool pool{[this](size_t size) { return AllocateOn(device, size); }};
   schedule::ConstantCache<schedule::Memory> constants;
-  // The rearranged copies that any executable holds, by the address and type of the original.
-  std::map<std::tuple<Address, DType, Shape>, std::weak_ptr<const void>> rearranged;
+  // The packed weights that any executable holds, by the address and type of the original.
+  std::map<std::tuple<Address, DType, Shape>, std::weak_ptr<const void>> packed_weights;
   schedule::Scratch arena{pool};
   schedule::Scratch workspace{pool};
   schedule::Scratch staging{pool};  // For the inputs and outputs of a graph.

@@ -10,8 +10,8 @@ namespace {
 
 static_assert(kMaxAddends == prim::Norm::kMaxAddends);
 
-// Few, long rows are cut up, into parts of at least this size, to make up to this many blocks.
-// Neither depends on the GPU, and so nor does the order of a sum.
+// When there are few rows, each is split into parts of at least this size, to make up to this many
+// blocks. Neither number depends on the GPU, so the order of a sum does not either.
 constexpr int64_t kMinPartSize = 8192;
 constexpr int64_t kEnoughBlocks = 1024;
 
@@ -25,15 +25,16 @@ Command PrepareRows(const Sources& sources, const schedule::Step& step, Resource
   const Device& device = *resources.device;
   const Shape& shape = step.inputs[0].shape;
   const auto is_even = [](const schedule::View& view) { return HasWholePacks(view, kPackSize); };
-  RowArguments model = {.rows = shape[0],
-                        .size = shape[1],
-                        .even = is_even(step.output) && std::ranges::all_of(step.inputs, is_even),
-                        .epsilon = norm != nullptr ? norm->epsilon : 0};
+  RowArguments prototype = {
+      .rows = shape[0],
+      .size = shape[1],
+      .even = is_even(step.output) && std::ranges::all_of(step.inputs, is_even),
+      .epsilon = norm != nullptr ? norm->epsilon : 0};
   for (size_t i = prim::Norm::kFirstAddend; i < step.inputs.size(); ++i) {
-    model.addend_strides[i - prim::Norm::kFirstAddend] = step.inputs[i].strides[0];
+    prototype.addend_strides[i - prim::Norm::kFirstAddend] = step.inputs[i].strides[0];
   }
   return {[=, &device](const Operands& operands) {
-    RowArguments arguments = model;
+    RowArguments arguments = prototype;
     arguments.input = operands.inputs[0];
     arguments.output = operands.output;
     if (operands.inputs.size() > 1) {
@@ -56,11 +57,11 @@ PartArguments CutIntoParts(int64_t rows, int64_t size) {
 Command PrepareParts(const Sources& sources, const schedule::Step& step, Resources& resources) {
   CUfunction function = resources.kernels.Get(sources[0]);
   const Device& device = *resources.device;
-  const PartArguments model = CutIntoParts(step.inputs[0].shape[0], step.inputs[0].shape[1]);
-  const int64_t blocks = model.rows * model.parts;
-  const Grid grid = device.GridForRows(blocks, model.part_size);
+  const PartArguments prototype = CutIntoParts(step.inputs[0].shape[0], step.inputs[0].shape[1]);
+  const int64_t blocks = prototype.rows * prototype.parts;
+  const Grid grid = device.GridForRows(blocks, prototype.part_size);
   const auto enqueue = [=, &device](const Operands& operands) {
-    PartArguments arguments = model;
+    PartArguments arguments = prototype;
     arguments.input = operands.inputs[0];
     arguments.output = operands.output;
     arguments.partials = operands.workspace;
@@ -70,8 +71,9 @@ Command PrepareParts(const Sources& sources, const schedule::Step& step, Resourc
       device.Launch(function, grid, arguments);
     }
   };
-  return {.enqueue = enqueue,
-          .workspace_size = model.parts > 1 ? static_cast<size_t>(blocks * kMaxPartialSize) : 0};
+  return {
+      .enqueue = enqueue,
+      .workspace_size = prototype.parts > 1 ? static_cast<size_t>(blocks * kMaxPartialSize) : 0};
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 namespace gconv::cuda {
 namespace {
 
-// The bytes' device, once they are written.
+// Waits until the bytes are written, and returns their device.
 std::shared_ptr<const Device> Await(const SharedBytes& bytes) {
   auto device = bytes.owner ? bytes.owner : std::make_shared<const Device>(bytes.device);
   if (bytes.writer) {

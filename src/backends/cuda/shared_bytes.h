@@ -25,8 +25,8 @@ struct SharedBytes {
 
 Storage Download(const SharedBytes& bytes);
 
-// The memory, ready for work on `reader`. Releasing it waits for that stream, because its owner
-// may then use it again on another.
+// Returns the memory, ready for work on `reader`. Releasing it waits for that stream, because its
+// owner may then reuse it on another.
 schedule::Memory Lend(const SharedBytes& bytes, Stream reader);
 
 }  // namespace gconv::cuda

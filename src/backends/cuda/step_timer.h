@@ -11,7 +11,7 @@
 
 namespace gconv::cuda {
 
-// Traces steps by the device's own clock, with an event between each two.
+// Profiles steps by the device's own clock, with an event after each.
 class StepTimer {
  public:
   // Waits for the stream, so that the two clocks start together.
@@ -21,13 +21,13 @@ class StepTimer {
     Mark();
   }
 
-  // Follows the work of a step. The label must outlive the timer.
+  // Call this after queuing a step's work. The label must outlive the timer.
   void EndStep(std::string_view label) {
     labels_.push_back(label);
     Mark();
   }
 
-  // Waits for the stream, and adds the steps to the trace.
+  // Waits for the stream, and adds the steps to the profile.
   void Report() const {
     device_.Synchronize();
     auto start = start_;

@@ -13,26 +13,26 @@
 namespace gconv::cuda {
 namespace {
 
-// More would only wait for the bus.
+// More threads would only wait for the bus.
 constexpr int kMaxReaders = 16;
-// One is filled while the other is on its way.
+// One buffer is filled while the other is being copied.
 constexpr size_t kBuffersPerThread = 2;
 
-struct Piece {
+struct Chunk {
   const Transfer* transfer;
   size_t offset;
   size_t size;
 };
 
-std::vector<Piece> Cut(std::span<const Transfer> transfers) {
-  std::vector<Piece> pieces;
+std::vector<Chunk> SplitIntoChunks(std::span<const Transfer> transfers) {
+  std::vector<Chunk> chunks;
   for (const Transfer& transfer : transfers) {
     const size_t size = transfer.source.size();
     for (size_t offset = 0; offset < size; offset += kChunkSize) {
-      pieces.push_back({&transfer, offset, std::min(kChunkSize, size - offset)});
+      chunks.push_back({&transfer, offset, std::min(kChunkSize, size - offset)});
     }
   }
-  return pieces;
+  return chunks;
 }
 
 // Pinned buffers that are used in turn. It needs the device's scope as long as it lives.
@@ -56,17 +56,17 @@ class Ring {
   }
 
   // Any thread may call it.
-  void Send(size_t turn, const Piece& piece) {
+  void Send(size_t turn, const Chunk& chunk) {
     const Device::Scope scope(device_);
     const size_t place = turn % buffers_.size();
     std::byte* first = pinned_ != nullptr ? static_cast<std::byte*>(pinned_) : pageable_.get();
-    const std::span bytes(first + place * kChunkSize, piece.size);
+    const std::span bytes(first + place * kChunkSize, chunk.size);
     auto& [mutex, sent] = buffers_[place];
 
     const std::scoped_lock lock(mutex);
     sent.Synchronize();
-    piece.transfer->source.ReadChunk(piece.offset / kChunkSize, bytes);
-    Driver().copy_to_device(AddressOf(piece.transfer->target) + piece.offset, bytes.data(),
+    chunk.transfer->source.ReadChunk(chunk.offset / kChunkSize, bytes);
+    Driver().copy_to_device(AddressOf(chunk.transfer->target) + chunk.offset, bytes.data(),
                             bytes.size(), device_.stream());
     sent.Record(device_.stream());
   }
@@ -94,17 +94,17 @@ void Upload(int device_number, std::span<const Transfer> transfers) {
   for (const Transfer& transfer : transfers) {
     total += transfer.source.size();
   }
-  const std::vector<Piece> pieces = Cut(transfers);
+  const std::vector<Chunk> chunks = SplitIntoChunks(transfers);
   if (total < kChunkSize) {
     // Pinning memory would take longer than the copies.
-    for (const Piece& piece : pieces) {
-      device.Write(AddressOf(piece.transfer->target), piece.transfer->source.bytes());
+    for (const Chunk& chunk : chunks) {
+      device.Write(AddressOf(chunk.transfer->target), chunk.transfer->source.bytes());
     }
     return;
   }
   const ThreadLimit limit(std::min(ThreadCount(), kMaxReaders));
-  Ring ring(device, std::min(kBuffersPerThread * ThreadCount(), pieces.size()));
-  ParallelJobs(std::ssize(pieces), [&](int64_t turn) { ring.Send(turn, pieces[turn]); });
+  Ring ring(device, std::min(kBuffersPerThread * ThreadCount(), chunks.size()));
+  ParallelJobs(std::ssize(chunks), [&](int64_t turn) { ring.Send(turn, chunks[turn]); });
   device.Synchronize();
 }
 

@@ -1,1 +1,2 @@
-gconv_add_test(cpu_test SOURCES cpu_test.cc maps_test.cc product_test.cc NEEDS gconv_backend_cases gconv_cpu)
+gconv_add_test(cpu_test SOURCES cpu_test.cc elementwise_loops_test.cc gemm_test.cc
+               NEEDS gconv_backend_cases gconv_cpu)

@@ -28,7 +28,7 @@ TEST_P(CpuCases, MatchTheInterpreter) {
 INSTANTIATE_TEST_SUITE_P(, CpuCases, testing::ValuesIn(test::BackendCases()),
                          testing::PrintToStringParamName());
 
-// One random map or change of layout.
+// One random elementwise op or change of layout.
 Value Scramble(test::Sketch& sketch, Value x, std::mt19937& random) {
   const auto below = [&](int64_t limit) { return static_cast<int64_t>(random() % limit); };
   const size_t axis = below(std::ssize(x.shape()));
@@ -59,7 +59,7 @@ Value Scramble(test::Sketch& sketch, Value x, std::mt19937& random) {
   }
 }
 
-TEST(CpuBackend, RandomChainsOfLayoutsAndMapsMatchTheInterpreter) {
+TEST(CpuBackend, RandomChainsOfLayoutAndElementwiseOpsMatchTheInterpreter) {
   for (int seed = 0; seed < 300; ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);

@@ -212,7 +212,7 @@ TEST_F(Cuda, ADamagedConstantKeepsItsOwnError) {
   EXPECT_TRUE(Fails(ErrorCode::kBadFile, "it is damaged", [&] { backend().Compile(schedule); }));
 }
 
-TEST(CudaProduct, Tf32IsUsedOnlyOnRequest) {
+TEST(CudaMatMul, Tf32IsUsedOnlyOnRequest) {
   constexpr double kBeyondTf32 = 1 + 0x1p-12;
   const auto run = [&](const cuda::Options& options) {
     const auto backend = cuda::MakeBackend(0, options);

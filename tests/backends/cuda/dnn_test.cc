@@ -82,7 +82,7 @@ schedule::Schedule WideLayer() {
       builder.Finish(std::vector{Conv(x, builder.Constant(weight), kThreeByThree, 1)}));
 }
 
-TEST(CudaConvolution, ExecutablesSharePlansAndRearrangedWeights) {
+TEST(CudaConvolution, ExecutablesSharePlansAndPackedWeights) {
   const auto backend = cuda::MakeBackend(0);
   const auto first = backend->Compile(WideLayer());
   const standin::Counters before = ReadCounters();

@@ -433,7 +433,7 @@ TEST_F(StandinBlas, TransposesLeadingDimensionsAndScalarsApply) {
   EXPECT_THAT(Result(), ElementsAre(2, 6, 10, 6, 10));
 }
 
-TEST_F(StandinBlas, WrongProductsAreRefused) {
+TEST_F(StandinBlas, WrongMatMulsAreRefused) {
   EXPECT_EQ(Multiply({.b_leading = 2}), CUBLAS_STATUS_INVALID_VALUE);
   EXPECT_EQ(Multiply({.a_leading = 3}), CUBLAS_STATUS_INVALID_VALUE);
   EXPECT_EQ(Multiply({.count = 2}), CUBLAS_STATUS_INVALID_VALUE);

@@ -214,7 +214,7 @@ TEST_F(CudaUpload, TheStandInDoesOnlyTheWorkThatAnEventFollows) {
   event.Record(writer.stream());
   cuMemsetD8Async(cuda::AddressOf(memory), 2, 1, writer.stream());
   EXPECT_EQ(read(), 0);
-  event.Precede(reader.stream());
+  event.MakeStreamWait(reader.stream());
   EXPECT_EQ(read(), 1);
   event.Record(writer.stream());
   event.Synchronize();

@@ -105,8 +105,8 @@ template <>
        lacks_memory ? " The GPU may be out of memory: free some, or choose another GPU." : "");
 }
 
-bool Blas::Takes(DType dtype, const MatMulArguments& product) {
-  const auto& [left, right, output, batch, m, n, k] = product;
+bool Blas::Supports(DType dtype, const MatMulArguments& matmul) {
+  const auto& [left, right, output, batch, m, n, k] = matmul;
   const std::optional<Transpose> result = TransposeOf(output, m, n);
   return std::ranges::count(kPrecisions, dtype, &Precision::dtype) > 0 &&
          FitsInt(std::max({batch, m, n, k})) && TransposeOf(left, m, k) &&
@@ -137,8 +137,8 @@ Blas::Blas(const Device& device, schedule::MemoryPool& pool)
   Cublas().set_math_mode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
 }
 
-void Blas::Multiply(DType dtype, const MatMulArguments& product, bool tf32) const {
-  const auto& [left, right, output, batch, m, n, k] = product;
+void Blas::Multiply(DType dtype, const MatMulArguments& matmul, bool tf32) const {
+  const auto& [left, right, output, batch, m, n, k] = matmul;
   const Precision& precision = *std::ranges::find(kPrecisions, dtype, &Precision::dtype);
   const cublasComputeType_t compute =
       tf32 && dtype == DType::kFloat32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : precision.compute;

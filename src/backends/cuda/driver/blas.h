@@ -15,15 +15,15 @@ class Blas {
  public:
   // Whether the dtype is a float, the sizes fit cuBLAS's 32 bits, each input is row-major or
   // column-major, and the output is row-major. Addresses do not matter.
-  static bool Takes(DType dtype, const MatMulArguments& product);
+  static bool Supports(DType dtype, const MatMulArguments& matmul);
 
-  // Loads the library ahead of need. A failure is left for the first product to report.
+  // Loads the library ahead of need. A failure is left for the first matmul to report.
   static void Preload();
 
   Blas(const Device& device, schedule::MemoryPool& pool);
 
-  // Queues a product that it takes. With `tf32`, f32 operands may be rounded to TF32.
-  void Multiply(DType dtype, const MatMulArguments& product, bool tf32) const;
+  // Queues a matmul that it supports. With `tf32`, f32 operands may be rounded to TF32.
+  void Multiply(DType dtype, const MatMulArguments& matmul, bool tf32) const;
 
  private:
   schedule::Memory workspace_;

@@ -16,10 +16,10 @@ void RequireTarget(int architecture);
 
 // The rest do not load NVRTC.
 
-// Names what compiling the source gives, on any architecture.
+// Returns the key under which the source's cubins are stored, for any architecture.
 std::string KeyOf(const std::string& source);
 
-// 90 for "sm_90".
+// Returns 90 for "sm_90".
 std::optional<int> ParseArchitecture(std::string_view name);
 
 // A cubin runs on its own major architecture, from its own minor one up.

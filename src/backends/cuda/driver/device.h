@@ -20,7 +20,7 @@ struct Grid {
 // A GPU's primary context, and the one stream on which all of a backend's work is ordered.
 class Device {
  public:
-  // Makes the context current on this thread while it lives. Every other call in this folder that
+  // Makes the context current on this thread while it lives. Every other call in this backend that
   // reaches CUDA needs one, except destructors, which make their own.
   class Scope {
    public:

@@ -6,8 +6,8 @@
 
 namespace gconv::cuda {
 
-// A point in a stream's work, which has been passed until it is first recorded. It is made and
-// used in a Device::Scope, and destroyed while the device lives.
+// A CUDA event, which counts as complete until it is first recorded. It must be created and used in
+// a Device::Scope, and destroyed while the device lives.
 class Event {
  public:
   explicit Event(CUevent_flags flags = CU_EVENT_DISABLE_TIMING) {
@@ -19,11 +19,11 @@ class Event {
 
   void Record(CUstream stream) const { Driver().record_event(handle_, stream); }
 
-  // The host waits for it, or else the work that is queued on `stream` from now on does.
+  // The first makes the host wait for the event, and the second makes later work on `stream` wait.
   void Synchronize() const { Driver().synchronize_event(handle_); }
-  void Precede(CUstream stream) const { Driver().wait_for_event(stream, handle_, 0); }
+  void MakeStreamWait(CUstream stream) const { Driver().wait_for_event(stream, handle_, 0); }
 
-  // Both must keep time, and have been passed.
+  // Both events must have timing enabled, and be complete.
   std::chrono::nanoseconds Since(const Event& earlier) const {
     float milliseconds = 0;
     Driver().time_events(&milliseconds, earlier.handle_, handle_);

@@ -9,7 +9,7 @@
 
 namespace gconv::cuda {
 
-// That of every allocation, and of the buffers that share one.
+// The alignment of every allocation, and of the buffers within one.
 inline constexpr size_t kAlignment = 256;
 
 inline size_t Aligned(size_t size) {

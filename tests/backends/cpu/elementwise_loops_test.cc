@@ -1,4 +1,4 @@
-#include "backends/cpu/maps.h"
+#include "backends/cpu/elementwise_loops.h"
 
 #include <algorithm>
 #include <bit>
@@ -28,7 +28,7 @@ std::array<std::vector<double>, 2> BothWays(ElementwiseOp op, const Array& x, co
     std::ranges::replace_if(values, [](double value) { return std::isnan(value); }, 1e300);
     return values;
   };
-  return {run(MapElements), run(prim::EvaluateElementwise)};
+  return {run(ApplyElementwise), run(prim::EvaluateElementwise)};
 }
 
 void ExpectSameCast(const Array& source, DType to) {
@@ -43,11 +43,11 @@ Array Vector(DType dtype, const std::vector<double>& values) {
 constexpr std::array kDTypes = {DType::kFloat32, DType::kFloat64, DType::kUInt8,
                                 DType::kInt8,    DType::kInt32,   DType::kInt64};
 
-TEST(MapElements, ConvertsEveryNarrowFloatAndRoundsEveryTie) {
+TEST(ApplyElementwise, ConvertsEveryHalfPrecisionFloatAndRoundsEveryTie) {
   std::vector<int64_t> bits(1 << 16);
   std::iota(bits.begin(), bits.end(), 0);
-  for (const DType narrow : {DType::kFloat16, DType::kBFloat16}) {
-    const Array all = {narrow, {1 << 16}, MakeArray(DType::kUInt16, {1 << 16}, bits).data};
+  for (const DType half : {DType::kFloat16, DType::kBFloat16}) {
+    const Array all = {half, {1 << 16}, MakeArray(DType::kUInt16, {1 << 16}, bits).data};
     ExpectSameCast(all, DType::kFloat32);
     const std::vector<double> values = ToVector<double>(all);
     std::vector<double> between = {65519.99, 65520, 1e5, 3.4e38, 1e-30};
@@ -56,11 +56,11 @@ TEST(MapElements, ConvertsEveryNarrowFloatAndRoundsEveryTie) {
         between.push_back(std::lerp(values[i - 1], values[i], part));
       }
     }
-    ExpectSameCast(MakeArray(DType::kFloat32, {std::ssize(between)}, between), narrow);
+    ExpectSameCast(MakeArray(DType::kFloat32, {std::ssize(between)}, between), half);
   }
 }
 
-TEST(MapElements, CastsAsTheInterpreterDoesInRangeAndOut) {
+TEST(ApplyElementwise, CastsAsTheInterpreterDoesInRangeAndOut) {
   for (const std::vector<double>& values : std::vector<std::vector<double>>{
            {0, -0.9, 1.9, 127, 128, -129, 255.5, 256, 16777217, -2147483520},
            {1, 2147483648, -3e9, 1e19, -1e30, NAN, HUGE_VAL}}) {
@@ -74,7 +74,7 @@ TEST(MapElements, CastsAsTheInterpreterDoesInRangeAndOut) {
   }
 }
 
-TEST(MapElements, ExactOperationsMatchTheInterpreterOnEveryPairOfCorners) {
+TEST(ApplyElementwise, ExactOperationsMatchTheInterpreterOnEveryPairOfCorners) {
   const std::vector<double> corners = {0,   -1,  0.5,     1.5,    -2.5,   127, -128,
                                        255, 3e9, -0x1p31, 0x1p62, 0x1p63, NAN, -HUGE_VAL};
   std::vector<double> left;
@@ -97,7 +97,7 @@ TEST(MapElements, ExactOperationsMatchTheInterpreterOnEveryPairOfCorners) {
   }
 }
 
-TEST(MapElements, TranscendentalFunctionsAreCloseOverEveryMagnitude) {
+TEST(ApplyElementwise, TranscendentalFunctionsAreCloseOverEveryMagnitude) {
   // Apart, since one large angle sends all its neighbours to the interpreter.
   std::array<std::vector<double>, 2> samples = {{{0, 1, -1}, {NAN, HUGE_VAL, -HUGE_VAL}}};
   for (uint64_t bits = 1; bits <= UINT32_MAX; bits += 40009) {

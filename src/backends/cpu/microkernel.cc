@@ -1,4 +1,4 @@
-#include "backends/cpu/tile.h"
+#include "backends/cpu/microkernel.h"
 
 #include <algorithm>
 #include <cstring>
@@ -15,8 +15,8 @@
 namespace gconv::cpu {
 namespace {
 
-// Each instruction set can move the first few bytes of a vector, and compiles a loop as its own.
-// Bytes that are not loaded are zeros.
+// Each instruction set can load and store the first few bytes of a vector, and Run compiles a loop
+// for it. Bytes that are not loaded become zeros.
 struct Portable {
   static constexpr int kBytes = 16;
   static constexpr int kVectors = 2;
@@ -99,14 +99,14 @@ class Registers {
   static void Multiply(const Tile<T>& tile) {
     Registers registers(tile);
     const T* panel = tile.panel;
-    uintptr_t ahead = tile.ahead;
+    uintptr_t prefetch = tile.prefetch;
     for (int64_t tap = 0; tap < tile.taps; ++tap) {
       const std::array<const T*, Rows> left = LeftRows(tile, tap);
       const T* const end = panel + tile.depth * kWidth;
       for (int64_t k = 0; panel != end; panel += kWidth, k += tile.left_step) {
         // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past any object.
-        __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
-        ahead += tile.ahead_step;
+        __builtin_prefetch(reinterpret_cast<const void*>(prefetch), 0, 2);
+        prefetch += tile.prefetch_step;
         registers.ForEach([&](Vector& sum, int row, int i) {
           Vector right;
           std::memcpy(&right, panel + i * kLanes, sizeof(Vector));
@@ -117,7 +117,7 @@ class Registers {
     registers.Store(tile);
   }
 
-  static void Weigh(const Tile<T>& tile) {
+  static void Depthwise(const Tile<T>& tile) {
     Registers registers(tile);
     for (int64_t tap = 0; tap < tile.taps; ++tap) {
       const std::array<const T*, Rows> left = LeftRows(tile, tap);
@@ -159,7 +159,7 @@ class Registers {
     }
   }
 
-  // Vector `i` of a row that is only as long as the tile has columns.
+  // Loads vector `i` of a row, without reading past the tile's last column.
   void Load(Vector& vector, const T* row, int i) const {
     if (i + 1 < Vectors) {
       std::memcpy(&vector, row + i * kLanes, sizeof(Vector));
@@ -182,19 +182,19 @@ class Registers {
 
   void Store(const Tile<T>& tile) {
     const auto add = [](Vector& sum, const Vector& other) { sum += other; };
-    const Finish<T>& finish = tile.finish;
+    const PostOps<T>& post_ops = tile.post_ops;
     T* const target = tile.sums;
     const int64_t step = tile.sums_step;
     With(tile.accumulate ? target : nullptr, step, add);
-    With(finish.scale, 0, [](Vector& sum, const Vector& scale) { sum *= scale; });
-    With(finish.bias, 0, add);
-    With(finish.addend, finish.addend_step, add);
-    if (finish.low != nullptr) {
-      const Vector low = *finish.low - Vector{};
+    With(post_ops.scale, 0, [](Vector& sum, const Vector& scale) { sum *= scale; });
+    With(post_ops.bias, 0, add);
+    With(post_ops.addend, post_ops.addend_step, add);
+    if (post_ops.low != nullptr) {
+      const Vector low = *post_ops.low - Vector{};
       ForEach([&](Vector& sum, int, int) { sum = sum <= low ? low : sum; });
     }
-    if (finish.high != nullptr) {
-      const Vector high = *finish.high - Vector{};
+    if (post_ops.high != nullptr) {
+      const Vector high = *post_ops.high - Vector{};
       ForEach([&](Vector& sum, int, int) { sum = sum >= high ? high : sum; });
     }
     ForEach([&](const Vector& sum, int row, int i) {
@@ -213,19 +213,19 @@ class Registers {
 };
 
 template <typename Isa, typename T, int Rows, int Vectors>
-void AddLoops(TileKernel<T>& kernel) {
+void AddLoops(Microkernel<T>& kernel) {
   using Loops = Registers<Isa, Rows, Vectors, T>;
   kernel.multiply[Rows - 1][Vectors - 1] = Isa::template Run<Loops::Multiply, T>;
   if constexpr (std::is_same_v<T, float>) {
-    kernel.weigh[Rows - 1][Vectors - 1] = Isa::template Run<Loops::Weigh, T>;
+    kernel.depthwise[Rows - 1][Vectors - 1] = Isa::template Run<Loops::Depthwise, T>;
   }
 }
 
 template <typename Isa, typename T>
-TileKernel<T> KernelOf() {
+Microkernel<T> KernelOf() {
   // f64 is rare, and narrower tiles make for less code.
   constexpr int kVectors = std::is_same_v<T, float> ? Isa::kVectors : 2;
-  TileKernel<T> kernel = {Isa::kBytes / sizeof(T), kVectors};
+  Microkernel<T> kernel = {Isa::kBytes / sizeof(T), kVectors};
   [&]<int... I>(std::integer_sequence<int, I...>) {
     (AddLoops<Isa, T, I / kVectors + 1, I % kVectors + 1>(kernel), ...);
   }(std::make_integer_sequence<int, kTileRows * kVectors>());
@@ -235,9 +235,9 @@ TileKernel<T> KernelOf() {
 }  // namespace
 
 template <typename T>
-std::span<const TileKernel<T>> TileKernels() {
-  static const std::vector<TileKernel<T>> kernels = [] {
-    std::vector<TileKernel<T>> usable;
+std::span<const Microkernel<T>> Microkernels() {
+  static const std::vector<Microkernel<T>> kernels = [] {
+    std::vector<Microkernel<T>> usable;
 #ifdef __x86_64__
     if (__builtin_cpu_supports("avx512f")) {
       usable.push_back(KernelOf<Avx512, T>());
@@ -252,8 +252,8 @@ std::span<const TileKernel<T>> TileKernels() {
   return kernels;
 }
 
-template std::span<const TileKernel<float>> TileKernels();
-template std::span<const TileKernel<double>> TileKernels();
+template std::span<const Microkernel<float>> Microkernels();
+template std::span<const Microkernel<double>> Microkernels();
 
 std::byte* ThreadScratch(int64_t bytes) {
   thread_local std::shared_ptr<std::byte> memory;

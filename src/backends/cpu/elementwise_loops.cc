@@ -1,12 +1,12 @@
 // Each function here that returns bool returns false if it has no loop for its arguments.
 
-#include "backends/cpu/maps.h"
+#include "backends/cpu/elementwise_loops.h"
 
 #include <algorithm>
 #include <cmath>
 #include <type_traits>
 
-#include "backends/cpu/narrow_math.h"
+#include "backends/cpu/half_precision.h"
 #include "backends/cpu/vector_math.h"
 #include "prim/elementwise.h"
 #include "prim/evaluate_elementwise.h"
@@ -15,7 +15,7 @@ namespace gconv::cpu {
 namespace {
 
 using prim::ElementwiseOp;
-using Operands = std::array<const std::byte*, 3>;
+using OperandAddresses = std::array<const std::byte*, 3>;
 
 // Calls `body` with a value of the dtype's own type, for the dtypes that models mostly compute in.
 template <typename Body>
@@ -38,7 +38,7 @@ template <typename Body>
   }
 }
 
-// Whether every element is nearer 0 than `limit`, and so not NaN.
+// Whether every element's magnitude is below `limit`, which also rules out NaN.
 template <typename T>
 [[gnu::always_inline]] inline bool AllWithin(int64_t count, const T* x, T limit) {
   int outside = 0;
@@ -48,22 +48,23 @@ template <typename T>
   return outside == 0;
 }
 
-[[GCONV_VECTORISED]] void Widen(DType dtype, int64_t count, const std::byte* source,
-                                float* result) {
+[[GCONV_VECTORISED]] void HalvesToFloats(DType dtype, int64_t count, const std::byte* source,
+                                         float* result) {
   const auto* x = reinterpret_cast<const uint16_t*>(source);
   if (dtype == DType::kFloat16) {
-    Fill(count, result, [=](int64_t i) { return Float16::Widen(x[i]); });
+    Fill(count, result, [=](int64_t i) { return Float16::ToFloat(x[i]); });
   } else {
-    Fill(count, result, [=](int64_t i) { return Bfloat16::Widen(x[i]); });
+    Fill(count, result, [=](int64_t i) { return Bfloat16::ToFloat(x[i]); });
   }
 }
 
-[[GCONV_VECTORISED]] void Narrow(DType dtype, int64_t count, const float* x, std::byte* target) {
+[[GCONV_VECTORISED]] void FloatsToHalves(DType dtype, int64_t count, const float* x,
+                                         std::byte* target) {
   auto* result = reinterpret_cast<uint16_t*>(target);
   if (dtype == DType::kFloat16) {
-    Fill(count, result, [=](int64_t i) { return Float16::Narrow(x[i]); });
+    Fill(count, result, [=](int64_t i) { return Float16::FromFloat(x[i]); });
   } else {
-    Fill(count, result, [=](int64_t i) { return Bfloat16::Narrow(x[i]); });
+    Fill(count, result, [=](int64_t i) { return Bfloat16::FromFloat(x[i]); });
   }
 }
 
@@ -97,15 +98,15 @@ template <typename From, typename To>
 }
 
 template <typename T>
-[[gnu::always_inline]] inline bool MapAs(ElementwiseOp op, int64_t count, const Operands& operands,
-                                         std::byte* result) {
+[[gnu::always_inline]] inline bool ApplyAs(ElementwiseOp op, int64_t count,
+                                           const OperandAddresses& operands, std::byte* result) {
   const auto* condition = reinterpret_cast<const uint8_t*>(operands[0]);
   const auto* x = reinterpret_cast<const T*>(operands[0]);
   const auto* y = reinterpret_cast<const T*>(operands[1]);
   const auto* z = reinterpret_cast<const T*>(operands[2]);
   auto* numbers = reinterpret_cast<T*>(result);
   auto* flags = reinterpret_cast<uint8_t*>(result);
-  // Unsigned arithmetic is the kind that wraps.
+  // Only unsigned arithmetic is defined to wrap.
   using Wrapping = std::conditional_t<std::is_floating_point_v<T>, T,
                                       std::conditional_t<sizeof(T) <= 4, uint32_t, uint64_t>>;
   const auto left = [=](int64_t i) { return static_cast<Wrapping>(x[i]); };
@@ -170,15 +171,15 @@ template <typename T>
   }
 }
 
-[[GCONV_VECTORISED]] bool MapNumbers(ElementwiseOp op, DType dtype, int64_t count,
-                                     const Operands& operands, std::byte* result) {
+[[GCONV_VECTORISED]] bool ApplyToNumbers(ElementwiseOp op, DType dtype, int64_t count,
+                                         const OperandAddresses& operands, std::byte* result) {
   return WithType(dtype, [&]<typename T>(T) __attribute__((always_inline)) {
-    return MapAs<T>(op, count, operands, result);
+    return ApplyAs<T>(op, count, operands, result);
   });
 }
 
-[[GCONV_VECTORISED]] bool MapTranscendental(ElementwiseOp op, int64_t count, const float* x,
-                                            float* result) {
+[[GCONV_VECTORISED]] bool ApplyTranscendental(ElementwiseOp op, int64_t count, const float* x,
+                                              float* result) {
   using enum ElementwiseOp;
   switch (op) {
     case kExp:
@@ -205,8 +206,8 @@ template <typename T>
   }
 }
 
-[[GCONV_VECTORISED]] bool MapFlags(ElementwiseOp op, int64_t count, const Operands& operands,
-                                   std::byte* result) {
+[[GCONV_VECTORISED]] bool ApplyToBools(ElementwiseOp op, int64_t count,
+                                       const OperandAddresses& operands, std::byte* result) {
   const auto* x = reinterpret_cast<const uint8_t*>(operands[0]);
   const auto* y = reinterpret_cast<const uint8_t*>(operands[1]);
   auto* flags = reinterpret_cast<uint8_t*>(result);
@@ -221,33 +222,35 @@ template <typename T>
     case kEqual:
       return Fill(count, flags, [=](int64_t i) { return (x[i] != 0) == (y[i] != 0); });
     case kSelect:
-      return MapNumbers(op, DType::kUInt8, count, operands, result);
+      return ApplyToNumbers(op, DType::kUInt8, count, operands, result);
     default:
       return false;
   }
 }
 
-[[GCONV_VECTORISED]] bool SelectHalves(int64_t count, const Operands& operands, std::byte* result) {
-  return MapAs<uint16_t>(ElementwiseOp::kSelect, count, operands, result);
+[[GCONV_VECTORISED]] bool SelectHalves(int64_t count, const OperandAddresses& operands,
+                                       std::byte* result) {
+  return ApplyAs<uint16_t>(ElementwiseOp::kSelect, count, operands, result);
 }
 
-// The interpreter reports a fault.
-[[GCONV_VECTORISED]] bool MapIndices(int64_t count, const Operands& operands, std::byte* result) {
+// Returns false if an index is out of range, so that the reference implementation reports it.
+[[GCONV_VECTORISED]] bool WrapIndices(int64_t count, const OperandAddresses& operands,
+                                      std::byte* result) {
   const auto* index = reinterpret_cast<const int64_t*>(operands[0]);
   const auto* size = reinterpret_cast<const int64_t*>(operands[1]);
   const auto place = [=](int64_t i) {
     return index[i] + Choose<int64_t>(index[i] < 0, size[i], 0);
   };
-  int64_t faults = 0;
+  int64_t out_of_range = 0;
   for (int64_t i = 0; i < count; ++i) {
-    faults += static_cast<uint64_t>(place(i)) >= static_cast<uint64_t>(size[i]) ? 1 : 0;
+    out_of_range += static_cast<uint64_t>(place(i)) >= static_cast<uint64_t>(size[i]) ? 1 : 0;
   }
-  return faults == 0 && Fill(count, reinterpret_cast<int64_t*>(result), place);
+  return out_of_range == 0 && Fill(count, reinterpret_cast<int64_t*>(result), place);
 }
 
 // Arithmetic on f16 or bf16, through f32.
-bool MapNarrow(ElementwiseOp op, DType dtype, int64_t count, const Operands& operands,
-               std::byte* result) {
+bool ApplyToHalves(ElementwiseOp op, DType dtype, int64_t count, const OperandAddresses& operands,
+                   std::byte* result) {
   const prim::ElementwiseOpInfo& info = InfoOf(op);
   if (op == ElementwiseOp::kSelect) {
     return SelectHalves(count, operands, result);
@@ -260,63 +263,64 @@ bool MapNarrow(ElementwiseOp op, DType dtype, int64_t count, const Operands& ope
   for (int64_t start = 0; start < count; start += kBlock) {
     const int64_t length = std::min(kBlock, count - start);
     for (int k = 0; k < info.arity; ++k) {
-      Widen(dtype, length, operands[k] + start * kWidth, wide[k].data());
+      HalvesToFloats(dtype, length, operands[k] + start * kWidth, wide[k].data());
     }
     if (info.returns_bool) {
-      MapElements(op, DType::kFloat32, DType::kBool, length, {first, second}, result + start);
+      ApplyElementwise(op, DType::kFloat32, DType::kBool, length, {first, second}, result + start);
     } else {
-      MapElements(op, DType::kFloat32, DType::kFloat32, length, {first, second}, first);
-      Narrow(dtype, length, wide[0].data(), result + start * kWidth);
+      ApplyElementwise(op, DType::kFloat32, DType::kFloat32, length, {first, second}, first);
+      FloatsToHalves(dtype, length, wide[0].data(), result + start * kWidth);
     }
   }
   return true;
 }
 
-bool CastQuickly(DType from, DType to, int64_t count, const std::byte* source, std::byte* result) {
+bool TryCast(DType from, DType to, int64_t count, const std::byte* source, std::byte* result) {
   if (prim::expr::IsHalfPrecision(from) && to == DType::kFloat32) {
-    Widen(from, count, source, reinterpret_cast<float*>(result));
+    HalvesToFloats(from, count, source, reinterpret_cast<float*>(result));
     return true;
   }
   if (from == DType::kFloat32 && prim::expr::IsHalfPrecision(to)) {
-    Narrow(to, count, reinterpret_cast<const float*>(source), result);
+    FloatsToHalves(to, count, reinterpret_cast<const float*>(source), result);
     return true;
   }
   return CastNumbers(from, to, count, source, result);
 }
 
-bool MapQuickly(ElementwiseOp op, DType dtype, int64_t count, const Operands& operands,
-                std::byte* result) {
+bool TryApply(ElementwiseOp op, DType dtype, int64_t count, const OperandAddresses& operands,
+              std::byte* result) {
   switch (dtype) {
     case DType::kFloat32:
-      return MapNumbers(op, dtype, count, operands, result) ||
-             MapTranscendental(op, count, reinterpret_cast<const float*>(operands[0]),
-                               reinterpret_cast<float*>(result));
+      return ApplyToNumbers(op, dtype, count, operands, result) ||
+             ApplyTranscendental(op, count, reinterpret_cast<const float*>(operands[0]),
+                                 reinterpret_cast<float*>(result));
     case DType::kFloat16:
     case DType::kBFloat16:
-      return MapNarrow(op, dtype, count, operands, result);
+      return ApplyToHalves(op, dtype, count, operands, result);
     case DType::kBool:
-      return MapFlags(op, count, operands, result);
+      return ApplyToBools(op, count, operands, result);
     default:
-      return op == ElementwiseOp::kIndex ? MapIndices(count, operands, result)
-                                         : MapNumbers(op, dtype, count, operands, result);
+      return op == ElementwiseOp::kIndex ? WrapIndices(count, operands, result)
+                                         : ApplyToNumbers(op, dtype, count, operands, result);
   }
 }
 
 }  // namespace
 
-void MapElements(ElementwiseOp op, DType from, DType to, int64_t count, const Operands& operands,
-                 std::byte* result) {
-  if (op == ElementwiseOp::kCast ? !CastQuickly(from, to, count, operands[0], result)
-                                 : !MapQuickly(op, from, count, operands, result)) {
+void ApplyElementwise(ElementwiseOp op, DType from, DType to, int64_t count,
+                      const OperandAddresses& operands, std::byte* result) {
+  if (op == ElementwiseOp::kCast ? !TryCast(from, to, count, operands[0], result)
+                                 : !TryApply(op, from, count, operands, result)) {
     prim::EvaluateElementwise(op, from, to, count, operands, result);
   }
 }
 
-[[GCONV_VECTORISED]] void MapRamp(Ramp ramp, int64_t count, const float* x, float* result) {
+[[GCONV_VECTORISED]] void ApplyAffineClamp(AffineClamp clamp, int64_t count, const float* x,
+                                           float* result) {
   Fill(count, result, [=](int64_t i) {
-    const float value = x[i] * ramp.scale + ramp.shift;
-    const float raised = value <= ramp.low ? ramp.low : value;
-    return raised >= ramp.high ? ramp.high : raised;
+    const float value = x[i] * clamp.scale + clamp.shift;
+    const float raised = value <= clamp.low ? clamp.low : value;
+    return raised >= clamp.high ? clamp.high : raised;
   });
 }
 

@@ -1,9 +1,9 @@
-// Matrix products and convolutions, as steps.
+// The tasks for matmul and convolution steps, which both run as a Gemm.
 
 #include <utility>
 
 #include "backends/cpu/epilogue.h"
-#include "backends/cpu/product.h"
+#include "backends/cpu/gemm.h"
 #include "backends/cpu/task.h"
 #include "base/dtype.h"
 #include "base/format.h"
@@ -12,7 +12,7 @@
 namespace gconv::cpu {
 namespace {
 
-Product MatMulOf(const schedule::Step& step) {
+Gemm MatMulOf(const schedule::Step& step) {
   const Shape& left = step.inputs[0].strides;
   const Shape& right = step.inputs[1].strides;
   return {.batch = step.output.shape[0],
@@ -20,7 +20,7 @@ Product MatMulOf(const schedule::Step& step) {
           .columns = step.output.shape[2],
           .depth = step.inputs[0].shape[2],
           .left_batch_step = left[0],
-          .left_piece_step = left[1],
+          .left_segment_step = left[1],
           .left_step = left[2],
           .right_batch_step = right[0],
           .right_row_step = right[1],
@@ -29,8 +29,8 @@ Product MatMulOf(const schedule::Step& step) {
           .result_row_step = step.output.strides[1]};
 }
 
-// Each group is one matrix of a batch, unless each is a single channel.
-Product ConvOf(const schedule::Step& step, const prim::Conv& kernel) {
+// Each group is one matrix of a batch, unless the convolution is depthwise.
+Gemm ConvOf(const schedule::Step& step, const prim::Conv& kernel) {
   const schedule::View& weight = step.inputs[1];
   const int64_t features = weight.shape[0];
   const int64_t channels = step.inputs[0].shape[1];
@@ -44,7 +44,7 @@ Product ConvOf(const schedule::Step& step, const prim::Conv& kernel) {
           .depth = weight.shape[1],
           .depthwise = depthwise,
           .left_batch_step = weight.shape[1],
-          .left_piece_step = channels,
+          .left_segment_step = channels,
           .right_batch_step = features / batch * weight.strides[0],
           .right_row_step = 1,
           .right_column_step = weight.strides[0],
@@ -52,69 +52,69 @@ Product ConvOf(const schedule::Step& step, const prim::Conv& kernel) {
           .result_row_step = features};
 }
 
-// Equal for products that make the same panels of a constant.
-std::string PanelsKey(const schedule::View& weight, const Product& product) {
+// Matmuls with equal keys pack a constant in the same way, and so can share the copy.
+std::string PanelsKey(const schedule::View& weight, const Gemm& gemm) {
   return Format("panels {} {} {} {} {} {} {} {} {}", DTypeName(weight.dtype), weight.offset,
-                product.batch, product.columns, product.taps, product.depth,
-                product.right_batch_step, product.right_row_step, product.right_column_step);
+                gemm.batch, gemm.columns, gemm.taps, gemm.depth, gemm.right_batch_step,
+                gemm.right_row_step, gemm.right_column_step);
 }
 
 template <typename T>
-class ProductTask {
+class GemmTask {
  public:
-  ProductTask(const schedule::Step& step, const Product& product, std::optional<Taps> window,
-              Constant* weight)
-      : product_(product), window_(window), epilogue_(step) {
+  GemmTask(const schedule::Step& step, const Gemm& gemm, std::optional<Taps> window,
+           Constant* weight)
+      : gemm_(gemm), window_(window), epilogue_(step) {
     if (weight != nullptr) {
-      const auto fill = [product](const std::byte* original, std::byte* copy) {
-        MakePanels(product, original, TileKernels<T>()[0], reinterpret_cast<T*>(copy));
+      const auto fill = [gemm](const std::byte* original, std::byte* copy) {
+        PackPanels(gemm, original, Microkernels<T>()[0], reinterpret_cast<T*>(copy));
       };
-      panels_ = weight->Rearranged(PanelsKey(step.inputs[1], product), step.inputs[1],
-                                   {PanelBytes(product, TileKernels<T>()[0]), fill});
+      panels_ = weight->Packed(PanelsKey(step.inputs[1], gemm), step.inputs[1],
+                               {PanelBytes(gemm, Microkernels<T>()[0]), fill});
     }
   }
 
   void operator()(Addresses inputs, std::byte* output) {
-    const TileKernel<T>& kernel = TileKernels<T>()[0];
-    product_.window = window_ ? &*window_ : nullptr;
-    Operands<T> operands = {.left = reinterpret_cast<const T*>(inputs[0]),
-                            .right = inputs[1],
-                            .result = reinterpret_cast<T*>(output)};
+    const Microkernel<T>& kernel = Microkernels<T>()[0];
+    gemm_.window = window_ ? &*window_ : nullptr;
+    GemmOperands<T> operands = {.left = reinterpret_cast<const T*>(inputs[0]),
+                                .right = inputs[1],
+                                .result = reinterpret_cast<T*>(output)};
     if (panels_ != nullptr) {
       operands.panels = reinterpret_cast<const T*>(panels_->Use());
       if (operands.panels == nullptr) {
-        operands.right = panels_->Original();
+        operands.right = panels_->Unpacked();
       }
     }
     const auto run_rest = [&](Block block) { epilogue_.RunRest(inputs, output, block); };
     if constexpr (std::is_same_v<T, float>) {
-      operands.finish = epilogue_.FinishAt(inputs);
+      operands.post_ops = epilogue_.PostOpsAt(inputs);
     }
     if (epilogue_.has_rest()) {
       operands.done = std::ref(run_rest);
     }
-    Multiply(product_, operands, kernel);
+    RunGemm(gemm_, operands, kernel);
   }
 
  private:
-  Product product_;
+  Gemm gemm_;
   std::optional<Taps> window_;
   Epilogue epilogue_;
-  std::shared_ptr<Rearrangement> panels_;
+  std::shared_ptr<PackedWeight> panels_;
 };
 
-Task MakeProduct(const schedule::Step& step, const Product& product, std::optional<Taps> window,
-                 Constant* weight) {
+Task MakeGemm(const schedule::Step& step, const Gemm& gemm, std::optional<Taps> window,
+              Constant* weight) {
   if (step.output.dtype == DType::kFloat64) {
-    return ProductTask<double>(step, product, window, weight);
+    return GemmTask<double>(step, gemm, window, weight);
   }
-  return ProductTask<float>(step, product, window, weight);
+  return GemmTask<float>(step, gemm, window, weight);
 }
 
 }  // namespace
 
 Task MakeMatMul(const schedule::Step& step, Constant* weight) {
-  return MakeProduct(step, MatMulOf(step), std::nullopt, weight);
+  return MakeGemm(step, MatMulOf(step), std::nullopt, weight);
 }
 
 Task MakeConv(const schedule::Step& step, const prim::Conv& kernel, Constant* weight) {
@@ -122,9 +122,9 @@ Task MakeConv(const schedule::Step& step, const prim::Conv& kernel, Constant* we
       IsPointwise(step, kernel.window) ? std::nullopt : std::optional(Taps(step, kernel.window));
   if (weight != nullptr && SuitsWinograd(step, kernel)) {
     return MakeWinogradConv(step, kernel.window, *weight,
-                            MakeProduct(step, ConvOf(step, kernel), window, nullptr));
+                            MakeGemm(step, ConvOf(step, kernel), window, nullptr));
   }
-  return MakeProduct(step, ConvOf(step, kernel), window, weight);
+  return MakeGemm(step, ConvOf(step, kernel), window, weight);
 }
 
 }  // namespace gconv::cpu

@@ -36,7 +36,7 @@ std::optional<std::string> KeyOf(const prim::Node& node) {
 
 }  // namespace
 
-prim::Graph MergeDuplicates(prim::Graph graph) {
+prim::Graph EliminateCommonSubexpressions(prim::Graph graph) {
   prim::Graph merged;
   std::vector<prim::NodeId> renumbered;
   std::unordered_map<std::string, prim::NodeId> known(graph.nodes.size());

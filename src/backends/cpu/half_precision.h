@@ -15,11 +15,11 @@ namespace gconv::cpu {
 }
 
 struct Bfloat16 {
-  [[gnu::always_inline]] static float Widen(uint16_t bits) {
+  [[gnu::always_inline]] static float ToFloat(uint16_t bits) {
     return std::bit_cast<float>(uint32_t{bits} << 16);
   }
 
-  [[gnu::always_inline]] static uint16_t Narrow(float x) {
+  [[gnu::always_inline]] static uint16_t FromFloat(float x) {
     const uint32_t rounded = RoundOff(std::bit_cast<uint32_t>(x), 16);
     return static_cast<uint16_t>(std::isnan(x) ? 0x7fc0 : rounded);
   }
@@ -30,7 +30,7 @@ struct Float16 {
   // Subnormals are the multiples of 2^-24, which is also the spacing of f32 just above this.
   static constexpr float kSubnormalBase = 0.5F;
 
-  [[gnu::always_inline]] static float Widen(uint16_t bits) {
+  [[gnu::always_inline]] static float ToFloat(uint16_t bits) {
     const uint32_t magnitude = bits & 0x7fffU;
     const float subnormal =
         std::bit_cast<float>(std::bit_cast<uint32_t>(kSubnormalBase) + magnitude) - kSubnormalBase;
@@ -39,7 +39,7 @@ struct Float16 {
     return std::bit_cast<float>(wide | (bits & 0x8000U) << 16);
   }
 
-  [[gnu::always_inline]] static uint16_t Narrow(float x) {
+  [[gnu::always_inline]] static uint16_t FromFloat(float x) {
     const float magnitude = std::fabs(x);
     const uint32_t subnormal = std::bit_cast<uint32_t>(magnitude + kSubnormalBase) -
                                std::bit_cast<uint32_t>(kSubnormalBase);

@@ -1,4 +1,4 @@
-#include "rewrites/term.h"
+#include "rewrites/graph_rewriter.h"
 
 #include <cmath>
 
@@ -11,15 +11,15 @@ namespace gconv::rewrites {
 using prim::ElementwiseOp;
 using prim::expr::Value;
 
-Transcript::Transcript(const prim::Graph& source)
-    : source_(source), readers_(prim::CountUses(source)) {}
+GraphRewriter::GraphRewriter(const prim::Graph& source)
+    : source_(source), use_counts_(prim::CountUses(source)) {}
 
-prim::Graph Transcript::Write(const std::function<std::optional<Value>(Term)>& replace) {
-  const auto copies_of = [&](const std::vector<prim::NodeId>& ids) {
+prim::Graph GraphRewriter::Run(const std::function<std::optional<Value>(Term)>& replace) {
+  const auto rewritten = [&](const std::vector<prim::NodeId>& ids) {
     std::vector<Value> values;
     values.reserve(ids.size());
     for (const prim::NodeId id : ids) {
-      values.push_back(copies_[id]);
+      values.push_back(rewritten_[id]);
     }
     return values;
   };
@@ -27,28 +27,29 @@ prim::Graph Transcript::Write(const std::function<std::optional<Value>(Term)>& r
     const prim::Node& node = source_.nodes[id];
     builder_.SetLabel(node.label);
     std::optional<Value> replacement = replace({*this, id});
-    // This joins it with the reshape that a replacement ends in, whose shape strides may not take.
+    // A replacement often ends in a reshape. Merging the two avoids a shape that may need a copy.
     if (!replacement && std::holds_alternative<prim::Reshape>(node.op)) {
-      replacement = Reshape(copies_[node.operands[0]], node.type.shape);
+      replacement = Reshape(rewritten_[node.operands[0]], node.type.shape);
     }
-    copies_.push_back(replacement ? *replacement : builder_.Copy(node, copies_of(node.operands)));
+    rewritten_.push_back(replacement ? *replacement
+                                     : builder_.Copy(node, rewritten(node.operands)));
   }
-  return builder_.Finish(copies_of(source_.outputs));
+  return builder_.Finish(rewritten(source_.outputs));
 }
 
 bool Term::Is(ElementwiseOp op) const {
-  const auto* map = As<prim::Elementwise>();
-  return map != nullptr && map->op == op;
+  const auto* elementwise = As<prim::Elementwise>();
+  return elementwise != nullptr && elementwise->op == op;
 }
 
-std::vector<std::pair<Term, Term>> Term::EitherWay(ElementwiseOp op) const {
+std::vector<std::pair<Term, Term>> Term::CommutedOperands(ElementwiseOp op) const {
   if (!Is(op)) {
     return {};
   }
   return {{operand(0), operand(1)}, {operand(1), operand(0)}};
 }
 
-Term Term::Unshaped() const {
+Term Term::StripReshapes() const {
   Term term = *this;
   while (term.As<prim::Reshape>() != nullptr) {
     term = term.operand(0);
@@ -56,8 +57,8 @@ Term Term::Unshaped() const {
   return term;
 }
 
-std::optional<Term> Term::Sole() const {
-  for (Term term = *this; term.readers() == 1; term = term.operand(0)) {
+std::optional<Term> Term::IfSingleUse() const {
+  for (Term term = *this; term.use_count() == 1; term = term.operand(0)) {
     if (term.As<prim::Reshape>() == nullptr) {
       return term;
     }
@@ -65,13 +66,13 @@ std::optional<Term> Term::Sole() const {
   return std::nullopt;
 }
 
-Term Term::Unrepeated() const {
+Term Term::StripBroadcast() const {
   return As<prim::Broadcast>() != nullptr ? operand(0) : *this;
 }
 
-std::optional<Term> Term::Along(int64_t size, int64_t inner) const {
-  const Term whole = Unshaped();
-  const Term source = whole.Unrepeated();
+std::optional<Term> Term::AsBroadcastVector(int64_t size, int64_t inner) const {
+  const Term whole = StripReshapes();
+  const Term source = whole.StripBroadcast();
   if (source.count() != size) {
     return std::nullopt;
   }
@@ -83,13 +84,13 @@ std::optional<Term> Term::Along(int64_t size, int64_t inner) const {
     }
     below = through;
   }
-  return source.Unshaped();
+  return source.StripReshapes();
 }
 
-std::optional<double> Term::Number() const {
-  Term term = Unshaped();
+std::optional<double> Term::AsScalar() const {
+  Term term = StripReshapes();
   while (term.As<prim::Broadcast>() != nullptr) {
-    term = term.operand(0).Unshaped();
+    term = term.operand(0).StripReshapes();
   }
   const auto* constant = term.As<prim::Constant>();
   if (constant == nullptr || term.count() != 1) {
@@ -98,16 +99,16 @@ std::optional<double> Term::Number() const {
   return ToVector<double>(constant->value)[0];
 }
 
-std::optional<std::pair<Term, double>> Term::Scaled() const {
+std::optional<std::pair<Term, double>> Term::AsScaled() const {
   const auto usable = [](std::optional<double> number) {
     return number && std::isnormal(static_cast<float>(*number));
   };
   if (Is(ElementwiseOp::kDiv)) {
-    const std::optional<double> divisor = operand(1).Number();
+    const std::optional<double> divisor = operand(1).AsScalar();
     return usable(divisor) ? std::optional(std::pair(operand(0), 1 / *divisor)) : std::nullopt;
   }
-  for (const auto& [x, factor] : EitherWay(ElementwiseOp::kMul)) {
-    if (const std::optional<double> number = factor.Number(); usable(number)) {
+  for (const auto& [x, factor] : CommutedOperands(ElementwiseOp::kMul)) {
+    if (const std::optional<double> number = factor.AsScalar(); usable(number)) {
       return std::pair(x, *number);
     }
   }

@@ -1,4 +1,4 @@
-#include "backends/cpu/product.h"
+#include "backends/cpu/gemm.h"
 
 #include <algorithm>
 #include <random>
@@ -27,10 +27,10 @@ std::vector<T> Integers(int64_t count) {
 }
 
 template <typename T>
-void CheckKernel(const TileKernel<T>& kernel, int64_t rows, int64_t columns, int64_t depth,
+void CheckKernel(const Microkernel<T>& kernel, int64_t rows, int64_t columns, int64_t depth,
                  bool depthwise) {
-  const int64_t piece = depthwise ? columns : depth;
-  const std::vector left = Integers<T>(rows * piece);
+  const int64_t segment = depthwise ? columns : depth;
+  const std::vector left = Integers<T>(rows * segment);
   const std::vector right = Integers<T>(depth * columns);
   const std::vector scale = Integers<T>(columns + 1);
   const std::vector bias = Integers<T>(columns + 2);
@@ -42,34 +42,34 @@ void CheckKernel(const TileKernel<T>& kernel, int64_t rows, int64_t columns, int
     for (int64_t column = 0; column < columns; ++column) {
       T sum = 0;
       for (int64_t k = 0; k < depth; ++k) {
-        sum += left[row * piece + (depthwise ? column : k)] * right[column * depth + k];
+        sum += left[row * segment + (depthwise ? column : k)] * right[column * depth + k];
       }
       sum = sum * scale[column] + bias[column] + addend[row * columns + column];
       expected.push_back(std::clamp(sum, low, high));
     }
   }
-  expected.resize(expected.size() + kWidestTile);  // Nothing is written past the end.
+  expected.resize(expected.size() + kMaxTileColumns);  // Nothing is written past the end.
 
   std::vector<T> result(expected.size());
-  Multiply<T>({.rows = rows,
-               .columns = columns,
-               .depth = depth,
-               .depthwise = depthwise,
-               .left_piece_step = piece,
-               .right_row_step = 1,
-               .right_column_step = depth,
-               .result_row_step = columns},
-              {.left = left.data(),
-               .right = reinterpret_cast<const std::byte*>(right.data()),
-               .result = result.data(),
-               .finish = {scale.data(), bias.data(), addend.data(), columns, &low, &high}},
-              kernel);
+  RunGemm<T>({.rows = rows,
+              .columns = columns,
+              .depth = depth,
+              .depthwise = depthwise,
+              .left_segment_step = segment,
+              .right_row_step = 1,
+              .right_column_step = depth,
+              .result_row_step = columns},
+             {.left = left.data(),
+              .right = reinterpret_cast<const std::byte*>(right.data()),
+              .result = result.data(),
+              .post_ops = {scale.data(), bias.data(), addend.data(), columns, &low, &high}},
+             kernel);
   ASSERT_EQ(result, expected) << kernel.lanes << " lanes, " << rows << " by " << columns;
 }
 
 template <typename T>
 void CheckEveryLoop(int64_t depth, bool depthwise) {
-  for (const TileKernel<T>& kernel : TileKernels<T>()) {
+  for (const Microkernel<T>& kernel : Microkernels<T>()) {
     for (int64_t rows = 1; rows <= kTileRows + 1; ++rows) {
       for (int64_t columns = 1; columns <= kernel.lanes * kernel.vectors + 1; ++columns) {
         CheckKernel(kernel, rows, columns, depth, depthwise);
@@ -79,7 +79,7 @@ void CheckEveryLoop(int64_t depth, bool depthwise) {
   }
 }
 
-TEST(Product, EveryLoopOfEveryKernelIsExact) {
+TEST(Gemm, EveryLoopOfEveryKernelIsExact) {
   CheckEveryLoop<float>(11, /*depthwise=*/false);
   CheckEveryLoop<float>(1, /*depthwise=*/true);
   CheckEveryLoop<double>(11, /*depthwise=*/false);
@@ -98,7 +98,7 @@ class Dice {
   std::mt19937 random_;
 };
 
-// Some of what follows a product in models, in any order. `axis` is that of its features.
+// Some of what follows a matmul in models, in any order. `axis` is that of its features.
 Value WithEpilogue(test::Sketch& sketch, Value x, size_t axis, Dice& dice) {
   const auto per_feature = [&] {
     return AlongAxis(sketch.Weight({x.shape()[axis]}), axis, x.rank());
@@ -139,7 +139,7 @@ Value WholeWeight(test::Sketch& sketch, const Shape& shape) {
       {DType::kFloat32, shape, Storage::Copy(std::as_bytes(std::span(values)))});
 }
 
-TEST(Product, RandomMatricesWithEpiloguesMatchTheInterpreter) {
+TEST(Gemm, RandomMatricesWithEpiloguesMatchTheInterpreter) {
   CheckRandom(60, [](test::Sketch& sketch, Dice& dice) {
     const int64_t batch = dice.OneOf({1, 1, 3});
     const int64_t depth = dice.OneOf({1, 7, 40, 800});
@@ -153,7 +153,7 @@ TEST(Product, RandomMatricesWithEpiloguesMatchTheInterpreter) {
   });
 }
 
-TEST(Product, RandomConvolutionsWithEpiloguesMatchTheInterpreter) {
+TEST(Gemm, RandomConvolutionsWithEpiloguesMatchTheInterpreter) {
   CheckRandom(120, [](test::Sketch& sketch, Dice& dice) {
     const int64_t groups = dice.OneOf({1, 1, 1, 2, 21, 70});
     const int64_t channels = groups > 2 ? 1 : dice.OneOf({1, 3, 3, 10, 100, 130});
@@ -177,7 +177,7 @@ TEST(Product, RandomConvolutionsWithEpiloguesMatchTheInterpreter) {
   });
 }
 
-TEST(Product, WinogradWithEpiloguesMatchesTheInterpreter) {
+TEST(Gemm, WinogradWithEpiloguesMatchesTheInterpreter) {
   CheckRandom(6, [](test::Sketch& sketch, Dice& dice) {
     const Value x = WholeNumbers(sketch.Input({1, 32, 7, dice.Between(8, 9)}));
     const Value weight = WholeWeight(sketch, {dice.OneOf({40, 72}), 32, 3, 3});

@@ -9,7 +9,7 @@
 
 namespace gconv::cpu {
 
-Task MakePlain(const schedule::Step& step) {
+Task MakeReference(const schedule::Step& step) {
   return [&step, op = PrimitiveOf(step)](Addresses inputs, std::byte* output) {
     std::vector<Array> operands;
     for (size_t i = 0; i < inputs.size(); ++i) {

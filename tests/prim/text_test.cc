@@ -16,9 +16,9 @@ TEST(PrimText, HasALineForEachNodeWithItsTypeAndLabel) {
   expr::Builder builder;
   const expr::Value x = builder.Input({DType::kFloat32, {2, 3}});
   builder.SetLabel("two\nlines");
-  const expr::Value scaled = Permute(x, {1, 0}) * 0.1;
+  const expr::Value scaled = expr::Permute(x, {1, 0}) * 0.1;
   builder.SetLabel("");
-  const std::array outputs = {scaled, Softmax(x, 1, true)};
+  const std::array outputs = {scaled, expr::Softmax(x, 1, true)};
   EXPECT_EQ(ToText(builder.Finish(outputs)), R"(%0: f32[2, 3] = input(0)
 %1: f32[3, 2] = permute(%0, order=[1, 0])  # two\nlines
 %2: f32[1, 1] = constant(0.1)  # two\nlines

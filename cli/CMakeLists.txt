@@ -1,4 +1,7 @@
-gconv_add_layer(gconv_commands SOURCES progress.cc repro.cc run.cc PUBLIC gconv::gconv)
+gconv_add_layer(gconv_commands
+  SOURCES progress.cc repro.cc run.cc signals.cc
+  PUBLIC gconv::gconv
+  PRIVATE gconv_files)
 
 add_executable(gconv_cli main.cc)
 target_link_libraries(gconv_cli PRIVATE gconv_commands deps::cli11)

@@ -1,7 +1,6 @@
 // The command line's grammar and exit codes. This is the only file that includes CLI11.
 
 #include <cerrno>
-#include <csignal>
 #include <cstdio>
 #include <cstring>
 #include <exception>
@@ -16,6 +15,7 @@
 #include "cli/progress.h"
 #include "cli/repro.h"
 #include "cli/run.h"
+#include "cli/signals.h"
 #include "gconv/gconv.h"
 
 namespace gconv::cli {
@@ -245,8 +245,7 @@ int Dispatch(int count, const char* const* words) {
 }  // namespace gconv::cli
 
 int main(int count, char** words) {
-  // A write past the file size limit should fail like any other, rather than end the process.
-  std::signal(SIGXFSZ, SIG_IGN);
+  gconv::cli::InstallSignalHandlers();
   try {
     return gconv::cli::Dispatch(count, words);
   } catch (const gconv::Error& error) {

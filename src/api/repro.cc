@@ -9,7 +9,8 @@
 #include <vector>
 
 #include "api/internals.h"
-#include "files/interruption.h"
+#include "files/signal_block.h"
+#include "files/temporary_path.h"
 #include "repro/minimize.h"
 #include "repro/script.h"
 #include "runtime/inputs.h"
@@ -89,7 +90,7 @@ class Trials {
       : script_(std::move(script)), options_(options) {}
 
   bool Fails(const repro::Case& candidate) {
-    const ProvisionalName scratch = MakeScratchFolder(script_.parent_path());
+    const TemporaryPath scratch = MakeScratchFolder(script_.parent_path());
     const fs::path path = scratch.path() / script_.filename();
     try {
       repro::WriteScript(candidate, path);
@@ -114,14 +115,14 @@ class Trials {
   }
 
  private:
-  static ProvisionalName MakeScratchFolder(const fs::path& parent) {
+  static TemporaryPath MakeScratchFolder(const fs::path& parent) {
     fs::create_directories(parent);
     std::string name = parent / "candidate.XXXXXX";
-    const Uninterrupted uninterrupted;
+    const SignalBlock block;
     if (mkdtemp(name.data()) == nullptr) {
       throw fs::filesystem_error("", parent, std::error_code(errno, std::generic_category()));
     }
-    return ProvisionalName(name);
+    return TemporaryPath(name);
   }
 
   fs::path script_;

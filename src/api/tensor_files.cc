@@ -48,9 +48,9 @@ std::optional<size_t> NumberOf(std::string_view name, std::string_view stem,
 std::multimap<size_t, fs::path> NumberedFiles(const fs::path& folder, std::string_view stem) {
   std::multimap<size_t, fs::path> files;
   try {
-    for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    for (const fs::directory_entry& entry : ListWithUnfinished(folder)) {
       const std::optional<size_t> number = NumberOf(entry.path().filename().string(), stem);
-      // While SaveOutputs switches a folder, a link that leads nowhere stands for no file.
+      // A link that leads nowhere stands for no file.
       if (number && entry.exists()) {
         files.emplace(*number, entry.path());
       }

@@ -61,7 +61,7 @@ std::shared_ptr<const Source> FindLink(const BaseReference& wanted, const Source
 }
 
 FolderNeeds NeedsOf(const fs::path& folder, const fs::path& left_out) {
-  const std::optional<Entries> entries = output::List(folder);
+  const std::optional<Entries> entries = ListFolder(folder);
   FolderNeeds needs = {.complete = entries.has_value()};
   for (const fs::directory_entry& entry : entries.value_or(Entries())) {
     if (entry.path().filename() != left_out) {
@@ -97,8 +97,8 @@ bool BaseLinks::Add(const BaseReference& wanted, const Reader& base) {
        reader = reader->base()->reader.get()) {
     all = AddOne(*reader->layout().base, *reader->base()->reader->source()) && all;
   }
-  output::SyncFolder(hidden_);
-  output::SyncFolder(folder_);
+  SyncFolder(hidden_);
+  SyncFolder(folder_);
   return all;
 }
 
@@ -131,7 +131,7 @@ bool BaseLinks::AddOne(const BaseReference& wanted, const Source& base) {
   if (file == nullptr || file->IsAt(name)) {
     return file != nullptr;
   }
-  const fs::path temporary = output::TemporaryIn(hidden_);
+  const fs::path temporary = TemporaryNameIn(hidden_);
   if (!HideLike(base) || !file->Link(temporary)) {
     return false;
   }
@@ -179,9 +179,9 @@ void BaseLinks::RemoveUnused() const {
     }
   }
   std::error_code ignored;
-  for (const fs::path& path : output::List(hidden_).value_or(Entries())) {
+  for (const fs::path& path : ListFolder(hidden_).value_or(Entries())) {
     const bool unused = needs.complete && IsLinkName(path) && !needed.contains(path);
-    if (unused || output::IsTemporary(path)) {
+    if (unused || IsTemporaryName(path)) {
       fs::remove(path, ignored);
     }
   }

@@ -36,7 +36,7 @@ void Protect(const BaseReference& wanted, const Source& dependent, const Reader&
 
 // Stands for any archive in the folder of `path`.
 std::shared_ptr<const Source> Neighbour(const fs::path& path) {
-  return LocalSource(Storage(), output::TemporaryIn(output::FolderOf(path)));
+  return LocalSource(Storage(), TemporaryNameIn(FolderOf(path)));
 }
 
 // What a reader in the folder of `path` would find.
@@ -93,7 +93,7 @@ std::vector<BaseReference> KeepReplaced(const fs::path& path, const ir::Module* 
   if (!fs::exists(path, ignored)) {
     return {};
   }
-  const fs::path folder = output::FolderOf(path);
+  const fs::path folder = FolderOf(path);
   std::vector<BaseReference> fitted;
   for (const BaseReference& wanted : NeedsOf(folder, path.filename()).bases) {
     const bool named = fs::equivalent(folder / wanted.file_name, path, ignored);

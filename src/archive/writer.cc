@@ -28,7 +28,7 @@ namespace fs = std::filesystem;
 std::string NameOf(const Source& base, const fs::path& path) {
   std::error_code ignored;
   const fs::path target = fs::canonical(base.location(), ignored);
-  const bool beside = fs::equivalent(target.parent_path(), output::FolderOf(path), ignored);
+  const bool beside = fs::equivalent(target.parent_path(), FolderOf(path), ignored);
   return (beside ? target : fs::path(base.location())).filename();
 }
 
@@ -94,7 +94,7 @@ void Write(const ir::Module& module, const fs::path& path, bool compress, const 
   // A module that could not be read back must not replace a file that can.
   ir::Verify(module);
   OutputFile file(path);
-  BaseLinks links(output::FolderOf(path));
+  BaseLinks links(FolderOf(path));
   Layout layout;
   if (base != nullptr) {
     layout.base = ReferTo(*base, path);

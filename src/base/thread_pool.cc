@@ -69,6 +69,11 @@ class alignas(kCacheLine) Worker {
 
   [[noreturn]] void Serve() {
     pthread_setname_np(pthread_self(), "gconv");
+    sigset_t signals{};
+    for (const int number : kTerminationSignals) {
+      sigaddset(&signals, number);
+    }
+    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
     while (true) {
       AwaitOffer();
       if (Claim(State::kRunning)) {

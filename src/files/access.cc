@@ -27,7 +27,7 @@ void CopyAccess(const std::filesystem::path& original, const Descriptor& file) {
   if (stat(original.c_str(), &status) != 0) {
     return;
   }
-  mode_t mode = status.st_mode & ACCESSPERMS;
+  mode_t mode = status.st_mode & (S_ISDIR(status.st_mode) ? ALLPERMS : ACCESSPERMS);
   // Only root may give a file to another user.
   if (fchown(file.get(), status.st_uid, status.st_gid) != 0 &&
       fchown(file.get(), static_cast<uid_t>(-1), status.st_gid) != 0) {

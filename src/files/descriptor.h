@@ -1,7 +1,10 @@
 #pragma once
 
+#include <filesystem>
+#include <string>
 #include <utility>
 
+#include <fcntl.h>
 #include <unistd.h>
 
 namespace gconv {
@@ -24,8 +27,16 @@ class Descriptor {
   bool valid() const { return number_ >= 0; }
   int get() const { return number_; }
 
+  // A path that leads to this very file, even if it has no name.
+  std::string ProcPath() const { return "/proc/self/fd/" + std::to_string(number_); }
+
  private:
   int number_;
 };
+
+// Opens a file or a folder. Without O_NONBLOCK, opening a pipe would wait for a writer.
+inline Descriptor OpenForReading(const std::filesystem::path& path) {
+  return Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+}
 
 }  // namespace gconv

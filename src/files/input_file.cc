@@ -8,6 +8,8 @@
 #include <utility>
 
 #include <fcntl.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -27,11 +29,6 @@ bool MayHoldAnother() {
   rlimit limit = {};
   getrlimit(RLIMIT_NOFILE, &limit);
   return held_count < limit.rlim_cur / 2;
-}
-
-Descriptor OpenForReading(const fs::path& path) {
-  // Without O_NONBLOCK, opening a pipe would wait for a writer.
-  return Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
 }
 
 [[noreturn]] void FailToRead(const fs::path& path, std::string_view reason) {
@@ -78,7 +75,7 @@ InputFile::~InputFile() {
 void InputFile::CheckUnchanged() const {
   Descriptor reopened;
   struct stat now = {};
-  if (fstat(Open(reopened), &now) != 0) {
+  if (fstat(Open(reopened).get(), &now) != 0) {
     FailToRead(path_, std::strerror(errno));
   }
   // A write sets the modification time before it changes a byte.
@@ -96,7 +93,7 @@ void InputFile::CheckUnchanged() const {
 
 void InputFile::ReadUnchecked(size_t offset, std::span<std::byte> target) const {
   Descriptor reopened;
-  const int file = Open(reopened);
+  const int file = Open(reopened).get();
   while (!target.empty()) {
     const ssize_t count = pread(file, target.data(), target.size(), static_cast<off_t>(offset));
     if (count > 0) {
@@ -113,7 +110,8 @@ void InputFile::ReadUnchecked(size_t offset, std::span<std::byte> target) const 
 Storage InputFile::Map() const {
   Descriptor reopened;
   const size_t length = size();
-  void* address = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE, Open(reopened), 0);
+  void* address =
+      mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE, Open(reopened).get(), 0);
   if (address == MAP_FAILED) {
     FailToRead(path_, std::strerror(errno));
   }
@@ -123,8 +121,13 @@ Storage InputFile::Map() const {
 
 bool InputFile::Link(const fs::path& name) const {
   Descriptor reopened;
-  const std::string source = Format("/proc/self/fd/{}", Open(reopened));
+  const std::string source = Open(reopened).ProcPath();
   return linkat(AT_FDCWD, source.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
+}
+
+bool InputFile::Reflink(const Descriptor& target) const {
+  Descriptor reopened;
+  return ioctl(target.get(), FICLONE, Open(reopened).get()) == 0;
 }
 
 bool InputFile::IsAt(const fs::path& name) const {
@@ -132,9 +135,9 @@ bool InputFile::IsAt(const fs::path& name) const {
   return stat(name.c_str(), &other) == 0 && SameFile(other, status_);
 }
 
-int InputFile::Open(Descriptor& reopened) const {
+const Descriptor& InputFile::Open(Descriptor& reopened) const {
   if (held_.valid()) {
-    return held_.get();
+    return held_;
   }
   reopened = OpenForReading(absolute_);
   struct stat now = {};
@@ -144,7 +147,7 @@ int InputFile::Open(Descriptor& reopened) const {
   if (!SameFile(now, status_)) {
     FailChanged();
   }
-  return reopened.get();
+  return reopened;
 }
 
 void InputFile::FailChanged() const {

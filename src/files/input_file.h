@@ -40,12 +40,15 @@ class InputFile {
   // Makes a hard link to this very file, whatever has its name by now. Returns whether it could.
   bool Link(const std::filesystem::path& name) const;
 
+  // Makes `target` a copy that shares this file's blocks. Returns whether the file system could.
+  bool Reflink(const Descriptor& target) const;
+
   // Whether `name` leads to this very file.
   bool IsAt(const std::filesystem::path& name) const;
 
  private:
   // The descriptor that is held, or else a new one, which `reopened` gets.
-  int Open(Descriptor& reopened) const;
+  const Descriptor& Open(Descriptor& reopened) const;
   [[noreturn]] void FailChanged() const;
 
   std::filesystem::path path_;

@@ -9,7 +9,9 @@
 
 #include "base/storage.h"
 #include "files/descriptor.h"
-#include "files/interruption.h"
+#include "files/input_file.h"
+#include "files/signal_block.h"
+#include "files/temporary_path.h"
 
 // Every file that gconv writes goes through here. All failures throw kBadFile and name the path.
 
@@ -19,11 +21,15 @@ namespace gconv {
 // untouched, and a process that dies leaves nothing behind where the file system allows.
 // It is as private as the file that it replaces.
 // A symbolic link at `path` is replaced, not followed: its target may be shared.
+// Create, commit and destroy it on one thread.
 class OutputFile {
  public:
   explicit OutputFile(std::filesystem::path path);
 
   void Append(Bytes bytes);
+
+  // Fills a new file with a copy of `source`, and makes it as private as that.
+  void CopyFrom(const InputFile& source);
 
   // Replaces bytes that were already appended.
   void Overwrite(uint64_t offset, Bytes bytes);
@@ -36,41 +42,35 @@ class OutputFile {
  private:
   friend class SideFiles;
 
+  void OpenNamed(mode_t mode);
   void Sync();
   // Gives the file this name, or returns false if the name is taken.
-  bool Claim(const std::filesystem::path& name);
-  void TakePlace();
+  bool TryName(const std::filesystem::path& name);
+  void MoveIntoPlace();
   void RenameTo(const std::filesystem::path& name);
   void Check(bool succeeded) const;
+  void CheckNotSignalled() const;
 
   std::filesystem::path path_;
   Descriptor file_;
-  std::optional<ProvisionalName> temporary_;  // Empty while the file has no name.
+  std::optional<SignalBlock> fatal_signals_;  // Only if the file is written under a name.
+  std::optional<TemporaryPath> temporary_;    // Empty while the file has no name.
   uint64_t size_ = 0;
 };
 
-// Writes the concatenation of `pieces` as an OutputFile.
-void WriteFile(const std::filesystem::path& path, std::span<const Bytes> pieces);
+// Writes the concatenation of `parts` as an OutputFile.
+void WriteFile(const std::filesystem::path& path, std::span<const Bytes> parts);
 
 using Entries = std::vector<std::filesystem::directory_entry>;
-
-// For the other writers.
-namespace output {
 
 [[noreturn]] void FailToWrite(const std::filesystem::path& path, std::string_view reason);
 
 std::filesystem::path FolderOf(const std::filesystem::path& path);
 
-// A hidden name that nothing has.
-std::filesystem::path TemporaryIn(const std::filesystem::path& folder);
-bool IsTemporary(const std::filesystem::path& path);
-
-// Nothing unless all of the folder could be listed.
-std::optional<Entries> List(const std::filesystem::path& folder);
+// Returns nothing unless all of the folder could be listed.
+std::optional<Entries> ListFolder(const std::filesystem::path& folder);
 
 // Makes the names in a folder durable.
 void SyncFolder(const std::filesystem::path& folder);
-
-}  // namespace output
 
 }  // namespace gconv

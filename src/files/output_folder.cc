@@ -1,26 +1,23 @@
-// No system call renames several files at once, and exchanging the whole folder would disturb what
-// else is in it. So for a moment each name becomes a symbolic link that leads through one more
-// link, and replacing that one switches them all:
-//
-//   NAME -> STAGE/current/NAME      STAGE/current -> old, and then new
-//
-// STAGE/old has hard links to the old files. Afterwards the real files are renamed over the links.
+// The new files are written to a hidden staging folder, and one rename commits them. That rename
+// exchanges the staging folder for the whole destination, if the destination holds nothing else.
+// Otherwise the files are moved one by one, and a journal says which set counts.
 
 #include "files/output_folder.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <chrono>
+#include <cstdio>
 #include <set>
 #include <system_error>
 #include <thread>
-#include <utility>
 
 #include <fcntl.h>
 
 #include "files/access.h"
 #include "files/file_lock.h"
-#include "files/interruption.h"
-#include "files/output_file.h"
+#include "files/signal_block.h"
+#include "files/temporary_path.h"
 
 namespace gconv {
 namespace {
@@ -29,15 +26,20 @@ namespace fs = std::filesystem;
 
 using Names = std::set<std::string>;
 
-// Keeps two writers' switches apart. The wait is bounded, since a script may itself hold a lock on
-// the folder around the whole command.
+// The journal holds the new files. Until the commit it also has a subfolder for the old ones.
+constexpr std::string_view kJournal = ".gconv-journal";
+constexpr std::string_view kOldFiles = "old";
+
+// Keeps two writers apart. The wait is bounded, since a script may itself hold a lock on the folder
+// around the whole command.
 class FolderLock {
  public:
-  explicit FolderLock(const fs::path& folder)
-      : folder_(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
+  explicit FolderLock(const fs::path& path) : folder_(OpenForReading(path)) {
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(10);
-    while (!TryLock(folder_) && std::chrono::steady_clock::now() < deadline) {
+    while (folder_.valid() && !(TryLock(folder_) && IsNamed(folder_, path)) &&
+           std::chrono::steady_clock::now() < deadline) {
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      folder_ = OpenForReading(path);  // The other writer may have exchanged it.
     }
   }
   FolderLock(const FolderLock&) = delete;
@@ -48,164 +50,172 @@ class FolderLock {
   Descriptor folder_;
 };
 
-bool MeansNoLinks(const std::error_code& error) {
-  return error == std::errc::operation_not_permitted || error == std::errc::cross_device_link ||
-         error == std::errc::operation_not_supported || error == std::errc::function_not_supported;
+Names NamesIn(const fs::path& folder, const NameFilter& in_set) {
+  Names names;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    if (in_set(entry.path().filename())) {
+      if (entry.is_directory()) {
+        FailToWrite(entry.path(), "it is a folder");
+      }
+      names.insert(entry.path().filename());
+    }
+  }
+  return names;
 }
 
-// A hidden folder within `folder`. It is removed afterwards, unless names still lead into it.
-class Stage {
- public:
-  explicit Stage(fs::path folder)
-      : folder_(std::move(folder)), path_(output::TemporaryIn(folder_)) {}
-  Stage(const Stage&) = delete;
-  Stage& operator=(const Stage&) = delete;
-  ~Stage() {
-    if (!in_use_) {
-      std::error_code ignored;
-      fs::remove_all(path_, ignored);
-    }
+void MoveFiles(const Names& names, const fs::path& from, const fs::path& to) {
+  for (const std::string& name : names) {
+    fs::rename(from / name, to / name);
   }
+  SyncFolder(to);
+}
 
-  fs::path Fill(const std::function<void(const fs::path&)>& write) {
-    fs::create_directories(path_ / "new");
-    // Nobody else gets in until the files have their modes.
-    std::error_code ignored;
-    mode_ = fs::status(path_).permissions();
-    fs::permissions(path_, fs::perms::group_all | fs::perms::others_all, fs::perm_options::remove,
-                    ignored);
-    write(path_ / "new");
-    return path_ / "new";
+// A file with no predecessor is as private as all the old ones.
+void InheritAccess(const fs::path& file, const fs::path& folder, const Names& old_names) {
+  const Descriptor opened = OpenForReading(file);
+  for (const std::string& name : old_names) {
+    LimitAccess(folder / name, opened);
   }
+  CopyAccess(folder / file.filename(), opened);
+}
 
-  void Switch(const Names& names) {
-    KeepAccess(names);
-    if (names.size() > 1 && LinkOld(names)) {
-      in_use_ = true;
-      try {
-        for (const std::string& name : names) {
-          Point(folder_ / name, path_.filename() / "current" / name);
-        }
-        output::SyncFolder(folder_);
-        Point(path_ / "current", "new");
-      } catch (...) {
-        Settle(names, path_ / "old");
-        throw;
-      }
-      output::SyncFolder(path_);
-    }
-    Settle(names, path_ / "new");
-  }
-
- private:
-  // A file with no predecessor is as private as all the old ones.
-  void KeepAccess(const Names& names) const {
-    for (const std::string& name : names) {
-      const Descriptor file(open((path_ / "new" / name).c_str(), O_RDONLY | O_CLOEXEC));
-      if (fs::exists(folder_ / name)) {
-        CopyAccess(folder_ / name, file);
-        continue;
-      }
-      for (const std::string& other : names) {
-        LimitAccess(folder_ / other, file);
-      }
-    }
-    std::error_code ignored;
-    fs::permissions(path_, mode_, ignored);
-  }
-
-  // Returns false if the file system has no links.
-  bool LinkOld(const Names& names) {
-    try {
-      fs::create_directory(path_ / "old");
-      fs::create_directory_symlink("old", path_ / "current");
-      for (const std::string& name : names) {
-        if (fs::exists(folder_ / name)) {
-          fs::create_hard_link(fs::canonical(folder_ / name), path_ / "old" / name);
-        }
-      }
-    } catch (const fs::filesystem_error& error) {
-      if (MeansNoLinks(error.code())) {
-        return false;
-      }
-      throw;
-    }
-    for (const fs::path& changed : {path_ / "old", path_, folder_}) {
-      output::SyncFolder(changed);
-    }
+// Returns false if this cannot be done here, as on NFS, at a mount point, or in a read-only parent.
+bool TryRename(const fs::path& from, const fs::path& to, unsigned flags = 0) {
+  if (renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), flags) == 0) {
     return true;
   }
-
-  void Point(const fs::path& link, const fs::path& target) const {
-    fs::create_symlink(target, path_ / "link");
-    fs::rename(path_ / "link", link);
+  const int error = errno;
+  if (!std::set{EACCES, EBUSY, EINVAL, ENOSYS, EOPNOTSUPP, EPERM, EROFS, EXDEV}.contains(error)) {
+    throw fs::filesystem_error("", std::error_code(error, std::generic_category()));
   }
+  return false;
+}
 
-  void Settle(const Names& names, const fs::path& source) {
-    for (const std::string& name : names) {
-      if (fs::exists(source / name)) {
-        fs::rename(source / name, folder_ / name);
-      } else {
-        fs::remove(folder_ / name);
-      }
+// A folder that holds other files, is another user's, or is the working folder must stay as it is.
+bool MayExchange(const fs::path& folder, const NameFilter& in_set) {
+  const auto is_ours = [&](const fs::path& entry) {
+    return in_set(entry.filename()) || IsTemporaryName(entry);
+  };
+  struct stat status = {};
+  return stat(folder.c_str(), &status) == 0 && (status.st_uid == geteuid() || geteuid() == 0) &&
+         !fs::equivalent(folder, ".") && std::ranges::all_of(ListWithUnfinished(folder), is_ours);
+}
+
+bool CommitByExchange(const fs::path& staging, const fs::path& folder, const NameFilter& in_set) {
+  TemporaryPath sibling(TemporaryNameIn(folder.parent_path()));
+  if (!TryRename(staging, sibling.path())) {
+    return false;
+  }
+  if (!TryRename(sibling.path(), folder, RENAME_EXCHANGE)) {
+    fs::rename(sibling.path(), staging);
+    return false;
+  }
+  // This is the old folder now. Another program may have added a file to it at the last moment.
+  sibling.Release();
+  for (const fs::path& entry : ListWithUnfinished(sibling.path())) {
+    if (in_set(entry.filename())) {
+      fs::remove(entry);
+    } else {
+      fs::rename(entry, folder / entry.filename());
     }
-    in_use_ = false;
-    output::SyncFolder(folder_);
   }
+  fs::remove(sibling.path());
+  SyncFolder(folder.parent_path());
+  return true;
+}
 
-  fs::path folder_;
-  fs::path path_;
-  fs::perms mode_ = fs::perms::owner_all;
-  bool in_use_ = false;
-};
+// Where the rest of the set is while `folder` has a journal.
+fs::path UnfinishedIn(const fs::path& folder) {
+  const fs::path journal = folder / kJournal;
+  return fs::exists(journal / kOldFiles) ? journal / kOldFiles : journal;
+}
+
+// Puts the old files back if the journal was not committed, and the new ones in place if it was.
+void FinishJournal(const fs::path& folder, const NameFilter& in_set) {
+  if (const fs::path rest = UnfinishedIn(folder); fs::exists(rest)) {
+    MoveFiles(NamesIn(rest, in_set), rest, folder);
+    const TemporaryPath finished(TemporaryNameIn(folder));
+    fs::rename(folder / kJournal, finished.path());
+    SyncFolder(folder);
+  }
+}
+
+void CommitByJournal(const fs::path& staging, const fs::path& folder, const NameFilter& in_set) {
+  const fs::path journal = folder / kJournal;
+  fs::create_directory(staging / kOldFiles);
+  fs::rename(staging, journal);
+  try {
+    MoveFiles(NamesIn(folder, in_set), folder, journal / kOldFiles);
+    fs::rename(journal / kOldFiles, journal / "replaced");  // The commit.
+    SyncFolder(journal);
+    FinishJournal(folder, in_set);
+  } catch (...) {
+    FinishJournal(folder, in_set);
+    throw;
+  }
+}
 
 // Returns false if someone else made the folder first.
-bool Create(const fs::path& folder, const std::function<void(const fs::path&)>& write) {
-  const fs::path parent = output::FolderOf(folder);
-  Stage stage(parent);
+bool CreateFolder(const fs::path& folder, const std::function<void(const fs::path&)>& write) {
+  const TemporaryPath staging(TemporaryNameIn(FolderOf(folder)));
+  fs::create_directories(staging.path());
+  write(staging.path());
   try {
-    fs::rename(stage.Fill(write), folder);
+    fs::rename(staging.path(), folder);
   } catch (const fs::filesystem_error&) {
     if (fs::is_directory(folder)) {
       return false;
     }
     throw;
   }
-  output::SyncFolder(parent);
+  SyncFolder(FolderOf(folder));
   return true;
 }
 
-void AddNames(const fs::path& folder, const std::function<bool(const std::string&)>& belongs,
-              Names& names) {
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    if (belongs(entry.path().filename())) {
-      if (entry.is_directory()) {
-        output::FailToWrite(entry.path(), "it is a folder");
-      }
-      names.insert(entry.path().filename());
-    }
+void UpdateFolder(const fs::path& folder, const NameFilter& in_set,
+                  const std::function<void(const fs::path&)>& write) {
+  const FolderLock lock(folder);
+  FinishJournal(folder, in_set);
+  const TemporaryPath staging(TemporaryNameIn(folder));
+  // Nobody else gets in until the files have their modes.
+  if (mkdir(staging.path().c_str(), S_IRWXU) != 0) {
+    throw fs::filesystem_error("", std::error_code(errno, std::generic_category()));
+  }
+  write(staging.path());
+  const Names new_names = NamesIn(staging.path(), in_set);
+  const Names old_names = NamesIn(folder, in_set);
+  for (const std::string& name : new_names) {
+    InheritAccess(staging.path() / name, folder, old_names);
+  }
+  CopyAccess(folder, OpenForReading(staging.path()));
+  if (new_names.size() == 1 && std::ranges::includes(new_names, old_names)) {
+    MoveFiles(new_names, staging.path(), folder);
+  } else if (!MayExchange(folder, in_set) || !CommitByExchange(staging.path(), folder, in_set)) {
+    CommitByJournal(staging.path(), folder, in_set);
   }
 }
 
 }  // namespace
 
-void ReplaceFiles(const fs::path& folder, const std::function<bool(const std::string&)>& belongs,
+void ReplaceFiles(const fs::path& folder, const NameFilter& in_set,
                   const std::function<void(const fs::path&)>& write) {
-  const Uninterrupted uninterrupted;
+  const SignalBlock block;
   try {
-    if (!fs::exists(folder) &&
-        Create(folder.has_filename() ? folder : folder.parent_path(), write)) {
-      return;
+    if (fs::exists(folder) ||
+        !CreateFolder(folder.has_filename() ? folder : folder.parent_path(), write)) {
+      UpdateFolder(fs::canonical(folder), in_set, write);
     }
-    Stage stage(folder);
-    Names names;
-    AddNames(stage.Fill(write), belongs, names);
-    const FolderLock lock(folder);
-    AddNames(folder, belongs, names);
-    stage.Switch(names);
   } catch (const fs::filesystem_error& error) {
-    output::FailToWrite(folder, error.code().message());
+    FailToWrite(folder, error.code().message());
   }
+}
+
+Entries ListWithUnfinished(const fs::path& folder) {
+  Entries entries(fs::directory_iterator(folder), {});
+  if (const fs::path rest = UnfinishedIn(folder); fs::exists(rest)) {
+    entries.insert(entries.end(), fs::directory_iterator(rest), {});
+  }
+  return entries;
 }
 
 }  // namespace gconv

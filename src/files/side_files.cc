@@ -6,15 +6,12 @@
 #include <optional>
 #include <system_error>
 
-#include <fcntl.h>
-
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/stream.h"
 #include "files/access.h"
 #include "files/file_lock.h"
 #include "files/input_file.h"
-#include "files/interruption.h"
 #include "files/unused_side_files.h"
 
 namespace gconv {
@@ -25,22 +22,22 @@ namespace fs = std::filesystem;
 // A side file's name until its main file is in place. The file stays locked meanwhile, which tells
 // another writer of the same content that the name may yet be removed, and keeps it from being
 // taken for unused.
-class Tenancy {
+class PendingName {
  public:
-  explicit Tenancy(const Descriptor& file) : file_(file) { Lock(file_, LOCK_EX); }
-  Tenancy(const Tenancy&) = delete;
-  Tenancy& operator=(const Tenancy&) = delete;
-  ~Tenancy() {
+  explicit PendingName(const Descriptor& file) : file_(file) { Lock(file_, LOCK_EX); }
+  PendingName(const PendingName&) = delete;
+  PendingName& operator=(const PendingName&) = delete;
+  ~PendingName() {
     name_.reset();
     Lock(file_, LOCK_UN);
   }
 
   void Begin(const fs::path& name) { name_.emplace(name); }
 
-  // Shares the file that has the name already, once any Tenancy of that has ended. Returns false if
-  // the name has gone by then.
+  // Shares the file that has the name already, once any PendingName of that has ended. Returns
+  // false if the name has gone by then.
   bool Share(const fs::path& name) {
-    shared_ = Descriptor(open(name.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    shared_ = OpenForReading(name);
     if (!shared_.valid()) {
       std::error_code ignored;
       return fs::exists(fs::symlink_status(name, ignored));
@@ -57,7 +54,7 @@ class Tenancy {
 
  private:
   const Descriptor& file_;
-  std::optional<ProvisionalName> name_;
+  std::optional<TemporaryPath> name_;
   Descriptor shared_;
 };
 
@@ -81,10 +78,10 @@ bool Holds(const fs::path& folder, const fs::path& file) {
 }  // namespace
 
 std::string SideFiles::Add(const fs::path& main, std::string_view stem, std::string_view extension,
-                           std::span<const Storage> pieces) {
+                           std::span<const Storage> parts) {
   Side& side = sides_.emplace_back(main);
   const std::string digest = HexDigestOfStream([&](const auto& add) {
-    Stream(pieces, [&](Bytes bytes) {
+    Stream(parts, [&](Bytes bytes) {
       add(bytes);
       side.file.Append(bytes);
     });
@@ -95,9 +92,9 @@ std::string SideFiles::Add(const fs::path& main, std::string_view stem, std::str
   return name;
 }
 
-void SideFiles::CommitWith(const fs::path& main, std::span<const Storage> pieces) {
+void SideFiles::CommitWith(const fs::path& main, std::span<const Storage> parts) {
   OutputFile file(main);
-  Stream(pieces, [&](Bytes bytes) { file.Append(bytes); });
+  Stream(parts, [&](Bytes bytes) { file.Append(bytes); });
   file.Sync();
   std::error_code ignored;
   const Paths beside = fs::exists(main, ignored) ? SideFilesBeside(main) : Paths();
@@ -117,44 +114,34 @@ void SideFiles::CommitWith(const fs::path& main, std::span<const Storage> pieces
     }
   }
   for (const Side& side : sides_) {
-    replaced.erase(output::FolderOf(main) / side.path.filename());
+    replaced.erase(FolderOf(main) / side.path.filename());
   }
   RemoveUnused(main, replaced);
 }
 
 void SideFiles::Commit(OutputFile& main) {
-  std::list<Tenancy> tenancies;
+  const SignalBlock block;
+  std::list<PendingName> pending_names;
   for (Side& side : sides_) {
-    Tenancy& tenancy = tenancies.emplace_back(side.file.file_);
-    const auto claim = [&] {
-      const Uninterrupted uninterrupted;
-      const bool claimed = side.file.Claim(side.path);
-      if (claimed) {
-        tenancy.Begin(side.path);
-      }
-      return claimed;
-    };
-    while (!claim()) {
-      if (!tenancy.Share(side.path)) {
-        continue;
-      }
-      if (!MatchesName(side.path, OpenFile(side.path))) {
-        output::FailToWrite(
-            side.path, "a file of that name holds something else. Move it away and try again.");
-      }
-      break;
+    PendingName& pending = pending_names.emplace_back(side.file.file_);
+    bool shared = false;
+    while (!shared && !side.file.TryName(side.path)) {
+      shared = pending.Share(side.path);
+    }
+    if (!shared) {
+      pending.Begin(side.path);
+    } else if (!MatchesName(side.path, OpenFile(side.path))) {
+      FailToWrite(side.path,
+                  "a file of that name holds something else. Move it away and try again.");
     }
   }
-  const fs::path folder = output::FolderOf(main.path_);
+  const fs::path folder = FolderOf(main.path_);
   if (!sides_.empty()) {
-    output::SyncFolder(folder);
+    SyncFolder(folder);
   }
-  {
-    const Uninterrupted uninterrupted;
-    main.TakePlace();
-    std::ranges::for_each(tenancies, &Tenancy::MakePermanent);
-  }
-  output::SyncFolder(folder);
+  main.MoveIntoPlace();
+  std::ranges::for_each(pending_names, &PendingName::MakePermanent);
+  SyncFolder(folder);
 }
 
 std::string HashInName(const fs::path& name) {

@@ -17,16 +17,16 @@ namespace gconv {
 // The side files of one main file. None appears before it does.
 class SideFiles {
  public:
-  // Writes the concatenation of `pieces`, and returns the name that it will have in the folder of
+  // Writes the concatenation of `parts`, and returns the name that it will have in the folder of
   // `main`: `<stem>.<content hash><extension>`. The extension has one dot, or no check finds the
   // hash.
   std::string Add(const std::filesystem::path& main, std::string_view stem,
-                  std::string_view extension, std::span<const Storage> pieces);
+                  std::string_view extension, std::span<const Storage> parts);
 
   // Writes the main file, names the side files, and then puts the main file in place. If that
   // fails, they are removed again. One that is there already is shared, and a different file of its
   // name is an error. Afterwards, removes those of earlier main files that nothing names any more.
-  void CommitWith(const std::filesystem::path& main, std::span<const Storage> pieces);
+  void CommitWith(const std::filesystem::path& main, std::span<const Storage> parts);
 
  private:
   struct Side {

@@ -9,8 +9,6 @@
 #include <utility>
 #include <vector>
 
-#include <fcntl.h>
-
 #include "base/error.h"
 #include "base/read_ahead.h"
 #include "files/file_lock.h"
@@ -95,8 +93,7 @@ bool MatchesItsName(const fs::path& side) {
 Paths SideFilesBeside(const fs::path& main) {
   Paths sides;
   std::error_code ignored;
-  for (const fs::directory_entry& entry :
-       output::List(output::FolderOf(main)).value_or(Entries())) {
+  for (const fs::directory_entry& entry : ListFolder(FolderOf(main)).value_or(Entries())) {
     if (!HashInName(entry).empty() && fs::is_regular_file(entry.symlink_status(ignored))) {
       sides.insert(entry);
     }
@@ -118,14 +115,13 @@ void RemoveUnused(const fs::path& main, const Paths& sides) {
   std::vector<Descriptor> locks;
   Paths unused;
   for (const fs::path& side : sides) {
-    Descriptor file(open(side.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    Descriptor file = OpenForReading(side);
     if (file.valid() && TryLock(file) && IsNamed(file, side)) {
       locks.push_back(std::move(file));
       unused.insert(side);
     }
   }
-  const std::optional<Entries> entries =
-      unused.empty() ? std::nullopt : output::List(output::FolderOf(main));
+  const std::optional<Entries> entries = unused.empty() ? std::nullopt : ListFolder(FolderOf(main));
   if (!entries) {
     return;
   }

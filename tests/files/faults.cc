@@ -5,7 +5,8 @@
 //   FAULT      error: that call fails        full: so does each later one that needs room
 //              short: it writes only half    stop: the process stops before it
 //              a number: the process gets that signal before it
-//   FAULT_LACKS   "tmpfile" for a file system without O_TMPFILE, and "links" without links either
+//   FAULT_LACKS   "tmpfile" for a file system without O_TMPFILE, and "links" for one that also
+//                 has no links and cannot exchange two names
 
 #include <atomic>
 #include <cerrno>
@@ -74,6 +75,8 @@ int LinkAt(int from_folder, const char* from, int to_folder, const char* to,
 int Link(const char* from, const char* to) asm("link");
 int SymbolicLink(const char* target, const char* path) asm("symlink");
 int Rename(const char* from, const char* to) asm("rename");
+int RenameAt(int from_folder, const char* from, int to_folder, const char* to,
+             unsigned flags) asm("renameat2");
 int MakeFolder(const char* path, mode_t mode) asm("mkdir");
 
 #pragma GCC visibility pop
@@ -115,8 +118,14 @@ int SymbolicLink(const char* target, const char* path) {
              : Call("symlink", true, SYS_symlinkat, target, AT_FDCWD, path);
 }
 
+int RenameAt(int from_folder, const char* from, int to_folder, const char* to, unsigned flags) {
+  return flags != 0 && Setting("FAULT_LACKS") == "links"
+             ? Refuse(EINVAL)
+             : Call("rename", false, SYS_renameat2, from_folder, from, to_folder, to, flags);
+}
+
 int Rename(const char* from, const char* to) {
-  return Call("rename", false, SYS_renameat2, AT_FDCWD, from, AT_FDCWD, to, 0);
+  return RenameAt(AT_FDCWD, from, AT_FDCWD, to, 0);
 }
 
 int MakeFolder(const char* path, mode_t mode) {

@@ -25,8 +25,8 @@ class FilesTest : public testing::Test {
  protected:
   const test::ScratchFolder folder;
   const std::filesystem::path path = folder / "model.bin";
-  const std::array<Bytes, 2> pieces = {AsBytes("new "), AsBytes("content")};
-  const std::array<Storage, 2> storages = {Storage::Copy(pieces[0]), Storage::Copy(pieces[1])};
+  const std::array<Bytes, 2> parts = {AsBytes("new "), AsBytes("content")};
+  const std::array<Storage, 2> storages = {Storage::Copy(parts[0]), Storage::Copy(parts[1])};
 };
 
 TEST_F(FilesTest, OpeningNamesWhatItCannotRead) {
@@ -37,7 +37,7 @@ TEST_F(FilesTest, OpeningNamesWhatItCannotRead) {
 TEST_F(FilesTest, AnOpenFileSurvivesBeingReplaced) {
   test::WriteText(path, "old");
   const Storage old = OpenFile(path);
-  WriteFile(path, pieces);
+  WriteFile(path, parts);
   EXPECT_EQ(AsText(old.bytes()), "old");
   EXPECT_EQ(test::ReadText(path), "new content");
   EXPECT_THAT(folder.List(), ElementsAre("model.bin"));
@@ -45,7 +45,7 @@ TEST_F(FilesTest, AnOpenFileSurvivesBeingReplaced) {
 
 TEST_F(FilesTest, AnAbandonedFileChangesNothing) {
   test::WriteText(path, "old");
-  OutputFile(path).Append(pieces[0]);
+  OutputFile(path).Append(parts[0]);
   EXPECT_EQ(test::ReadText(path), "old");
   EXPECT_THAT(folder.List(), ElementsAre("model.bin"));
 }
@@ -56,7 +56,7 @@ TEST_F(FilesTest, AWriteThatRunsOutOfRoomChangesNothing) {
     const rlimit limit = {6, 6};
     std::signal(SIGXFSZ, SIG_IGN);
     setrlimit(RLIMIT_FSIZE, &limit);
-    std::_Exit(Fails(ErrorCode::kBadFile, "too large", [&] { WriteFile(path, pieces); }) ? 0 : 1);
+    std::_Exit(Fails(ErrorCode::kBadFile, "too large", [&] { WriteFile(path, parts); }) ? 0 : 1);
   };
   EXPECT_EXIT(write_past_limit(), testing::ExitedWithCode(0), "");
   EXPECT_EQ(test::ReadText(path), "old");
@@ -67,7 +67,7 @@ TEST_F(FilesTest, AReplacedFileKeepsItsMode) {
   constexpr auto kMode = std::filesystem::perms::owner_read | std::filesystem::perms::owner_write;
   test::WriteText(path, "old");
   std::filesystem::permissions(path, kMode);
-  WriteFile(path, pieces);
+  WriteFile(path, parts);
   EXPECT_EQ(std::filesystem::status(path).permissions(), kMode);
 }
 
@@ -97,7 +97,7 @@ TEST_F(FilesTest, ASideFileOverwritesNothing) {
 TEST_F(FilesTest, SignalsAreAsTheyWereAfterAWrite) {
   const auto before = std::signal(SIGTERM, SIG_DFL);
   test::WriteText(path, "old");
-  WriteFile(path, pieces);
+  WriteFile(path, parts);
   EXPECT_EQ(std::signal(SIGTERM, before), SIG_DFL);
 }
 

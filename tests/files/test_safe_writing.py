@@ -131,8 +131,7 @@ def check_each_operation(scene, before, fault, lacks):
             assert fault != "error" or operation in ("open", "link"), where
         else:
             assert fault != "short" and code == 3 and "cannot write" in printed, where
-        # A folder of outputs whose last renames fail is whole through its links.
-        if fault != "kill" and not (scene.name == "y" and is_new and code == 3):
+        if fault != "kill":
             expected = allowed if is_new else listing(scene.root / before)
             assert listing(folder) <= expected, where
         if fault == "kill":
@@ -202,6 +201,92 @@ def test_outputs_leave_the_rest_of_their_folder_alone(tmp_path):
     assert not any(path.is_symlink() for path in tmp_path.iterdir())
 
 
+def outputs_in(folder):
+    return {name: data for name, data in contents(folder).items() if name.startswith("output_")}
+
+
+@pytest.mark.parametrize("fault", ["error", "full", "kill", "interrupt"])
+def test_outputs_among_other_files_are_all_old_or_all_new(fault, tmp_path):
+    scene, counts = Scene("y", tmp_path), {"old": 3, "new": 2}
+    for seed, state in enumerate(counts):
+        save_model(tmp_path / f"{state}.onnx", seed, counts[state])
+        (tmp_path / state / "y" / "sub").mkdir(parents=True)
+        for name in ("notes.txt", "sub/output_0.pb"):
+            (tmp_path / state / "y" / name).write_text("mine")
+        assert scene.write(state, tmp_path / state)[0] == 0
+    sets = {state: outputs_in(tmp_path / state / "y").items() for state in counts}
+    for at in range(1, len(scene.write("new", scene.fresh("old"))[1]) + 1):
+        folder = scene.fresh("old") / "y"
+        others = [folder / "notes.txt", folder / "sub" / "output_0.pb"]
+        before = [(path.stat().st_ino, path.stat().st_ctime_ns) for path in others]
+        scene.write("new", folder.parent, fault, at)
+        found = outputs_in(folder).items()
+        if fault == "kill":
+            # Other programs may see part of one set, and gconv sees all of it.
+            read = gconv("run", tmp_path / "new.onnx", "--expect", folder, code=None)
+            state = "new" if read.returncode == 0 else "old"
+            read = gconv("run", tmp_path / f"{state}.onnx", "--expect", folder)
+            assert found <= sets[state] and read.stdout.count("matches") == counts[state], at
+            assert scene.write("new", folder.parent)[0] == 0
+            assert outputs_in(folder).items() == sets["new"]
+        else:
+            assert found in sets.values(), at
+            assert not any(".gconv-" in name for name in listing(folder.parent)), at
+        assert [(path.stat().st_ino, path.stat().st_ctime_ns) for path in others] == before
+
+
+def test_a_file_that_arrives_while_outputs_are_replaced_is_kept(tmp_path):
+    scene = Scene("y", tmp_path)
+    save_model(tmp_path / "new.onnx", 0, 2)
+    assert scene.write("new", tmp_path)[0] == 0
+    for at in range(1, len(scene.write("new", tmp_path)[1]) + 1):
+        writer = scene.start("new", tmp_path, "stop", at)
+        wait_until_stopped(writer)
+        (tmp_path / "y" / "late.txt").write_text("mine")
+        writer.send_signal(signal.SIGCONT)
+        writer.communicate()
+        assert writer.returncode == 0
+        assert listing(tmp_path / "y") == {"late.txt", "output_0.pb", "output_1.pb"}
+        (tmp_path / "y" / "late.txt").unlink()
+
+
+def test_a_folder_of_outputs_stays_the_working_folder_and_keeps_its_mode(tmp_path):
+    model, out = save_model(tmp_path / "m.onnx", 0, 2), tmp_path / "out"
+    out.mkdir()
+    out.chmod(0o2750)
+    inode = out.stat().st_ino
+    gconv("run", model, "--outputs", ".", cwd=out)
+    assert out.stat().st_ino == inode
+    (tmp_path / "latest").symlink_to("out")
+    gconv("run", model, "--outputs", tmp_path / "latest")
+    assert out.stat().st_mode & 0o7777 == 0o2750 and (tmp_path / "latest").is_symlink()
+
+
+def test_the_links_that_a_killed_gconv_0_1_left_are_read_and_replaced(tmp_path):
+    old, new = save_model(tmp_path / "old.onnx", 0, 2), save_model(tmp_path / "new.onnx", 1, 2)
+    out, stage = tmp_path / "out", ".gconv-0123456789abcdef.tmp"
+    gconv("run", old, "--outputs", out / stage / "old")
+    (out / stage / "current").symlink_to("old")
+    for name in ("output_0.pb", "output_1.pb", "output_2.pb"):
+        (out / name).symlink_to(f"{stage}/current/{name}")
+    gconv("run", old, "--expect", out)
+    gconv("run", new, "--outputs", out)
+    shutil.rmtree(out / stage)
+    assert listing(out) == {"output_0.pb", "output_1.pb"}
+    gconv("run", new, "--expect", out)
+
+
+def test_the_temporary_file_of_a_killed_writer_goes_after_a_day(tmp_path):
+    scene = Scene("m.gmod", tmp_path)
+    save_model(tmp_path / "new.onnx", 0, 2)
+    for _ in range(2):
+        scene.write("new", tmp_path, "kill", 2, "tmpfile")
+    stale, recent = tmp_path.glob(".gconv-*")
+    os.utime(stale, (0, 0))
+    assert scene.write("new", tmp_path, lacks="tmpfile")[0] == 0
+    assert list(tmp_path.glob(".gconv-*")) == [recent]
+
+
 def test_interrupting_a_search_for_a_reproducer_leaves_no_candidate(tmp_path):
     model, out = save_model(tmp_path / "m.onnx", 0, 2), tmp_path / "out"
     command = 'mkdir -p "$(dirname "$1")/a/b" && ln -s ../.. "$1.link" && kill -INT $PPID; : {}'
@@ -252,3 +337,42 @@ def test_python_keeps_its_own_signals_and_no_temporary_file(fault, host, code, t
     assert (result.returncode, "@write" in result.stderr) == (code, True), result.stderr
     assert not any(".gconv-" in name for name in listing(tmp_path))
     assert (tmp_path / "m.py").exists() == (code > 0)
+
+
+WATCHED_HOST = """
+import os, signal, sys
+import gconv, numpy
+signal.signal(signal.SIGHUP, signal.SIG_IGN)
+os.kill(os.getpid(), signal.SIGSTOP)
+gconv.convert(*sys.argv[1:3])
+gconv.Session(sys.argv[2])(numpy.ones(300, "f4"))
+os.kill(os.getpid(), signal.SIGSTOP)
+"""
+
+
+def signal_masks(process):
+    """The signals that it ignores, catches and blocks, but for those of the C library."""
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    masks = re.findall(r"Sig(Ign|Cgt|Blk):\s(\w+)", status)
+    return {kind: int(mask, 16) & 0x7FFFFFFF for kind, mask in masks}
+
+
+@pytest.mark.parametrize("lacks", ["", "tmpfile"])
+@pytest.mark.parametrize("name", ["m.gmod", "m.py"])
+def test_loading_saving_and_running_install_no_signal_handler(name, lacks, tmp_path):
+    """The host is stopped before the calls, at the last rename of the save, and afterwards."""
+    pytest.importorskip("package")
+    scene, model = Scene(name, tmp_path), save_model(tmp_path / "old.onnx", 0, 2)
+    convert(model, tmp_path / name)
+    at = len(scene.write("old", tmp_path, lacks=lacks)[1]) - 1
+    settings = {**environment("stop", at, lacks), "PYTHONPATH": str(BUILD / "python")}
+    command = [sys.executable, "-B", "-c", WATCHED_HOST, model, tmp_path / name]
+    seen = []
+    with subprocess.Popen(command, env=settings, stderr=subprocess.DEVNULL) as host:
+        for _ in range(3):
+            wait_until_stopped(host)
+            seen.append(signal_masks(host))
+            host.send_signal(signal.SIGCONT)
+    before, during, after = seen
+    assert host.returncode == 0 and after == before
+    assert (during["Ign"], during["Cgt"]) == (before["Ign"], before["Cgt"])

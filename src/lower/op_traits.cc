@@ -141,6 +141,7 @@ OpTraits TraitsOf(const ir::OpName& op) {
       {"gconv::check_grad_mode", {.aliasing = kMetadataOnly}},
       {"gconv::check_inference_mode", {.aliasing = kMetadataOnly}},
       {"gconv::check_no_autocast", {.aliasing = kMetadataOnly}},
+      {"gconv::check_property", {.aliasing = kMetadataOnly}},
       {"gconv::check_requires_grad", {.aliasing = kMetadataOnly}},
       {"gconv::check_strides", {.aliasing = kMetadataOnly}},
       {"gconv::refuse_backward", {.aliasing = kIdentity}},

@@ -54,7 +54,7 @@ constexpr std::string_view kVmapCalls =
 constexpr std::string_view kCheckDomain = "gconv";
 constexpr std::string_view kChecks =
     " check_dense check_dtype check_elements check_grad_mode check_inference_mode check_no_autocast"
-    " check_requires_grad check_strides refuse_backward ";
+    " check_property check_requires_grad check_strides refuse_backward ";
 
 // The first row that has an operator is how it is written.
 constexpr auto kFunctionGroups = std::to_array<FunctionGroup>({

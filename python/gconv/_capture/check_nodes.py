@@ -38,11 +38,13 @@ def add(graph: fx.Graph, assumed: Assumptions, examples: list[Any]) -> None:
         editor.add(node, check_ops.check_dtype.__name__, node, dtype)
     for node, flag in assumed.requires_grad.items():
         editor.add(node, check_ops.check_requires_grad.__name__, node, flag)
+    for (node, name), allowed in assumed.properties.items():
+        editor.add(node, check_ops.check_property.__name__, node, name, allowed)
     for alias, (name, sources) in assumed.custom_gradients.items():
         alias.target = serde.PlainOperator(check_ops.DOMAIN, check_ops.REFUSE_BACKWARD)
         alias.args = (alias.args[0], [node for node in sources if editor.has(node)], name)
-    for node in dict.fromkeys(assumed.hooked):
-        if marker := editor.add(node, check_ops.REFUSE_BACKWARD, node, [], "a tensor's hook"):
+    for node, cause in assumed.hooked.items():
+        if marker := editor.add(node, check_ops.REFUSE_BACKWARD, node, [], cause):
             marker.meta["val"] = node.meta["val"]
             node.replace_all_uses_with(marker, lambda user: not editor.added(user))
 

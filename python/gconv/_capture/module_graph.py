@@ -15,7 +15,7 @@ from gconv._capture.tracing import ModelTracer, Trace, TraceConfig
 from gconv._error import Code, Error
 from gconv._model import module_state, snapshots
 from gconv._storage import tensor_codec
-from gconv._torch import fx_nodes, wrappers
+from gconv._torch import fx_nodes, nn_internals, wrappers
 
 _REMEDY = (
     "A model that is not one graph can be saved without examples, and loaded with "
@@ -42,10 +42,23 @@ class CapturedGraph:
 
 
 def capture(
-    module: nn.Module, arguments: Arguments, writer: tensor_codec.Writer, *, all_dynamic: bool
+    module: nn.Module,
+    arguments: Arguments,
+    writer: tensor_codec.Writer,
+    *,
+    all_dynamic: bool,
+    compiled: bool,
 ) -> CapturedGraph:
     """With `all_dynamic`, as many sizes are dynamic as the model and torch's exporter permit."""
+    if nn_internals.global_hooks():
+        problem = "a global module hook is registered, and the graph would keep what it does"
+        raise Error(Code.UNSUPPORTED, f"{problem}. Remove it while the model is saved.")
     tracer = ModelTracer(module, arguments)
+
+    def complete(trace: Trace) -> CapturedGraph:
+        first = probes.follow_eager(tracer, trace, compiled=compiled)
+        return _complete(tracer, first, arguments, writer.fork())
+
     declared = replace(
         tracer.declared,
         grad_enabled=torch.is_grad_enabled(),
@@ -54,9 +67,9 @@ def capture(
     for config in _dynamic_configs(declared) if all_dynamic else ():
         if trace := tracer.attempt(config):
             with contextlib.suppress(Error), reported_as_unsupported():
-                return _complete(tracer, trace, arguments, writer.fork())
+                return complete(trace)
     with reported_as_unsupported(_REMEDY):
-        return _complete(tracer, tracer.export(declared), arguments, writer.fork())
+        return complete(tracer.export(declared))
 
 
 def _dynamic_configs(declared: TraceConfig) -> Iterator[TraceConfig]:

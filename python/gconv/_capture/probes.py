@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from gconv import _ir as ir
+from gconv._capture import eager_run
 from gconv._capture.tracing import ModelTracer, Trace
 from gconv._error import Code, Error
 from gconv._model import snapshots
@@ -18,11 +19,31 @@ _WITHOUT_GRAPH = "save without examples and load with into=."
 _MANY_CALLS = 10**9
 
 
+def follow_eager(tracer: ModelTracer, trace: Trace, *, compiled: bool) -> Trace:
+    """Return a trace that takes the branches that the original does, or refuse the model."""
+    if trace.assumptions.told_user_compiling and not compiled:
+        trace = tracer.attempt(replace(trace.config, compiling=False)) or trace
+    if trace.assumptions.new_objects:
+        other = tracer.attempt(replace(trace.config, same_object=True))
+        if other and other.fingerprint(casts=False) != trace.fingerprint(casts=False):
+            trace = other
+    if name := trace.assumptions.uncheckable:
+        problem = f"the call reads a tensor's {name}, and a graph would keep one answer for ever"
+        raise Error(Code.UNSUPPORTED, f"{problem}. Do without that, or {_WITHOUT_GRAPH}")
+    if trace.assumptions.told_compiling and not eager_run.agrees(tracer, trace):
+        problem = "the call asks torch.compiler.is_compiling() or is_exporting()"
+        cause = "its results for the example depend on the answer"
+        remedy = f"Make both branches compute the same, or {_WITHOUT_GRAPH}"
+        raise Error(Code.UNSUPPORTED, f"{problem}, and {cause}. {remedy}")
+    return trace
+
+
 def probe(tracer: ModelTracer, trace: Trace) -> tuple[Trace, bool]:
     """Return the trace with only the assumptions that matter, and whether `training` does."""
     prober = _Prober(tracer, trace)
     prober.try_other_grad_mode()
     prober.try_other_caller_modes()
+    prober.try_other_devices()
     prober.try_later_calls()
     prober.try_other_requires_grad()
     return prober.trace, prober.depends_on_training()
@@ -54,6 +75,14 @@ class _Prober:
         told = assumed.inference_mode
         if told is not None and self._same(inference_mode=not told):
             assumed.inference_mode = None
+
+    def try_other_devices(self) -> None:
+        """Check the devices that were read if any type makes a difference, and allow the rest."""
+        assumed = self.trace.assumptions
+        others = sorted(assumed.device_types - set(assumed.devices.values()))
+        same = [other for other in others if self._same(device=other)]
+        for node, actual in assumed.devices.items() if same != others else ():
+            assumed.properties.setdefault((node, "device"), [actual, *same])
 
     def try_later_calls(self) -> None:
         """Refuse a graph that differs once the call has changed the model's plain attributes."""

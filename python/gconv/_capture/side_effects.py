@@ -53,19 +53,22 @@ class SideEffects:
             raise Error(Code.UNSUPPORTED, f"{problem}. {remedy}")
 
     @contextlib.contextmanager
-    def without_leaked_fake_tensors(self) -> Iterator[None]:
-        """Afterwards, remove the fake tensors and symbolic sizes that the code has kept."""
+    def without_leaked_fake_tensors(self, *, always: bool = False) -> Iterator[None]:
+        """Afterwards, remove the fake tensors and symbolic sizes that the code has kept.
+
+        With `always`, remove whatever it has kept.
+        """
         contents = snapshots.ContainerSnapshot(self._holders)
         misses = [cache.cache_info().misses for cache in self._caches]
         try:
             yield
         finally:
             # The rest of what changed goes back too, since it may describe what was kept.
-            if self._reach_traced_value(contents.new_items()):
+            if always or self._reach_traced_value(contents.new_items()):
                 contents.restore()
             for cache, count in zip(self._caches, misses, strict=True):
                 missed = cache.cache_info().misses != count
-                if missed and self._reach_traced_value(_cached(cache)):
+                if missed and (always or self._reach_traced_value(_cached(cache))):
                     cache.cache_clear()
 
     def _reach_traced_value(self, values: list[Any]) -> bool:

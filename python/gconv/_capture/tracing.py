@@ -15,8 +15,9 @@ from torch import nn
 from torch.export import ExportedProgram
 
 from gconv import _ir as ir
+from gconv._capture import other_device
 from gconv._capture.arguments import Arguments, Flattener
-from gconv._capture.assumptions import Assumptions, Observer
+from gconv._capture.assumptions import Answers, Assumptions, Observer
 from gconv._capture.fingerprint import fingerprint
 from gconv._capture.side_effects import SideEffects
 from gconv._codegen import check_ops, formulas
@@ -37,16 +38,13 @@ _SQUEEZES = torch.ops.aten.squeeze, torch.ops.aten.squeeze_, torch.ops.aten.sque
 
 
 @dataclass(frozen=True)
-class TraceConfig:
+class TraceConfig(Answers):
     """What a module is exported with."""
 
     leaves: list[Any]
     shapes: list[Any]  # Each leaf's part of dynamic_shapes.
     size_oblivious: bool = False  # Sizes of 0 and 1 are not special.
     grad_enabled: bool = True
-    # What the model is told, if it asks, of the modes that its caller is in.
-    inference_mode: bool = False
-    autocast: bool = False
 
 
 @dataclass
@@ -78,12 +76,12 @@ class Trace:
         named = ((symbolic.size_text(size), size) for size in sizes)
         return {name: symbolic.concrete(size) for name, size in named if name.isidentifier()}
 
-    def fingerprint(self, ones: Collection[str] = ()) -> list[object]:
+    def fingerprint(self, ones: Collection[str] = (), *, casts: bool = True) -> list[object]:
         """Equal for traces that compute alike when the symbols in `ones` are 1."""
         sizes = (size for value in self.inputs() for size in getattr(value, "shape", ()))
         shapes = [symbolic.size_with_ones(size, ones) for size in sizes]
         # A NaN among the results is unequal to itself, but not as text.
-        return [repr(self.effects.result), shapes, *fingerprint(self.program, ones)]
+        return [repr(self.effects.result), shapes, *fingerprint(self.program, ones, casts)]
 
 
 def outer_autocasts() -> list[tuple[str, torch.dtype]]:
@@ -187,12 +185,24 @@ class ModelTracer(Tracer):
         with _observing, self._side_effects.without_leaked_fake_tensors():
             return super().export(config)
 
+    def run(self, leaves: list[Any]) -> tuple[Any, ...]:
+        """Call the model eagerly, and return what its graph would. Writes to tensors remain."""
+        with (
+            _observing,
+            self._side_effects.without_leaked_fake_tensors(always=True),
+            snapshots.uncompiled(list(self.module.modules())),
+        ):
+            buffers, outputs = _buffers(self.module), Flattener(objects_as_records=True)
+            outputs.describe(self._arguments.invoke(self.module, leaves), ())
+            return _write_back(self.module, buffers, [leaf.value for leaf in outputs.leaves])
+
     @contextlib.contextmanager
     def _observed(self, root: nn.Module, config: TraceConfig) -> Iterator[Assumptions]:
-        observer = Observer(root, self._reads, config.inference_mode, config.autocast)
+        observer = Observer(root, self._reads, config)
         # Sizes that the caller declared stay dynamic, however long that takes.
         limit = _simple_sizes_only() if config.size_oblivious else contextlib.nullcontext()
-        with self._side_effects.without_random_numbers(), observer.watching(), limit:
+        moved = other_device.translated(config.device, [*config.leaves, *root.parameters()])
+        with self._side_effects.without_random_numbers(), moved, observer.watching(), limit:
             yield observer.assumptions
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from gconv import _ir as ir
-from gconv._codegen.source import SourceBuilder, variable
+from gconv._codegen.source import SourceBuilder, as_tuple, variable
 from gconv._error import Code, Error
 
 DOMAIN = "gconv"
@@ -18,6 +18,11 @@ DOMAIN = "gconv"
 REFUSE_BACKWARD = "refuse_backward"
 
 AUTOCAST_DEVICES = ("cpu", "cuda", "mps", "xpu")
+# What `check_property` may read of a tensor.
+PROPERTIES = (
+    "_base _is_view device grad is_conj is_inference is_leaf is_neg is_nested is_pinned is_shared "
+    "is_sparse layout retains_grad storage_offset"
+)
 
 _SAVE_THAT_WAY = "Save the model as it is to be called, or load it with into=."
 
@@ -35,6 +40,16 @@ def check_dtype(tensor: Any, dtype: Any) -> None:
 def check_requires_grad(tensor: Any, flag: bool) -> None:
     if tensor.requires_grad != flag:
         raise _failed_check("a tensor's requires_grad", flag, not flag)
+
+
+def check_property(tensor: Any, name: str, allowed: Sequence[str]) -> None:
+    """`allowed` has values as text, the traced one first. Of a device, only its type counts."""
+    if name not in PROPERTIES.split():
+        raise Error(Code.BAD_FILE, f"{name!r} is not a property that a graph can check")
+    value = tensor.device.type if name == "device" else getattr(tensor, name)
+    actual = str(value() if callable(value) else value)
+    if actual not in allowed:
+        raise _failed_check(f"a tensor's {name}", allowed[0], actual)
 
 
 def check_grad_mode(flag: bool) -> None:
@@ -103,26 +118,33 @@ BY_NAME: dict[str, Callable[..., None]] = {
         check_grad_mode,
         check_inference_mode,
         check_no_autocast,
+        check_property,
         check_requires_grad,
         check_strides,
     )
 }
 
 
-def _check_callers_grad_mode(flag: bool, *inputs: Any) -> None:
-    """The grad mode is checked only if the caller passes a torch tensor."""
+def _check_torch_caller(inputs: Sequence[Any], check: Callable[..., None], *arguments: Any) -> None:
+    """A caller who passes no torch tensor has no grad mode, and arrays lack torch's properties."""
     if "torch" in sys.modules and any(map(sys.modules["torch"].is_tensor, inputs)):
-        check_grad_mode(flag)
+        check(*arguments)
 
 
 def add_to_session(source: SourceBuilder, function: ir.Function) -> None:
-    """Write the checks of what only the caller has: the grad mode, and the inputs' strides."""
+    """Write the checks of what only the caller has: the grad mode, and the inputs' properties."""
+    inputs, refer = function.body.inputs, source.refer
     for node in (node for node in function.body.nodes if node.op.domain == DOMAIN):
         match BY_NAME.get(node.op.name), node.inputs:
             case check, [bool(flag)] if check is check_grad_mode:
-                inputs = map(variable, function.body.inputs)
-                source.add(source.call(_check_callers_grad_mode, source.refer(flag), *inputs))
+                given = as_tuple(map(variable, inputs))
+                source.add(source.call(_check_torch_caller, given, refer(check), refer(flag)))
             case check, [ir.ValueId() as value, ir.Collection(items=numbers)] if (
-                check in (check_dense, check_strides) and value in function.body.inputs
+                check in (check_dense, check_strides) and value in inputs
             ):
-                source.add(source.call(check, variable(value), source.refer(numbers)))
+                source.add(source.call(check, variable(value), refer(numbers)))
+            case check, [ir.ValueId() as value, str(name), ir.Collection(items=allowed)] if (
+                check is check_property and value in inputs
+            ):
+                arguments = refer(check), variable(value), refer(name), refer(allowed)
+                source.add(source.call(_check_torch_caller, f"[{variable(value)}]", *arguments))

@@ -4,18 +4,20 @@ torch.compile can trace all that is here.
 """
 
 import operator
-from collections.abc import Iterable
 from typing import Any
 
 import torch
 from torch import nn
 
+from gconv import _ir as ir
 from gconv._error import Code, Error
 from gconv._storage import plain_data
 from gconv._torch import nn_internals
 
-# A module, the name of a child, and that child.
-Child = tuple[nn.Module, str, nn.Module | None]
+# A module, the name of a member, that member's path, and what the trace saw of it.
+Member = tuple[nn.Module, str, str, Any]
+# A module and a name for each place of one parameter, by that place's path.
+Tie = dict[str, tuple[nn.Module, str]]
 
 
 def _wrong_dtype(name: str, saved: object, actual: torch.dtype) -> Error:
@@ -51,19 +53,28 @@ def checked_weight(
     return weight
 
 
-def check_children(children: Iterable[Child]) -> None:
-    """Find a child that was replaced in its parent's table, as layers are often swapped."""
-    if torch.compiler.is_compiling():
-        return
-    for parent, name, child in children:
-        if nn_internals.children(parent).get(name) is not child:
-            problem = f"the child {name!r} was replaced, but the graph was traced with the old one"
-            raise Error(
-                Code.UNSUPPORTED, f"{problem}. Put that back, or load the model with into=."
-            )
+def check_module(members: list[Member], ties: list[Tie]) -> None:
+    """Find the changes that bypass `__setattr__`: those made in place, or in a `__dict__`."""
+    if nn_internals.global_hooks():
+        problem = "a global module hook would not run for the modules inside the graph"
+        raise Error(Code.UNSUPPORTED, f"{problem}. Remove it, or load the model with into=.")
+    for module, name, path, saved in members:
+        now = module.__dict__.get(name) if name == "forward" else getattr(module, name, ir.ABSENT)
+        if now is not saved and not _is_as_traced(name, now, saved):
+            raise _changed(path)
+    for tie in ties:
+        first, *others = [getattr(module, name, None) for module, name in tie.values()]
+        # A move to the meta device undoes ties.
+        if any(other is not first for other in others) and not getattr(first, "is_meta", False):
+            raise _changed(" or ".join(tie))
 
 
-def check_container(container: Any, saved: Any, path: str) -> None:
-    if not plain_data.same(container, saved, operator.is_):
-        problem = f"{path!r} has changed, but the graph was traced with what it held"
-        raise Error(Code.UNSUPPORTED, f"{problem}. Put that back, or load the model with into=.")
+def _is_as_traced(name: str, now: Any, saved: Any) -> bool:
+    if name in (nn_internals.PARAMETERS, nn_internals.BUFFERS):
+        return all(key in saved for key in now)  # A parametrisation takes its tensor out.
+    return plain_data.same(now.shape if torch.is_tensor(now) else now, saved, operator.is_)
+
+
+def _changed(path: str) -> Error:
+    problem = f"{path!r} has changed, but the graph was traced with what it held"
+    return Error(Code.UNSUPPORTED, f"{problem}. Put that back, or load the model with into=.")

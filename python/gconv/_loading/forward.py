@@ -54,7 +54,6 @@ class Program:
     function: ir.Function
     weights: dict[ir.ValueId, str]  # The path of each in the module.
     compilers: dict[str, Compiler] = field(default_factory=dict)  # By a module's path.
-    containers: list[str] = field(default_factory=list)  # The paths of those that the trace read.
     # Whether the graph has a check for each dtype that it depends on. If not, no dtype may change.
     checks_dtypes: bool = True
 
@@ -126,16 +125,8 @@ class _Generator:
                         check, variable(value), *map(source.refer, (dtype, values[value].name))
                     )
                 )
-        source.add(
-            source.call(call_checks.check_children, f"_m0.{module_state.INFO_ATTRIBUTE}.children")
-        )
-        for i, path in enumerate(self._program.containers):
-            saved = f"_m0.{module_state.INFO_ATTRIBUTE}.containers[{i}]"
-            source.add(
-                source.call(
-                    call_checks.check_container, self._member(path), saved, source.refer(path)
-                )
-            )
+        info = f"_m0.{module_state.INFO_ATTRIBUTE}"
+        source.add(source.call(call_checks.check_module, f"{info}.members", f"{info}.ties"))
 
     def _dtype_of(self, value: ir.ValueId) -> torch.dtype | None:
         """Return None if the dtype is not declared, as readable code allows."""

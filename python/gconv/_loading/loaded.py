@@ -36,8 +36,8 @@ class LoadedInfo:
     # The rest are the root's alone.
     program: Program | None = None
     devices: list[torch.device] = field(default_factory=list)  # Where each movable device is.
-    containers: list[Any] = field(default_factory=list)  # A copy of each of the program's.
-    children: list[call_checks.Child] = field(default_factory=list)  # Those that are frozen.
+    members: list[call_checks.Member] = field(default_factory=list)  # Of the whole tree.
+    ties: list[call_checks.Tie] = field(default_factory=list)
 
 
 def _refusing_on_children(register: Callable[..., Any]) -> Any:
@@ -154,9 +154,7 @@ def require_settable(module: nn.Module, name: str, value: Any) -> None:
 def require_unchanged(root: nn.Module) -> None:
     """Raise as a call would, for a change that `require_settable` could not see."""
     info = vars(root)[module_state.INFO_ATTRIBUTE]
-    call_checks.check_children(info.children)
-    for path, saved in zip(info.program.containers, info.containers, strict=True):
-        call_checks.check_container(functools.reduce(getattr, path.split("."), root), saved, path)
+    call_checks.check_module(info.members, info.ties)
 
 
 class _WithExtraState(LoadedModule):
@@ -193,9 +191,7 @@ def build(
     devices: list[torch.device],
 ) -> LoadedModule:
     """`weights` gives each weight's path, and `compilers` each compiled module's compiler."""
-    containers = _containers_read(tree)
-    observed = tree[""].reads is not None
-    program = Program(function, weights, compilers, list(containers), observed)
+    program = Program(function, weights, compilers, checks_dtypes=tree[""].reads is not None)
     modules: dict[str, LoadedModule] = {}
     for path, contents in tree.items():
         info = LoadedInfo(
@@ -203,7 +199,6 @@ def build(
         )
         if not path:
             info.program, info.devices = program, devices
-            info.containers = list(containers.values())
         try:
             modules[path] = modules.get(contents.same_as or path) or _make(info, contents)
             if path:
@@ -215,18 +210,15 @@ def build(
     return modules[""]
 
 
-def _containers_read(tree: dict[str, module_state.ModuleState]) -> dict[str, Any]:
-    """Copy, by path, the attributes that the trace read and that can be changed in place."""
-    copies = {}
-    for path, contents in tree.items():
-        for name, value in contents.attributes.items():
-            is_read = contents.reads is None or name in contents.reads
-            if is_read and isinstance(value, dict | list | set | tuple):
-                parts = list(snapshots.contained([value]))
-                if any(isinstance(part, dict | list | set) for part in parts):
-                    tensors = {id(part): part for part in parts if torch.is_tensor(part)}
-                    copies[module_state.join(path, name)] = copy.deepcopy(value, tensors)
-    return copies
+def _as_traced(module: LoadedModule, name: str) -> Any:
+    """What each call compares a member with. A container is copied, as it can change in place."""
+    value = None if name == "forward" else getattr(module, name, ir.ABSENT)
+    if name in module_state.TABLES:
+        return dict(value) if name == nn_internals.CHILDREN else set(value)
+    if isinstance(value, dict | list | set | tuple):
+        tensors = {id(x): x for x in snapshots.contained([value]) if torch.is_tensor(x)}
+        return copy.deepcopy(value, tensors)
+    return value.shape if torch.is_tensor(value) else value
 
 
 def _freeze(
@@ -234,19 +226,23 @@ def _freeze(
 ) -> None:
     """The graph looks its weights up in each call, so any that has one name may be replaced."""
     distinct = {path: contents for path, contents in tree.items() if contents.same_as is None}
-    names = collections.Counter(
-        id(x) for each in distinct.values() for x, _ in each.tensors.values()
-    )
+    places: dict[torch.Tensor, call_checks.Tie] = collections.defaultdict(dict)
+    for path, contents in distinct.items():
+        for name, (tensor, _) in contents.tensors.items():
+            places[tensor][module_state.join(path, name)] = modules[path], name
+    root, in_graph = modules[""]._gconv, set(program.weights.values())
+    root.ties = [tie for x, tie in places.items() if len(tie) > 1 and isinstance(x, nn.Parameter)]
     for path, contents in distinct.items():
         module = modules[path]
         everything = {*contents.attributes, "forward", "training", nn_internals.CHILDREN}
-        frozen = everything if contents.reads is None else contents.reads - contents.tensors.keys()
-        frozen |= {name for name, (x, _) in contents.tensors.items() if names[id(x)] > 1}
+        reads = everything if contents.reads is None else contents.reads
+        frozen = reads - contents.tensors.keys()
+        frozen |= {name for name, (x, _) in contents.tensors.items() if len(places[x]) > 1}
         if program.function.mode == ir.Mode.ANY:
             frozen.discard("training")
-        module._gconv.frozen = frozen - {"forward"} if not path else frozen
-        modules[""]._gconv.children += (
-            (module, name, child)
-            for name, child in nn_internals.children(module).items()
-            if not frozen.isdisjoint((name, nn_internals.CHILDREN))
-        )
+        if not path:
+            frozen.discard("forward")
+        module._gconv.frozen = frozen
+        for name in sorted(frozen | (reads & contents.tensors.keys())):
+            if (place := module_state.join(path, name)) not in in_graph:
+                root.members.append((module, name, place, _as_traced(module, name)))

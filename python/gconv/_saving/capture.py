@@ -43,7 +43,8 @@ def capture(target: Callable[..., Any], call: Call | None, *, retrace: bool) -> 
     graph = None if retrace else _reuse_graph(module, call, writer)
     if graph is None and call is not None:
         static = "" in compilations and compilations[""].dynamic is False
-        graph = _trace(module, call, writer, all_dynamic=call.dynamic_shapes is None and not static)
+        all_dynamic = call.dynamic_shapes is None and not static
+        graph = _trace(module, call, writer, all_dynamic=all_dynamic, compiled=bool(compilations))
     if graph is None:
         return CapturedModel(writer, settings, None, omitted)
     return CapturedModel(graph.writer, settings, graph, omitted + graph.omitted)
@@ -121,11 +122,13 @@ def _rebind_weights(program: Program, state: ir.State) -> ir.Function | None:
 
 
 def _trace(
-    module: nn.Module, call: Call, writer: tensor_codec.Writer, *, all_dynamic: bool
+    module: nn.Module, call: Call, writer: tensor_codec.Writer, *, all_dynamic: bool, compiled: bool
 ) -> CapturedGraph:
     arguments = Arguments(_signature(module), call)
     with snapshots.uncompiled(list(module_state.modules_by_path(module).values())):
-        graph = module_graph.capture(module, arguments, writer, all_dynamic=all_dynamic)
+        graph = module_graph.capture(
+            module, arguments, writer, all_dynamic=all_dynamic, compiled=compiled
+        )
     # A loaded module's graph brings along all that was assumed when it was first traced.
     for path, info in _loaded_infos(module).items():
         graph.reads[path] |= info.frozen

@@ -41,6 +41,13 @@ def may_alias_operand(node: torch.fx.Node) -> bool:
     return any(result.alias_info is not None for result in node.target._schema.returns)
 
 
+def base_of(node: torch.fx.Node) -> torch.fx.Node:
+    """Follow views and in-place operators back to the node that owns the memory."""
+    while may_alias_operand(node) and node.all_input_nodes:
+        node = node.all_input_nodes[0]
+    return node
+
+
 def calls_python_function(node: torch.fx.Node) -> bool:
     """Whether it hands tensors to a function of the user's, as `cond` and `vmap` do."""
     higher_order = isinstance(node.target, torch._ops.HigherOrderOperator)

@@ -5,6 +5,7 @@ import functools
 import inspect
 import re
 import sys
+import types
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -17,8 +18,10 @@ from torch import nn
 # The modules that do the tracing, as opposed to those that a model is made of.
 _TRACING_MODULES = re.compile(
     r"torch\.(_(?!tensor$)|amp|export|fx|library|overrides|utils\._(?!contextlib))"
-    r"|gconv\.(_capture\.assumptions|_capture\.tracing|_torch\.interception)$"
+    r"|gconv\.(_capture\.(assumptions|other_device|tracing)|_torch\.interception)$"
 )
+# Those that stand between a handler and the code that asked. Two are for deprecated functions.
+_FORWARDERS = re.compile(r"gconv\._(capture|torch)|typing_extensions|(_py_)?warnings")
 
 FakeTensor = torch._subclasses.FakeTensor
 
@@ -33,6 +36,23 @@ def _called_by_model() -> bool:
     """Whether the model that is being traced, rather than the tracer, called our caller."""
     name = sys._getframe(2).f_globals.get("__name__", "")
     return not _TRACING_MODULES.match(name) and _tracer() is not None
+
+
+def callers() -> Iterator[tuple[str, types.CodeType]]:
+    """From a handler, yield the package and code of each of the model's frames, going outward."""
+    frame: Any = sys._getframe(1)
+    while frame and (name := frame.f_globals.get("__name__", "")) != "gconv._capture.arguments":
+        if not (_FORWARDERS.match(name) or frame.f_code.co_name == "is_compiling"):
+            yield name.partition(".")[0], frame.f_code
+        frame = frame.f_back
+
+
+def called_by_torch() -> bool:
+    return next(callers())[0] == "torch"
+
+
+def traced_nodes() -> list[torch.fx.Node]:
+    return list(_tracer().graph.nodes)
 
 
 def nodes_of(values: Iterable[Any]) -> list[torch.fx.Node]:
@@ -135,6 +155,25 @@ def autograd_functions_intercepted(handler: Callable[..., Any]) -> AbstractConte
         return usual() if _tracer() is None else handler(usual, function, *args)
 
     return _overridden(base, {"apply": classmethod(apply)})
+
+
+@contextlib.contextmanager
+def compiling_answered(answer: Callable[[], bool]) -> Iterator[None]:
+    """Answer the model's calls of `is_compiling` and `is_exporting`, however it imported them."""
+
+    def ask() -> bool:
+        is_model = _tracer() is not None and next(callers())[0] not in ("torch", "gconv")
+        return not is_model or answer()
+
+    def is_compiling(flag: str = "", ask: Any = None) -> Any:
+        return globals()[flag] and ask()  # This runs with the globals of torch.compiler.
+
+    with contextlib.ExitStack() as stack:
+        for name in ("is_compiling", "is_exporting"):
+            function = getattr(torch.compiler, name)
+            stack.enter_context(replaced(function, "__defaults__", (f"_{name}_flag", ask)))
+            stack.enter_context(replaced(function, "__code__", is_compiling.__code__))
+        yield
 
 
 def module_reads_reported(report: Callable[[Any, str], None]) -> AbstractContextManager[None]:

@@ -52,6 +52,14 @@ def hooks(holder: nn.Module | torch.Tensor) -> list[str]:
     return [name for name in tables if getattr(holder, name, None)]
 
 
+def global_hooks() -> list[Any]:
+    """Those that every module's call runs, but for torch's own, which only keep count."""
+    owner = nn.modules.module
+    found = [*owner._global_forward_pre_hooks.values(), *owner._global_forward_hooks.values()]
+    found += [*owner._global_backward_pre_hooks.values(), *owner._global_backward_hooks.values()]
+    return [hook for hook in found if not str(getattr(hook, "__module__", "")).startswith("torch.")]
+
+
 class Movable(nn.Module):
     """A module whose `_gconv_moved` is called after `.to()`, `.cuda()` and the like."""
 

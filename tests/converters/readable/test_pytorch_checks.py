@@ -10,6 +10,7 @@ from package import assert_same, gconv
 from pytorch_code import round_trip
 from torch import nn
 from torch.nn.utils import parametrize
+from torch.utils.flop_counter import FlopCounterMode
 from torch_cases import make
 
 X = torch.randn(4, 3)
@@ -196,6 +197,8 @@ def edited(saved, folder, statement):
     [
         ("check_dtype(x + 1, torch.float32)", "check_dtype(x + 1, torch.float16)"),
         ("check_requires_grad(x, False)", "check_requires_grad(x, True)"),
+        ('check_property(x, "is_leaf", ["True"])', 'check_property(x[1], "storage_offset", ["0"])'),
+        ('check_property(x, "device", ["mps", "cpu"])', 'check_property(x, "device", ["cuda"])'),
         ("check_grad_mode(True)", "check_grad_mode(False)"),
         ("check_inference_mode(False)", "check_inference_mode(True)"),
         ("check_elements(x, x * 1)", "check_elements(x, x * 2)"),
@@ -213,6 +216,15 @@ def test_a_graph_that_holds_only_without_autocast(saved, tmp_path):
     model = edited(saved, tmp_path, "check_no_autocast()")
     assert_same(model(X), saved[0](X))
     with torch.autocast("cpu"), pytest.raises(ValueError, match="autocast is off"):
+        model(X)
+
+
+def test_a_global_hook_is_refused_unless_it_is_torchs_own(saved):
+    model = load(saved[1])
+    with FlopCounterMode(display=False):
+        assert_same(model(X), saved[0](X))
+    hook = torch.nn.modules.module.register_module_forward_hook(lambda *_: None)
+    with hook, pytest.raises(RuntimeError, match="no global module hook"):
         model(X)
 
 

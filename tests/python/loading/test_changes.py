@@ -9,6 +9,7 @@ from package import assert_same, gconv, raises
 from torch import nn
 from torch.nn.utils import parametrize
 from torch.utils.checkpoint import checkpoint
+from torch.utils.flop_counter import FlopCounterMode
 from torch_cases import make
 
 X = torch.randn(4, 3)
@@ -84,6 +85,8 @@ FOLLOWED = {
     "flag that was not read": lambda m: m.head.train(),
     "parameter": lambda m: setattr(m.head, "bias", nn.Parameter(X[1])),
     "parametrisation": lambda m: parametrize.register_parametrization(m.head, "bias", Doubled()),
+    "writes to __dict__": lambda m: vars(m).update(temperature=2.0, labels=[], step=7),
+    "weight in __dict__": lambda m: vars(m.head).update(bias=X[1]),
     "hook on the root": lambda m: m.register_forward_hook(lambda _, inputs, output: -output),
     "forward of the root": lambda m: setattr(m, "forward", lambda x, f=m.forward: f(x + 1)),
 }
@@ -115,8 +118,75 @@ def test_a_change_in_place_is_found_by_the_next_call(wrap, saved, path):
 def test_a_child_that_is_swapped_in_its_parents_table_is_found(saved):
     loaded = gconv.load(saved[1])
     loaded.body._modules["1"] = nn.Tanh()
-    with raises(4, "the child '1' was replaced"):
+    with raises(4, "'body._modules' has changed"):
         loaded(X)
+
+
+BYPASSES = {
+    "attribute": lambda m: vars(m).update(temperature=3.0),
+    "attribute of a child": lambda m: m.body[1].__dict__.update(negative_slope=0.5),
+    "attribute of the class": lambda m: object.__setattr__(m, "offset", 0.0),
+    "attribute that was absent": lambda m: vars(m).update(boost=2),
+    "deleted attribute": lambda m: vars(m).pop("temperature"),
+    "equal container, then changed": lambda m: vars(m).update(settings={"gains": [1, 3]}),
+    "child": lambda m: vars(m).update(head=nn.Linear(3, 3)),
+    "appended layer": lambda m: m.body._modules.update({"3": nn.Tanh()}),
+    "forward of a child": lambda m: vars(m.head).update(forward=torch.neg),
+    "bias that was None": lambda m: m.body[0]._parameters.update(bias=nn.Parameter(X[0])),
+    "one name of a tied weight": lambda m: vars(m.twin).update(weight=X[:3]),
+    "flag": lambda m: vars(m.body[2]).update(training=True),
+}
+
+
+@pytest.mark.parametrize("duplicate", [lambda m: m, copy.deepcopy])
+@pytest.mark.parametrize("name", BYPASSES)
+def test_a_change_that_bypasses_setattr_is_found(name, duplicate, saved, path):
+    original, loaded = copy.deepcopy(saved[0]), duplicate(gconv.load(saved[1]))
+    for module in (original, loaded):
+        BYPASSES[name](module)
+    assert name == "deleted attribute" or not original(X).equal(saved[0](X))
+    for use in (lambda: loaded(X), lambda: gconv.save(loaded, path)):
+        with raises(4, "has changed"):
+            use()
+
+
+@pytest.mark.parametrize("name", ["attribute", "attribute that was absent", "forward of a child"])
+def test_torch_compile_finds_such_a_change(name, saved):
+    torch.compiler.reset()
+    loaded = gconv.load(saved[1])
+    call = torch.compile(loaded, backend="eager")
+    assert_same(call(X), saved[0](X))
+    BYPASSES[name](loaded)
+    with raises(4, "has changed"):
+        call(X)
+
+
+def test_functional_call_may_replace_the_weights(saved):
+    weights = {name: each * 2 for name, each in saved[0].named_parameters()}
+    expected = torch.func.functional_call(saved[0], weights, X)
+    assert_same(torch.func.functional_call(gconv.load(saved[1]), weights, X), expected)
+
+
+@pytest.mark.parametrize("kind", ["forward", "forward_pre", "full_backward", "full_backward_pre"])
+def test_a_global_hook_is_refused(kind, saved, path, monkeypatch):
+    # torch never resets this flag.
+    monkeypatch.setattr(nn.modules.module, "_global_is_full_backward_hook", None)
+    loaded = gconv.load(saved[1])
+    with getattr(nn.modules.module, f"register_module_{kind}_hook")(hook):
+        for use in (lambda: loaded(X), lambda: gconv.save(saved[0], path, (X,))):
+            with raises(4, "a global module hook"):
+                use()
+    assert_same(loaded(X), saved[0](X))
+
+
+def test_the_flop_counter_and_the_profiler_work(saved):
+    counts = []
+    for module in (saved[0], gconv.load(saved[1])):
+        with FlopCounterMode(display=False) as counter, torch.profiler.profile() as profile:
+            module(X).sum().backward()
+        counts.append(counter.get_total_flops())
+        assert "aten::linear" in {event.name for event in profile.events()}
+    assert counts[0] == counts[1] > 0
 
 
 @pytest.mark.parametrize(
@@ -127,12 +197,13 @@ def test_a_child_that_is_swapped_in_its_parents_table_is_found(saved):
         (lambda self, x: x * self.gains[0].tolist(), lambda m: m.gains[0].neg_()),
         (lambda self, x: x.to(self.gain.dtype), lambda m: setattr(m, "gain", m.gain.double())),
         (lambda self, x: x * len(self.table), lambda m: setattr(m, "table", torch.ones(5))),
+        (lambda self, x: x * len(self.table), lambda m: vars(m).update(table=torch.ones(5))),
         (
             lambda self, x: sum(x * each for each in self.buffers()),
             lambda m: m.register_buffer("more", X[0]),
         ),
     ],
-    ids=["item", "float", "in a list", "dtype", "shape", "all buffers"],
+    ids=["item", "float", "in a list", "dtype", "shape", "shape in __dict__", "all buffers"],
 )
 def test_what_python_read_of_a_tensor_cannot_change(forward, change, round_trip, path):
     gains = {"gain": torch.tensor(2.0), "gains": [torch.tensor(4.0)]}
@@ -140,7 +211,7 @@ def test_what_python_read_of_a_tensor_cannot_change(forward, change, round_trip,
     loaded = round_trip(module, X)
     assert_same(loaded(X), module(X))
     torch.testing.assert_close(gconv.Session(path)(X), module(X))
-    with pytest.raises(gconv.Error, match=r"the model depends on|cannot be changed"):
+    with pytest.raises(gconv.Error, match=r"the model depends on|cannot be changed|has changed"):
         change(loaded)
         loaded(X)
 
@@ -202,7 +273,13 @@ def with_backward_hook():
     return module
 
 
+def with_rounded_activations(x):
+    with torch.autograd.graph.saved_tensors_hooks(torch.Tensor.half, torch.Tensor.float):
+        return x.sin().mul_(x)
+
+
 STEPS = {
+    "saved tensors": lambda: with_rounded_activations,
     "identity": lambda: Reversed.apply,
     "no gradient of its own": lambda: lambda x: Signs.apply(x, 2.0)[0].mul_(3),
     "tensor hook": lambda: hooked_after_its_use,
@@ -257,8 +334,25 @@ def test_a_compiled_module_refuses_only_when_the_backward_pass_runs(round_trip):
         result.sum().backward()
 
 
-def test_a_checkpoint_that_is_not_reentrant_has_the_same_gradient(round_trip):
-    module = around(lambda x: checkpoint(torch.tanh, x, use_reentrant=False))
+def test_hooks_on_saved_tensors_are_refused_for_a_weight_alone(round_trip):
+    def forward(self, x):
+        with torch.autograd.graph.saved_tensors_hooks(torch.zeros_like, lambda saved: saved):
+            return self.fc(x)
+
+    with raises(4, "the gradient goes through saved_tensors_hooks"):
+        round_trip(make(forward, fc=nn.Linear(3, 3)), X)(X).sum().backward()
+
+
+def offloaded(x):
+    with torch.autograd.graph.save_on_cpu():
+        return x.sin()
+
+
+@pytest.mark.parametrize(
+    "step", [lambda x: checkpoint(torch.tanh, x, use_reentrant=False), offloaded]
+)
+def test_torchs_own_hooks_on_saved_tensors_keep_the_gradient(step, round_trip):
+    module = around(step)
     loaded = round_trip(module, X)
     for each in (module, loaded):
         each(X).sum().backward()

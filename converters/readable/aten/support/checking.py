@@ -31,6 +31,15 @@ def check_requires_grad(tensor: torch.Tensor, flag: bool) -> None:
     require(tensor.requires_grad == flag, f"a tensor's requires_grad is {flag}")
 
 
+def check_property(tensor: torch.Tensor, name: str, allowed: list[str]) -> None:
+    """`allowed` has values as text. Of a device, only its type counts."""
+    known = ("_base", "_is_view", "device", "grad", "layout", "retains_grad", "storage_offset")
+    require(name in known or name.startswith("is_"), f"{name} is a property of a tensor")
+    value = tensor.device.type if name == "device" else getattr(tensor, name)
+    actual = str(value() if callable(value) else value)
+    require(actual in allowed, f"a tensor's {name} is {' or '.join(allowed)}")
+
+
 def check_grad_mode(flag: bool) -> None:
     require(torch.is_grad_enabled() == flag, f"torch.is_grad_enabled() is {flag}")
 
@@ -83,6 +92,14 @@ class WithoutBackward(torch.autograd.Function):
 
 def check_module(root: torch.nn.Module) -> None:
     """Raise if the model was changed since `load` in a way that `forward` would ignore."""
+    owner = torch.nn.modules.module
+    hooks = [*owner._global_forward_pre_hooks.values(), *owner._global_forward_hooks.values()]
+    hooks += [*owner._global_backward_pre_hooks.values(), *owner._global_backward_hooks.values()]
+    # torch's own, such as those of FlopCounterMode, only keep count.
+    if not all(str(getattr(hook, "__module__", "")).startswith("torch.") for hook in hooks):
+        raise RuntimeError(
+            "this graph holds only if there is no global module hook: it calls no child"
+        )
     traced = getattr(root, "_gconv_traced", None)
     if traced is not None:
         traced.check(root)

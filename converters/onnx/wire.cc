@@ -41,13 +41,13 @@ constexpr auto kChildren = std::to_array<Child>({
     {Message::kSparseTensor, 2, Message::kTensor},
 });
 
-enum class Encoding : uint32_t { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
+enum class WireType : uint32_t { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
 enum class Damage { kNone, kCutShort, kMalformed };
 
-// What precedes a field's value: its tag, and then a varint for two of the encodings.
+// What precedes a field's value: its tag, and then a varint for two of the wire types.
 struct Header {
   uint32_t number = 0;
-  Encoding encoding = Encoding::kVarint;
+  WireType wire_type = WireType::kVarint;
   size_t tag_size = 0;
   size_t size = 0;
   uint64_t value_size = 0;  // 0 for a varint.
@@ -97,17 +97,17 @@ Damage ReadHeader(Bytes bytes, uint64_t left, Header& header) {
     return Damage::kMalformed;
   }
   header.number = static_cast<uint32_t>(tag >> 3);
-  header.encoding = static_cast<Encoding>(tag & 7);
+  header.wire_type = static_cast<WireType>(tag & 7);
   header.tag_size = given - bytes.size();
 
   uint64_t size = 0;
-  if (header.encoding == Encoding::kVarint || header.encoding == Encoding::kDelimited) {
+  if (header.wire_type == WireType::kVarint || header.wire_type == WireType::kDelimited) {
     if (const Damage damage = ReadVarint(bytes, size); damage != Damage::kNone) {
       return damage;
     }
-    size = header.encoding == Encoding::kDelimited ? size : 0;
-  } else if (header.encoding == Encoding::kFixed32 || header.encoding == Encoding::kFixed64) {
-    size = header.encoding == Encoding::kFixed32 ? 4 : 8;
+    size = header.wire_type == WireType::kDelimited ? size : 0;
+  } else if (header.wire_type == WireType::kFixed32 || header.wire_type == WireType::kFixed64) {
+    size = header.wire_type == WireType::kFixed32 ? 4 : 8;
   } else {
     return Damage::kMalformed;
   }
@@ -147,18 +147,18 @@ std::optional<Message> ChildKind(Message parent, const Header& field) {
   const auto child = std::ranges::find_if(kChildren, [&](const Child& row) {
     return row.parent == parent && row.number == field.number;
   });
-  const bool found = child != kChildren.end() && field.encoding == Encoding::kDelimited;
+  const bool found = child != kChildren.end() && field.wire_type == WireType::kDelimited;
   return found ? std::optional(child->kind) : std::nullopt;
 }
 
 bool IsPayload(const Header& field) {
   switch (static_cast<PayloadField>(field.number)) {
     case PayloadField::kRawData:
-      return field.encoding == Encoding::kDelimited;
+      return field.wire_type == WireType::kDelimited;
     case PayloadField::kFloatData:
-      return field.encoding == Encoding::kDelimited || field.encoding == Encoding::kFixed32;
+      return field.wire_type == WireType::kDelimited || field.wire_type == WireType::kFixed32;
     case PayloadField::kDoubleData:
-      return field.encoding == Encoding::kDelimited || field.encoding == Encoding::kFixed64;
+      return field.wire_type == WireType::kDelimited || field.wire_type == WireType::kFixed64;
   }
   return false;
 }
@@ -288,7 +288,7 @@ SplitTensor Split(Bytes tensor) {
 
 std::string RawDataHeader(uint64_t size) {
   constexpr auto kNumber = static_cast<uint32_t>(PayloadField::kRawData);
-  return Varint(kNumber << 3 | static_cast<uint32_t>(Encoding::kDelimited)) + Varint(size);
+  return Varint(kNumber << 3 | static_cast<uint32_t>(WireType::kDelimited)) + Varint(size);
 }
 
 std::vector<Piece> Splice(Bytes message, Message kind, const std::function<Piece(Bytes)>& replace) {
@@ -333,7 +333,7 @@ bool StartsLikeModel(const Storage& file) {
       return has_version && damage == Damage::kCutShort;
     }
     const bool numeric = field.number == kIrVersion || field.number == kModelVersion;
-    if (field.encoding != (numeric ? Encoding::kVarint : Encoding::kDelimited)) {
+    if (field.wire_type != (numeric ? WireType::kVarint : WireType::kDelimited)) {
       return false;
     }
     has_version |= field.number == kIrVersion;

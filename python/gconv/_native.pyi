@@ -90,7 +90,9 @@ def import_program(program: str, module: ir.Module, /) -> ir.Function:
 def parse_formula(text: str, /) -> _Tree | None: ...
 def plan_guards(
     function: ir.Function, input_names: list[str], /
-) -> tuple[list[tuple[str, int, int | None]], list[tuple[str, _Tree, str]], list[tuple[str, _Tree]]]:
+) -> tuple[
+    list[tuple[str, int, int | None]], list[tuple[str, _Tree, str]], list[tuple[str, _Tree]]
+]:
     """The steps of src/ir/guards.h.
 
     A size is its symbol, its input's position and its axis. A definition is a symbol, its value and

@@ -1,9 +1,9 @@
-"""Run clang-tidy on the given sources, skipping those that passed with the same content.
+"""Run clang-tidy on the translation units that hold the given sources.
 
 Usage: tidy.py CLANG_TIDY NINJA SOURCE...
 
-A source's key covers the tool, its configuration, the compile command and every header that the
-build saw it include, so the build must be up to date.
+A unit that passed is skipped until its key changes. The key covers the tool, its configuration, the
+compile command and every file that the build saw the unit include, so the build must be up to date.
 """
 
 import functools
@@ -16,6 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+CONFIG = ROOT / ".clang-tidy"
 BUILD = Path(os.environ["GCONV_BUILD_DIR"])
 PASSED = Path(os.environ["GCONV_BUILD_CACHE"]) / "tidy"
 
@@ -37,18 +38,27 @@ def main() -> None:
     includes = included_files(ninja)
     entries = json.loads((BUILD / "compile_commands.json").read_text())
     commands = {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
+    unit_of = {
+        (BUILD / name).resolve(): unit
+        for unit in commands.keys() & includes.keys()
+        for name in includes[unit]
+        if name.endswith(".cc")
+    }
+    sources = [Path(name).resolve() for name in names]
+    units = sorted({unit_of.get(source, source) for source in sources})
     PASSED.mkdir(parents=True, exist_ok=True)
 
     def check(source: Path) -> bool:
         command = commands.get(source, "").replace(str(BUILD), "").replace(str(ROOT), "")
         key = hashlib.sha256(f"{tidy} {command}".encode())
-        for name in [str(ROOT / ".clang-tidy"), *includes.get(source, [str(source)])]:
+        for name in [str(CONFIG), *includes.get(source, [str(source)])]:
             key.update(file_digest(name))
         stamp = PASSED / key.hexdigest()
         if stamp.exists():
             return True
+        options = [f"--config-file={CONFIG}", "--extra-arg=-Wno-unknown-warning-option"]
         result = subprocess.run(
-            [tidy, "--quiet", "-p", BUILD, "--extra-arg=-Wno-unknown-warning-option", source],
+            [tidy, "--quiet", "-p", BUILD, *options, source],
             capture_output=True,
             text=True,
             check=False,
@@ -60,8 +70,8 @@ def main() -> None:
         return result.returncode == 0
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        results = list(pool.map(check, (Path(name).resolve() for name in names)))
-    print(f"clang-tidy: {sum(results)} of {len(results)} files are clean")
+        results = list(pool.map(check, units))
+    print(f"clang-tidy: {sum(results)} of {len(results)} translation units are clean")
     sys.exit(not all(results))
 
 

@@ -11,8 +11,8 @@
 namespace gconv::archive {
 namespace {
 
-using Encoder = std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)>;
-using Decoder = std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)>;
+using CompressionContext = std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)>;
+using DecompressionContext = std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)>;
 
 void RequireMemory(bool enough) {
   if (!enough) {
@@ -25,8 +25,8 @@ std::optional<size_t> Checked(size_t result) {
   return ZSTD_isError(result) == 0 ? std::optional(result) : std::nullopt;
 }
 
-Encoder MakeEncoder(Effort effort) {
-  Encoder encoder(ZSTD_createCCtx(), ZSTD_freeCCtx);
+CompressionContext MakeEncoder(Effort effort) {
+  CompressionContext encoder(ZSTD_createCCtx(), ZSTD_freeCCtx);
   RequireMemory(encoder != nullptr);
   ZSTD_CCtx_setParameter(encoder.get(), ZSTD_c_compressionLevel, 1);
   if (effort == Effort::kEntropy) {
@@ -39,8 +39,8 @@ Encoder MakeEncoder(Effort effort) {
   return encoder;
 }
 
-Decoder MakeDecoder() {
-  Decoder decoder(ZSTD_createDCtx(), ZSTD_freeDCtx);
+DecompressionContext MakeDecoder() {
+  DecompressionContext decoder(ZSTD_createDCtx(), ZSTD_freeDCtx);
   RequireMemory(decoder != nullptr);
   return decoder;
 }
@@ -48,14 +48,14 @@ Decoder MakeDecoder() {
 }  // namespace
 
 std::optional<size_t> EncodeFrame(Bytes bytes, Effort effort, std::span<std::byte> target) {
-  thread_local const Encoder entropy = MakeEncoder(Effort::kEntropy);
-  thread_local const Encoder matches = MakeEncoder(Effort::kMatches);
+  thread_local const CompressionContext entropy = MakeEncoder(Effort::kEntropy);
+  thread_local const CompressionContext matches = MakeEncoder(Effort::kMatches);
   return Checked(ZSTD_compress2((effort == Effort::kEntropy ? entropy : matches).get(),
                                 target.data(), target.size(), bytes.data(), bytes.size()));
 }
 
 std::optional<size_t> DecodeFrame(Bytes stored, std::span<std::byte> target) {
-  thread_local const Decoder decoder = MakeDecoder();
+  thread_local const DecompressionContext decoder = MakeDecoder();
   const std::optional<size_t> size =
       Checked(ZSTD_findFrameCompressedSize(stored.data(), stored.size()));
   const bool fills =

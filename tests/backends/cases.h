@@ -18,6 +18,7 @@ namespace gconv::test {
 
 inline constexpr DType kF32 = DType::kFloat32;
 inline constexpr DType kI64 = DType::kInt64;
+inline constexpr int64_t kMebibyte = 1 << 20;
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 inline constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 

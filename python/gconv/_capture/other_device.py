@@ -1,6 +1,6 @@
 """Tells a traced model that its tensors are on another device, to find branches on the device.
 
-A `torch.device` cannot be watched, and this machine may lack the other device. So the tensors stay
+A `torch.device` cannot be watched, and the machine may lack the other device. So the tensors stay
 where they are, and each device that the model hands back to torch is changed to the real one.
 """
 
@@ -9,10 +9,9 @@ import sys
 import types
 from collections.abc import Iterator
 from typing import Any
+from unittest.mock import patch
 
 import torch
-
-from gconv._torch.patching import replaced
 
 _TYPES = ("cpu", "cuda", "meta", "mps", "xpu")
 READS = ("device", "get_device", *(f"is_{kind}" for kind in _TYPES))
@@ -26,8 +25,8 @@ def types_to_try(read: str, code: types.CodeType) -> set[str]:
 
 def answer(read: str, kind: str) -> Any:
     """Return what one of `READS` gives for a tensor on that type of device."""
-    index = None if kind in ("cpu", "meta") else 0
-    answers = {"device": torch.device(kind, index), "get_device": -1 if index is None else index}
+    device = torch.device(kind if kind in ("cpu", "meta") else f"{kind}:0")
+    answers = {"device": device, "get_device": -1 if device.index is None else device.index}
     return answers.get(read, read == f"is_{kind}")
 
 
@@ -62,8 +61,8 @@ def translated(kind: str | None, values: list[Any]) -> Iterator[None]:
         make(block, translate(device_type), dtype, enabled, *more, **kw)
 
     with (
-        replaced(torch, "is_autocast_enabled", lambda *args, **kwargs: call(ask, args, kwargs)),
-        replaced(torch.autocast, "__init__", autocast),
+        patch.object(torch, "is_autocast_enabled", lambda *args, **kwargs: call(ask, args, kwargs)),
+        patch.object(torch.autocast, "__init__", autocast),
         Mode(),
     ):
         yield

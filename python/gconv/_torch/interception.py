@@ -171,8 +171,9 @@ def compiling_answered(answer: Callable[[], bool]) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         for name in ("is_compiling", "is_exporting"):
             function = getattr(torch.compiler, name)
-            stack.enter_context(replaced(function, "__defaults__", (f"_{name}_flag", ask)))
-            stack.enter_context(replaced(function, "__code__", is_compiling.__code__))
+            stack.enter_context(patch.object(function, "__defaults__", (f"_{name}_flag", ask)))
+            stack.callback(setattr, function, "__code__", function.__code__)
+            function.__code__ = is_compiling.__code__
         yield
 
 

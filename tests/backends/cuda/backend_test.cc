@@ -32,8 +32,6 @@ using standin::ReadCounters;
 using testing::ElementsAre;
 using Values = std::vector<Value>;
 
-constexpr int64_t kMebibyte = 1 << 20;
-
 schedule::Schedule ScheduleOf(const std::function<Value(Builder&)>& build) {
   Builder builder;
   return schedule::MakeSchedule(builder.Finish(Values{build(builder)}));

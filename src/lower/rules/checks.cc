@@ -24,11 +24,11 @@ Results RefuseBackward(Call& call) {
 
 std::vector<RuleRow> CheckRules() {
   return {
-      {"gconv::check_dense", Check<2>},           {"gconv::check_dtype", Check<2>},
-      {"gconv::check_elements", Check<2>},        {"gconv::check_grad_mode", Check<1>},
-      {"gconv::check_inference_mode", Check<1>},  {"gconv::check_no_autocast", Check<0>},
-      {"gconv::check_property", Check<3>}, {"gconv::check_requires_grad", Check<2>},   {"gconv::check_strides", Check<2>},
-      {"gconv::refuse_backward", RefuseBackward},
+      {"gconv::check_dense", Check<2>},          {"gconv::check_dtype", Check<2>},
+      {"gconv::check_elements", Check<2>},       {"gconv::check_grad_mode", Check<1>},
+      {"gconv::check_inference_mode", Check<1>}, {"gconv::check_no_autocast", Check<0>},
+      {"gconv::check_property", Check<3>},       {"gconv::check_requires_grad", Check<2>},
+      {"gconv::check_strides", Check<2>},        {"gconv::refuse_backward", RefuseBackward},
   };
 }
 

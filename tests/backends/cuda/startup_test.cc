@@ -30,7 +30,6 @@ namespace {
 namespace fs = std::filesystem;
 using standin::ReadCounters;
 
-
 // No test of this program touches the user's own cache.
 const Setting kTestsCache("XDG_CACHE_HOME", GCONV_TESTS_CACHE);
 

@@ -23,8 +23,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-using pt2::Json;
-
 constexpr size_t kLongestIndex = 100'000'000;
 
 // Reading any of a shard's storages first checks the whole shard against the hash in its name.
@@ -80,7 +78,7 @@ void Append(const ir::State& shard, ir::State& state) {
 }
 
 // What is nested gets dotted keys.
-void Flatten(const std::string& key, const Json& value, ir::Properties& metadata) {
+void Flatten(const std::string& key, const pt2::Json& value, ir::Properties& metadata) {
   if (key.size() > 1000) {
     Fail(ErrorCode::kBadFile, "the metadata key {} is too long", Quote(key));
   }
@@ -97,17 +95,17 @@ void Flatten(const std::string& key, const Json& value, ir::Properties& metadata
       Flatten(Format("{}.{}", key, i), value.Items()[i], metadata);
     }
   } else if (!value.IsNull()) {
-    for (const Json& member : value.Members()) {
+    for (const pt2::Json& member : value.Members()) {
       Flatten(Format("{}.{}", key, member.key()), member, metadata);
     }
   }
 }
 
 // All but the totals, which only describe the shards.
-ir::Properties IndexMetadata(const Json& index) {
+ir::Properties IndexMetadata(const pt2::Json& index) {
   ir::Properties metadata;
-  if (const Json* members = index.Find("metadata")) {
-    for (const Json& member : members->Members()) {
+  if (const pt2::Json* members = index.Find("metadata")) {
+    for (const pt2::Json& member : members->Members()) {
       if (member.key() != "total_size" && member.key() != "total_parameters") {
         Flatten(member.key(), member, metadata);
       }
@@ -144,9 +142,9 @@ ir::Module ReadShards(const Storage& file, const fs::path& path) {
   if (file.size() > kLongestIndex) {
     Fail(ErrorCode::kBadFile, "an index may have at most {} bytes", kLongestIndex);
   }
-  const Json index = Json::Parse(AsText(file.bytes()));
+  const pt2::Json index = pt2::Json::Parse(AsText(file.bytes()));
   std::map<std::string, std::set<std::string>> shards;
-  for (const Json& place : index["weight_map"].Members()) {
+  for (const pt2::Json& place : index["weight_map"].Members()) {
     shards[place.String()].insert(place.key());
   }
   ir::Module module;

@@ -42,7 +42,7 @@ Value Builder::Add(Op op, std::span<const Value> operands, TensorType type) {
     constant = constant && IsConstant(operand);
     stored_only = IsArithmetic(operand.dtype()) ? stored_only : operand.dtype();
   }
-  if (!IsArithmetic(stored_only) && !std::holds_alternative<Reinterpret>(op)) {
+  if (!IsArithmetic(stored_only) && !std::holds_alternative<prim::Reinterpret>(op)) {
     Fail(ErrorCode::kUnsupported, "gconv stores {} tensors but cannot compute with them",
          DTypeName(stored_only));
   }

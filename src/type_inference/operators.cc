@@ -259,7 +259,7 @@ ir::Type TypeBeyondSchema(const ir::State& state, const ir::Node& node, const ir
 // Whether the rules and the tracer know what the operator means at this opset.
 bool IsUnderstood(const ir::OpName& op, int64_t opset) {
   return op.domain == ir::kOnnxDomain && opset <= trace::kNewestOpset &&
-         (opset >= trace::kOldestOpset || trace::IsSettledBy(op.name, opset));
+         (opset >= trace::kOldestOpset || trace::HasModernMeaning(op.name, opset));
 }
 
 // Returns nothing for an operator outside the standard.

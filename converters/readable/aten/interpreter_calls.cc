@@ -205,20 +205,20 @@ Object Interpreter::CallFunction(const std::string& name, ir::Node arguments, si
   if (module == kNamespaces.end()) {
     FailAt(offset, "`{}` is not a function that gconv knows", name);
   }
-  const std::string last = name.substr(home->prefix.size());
-  if (auto wrapped = CallWrapper(Format("{}{}", home->wrappers, last), arguments, offset)) {
+  const std::string last = name.substr(module->prefix.size());
+  if (auto wrapped = CallWrapper(Format("{}{}", module->wrappers, last), arguments, offset)) {
     return *std::move(wrapped);
   }
-  arguments.op.name = Format("{}{}", home->stem, last);
+  arguments.op.name = Format("{}{}", module->stem, last);
   std::vector<Datum>& inputs = arguments.inputs;
   if (last == "einsum" && inputs.size() > 1 && !inputs[1].Is<ir::Collection>()) {
     inputs = {inputs[0], ir::MakeList({inputs.begin() + 1, inputs.end()})};
   }
-  if (!IsExposed(arguments.op.name, last == "einsum" ? CallStyle::kPacket : home->style)) {
+  if (!IsExposed(arguments.op.name, last == "einsum" ? CallStyle::kPacket : module->style)) {
     FailAt(offset, "gconv does not know which operator `{}` is. Name one, as in aten.add.Tensor",
            name);
   }
-  return operations_.Resolve(std::move(arguments), home->style, offset);
+  return operations_.Resolve(std::move(arguments), module->style, offset);
 }
 
 Object Interpreter::CallMethod(const Method& method, const Expression& call) {

@@ -331,7 +331,7 @@ HostStep SequenceMap(const HostNode& host) {
 
 }  // namespace
 
-constexpr HostTable kControlSteps = {
+const HostTable kControlSteps = {
     {"If", If, 1},
     {"Loop", Loop, kAnyNumber},
     {"Scan", Scan, kAnyNumber},

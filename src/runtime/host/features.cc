@@ -254,7 +254,7 @@ HostStep TfIdfVectorizer(const HostNode& host) {
 
 }  // namespace
 
-constexpr HostTable kFeatureSteps = {
+const HostTable kFeatureSteps = {
     {"ArrayFeatureExtractor", Plain<ArrayFeatureExtractor>, 2, kMlDomain},
     {"Binarizer", Binarizer, 1, kMlDomain},
     {"LabelEncoder", LabelEncoder, 1, kMlDomain},

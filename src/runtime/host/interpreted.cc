@@ -46,7 +46,7 @@ HostStep Interpreted(const HostNode& host) {
 
 }  // namespace
 
-constexpr HostTable kInterpretedSteps = {
+const HostTable kInterpretedSteps = {
     {"Concat", Interpreted, kAnyNumber}, {"Equal", Interpreted, 2},
     {"Expand", Interpreted, 2},          {"Flatten", Interpreted, 1},
     {"Gather", Interpreted, 2},          {"GatherElements", Interpreted, 2},

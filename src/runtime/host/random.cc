@@ -258,7 +258,7 @@ HostStep Dropout(const HostNode& host) {
 
 }  // namespace
 
-constexpr HostTable kRandomSteps = {
+const HostTable kRandomSteps = {
     {"Bernoulli", Bernoulli, 1},
     {"Dropout", Dropout, 3},
     {"Multinomial", Multinomial, 1},

@@ -246,7 +246,7 @@ HostStep NonMaxSuppression(const HostNode& host) {
 
 }  // namespace
 
-constexpr HostTable kSelectionSteps = {
+const HostTable kSelectionSteps = {
     {"Compress", Compress, 2},
     {"NonMaxSuppression", NonMaxSuppression, 5},
     {"NonZero", Plain<NonZero>, 1},

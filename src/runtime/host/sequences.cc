@@ -66,7 +66,7 @@ HostStep ConcatFromSequence(const HostNode& host) {
 
 }  // namespace
 
-constexpr HostTable kSequenceSteps = {
+const HostTable kSequenceSteps = {
     {"ConcatFromSequence", ConcatFromSequence, 1}, {"SequenceAt", Plain<SequenceAt>, 2},
     {"SequenceErase", Plain<SequenceErase>, 2},    {"SequenceInsert", Plain<SequenceInsert>, 3},
     {"SequenceLength", Plain<SequenceLength>, 1},

@@ -165,7 +165,7 @@ HostStep StringNormalizer(const HostNode& host) {
 
 }  // namespace
 
-constexpr HostTable kStringSteps = {
+const HostTable kStringSteps = {
     {"StringConcat", Plain<StringConcat>, 2},
     {"StringNormalizer", StringNormalizer, 1},
     {"StringSplit", StringSplit, 1},

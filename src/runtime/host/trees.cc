@@ -223,6 +223,6 @@ HostStep TreeEnsemble(const HostNode& host) {
 
 }  // namespace
 
-constexpr HostTable kTreeSteps = {{"TreeEnsemble", TreeEnsemble, 1, kMlDomain}};
+const HostTable kTreeSteps = {{"TreeEnsemble", TreeEnsemble, 1, kMlDomain}};
 
 }  // namespace gconv::runtime

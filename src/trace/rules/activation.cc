@@ -187,7 +187,7 @@ Value Swish(Value x, double alpha) {
   return x * Sigmoid(x * alpha);
 }
 
-constexpr RuleTable kActivationRules = {
+const RuleTable kActivationRules = {
     kRowOf<kCelu>,
     kRowOf<kElu>,
     kRowOf<kHardSigmoid>,

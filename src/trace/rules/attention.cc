@@ -266,7 +266,7 @@ Value AttentionBuilder::Fused() const {
   return Reshape(result, {batch, groups * heads_per_group, queries, width});
 }
 
-constexpr RuleTable kAttentionRules = {
+const RuleTable kAttentionRules = {
     {"Attention", Attention},
     {"RotaryEmbedding", RotaryEmbedding},
 };

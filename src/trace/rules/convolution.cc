@@ -139,7 +139,7 @@ Value WithChannelBias(Value image, std::optional<Value> bias) {
          AlongAxis(Cast(Reshape(*bias, {image.shape()[1]}), image.dtype()), 1, image.rank());
 }
 
-constexpr RuleTable kConvolutionRules = {
+const RuleTable kConvolutionRules = {
     {"Col2Im", ColumnsToImage},
     {"Conv", Convolution},
     {"ConvTranspose", ConvTranspose},

@@ -106,7 +106,7 @@ Results OneHot(Call& call) {
 
 }  // namespace
 
-constexpr RuleTable kCreationRules = {
+const RuleTable kCreationRules = {
     {"Constant", Constant}, {"ConstantOfShape", ConstantOfShape},
     {"EyeLike", EyeLike},   {"OneHot", OneHot},
     {"Range", Range},       {"Shape", ShapeOf},

@@ -188,6 +188,6 @@ Results Einsum(Call& call) {
 
 }  // namespace
 
-constexpr RuleTable kEinsumRules = {{"Einsum", Einsum}};
+const RuleTable kEinsumRules = {{"Einsum", Einsum}};
 
 }  // namespace gconv::trace

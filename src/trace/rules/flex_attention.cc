@@ -53,6 +53,6 @@ Results FlexAttention(Call& call) {
 
 }  // namespace
 
-constexpr RuleTable kFlexAttentionRules = {{"FlexAttention", FlexAttention}};
+const RuleTable kFlexAttentionRules = {{"FlexAttention", FlexAttention}};
 
 }  // namespace gconv::trace

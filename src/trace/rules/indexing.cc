@@ -137,7 +137,7 @@ Results Trilu(Call& call) {
 
 }  // namespace
 
-constexpr RuleTable kIndexingRules = {
+const RuleTable kIndexingRules = {
     {"Gather", Gather},           {"GatherElements", GatherElements},   {"GatherND", GatherNd},
     {"Scatter", ScatterElements}, {"ScatterElements", ScatterElements}, {"ScatterND", ScatterNd},
     {"Slice", SliceOf},           {"TensorScatter", TensorScatter},     {"Trilu", Trilu},

@@ -51,7 +51,7 @@ Value Gemm(Call& call) {
   return bias && beta != 0 ? product + BroadcastTo(scaled(*bias, beta), product.shape()) : product;
 }
 
-constexpr RuleTable kLinearRules = {
+const RuleTable kLinearRules = {
     {"Det", Determinant},
     {"Gemm", [](Call& call) -> Results { return Gemm(call); }},
     {"MatMul", [](Call& call) -> Results { return MatMul(call.Input(0), call.Input(1)); }},

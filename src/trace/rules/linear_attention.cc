@@ -71,6 +71,6 @@ Results LinearAttention(Call& call) {
 
 }  // namespace
 
-constexpr RuleTable kLinearAttentionRules = {{"LinearAttention", LinearAttention}};
+const RuleTable kLinearAttentionRules = {{"LinearAttention", LinearAttention}};
 
 }  // namespace gconv::trace

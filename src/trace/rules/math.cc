@@ -135,7 +135,7 @@ Results Where(Call& call) {
 
 }  // namespace
 
-constexpr RuleTable kMathRules = {
+const RuleTable kMathRules = {
     {"Abs", Unary<ElementwiseOp::kAbs>},
     {"Acos", Unary<ElementwiseOp::kAcos>},
     {"Acosh", Unary<ElementwiseOp::kAcosh>},

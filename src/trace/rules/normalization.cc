@@ -181,7 +181,7 @@ Value NormalizeGroups(Value x, int64_t groups, int64_t units, Value scale, Value
   return Reshape(runs * PerChannel(scale, runs) + PerChannel(shift, runs), x.shape());
 }
 
-constexpr RuleTable kNormalizationRules = {
+const RuleTable kNormalizationRules = {
     {"BatchNormalization", BatchNorm},
     {"GroupNormalization", GroupNorm},
     {"Hardmax", AlongRows<Hardmax>},

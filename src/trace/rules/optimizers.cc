@@ -84,7 +84,7 @@ Results Optimizer(Call& call) {
 
 }  // namespace
 
-constexpr RuleTable kOptimizerRules = {
+const RuleTable kOptimizerRules = {
     {"Adagrad", Optimizer<Adagrad, 1>},
     {"Adam", Optimizer<Adam, 2>},
     {"Momentum", Optimizer<Momentum, 1>},

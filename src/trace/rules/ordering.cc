@@ -47,7 +47,7 @@ Results ReverseSequence(Call& call) {
 
 }  // namespace
 
-constexpr RuleTable kOrderingRules = {
+const RuleTable kOrderingRules = {
     {"CumProd", Cumulative<prim::Reduction::kProduct>},
     {"CumSum", Cumulative<prim::Reduction::kSum>},
     {"ReverseSequence", ReverseSequence},

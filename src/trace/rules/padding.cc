@@ -77,6 +77,6 @@ Results PadAxes(Call& call) {
 
 }  // namespace
 
-constexpr RuleTable kPaddingRules = {{"Pad", PadAxes}};
+const RuleTable kPaddingRules = {{"Pad", PadAxes}};
 
 }  // namespace gconv::trace

@@ -121,7 +121,7 @@ Value AverageWindows(Call& call, Value x) {
   return Cast(sum / divisor, x.dtype());
 }
 
-constexpr RuleTable kPoolingRules = {
+const RuleTable kPoolingRules = {
     {"AveragePool", AveragePool},
     {"LpPool", LpPool},
     {"MaxPool", MaxPool},

@@ -270,7 +270,7 @@ Results LstmWith(Call& call, WeightMatMul matmul) {
   return Layer(call, kLstm, std::move(matmul)).Run();
 }
 
-constexpr RuleTable kRecurrentRules = {
+const RuleTable kRecurrentRules = {
     {"GRU", Recurrent<kGru>},
     {"LSTM", Recurrent<kLstm>},
     {"RNN", Recurrent<kRnn>},

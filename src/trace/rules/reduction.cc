@@ -103,7 +103,7 @@ Results Arg(Call& call) {
 
 }  // namespace
 
-constexpr RuleTable kReductionRules = {
+const RuleTable kReductionRules = {
     {"ArgMax", Arg<Reduction::kMax>},
     {"ArgMin", Arg<Reduction::kMin>},
     {"GlobalAveragePool", GlobalPool<Mean>},

@@ -341,6 +341,6 @@ Results Resize(Call& call) {
 
 }  // namespace
 
-constexpr RuleTable kResamplingRules = {{"Resize", Resize}, {"Upsample", Resize}};
+const RuleTable kResamplingRules = {{"Resize", Resize}, {"Upsample", Resize}};
 
 }  // namespace gconv::trace

@@ -158,6 +158,6 @@ Results MaxRoiPool(Call& call) {
 
 }  // namespace
 
-constexpr RuleTable kRoiPoolingRules = {{"MaxRoiPool", MaxRoiPool}, {"RoiAlign", RoiAlign}};
+const RuleTable kRoiPoolingRules = {{"MaxRoiPool", MaxRoiPool}, {"RoiAlign", RoiAlign}};
 
 }  // namespace gconv::trace

@@ -203,6 +203,6 @@ Results DeformConv(Call& call) {
 
 }  // namespace
 
-constexpr RuleTable kSamplingRules = {{"DeformConv", DeformConv}, {"GridSample", GridSample}};
+const RuleTable kSamplingRules = {{"DeformConv", DeformConv}, {"GridSample", GridSample}};
 
 }  // namespace gconv::trace

@@ -156,7 +156,7 @@ Results Split(Call& call) {
 
 }  // namespace
 
-constexpr RuleTable kShapeRules = {
+const RuleTable kShapeRules = {
     {"Concat", Join},
     {"DepthToSpace", DepthToSpace},
     {"Expand", Expand},

@@ -125,7 +125,7 @@ Results MelWeightMatrix(Call& call) {
 
 }  // namespace
 
-constexpr RuleTable kSignalRules = {
+const RuleTable kSignalRules = {
     {"DFT", Fourier},
     {"MelWeightMatrix", MelWeightMatrix},
     {"STFT", ShortTimeFourier},

@@ -35,7 +35,7 @@ Results BiasAdd(Call& call) {
 
 }  // namespace
 
-constexpr RuleTable kFusedActivationRules = {
+const RuleTable kFusedActivationRules = {
     {"BiasAdd", BiasAdd},
     {"BiasGelu", AfterBias<ExactGelu>},
     {"BiasSplitGelu", AfterBias<GateHalves>},

@@ -171,7 +171,7 @@ Results AttendProjected(Call& call, Value projected, std::optional<Value> mask,
   return present ? std::vector{result, *present} : std::vector{result};
 }
 
-constexpr RuleTable kFusedAttentionRules = {
+const RuleTable kFusedAttentionRules = {
     {"Attention", Attention},
     {"MultiHeadAttention", MultiHeadAttention},
     {"RotaryEmbedding", RotaryEmbedding},

@@ -148,6 +148,6 @@ Results GroupQueryAttention(Call& call) {
 
 }  // namespace
 
-constexpr RuleTable kGroupQueryAttentionRules = {{"GroupQueryAttention", GroupQueryAttention}};
+const RuleTable kGroupQueryAttentionRules = {{"GroupQueryAttention", GroupQueryAttention}};
 
 }  // namespace gconv::trace

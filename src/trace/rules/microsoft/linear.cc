@@ -63,7 +63,7 @@ Results NhwcConv(Call& call) {
 
 }  // namespace
 
-constexpr RuleTable kFusedLinearRules = {
+const RuleTable kFusedLinearRules = {
     {"FusedConv", FusedConv},       {"FusedGemm", FusedGemm}, {"FusedMatMul", FusedMatMul},
     {"GemmFastGelu", GemmFastGelu}, {"NhwcConv", NhwcConv},   {"TransposeMatMul", FusedMatMul},
 };

@@ -96,7 +96,7 @@ Results GroupNorm(Call& call) {
 
 }  // namespace
 
-constexpr RuleTable kFusedNormalizationRules = {
+const RuleTable kFusedNormalizationRules = {
     {"EmbedLayerNormalization", EmbedLayerNorm},
     {"GroupNorm", GroupNorm},
     {"SkipGroupNorm", GroupNorm},
@@ -104,6 +104,6 @@ constexpr RuleTable kFusedNormalizationRules = {
     {"SkipSimplifiedLayerNormalization", SkipLayerNorm<false>},
 };
 
-constexpr RuleTable kUnofficialRules = {{"SimplifiedLayerNormalization", SimplifiedLayerNorm}};
+const RuleTable kUnofficialRules = {{"SimplifiedLayerNormalization", SimplifiedLayerNorm}};
 
 }  // namespace gconv::trace

@@ -186,7 +186,7 @@ Results GatherBlockQuantized(Call& call) {
 
 }  // namespace
 
-constexpr RuleTable kMicrosoftBlockRules = {
+const RuleTable kMicrosoftBlockRules = {
     {"GatherBlockQuantized", GatherBlockQuantized},
     {"MatMulBnb4", MatMulBnb4},
     {"MatMulNBits", MatMulNBits},

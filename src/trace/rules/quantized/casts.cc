@@ -42,6 +42,6 @@ Results BitCast(Call& call) {
 
 }  // namespace
 
-constexpr RuleTable kCastRules = {{"BitCast", BitCast}, {"Cast", CastTo}, {"CastLike", CastLike}};
+const RuleTable kCastRules = {{"BitCast", BitCast}, {"Cast", CastTo}, {"CastLike", CastLike}};
 
 }  // namespace gconv::trace

@@ -58,7 +58,7 @@ Results QEmbedLayerNorm(Call& call) {
 
 }  // namespace
 
-constexpr RuleTable kMicrosoftQuantizedLayerRules = {
+const RuleTable kMicrosoftQuantizedLayerRules = {
     {"DynamicQuantizeLSTM", DynamicQuantizeLstm},
     {"QAttention", QAttention},
     {"QEmbedLayerNormalization", QEmbedLayerNorm},

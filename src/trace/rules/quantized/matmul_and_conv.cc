@@ -86,14 +86,14 @@ Results QLinearConv(Call& call) {
 
 }  // namespace
 
-constexpr RuleTable kIntegerMatMulRules = {
+const RuleTable kIntegerMatMulRules = {
     {"ConvInteger", ConvInteger},
     {"MatMulInteger", MatMulInteger},
     {"QLinearConv", QLinearConv},
     {"QLinearMatMul", QLinearMatMul},
 };
 
-constexpr RuleTable kMicrosoftIntegerMatMulRules = {
+const RuleTable kMicrosoftIntegerMatMulRules = {
     {"DynamicQuantizeMatMul", DynamicQuantizeMatMul},
     {"MatMulIntegerToFloat", MatMulIntegerToFloat},
     {"QGemm", QGemm},

@@ -74,7 +74,7 @@ Results Pooled(Call& call) {
 
 }  // namespace
 
-constexpr RuleTable kMicrosoftQLinearRules = {
+const RuleTable kMicrosoftQLinearRules = {
     {"QLinearAdd", Binary<ElementwiseOp::kAdd>},
     {"QLinearAveragePool", Pooled<AverageWindows>},
     {"QLinearConcat", Join},

@@ -68,13 +68,13 @@ Results DynamicQuantizeLinear(Call& call) {
 
 }  // namespace
 
-constexpr RuleTable kQuantizeLinearRules = {
+const RuleTable kQuantizeLinearRules = {
     {"DequantizeLinear", DequantizeLinear},
     {"DynamicQuantizeLinear", DynamicQuantizeLinear},
     {"QuantizeLinear", QuantizeLinear},
 };
 
-constexpr RuleTable kMicrosoftQuantizeLinearRules = {
+const RuleTable kMicrosoftQuantizeLinearRules = {
     {"DequantizeLinear", DequantizeLinear},
     {"QuantizeLinear", QuantizeInF32},
 };

@@ -35,8 +35,9 @@ class FunctionPrinter {
       : state_(state), function_(function), text_(text) {}
 
   void Print() {
+    const std::string name = ToString(function_.name);
     Line(0, Format("{} {}", function_.role == Role::kMethod ? "method" : "operator",
-                   ToString(function_.name)));
+                   name.empty() ? "(unnamed)" : name));
     for (const Opset& opset : function_.opsets) {
       Line(1, Format("opset {} {}", Escape(opset.domain), opset.version));
     }

@@ -59,7 +59,7 @@ std::string ToText(const Graph& graph) {
   for (size_t id = 0; id < graph.nodes.size(); ++id) {
     const auto& [op, operands, type, label] = graph.nodes[id];
     text += Format("%{}: {} = {}{}{}\n", id, ToString(type.dtype, type.shape),
-                   FormatCall(op, NodeNames(operands)), label.empty() ? "" : "  # ", Escape(label));
+                   FormatCall(op, NodeNames(operands)), label.empty() ? "" : "  # ", label);
   }
   return text + Format("return {}\n", Join(NodeNames(graph.outputs), ", "));
 }

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "base/format.h"
-#include "base/text.h"
 #include "prim/text.h"
 #include "schedule/instructions.h"
 
@@ -66,7 +65,7 @@ std::string ToText(const Schedule& schedule) {
   std::string text = Format("arena: {} bytes\n", schedule.arena_size);
   for (size_t i = 0; i < schedule.steps.size(); ++i) {
     const Step& step = schedule.steps[i];
-    text += Format("step {}:{}{}\n{}", i, step.label.empty() ? "" : "  # ", Escape(step.label),
+    text += Format("step {}:{}{}\n{}", i, step.label.empty() ? "" : "  # ", step.label,
                    FormatStep(step, schedule));
   }
   return text;

@@ -7,16 +7,17 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from harness import DIGITS, convert, gconv
+from harness import DIGITS, ROOT, convert, gconv, on_device
 from lowering import export
 from onnx_cases import parse
 
 MODEL = DIGITS / "model.onnx"
 
 
-def listings(*arguments):
+def listings(*arguments, device="cpu"):
     """The heading and the text of each listing that a run prints."""
-    before, *parts = re.split(r"^== (.*) ==\n", gconv("run", *arguments).stderr, flags=re.M)
+    result = gconv("run", *arguments, "--device", device, env=on_device(device))
+    before, *parts = re.split(r"^== (.*) ==\n", result.stderr, flags=re.M)
     assert before == ""
     return list(zip(parts[::2], parts[1::2], strict=True))
 
@@ -64,12 +65,21 @@ def test_a_pytorch_archive_is_shown_after_lowering(tmp_path, device):
     layers = torch.nn.Sequential(torch.nn.Linear(4, 3), torch.nn.ReLU())
     archive = convert(export(tmp_path, layers, [torch.ones(2, 4)]), tmp_path / "model.gmod")
     lowered, primitives, schedule = (
-        text for _, text in listings(archive, "--print-ir", "--device", device)
+        text for _, text in listings(archive, "--print-ir", device=device)
     )
     assert "Relu" in lowered
     assert "aten" not in lowered
-    assert "f32[2,3] = matmul(" in primitives
+    assert "f32[1, 2, 3] = matmul(" in primitives
     assert "matmul(" in schedule
+
+
+def test_the_architecture_page_quotes_real_listings(tmp_path):
+    layers = torch.nn.Sequential(torch.nn.Linear(4, 3), torch.nn.ReLU())
+    printed = listings(export(tmp_path, layers, [torch.ones(2, 4)]), "--print-ir")
+    page = (ROOT / "docs/internals/architecture.md").read_text()
+    quoted = page.partition("### One model through every stage")[2].split("```")[1:6:2]
+    for (_, text), block in zip(printed, quoted, strict=True):
+        assert [line for line in block.splitlines() if line not in text] == []
 
 
 def test_each_segment_is_shown_with_its_nodes(tmp_path):
@@ -83,10 +93,10 @@ def test_each_segment_is_shown_with_its_nodes(tmp_path):
         }""",
     )
     (first, before), (second, after) = listings(model, "--print-ir=primitives")
-    assert first == "primitives of Exp 'e' to Relu 'r'"
-    assert second == "primitives of Neg 'y'"
+    assert first == 'primitives of onnx.Exp "e" to onnx.Relu "r"'
+    assert second == 'primitives of onnx.Neg "y"'
     assert "exp(" in before
-    assert "i64[1,4] = neg(" in after
+    assert "i64[1, 4] = neg(" in after
 
 
 def test_a_loop_body_is_shown_once_and_a_branch_only_if_it_is_taken(tmp_path):

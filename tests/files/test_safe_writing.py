@@ -214,6 +214,7 @@ def test_outputs_among_other_files_are_all_old_or_all_new(fault, tmp_path):
         for name in ("notes.txt", "sub/output_0.pb"):
             (tmp_path / state / "y" / name).write_text("mine")
         assert scene.write(state, tmp_path / state)[0] == 0
+    unrelated = save_model(tmp_path / "unrelated.onnx", 2, 3)
     sets = {state: outputs_in(tmp_path / state / "y").items() for state in counts}
     for at in range(1, len(scene.write("new", scene.fresh("old"))[1]) + 1):
         folder = scene.fresh("old") / "y"
@@ -225,8 +226,9 @@ def test_outputs_among_other_files_are_all_old_or_all_new(fault, tmp_path):
             # Other programs may see part of one set, and gconv sees all of it.
             read = gconv("run", tmp_path / "new.onnx", "--expect", folder, code=None)
             state = "new" if read.returncode == 0 else "old"
-            read = gconv("run", tmp_path / f"{state}.onnx", "--expect", folder)
-            assert found <= sets[state] and read.stdout.count("matches") == counts[state], at
+            gconv("run", tmp_path / f"{state}.onnx", "--expect", folder)
+            differences = gconv("run", unrelated, "--expect", folder, code=1).stderr.splitlines()
+            assert found <= sets[state] and len(differences) == counts[state], at
             assert scene.write("new", folder.parent)[0] == 0
             assert outputs_in(folder).items() == sets["new"]
         else:

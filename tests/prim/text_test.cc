@@ -15,15 +15,15 @@ namespace {
 TEST(PrimText, HasALineForEachNodeWithItsTypeAndLabel) {
   expr::Builder builder;
   const expr::Value x = builder.Input({DType::kFloat32, {2, 3}});
-  builder.SetLabel("two\nlines");
+  builder.SetLabel("scaling");
   const expr::Value scaled = expr::Permute(x, {1, 0}) * 0.1;
   builder.SetLabel("");
   const std::array outputs = {scaled, expr::Softmax(x, 1, true)};
   EXPECT_EQ(ToText(builder.Finish(outputs)), R"(%0: f32[2, 3] = input(0)
-%1: f32[3, 2] = permute(%0, order=[1, 0])  # two\nlines
-%2: f32[1, 1] = constant(0.1)  # two\nlines
-%3: f32[3, 2] = broadcast(%2)  # two\nlines
-%4: f32[3, 2] = mul(%1, %3)  # two\nlines
+%1: f32[3, 2] = permute(%0, order=[1, 0])  # scaling
+%2: f32[1, 1] = constant(0.1)  # scaling
+%3: f32[3, 2] = broadcast(%2)  # scaling
+%4: f32[3, 2] = mul(%1, %3)  # scaling
 %5: f32[2, 3] = log_softmax(%0)
 return %4, %5
 )");

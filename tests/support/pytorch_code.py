@@ -6,7 +6,7 @@ import importlib
 import torch
 from package import gconv
 
-ir, tensors = (importlib.import_module(f"gconv.{name}") for name in ("_ir", "_tensors"))
+ir, tensors = (importlib.import_module(f"gconv.{x}") for x in ("_ir", "_storage.tensor_codec"))
 
 
 def described(path):

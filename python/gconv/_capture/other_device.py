@@ -25,7 +25,7 @@ def types_to_try(read: str, code: types.CodeType) -> set[str]:
 
 def answer(read: str, kind: str) -> Any:
     """Return what one of `READS` gives for a tensor on that type of device."""
-    device = torch.device(kind if kind in ("cpu", "meta") else f"{kind}:0")
+    device = torch.device(kind) if kind in ("cpu", "meta") else torch.device(kind, 0)
     answers = {"device": device, "get_device": -1 if device.index is None else device.index}
     return answers.get(read, read == f"is_{kind}")
 

@@ -53,13 +53,22 @@ def checked_weight(
     return weight
 
 
+def member(module: nn.Module, name: str) -> Any:
+    """What the original's code would get for this name."""
+    value = getattr(module, name, ir.ABSENT)
+    if name == "forward":
+        return getattr(value, "__func__", value)
+    # A parameter that was None is loaded as a plain attribute, which would hide a new one.
+    return getattr(module, nn_internals.PARAMETERS).get(name) if value is None else value
+
+
 def check_module(members: list[Member], ties: list[Tie]) -> None:
     """Find the changes that bypass `__setattr__`: those made in place, or in a `__dict__`."""
     if nn_internals.global_hooks():
         problem = "a global module hook would not run for the modules inside the graph"
         raise Error(Code.UNSUPPORTED, f"{problem}. Remove it, or load the model with into=.")
     for module, name, path, saved in members:
-        now = module.__dict__.get(name) if name == "forward" else getattr(module, name, ir.ABSENT)
+        now = member(module, name)
         if now is not saved and not _is_as_traced(name, now, saved):
             raise _changed(path)
     for tie in ties:

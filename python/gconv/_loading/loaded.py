@@ -212,7 +212,7 @@ def build(
 
 def _as_traced(module: LoadedModule, name: str) -> Any:
     """What each call compares a member with. A container is copied, as it can change in place."""
-    value: Any = None if name == "forward" else getattr(module, name, ir.ABSENT)
+    value = call_checks.member(module, name)
     if name in module_state.TABLES:
         return dict(value) if name == nn_internals.CHILDREN else set(value)
     if isinstance(value, dict | list | set | tuple):

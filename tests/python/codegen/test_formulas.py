@@ -15,7 +15,7 @@ from package import assert_near, gconv, raises
 from torch.export import Dim
 from torch.nn import functional
 
-ir, sizes = (importlib.import_module(f"gconv.{name}") for name in ("_ir", "_sizes"))
+ir, sizes = (importlib.import_module(f"gconv.{name}") for name in ("_ir", "_codegen.formulas"))
 
 INFIXES = "+ - * / // % + - * // % & | ^ == != < <= > >= and or".split()  # noqa: SIM905
 FUNCTIONS = "abs float int round math.ceil math.floor math.trunc torch.sym_float".split()  # noqa: SIM905

@@ -61,7 +61,7 @@ nb::object Interface(const Module& module) {
 }
 
 nb::object ImportProgram(std::string_view program, nb::handle record) {
-  const ir::Module module = FromRecord<ir::Module>(record);
+  const auto module = FromRecord<ir::Module>(record);
   return ToRecord([&] {
     const Interruptible interruptible;
     return pt2::ImportProgram(program, module.state);
@@ -69,7 +69,7 @@ nb::object ImportProgram(std::string_view program, nb::handle record) {
 }
 
 Module ModuleOf(nb::handle record) {
-  ir::Module module = FromRecord<ir::Module>(record);
+  auto module = FromRecord<ir::Module>(record);
   ir::Verify(module);
   return Internals::Adopt(std::move(module));
 }
@@ -84,7 +84,7 @@ archive::BaseUse UseOfBase(bool link) {
 
 void WriteArchive(nb::handle record, const Path& path, bool compress,
                   const std::optional<Module>& base, bool link_base) {
-  ir::Module module = FromRecord<ir::Module>(record);
+  auto module = FromRecord<ir::Module>(record);
   const Interruptible interruptible;
   WithContext("the module cannot be saved", [&] { ir::Verify(module); });
   ir::TrimStorages(module.state);

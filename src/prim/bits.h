@@ -16,7 +16,7 @@ bool IsFloat8OrSubByte(DType dtype);
 // Convert between a float8 or sub-byte tensor and a u8 tensor that holds the bits of one element in
 // each byte. The bits that are passed to FromBitPatterns must fit the dtype.
 Value ToBitPatterns(Value x);
-Value FromBitPatterns(Value codes, DType dtype);
+Value FromBitPatterns(Value patterns, DType dtype);
 
 // Returns x's bytes in a dtype that backends accept. That is x itself, unless it is storage-only.
 Value AsComputable(Value x);

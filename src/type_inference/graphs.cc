@@ -114,7 +114,7 @@ class CallVisitor {
 
     const bool standard = node.op.domain == ir::kOnnxDomain;
     const bool local = !trace::IsBuiltIn(scope_, node.op) && scope_.FindLocal(node.op) != nullptr;
-    const Values results = local ? VisitCall(call, inputs) : InferOperator(scope_, call, inputs);
+    Values results = local ? VisitCall(call, inputs) : InferOperator(scope_, call, inputs);
     if (standard && node.op.name == "If" && regions.size() == 2) {
       return VisitBranches(*regions[0], *regions[1]);
     }

@@ -14,8 +14,6 @@
 namespace gconv::readable::aten {
 namespace {
 
-using Kind = Statement::Kind;
-
 bool IsSequence(const Expression& target) {
   return target.form == Form::kTuple || target.form == Form::kList;
 }
@@ -101,17 +99,17 @@ ir::Datum Interpreter::RunBody(const Definition& definition, size_t skipped,
 void Interpreter::RunBlock(std::span<const Statement> statements) {
   for (const Statement& statement : statements) {
     switch (statement.kind) {
-      case Kind::kDefinition:
+      case Statement::Kind::kDefinition:
         environment_->variables[statement.definition[0].name] =
             Closure{statement.definition.data(), environment_};
         break;
-      case Kind::kWith:
+      case Statement::Kind::kWith:
         RunWith(statement);
         break;
-      case Kind::kDelete:
+      case Statement::Kind::kDelete:
         Delete(*statement.target);
         break;
-      case Kind::kSimple:
+      case Statement::Kind::kSimple:
         RunAssignment(statement);
     }
   }

@@ -3,6 +3,8 @@ include(GoogleTest)
 # Tests are many and run briefly, so optimising them would cost more than it saves.
 add_compile_options(-O0)
 
+set(GCONV_TEST_CACHE ${PROJECT_BINARY_DIR}/tests CACHE PATH "Where tests keep compiled kernels")
+
 # All that ctest runs.
 add_custom_target(unit_tests)
 

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "base/overloaded.h"
+#include "base/ranges.h"
 #include "base/text.h"
 #include "converters/onnx/types.h"
 
@@ -104,12 +105,7 @@ float ToFloat(double value) {
 
 template <typename Items, typename ReadItem>
 ir::Datum ReadList(Items& items, const ReadItem& read_item) {
-  std::vector<ir::Datum> list;
-  list.reserve(items.size());
-  for (auto& item : items) {
-    list.emplace_back(read_item(item));
-  }
-  return ir::MakeList(std::move(list));
+  return ir::MakeList(MapTo<ir::Datum>(items, read_item));
 }
 
 // The value of an attribute that holds types, or None.

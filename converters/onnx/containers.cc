@@ -6,6 +6,7 @@
 // The header above defines the macros that this one needs.
 #include <onnx/onnx-data.pb.h>
 
+#include "base/ranges.h"
 #include "converters/onnx/onnx.h"
 #include "converters/onnx/residue.h"
 #include "converters/onnx/tensor_writer.h"
@@ -35,11 +36,8 @@ std::vector<Array> ToArrays(const SequenceProto& message) {
   if (message.elem_type() > SequenceProto::TENSOR) {
     Fail(ErrorCode::kUnsupported, "gconv reads only sequences of dense tensors");
   }
-  std::vector<Array> arrays;
-  for (const TensorProto& tensor : message.tensor_values()) {
-    arrays.push_back(ToArray(tensor));
-  }
-  return arrays;
+  return MapTo<Array>(message.tensor_values(),
+                      [&](const TensorProto& tensor) { return ToArray(tensor); });
 }
 
 void Put(TensorProto& message, const Array& array) {

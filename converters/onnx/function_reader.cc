@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/ranges.h"
 #include "base/text.h"
 #include "converters/onnx/attributes.h"
 #include "converters/onnx/declarations.h"
@@ -145,11 +146,8 @@ class FunctionReader {
 
   std::vector<ir::Node> TakeNodes(Repeated<proto::NodeProto>& messages) {
     const bool spelled_domains = TakeSpelledDomains(messages);
-    std::vector<ir::Node> nodes;
-    nodes.reserve(messages.size());
-    for (const int position : SortNodes(messages)) {
-      nodes.push_back(ReadNode(messages[position]));
-    }
+    auto nodes = MapTo<ir::Node>(SortNodes(messages),
+                                 [&](int position) { return ReadNode(messages[position]); });
     messages.Clear();
     if (spelled_domains) {
       messages.Add()->set_domain("");

@@ -1,7 +1,6 @@
 #include "converters/onnx/function_writer.h"
 
 #include <string>
-#include <vector>
 
 #include "base/text.h"
 #include "converters/onnx/attributes.h"

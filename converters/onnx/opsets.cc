@@ -5,6 +5,8 @@
 #include <string_view>
 #include <unordered_set>
 
+#include "base/ranges.h"
+
 namespace gconv::onnx {
 namespace {
 
@@ -26,11 +28,9 @@ bool ClashesWithIrDomain(std::string_view domain) {
 }
 
 std::vector<ir::Opset> ToOpsets(const Repeated<proto::OperatorSetIdProto>& imports) {
-  std::vector<ir::Opset> opsets;
-  for (const proto::OperatorSetIdProto& entry : imports) {
-    opsets.push_back({DomainFromFile(entry.domain()), entry.version()});
-  }
-  return opsets;
+  return MapTo<ir::Opset>(imports, [&](const proto::OperatorSetIdProto& entry) {
+    return ir::Opset{DomainFromFile(entry.domain()), entry.version()};
+  });
 }
 
 bool IsCanonicalImport(const proto::OperatorSetIdProto& entry) {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/ranges.h"
 #include "base/text.h"
 #include "converters/pt2/graph_importer.h"
 #include "converters/pt2/types.h"
@@ -112,10 +113,8 @@ Datum GraphImporter::ReadChoice(std::string_view kind, const Json& value) {
     return ReadArgument(value);
   }
   if (const ListKind* list = FindList(kind)) {
-    std::vector<Datum> items;
-    for (const Json& item : value.Items()) {
-      items.push_back(ReadChoice(list->item, item));
-    }
+    auto items =
+        MapTo<Datum>(value.Items(), [&](const Json& item) { return ReadChoice(list->item, item); });
     return ir::MakeList(std::move(items));
   }
   if (kind == "as_string_to_argument") {

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <array>
-#include <utility>
 
 #include "base/error.h"
+#include "base/ranges.h"
 #include "base/text.h"
 #include "converters/pt2/graph_importer.h"
 #include "converters/pt2/names.h"
@@ -166,11 +166,8 @@ std::vector<Datum> GraphImporter::ImportWith(std::span<const Datum> captured) {
     }
   }
   ImportNodes();
-  std::vector<Datum> results;
-  for (const Json& output : graph_["outputs"].Items()) {
-    results.push_back(ReadArgument(output));
-  }
-  return results;
+  return MapTo<Datum>(graph_["outputs"].Items(),
+                      [&](const Json& output) { return ReadArgument(output); });
 }
 
 void GraphImporter::AddResult(const Datum& result) {

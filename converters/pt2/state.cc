@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/ranges.h"
 #include "base/text.h"
 #include "converters/pt2/types.h"
 
@@ -17,11 +18,7 @@ namespace {
 using ir::EntryKind;
 
 Shape ReadFixedSizes(const Json& sizes) {
-  Shape shape;
-  for (const Json& size : sizes.Items()) {
-    shape.push_back(size["as_int"].Int());
-  }
-  return shape;
+  return MapTo<int64_t>(sizes.Items(), [&](const Json& size) { return size["as_int"].Int(); });
 }
 
 ir::Tensor ReadTensor(const Json& meta, ir::StorageId storage) {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/ranges.h"
 #include "base/shape.h"
 #include "base/text.h"
 #include "converters/pt2/names.h"
@@ -98,10 +99,8 @@ ir::Type ReadTensorType(const Json& meta) {
   if (std::ssize(meta["sizes"].Items()) > kMaxRank) {
     Fail(ErrorCode::kBadFile, "a tensor has more than {} dimensions", kMaxRank);
   }
-  std::vector<ir::Dim> shape;
-  for (const Json& size : meta["sizes"].Items()) {
-    shape.push_back(ReadSize(size));
-  }
+  auto shape =
+      MapTo<ir::Dim>(meta["sizes"].Items(), [&](const Json& size) { return ReadSize(size); });
   const bool dense = ReadLayout(meta["layout"]).name == kStrided;
   return {.kind = dense ? ir::TypeKind::kTensor : ir::TypeKind::kSparseTensor,
           .dtype = ReadDType(meta["dtype"]),

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/ranges.h"
 #include "base/text.h"
 #include "ir/pytorch.h"
 
@@ -69,11 +70,7 @@ Shape ReadShape(const Object& sequence) {
   if (std::ssize(sequence.Sequence()) > kMaxRank) {
     Fail(ErrorCode::kBadFile, "a tensor has more than {} dimensions", kMaxRank);
   }
-  Shape shape;
-  for (const Object* size : sequence.items) {
-    shape.push_back(size->Integer());
-  }
-  return shape;
+  return MapTo<int64_t>(sequence.items, [&](const Object* size) { return size->Integer(); });
 }
 
 // Libraries mark tensors with flags, such as _is_hf_initialized, which nothing needs.

@@ -18,6 +18,7 @@
 #include "api/archives.h"
 #include "api/internals.h"
 #include "archive/reader.h"
+#include "base/ranges.h"
 #include "bindings.h"
 #include "converters/pt2/pt2.h"
 #include "interruptible.h"
@@ -119,10 +120,8 @@ nb::object Chain(const Module& module) {
 }
 
 nb::object EntryNames(const Module& module) {
-  std::vector<std::string> names;
-  for (const ir::Entry& entry : Internals::Of(module)->module.state.entries) {
-    names.push_back(entry.name);
-  }
+  const auto names = MapTo<std::string>(Internals::Of(module)->module.state.entries,
+                                        [&](const ir::Entry& entry) { return entry.name; });
   return ToRecord(names);
 }
 

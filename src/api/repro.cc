@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "api/internals.h"
+#include "base/ranges.h"
 #include "files/signal_block.h"
 #include "files/temporary_path.h"
 #include "repro/minimize.h"
@@ -68,11 +69,8 @@ std::vector<repro::Input> ChooseInputs(const Module& module, const ReproOptions&
 
 std::vector<Array> RunCase(const repro::Case& slice) {
   const NamedTensors inputs = ReproducerTensors(slice.inputs);
-  std::vector<Array> results;
-  for (const NamedTensor& output : Session(Internals::Adopt(slice.module)).Run(inputs)) {
-    results.push_back(Internals::Of(output.tensor));
-  }
-  return results;
+  return MapTo<Array>(Session(Internals::Adopt(slice.module)).Run(inputs),
+                      [&](const NamedTensor& output) { return Internals::Of(output.tensor); });
 }
 
 // A name that Python can import, and that hides none of its own modules.

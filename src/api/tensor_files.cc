@@ -6,6 +6,7 @@
 #include <system_error>
 
 #include "api/internals.h"
+#include "base/ranges.h"
 #include "base/stream.h"
 #include "converters/numpy/numpy.h"
 #include "converters/onnx/containers.h"
@@ -186,14 +187,11 @@ void WriteFolder(const NamedTensors& outputs, const fs::path& folder) {
 
 NamedTensors Module::LoadInputs(const fs::path& path) const {
   const ir::Function& function = impl_->main();
-  std::vector<std::string> all;
-  for (const ir::ValueId id : function.body().inputs) {
-    all.push_back(function.values[id].name);
-  }
-  std::vector<Expected> required;
-  for (const ir::Value* input : runtime::RequiredInputs(function)) {
-    required.push_back({input->name, input->type.kind});
-  }
+  const auto all = MapTo<std::string>(function.body().inputs,
+                                      [&](ir::ValueId id) { return function.values[id].name; });
+  const auto required = MapTo<Expected>(
+      runtime::RequiredInputs(function),
+      [&](const ir::Value* input) { return Expected{input->name, input->type.kind}; });
   return ReadTensors(path, "input", all, required);
 }
 

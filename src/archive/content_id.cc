@@ -5,7 +5,6 @@
 #include <ranges>
 #include <type_traits>
 #include <unordered_map>
-#include <utility>
 
 // These calls link SHA-256 alone. Their successors would bring all of OpenSSL's providers.
 #define OPENSSL_SUPPRESS_DEPRECATED

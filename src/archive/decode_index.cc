@@ -7,6 +7,7 @@
 
 #include "archive/index.h"
 #include "base/error.h"
+#include "base/ranges.h"
 #include "base/text.h"
 #include "ir/verify.h"
 #include "schema/gmod_generated.h"
@@ -236,10 +237,10 @@ class Decoder {
   }
 
   ir::Node Decode(const schema::Node& stored) {
-    std::vector<std::optional<ir::ValueId>> outputs;
-    for (const uint32_t id : Scalars<uint32_t>(stored.outputs())) {
-      outputs.push_back(id == kNoValue ? std::nullopt : std::optional(ir::ValueId{id}));
-    }
+    auto outputs =
+        MapTo<std::optional<ir::ValueId>>(Scalars<uint32_t>(stored.outputs()), [&](uint32_t id) {
+          return id == kNoValue ? std::nullopt : std::optional(ir::ValueId{id});
+        });
     return {Field(stored.op()),     Field(stored.inputs()), Field(stored.attributes()),
             std::move(outputs),     Field(stored.name()),   Field(stored.module_path()),
             Field(stored.source()), Field(stored.notes())};

@@ -11,6 +11,7 @@
 #include "base/hash.h"
 #include "base/parallel.h"
 #include "base/profiler.h"
+#include "base/ranges.h"
 #include "base/text.h"
 #include "ir/verify.h"
 
@@ -141,10 +142,9 @@ void Reader::FindOwners(const ir::Module& module) {
 }
 
 std::string Reader::Describe(size_t storage) const {
-  std::vector<std::string> names;
-  for (const Owner& owner : owners_[storage]) {
-    names.push_back(Format("{} {}", owner.kind, Quote(owner.name)));
-  }
+  const auto names = MapTo<std::string>(owners_[storage], [&](const Owner& owner) {
+    return Format("{} {}", owner.kind, Quote(owner.name));
+  });
   return Format("{} (stored from byte {})",
                 names.empty() ? "an unnamed tensor" : Join(names, " and "),
                 layout_.placements[storage].offset);

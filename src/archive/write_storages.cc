@@ -12,6 +12,7 @@
 #include "archive/header.h"
 #include "archive/reader.h"
 #include "base/hash.h"
+#include "base/ranges.h"
 
 namespace gconv::archive {
 namespace {
@@ -71,10 +72,7 @@ void MatchByContent(std::vector<Storage> storages, std::vector<Plan>& plans) {
 }
 
 std::vector<Plan> MakePlans(const ir::State& state, const Archive* base) {
-  std::vector<Plan> plans;
-  for (const Storage& storage : state.storages) {
-    plans.push_back({storage});
-  }
+  auto plans = MapTo<Plan>(state.storages, [&](const Storage& storage) { return Plan{storage}; });
   for (const ir::Tensor& tensor : std::views::reverse(state.tensors)) {
     if (tensor.storage) {
       plans[Index(*tensor.storage)].dtype = tensor.dtype;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/ranges.h"
 #include "base/text.h"
 #include "ir/pytorch.h"
 
@@ -159,11 +160,9 @@ class GuardBuilder {
           Format("{} = {}", guards.Describe(Formula::Symbol(symbol), names), bound->second));
     }
   }
-  std::vector<std::string> inputs;
-  for (const ValueId id : function.body().inputs) {
-    inputs.push_back(
-        Format("{} as {}", Quote(function.values[id].name), ToString(function.values[id].type)));
-  }
+  const auto inputs = MapTo<std::string>(function.body().inputs, [&](ValueId id) {
+    return Format("{} as {}", Quote(function.values[id].name), ToString(function.values[id].type));
+  });
   Fail(ErrorCode::kInvalidInput, "the guard {} fails{}{}. The model takes {}.",
        Escape(guards.Describe(guard, names)), values.empty() ? "" : " for ",
        Escape(Join(values, ", ")), Join(inputs, ", "));
@@ -222,11 +221,8 @@ void Guards::Check(const Function& function, std::span<const Shape> shapes) cons
 }
 
 std::vector<std::string> InputNames(const Function& function) {
-  std::vector<std::string> names;
-  for (const ValueId id : function.body().inputs) {
-    names.push_back(function.values[id].name);
-  }
-  return names;
+  return MapTo<std::string>(function.body().inputs,
+                            [&](ValueId id) { return function.values[id].name; });
 }
 
 }  // namespace gconv::ir

@@ -3,6 +3,7 @@
 
 #include "base/elements.h"
 #include "base/format.h"
+#include "base/ranges.h"
 #include "base/text.h"
 #include "ir/text.h"
 
@@ -78,24 +79,19 @@ class FunctionPrinter {
     for (const Node& node : graph.nodes) {
       PrintNode(node, depth);
     }
-    std::vector<std::string> results;
-    for (const Result& result : graph.results) {
-      results.push_back(Name(result.value));
-    }
+    const auto results =
+        MapTo<std::string>(graph.results, [&](const Result& result) { return Name(result.value); });
     Line(depth, results.empty() ? "return" : "return " + Join(results, ", "));
   }
 
   void PrintNode(const Node& node, size_t depth) {
     const References references = {.value = [&](ValueId id) { return Name(id); },
                                    .tensor = [&](TensorId id) { return TensorText(id); }};
-    std::vector<std::string> outputs;
-    for (const std::optional<ValueId> output : node.outputs) {
-      outputs.push_back(output ? Declaration(*output) : "_");
-    }
-    std::vector<std::string> arguments;
-    for (const Datum& input : node.inputs) {
-      arguments.push_back(ToString(input, references));
-    }
+    const auto outputs = MapTo<std::string>(node.outputs, [&](std::optional<ValueId> output) {
+      return output ? Declaration(*output) : "_";
+    });
+    auto arguments = MapTo<std::string>(
+        node.inputs, [&](const Datum& input) { return ToString(input, references); });
     for (const Attribute& attribute : node.attributes) {
       arguments.push_back(Escape(attribute.name) + "=" + ToString(attribute.value, references));
     }

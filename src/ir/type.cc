@@ -5,6 +5,7 @@
 
 #include "base/format.h"
 #include "base/overloaded.h"
+#include "base/ranges.h"
 #include "base/text.h"
 
 namespace gconv::ir {
@@ -21,10 +22,7 @@ std::string TensorText(const Type& type) {
   if (!type.shape) {
     return Format("{}[...]", DTypeName(type.dtype));
   }
-  std::vector<std::string> sizes;
-  for (const Dim& dim : *type.shape) {
-    sizes.push_back(DimText(dim));
-  }
+  const auto sizes = MapTo<std::string>(*type.shape, DimText);
   return Format("{}[{}]", DTypeName(type.dtype), Join(sizes, ", "));
 }
 

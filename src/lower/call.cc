@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/ranges.h"
 #include "base/text.h"
 #include "ir/pytorch.h"
 #include "lower/infer/promotion.h"
@@ -86,11 +87,7 @@ DType ResultType(const std::vector<Operand>& operands) {
 }
 
 std::vector<Value> PromoteTensors(std::vector<Value> tensors) {
-  std::vector<Operand> operands;
-  operands.reserve(tensors.size());
-  for (const Value tensor : tensors) {
-    operands.push_back({tensor});
-  }
+  const auto operands = MapTo<Operand>(tensors, [&](Value tensor) { return Operand{tensor}; });
   const DType dtype = ResultType(operands);
   for (Value& tensor : tensors) {
     tensor = Cast(tensor, dtype);
@@ -153,21 +150,15 @@ std::optional<Value> Call::OptionalTensor(size_t position, std::string_view name
 }
 
 std::vector<Value> Call::Tensors(size_t position, std::string_view name) {
-  std::vector<Value> tensors;
-  for (const ir::Datum& item : Items(Require(position, name))) {
-    tensors.push_back(Read(item, name).value);
-  }
-  return tensors;
+  return MapTo<Value>(Items(Require(position, name)),
+                      [&](const ir::Datum& item) { return Read(item, name).value; });
 }
 
 std::vector<std::optional<Value>> Call::OptionalTensors(size_t position, std::string_view name) {
-  std::vector<std::optional<Value>> tensors;
-  for (const ir::Datum& item : Items(Require(position, name))) {
-    tensors.push_back(item.Is<ir::None>()
-                          ? std::nullopt
-                          : std::optional(ToOperand(translator_, item, name).value));
-  }
-  return tensors;
+  return MapTo<std::optional<Value>>(Items(Require(position, name)), [&](const ir::Datum& item) {
+    return item.Is<ir::None>() ? std::nullopt
+                               : std::optional(ToOperand(translator_, item, name).value);
+  });
 }
 
 Operand Call::TensorOrNumber(size_t position, std::string_view name,
@@ -200,11 +191,8 @@ Value Call::Size(size_t position, std::string_view name, std::optional<int64_t> 
 }
 
 std::vector<Value> Call::Sizes(size_t position, std::string_view name) {
-  std::vector<Value> sizes;
-  for (const ir::Datum& item : Items(Require(position, name))) {
-    sizes.push_back(ToSize(translator_, item, name));
-  }
-  return sizes;
+  return MapTo<Value>(Items(Require(position, name)),
+                      [&](const ir::Datum& item) { return ToSize(translator_, item, name); });
 }
 
 int64_t Call::Int(size_t position, std::string_view name, std::optional<int64_t> fallback) {
@@ -216,11 +204,8 @@ Shape Call::Ints(size_t position, std::string_view name, const std::optional<Sha
   if (fallback && !Has(position, name)) {
     return *fallback;
   }
-  Shape numbers;
-  for (const ir::Datum& item : Items(Require(position, name))) {
-    numbers.push_back(ToInt(translator_, item, name));
-  }
-  return numbers;
+  return MapTo<int64_t>(Items(Require(position, name)),
+                        [&](const ir::Datum& item) { return ToInt(translator_, item, name); });
 }
 
 double Call::Float(size_t position, std::string_view name, std::optional<double> fallback) {
@@ -229,11 +214,8 @@ double Call::Float(size_t position, std::string_view name, std::optional<double>
 }
 
 std::vector<double> Call::Floats(size_t position, std::string_view name) {
-  std::vector<double> numbers;
-  for (const ir::Datum& item : Items(Require(position, name))) {
-    numbers.push_back(ToDouble(translator_, item, name));
-  }
-  return numbers;
+  return MapTo<double>(Items(Require(position, name)),
+                       [&](const ir::Datum& item) { return ToDouble(translator_, item, name); });
 }
 
 bool Call::Flag(size_t position, std::string_view name, std::optional<bool> fallback) {

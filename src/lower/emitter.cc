@@ -6,6 +6,7 @@
 
 #include "base/elements.h"
 #include "base/error.h"
+#include "base/ranges.h"
 #include "base/text.h"
 #include "base/unique_names.h"
 #include "lower/ops.h"
@@ -206,11 +207,8 @@ Region Emitter::AddRegion(const std::vector<infer::TensorInfo>& inputs, const Bo
   const Origin origin = origin_;
   Region region{function_.graphs.Add({})};
   scopes_.push_back({region.id});
-  std::vector<Value> values;
-  values.reserve(inputs.size());
-  for (const infer::TensorInfo& info : inputs) {
-    values.push_back(AddInput("carried", info));
-  }
+  const auto values = MapTo<Value>(
+      inputs, [&](const infer::TensorInfo& info) { return AddInput("carried", info); });
   const std::vector<Value> results = body(values);
   if (scopes_.back().checked_zero) {
     asserting_regions_.push_back(region.id);

@@ -8,6 +8,7 @@
 
 #include "base/elements.h"
 #include "base/error.h"
+#include "base/ranges.h"
 
 namespace gconv::lower {
 namespace {
@@ -64,11 +65,7 @@ Value Ints(Emitter& emitter, const Shape& numbers) {
 }
 
 std::vector<Value> IntValues(Emitter& emitter, const Shape& numbers) {
-  std::vector<Value> values;
-  for (const int64_t number : numbers) {
-    values.push_back(Int(emitter, number));
-  }
-  return values;
+  return MapTo<Value>(numbers, [&](int64_t number) { return Int(emitter, number); });
 }
 
 Value Scalar(Emitter& emitter, DType dtype, double number) {
@@ -264,11 +261,7 @@ Value SizeOf(Value x, int64_t axis) {
 }
 
 std::vector<Value> SizesOf(Value x, const Shape& axes) {
-  std::vector<Value> sizes;
-  for (const int64_t axis : axes) {
-    sizes.push_back(SizeOf(x, axis));
-  }
-  return sizes;
+  return MapTo<Value>(axes, [&](int64_t axis) { return SizeOf(x, axis); });
 }
 
 std::vector<Value> SizesOf(Value x) {
@@ -342,10 +335,7 @@ Value Expand(Value x, const std::vector<Value>& sizes) {
 }
 
 Value Transpose(Value x, const Shape& order) {
-  Shape axes;
-  for (const int64_t axis : order) {
-    axes.push_back(Axis(axis, x.rank()));
-  }
+  const auto axes = MapTo<int64_t>(order, [&](int64_t axis) { return Axis(axis, x.rank()); });
   return axes == AxesFrom(x) ? x : Op("Transpose", {x}, {{"perm", axes}});
 }
 

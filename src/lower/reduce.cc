@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/ranges.h"
 #include "lower/ops.h"
 
 namespace gconv::lower {
@@ -12,10 +13,7 @@ Value Reduce(std::string_view name, Value x, const Shape& axes, bool keep) {
     return x;
   }
   // onnxruntime overlooks negative axes when the tensor is empty.
-  Shape positive;
-  for (const int64_t axis : axes) {
-    positive.push_back(Axis(axis, x.rank()));
-  }
+  const auto positive = MapTo<int64_t>(axes, [&](int64_t axis) { return Axis(axis, x.rank()); });
   return Op(name, {x, Ints(x.emitter(), positive)}, {{"keepdims", keep}});
 }
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/ranges.h"
 #include "base/text.h"
 #include "lower/rules/rules.h"
 
@@ -131,12 +132,8 @@ std::vector<Value> Translator::Translate(ir::GraphId id, const std::vector<Value
   if (id == ir::kBody && has_refused()) {
     return {};
   }
-  std::vector<Value> results;
-  results.reserve(graph.results.size());
-  for (const ir::Result& result : graph.results) {
-    results.push_back(Lookup(result.value));
-  }
-  return results;
+  return MapTo<Value>(graph.results,
+                      [&](const ir::Result& result) { return Lookup(result.value); });
 }
 
 void Translator::Refuse(const ir::Node& node, const std::string& reason) {

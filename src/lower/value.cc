@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/elements.h"
+#include "base/ranges.h"
 #include "lower/dtypes.h"
 #include "lower/emitter.h"
 #include "lower/infer/infer.h"
@@ -22,11 +23,9 @@ constexpr auto kComparisons =
 constexpr auto kReshapes = std::to_array<std::string_view>({"Reshape", "Squeeze", "Unsqueeze"});
 
 std::vector<ir::Attribute> ToIr(const Attributes& attributes) {
-  std::vector<ir::Attribute> converted;
-  for (const Attribute& attribute : attributes) {
-    converted.push_back({attribute.name, attribute.value});
-  }
-  return converted;
+  return MapTo<ir::Attribute>(attributes, [&](const Attribute& attribute) {
+    return ir::Attribute{attribute.name, attribute.value};
+  });
 }
 
 Value First(const Inputs& inputs) {

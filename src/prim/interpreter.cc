@@ -10,6 +10,7 @@
 #include "base/cancellation.h"
 #include "base/elements.h"
 #include "base/multi_index.h"
+#include "base/ranges.h"
 #include "prim/evaluate_elementwise.h"
 
 namespace gconv::prim {
@@ -127,10 +128,7 @@ class Evaluator {
 
   Array operator()(const Permute& op) const {
     const Shape source = ContiguousStrides(operands_[0].shape);
-    Shape strides;
-    for (const int64_t axis : op.order) {
-      strides.push_back(source[axis]);
-    }
+    const auto strides = MapTo<int64_t>(op.order, [&](int64_t axis) { return source[axis]; });
     return Strided(strides, 0);
   }
 

@@ -6,6 +6,7 @@
 #include "base/elements.h"
 #include "base/format.h"
 #include "base/overloaded.h"
+#include "base/ranges.h"
 #include "base/text.h"
 
 namespace gconv::prim {
@@ -44,12 +45,7 @@ std::string FormatConstant(const Array& array) {
 }
 
 std::vector<std::string> NodeNames(const std::vector<NodeId>& ids) {
-  std::vector<std::string> names;
-  names.reserve(ids.size());
-  for (const NodeId id : ids) {
-    names.push_back(Format("%{}", id));
-  }
-  return names;
+  return MapTo<std::string>(ids, [&](NodeId id) { return Format("%{}", id); });
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include "base/dtype.h"
 #include "base/error.h"
+#include "base/ranges.h"
 #include "base/text.h"
 #include "converters/readable/aten/data.h"
 
@@ -110,11 +111,8 @@ Input FromRow(const std::string& name, const Datum& row, std::span<const NamedAr
 }  // namespace
 
 Datum ToTable(std::span<const Input> inputs) {
-  std::vector<ir::Attribute> rows;
-  rows.reserve(inputs.size());
-  for (const Input& input : inputs) {
-    rows.push_back({input.name, ToRow(input)});
-  }
+  const auto rows = MapTo<ir::Attribute>(
+      inputs, [&](const Input& input) { return ir::Attribute{input.name, ToRow(input)}; });
   return readable::aten::MakeDict(rows);
 }
 

@@ -1,8 +1,6 @@
 #include "repro/modes.h"
 
-#include <algorithm>
 #include <unordered_map>
-#include <vector>
 
 #include "base/error.h"
 #include "ir/pytorch.h"

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/elements.h"
+#include "base/ranges.h"
 #include "prim/layout.h"
 #include "prim/uses.h"
 
@@ -16,12 +17,7 @@ GraphRewriter::GraphRewriter(const prim::Graph& source)
 
 prim::Graph GraphRewriter::Run(const std::function<std::optional<Value>(Term)>& replace) {
   const auto rewritten = [&](const std::vector<prim::NodeId>& ids) {
-    std::vector<Value> values;
-    values.reserve(ids.size());
-    for (const prim::NodeId id : ids) {
-      values.push_back(rewritten_[id]);
-    }
-    return values;
+    return MapTo<Value>(ids, [&](prim::NodeId id) { return rewritten_[id]; });
   };
   for (prim::NodeId id = 0; id < source_.nodes.size(); ++id) {
     const prim::Node& node = source_.nodes[id];

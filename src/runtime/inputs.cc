@@ -5,6 +5,7 @@
 
 #include "base/elements.h"
 #include "base/error.h"
+#include "base/ranges.h"
 #include "base/text.h"
 
 namespace gconv::runtime {
@@ -50,10 +51,9 @@ std::vector<Shape> SizesOf(const ir::Function& function,
 }
 
 std::string ListRequired(const ir::Function& function) {
-  std::vector<std::string> rows;
-  for (const ir::Value* input : RequiredInputs(function)) {
-    rows.push_back(Format("{} as {}", Quote(input->name), ToString(input->type)));
-  }
+  const auto rows = MapTo<std::string>(RequiredInputs(function), [&](const ir::Value* input) {
+    return Format("{} as {}", Quote(input->name), ToString(input->type));
+  });
   return Format("The model takes {}.", rows.empty() ? "no inputs" : Join(rows, ", "));
 }
 

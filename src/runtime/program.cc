@@ -6,6 +6,7 @@
 #include "base/cancellation.h"
 #include "base/error.h"
 #include "base/profiler.h"
+#include "base/ranges.h"
 #include "trace/branches.h"
 #include "trace/support.h"
 #include "trace/tracer.h"
@@ -70,11 +71,10 @@ std::vector<Slot> Program::Run(const Slots& inputs) {
 void Program::CheckNodes(const Slots& inputs) {
   const auto check_all = [&] {
     const ProfileSpan span("load", "survey");
-    std::vector<std::optional<prim::TensorType>> types;
-    types.reserve(inputs.size());
-    for (const std::optional<Slot>& input : inputs) {
-      types.push_back(IsTensor(input) ? std::optional(input->type()) : std::nullopt);
-    }
+    const auto types =
+        MapTo<std::optional<prim::TensorType>>(inputs, [&](const std::optional<Slot>& input) {
+          return IsTensor(input) ? std::optional(input->type()) : std::nullopt;
+        });
     trace::RequireNodes(scope_, types);
   };
   const ir::Graph& body = scope_.function().body();
@@ -110,12 +110,9 @@ std::vector<Slot> Program::RunGraph(ir::GraphId id, const Slots& inputs, Frame& 
       Release(node, position++, PlansOf(id).last_uses, frame);
     }
   }
-  std::vector<Slot> results;
-  results.reserve(graph.results.size());
-  for (const ir::Result& result : graph.results) {
-    results.push_back(trace::Required(Find(result.value, frame), "result"));
-  }
-  return results;
+  return MapTo<Slot>(graph.results, [&](const ir::Result& result) {
+    return trace::Required(Find(result.value, frame), "result");
+  });
 }
 
 Program::GraphPlans& Program::PlansOf(ir::GraphId id) {

@@ -4,6 +4,7 @@
 
 #include "base/overloaded.h"
 #include "base/profiler.h"
+#include "base/ranges.h"
 #include "prim/bits.h"
 #include "prim/text.h"
 #include "rewrites/rewrites.h"
@@ -76,18 +77,13 @@ class Segment::Planner {
 
   void Export(ir::ValueId id) {
     using Origins = decltype(Output::origin);
-    const auto origins =
-        Overloaded{[&](trace::Value value) -> Origins { return OriginOf(value); },
-                   [](trace::OpaqueSequence held) -> Origins { return Origin(held.id); },
-                   [](trace::EmptyOptional) -> Origins { return Origin(Slot::Nothing()); },
-                   [&](const trace::TracedSequence& elements) -> Origins {
-                     std::vector<Origin> each;
-                     each.reserve(elements->size());
-                     for (const trace::Value element : *elements) {
-                       each.push_back(OriginOf(element));
-                     }
-                     return each;
-                   }};
+    const auto origins = Overloaded{
+        [&](trace::Value value) -> Origins { return OriginOf(value); },
+        [](trace::OpaqueSequence held) -> Origins { return Origin(held.id); },
+        [](trace::EmptyOptional) -> Origins { return Origin(Slot::Nothing()); },
+        [&](const trace::TracedSequence& elements) -> Origins {
+          return MapTo<Origin>(*elements, [&](trace::Value element) { return OriginOf(element); });
+        }};
     segment_.outputs_.push_back({id, std::visit(origins, *tracer_.Find(id))});
   }
 
@@ -209,11 +205,8 @@ bool Segment::Fits(const Frame& frame) const {
 void Segment::Run(Frame& frame) const {
   std::vector<schedule::Memory> results;
   if (executable_ != nullptr) {
-    std::vector<schedule::Memory> inputs;
-    inputs.reserve(inputs_.size());
-    for (const ir::ValueId id : inputs_) {
-      inputs.push_back(frame.at(id).OnDevice(backend_));
-    }
+    const auto inputs = MapTo<schedule::Memory>(
+        inputs_, [&](ir::ValueId id) { return frame.at(id).OnDevice(backend_); });
     results = executable_->Run(inputs);
   }
   const auto sources = Overloaded{
@@ -221,11 +214,9 @@ void Segment::Run(Frame& frame) const {
       [&](ir::ValueId id) { return frame.at(id); }, [](const Slot& known) { return known; }};
   const auto fetch = Overloaded{[&](const Origin& origin) { return std::visit(sources, origin); },
                                 [&](const std::vector<Origin>& origins) {
-                                  std::vector<Slot> elements;
-                                  elements.reserve(origins.size());
-                                  for (const Origin& origin : origins) {
-                                    elements.push_back(std::visit(sources, origin));
-                                  }
+                                  auto elements = MapTo<Slot>(origins, [&](const Origin& origin) {
+                                    return std::visit(sources, origin);
+                                  });
                                   return Slot::Sequence(std::move(elements));
                                 }};
   for (const Output& output : outputs_) {

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "base/dtype.h"
+#include "base/ranges.h"
 #include "prim/uses.h"
 #include "schedule/arena.h"
 #include "schedule/epilogues.h"
@@ -111,11 +112,8 @@ class Scheduler {
 
   Expression Add(const prim::Elementwise& op, const prim::Node& node) {
     while (true) {
-      std::vector<const Expression*> operands;
-      operands.reserve(node.operands.size());
-      for (const NodeId operand : node.operands) {
-        operands.push_back(&Fusable(operand));
-      }
+      const auto operands = MapTo<const Expression*>(
+          node.operands, [&](NodeId operand) { return &Fusable(operand); });
       Expression result = Expression::Of(op.op, node.type.dtype, operands);
       if (result.program.size() <= kMaxInstructions &&
           result.inputs.size() <= kMaxElementwiseInputs) {
@@ -268,11 +266,8 @@ class Scheduler {
 
   template <typename RowMajorKernel>
   Expression Add(const RowMajorKernel& op, const prim::Node& node) {
-    std::vector<View> inputs;
-    inputs.reserve(node.operands.size());
-    for (const NodeId operand : node.operands) {
-      inputs.push_back(Dense(operand, RowMajor));
-    }
+    auto inputs =
+        MapTo<View>(node.operands, [&](NodeId operand) { return Dense(operand, RowMajor); });
     return Emit(op, std::move(inputs), node, RowMajor);
   }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/format.h"
+#include "base/ranges.h"
 #include "prim/text.h"
 #include "schedule/instructions.h"
 
@@ -44,10 +45,8 @@ std::string FormatStep(const Step& step, const Schedule& schedule) {
   }
   for (const auto& [action, dtype] : fused != nullptr ? fused->program : step.epilogue) {
     if (const auto* apply = std::get_if<Apply>(&action)) {
-      std::vector<std::string> operands;
-      for (const size_t operand : OperandsOf(*apply)) {
-        operands.push_back(values[operand]);
-      }
+      const auto operands =
+          MapTo<std::string>(OperandsOf(*apply), [&](size_t operand) { return values[operand]; });
       values.push_back(define(dtype, prim::Elementwise{apply->op}, operands));
     } else if (const auto* load = std::get_if<Load>(&action)) {
       values.push_back(inputs[load->input]);

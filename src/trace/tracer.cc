@@ -5,6 +5,7 @@
 
 #include "base/cancellation.h"
 #include "base/error.h"
+#include "base/ranges.h"
 #include "trace/branches.h"
 #include "trace/containers.h"
 #include "trace/rules/rules.h"
@@ -128,12 +129,9 @@ std::vector<Traced> Tracer::InlineGraph(const ir::Graph& graph) {
     // A segment cannot end inside a node, so the graph has to run as segments of its own.
     throw NeedsHost{};
   }
-  std::vector<Traced> results;
-  results.reserve(graph.results.size());
-  for (const ir::Result& result : graph.results) {
-    results.push_back(Required(Find(result.value), "result"));
-  }
-  return results;
+  return MapTo<Traced>(graph.results, [&](const ir::Result& result) {
+    return Required(Find(result.value), "result");
+  });
 }
 
 std::vector<Traced> Tracer::InlineCall(const ir::Node& node, const TracedInputs& inputs) {

@@ -11,6 +11,7 @@
 
 #include "base/elements.h"
 #include "base/error.h"
+#include "base/ranges.h"
 #include "converters/onnx/onnx.h"
 #include "lower/infer/infer.h"
 #include "trace/rules/early_opsets.h"
@@ -157,11 +158,9 @@ std::vector<TensorInfo> ApplyRule(const ir::Node& node, const std::vector<ValueI
   if (!FitToRule(call, original)) {
     return {};
   }
-  std::vector<const TensorInfo*> operands;
-  operands.reserve(call.inputs.size());
-  for (const std::optional<TensorInfo>& input : call.inputs) {
-    operands.push_back(input ? &*input : nullptr);
-  }
+  const auto operands = MapTo<const TensorInfo*>(
+      call.inputs,
+      [&](const std::optional<TensorInfo>& input) { return input ? &*input : nullptr; });
   const lower::infer::NodeInfo fitted{call.op, operands, call.attributes, node.outputs.size()};
   try {
     std::vector<TensorInfo> results = Infer(fitted);
@@ -266,11 +265,8 @@ bool IsUnderstood(const ir::OpName& op, int64_t opset) {
 std::optional<std::vector<ValueInfo>> InferStandard(const trace::Scope& scope, const ir::Node& node,
                                                     const std::vector<ValueInfo>& inputs,
                                                     bool ranked) {
-  std::vector<ir::Type> types;
-  types.reserve(inputs.size());
-  for (const ValueInfo& input : inputs) {
-    types.push_back(WithoutShape(input.type));
-  }
+  const auto types =
+      MapTo<ir::Type>(inputs, [&](const ValueInfo& input) { return WithoutShape(input.type); });
   const int64_t opset = OpsetVersion(scope.function(), node.op.domain).value_or(scope.opset());
   const auto declared = onnx::CheckSchema(node, scope.state(), opset, types);
   if (!declared) {

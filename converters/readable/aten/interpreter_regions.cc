@@ -2,6 +2,7 @@
 #include <array>
 #include <utility>
 
+#include "base/ranges.h"
 #include "converters/readable/aten/declaration.h"
 #include "converters/readable/aten/interpreter.h"
 #include "converters/readable/aten/operators.h"
@@ -307,10 +308,8 @@ Object Interpreter::WhileLoop(const Expression& call) {
 Object Interpreter::Wrapped(const std::string& name, const Expression& call) {
   const std::ptrdiff_t function = name == kWrapAutocast ? 5 : 2;
   RequireArguments(call, function, SIZE_MAX);
-  std::vector<Datum> operands;
-  for (const Expression& operand : std::span(call.items).subspan(function + 1)) {
-    operands.push_back(Data(operand));
-  }
+  const auto operands = MapTo<Datum>(std::span(call.items).subspan(function + 1),
+                                     [&](const Expression& operand) { return Data(operand); });
   const Expression settings{
       Form::kCall, call.offset, "", {call.items.begin(), call.items.begin() + function}};
   builder_.OpenMode(ReadMode(name, settings));

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/dtype.h"
+#include "base/ranges.h"
 #include "base/text.h"
 #include "converters/readable/aten/data.h"
 #include "converters/readable/syntax/source_error.h"
@@ -29,12 +30,7 @@ Datum Position(Id id) {
 
 template <typename Items, typename Describe>
 Datum ListOf(const Items& items, const Describe& describe) {
-  std::vector<Datum> list;
-  list.reserve(items.size());
-  for (const auto& item : items) {
-    list.push_back(describe(item));
-  }
-  return ir::MakeList(std::move(list));
+  return ir::MakeList(MapTo<Datum>(items, describe));
 }
 
 Datum DescribeShape(const Shape& shape) {
@@ -148,11 +144,8 @@ class Row {
 
   Shape GetShape(std::string_view key) const {
     const auto sizes = Get<ir::Collection>(key);
-    Shape shape;
-    for (const Datum& size : sizes.items) {
-      shape.push_back(Expect<int64_t>(size, key));
-    }
-    return shape;
+    return MapTo<int64_t>(sizes.items,
+                          [&](const Datum& size) { return Expect<int64_t>(size, key); });
   }
 
   // Calls `visit` on each pair of a string and data in a list.

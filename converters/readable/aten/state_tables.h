@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string>
-
 #include "converters/readable/file/weights_file.h"
 #include "converters/readable/syntax/syntax.h"
 #include "ir/module.h"

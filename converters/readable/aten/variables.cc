@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <ranges>
-#include <span>
 
 #include "base/format.h"
 #include "converters/readable/aten/data.h"

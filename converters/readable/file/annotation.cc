@@ -7,6 +7,7 @@
 
 #include "base/dtype.h"
 #include "base/overloaded.h"
+#include "base/ranges.h"
 #include "base/text.h"
 #include "converters/readable/file/weights_file.h"
 #include "converters/readable/syntax/literals.h"
@@ -44,10 +45,7 @@ std::string SizeText(const ir::Dim& size) {
 }
 
 std::string TensorText(const ir::Type& type) {
-  std::vector<std::string> sizes;
-  for (const ir::Dim& size : type.shape.value_or(std::vector<ir::Dim>())) {
-    sizes.push_back(SizeText(size));
-  }
+  const auto sizes = MapTo<std::string>(type.shape.value_or(std::vector<ir::Dim>()), SizeText);
   return Format("{}[{}]", DTypeName(type.dtype), type.shape ? Join(sizes, ", ") : "...");
 }
 

@@ -1,6 +1,5 @@
 #include "converters/readable/file/support_code.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "base/format.h"

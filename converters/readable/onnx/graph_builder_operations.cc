@@ -6,6 +6,7 @@
 
 #include "base/dtype.h"
 #include "base/elements.h"
+#include "base/ranges.h"
 #include "converters/readable/onnx/graph_builder.h"
 #include "converters/readable/syntax/literals.h"
 #include "converters/readable/syntax/source_error.h"
@@ -94,11 +95,8 @@ bool GraphBuilder::IsOperation(const Expression& expression) const {
 
 ir::Node GraphBuilder::ReadOperation(const Expression& expression) {
   const bool is_call = expression.form == Form::kCall;
-  std::vector<const Expression*> operands;
-  operands.reserve(expression.items.size());
-  for (const Expression& item : expression.items) {
-    operands.push_back(&item);
-  }
+  auto operands =
+      MapTo<const Expression*>(expression.items, [&](const Expression& item) { return &item; });
   const std::string& name = is_call ? operands[0]->text : expression.text;
   if (is_call) {
     operands[0] = operands[0]->items.data();

@@ -2,17 +2,14 @@
 
 #include <utility>
 
+#include "base/ranges.h"
 #include "base/text.h"
 
 namespace gconv::readable {
 namespace {
 
 std::string JoinItems(const Code& code) {
-  std::vector<std::string> items;
-  items.reserve(code.items.size());
-  for (const Code& item : code.items) {
-    items.push_back(OneLine(item));
-  }
+  const auto items = MapTo<std::string>(code.items, OneLine);
   return Join(items, ", ") + (code.is_tuple && items.size() == 1 ? "," : "");
 }
 

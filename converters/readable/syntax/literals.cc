@@ -1,7 +1,5 @@
 #include "converters/readable/syntax/literals.h"
 
-#include <algorithm>
-#include <array>
 #include <bit>
 #include <charconv>
 #include <cmath>

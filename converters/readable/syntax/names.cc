@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/format.h"
+#include "base/ranges.h"
 #include "converters/readable/syntax/lexer.h"
 
 namespace gconv::readable {
@@ -100,11 +101,8 @@ std::string Namer::ClaimValue(std::string_view name, std::string_view fallback, 
 }
 
 void NameNewValues(ir::Function& function, const std::vector<ir::ValueId>& unrecorded) {
-  std::vector<std::string> hints;
-  hints.reserve(unrecorded.size());
-  for (const ir::ValueId id : unrecorded) {
-    hints.push_back(std::exchange(function.values[id].name, ""));
-  }
+  const auto hints = MapTo<std::string>(
+      unrecorded, [&](ir::ValueId id) { return std::exchange(function.values[id].name, ""); });
   Namer namer;
   for (const ir::Value& value : function.values) {
     namer.Reserve(value.name);

@@ -1,7 +1,5 @@
 // The tasks for matmul and convolution steps, which both run as a Gemm.
 
-#include <utility>
-
 #include "backends/cpu/epilogue.h"
 #include "backends/cpu/gemm.h"
 #include "backends/cpu/task.h"

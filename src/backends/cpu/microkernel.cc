@@ -1,9 +1,7 @@
 #include "backends/cpu/microkernel.h"
 
-#include <algorithm>
 #include <cstring>
 #include <type_traits>
-#include <utility>
 #include <vector>
 
 #ifdef __x86_64__

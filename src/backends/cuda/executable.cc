@@ -10,6 +10,7 @@
 #include "backends/cuda/step_timer.h"
 #include "base/error.h"
 #include "base/profiler.h"
+#include "base/ranges.h"
 
 namespace gconv::cuda {
 namespace {
@@ -55,11 +56,8 @@ class CudaExecutable final : public schedule::Executable {
   // Waits for the device only if a step can raise a runtime error, or to profile.
   std::vector<schedule::Memory> Run(std::span<const schedule::Memory> inputs) override {
     const Device::Scope scope(device_);
-    std::vector<schedule::Memory> outputs;
-    outputs.reserve(schedule_.output_sizes.size());
-    for (const size_t size : schedule_.output_sizes) {
-      outputs.push_back(resources_.pool.Take(size));
-    }
+    auto outputs = MapTo<schedule::Memory>(schedule_.output_sizes,
+                                           [&](size_t size) { return resources_.pool.Take(size); });
     const Placement placement = {
         .inputs = AddressesOf(inputs),
         .outputs = AddressesOf(outputs),

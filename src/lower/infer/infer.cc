@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "base/ranges.h"
 #include "lower/infer/rows.h"
 
 namespace gconv::lower::infer {
@@ -62,11 +63,8 @@ Shape NodeInfo::Ints(std::string_view name, const Shape& fallback) const {
   if (list == nullptr) {
     return fallback;
   }
-  Shape numbers;
-  for (const ir::Datum& item : list->items) {
-    numbers.push_back(std::get<int64_t>(item));
-  }
-  return numbers;
+  return MapTo<int64_t>(list->items,
+                        [&](const ir::Datum& item) { return std::get<int64_t>(item); });
 }
 
 std::string_view NodeInfo::String(std::string_view name) const {

@@ -5,6 +5,7 @@
 
 #include "base/dtype.h"
 #include "base/error.h"
+#include "base/ranges.h"
 #include "base/text.h"
 #include "lower/rearrange.h"
 #include "lower/rules/rules.h"
@@ -20,11 +21,7 @@ bool AreFixed(const Sizes& sizes) {
 }
 
 Shape ToShape(const Sizes& fixed) {
-  Shape numbers;
-  for (const Value size : fixed) {
-    numbers.push_back(*size.AsInt());
-  }
-  return numbers;
+  return MapTo<int64_t>(fixed, [&](Value size) { return *size.AsInt(); });
 }
 
 // As PerAxis, for an argument that may be symbolic. It is `least` by default.

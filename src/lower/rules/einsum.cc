@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/ranges.h"
 #include "base/text.h"
 #include "lower/rearrange.h"
 #include "lower/reduce.h"
@@ -51,11 +52,7 @@ Labels Without(Labels labels, const Labels& others) {
 }
 
 Shape IndicesOf(const Labels& some, const Labels& labels) {
-  Shape places;
-  for (const int64_t label : some) {
-    places.push_back(IndexOf(label, labels));
-  }
-  return places;
+  return MapTo<int64_t>(some, [&](int64_t label) { return IndexOf(label, labels); });
 }
 
 // Takes the diagonal of each repeated label, and drops the axes of size 1, which may broadcast.

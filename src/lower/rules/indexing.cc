@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/ranges.h"
 #include "lower/rearrange.h"
 #include "lower/rules/rules.h"
 
@@ -28,11 +29,8 @@ Value Coordinates(Value x) {
 
 std::vector<Value> CoordinatesByAxis(Value x) {
   const Value coordinates = Coordinates(x);
-  std::vector<Value> rows;
-  for (const int64_t axis : AxesFrom(x)) {
-    rows.push_back(Gather(coordinates, 0, Int(x.emitter(), axis)));
-  }
-  return rows;
+  return MapTo<Value>(AxesFrom(x),
+                      [&](int64_t axis) { return Gather(coordinates, 0, Int(x.emitter(), axis)); });
 }
 
 // Advanced indexing, as GatherND and ScatterND on a tensor whose indexed axes come first.
@@ -108,11 +106,8 @@ class AdvancedIndex {
     for (size_t i = 1; i < indices_.size(); ++i) {
       broadcast = Expand(broadcast, SizesOf(indices_[i]));
     }
-    std::vector<Value> columns;
-    columns.reserve(indices_.size());
-    for (const Value index : indices_) {
-      columns.push_back(Unsqueeze(Expand(index, SizesOf(broadcast)), {-1}));
-    }
+    const auto columns = MapTo<Value>(
+        indices_, [&](Value index) { return Unsqueeze(Expand(index, SizesOf(broadcast)), {-1}); });
     return Concat(columns, -1);
   }
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/format.h"
+#include "base/ranges.h"
 #include "base/text.h"
 #include "ir/text.h"
 #include "reports/diff/align.h"
@@ -73,16 +74,10 @@ class Side {
 
   std::string Text(const ir::Node& node, const Namer& name) const {
     const ir::References references = Refer(name);
-    std::vector<std::string> outputs;
-    outputs.reserve(node.outputs.size());
-    for (const std::optional<ir::ValueId> id : node.outputs) {
-      outputs.push_back(id ? name(*id) : "_");
-    }
-    std::vector<std::string> arguments;
-    arguments.reserve(node.inputs.size() + node.attributes.size());
-    for (const ir::Datum& input : node.inputs) {
-      arguments.push_back(ToString(input, references));
-    }
+    const auto outputs = MapTo<std::string>(
+        node.outputs, [&](std::optional<ir::ValueId> id) { return id ? name(*id) : "_"; });
+    auto arguments = MapTo<std::string>(
+        node.inputs, [&](const ir::Datum& input) { return ToString(input, references); });
     for (const ir::Attribute& attribute : WithSortedAttributes(node).attributes) {
       arguments.push_back(Escape(attribute.name) + "=" + ToString(attribute.value, references));
     }
@@ -173,12 +168,7 @@ class Comparison {
   }
 
   static std::vector<std::string> Keys(const Side& side, const ir::Graph& graph) {
-    std::vector<std::string> keys;
-    keys.reserve(graph.nodes.size());
-    for (const ir::Node& node : graph.nodes) {
-      keys.push_back(side.Key(node));
-    }
-    return keys;
+    return MapTo<std::string>(graph.nodes, [&](const ir::Node& node) { return side.Key(node); });
   }
 
   static std::string Place(const std::string& where, size_t position, const ir::Node& node) {

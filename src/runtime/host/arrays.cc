@@ -5,6 +5,7 @@
 
 #include "base/elements.h"
 #include "base/error.h"
+#include "base/ranges.h"
 #include "trace/rules/call.h"
 
 namespace gconv::runtime {
@@ -180,10 +181,9 @@ Array StringDictionary::Encode(const Array& array) const {
   if (array.dtype != DType::kString) {
     return array;
   }
-  std::vector<int64_t> codes;
-  for (const std::string_view text : StringsOf(array)) {
-    codes.push_back(std::ranges::lower_bound(words_, text) - words_.begin());
-  }
+  const auto codes = MapTo<int64_t>(StringsOf(array), [&](std::string_view text) {
+    return std::ranges::lower_bound(words_, text) - words_.begin();
+  });
   return MakeArray(kCodeType, array.shape, codes);
 }
 
@@ -194,10 +194,8 @@ Array StringDictionary::Decode(const Array& array) const {
   if (std::ranges::count(owners_, kCodeType, &Array::dtype) > 0) {
     Fail(ErrorCode::kInvalidInput, "it mixes strings with numbers");
   }
-  std::vector<std::string_view> strings;
-  for (const int64_t code : ToVector<int64_t>(array)) {
-    strings.push_back(words_.at(code));
-  }
+  const auto strings = MapTo<std::string_view>(ToVector<int64_t>(array),
+                                               [&](int64_t code) { return words_.at(code); });
   return {DType::kString, array.shape, PackStrings(strings)};
 }
 

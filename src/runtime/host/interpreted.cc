@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "base/ranges.h"
 #include "runtime/host/arrays.h"
 #include "runtime/host/steps.h"
 #include "trace/rules/rules.h"
@@ -28,11 +29,9 @@ std::vector<Slot> Interpret(const trace::Scope& scope, const ir::Node& node, con
   trace::Call traced(scope, node, std::move(inputs), builder);
   const trace::Results results = trace::FindRule(node.op)(traced);
   traced.RequireAllRead();
-  std::vector<Slot> outputs;
-  for (const trace::Value result : results.values()) {
-    outputs.emplace_back(dictionary.Decode(builder.Fold(result)));
-  }
-  return outputs;
+  return MapTo<Slot>(results.values(), [&](trace::Value result) {
+    return Slot(dictionary.Decode(builder.Fold(result)));
+  });
 }
 
 HostStep Interpreted(const HostNode& host) {

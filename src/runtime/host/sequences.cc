@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/elements.h"
+#include "base/ranges.h"
 #include "runtime/host/arrays.h"
 #include "runtime/host/steps.h"
 #include "trace/containers.h"
@@ -53,10 +54,8 @@ HostStep ConcatFromSequence(const HostNode& host) {
   const int64_t axis = host.attributes.Int("axis");
   const bool new_axis = host.attributes.Flag("new_axis");
   return [axis, new_axis](const HostCall& call) -> std::vector<Slot> {
-    std::vector<Array> parts;
-    for (const Slot& element : call.Given(0).Elements()) {
-      parts.push_back(element.OnHost(call.backend));
-    }
+    auto parts = MapTo<Array>(call.Given(0).Elements(),
+                              [&](const Slot& element) { return element.OnHost(call.backend); });
     if (parts.empty()) {
       Fail(ErrorCode::kInvalidInput, "its sequence is empty, so the result has no shape");
     }

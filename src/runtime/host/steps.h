@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <functional>
 #include <initializer_list>
-#include <optional>
 #include <string_view>
 #include <vector>
 

@@ -6,7 +6,6 @@
 #include <stdexcept>
 #include <string>
 #include <unordered_set>
-#include <utility>
 
 #include "base/elements.h"
 #include "base/multi_index.h"

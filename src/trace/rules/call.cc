@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/elements.h"
+#include "base/ranges.h"
 #include "base/text.h"
 
 namespace gconv::trace {
@@ -23,11 +24,8 @@ T Expect(const ir::Datum& datum, std::string_view name) {
 
 template <typename T>
 std::vector<T> ExpectList(const ir::Datum& datum, std::string_view name) {
-  std::vector<T> values;
-  for (const ir::Datum& item : Expect<ir::Collection>(datum, name).items) {
-    values.push_back(Expect<T>(item, name));
-  }
-  return values;
+  return MapTo<T>(Expect<ir::Collection>(datum, name).items,
+                  [&](const ir::Datum& item) { return Expect<T>(item, name); });
 }
 
 }  // namespace

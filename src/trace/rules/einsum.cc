@@ -4,6 +4,7 @@
 #include <cctype>
 #include <functional>
 
+#include "base/ranges.h"
 #include "base/text.h"
 #include "trace/rules/idioms.h"
 #include "trace/rules/rules.h"
@@ -49,19 +50,14 @@ Labels ExpandEllipsis(std::string term, size_t hidden) {
 }
 
 Value Arrange(const Operand& operand, const Labels& order) {
-  Shape axes;
-  for (const char label : order) {
-    axes.push_back(static_cast<int64_t>(operand.labels.find(label)));
-  }
+  const auto axes = MapTo<int64_t>(
+      order, [&](char label) { return static_cast<int64_t>(operand.labels.find(label)); });
   return Permute(operand.value, axes);
 }
 
 Shape SizesOf(const Operand& operand, const Labels& labels) {
-  Shape sizes;
-  for (const char label : labels) {
-    sizes.push_back(operand.value.shape()[operand.labels.find(label)]);
-  }
-  return sizes;
+  return MapTo<int64_t>(
+      labels, [&](char label) { return operand.value.shape()[operand.labels.find(label)]; });
 }
 
 // Takes the diagonal of any axes that have the same label.

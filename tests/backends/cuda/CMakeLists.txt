@@ -18,7 +18,7 @@ target_link_libraries(cuda_test PRIVATE gconv::gconv deps::dlpack)
 set_source_files_properties(exchange_test.cc PROPERTIES COMPILE_DEFINITIONS
                             GCONV_TESTDATA="${PROJECT_SOURCE_DIR}/testdata")
 set_source_files_properties(startup_test.cc PROPERTIES COMPILE_DEFINITIONS
-                            GCONV_TESTS_CACHE="${PROJECT_BINARY_DIR}/tests/user-cache")
+                            GCONV_TESTS_CACHE="${GCONV_TEST_CACHE}/user-cache")
 if(TARGET deps::cudnn)
   target_sources(cuda_test PRIVATE dnn_test.cc)
 endif()

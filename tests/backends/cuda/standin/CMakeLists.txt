@@ -21,7 +21,7 @@ gconv_add_standin(cuda 1 context.cc cubin.cc driver.cc fibers.cc host_kernel.cc 
 target_sources(standin_cuda PRIVATE capture.cc events.cc)
 gconv_embed(standin_cuda gconv::standin::ShimFiles machine.h shim.cuh)
 target_compile_definitions(standin_cuda PRIVATE
-  STANDIN_COMPILER="${standin_COMPILER}" STANDIN_CACHE="${PROJECT_BINARY_DIR}/tests/standin-cache")
+  STANDIN_COMPILER="${standin_COMPILER}" STANDIN_CACHE="${GCONV_TEST_CACHE}/standin-cache")
 # Neither sanitizers nor shadow stacks can follow a switch of stacks, and a tail call would give up
 # the frame that a later jump returns to.
 set_source_files_properties(fibers.cc PROPERTIES COMPILE_OPTIONS

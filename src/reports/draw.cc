@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "base/format.h"
 #include "base/text.h"
 #include "reports/rendering.h"
 #include "reports/reports.h"

@@ -45,6 +45,7 @@ class Answers:
     device: str | None = None  # A type of device that every tensor claims to be on.
     compiling: bool = True  # Installed libraries are always told that they are being compiled.
     same_object: bool = False  # A cast or `contiguous()` that does nothing returns its operand.
+    checks_identity: bool = False  # Each call is to check whether it does.
 
 
 @dataclass
@@ -253,7 +254,7 @@ class Observer:
             if "memory_format" in kwargs:
                 self._assume_contiguity(tensor)
             return result
-        if result is not tensor or not before:
+        if result is not tensor or not before or self._answers.same_object:
             return result
         if id(tensor) in self._state:
             # A new object would make `self.table = self.table.to(...)` a write.
@@ -273,7 +274,7 @@ class Observer:
         # Naming the format tells lowering that this one need not have copied.
         (node,) = interception.nodes_of([tensor])
         node.kwargs = {"memory_format": torch.contiguous_format} | kwargs
-        if identity_matters or id(tensor) in self._state:
+        if identity_matters or self._answers.same_object or id(tensor) in self._state:
             return tensor
         self.assumptions.new_objects = True
         return interception.split_from_operand(tensor, before[0])
@@ -283,7 +284,7 @@ class Observer:
         codes = (
             code for package, code in interception.callers() if package not in ("torch", "gconv")
         )
-        return self._answers.same_object or any(map(_compares_identities, codes))
+        return self._answers.checks_identity or any(map(_compares_identities, codes))
 
     def _assume_contiguity(self, tensor: torch.Tensor) -> None:
         self.assumptions.layouts = True

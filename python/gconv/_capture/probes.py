@@ -26,7 +26,7 @@ def follow_eager(tracer: ModelTracer, trace: Trace, *, compiled: bool) -> Trace:
     if trace.assumptions.new_objects:
         other = tracer.attempt(replace(trace.config, same_object=True))
         if other and other.fingerprint(casts=False) != trace.fingerprint(casts=False):
-            trace = other
+            trace = tracer.export(replace(other.config, checks_identity=True))
     if name := trace.assumptions.uncheckable:
         problem = f"the call reads a tensor's {name}, and a graph would keep one answer for ever"
         raise Error(Code.UNSUPPORTED, f"{problem}. Do without that, or {_WITHOUT_GRAPH}")

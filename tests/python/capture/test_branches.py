@@ -127,6 +127,13 @@ def test_identity_that_makes_no_difference_leaves_dtypes_and_strides_free(round_
     assert_same(round_trip(function, X)(TRANSPOSED.double()), function(TRANSPOSED.double()))
 
 
+def test_trying_identity_leaves_a_batch_of_one_dynamic(round_trip):
+    def function(x):
+        return x.contiguous().float()[:, 0]
+
+    assert_same(round_trip(function, X[:1])(TRANSPOSED.double()), function(TRANSPOSED.double()))
+
+
 # Devices
 
 

@@ -197,6 +197,23 @@ void AddVerify(CLI::App& app, Arguments& arguments) {
   });
 }
 
+void AddExtract(CLI::App& app, Arguments& arguments) {
+  CLI::App& command = *app.add_subcommand("extract", "Write out the files that an archive carries");
+  command.footer("Example: gconv extract model.gmod tokenizer");
+  command.add_option("ARCHIVE", arguments.model, "A .gmod file")->required();
+  command.add_option("FOLDER", arguments.second, "Where to write them")->required();
+  command.callback([&] {
+    const Module module = Module::Load(arguments.model);
+    module.Extract(arguments.second);
+    for (const std::string& name : module.Files()) {
+      std::puts(name.c_str());
+    }
+    if (module.Files().empty()) {
+      std::fputs("gconv: the model has no stored files\n", stderr);
+    }
+  });
+}
+
 void AddRepro(CLI::App& app, Arguments& arguments) {
   CLI::App& command = *app.add_subcommand("repro", "Write a script that reproduces a model's call");
   command.footer(
@@ -219,8 +236,8 @@ int Dispatch(int count, const char* const* words) {
   app.footer("gconv COMMAND --help lists a command's options, and gives an example.");
   app.require_subcommand(0, 1);
   Arguments arguments;
-  for (const auto add :
-       {AddConvert, AddRun, AddInspect, AddExamine, AddVerify, AddDiff, AddCompile, AddRepro}) {
+  for (const auto add : {AddConvert, AddRun, AddInspect, AddExamine, AddVerify, AddDiff, AddExtract,
+                         AddCompile, AddRepro}) {
     add(app, arguments);
   }
   try {

@@ -140,6 +140,10 @@ def test_the_guide(inductor_options):
         assert_close(names["restored"](x), expected)
         assert inductor_options[compilations]["max_autotune"]
 
+        assert names["continued"]["step"] == 10
+        assert names["continued"]["net"].head.weight.equal(names["run"]["net"].head.weight)
+        assert names["labels"] == Path("assets/labels.txt").read_text().split() == ["cat", "dog"]
+
         assert isinstance(names["scores"], np.ndarray)
         assert_close(names["scores"], of_ones)
         assert names["code"] == 2

@@ -69,6 +69,16 @@ class Module {
   // Every named tensor, such as the parameters and buffers. A sparse one throws kUnsupported.
   NamedTensors State() const;
 
+  // The names of the files that an archive carries, such as a tokenizer.
+  std::vector<std::string> Files() const;
+
+  // The bytes of one of those. Throws kInvalidInput if there is none of that name.
+  std::string ReadFile(std::string_view name) const;
+
+  // Writes them all below `folder`. It replaces nothing: if a place holds anything but the same
+  // bytes, it throws kBadFile before it writes any.
+  void Extract(const std::filesystem::path& folder) const;
+
   // The signature, operators, weights and metadata. No tensor is read.
   std::string Inspect(ReportFormat format = ReportFormat::kText) const;
 
@@ -79,7 +89,7 @@ class Module {
   // device.
   Report Examine(std::string_view target = "cpu", ReportFormat format = ReportFormat::kText) const;
 
-  // Where the graph, state, compile settings and metadata differ from those of `other`.
+  // Where the graph, state, compile settings, files and metadata differ from those of `other`.
   Report Diff(const Module& other, ReportFormat format = ReportFormat::kText) const;
 
   // Read a safetensors, .npz or .npy file, or a folder of input_N.pb or output_N.pb files.

@@ -125,6 +125,14 @@ nb::object EntryNames(const Module& module) {
   return ToRecord(names);
 }
 
+nb::bytes ReadStoredFile(const Module& module, std::string_view name) {
+  const std::string contents = [&] {
+    const Interruptible interruptible;
+    return module.ReadFile(name);
+  }();
+  return nb::bytes(contents.data(), contents.size());
+}
+
 // The record is a gconv._backend.recording.Input.
 repro::Input InputFromRecord(nb::handle record) {
   repro::Input input{
@@ -181,6 +189,8 @@ void BindModule(nb::module_& scope) {
       .def("map_storages", MapStorages)
       .def("entry_names", EntryNames)
       .def("read_entry", ReadEntry)
+      .def("file_names", &Module::Files)
+      .def("read_file", ReadStoredFile)
       .def("interface", Interface);
 }
 

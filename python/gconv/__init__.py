@@ -18,6 +18,7 @@ from gconv._error import Code as _Code
 from gconv._error import Error
 from gconv._runtime.session import Session
 from gconv._storage import files as _files
+from gconv._storage import stored_files as _stored_files
 from gconv._storage.stored_state import State
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ __all__ = [
     "convert",
     "diff",
     "examine",
+    "files",
     "inspect",
     "load",
     "save",
@@ -39,7 +41,7 @@ __all__ = [
 
 
 def save(
-    module: Callable[..., Any],
+    module: Any,
     path: _files.Writable,
     example_inputs: Sequence[Any] | torch.Tensor | None = None,
     *,
@@ -51,6 +53,7 @@ def save(
     compress: bool = False,
     base: _files.PathOrUrl | None = None,
     metadata: Mapping[str, str] | None = None,
+    files: Mapping[str, _stored_files.Contents] | None = None,
 ) -> None:
     """Write a module or a function, compiled or not, to a .gmod archive.
 
@@ -60,35 +63,49 @@ def save(
     that or `keep_example` is given. `dynamic_shapes` is as for `torch.export`; by default every
     size is dynamic that the model permits. `donate` gives the names or positions of the arguments
     that a call takes over. With `base`, an archive, only the difference from that is stored.
+    `files` maps names to the paths or the bytes of files that the archive is to carry.
+
+    Anything that is not callable is stored as a checkpoint: a tree of modules, objects with a
+    `state_dict`, random number generators, tensors, NumPy arrays and plain data.
     """
     from gconv._saving import save as _save
 
     call = _save.make_call(example_inputs, example_kwargs, dynamic_shapes, donate)
     keep_example = keep_example or example_outputs is not None
-    options = _save.Options(example_outputs, keep_example, compress, base, metadata or {})
+    options = _save.Options(
+        example_outputs, keep_example, compress, base, metadata or {}, files or {}
+    )
     _save.save(module, path, call, options)
 
 
 def load(
     path: _files.Readable,
     *,
-    into: torch.nn.Module | None = None,
+    into: Any = None,
     device: str | torch.device | None = None,
     backend: str | Callable[..., Any] | None = None,
     compile: bool = True,
     allow: Iterable[str] = (),
     mmap: bool = False,
-) -> torch.nn.Module:
+) -> Any:
     """Return the saved module, for PyTorch to run. Nothing is compiled until the first call.
 
     With `into`, that module gets the state and the compile settings, and keeps its own code and
     its tensor objects. `backend` replaces the saved one, and `compile=False` leaves the settings
     out. `allow` names the Python modules from which a stored compiler function may be resolved.
     With `mmap`, large tensors stay in the mapped file, which must then not be changed in place.
+
+    Of a checkpoint, return the tree, with each object's state in place of the object. `into` is
+    then a tree of the objects to restore.
     """
     from gconv._loading import load as _load
 
     return _load.load(path, into, device, backend, compile, allow, mmap)
+
+
+def files(path: _files.Readable) -> Mapping[str, bytes]:
+    """Return the files that an archive carries, as a mapping that reads each when it is asked."""
+    return _stored_files.StoredFiles(path)
 
 
 def convert(

@@ -309,6 +309,12 @@ class Example:
 
 
 @dataclass
+class File:
+    name: str
+    contents: StorageId
+
+
+@dataclass
 class Module:
     functions: list[Function] = field(default_factory=list)
     state: State = field(default_factory=State)
@@ -316,6 +322,7 @@ class Module:
     notes: Notes = field(default_factory=Notes)
     producers: list[tuple[str, str]] = field(default_factory=list)
     examples: list[Example] = field(default_factory=list)
+    files: list[File] = field(default_factory=list)
 
 
 def leaves(datum: Datum, kind: type[_Leaf]) -> Iterator[_Leaf]:

@@ -1,42 +1,15 @@
 // Module::WithKernels.
 
-#include <map>
 #include <utility>
 
 #include "api/internals.h"
 #include "api/running.h"
 #include "backends/cpu/cpu_backend.h"
 #include "backends/cuda/cuda_backend.h"
+#include "ir/trim.h"
 #include "runtime/recorder.h"
 
 namespace gconv {
-namespace {
-
-// Only tensors and kernels refer to storages.
-void DropUnusedStorages(ir::Module& module) {
-  std::vector<ir::StorageId*> references;
-  for (ir::Tensor& tensor : module.state.tensors) {
-    if (tensor.storage) {
-      references.push_back(&*tensor.storage);
-    }
-  }
-  for (ir::Kernel& kernel : module.kernels) {
-    references.push_back(&kernel.code);
-  }
-  std::map<ir::StorageId, ir::StorageId> renumbered;
-  for (const ir::StorageId* id : references) {
-    renumbered[*id];
-  }
-  const auto storages = std::exchange(module.state.storages, {});
-  for (auto& [before, after] : renumbered) {
-    after = module.state.storages.Add(storages[before]);
-  }
-  for (ir::StorageId* id : references) {
-    *id = renumbered.at(*id);
-  }
-}
-
-}  // namespace
 
 Module Module::WithKernels(const std::string& architecture, const NamedTensors& inputs) const {
   return Guarded([&] {

@@ -4,6 +4,7 @@
 #include "api/internals.h"
 #include "archive/reader.h"
 #include "converters/state_dict/state_dict.h"
+#include "ir/trim.h"
 #include "reports/progress.h"
 
 namespace gconv {
@@ -71,11 +72,16 @@ std::vector<std::string> SaveAgainst(const Module& module, const std::filesystem
       archive::ProtectBases(*source.archive, path);
     }
     ReportUnread(source, lose);
-    std::optional<ir::Module> watched;
-    if (options.progress) {
-      reports::ReportReading(options.progress, watched.emplace(source.module).state);
+    std::optional<ir::Module> copy;
+    if (!source.module.files.empty() && &format != &ArchiveFormat()) {
+      on_loss("the stored files");
+      copy.emplace(source.module).files.clear();
+      ir::DropUnusedStorages(*copy);
     }
-    format.write(watched ? *watched : source.module, path,
+    if (options.progress) {
+      reports::ReportReading(options.progress, (copy ? *copy : copy.emplace(source.module)).state);
+    }
+    format.write(copy ? *copy : source.module, path,
                  {options.compress, options.opset, on_loss, base, use});
   });
   return losses;

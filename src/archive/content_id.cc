@@ -36,9 +36,13 @@ using Numbers = std::unordered_map<Id, uint64_t>;
 class Encoding {
  public:
   explicit Encoding(const ir::Module& module) : state_(module.state) {
-    const auto& [functions, state, compile_settings, notes, producers, examples, kernels] = module;
+    const auto& [functions, state, compile_settings, notes, producers, examples, kernels, files] =
+        module;
     const auto& [storages, tensors, entries, submodules] = state;
     PutAll(std::string("gmod content 1"), entries, submodules, functions, compile_settings);
+    if (!files.empty()) {
+      PutAll(std::string("files"), files);
+    }
   }
 
   const std::string& text() const { return text_; }
@@ -225,6 +229,11 @@ class Encoding {
     const auto& [module_path, backend, mode, options, fullgraph, dynamic, disabled, chain] =
         settings;
     PutAll(module_path, backend, mode, options, fullgraph, dynamic, disabled, chain);
+  }
+
+  void Put(const ir::File& file) {
+    const auto& [name, contents] = file;
+    PutAll(name, contents);
   }
 
   const ir::State& state_;

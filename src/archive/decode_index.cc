@@ -338,13 +338,17 @@ class Decoder {
             static_cast<ir::StorageId>(stored.code())};
   }
 
+  ir::File Decode(const schema::File& stored) {
+    return {Field(stored.name()), static_cast<ir::StorageId>(stored.contents())};
+  }
+
   ir::Module Decode(const schema::Module& stored) {
     ir::State state = {.tensors = ToTable<ir::TensorId>(Field(stored.tensors())),
                        .entries = ToTable<ir::EntryId>(Field(stored.entries())),
                        .submodules = Field(stored.submodules())};
     return {Field(stored.functions()), std::move(state),          Field(stored.compile_settings()),
             Field(stored.notes()),     Field(stored.producers()), Field(stored.examples()),
-            Field(stored.kernels())};
+            Field(stored.kernels()),   Field(stored.files())};
   }
 
   Placement Decode(const schema::Storage& stored) {

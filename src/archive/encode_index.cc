@@ -325,12 +325,19 @@ class Encoder {
     return Table(schema::CreateKernel, {Field(key), Field(architecture), Code(code)});
   }
 
+  Offset<schema::File> Encode(const ir::File& file) {
+    const auto& [name, contents] = file;
+    return Table(schema::CreateFile, {Field(name), Code(contents)});
+  }
+
   Offset<schema::Module> Encode(const ir::Module& module) {
-    const auto& [functions, state, compile_settings, notes, producers, examples, kernels] = module;
+    const auto& [functions, state, compile_settings, notes, producers, examples, kernels, files] =
+        module;
     const auto& [storages, tensors, entries, submodules] = state;
-    return Table(schema::CreateModule, {Field(functions), Field(tensors), Field(entries),
-                                        Field(submodules), Field(compile_settings), Field(notes),
-                                        Field(producers), Field(examples), Field(kernels)});
+    return Table(schema::CreateModule,
+                 {Field(functions), Field(tensors), Field(entries), Field(submodules),
+                  Field(compile_settings), Field(notes), Field(producers), Field(examples),
+                  Field(kernels), Field(files)});
   }
 
   Offset<schema::Storage> Encode(const Placement& placement) {

@@ -21,10 +21,12 @@ namespace gconv::archive {
 inline constexpr size_t kLargestIndex = 2'000'000'000;
 
 inline constexpr std::string_view kBaseFeature = "base";
+inline constexpr std::string_view kCheckpointFeature = "checkpoint";
 inline constexpr std::string_view kDuplicatesFeature = "duplicates";
+inline constexpr std::string_view kFilesFeature = "files";
 inline constexpr std::string_view kCompressionFeature = "zstd-planes";
-inline constexpr std::array kKnownFeatures = {kBaseFeature, kDuplicatesFeature,
-                                              kCompressionFeature};
+inline constexpr std::array kKnownFeatures = {kBaseFeature, kCheckpointFeature, kDuplicatesFeature,
+                                              kFilesFeature, kCompressionFeature};
 
 // Stands in a node's outputs for one that is left out.
 inline constexpr uint32_t kNoValue = UINT32_MAX;

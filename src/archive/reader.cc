@@ -139,6 +139,9 @@ void Reader::FindOwners(const ir::Module& module) {
   for (const ir::Kernel& kernel : module.kernels) {
     own(kernel.code, {"kernel", kernel.key});
   }
+  for (const ir::File& file : module.files) {
+    own(file.contents, {"file", file.name});
+  }
 }
 
 std::string Reader::Describe(size_t storage) const {

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <map>
 #include <system_error>
 #include <vector>
 
@@ -16,6 +17,7 @@
 #include "base/profiler.h"
 #include "base/text.h"
 #include "files/output_file.h"
+#include "ir/pytorch.h"
 #include "ir/verify.h"
 
 namespace gconv::archive {
@@ -53,18 +55,20 @@ BaseReference ReferTo(const Archive& base, const fs::path& path) {
   return {file_name, ContentId(base.module), reader.header().index_hash};
 }
 
-std::vector<std::string> RequiredFeatures(const Layout& layout) {
+std::vector<std::string> RequiredFeatures(const ir::Module& module, const Layout& layout) {
   const auto duplicate = [](const Placement& placement) { return placement.same_as.has_value(); };
   const auto compressed = [](const Placement& placement) { return !placement.ends.empty(); };
+  const std::map<std::string_view, bool> uses = {
+      {kBaseFeature, layout.base.has_value()},
+      {kCheckpointFeature, ir::IsCheckpoint(module.state)},
+      {kCompressionFeature, std::ranges::any_of(layout.placements, compressed)},
+      {kDuplicatesFeature, std::ranges::any_of(layout.placements, duplicate)},
+      {kFilesFeature, !module.files.empty()}};
   std::vector<std::string> features;
-  if (layout.base) {
-    features.emplace_back(kBaseFeature);
-  }
-  if (std::ranges::any_of(layout.placements, duplicate)) {
-    features.emplace_back(kDuplicatesFeature);
-  }
-  if (std::ranges::any_of(layout.placements, compressed)) {
-    features.emplace_back(kCompressionFeature);
+  for (const auto& [feature, is_used] : uses) {
+    if (is_used) {
+      features.emplace_back(feature);
+    }
   }
   return features;
 }
@@ -104,7 +108,7 @@ void Write(const ir::Module& module, const fs::path& path, bool compress, const 
   }
   file.Append(std::array<std::byte, kHeaderSize>{});
   layout.placements = WriteStorages(module.state, compress, base, file);
-  layout.features = RequiredFeatures(layout);
+  layout.features = RequiredFeatures(module, layout);
   const uint64_t index_hash =
       AppendIndex(EncodeIndex(module, layout).bytes(), compress || base != nullptr, file);
   const std::vector<BaseReference> fitted =

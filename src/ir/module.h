@@ -50,6 +50,14 @@ struct Kernel {
   bool operator==(const Kernel&) const = default;
 };
 
+// A file that travels with the model, such as its tokenizer.
+struct File {
+  std::string name;  // A relative path. ir/stored_files.h has the rules.
+  StorageId contents;
+
+  bool operator==(const File&) const = default;
+};
+
 // A whole model. A model with graph breaks is stored with no functions.
 struct Module {
   std::vector<Function> functions;  // The main method first, if there is one.
@@ -61,6 +69,7 @@ struct Module {
   Properties producers;  // Names and versions.
   std::vector<Example> examples;
   std::vector<Kernel> kernels;
+  std::vector<File> files;
 
   const Function* main() const {
     return !functions.empty() && functions[0].role == Role::kMethod ? &functions[0] : nullptr;

@@ -49,6 +49,10 @@ bool IsDeviceKind(std::string_view word) {
 
 }  // namespace
 
+bool IsCheckpoint(const State& state) {
+  return !state.submodules.empty() && state.submodules[0].type_name == "gconv.checkpoint";
+}
+
 bool IsMode(const Node& node) {
   return node.op.domain == kRegionDomain &&
          (node.op.name == "autocast" || node.op.name == "grad_mode");

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "ir/graph.h"
+#include "ir/state.h"
 
 // Conventions shared by all code that reads, writes or rewrites a PyTorch model.
 
@@ -14,6 +15,9 @@ inline constexpr std::string_view kPythonDomain = "python";  // Arithmetic on si
 inline constexpr std::string_view kRegionDomain = "torch";   // Modes, branches and loops.
 inline constexpr std::string_view kHigherOrderDomain = "higher_order";
 inline constexpr std::string_view kFunctorchDomain = "functorch";
+
+// Whether the state is a tree of modules, optimisers and plain data, and not one model.
+bool IsCheckpoint(const State& state);
 
 // Whether the node is an autocast or grad-mode region. Such a region runs exactly once.
 bool IsMode(const Node& node);

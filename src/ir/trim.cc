@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 #include <utility>
 #include <vector>
 
@@ -199,9 +200,35 @@ void TrimStorages(State& state) {
     }
   }
   for (size_t i = 0; i < tensors.size(); ++i) {
-    if (!tensors[i].empty()) {  // Otherwise it is a kernel's.
+    if (!tensors[i].empty()) {  // Otherwise it is a kernel's or a file's.
       Trim(state.storages[static_cast<StorageId>(i)], tensors[i]);
     }
+  }
+}
+
+void DropUnusedStorages(Module& module) {
+  std::vector<StorageId*> references;
+  for (Tensor& tensor : module.state.tensors) {
+    if (tensor.storage) {
+      references.push_back(&*tensor.storage);
+    }
+  }
+  for (Kernel& kernel : module.kernels) {
+    references.push_back(&kernel.code);
+  }
+  for (File& file : module.files) {
+    references.push_back(&file.contents);
+  }
+  std::map<StorageId, StorageId> renumbered;
+  for (const StorageId* id : references) {
+    renumbered[*id];
+  }
+  const auto storages = std::exchange(module.state.storages, {});
+  for (auto& [before, after] : renumbered) {
+    after = module.state.storages.Add(storages[before]);
+  }
+  for (StorageId* id : references) {
+    *id = renumbered.at(*id);
   }
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/state.h"
+#include "ir/module.h"
 
 namespace gconv::ir {
 
@@ -10,5 +10,8 @@ namespace gconv::ir {
 //
 // It reads no storage, and leaves alone one that is wholly viewed. The state must be verified.
 void TrimStorages(State& state);
+
+// Drops the storages that no tensor, kernel or file refers to.
+void DropUnusedStorages(Module& module);
 
 }  // namespace gconv::ir

@@ -7,6 +7,7 @@
 #include "base/dtype.h"
 #include "base/overloaded.h"
 #include "base/text.h"
+#include "ir/stored_files.h"
 #include "ir/verify_internal.h"
 
 namespace gconv::ir {
@@ -176,6 +177,7 @@ void Verify(const Module& module) {
     }
   }
   VerifyExtras(module);
+  VerifyFiles(module);
 }
 
 }  // namespace gconv::ir

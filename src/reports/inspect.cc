@@ -138,7 +138,7 @@ Json ListAttributes(const ir::State& state) {
   return paths;
 }
 
-// What only an archive has. Its sizes are of all that it stores, examples and kernels too.
+// What only an archive has. Its sizes are of all that it stores, examples, kernels and files too.
 void AddLayout(const archive::Reader& reader, Json& report) {
   const archive::Layout& layout = reader.layout();
   uint64_t raw = 0;
@@ -164,6 +164,14 @@ Json CountKernels(const ir::Module& module) {
     counts[kernel.architecture] = counts.value(kernel.architecture, 0) + 1;
   }
   return counts;
+}
+
+Json FileSizes(const ir::Module& module) {
+  Json sizes = Json::object();
+  for (const auto& [name, contents] : module.files) {
+    sizes[name] = module.state.storages[contents].size();
+  }
+  return sizes;
 }
 
 Json AsObject(const ir::Properties& properties) {
@@ -197,6 +205,7 @@ std::string Inspect(const ir::Module& module, const Origin& origin, ReportFormat
                  {"operators", CountOperators(module)},
                  {"examples", module.examples.size()},
                  {"kernels", CountKernels(module)},
+                 {"files", FileSizes(module)},
                  {"metadata", AsObject(module.notes.metadata)}};
   if (origin.archive != nullptr) {
     AddLayout(*origin.archive, report);

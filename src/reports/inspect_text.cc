@@ -127,6 +127,9 @@ std::string InspectionText(const Json& report) {
   section("kernels", report["kernels"], [](const std::string& architecture, const Json& count) {
     return Format("{} for {}", count.dump(), Escape(architecture));
   });
+  section("files", report["files"], [](const std::string& name, const Json& bytes) {
+    return Format("{}, {}", name, SizeText(bytes));
+  });
   section("metadata", report["metadata"], [&](const std::string& key, const Json& value) {
     return Format("{} = {}", Escape(key), Quote(string(value)));
   });

@@ -18,6 +18,7 @@
 #include "files/foreign_files.h"
 #include "files/side_files.h"
 #include "ir/pytorch.h"
+#include "ir/trim.h"
 #include "repro/input_table.h"
 
 namespace gconv::repro {
@@ -116,6 +117,8 @@ void WriteScript(Case reproduced, const fs::path& path) {
   reproduced.module.examples.clear();
   reproduced.module.compile_settings.clear();
   reproduced.module.kernels.clear();
+  reproduced.module.files.clear();
+  ir::DropUnusedStorages(reproduced.module);
   const auto on_loss = [](const std::string& what) {
     Fail(ErrorCode::kUnsupported, "a reproducer has no place for {}", what);
   };

@@ -16,7 +16,16 @@ from torch.export import Dim
 PINNED = Path(__file__).with_name("json_keys.txt")
 FROZEN = ROOT / "testdata/compat/v1"
 # Objects whose keys come from the model, and values that are the user's own data.
-MAPS = "producers", "opsets", "metadata", "symbols", "bytes_by_dtype", "operators", "kernels"
+MAPS = (
+    "producers",
+    "opsets",
+    "metadata",
+    "symbols",
+    "bytes_by_dtype",
+    "operators",
+    "kernels",
+    "files",
+)
 OPAQUE = "options", "state"
 TYPES = {bool: "bool", int: "number", float: "number", str: "string", list: "list", dict: "object"}
 
@@ -50,9 +59,11 @@ def calls(tmp_path_factory):
     guarded, sizes = odd.with_name("guarded.gmod"), [{0: Dim("rows", max=8), 1: Dim.AUTO}]
     pairs = torch.compile(lambda x: x.unflatten(1, (-1, 2)), backend="eager", dynamic=True)
     package.save(pairs, guarded, (torch.ones(3, 6),), dynamic_shapes=sizes)
+    package.save({}, carrying := odd.with_name("carrying.gmod"), files={"labels": b"cat"})
     digits, weights = DIGITS / "model.onnx", DIGITS / "inputs.safetensors"
     return [
         *(("inspect", model) for model in (*FROZEN.glob("*.gmod"), digits, weights, odd, guarded)),
+        ("inspect", carrying),
         *(("examine", model, "--for", "cuda") for model in (odd, weights)),
         *(("diff", a, b) for a, b in ((digits, odd), (odd, digits), (odd, odd))),
         ("run", digits, "--repeat", 1),

@@ -85,8 +85,8 @@ TEST(Compression, IsRequiredOnlyWhereItPaid) {
     return Open(LocalSource(Storage::Copy(AsBytes(file)), "model.gmod")).reader->layout().features;
   };
   EXPECT_THAT(features(Save(noise, true)), testing::IsEmpty());
-  EXPECT_THAT(features(Save(EveryField(), false)), testing::IsEmpty());
-  EXPECT_THAT(features(Save(EveryField(), true)), testing::ElementsAre("zstd-planes"));
+  EXPECT_THAT(features(Save(EveryField(), false)), testing::ElementsAre("files"));
+  EXPECT_THAT(features(Save(EveryField(), true)), testing::ElementsAre("files", "zstd-planes"));
 }
 
 }  // namespace

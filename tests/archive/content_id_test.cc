@@ -67,6 +67,8 @@ TEST(ContentId, ChangesWithEachPartOfTheModel) {
       [](ir::Module& m) { m.functions[0].signature->parameters[1].tree = -2.5; },
       [](ir::Module& m) { m.functions[1].attributes[0].value = ir::None(); },
       [](ir::Module& m) { m.compile_settings[0].chain.pop_back(); },
+      [](ir::Module& m) { m.files[0].name += "s"; },
+      [](ir::Module& m) { m.state.storages[m.files[0].contents] = RandomBytes(4).data; },
   };
   std::set<std::string> ids;
   for (const Change& change : changes) {

@@ -159,6 +159,7 @@ ir::Module EveryField() {
                        .producers = {{"pytorch", "2.9"}},
                        .examples = {{{{"x", kView}}, {{"y", kMatrix}}}}};
   module.kernels = {{"fused", "sm_90", module.state.storages.Add(Storage::Copy(AsBytes("code")))}};
+  module.files = {{"a/b.txt", module.state.storages.Add(Storage::Copy(AsBytes("text")))}};
   return module;
 }
 

@@ -1,7 +1,7 @@
 """gconv.load(into=...) for an archive: gives a module the stored state, and keeps its objects."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import nn
@@ -10,15 +10,54 @@ from gconv import _ir as ir
 from gconv._error import Code, Error
 from gconv._loading import in_place, loaded
 from gconv._model import module_state
+from gconv._model.compile_settings import Compiler
 from gconv._model.module_state import ModuleState, join
 from gconv._storage import plain_data
-from gconv._torch import nn_internals
+from gconv._torch import nn_internals, wrappers
 
 _REMEDY = "To take only the weights, call load_state_dict(gconv.State(path))."
 _MAX_LISTED = 10
 
+_Item = TypeVar("_Item")
 
-def restore(root: nn.Module, tree: dict[str, ModuleState], device: torch.device | None) -> None:
+
+def restore(
+    into: nn.Module,
+    tree: dict[str, ModuleState],
+    compilers: dict[str, Compiler],
+    device: torch.device | None,
+) -> nn.Module:
+    """Return `into` with the stored state and compile settings."""
+    for path, compiler in compilers.items():
+        if path not in tree:
+            raise Error(Code.BAD_FILE, f"it has compile settings for {path!r}, which is no module")
+        compiler(lambda: None)  # Any refusal comes before the first change.
+    root = module_state.without_data_parallel(into)
+    # The wrapper's own attributes are about the processes and devices of the run that saved it.
+    wrapper_names = set(map(plain_data.type_name, module_state.DATA_PARALLEL))
+    if tree[""].type_name in wrapper_names and "module" in tree:
+        outermost = {"": compilers[""]} if "" in compilers else {}
+        tree, compilers = _inside(tree), _inside(compilers) | outermost
+    modules = dict(module_state.walk(root))
+    _restore_state(root, tree, device)
+    for path, compiler in compilers.items():
+        wrappers.wrap_call(wrappers.unwrap(modules[path]), compiler)
+        if path:
+            parent, _, name = path.rpartition(".")
+            bare = wrappers.strip_compile_wrappers(modules[path])
+            nn_internals.children(wrappers.unwrap(modules[parent]))[name] = bare
+    return wrappers.strip_compile_wrappers(into) if "" in compilers else into
+
+
+def _inside(by_path: dict[str, _Item]) -> dict[str, _Item]:
+    """Keep what belongs to the child `module`, by the paths within that."""
+    parts = ((path.partition("."), item) for path, item in by_path.items())
+    return {rest: item for (first, _, rest), item in parts if first == "module"}
+
+
+def _restore_state(
+    root: nn.Module, tree: dict[str, ModuleState], device: torch.device | None
+) -> None:
     """Put the contents in an existing tree, or change nothing if that fails."""
     in_place.require_usable(device)
     modules = module_state.modules_by_path(root)

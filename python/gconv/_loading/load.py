@@ -1,53 +1,58 @@
 """gconv.load."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import nn
 
 from gconv import _ir as ir
 from gconv._error import Code, Error
-from gconv._loading import forward, into_module, into_state_dict, loaded
-from gconv._model import compile_settings, module_state
-from gconv._storage import files, plain_data, tensor_codec
-from gconv._torch import dispatcher, nn_internals, wrappers
-
-_Item = TypeVar("_Item")
+from gconv._loading import checkpoint, forward, into_module, into_state_dict, loaded
+from gconv._model import checkpoints, compile_settings, module_state
+from gconv._storage import files, tensor_codec
+from gconv._torch import dispatcher
 
 
 def load(
     path: files.Readable,
-    into: nn.Module | None,
+    into: Any,
     device: str | torch.device | None,
     backend: str | Callable[..., Any] | None,
     compile: bool,
     allow: Iterable[str],
     mmap: bool,
-) -> nn.Module:
+) -> Any:
     stored = files.open_model(path)
     record = stored.record()
     allowed = {allow} if isinstance(allow, str) else set(allow)
     try:
-        if into is None and not record.functions:
-            raise Error(Code.INVALID_INPUT, "it has no graph. Load it with into=YourModel().")
-        if not isinstance(into, nn.Module | None):
-            raise Error(Code.INVALID_INPUT, f"`into` must be a module, not {type(into).__name__}")
         target = _parse_device(device)
-        if into is not None and into_state_dict.is_state_dict(record):
-            return into_state_dict.restore(into, record, target)
-        settings = record.compile_settings
-        compilers = compile_settings.resolve(settings, backend, allowed) if compile else {}
         device_kinds = {tensor.device.kind for tensor in record.state.tensors if tensor.device}
         on_cpu = target.type == "cpu" if target else device_kinds <= {"cpu", "meta"}
         mapped = stored.map_storages() if mmap and on_cpu else []
         reader = tensor_codec.Reader(record.state, target, mapped)
+        if checkpoints.is_checkpoint(record.state):
+            if backend is not None:
+                raise Error(
+                    Code.INVALID_INPUT, "it is a checkpoint, which has no backend to replace"
+                )
+            return checkpoint.load(record.state, reader, into, target)
+        if into is None and not record.functions:
+            raise Error(Code.INVALID_INPUT, "it has no graph. Load it with into=YourModel().")
+        if not isinstance(into, nn.Module | None):
+            problem = f"`into` must be a module, not {type(into).__name__}"
+            raise Error(Code.INVALID_INPUT, f"{problem}, since gconv.save was not given a tree")
+        if into is not None and into_state_dict.is_state_dict(record):
+            return into_state_dict.restore(into, record, target)
+        settings = record.compile_settings
+        compilers = compile_settings.resolve(settings, backend, allowed) if compile else {}
         # Tensors made in inference mode could never be trained.
         with torch.inference_mode(False), reader.batch():
             tree = module_state.read(record.state, reader)
         if into is None:
             return _build(record, tree, compilers, target)
-        return _restore(into, tree, compilers, target)
+        return into_module.restore(into, tree, compilers, target)
     except Error as error:
         name = files.name_of(path)
         message = str(error) if str(error).startswith(name) else f"{name}: {error}"
@@ -83,36 +88,3 @@ def _guess_mode(function: ir.Function, tree: dict[str, module_state.ModuleState]
         function.mode = ir.Mode.TRAIN if True in flags else ir.Mode.EVAL
     for contents in tree.values():
         contents.training = True in flags
-
-
-def _restore(
-    into: nn.Module,
-    tree: dict[str, module_state.ModuleState],
-    compilers: dict[str, compile_settings.Compiler],
-    device: torch.device | None,
-) -> nn.Module:
-    for path, compiler in compilers.items():
-        if path not in tree:
-            raise Error(Code.BAD_FILE, f"it has compile settings for {path!r}, which is no module")
-        compiler(lambda: None)  # Any refusal comes before the first change.
-    root = module_state.without_data_parallel(into)
-    # The wrapper's own attributes are about the processes and devices of the run that saved it.
-    wrapper_names = set(map(plain_data.type_name, module_state.DATA_PARALLEL))
-    if tree[""].type_name in wrapper_names and "module" in tree:
-        outermost = {"": compilers[""]} if "" in compilers else {}
-        tree, compilers = _inside(tree), _inside(compilers) | outermost
-    modules = dict(module_state.walk(root))
-    into_module.restore(root, tree, device)
-    for path, compiler in compilers.items():
-        wrappers.wrap_call(wrappers.unwrap(modules[path]), compiler)
-        if path:
-            parent, _, name = path.rpartition(".")
-            bare = wrappers.strip_compile_wrappers(modules[path])
-            nn_internals.children(wrappers.unwrap(modules[parent]))[name] = bare
-    return wrappers.strip_compile_wrappers(into) if "" in compilers else into
-
-
-def _inside(by_path: dict[str, _Item]) -> dict[str, _Item]:
-    """Keep what belongs to the child `module`, by the paths within that."""
-    parts = ((path.partition("."), item) for path, item in by_path.items())
-    return {rest: item for (first, _, rest), item in parts if first == "module"}

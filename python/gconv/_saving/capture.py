@@ -58,7 +58,8 @@ def _as_module(target: Any, call: Call | None) -> nn.Module:
     if isinstance(function, nn.Module):
         return function
     if not callable(function) or call is None:
-        raise Error(Code.INVALID_INPUT, "save takes a module, or a function and example inputs")
+        takes = "a module, or a function and example inputs, or a checkpoint and no examples"
+        raise Error(Code.INVALID_INPUT, f"save takes {takes}")
     owner = function.__self__ if isinstance(function, types.MethodType) else None
     if isinstance(owner, nn.Module) and function in (owner.forward, owner.__call__):
         return owner

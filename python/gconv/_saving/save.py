@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,8 +15,9 @@ from gconv._capture.arguments import Call, Flattener
 from gconv._error import Code, Error
 from gconv._loading import forward
 from gconv._model import module_state
+from gconv._saving import checkpoint
 from gconv._saving.capture import CapturedModel, capture
-from gconv._storage import files
+from gconv._storage import files, stored_files
 
 _Named = list[tuple[str, torch.Tensor]]
 
@@ -45,23 +46,31 @@ class Options:
     compress: bool
     base: files.PathOrUrl | None
     metadata: Mapping[str, str]
+    files: Mapping[str, stored_files.Contents]
 
 
-def save(
-    target: Callable[..., Any], path: files.Writable, call: Call | None, options: Options
-) -> None:
+def save(target: Any, path: files.Writable, call: Call | None, options: Options) -> None:
     _validate_arguments(path, call, options)
     base = files.open_base(options.base)
+    carried = stored_files.read_all(options.files)
 
-    model = capture(target, call, retrace=options.keep_example)
+    is_checkpoint = not callable(target) and call is None
+    model = (
+        checkpoint.capture(target)
+        if is_checkpoint
+        else capture(target, call, retrace=options.keep_example)
+    )
 
     _check_loadable(model)
     outputs = [] if options.outputs is None else _check_outputs(model, options.outputs)
     if model.omitted:
         listed = ", ".join(dict.fromkeys(model.omitted))
-        warnings.warn(f"{files.name_of(path)} does not keep: {listed}", stacklevel=3)
+        # Python shows equal warnings once, and a run saves many checkpoints.
+        name = "a checkpoint" if is_checkpoint else files.name_of(path)
+        warnings.warn(f"{name} does not keep: {listed}", stacklevel=3)
 
     record = _describe(model, outputs, options)
+    stored_files.add(record, carried)
 
     with files.destination(path, base) as local:
         link_base = not files.is_uploaded(path)

@@ -53,11 +53,19 @@ def refuse(value: object) -> ir.Datum:
     raise NotPlainError(f"a {type_name(type(value))}")
 
 
-def encode(value: object, other: Callable[[Any], ir.Datum], depth: int = 0) -> ir.Datum:
-    """Encode exactly Python's own types. `other` encodes any other, or raises NotPlainError."""
+def require_depth(depth: int) -> None:
     if depth > _MAX_DEPTH:
         raise NotPlainError("data that holds itself, or nests too deeply")
-    if type(value) is int and not -(2**63) <= value < 2**63:
+
+
+def fits_int64(value: int) -> bool:
+    return -(2**63) <= value < 2**63
+
+
+def encode(value: object, other: Callable[[Any], ir.Datum], depth: int = 0) -> ir.Datum:
+    """Encode exactly Python's own types. `other` encodes any other, or raises NotPlainError."""
+    require_depth(depth)
+    if type(value) is int and not fits_int64(value):
         raise NotPlainError("an integer of more than 64 bits")
     if value is None or type(value) in (bool, int, float, complex, str):
         return value

@@ -18,7 +18,7 @@ _SYMBOLS = {
     for value in vars(torch).values()
     if type(value) in (torch.layout, torch.memory_format)
 }
-_SIZE = "torch.Size"
+SIZE_TYPE = "torch.Size"
 
 
 def encode_dtype(dtype: torch.dtype) -> ir.DType:
@@ -51,7 +51,7 @@ def encode_constant(value: object) -> ir.Datum:
     if isinstance(value, torch.layout | torch.memory_format):
         return ir.Symbol(str(value))
     if isinstance(value, torch.Size):
-        return ir.Collection(ir.CollectionKind.TUPLE, list(value), [], _SIZE)
+        return ir.Collection(ir.CollectionKind.TUPLE, list(value), [], SIZE_TYPE)
     return plain_data.refuse(value)
 
 
@@ -187,7 +187,7 @@ class Reader:
         return self._tensors[key]
 
     def decode(self, datum: ir.Datum) -> Any:
-        return plain_data.decode(datum, self._decode_other, [_SIZE])
+        return plain_data.decode(datum, self._decode_other, [SIZE_TYPE])
 
     @contextlib.contextmanager
     def batch(self) -> Iterator[None]:
@@ -210,7 +210,7 @@ class Reader:
                     data.copy_(on_host)
 
     def _decode_other(self, datum: ir.Datum) -> Any:
-        if isinstance(datum, ir.Collection) and datum.type_name == _SIZE:
+        if isinstance(datum, ir.Collection) and datum.type_name == SIZE_TYPE:
             return torch.Size(size for size in datum.items if type(size) is int)
         return self.tensor(datum) if isinstance(datum, ir.TensorId) else decode_constant(datum)
 

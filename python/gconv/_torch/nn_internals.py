@@ -20,7 +20,7 @@ BUFFERS: Final = "_buffers"
 
 
 def state_dict_metadata(state_dict: Any) -> dict[str, Any]:
-    return dict(state_dict._metadata)
+    return dict(getattr(state_dict, "_metadata", {}))
 
 
 def set_state_dict_metadata(state_dict: Any, metadata: dict[str, Any]) -> None:

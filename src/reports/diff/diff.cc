@@ -1,4 +1,4 @@
-// Everything but the graphs: state, compile settings and metadata.
+// Everything but the graphs: state, compile settings, files and metadata.
 
 #include "reports/diff/diff.h"
 
@@ -170,6 +170,15 @@ Facts CompileFacts(const ir::Module& module) {
   return facts;
 }
 
+Facts FileFacts(const ir::Module& module) {
+  Facts facts;
+  for (const auto& [name, contents] : module.files) {
+    const Storage bytes = Loaded(module.state.storages[contents]);
+    facts[name] = Format("{} bytes, hash {:016x}", bytes.size(), Hash(bytes.bytes()));
+  }
+  return facts;
+}
+
 Facts MetadataFacts(const ir::Module& module) {
   Facts facts;
   for (const auto& [key, value] : module.notes.metadata) {
@@ -223,6 +232,7 @@ std::vector<Difference> Diff(const ir::Module& a, const ir::Module& b) {
   CompareFacts("state", StateFacts(a.state), StateFacts(b.state), differences);
   CompareElements(a.state, b.state, differences);
   CompareFacts("compile", CompileFacts(a), CompileFacts(b), differences);
+  CompareFacts("files", FileFacts(a), FileFacts(b), differences);
   CompareFacts("metadata", MetadataFacts(a), MetadataFacts(b), differences);
   return differences;
 }

@@ -27,6 +27,7 @@ constexpr int kInternalError = 70;
 struct Arguments {
   std::string model;
   std::string second;  // The second file of a command that takes two.
+  std::optional<std::string> method;
   SaveOptions save;
   std::optional<std::string> base;
   RunOptions run;
@@ -36,6 +37,8 @@ struct Arguments {
   bool dot = false;
   std::vector<std::string> architectures;
   int exit_code = 0;
+
+  Module Load() const { return method ? Module::Load(model).Method(*method) : Module::Load(model); }
 
   ReportFormat format() const { return json ? ReportFormat::kJson : ReportFormat::kText; }
 
@@ -50,7 +53,11 @@ std::vector<std::string> Convert(const Arguments& arguments) {
   SaveOptions options = arguments.save;
   options.base = arguments.base;
   options.progress = line.Callback();
-  return Module::Load(arguments.model).Save(arguments.second, options);
+  return arguments.Load().Save(arguments.second, options);
+}
+
+void AddMethod(CLI::App& command, std::optional<std::string>& method) {
+  command.add_option("--method", method, "Take only this method of the model")->option_text("NAME");
 }
 
 void AddConvert(CLI::App& app, Arguments& arguments) {
@@ -59,6 +66,7 @@ void AddConvert(CLI::App& app, Arguments& arguments) {
   command.add_option("SRC", arguments.model, "A model, or its weights, in any format")->required();
   command.add_option("DST", arguments.second, "Ends in .gmod, .onnx, .py or .safetensors")
       ->required();
+  AddMethod(command, arguments.method);
   command.add_flag("--compress", arguments.save.compress, "Compress an archive's weights");
   command.add_option("--base", arguments.base, "Store an archive as its difference from this one")
       ->option_text("OLD.gmod");
@@ -84,6 +92,7 @@ void AddRun(CLI::App& app, Arguments& arguments) {
   RunOptions& options = arguments.run;
   const CLI::Range positive(1, 1'000'000'000);
   command.add_option("MODEL", arguments.model, "A model in any format")->required();
+  AddMethod(command, options.method);
   command.add_option("--inputs", options.inputs, "The default is a stored or seeded example")
       ->option_text("X");
   command.add_option("--outputs", options.outputs, "Where to write the outputs")->option_text("Y");
@@ -159,11 +168,12 @@ void AddExamine(CLI::App& app, Arguments& arguments) {
   CLI::App& command = *app.add_subcommand("examine", "List what a target does not support");
   command.footer("Example: gconv examine model.gmod --for onnx");
   command.add_option("MODEL", arguments.model, "A model in any format")->required();
+  AddMethod(command, arguments.method);
   command.add_option("--for", arguments.target, "The target; the default is cpu")
       ->option_text("cpu|cuda|onnx|python");
   command.add_flag("--json", arguments.json, "Print JSON");
   command.callback([&] {
-    arguments.Print(Module::Load(arguments.model).Examine(arguments.target, arguments.format()),
+    arguments.Print(arguments.Load().Examine(arguments.target, arguments.format()),
                     static_cast<int>(ErrorCode::kUnsupported));
   });
 }

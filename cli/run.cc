@@ -79,7 +79,8 @@ bool Run(const std::string& model, const RunOptions& options) {
   }
   Times times;
   Stopwatch stopwatch;
-  const Module module = Module::Load(model);
+  const Module module =
+      options.method ? Module::Load(model).Method(*options.method) : Module::Load(model);
   Session session(module, SessionOptionsOf(options));
   times.load_ms = stopwatch.Lap();
 

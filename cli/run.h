@@ -9,6 +9,7 @@
 namespace gconv::cli {
 
 struct RunOptions {
+  std::optional<std::string> method;
   std::optional<std::string> inputs;
   std::optional<std::string> outputs;
   std::optional<std::string> expect;

@@ -19,6 +19,7 @@
 #include "converters/readable/syntax/source_error.h"
 #include "files/foreign_files.h"
 #include "files/input_file.h"
+#include "ir/methods.h"
 #include "ir/pytorch.h"
 #include "ir/verify.h"
 
@@ -108,13 +109,13 @@ safetensors::Contents ReadMetadata(const Expression& setting) {
   return contents;
 }
 
-void AddPyTorchGraph(Tokens model, std::string_view fingerprint, WeightsReader& weights,
+void AddPyTorchGraph(Tokens model, const Record& record, WeightsReader& weights,
                      const Annotator& annotate, ir::Module& module) {
   const bool has_graph =
       Digest(model) != Digest(SourceFile(aten::kModelWithoutGraph).Get(kModelClass));
   const size_t code_size = model.back().offset - model.front().offset;
   const bool edited =
-      has_graph && aten::AddFunction(ParseModel(model), code_size, fingerprint, weights, module);
+      has_graph && aten::AddMethods(ParseModel(model), code_size, record, weights, module);
   ir::Verify(module);
   if (edited) {
     annotate(module);
@@ -131,7 +132,7 @@ ir::Module Build(const SourceFile& source, WeightsReader& weights, const Annotat
   if (record.Get("dialect") == kPyTorchDialect) {
     aten::ReadState(weights, module);
     ir::Verify(module);  // Building the graph reads some of the tensors.
-    AddPyTorchGraph(source.Get(kModelClass), fingerprint, weights, annotate, module);
+    AddPyTorchGraph(source.Get(kModelClass), record, weights, annotate, module);
   } else {
     onnx::AddFunctions(ParseModel(source.Get(kModelClass)), fingerprint, weights, annotate, module);
   }
@@ -176,7 +177,7 @@ ir::Module Read(const Storage& file, const fs::path& path, const Annotator& anno
       ir::Module module;
       const safetensors::Contents empty;
       WeightsReader nothing(empty);
-      AddPyTorchGraph(source.SoleDefinition(), "", nothing, annotate, module);
+      AddPyTorchGraph(source.SoleDefinition(), {}, nothing, annotate, module);
       return module;
     }
     CheckVersion(ParseSetting(source.Get(kFormatSetting)));
@@ -203,9 +204,12 @@ void Write(const ir::Module& module, const fs::path& path, const LossHandler& on
     onnx::CheckSupported(module, on_loss);
   }
   WeightsWriter weights(module.state);
+  Record record;
+  for (size_t i = 0; ir::HasMethods(module) && i < module.functions.size(); ++i) {
+    record.Add("method", module.functions[i].name.name);
+  }
   weights.Put(subject::kModule, "",
-              Record()
-                  .AddUnlessEmpty("dialect", from_pytorch ? kPyTorchDialect : "")
+              record.AddUnlessEmpty("dialect", from_pytorch ? kPyTorchDialect : "")
                   .Add("fingerprint", Fingerprint(module))
                   .AddPairs("producer", module.producers)
                   .AddNotes(module.notes));

@@ -66,6 +66,13 @@ class Module {
   // archive.
   Verification Verify(const Progress& progress = {}) const;
 
+  // The names of the entry points. The first is the main one: `forward`, if the model has that.
+  std::vector<std::string> Methods() const;
+
+  // A model with the same state, and only this method, as its `forward`. Throws kInvalidInput if
+  // there is none of that name.
+  Module Method(std::string_view name) const;
+
   // Every named tensor, such as the parameters and buffers. A sparse one throws kUnsupported.
   NamedTensors State() const;
 

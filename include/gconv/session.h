@@ -46,6 +46,10 @@ class Session {
   // A buffer that it writes keeps its new value for this session's next call.
   NamedTensors Run(const NamedTensors& inputs);
 
+  // Likewise for one of Module::Methods, which all share the buffers. It takes the first variant
+  // that the inputs fit. If a model has several, each is prepared, or refused, at its first call.
+  NamedTensors Run(std::string_view method, const NamedTensors& inputs);
+
  private:
   friend struct Internals;
   class Impl;

@@ -22,6 +22,7 @@
 #include "bindings.h"
 #include "converters/pt2/pt2.h"
 #include "interruptible.h"
+#include "ir/methods.h"
 #include "ir/trim.h"
 #include "ir/verify.h"
 #include "records.h"
@@ -52,13 +53,17 @@ void Borrow(Storage* self, const Buffer& buffer) {
                      std::make_shared<Buffer>(buffer));
 }
 
-// The main function with no nodes but its checks. The rest take longer to convert than to run.
-nb::object Interface(const Module& module) {
-  ir::Function function = Internals::Of(module)->main();
-  for (ir::Graph& graph : function.graphs) {
-    std::erase_if(graph.nodes, [](const ir::Node& node) { return node.op.domain != "gconv"; });
+// The methods with no nodes but their checks. The rest take longer to convert than to run.
+nb::object Interfaces(const Module& module) {
+  const auto& source = *Internals::Of(module);
+  std::vector<ir::Function> functions =
+      ir::HasMethods(source.module) ? source.module.functions : std::vector{source.main()};
+  for (ir::Function& function : functions) {
+    for (ir::Graph& graph : function.graphs) {
+      std::erase_if(graph.nodes, [](const ir::Node& node) { return node.op.domain != "gconv"; });
+    }
   }
-  return ToRecord(function);
+  return ToRecord(functions);
 }
 
 nb::object ImportProgram(std::string_view program, nb::handle record) {
@@ -191,7 +196,7 @@ void BindModule(nb::module_& scope) {
       .def("read_entry", ReadEntry)
       .def("file_names", &Module::Files)
       .def("read_file", ReadStoredFile)
-      .def("interface", Interface);
+      .def("interfaces", Interfaces);
 }
 
 void Bind(nb::module_& scope) {

@@ -83,7 +83,8 @@ template <> constexpr Class kClass<CompileSettings>{"CompileSettings",
     &CompileSettings::options, &CompileSettings::fullgraph, &CompileSettings::dynamic,
     &CompileSettings::disabled, &CompileSettings::chain};
 template <> constexpr Class kClass<Notes>{"Notes", &Notes::doc, &Notes::metadata};
-template <> constexpr Class kClass<Example>{"Example", &Example::inputs, &Example::outputs};
+template <> constexpr Class kClass<Example>{"Example",
+    &Example::inputs, &Example::outputs, &Example::function};
 template <> constexpr Class kClass<File>{"File", &File::name, &File::contents};
 template <> constexpr Class kClass<Module>{"Module",
     &Module::functions, &Module::state, &Module::compile_settings, &Module::notes,

@@ -77,9 +77,9 @@ void Construct(Session* self, const Module& module, std::string device, int thre
                               .tf32 = tf32});
 }
 
-Tensors<NumpyBytes> Run(Session& session, const Tensors<Storage>& given) {
+Tensors<NumpyBytes> Run(Session& session, const Tensors<Storage>& given, size_t function) {
   const NamedTensors inputs = FromPython(given);
-  return ToPython(UnlessNested([&] { return session.Run(inputs); }));
+  return ToPython(UnlessNested([&] { return Internals::RunFunction(session, function, inputs); }));
 }
 
 Tensors<NumpyBytes> WrittenBuffers(Session& session) {
@@ -96,7 +96,7 @@ void RestoreBuffers(Session& session, const Tensors<Storage>& given) {
 void BindSession(nb::module_& scope) {
   nb::class_<Session>(scope, "Session")
       .def("__init__", Construct, WithoutGil())
-      .def("run", Run)
+      .def("run", Run, nb::arg(), nb::arg("function") = 0)
       .def("written_buffers", WrittenBuffers)
       .def("restore_buffers", RestoreBuffers);
 }

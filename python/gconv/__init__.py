@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 from gconv._backend.recorder import Recorder
 from gconv._error import Code as _Code
 from gconv._error import Error
+from gconv._model.example import Example
 from gconv._runtime.session import Session
 from gconv._storage import files as _files
 from gconv._storage import stored_files as _stored_files
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Error",
+    "Example",
     "Recorder",
     "Session",
     "State",
@@ -43,8 +45,9 @@ __all__ = [
 def save(
     module: Any,
     path: _files.Writable,
-    example_inputs: Sequence[Any] | torch.Tensor | None = None,
+    example_inputs: Sequence[Any] | torch.Tensor | Example | None = None,
     *,
+    methods: Mapping[str, Any] | None = None,
     example_kwargs: Mapping[str, Any] | None = None,
     example_outputs: Any = None,
     keep_example: bool = False,
@@ -63,19 +66,25 @@ def save(
     that or `keep_example` is given. `dynamic_shapes` is as for `torch.export`; by default every
     size is dynamic that the model permits. `donate` gives the names or positions of the arguments
     that a call takes over. With `base`, an archive, only the difference from that is stored.
+    `methods` maps the name of each further method to its arguments, an Example, or a list of those.
     `files` maps names to the paths or the bytes of files that the archive is to carry.
 
     Anything that is not callable is stored as a checkpoint: a tree of modules, objects with a
     `state_dict`, random number generators, tensors, NumPy arrays and plain data.
     """
+    from gconv._saving import calls as _calls
     from gconv._saving import save as _save
 
-    call = _save.make_call(example_inputs, example_kwargs, dynamic_shapes, donate)
+    main = Example(example_inputs, example_kwargs, dynamic_shapes)
+    calls = _calls.make_calls(main, donate, {} if methods is None else methods)
+    if example_outputs is not None and example_inputs is None and example_kwargs is None:
+        raise Error(_Code.INVALID_INPUT, "example_outputs and keep_example need example inputs")
     keep_example = keep_example or example_outputs is not None
+    retrace = keep_example or bool(methods)
     options = _save.Options(
-        example_outputs, keep_example, compress, base, metadata or {}, files or {}
+        example_outputs, keep_example, retrace, compress, base, metadata or {}, files or {}
     )
-    _save.save(module, path, call, options)
+    _save.save(module, path, calls, options)
 
 
 def load(

@@ -15,6 +15,8 @@ Datum = Any
 # Stands for a missing Datum, since None is one.
 ABSENT = ...
 
+FORWARD = "forward"
+
 # The domain of arithmetic on sizes.
 PYTHON_DOMAIN = "python"
 
@@ -306,6 +308,7 @@ class Notes:
 class Example:
     inputs: list[tuple[str, TensorId]]
     outputs: list[tuple[str, TensorId]]
+    function: int = 0
 
 
 @dataclass

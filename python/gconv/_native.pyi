@@ -70,14 +70,14 @@ class Module:
         """A dtype's code, a shape and a copy of the row-major elements."""
     def file_names(self) -> list[str]: ...
     def read_file(self, name: str, /) -> bytes: ...
-    def interface(self) -> ir.Function:
-        """The main function, with no nodes but its checks."""
+    def interfaces(self) -> list[ir.Function]:
+        """Each variant of each method, with no nodes but its checks."""
 
 class Session:
     def __init__(
         self, module: Module, device: str, threads: int, trust_kernels: bool, tf32: bool, /
     ) -> None: ...
-    def run(self, inputs: _Tensors[Storage], /) -> _Tensors[NDArray[np.uint8]]:
+    def run(self, inputs: _Tensors[Storage], /, function: int = 0) -> _Tensors[NDArray[np.uint8]]:
         """Borrow the inputs for the call. The results are the caller's to write to."""
     def written_buffers(self) -> _Tensors[NDArray[np.uint8]]:
         """Copies, on the host, of the buffers that calls have written."""

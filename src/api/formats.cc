@@ -6,6 +6,7 @@
 
 #include "archive/archive.h"
 #include "base/error.h"
+#include "base/ranges.h"
 #include "base/text.h"
 #include "converters/onnx/onnx.h"
 #include "converters/pt2/pt2.h"
@@ -13,6 +14,7 @@
 #include "converters/safetensors/safetensors.h"
 #include "converters/state_dict/state_dict.h"
 #include "files/foreign_files.h"
+#include "ir/methods.h"
 #include "ir/trim.h"
 #include "lower/infer_types.h"
 #include "lower/lower.h"
@@ -30,8 +32,34 @@ std::string LowerCase(std::string text) {
   return text;
 }
 
+// Reports the variants of a method after its first, and returns the position of that.
+size_t FirstVariant(const ir::Module& module, const std::string& method, const LossHandler& lose) {
+  const std::vector<size_t> variants = ir::VariantsOf(module, method);
+  if (variants.size() > 1) {
+    lose(Format("the variants of {} after its first", method));
+  }
+  return variants[0];
+}
+
+void WriteReadable(const ir::Module& module, const Path& path, const WriteOptions& options) {
+  if (!ir::HasMethods(module)) {
+    readable::Write(module, path, options.on_loss);
+    return;
+  }
+  const auto firsts = MapTo<size_t>(ir::MethodNames(module), [&](const std::string& method) {
+    return FirstVariant(module, method, options.on_loss);
+  });
+  readable::Write(ir::WithFunctions(module, firsts), path, options.on_loss);
+}
+
 void WriteOnnx(const ir::Module& module, const Path& path, const WriteOptions& options) {
   if (lower::NeedsLowering(module)) {
+    const std::vector<std::string> methods = ir::MethodNames(module);
+    if (methods.size() > 1) {
+      options.on_loss(Format("{} beside {}, unless --method chooses one",
+                             Join(std::span(methods).subspan(1), ", "), methods[0]));
+    }
+    FirstVariant(module, methods[0], options.on_loss);
     const int64_t opset = options.opset != 0 ? options.opset : lower::kDefaultOpset;
     onnx::Write(lower::Lower(module, {opset}).module, path, options.on_loss);
     return;
@@ -80,9 +108,7 @@ constexpr auto kFormats = std::to_array<FileFormat>({
      }},
     {"python", ".py", ByStart<readable::Recognizes>,
      [](const Storage& file, const Path& path) { return readable::Read(file, path, Annotate); },
-     [](const ir::Module& module, const Path& path, const WriteOptions& options) {
-       readable::Write(module, path, options.on_loss);
-     }},
+     WriteReadable},
     {"onnx", ".onnx", onnx::Recognizes, onnx::Read, WriteOnnx},
 });
 

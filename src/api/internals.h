@@ -50,6 +50,8 @@ struct Internals {
   static NamedTensors WrapAll(std::vector<NamedArray> arrays);
   static std::vector<NamedArray> ArraysOf(const NamedTensors& tensors);
   static const auto& Of(const Module& module) { return module.impl_; }
+  // Runs one variant, by its position among the functions.
+  static NamedTensors RunFunction(Session& session, size_t position, const NamedTensors& inputs);
   // The buffers that a session's calls have written, and the way to give them to a new session.
   static NamedTensors WrittenBuffers(Session& session);
   static void RestoreBuffers(Session& session, const NamedTensors& buffers);

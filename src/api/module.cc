@@ -3,6 +3,7 @@
 #include "api/internals.h"
 #include "archive/archive.h"
 #include "base/profiler.h"
+#include "ir/methods.h"
 #include "runtime/inputs.h"
 
 namespace gconv {
@@ -44,6 +45,22 @@ Module Module::Load(const std::filesystem::path& path) {
       }
     }
   }
+}
+
+std::vector<std::string> Module::Methods() const {
+  return ir::MethodNames(impl_->module);
+}
+
+Module Module::Method(std::string_view name) const {
+  return Guarded([&] {
+    const std::vector<size_t> variants = ir::VariantsOf(impl_->module, name);
+    if (!ir::HasMethods(impl_->module)) {
+      return *this;
+    }
+    Impl copy = *impl_;
+    copy.module = ir::AsForward(impl_->module, variants);
+    return Module(std::make_shared<const Impl>(std::move(copy)));
+  });
 }
 
 NamedTensors Module::State() const {

@@ -12,6 +12,7 @@
 #include "base/ranges.h"
 #include "files/signal_block.h"
 #include "files/temporary_path.h"
+#include "ir/methods.h"
 #include "repro/minimize.h"
 #include "repro/script.h"
 #include "runtime/inputs.h"
@@ -151,8 +152,9 @@ NamedTensors Module::SampleInputs() const {
     }
     const ir::Module& module = impl_->module;
     return Internals::WrapAll(
-        module.examples.empty() ? runtime::RandomInputs(impl_->main())
-                                : runtime::ExampleArrays(module.state, module.examples[0].inputs));
+        module.examples.empty() || module.examples[0].function != 0
+            ? runtime::RandomInputs(impl_->main())
+            : runtime::ExampleArrays(module.state, module.examples[0].inputs));
   });
 }
 
@@ -162,6 +164,13 @@ fs::path SaveReproducer(const Module& module, const fs::path& folder, const Repr
   }
   return Guarded([&] {
     const auto& source = *Internals::Of(module);
+    if (ir::HasMethods(source.module)) {
+      const size_t variant = runtime::ChooseVariant(
+          source.module, source.main().name.name,
+          Internals::ArraysOf(options.inputs ? *options.inputs : module.SampleInputs()));
+      return SaveReproducer(Internals::Adopt(ir::AsForward(source.module, {&variant, 1})), folder,
+                            options);
+    }
     repro::Case whole{source.module, ChooseInputs(module, options)};
     fs::path script = folder / ScriptName(source.path, options.fails ? "minimal" : "repro");
     if (options.fails) {

@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <charconv>
 #include <future>
+#include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string_view>
 #include <utility>
 
@@ -13,7 +15,9 @@
 #include "backends/cuda/cuda_backend.h"
 #include "base/parallel.h"
 #include "base/profiler.h"
+#include "base/ranges.h"
 #include "converters/onnx/onnx.h"
+#include "ir/methods.h"
 #include "ir/text.h"
 #include "lower/infer_types.h"
 #include "lower/lower.h"
@@ -57,6 +61,10 @@ bool IsOnGpu(const NamedTensor& input) {
   return Internals::OnGpu(input.tensor) != nullptr;
 }
 
+Array CopyOf(const Array& array) {
+  return {array.dtype, array.shape, Storage::Copy(array.data.bytes())};
+}
+
 Module WithInputTypes(const Module& module, const std::vector<ir::Type>& types) {
   ir::Module typed = Internals::Of(module)->module;
   ir::Function& method = typed.functions[0];
@@ -69,92 +77,138 @@ Module WithInputTypes(const Module& module, const std::vector<ir::Type>& types) 
 
 }  // namespace
 
-runtime::Runnable MakeRunnable(const Module& module, bool has_f16) {
+runtime::Runnable MakeRunnable(const Module& module, lower::Target target) {
   const auto& loaded = Internals::Of(module);
   loaded->main();  // Throws if there is no graph.
   const std::shared_ptr<const ir::Module> source(loaded, &loaded->module);
   runtime::Runnable runnable = {source, source, {}, {onnx::HasDefinition, onnx::Definition}};
   if (lower::NeedsLowering(*source)) {
     const ProfileSpan span("load", "lower");
-    lower::Lowered lowered = lower::Lower(*source, {.has_f16 = has_f16, .asserts_guards = false});
+    target.asserts_guards = false;
+    lower::Lowered lowered = lower::Lower(*source, target);
     runnable.lowered = std::make_shared<const ir::Module>(std::move(lowered.module));
     runnable.written = std::move(lowered.written);
   }
   return runnable;
 }
 
+// Each function has a runner of its own. The one that ran last holds the written buffers.
 class Session::Impl {
  public:
   Impl(const Module& module, const SessionOptions& options)
       : module_(module),
+        source_(Internals::Of(module)->module),
         options_(options),
+        gpu_number_(GpuNumber(options.device)),
         threads_(options.threads > 0 ? options.threads : ThreadCount()),
-        typed_by_call_(runtime::IsTypedByCall(Internals::Of(module)->module)) {
+        has_methods_(ir::HasMethods(source_)),
+        typed_by_call_(!has_methods_ && runtime::IsTypedByCall(source_)) {
     // Once they are open, the bases may be removed like the file itself.
     if (const auto& archive = Internals::Of(module)->archive) {
       archive->base();
     }
-    if (!typed_by_call_) {
-      Prepare(module);
+    if (has_methods_) {
+      shared_state_ = lower::WrittenWeights(source_);
+    } else if (!typed_by_call_) {
+      runners_.emplace(0, Prepare(module));
     }
   }
 
-  NamedTensors Run(const NamedTensors& inputs) {
+  const ir::Module& source() const { return source_; }
+
+  NamedTensors Run(size_t function, const NamedTensors& inputs) {
     const std::scoped_lock lock(mutex_);
     const ThreadLimit limit(threads_);
     if (typed_by_call_) {
-      std::vector<ir::Type> types =
-          runtime::TypesOfCall(Internals::Of(module_)->main(), Internals::ArraysOf(inputs));
-      if (types != call_types_) {
-        Prepare(WithInputTypes(module_, types));
-        call_types_ = std::move(types);
-      }
+      PrepareForTypesOf(inputs);
     }
-    if (gpu_ != nullptr && std::ranges::any_of(inputs, IsOnGpu)) {
-      return RunOnGpu(*runner_, *gpu_, inputs);
+    const auto& [runner, gpu] = SwitchTo(function);
+    if (gpu != nullptr && std::ranges::any_of(inputs, IsOnGpu)) {
+      return RunOnGpu(*runner, *gpu, inputs);
     }
-    return Internals::WrapAll(runner_->Run(Internals::ArraysOf(inputs), nullptr));
+    return Internals::WrapAll(runner->Run(Internals::ArraysOf(inputs), nullptr));
   }
 
   NamedTensors WrittenBuffers() {
     const std::scoped_lock lock(mutex_);
-    return runner_ ? Internals::WrapAll(runner_->WrittenBuffers()) : NamedTensors();
+    runtime::Buffers buffers = buffers_;
+    if (current_) {
+      runners_.at(*current_).runner->CopyBuffersTo(buffers);
+    }
+    return MapTo<NamedTensor>(buffers, [](const auto& buffer) {
+      return NamedTensor{buffer.first, Internals::Wrap(CopyOf(buffer.second))};
+    });
   }
 
   void RestoreBuffers(const NamedTensors& buffers) {
     const std::scoped_lock lock(mutex_);
-    if (!buffers.empty()) {
-      runner_->RestoreBuffers(Internals::ArraysOf(buffers));
+    current_.reset();
+    for (const auto& [name, array] : Internals::ArraysOf(buffers)) {
+      buffers_[name] = CopyOf(array);
     }
   }
 
  private:
-  void Prepare(const Module& module) {
-    const std::optional<int> number = GpuNumber(options_.device);
+  struct Prepared {
+    std::unique_ptr<runtime::Runner> runner;
+    cuda::Backend* gpu;  // The runner's backend, unless that is the CPU.
+  };
+
+  Prepared Prepare(const Module& module) const {
     // The driver starts while the module is lowered.
     std::future<std::unique_ptr<cuda::Backend>> starting;
-    if (number) {
-      starting = std::async(std::launch::async, cuda::MakeBackend, *number,
-                            GpuOptions(Internals::Of(module)->module, options_));
+    if (gpu_number_) {
+      starting = std::async(std::launch::async, cuda::MakeBackend, *gpu_number_,
+                            GpuOptions(source_, options_));
     }
-    runtime::Runnable runnable = MakeRunnable(module, /*has_f16=*/number.has_value());
+    runtime::Runnable runnable =
+        MakeRunnable(module, {.has_f16 = gpu_number_.has_value(), .shared_state = shared_state_});
     if (options_.print_ir) {
       options_.print_ir("lowered", "== lowered graph ==\n" + ir::ToText(*runnable.lowered));
     }
-    std::unique_ptr<schedule::Backend> backend = number ? starting.get() : cpu::MakeBackend();
+    std::unique_ptr<schedule::Backend> backend = gpu_number_ ? starting.get() : cpu::MakeBackend();
     auto* gpu = dynamic_cast<cuda::Backend*>(backend.get());
-    runner_ = std::make_unique<runtime::Runner>(std::move(runnable), std::move(backend),
-                                                options_.print_ir);
-    gpu_ = gpu;
+    return {std::make_unique<runtime::Runner>(std::move(runnable), std::move(backend),
+                                              options_.print_ir),
+            gpu};
+  }
+
+  void PrepareForTypesOf(const NamedTensors& inputs) {
+    std::vector<ir::Type> types =
+        runtime::TypesOfCall(*source_.main(), Internals::ArraysOf(inputs));
+    if (types != call_types_) {
+      runners_.insert_or_assign(0, Prepare(WithInputTypes(module_, types)));
+      call_types_ = std::move(types);
+    }
+  }
+
+  const Prepared& SwitchTo(size_t function) {
+    if (!runners_.contains(function)) {
+      runners_.emplace(function, Prepare(Internals::Adopt(ir::AsForward(source_, {&function, 1}))));
+    }
+    const Prepared& next = runners_.at(function);
+    if (current_ != function) {
+      if (current_) {
+        runners_.at(*current_).runner->CopyBuffersTo(buffers_);
+      }
+      next.runner->RestoreBuffers(buffers_);
+      current_ = function;
+    }
+    return next;
   }
 
   Module module_;
+  const ir::Module& source_;
   SessionOptions options_;
+  std::optional<int> gpu_number_;
   int threads_;
+  bool has_methods_;
   bool typed_by_call_;
   std::vector<ir::Type> call_types_;
-  std::unique_ptr<runtime::Runner> runner_;
-  cuda::Backend* gpu_ = nullptr;  // The runner's backend, unless that is the CPU.
+  std::set<ir::TensorId> shared_state_;
+  std::map<size_t, Prepared> runners_;  // By the function's position.
+  std::optional<size_t> current_;
+  runtime::Buffers buffers_;  // As they were when the current runner took over.
   std::mutex mutex_;
 };
 
@@ -172,8 +226,18 @@ Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;
 
 NamedTensors Session::Run(const NamedTensors& inputs) {
+  return Run(impl_->source().main()->name.name, inputs);
+}
+
+NamedTensors Session::Run(std::string_view method, const NamedTensors& inputs) {
+  const size_t variant = Guarded(
+      [&] { return runtime::ChooseVariant(impl_->source(), method, Internals::ArraysOf(inputs)); });
+  return Internals::RunFunction(*this, variant, inputs);
+}
+
+NamedTensors Internals::RunFunction(Session& session, size_t position, const NamedTensors& inputs) {
   const ProfileSpan span("run", "call");
-  return Guarded([&] { return impl_->Run(inputs); });
+  return Guarded([&] { return session.impl_->Run(position, inputs); });
 }
 
 NamedTensors Internals::WrittenBuffers(Session& session) {

@@ -17,7 +17,9 @@ void Rerun(const Module& module, size_t number, Verification& verification) {
   };
   std::string outcome;
   try {
-    const NamedTensors outputs = Session(module).Run(tensors(example.inputs));
+    Session session(module);
+    const NamedTensors outputs =
+        Internals::RunFunction(session, example.function, tensors(example.inputs));
     const std::vector<std::string> differences = Compare(outputs, tensors(example.outputs));
     if (!differences.empty()) {
       verification.passed = false;

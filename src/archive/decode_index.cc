@@ -330,7 +330,7 @@ class Decoder {
   }
 
   ir::Example Decode(const schema::Example& stored) {
-    return {Field(stored.inputs()), Field(stored.outputs())};
+    return {Field(stored.inputs()), Field(stored.outputs()), stored.function()};
   }
 
   ir::Kernel Decode(const schema::Kernel& stored) {

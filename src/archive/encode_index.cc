@@ -316,8 +316,8 @@ class Encoder {
   }
 
   Offset<schema::Example> Encode(const ir::Example& example) {
-    const auto& [inputs, outputs] = example;
-    return Table(schema::CreateExample, {Field(inputs), Field(outputs)});
+    const auto& [inputs, outputs, function] = example;
+    return Table(schema::CreateExample, {Field(inputs), Field(outputs), function});
   }
 
   Offset<schema::Kernel> Encode(const ir::Kernel& kernel) {

@@ -24,9 +24,11 @@ inline constexpr std::string_view kBaseFeature = "base";
 inline constexpr std::string_view kCheckpointFeature = "checkpoint";
 inline constexpr std::string_view kDuplicatesFeature = "duplicates";
 inline constexpr std::string_view kFilesFeature = "files";
+inline constexpr std::string_view kMethodsFeature = "methods";
 inline constexpr std::string_view kCompressionFeature = "zstd-planes";
-inline constexpr std::array kKnownFeatures = {kBaseFeature, kCheckpointFeature, kDuplicatesFeature,
-                                              kFilesFeature, kCompressionFeature};
+inline constexpr std::array kKnownFeatures = {kBaseFeature,       kCheckpointFeature,
+                                              kDuplicatesFeature, kFilesFeature,
+                                              kMethodsFeature,    kCompressionFeature};
 
 // Stands in a node's outputs for one that is left out.
 inline constexpr uint32_t kNoValue = UINT32_MAX;

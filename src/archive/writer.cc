@@ -17,6 +17,7 @@
 #include "base/profiler.h"
 #include "base/text.h"
 #include "files/output_file.h"
+#include "ir/methods.h"
 #include "ir/pytorch.h"
 #include "ir/verify.h"
 
@@ -63,7 +64,8 @@ std::vector<std::string> RequiredFeatures(const ir::Module& module, const Layout
       {kCheckpointFeature, ir::IsCheckpoint(module.state)},
       {kCompressionFeature, std::ranges::any_of(layout.placements, compressed)},
       {kDuplicatesFeature, std::ranges::any_of(layout.placements, duplicate)},
-      {kFilesFeature, !module.files.empty()}};
+      {kFilesFeature, !module.files.empty()},
+      {kMethodsFeature, ir::HasMethods(module)}};
   std::vector<std::string> features;
   for (const auto& [feature, is_used] : uses) {
     if (is_used) {

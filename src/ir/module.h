@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <utility>
@@ -37,6 +38,7 @@ struct CompileSettings {
 struct Example {
   std::vector<std::pair<std::string, TensorId>> inputs;
   std::vector<std::pair<std::string, TensorId>> outputs;
+  uint32_t function = 0;  // The position of the variant that it is for.
 
   bool operator==(const Example&) const = default;
 };

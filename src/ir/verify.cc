@@ -7,6 +7,7 @@
 #include "base/dtype.h"
 #include "base/overloaded.h"
 #include "base/text.h"
+#include "ir/methods.h"
 #include "ir/stored_files.h"
 #include "ir/verify_internal.h"
 
@@ -164,10 +165,13 @@ void VerifyExtras(const Module& module) {
 
 void Verify(const Module& module) {
   VerifyState(module.state);
+  VerifyMethods(module);
+  const bool has_variants = HasMethods(module);
   std::set<std::pair<OpName, Mode>> defined;
   for (const Function& function : module.functions) {
     const auto check = [&] {
-      Require(defined.emplace(function.name, function.mode).second, "it is defined twice");
+      Require(has_variants || defined.emplace(function.name, function.mode).second,
+              "it is defined twice");
       internal::VerifyFunction(module.state, function);
     };
     if (&function == module.main()) {

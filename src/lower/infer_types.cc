@@ -34,8 +34,8 @@ bool HasRules(const ir::Function& function) {
 
 class TypeInferrer {
  public:
-  explicit TypeInferrer(ir::Module& module)
-      : function_(module.functions[0]),
+  explicit TypeInferrer(ir::Function& function)
+      : function_(function),
         emitter_(scratch_, kDefaultOpset),
         values_(function_.values.size()),
         read_(function_.values.size()),
@@ -261,7 +261,9 @@ class TypeInferrer {
 }  // namespace
 
 void InferTypes(ir::Module& module) {
-  TypeInferrer(module).Run();
+  for (ir::Function& function : module.functions) {
+    TypeInferrer(function).Run();
+  }
 }
 
 }  // namespace gconv::lower

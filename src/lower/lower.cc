@@ -1,7 +1,9 @@
 #include "lower/lower.h"
 
 #include <algorithm>
+#include <map>
 #include <optional>
+#include <span>
 #include <utility>
 
 #include "base/error.h"
@@ -35,6 +37,39 @@ std::vector<Value> AddInputs(const ir::Function& function, Emitter& emitter) {
   return inputs;
 }
 
+// The tensors of those values that are weights.
+std::set<ir::TensorId> TensorsOf(std::span<const ir::ValueId> values, const ir::Function& function,
+                                 const ir::State& state) {
+  std::set<ir::TensorId> tensors;
+  for (const ir::ValueId value : values) {
+    if (const ir::Weight* weight = FindWeight(function.body(), value)) {
+      tensors.insert(state.entries[weight->entry].tensor);
+    }
+  }
+  return tensors;
+}
+
+// Makes the function return the shared weights that it only reads, as it does those that it writes.
+void AddSharedState(const std::set<ir::TensorId>& shared, const ir::State& state,
+                    ir::Function& function, std::vector<ir::ValueId>& written) {
+  std::map<std::optional<ir::StorageId>, size_t> sharers;
+  for (const ir::TensorId id : shared) {
+    ++sharers[state.tensors[id].storage];
+  }
+  std::set<ir::TensorId> returned = TensorsOf(written, function, state);
+  for (const auto [value, entry] : function.body().weights) {
+    const ir::TensorId id = state.entries[entry].tensor;
+    if (sharers[state.tensors[id].storage] > shared.count(id)) {
+      Fail(ErrorCode::kUnsupported, "{} shares its memory with a buffer that a method writes",
+           Quote(state.entries[entry].name));
+    }
+    if (shared.contains(id) && returned.insert(id).second) {
+      written.push_back(value);
+      function.body().results.push_back({value});
+    }
+  }
+}
+
 // With a handler, returns nothing if any node was reported to it.
 std::optional<Lowered> TryLower(const ir::Module& module, const Target& target,
                                 const ir::RefusalHandler& refuse) {
@@ -49,7 +84,8 @@ std::optional<Lowered> TryLower(const ir::Module& module, const Target& target,
   ir::Function source = *module.main();
   std::vector<std::string> result_names = ResultNames(source);
   passes::InlineModes(source);
-  const std::vector<ir::ValueId> written = passes::Functionalize(source, module.state);
+  std::vector<ir::ValueId> written = passes::Functionalize(source, module.state);
+  AddSharedState(target.shared_state, module.state, source, written);
 
   Lowered lowered{{.state = MergeTies(module.state),
                    .notes = {module.notes.doc, module.notes.metadata},
@@ -93,6 +129,22 @@ bool NeedsLowering(const ir::Module& module) {
 
 Lowered Lower(const ir::Module& module, const Target& target) {
   return *TryLower(module, target, nullptr);
+}
+
+std::set<ir::TensorId> WrittenWeights(const ir::Module& module) {
+  std::set<ir::TensorId> tensors;
+  for (ir::Function function : module.functions) {
+    try {
+      passes::InlineModes(function);
+      tensors.merge(
+          TensorsOf(passes::Functionalize(function, module.state), function, module.state));
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kUnsupported) {
+        throw;
+      }
+    }
+  }
+  return tensors;
 }
 
 std::optional<ir::Module> FindUnsupported(const ir::Module& module,

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "ir/module.h"
@@ -22,6 +23,8 @@ struct Target {
   int64_t opset = kDefaultOpset;
   bool has_f16 = true;  // Otherwise f16 is computed in f32, between casts, as bf16 always is.
   bool asserts_guards = true;  // Otherwise whoever runs the graph must check the inputs' sizes.
+  // Weights that other methods write. They count as written, so that they do not become constants.
+  std::set<ir::TensorId> shared_state;
 };
 
 struct Lowered {
@@ -36,6 +39,9 @@ struct Lowered {
 // One kUnsupported error lists every operator that has no rule. A graph that contradicts itself
 // throws kBadFile.
 Lowered Lower(const ir::Module& module, const Target& target = {});
+
+// The weights that any method writes, except for a method that cannot be lowered.
+std::set<ir::TensorId> WrittenWeights(const ir::Module& module);
 
 // Reports each node that Lower would refuse, and goes on as far as recorded types allow. Returns
 // the ONNX module if there was none. Throws kUnsupported for a problem that no single node causes.

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "converters/onnx/onnx.h"
 #include "converters/readable/readable.h"
+#include "ir/methods.h"
 #include "ir/text.h"
 #include "lower/lower.h"
 #include "reports/rendering.h"
@@ -184,7 +185,12 @@ Report Examine(const SharedModule& module, const std::filesystem::path& path,
     if (row->examine != ForPython) {
       runtime::MainMethod(*module, path);
     }
-    row->examine(module, findings);
+    const bool has_methods = ir::HasMethods(*module);
+    for (size_t i = 0; i < (has_methods ? module->functions.size() : 1); ++i) {
+      row->examine(
+          has_methods ? std::make_shared<ir::Module>(ir::AsForward(*module, {&i, 1})) : module,
+          findings);
+    }
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kUnsupported) {
       throw;

@@ -76,6 +76,22 @@ void AddInputsAndOutputs(const ir::Function& function, Json& report) {
   }
 }
 
+Json DescribeMethods(const ir::Module& module) {
+  Json methods = Json::object();
+  for (const ir::Function& function : module.functions) {
+    if (function.signature) {
+      Json variant = {{"signature", nullptr},
+                      {"inputs", Json::array()},
+                      {"outputs", Json::array()},
+                      {"symbols", Json::object()}};
+      AddInputsAndOutputs(function, variant);
+      AddCall(module, function, variant);
+      methods[function.name.name].push_back(std::move(variant));
+    }
+  }
+  return methods;
+}
+
 // The most used first.
 Json CountOperators(const ir::Module& module) {
   std::map<ir::OpName, int64_t> counts;
@@ -200,6 +216,7 @@ std::string Inspect(const ir::Module& module, const Origin& origin, ReportFormat
                  {"outputs", Json::array()},
                  {"symbols", Json::object()},
                  {"guards", Json::array()},
+                 {"methods", DescribeMethods(module)},
                  {"weights", CountWeights(module.state)},
                  {"attributes", ListAttributes(module.state)},
                  {"operators", CountOperators(module)},

@@ -96,18 +96,31 @@ std::string InspectionText(const Json& report) {
   });
   section("compile", report["compile"],
           [](const std::string&, const Json& settings) { return SettingsText(settings); });
-  section("call", report["signature"],
-          [&](const std::string&, const Json& value) { return string(value); });
-  section("inputs", report["inputs"], port);
-  section("outputs", report["outputs"], port);
-  section("dynamic", report["symbols"], [](const std::string& name, const Json& range) {
-    const auto end = [](const Json& value) {
-      return value.is_null() ? std::nullopt : std::optional(value.get<int64_t>());
-    };
-    return ToString(ir::SizeSymbol{name, end(range["min"]), end(range["max"])});
-  });
-  section("guards", report["guards"],
-          [&](const std::string&, const Json& value) { return Escape(string(value)); });
+  const auto describe_call = [&](const Json& call) {
+    section("call", call["signature"],
+            [&](const std::string&, const Json& value) { return string(value); });
+    section("inputs", call["inputs"], port);
+    section("outputs", call["outputs"], port);
+    section("dynamic", call["symbols"], [](const std::string& name, const Json& range) {
+      const auto end = [](const Json& value) {
+        return value.is_null() ? std::nullopt : std::optional(value.get<int64_t>());
+      };
+      return ToString(ir::SizeSymbol{name, end(range["min"]), end(range["max"])});
+    });
+    section("guards", call["guards"],
+            [&](const std::string&, const Json& value) { return Escape(string(value)); });
+  };
+  if (const Json& methods = report["methods"];
+      methods.empty() || (methods.size() == 1 && methods.value("forward", Json()).size() == 1)) {
+    describe_call(report);
+  } else {
+    for (const auto& method : methods.items()) {
+      for (const Json& variant : method.value()) {
+        text += Format("method     {}\n", Escape(method.key()));
+        describe_call(variant);
+      }
+    }
+  }
   section("weights", report["weights"]["bytes_by_dtype"],
           [](const std::string& dtype, const Json& bytes) {
             return Format("{} of {}", SizeText(bytes), dtype);

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/ranges.h"
 #include "base/text.h"
+#include "ir/methods.h"
 
 namespace gconv::runtime {
 namespace {
@@ -134,6 +135,25 @@ std::vector<std::optional<NamedValue>> MatchValues(const ir::Function& function,
     ir::Guards(function).Check(function, SizesOf(function, values));
   }
   return values;
+}
+
+size_t ChooseVariant(const ir::Module& module, std::string_view method, const NamedArrays& given) {
+  const std::vector<size_t> variants = ir::VariantsOf(module, method);
+  if (variants.size() == 1) {
+    return variants[0];
+  }
+  std::vector<std::string> failures;
+  for (const size_t position : variants) {
+    try {
+      MatchValues(module.functions[position], given, nullptr);
+      return position;
+    } catch (const Error& error) {
+      failures.push_back(Format("({}) {}", failures.size() + 1, error.what()));
+    }
+  }
+  Fail(ErrorCode::kInvalidInput,
+       "no variant of {} fits the inputs. To add one, save the model with such an example too. {}",
+       method, Join(failures, " "));
 }
 
 std::vector<std::optional<Array>> MatchInputs(const ir::Function& function,

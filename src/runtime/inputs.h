@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "base/array.h"
@@ -44,5 +45,9 @@ bool IsTypedByCall(const ir::Module& module);
 
 // The declared type of each input, or where there is none, that of the tensor given for it.
 std::vector<ir::Type> TypesOfCall(const ir::Function& method, const NamedArrays& inputs);
+
+// The position among the functions of the method's first variant that the inputs fit. If it has
+// only one, that is not checked.
+size_t ChooseVariant(const ir::Module& module, std::string_view method, const NamedArrays& given);
 
 }  // namespace gconv::runtime

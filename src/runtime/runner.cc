@@ -63,24 +63,22 @@ void Runner::DryRun(const NamedArrays& inputs) {
   }
 }
 
-NamedArrays Runner::WrittenBuffers() {
-  NamedArrays buffers;
+void Runner::CopyBuffersTo(Buffers& buffers) {
   for (size_t i = 0; i < state_.size(); ++i) {
     if (state_[i]) {
-      buffers.push_back({InputName(i), Take(*state_[i], nullptr)});
+      buffers.insert_or_assign(BufferName(i), Take(*state_[i], nullptr));
     }
   }
-  return buffers;
 }
 
-void Runner::RestoreBuffers(const NamedArrays& buffers) {
-  for (const auto& [name, array] : buffers) {
-    const auto position =
-        std::ranges::find(runnable_.written, name, [this](size_t i) { return InputName(i); });
-    if (position == runnable_.written.end()) {
-      Fail(ErrorCode::kInvalidInput, "the model writes no buffer {}", Quote(name));
+void Runner::RestoreBuffers(const Buffers& buffers) {
+  for (const size_t position : runnable_.written) {
+    if (position < method_.body().inputs.size()) {
+      continue;  // It is one of the caller's inputs.
     }
-    state_[*position] = Slot(array).Detached(*backend_);
+    if (const auto found = buffers.find(BufferName(position)); found != buffers.end()) {
+      state_[position] = Slot(found->second).Detached(*backend_);
+    }
   }
 }
 
@@ -145,9 +143,9 @@ Array Runner::Take(Slot result, DeviceExchange* exchange) {
   return exchange->Export(std::move(type), TakeMemory(std::move(result), *backend_));
 }
 
-const std::string& Runner::InputName(size_t position) const {
-  const ir::Function& lowered = *runnable_.lowered->main();
-  return lowered.values[lowered.body().inputs[position]].name;
+const std::string& Runner::BufferName(size_t position) const {
+  const ir::Graph& body = runnable_.lowered->main()->body();
+  return runnable_.lowered->state.entries[FindWeight(body, body.inputs[position])->entry].name;
 }
 
 }  // namespace gconv::runtime

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -20,6 +21,9 @@ struct Runnable {
   std::vector<size_t> written;
   trace::Definitions definitions;
 };
+
+// By the name of the first entry that has the tensor.
+using Buffers = std::map<std::string, Array>;
 
 // Passes the tensors of one call to and from a caller who keeps them on the backend's device.
 class DeviceExchange {
@@ -51,16 +55,17 @@ class Runner {
   // A call whose results are never fetched.
   void DryRun(const NamedArrays& inputs);
 
-  // Copies of the buffers that calls have written, and the way to give them to a new runner.
-  NamedArrays WrittenBuffers();
-  void RestoreBuffers(const NamedArrays& buffers);
+  // Copies out the buffers that calls have written, for another runner of the same state.
+  void CopyBuffersTo(Buffers& buffers);
+  // Takes those of the buffers that this runner uses.
+  void RestoreBuffers(const Buffers& buffers);
 
  private:
   Slots Bind(const NamedArrays& inputs, DeviceExchange* exchange);
   NamedArrays Collect(std::vector<Slot> results, DeviceExchange* exchange);
   NamedValue Output(size_t position, Slot result, DeviceExchange* exchange);
   Array Take(Slot result, DeviceExchange* exchange);
-  const std::string& InputName(size_t position) const;
+  const std::string& BufferName(size_t position) const;
 
   Runnable runnable_;
   const ir::Function& method_;

@@ -1,31 +1,42 @@
 #include "converters/readable/aten/builder.h"
 
 #include <algorithm>
+#include <deque>
 #include <map>
+#include <span>
 #include <string>
 #include <utility>
 
+#include "base/ranges.h"
+#include "base/text.h"
 #include "converters/readable/aten/declaration.h"
 #include "converters/readable/aten/interpreter.h"
 #include "converters/readable/file/fingerprint.h"
 #include "converters/readable/syntax/source_error.h"
+#include "ir/methods.h"
 
 namespace gconv::readable::aten {
 namespace {
 
-const Definition& FindForward(const Class& model) {
+// The class's methods, in the order of `names`. An edit may remove some, but adds none.
+std::vector<const Definition*> FindMethods(const Class& model, std::span<const std::string> names) {
+  std::map<ptrdiff_t, const Definition*> found;
   for (const Definition& method : model.methods) {
-    if (method.name != "forward" || &method != model.methods.data()) {
-      FailAt(method.offset, "a PyTorch model has one method, which is called forward");
+    const auto name = std::ranges::find(names, method.name);
+    if (name == names.end() || !found.emplace(name - names.begin(), &method).second) {
+      FailAt(method.offset, "{} {}",
+             names.size() == 1 ? "a PyTorch model has one method, which is called"
+                               : "this model has one of each of the methods",
+             Escape(Join(names, ", ")));
     }
     if (method.parameters.empty() || method.parameters[0].name != "self") {
-      FailAt(method.offset, "the first parameter of forward must be `self`");
+      FailAt(method.offset, "the first parameter of {} must be `self`", method.name);
     }
   }
-  if (model.methods.empty()) {
-    FailAt(model.offset, "the model has no method called forward");
+  if (found.empty()) {
+    FailAt(model.offset, "the model has no method called {}", Escape(names[0]));
   }
-  return model.methods[0];
+  return MapTo<const Definition*>(found, [](const auto& each) { return each.second; });
 }
 
 // Binds the weights in their recorded order, and returns those that have a variable of their own.
@@ -84,36 +95,56 @@ bool Fits(const ir::Tensor& tensor, const ir::Type& type) {
 }
 
 // After an edit, an example's outputs are not to be expected, and its inputs may no longer fit.
-void ReviseExamples(ir::Module& module) {
-  const ir::Function& function = module.functions[0];
-  const auto fits = [&](const std::pair<std::string, ir::TensorId>& given, ir::ValueId input) {
-    const ir::Value& value = function.values[input];
-    return given.first == value.name && module.state.tensors.Contains(given.second) &&
-           Fits(module.state.tensors[given.second], value.type);
+// `names` are those of the methods that there were.
+void ReviseExamples(std::span<const std::string> names, ir::Module& module) {
+  const auto still_fits = [&](const ir::Example& example) {
+    const ir::Function& function = module.functions[example.function];
+    const auto fits = [&](const std::pair<std::string, ir::TensorId>& given, ir::ValueId input) {
+      const ir::Value& value = function.values[input];
+      return given.first == value.name && module.state.tensors.Contains(given.second) &&
+             Fits(module.state.tensors[given.second], value.type);
+    };
+    return std::ranges::equal(example.inputs, function.body().inputs, fits);
   };
-  std::erase_if(module.examples, [&](const ir::Example& example) {
-    return !std::ranges::equal(example.inputs, function.body().inputs, fits);
-  });
+  const std::vector<std::string> kept = ir::MethodNames(module);
   for (ir::Example& example : module.examples) {
+    const auto method = example.function < names.size()
+                            ? std::ranges::find(kept, names[example.function])
+                            : kept.end();
+    example.function = method - kept.begin();
     example.outputs.clear();
   }
+  std::erase_if(module.examples, [&](const ir::Example& example) {
+    return example.function == kept.size() || !still_fits(example);
+  });
 }
 
 }  // namespace
 
-bool AddFunction(const Class& model, size_t code_size, std::string_view fingerprint,
-                 WeightsReader& weights, ir::Module& module) {
-  const Definition& forward = FindForward(model);
-  ir::Function& function = module.functions.emplace_back();
-  IrBuilder builder(module.state, function);
-
-  Interpreter(builder, weights, MemoryBudget(code_size), AddWeights(builder, weights))
-      .Run(model, forward);
-  ApplyRecord(weights.Take(subject::kFunction, ""), function);
-  const bool edited = Fingerprint(module) != fingerprint;
-  builder.Finish(edited);
+bool AddMethods(const Class& model, size_t code_size, const Record& record, WeightsReader& weights,
+                ir::Module& module) {
+  std::vector<std::string> names = record.GetAll("method");
+  if (names.empty()) {
+    names.emplace_back(ir::kForward);
+  }
+  const std::vector<const Definition*> methods = FindMethods(model, names);
+  module.functions.resize(methods.size());
+  std::deque<IrBuilder> builders;
+  MemoryBudget budget(code_size);
+  for (const Definition* method : methods) {
+    ir::Function& function = module.functions[builders.size()];
+    IrBuilder& builder = builders.emplace_back(module.state, function);
+    function.name.name = method->name;
+    weights.EnterMethod(method->name);
+    Interpreter(builder, weights, budget, AddWeights(builder, weights)).Run(model, *method);
+    ApplyRecord(weights.Take(subject::kFunction, ""), function);
+  }
+  const bool edited = Fingerprint(module) != record.Get("fingerprint");
+  for (IrBuilder& builder : builders) {
+    builder.Finish(edited);
+  }
   if (edited) {
-    ReviseExamples(module);
+    ReviseExamples(names, module);
   }
   return edited;
 }

@@ -50,7 +50,7 @@ std::string FirstVariable(const Statement& statement) {
 
 }  // namespace
 
-Interpreter::Interpreter(IrBuilder& builder, WeightsReader& weights, MemoryBudget budget,
+Interpreter::Interpreter(IrBuilder& builder, WeightsReader& weights, MemoryBudget& budget,
                          std::map<std::string, ir::ValueId> aliases)
     : builder_(builder),
       operations_(builder),

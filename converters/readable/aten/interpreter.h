@@ -20,7 +20,7 @@ namespace gconv::readable::aten {
 class Interpreter {
  public:
   // `aliases` are the variables that stand for a weight which is bound more than once.
-  Interpreter(IrBuilder& builder, WeightsReader& weights, MemoryBudget budget,
+  Interpreter(IrBuilder& builder, WeightsReader& weights, MemoryBudget& budget,
               std::map<std::string, ir::ValueId> aliases);
 
   // Fills in the function's body and its signature.
@@ -110,7 +110,7 @@ class Interpreter {
   IrBuilder& builder_;
   Operations operations_;
   WeightsReader& weights_;
-  MemoryBudget budget_;
+  MemoryBudget& budget_;
   SubstituteReader substitutes_;
   std::map<std::string, ir::ValueId> aliases_;
   const Class* model_ = nullptr;

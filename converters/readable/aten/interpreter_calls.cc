@@ -6,6 +6,7 @@
 #include "base/embedded.h"
 #include "converters/readable/aten/interpreter.h"
 #include "converters/readable/aten/operators.h"
+#include "converters/readable/aten/size_checks.h"
 #include "converters/readable/syntax/literals.h"
 #include "converters/readable/syntax/parser.h"
 #include "converters/readable/syntax/source_error.h"
@@ -162,7 +163,7 @@ std::optional<Object> Interpreter::CallBuiltin(const std::string& name, const Ex
   const auto is = [&](std::string_view callee, size_t count) {
     return name == callee && arguments.size() == count;
   };
-  if (name == "check_module" || name == "check_sizes" || name == "expect_length") {
+  if (name == "check_module" || IsSizeCheck(name) || name == "expect_length") {
     return Datum();
   }
   if (is("expect_constant", 2)) {

@@ -13,7 +13,6 @@ namespace gconv::readable::aten {
 
 IrBuilder::IrBuilder(ir::State& state, ir::Function& function)
     : state_(state), function_(function) {
-  function_.name.name = "forward";
   open_.push_back(function_.graphs.Add({}));
   for (size_t i = 0; i < state.entries.size(); ++i) {
     const auto id = static_cast<ir::EntryId>(i);

@@ -4,12 +4,16 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/ranges.h"
+#include "base/text.h"
 #include "converters/readable/aten/body_printer.h"
 #include "converters/readable/aten/declaration.h"
 #include "converters/readable/aten/schemas.h"
 #include "converters/readable/aten/signature_printer.h"
 #include "converters/readable/aten/state_tables.h"
 #include "converters/readable/file/annotation.h"
+#include "converters/readable/syntax/lexer.h"
+#include "ir/methods.h"
 
 namespace gconv::readable::aten {
 namespace {
@@ -106,33 +110,50 @@ bool DependsOnModule(const ir::Function& function, const ir::State& state) {
          TracedMode(function, state) != ir::Mode::kAny;
 }
 
-// Prints the class, adds the definitions that are made for it, and returns its header.
-std::string PrintModel(const ir::Function& function, const ir::State& state, WeightsWriter& weights,
-                       Sections& sections, std::vector<SupportDefinition>& definitions) {
+void Exempt(std::string_view rules, Sections& sections) {
+  if (sections.lint_exemptions.find(rules) == std::string::npos) {
+    sections.lint_exemptions += rules;
+  }
+}
+
+// Adds a method to the class, and the definitions that are made for it. Returns its header.
+std::string PrintMethod(const ir::Function& function, const ir::State& state,
+                        WeightsWriter& weights, Sections& sections,
+                        std::vector<SupportDefinition>& definitions) {
+  if (!IsPlainIdentifier(function.name.name)) {
+    Fail(ErrorCode::kUnsupported, "Python cannot name a method {}", Quote(function.name.name));
+  }
+  weights.EnterMethod(function.name.name);
   Variables variables(function, state);
+  for (const SupportDefinition& earlier : definitions) {
+    if (earlier.text.find("class " + earlier.name) != std::string::npos) {
+      variables.ClaimExactly(earlier.name);
+    }
+  }
   SubstituteWriter substitutes(variables, weights);
   PrintedSignature signature = PrintSignature(function, variables, weights);
   variables.NameRest();
   RecordFunction(function, state, variables, weights);
   const std::string check =
       DependsOnModule(function, state) ? Lines({"check_module(self)"}, kBodyIndent) : "";
-  sections.model = "class Model(torch.nn.Module):\n" + signature.header + check +
-                   signature.prologue + PrintBody(function, state, variables, substitutes, weights);
+  sections.model += signature.header + check + signature.prologue +
+                    PrintBody(function, state, variables, substitutes, weights);
   const auto has_compound_default = [](const ir::Parameter& parameter) {
     const ir::Datum value = parameter.default_value.value_or(ir::None());
     return value.Is<ir::Collection>() || value.Is<ir::Device>();
   };
   if (std::ranges::any_of(function.signature->parameters, has_compound_default)) {
-    sections.lint_exemptions += ", B006, B008";
+    Exempt(", B006, B008", sections);
   }
   // The linter would spell a name such as "größe" as a member, and the parser reads only ASCII.
   if (sections.model.find("getattr(") != std::string::npos &&
       sections.model.find('\\') != std::string::npos) {
-    sections.lint_exemptions += ", B009";
+    Exempt(", B009", sections);
   }
   definitions.insert(definitions.end(), signature.definitions.begin(), signature.definitions.end());
   definitions.insert(definitions.end(), substitutes.definitions().begin(),
                      substitutes.definitions().end());
+  weights.EnterMethod("");
   return std::move(signature.header);
 }
 
@@ -143,7 +164,8 @@ SupportDefinition Loader(const ir::Module& module) {
     model = state.submodules.empty() ? "Model()" : "fill(Model(), {}, METADATA)";
   }
   if (!module.functions.empty() && DependsOnModule(module.functions[0], state)) {
-    const ir::Mode mode = TracedMode(module.functions[0], state);
+    const ir::Mode mode = std::ranges::max(MapTo<ir::Mode>(
+        module.functions, [&](const ir::Function& each) { return TracedMode(each, state); }));
     if (mode != ir::Mode::kAny && state.submodules.empty()) {
       model += mode == ir::Mode::kTrain ? ".train()" : ".eval()";
     }
@@ -175,8 +197,8 @@ bool IsFromPyTorch(const ir::Module& module) {
 
 Sections Print(const ir::Module& module, std::string_view appendix, const LossHandler& on_loss,
                WeightsWriter& weights) {
-  if (module.functions.size() > 1) {
-    Fail(ErrorCode::kUnsupported, "readable code for PyTorch holds one function, not several");
+  if (module.functions.size() > ir::MethodNames(module).size()) {
+    Fail(ErrorCode::kUnsupported, "readable code for PyTorch holds one function for each method");
   }
   if (HasUnprintableNotes(module)) {
     on_loss("the notes on tensors, regions, results and attributes");
@@ -185,8 +207,9 @@ Sections Print(const ir::Module& module, std::string_view appendix, const LossHa
   Sections sections{.model = std::string(kModelWithoutGraph)};
   std::vector<SupportDefinition> definitions = {Loader(module)};
   std::string header;
-  if (!module.functions.empty()) {
-    header = PrintModel(module.functions[0], module.state, weights, sections, definitions);
+  for (const ir::Function& function : module.functions) {
+    sections.model = header.empty() ? "class Model(torch.nn.Module):\n" : sections.model + "\n";
+    header += PrintMethod(function, module.state, weights, sections, definitions);
   }
   if (!module.compile_settings.empty()) {
     sections.compile_settings =

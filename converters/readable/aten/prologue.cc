@@ -8,6 +8,7 @@
 
 #include "converters/readable/aten/data.h"
 #include "converters/readable/aten/declaration.h"
+#include "converters/readable/aten/size_checks.h"
 #include "converters/readable/syntax/parser.h"
 #include "converters/readable/syntax/source_error.h"
 #include "ir/pytorch.h"
@@ -235,7 +236,9 @@ class PrologueReader {
   }
 
   bool ReadCall(const Expression& call) {
-    if (call.IsCallOf("check_module") || call.IsCallOf("check_sizes") ||
+    if (call.IsCallOf("check_module") ||
+        (call.form == Form::kCall && call.items[0].form == Form::kName &&
+         IsSizeCheck(call.items[0].text)) ||
         call.IsCallOf("expect_length")) {
       return true;
     }

@@ -52,7 +52,7 @@ class SignaturePrinter {
 
   PrintedSignature Run() && {
     NameParameters();
-    Code header{"def forward(", {{"self"}}, "):"};
+    Code header{Format("def {}(", function_.name.name), {{"self"}}, "):"};
     for (size_t i = 0; i < parameters_.size(); ++i) {
       if (parameters_[i].keyword_only && (i == 0 || !parameters_[i - 1].keyword_only)) {
         header.items.push_back({"*"});
@@ -94,8 +94,8 @@ class SignaturePrinter {
       }
     }
     if (!renamings.items.empty()) {
-      std::string text =
-          Lines({"Model.forward = accept_keywords(", {{"Model.forward"}, renamings}, ")"}, 0);
+      const std::string method = "Model." + function_.name.name;
+      std::string text = Lines({method + " = accept_keywords(", {{method}, renamings}, ")"}, 0);
       text.pop_back();
       printed_.definitions.push_back({"Model", text, {"accept_keywords"}});
     }
@@ -203,7 +203,7 @@ class SignaturePrinter {
 
   void PrintSizeChecks() {
     std::vector<std::string> inputs;
-    Code call{"check_sizes(", {}, ")"};
+    Code call{SizeCheckName(function_) + "(", {}, ")"};
     for (const ir::ValueId input : function_.body().inputs) {
       if (variables_.Of(input).empty()) {
         Fail(ErrorCode::kUnsupported, "the graph has an input that no argument supplies");
@@ -218,7 +218,7 @@ class SignaturePrinter {
       std::erase_if(needs, [](const auto& name) {
         return name != "expect_tensor" && name != "require" && name != "math";
       });
-      printed_.definitions.push_back({"check_sizes", text, std::move(needs)});
+      printed_.definitions.push_back({SizeCheckName(function_), text, std::move(needs)});
     }
   }
 

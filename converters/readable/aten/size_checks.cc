@@ -8,6 +8,7 @@
 #include "converters/readable/syntax/literals.h"
 #include "converters/readable/syntax/names.h"
 #include "ir/guards.h"
+#include "ir/methods.h"
 #include "ir/pytorch.h"
 
 namespace gconv::readable::aten {
@@ -48,7 +49,7 @@ class SizeCheckPrinter {
     if (body_.empty()) {
       return "";
     }
-    Code header{"def check_sizes(", {}, "):"};
+    Code header{Format("def {}(", SizeCheckName(function_)), {}, "):"};
     for (const std::string& input : inputs_) {
       header.items.push_back({input});
     }
@@ -105,6 +106,15 @@ class SizeCheckPrinter {
 
 std::string SizeChecks(const ir::Function& function, const std::vector<std::string>& variables) {
   return SizeCheckPrinter(function, variables).Run();
+}
+
+std::string SizeCheckName(const ir::Function& function) {
+  const std::string& method = function.name.name;
+  return method == ir::kForward ? "check_sizes" : "check_sizes_of_" + method;
+}
+
+bool IsSizeCheck(std::string_view name) {
+  return name == "check_sizes" || name.starts_with("check_sizes_of_");
 }
 
 }  // namespace gconv::readable::aten

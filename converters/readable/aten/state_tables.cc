@@ -246,8 +246,12 @@ void WriteState(const ir::Module& module, WeightsWriter& weights) {
   put("entries", state.entries, DescribeEntry);
   put("modules", state.submodules, DescribeSubmodule);
   put("examples", module.examples, [](const ir::Example& example) {
-    return MakeDict({{"inputs", DescribeTensors(example.inputs)},
-                     {"outputs", DescribeTensors(example.outputs)}});
+    Fields fields = {{"inputs", DescribeTensors(example.inputs)},
+                     {"outputs", DescribeTensors(example.outputs)}};
+    if (example.function != 0) {
+      fields.push_back({"function", int64_t{example.function}});
+    }
+    return MakeDict(fields);
   });
   put("kernels", module.kernels, [](const ir::Kernel& kernel) {
     return MakeDict({{"key", kernel.key},
@@ -281,7 +285,9 @@ void ReadState(WeightsReader& weights, ir::Module& module) {
   take("entries", [&](const Row& row) { state.entries.Add(ReadEntry(row, state)); });
   take("modules", [&](const Row& row) { state.submodules.push_back(ReadSubmodule(row)); });
   take("examples", [&](const Row& row) {
-    module.examples.push_back({row.GetTensors("inputs"), row.GetTensors("outputs")});
+    module.examples.push_back(
+        {row.GetTensors("inputs"), row.GetTensors("outputs"),
+         static_cast<uint32_t>(row.Optional<int64_t>("function").value_or(0))});
   });
   take("kernels", [&](const Row& row) {
     module.kernels.push_back({row.Get<std::string>("key"), row.Get<std::string>("architecture"),

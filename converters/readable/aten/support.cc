@@ -4,6 +4,7 @@
 #include <array>
 
 #include "converters/readable/aten/operators.h"
+#include "converters/readable/aten/size_checks.h"
 
 namespace gconv::readable::aten {
 
@@ -14,7 +15,6 @@ namespace {
 
 constexpr auto kGlobals = std::to_array<std::string_view>({"aten",
                                                            "check_module",
-                                                           "check_sizes",
                                                            "complex",
                                                            "decode_text",
                                                            "expect_constant",
@@ -65,7 +65,7 @@ const std::vector<SupportDefinition>& Library() {
 }  // namespace
 
 bool IsGlobal(std::string_view word) {
-  return std::ranges::binary_search(kGlobals, word) || IsCheck(word);
+  return std::ranges::binary_search(kGlobals, word) || IsCheck(word) || IsSizeCheck(word);
 }
 
 bool IsInLibrary(std::string_view word) {

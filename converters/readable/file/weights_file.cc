@@ -9,6 +9,7 @@
 #include "converters/readable/syntax/source_error.h"
 #include "files/input_file.h"
 #include "files/side_files.h"
+#include "ir/methods.h"
 
 namespace gconv::readable {
 namespace {
@@ -17,8 +18,10 @@ constexpr const char* kBytes = ":bytes";
 constexpr const char* kValues = ":values";
 constexpr const char* kIndices = ":indices";
 
-std::string Key(std::string_view subject, std::string_view place) {
-  return Format("gconv.{}{}{}", subject, place.empty() ? "" : " ", place);
+// The records of `forward` do not name their method.
+std::string Key(std::string_view method, std::string_view subject, std::string_view place) {
+  const std::string owner = method.empty() || method == ir::kForward ? "" : Format("{}/", method);
+  return Format("gconv.{}{}{}{}", owner, subject, place.empty() ? "" : " ", place);
 }
 
 // The dtype and shape of a tensor that is not stored as itself.
@@ -62,7 +65,7 @@ void WeightsWriter::Put(std::string_view subject, std::string_view place, const 
 
 void WeightsWriter::PutText(std::string_view subject, std::string_view place, std::string text) {
   if (!text.empty()) {
-    contents_.metadata.emplace_back(Key(subject, place), std::move(text));
+    contents_.metadata.emplace_back(Key(method_, subject, place), std::move(text));
   }
 }
 
@@ -108,12 +111,12 @@ Record WeightsReader::Take(std::string_view subject, std::string_view place) {
   try {
     return text.empty() ? Record() : Record::Parse(text);
   } catch (const SourceError&) {
-    FailDamaged(Key(subject, place));
+    FailDamaged(Key(method_, subject, place));
   }
 }
 
 std::string_view WeightsReader::TakeText(std::string_view subject, std::string_view place) {
-  const auto found = metadata_.extract(Key(subject, place));
+  const auto found = metadata_.extract(Key(method_, subject, place));
   return found ? found.mapped() : "";
 }
 

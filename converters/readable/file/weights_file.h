@@ -51,6 +51,9 @@ class WeightsWriter {
  public:
   explicit WeightsWriter(const ir::State& state) : state_(state) {}
 
+  // Until the next call, places are within this method. An empty name is the whole model.
+  void EnterMethod(std::string_view name) { method_ = name; }
+
   // An empty record takes no room.
   void Put(std::string_view subject, std::string_view place, const Record& record);
   void PutText(std::string_view subject, std::string_view place, std::string text);
@@ -64,6 +67,7 @@ class WeightsWriter {
 
  private:
   const ir::State& state_;
+  std::string method_;
   safetensors::Contents contents_{.metadata = {{"format", "pt"}}};
 };
 
@@ -71,6 +75,8 @@ class WeightsWriter {
 class WeightsReader {
  public:
   explicit WeightsReader(const safetensors::Contents& contents);
+
+  void EnterMethod(std::string_view name) { method_ = name; }
 
   // Returns an empty record if there is none or it has been taken. Each is given out once, even if
   // an edit repeats its identifier.
@@ -88,6 +94,7 @@ class WeightsReader {
  private:
   ir::TensorId AddDense(const std::string& path, ir::State& state);
 
+  std::string method_;
   std::unordered_map<std::string_view, std::string_view> metadata_;
   std::unordered_map<std::string_view, const Array*> arrays_;
   std::unordered_map<std::string, ir::TensorId> added_;

@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch import nn
 
 from gconv import _ir as ir
 from gconv._error import Code, Error
 from gconv._storage import plain_data, tensor_codec
 from gconv._storage.plain_data import Kind
+from gconv._torch import wrappers
 
 _TRACED = (torch.Tensor, torch.SymInt, torch.SymFloat, torch.SymBool)
 _Parameter = inspect.Parameter
@@ -26,6 +28,7 @@ class Call:
     kwargs: dict[str, Any]
     dynamic_shapes: Mapping[str, Any] | Sequence[Any] | None
     donate: tuple[str | int, ...]
+    method: str = ir.FORWARD
 
 
 @dataclass
@@ -121,6 +124,12 @@ def structure(value: Any) -> Any:
     return id(value) if parts is None else {key: structure(v) for key, v in parts[1].items()}
 
 
+def find_method(module: nn.Module, name: str) -> Callable[..., Any]:
+    """This look-up does not count as one of the model's own reads."""
+    method: Callable[..., Any] = object.__getattribute__(wrappers.unwrap(module), name)
+    return method
+
+
 class Arguments:
     """An example call, matched to a function's parameters."""
 
@@ -129,7 +138,7 @@ class Arguments:
             bound = signature.bind(*call.args, **call.kwargs)
         except TypeError as error:
             raise Error(Code.INVALID_INPUT, f"the example does not fit: {error}") from None
-        self._call = call
+        self._call, self.method = call, call.method
         self._flattener = Flattener()
         self.leaves = self._flattener.leaves
         self.parameters = list(self._describe(bound))
@@ -173,7 +182,7 @@ class Arguments:
         position = len(self._call.args) + list(self._call.kwargs).index(keyword)
         return _select(self._call.dynamic_shapes, keyword, position)
 
-    def invoke(self, function: Callable[..., Any], leaves: Sequence[Any]) -> Any:
+    def invoke(self, module: nn.Module, leaves: Sequence[Any]) -> Any:
         """Call on copies of the example's containers, which hold `leaves`."""
         args, kwargs = self._call.args, self._call.kwargs
         by_name = {parameter.name: parameter for parameter in self.parameters}
@@ -182,6 +191,7 @@ class Arguments:
         values = [substitute(value, parameter.tree, leaves) for parameter, value in given]
         before = [structure(value) for value in values]
         keywords = dict(zip(kwargs, values[len(args) :], strict=True))
+        function = module if self.method == ir.FORWARD else find_method(module, self.method)
         result = function(*values[: len(args)], **keywords)
         for (parameter, _), value, old in zip(given, values, before, strict=True):
             if not parameter.donated and structure(value) != old:

@@ -101,6 +101,8 @@ def _complete(
         path: tracer.names_read(each) | (module_state.member_names(each) if unobserved else set())
         for path, each in module_state.modules_by_path(module).items()
     }
+    if arguments.method != ir.FORWARD and ir.FORWARD in reads[""]:
+        reads[""].add(module_state.CALLED_BY_METHOD)
     return CapturedGraph(function, writer, reads, inputs, list(_omissions(trace)))
 
 

@@ -23,7 +23,7 @@ def to_function(
     _drop_unused_weights(trace.program)
     _name_weights(trace.program, writer)
     function = _native.import_program(serde.to_json(trace.program), ir.Module(state=writer.state))
-    function.guards = trace.guards
+    function.name, function.guards = ir.OpName("", arguments.method), trace.guards
     for symbol in function.symbols:
         if symbol.name in trace.ranges:
             ends = trace.ranges[symbol.name]

@@ -68,11 +68,16 @@ class CallingConvention:
         star = ["*"] if positional < len(names) else []
         return ["_m0", "/", *names[:positional], *star, *names[positional:]]
 
-    def take_arguments(self) -> None:
+    def check_arguments(self) -> list[str]:
+        """Returns the temporaries that it leaves holding parts of the arguments."""
         temporaries = []
         for i, parameter in enumerate(self._parameters):
             temporaries += self._unpack(parameter.tree, f"_a{i}", parameter.name)
         self._check_guards()
+        return temporaries
+
+    def take_arguments(self) -> None:
+        temporaries = self.check_arguments()
         for i, parameter in enumerate(self._parameters):
             if parameter.donated:
                 with self._source.block(f"if {self._is_instance(f'_a{i}', list)}"):

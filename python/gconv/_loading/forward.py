@@ -1,16 +1,16 @@
-"""Generates the `forward` that runs a stored graph in PyTorch."""
+"""Generates the methods that run stored graphs in PyTorch."""
 
 import functools
 import itertools
 import types
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 import torch
 
 from gconv import _ir as ir
-from gconv._codegen import check_ops
+from gconv._codegen import check_ops, variants
 from gconv._codegen.calling_convention import CallingConvention
 from gconv._codegen.source import SourceBuilder, as_tuple, variable
 from gconv._error import Code, Error
@@ -29,14 +29,18 @@ _RECORDED_TYPE = ir.OpName("aten", "_assert_tensor_metadata")
 _AUTOCAST, _GRAD_MODE = ir.OpName("torch", "autocast"), ir.OpName("torch", "grad_mode")
 
 
-def movable_devices(function: ir.Function) -> list[ir.Device]:
-    """The devices that follow the module wherever the graph names them.
+def movable_devices(functions: Sequence[ir.Function]) -> list[ir.Device]:
+    """The devices that follow the module wherever a graph names them.
 
     The CPU is one only if the model lives there: otherwise it is where `.cpu()` sends a tensor.
     """
-    values = (*function.body.inputs, *(weight.value for weight in function.body.weights))
-    held = [device for value in values if (device := function.values[value].type.device)]
-    nodes = (node for graph in function.graphs for node in graph.nodes)
+    held = [
+        device
+        for function in functions
+        for value in (*function.body.inputs, *(weight.value for weight in function.body.weights))
+        if (device := function.values[value].type.device)
+    ]
+    nodes = (node for function in functions for graph in function.graphs for node in graph.nodes)
     named = [device for node in nodes for device in node.arguments(ir.Device)]
     movable = held + [device for device in named if device.kind not in ("cpu", "meta")]
     return list(dict.fromkeys(movable or (device for device in named if device.kind == "cpu")))
@@ -49,21 +53,29 @@ def weight_paths(function: ir.Function, state: ir.State) -> dict[ir.ValueId, str
 
 @dataclass(eq=False)
 class Program:
-    """A graph, and how it is run. Copies of a module share it."""
+    """A module's graphs, and how they are run. Copies of the module share it."""
 
-    function: ir.Function
-    weights: dict[ir.ValueId, str]  # The path of each in the module.
+    functions: list[ir.Function]  # Each variant of each method.
+    weights: list[dict[ir.ValueId, str]]  # For each function, its weights' paths in the module.
     compilers: dict[str, Compiler] = field(default_factory=dict)  # By a module's path.
-    # Whether the graph has a check for each dtype that it depends on. If not, no dtype may change.
+    # Whether a graph has a check for each dtype that it depends on. If not, no dtype may change.
     checks_dtypes: bool = True
 
     @functools.cached_property
-    def forward(self) -> types.FunctionType:
-        """The nodes of each compiled module become one function."""
-        if self.function.signature is None:
-            remedy = "Run it with gconv.Session, or convert it to .py."
-            raise Error(Code.UNSUPPORTED, f"the graph does not come from PyTorch. {remedy}")
-        return _Generator(self).run(self.function.signature)
+    def methods(self) -> dict[str, Callable[..., Any]]:
+        by_name = variants.positions_by_method(self.functions)
+        return {name: self._method(name, positions) for name, positions in by_name.items()}
+
+    def _method(self, name: str, positions: list[int]) -> Callable[..., Any]:
+        if len(positions) == 1:
+            return _Generator(self, positions[0]).make_method(name)
+        found = [
+            variants.Variant(
+                _Generator(self, i).make_check(name), _Generator(self, i).make_method(name)
+            )
+            for i in positions
+        ]
+        return variants.dispatcher(name, found)
 
     def __deepcopy__(self, memo: object) -> "Program":
         return self
@@ -81,31 +93,37 @@ def _decode(datum: ir.Datum) -> Any:
 
 
 class _Generator:
-    """Writes the source of `forward`, in which `_m0` is the module."""
+    """Writes the source of one function, in which `_m0` is the module."""
 
-    def __init__(self, program: Program) -> None:
-        function = program.function
+    def __init__(self, program: Program, position: int) -> None:
+        function = program.functions[position]
+        if function.signature is None:
+            remedy = "Run it with gconv.Session, or convert it to .py."
+            raise Error(Code.UNSUPPORTED, f"the graph does not come from PyTorch. {remedy}")
         self._program, self._function = program, function
-        self._weights, self._compilers = program.weights, program.compilers
+        self._weights = program.weights[position]
+        # Compiling a module compiles its `forward`, and none of its other methods.
+        is_forward = function.name.name in ("", ir.FORWARD)
+        self._compilers = {path: x for path, x in program.compilers.items() if path or is_forward}
         self._source = SourceBuilder()
-        self._devices = movable_devices(function)
+        self._convention = CallingConvention(
+            self._source, function, function.signature, torch.is_tensor, _decode
+        )
+        self._devices = movable_devices(program.functions)
         self._lazy_compilation = LazyCompilation(self._source.globals)
         self._inside: list[str] = []  # The compiled modules around the current node.
 
-    def run(self, signature: ir.Signature) -> types.FunctionType:
-        source, body = self._source, self._function.body
-        convention = CallingConvention(source, self._function, signature, torch.is_tensor, _decode)
+    def make_method(self, method: str) -> types.FunctionType:
+        """The nodes of each compiled module become one function."""
+        source, convention, body = self._source, self._convention, self._function.body
         results = [result.value for result in body.results]
         with source.function(convention.header()) as name:
             if self._compilers:
                 source.add(f"{source.refer(self._lazy_compilation)}.apply()")
             convention.take_arguments()
-            self._check_call()
-            # Outside any compiled part, a check that fails raises its own error.
-            checks = list(itertools.takewhile(_is_check, body.nodes))
-            for node in checks:
-                self._call(node)
-            self._nodes(body.nodes[len(checks) :], set(body.inputs), results)
+            info = f"_m0.{module_state.INFO_ATTRIBUTE}"
+            source.add(source.call(call_checks.check_module, f"{info}.members", f"{info}.ties"))
+            self._nodes(self._check_call(), set(body.inputs), results)
             for value in self._weights.keys() & results:
                 source.add(f"{variable(value)} = {self._value(value)}")
             convention.return_results()
@@ -113,20 +131,31 @@ class _Generator:
         # What is disabled must be so before another torch.compile first sees it.
         if any(compiler.backend is None for compiler in self._compilers.values()):
             self._lazy_compilation.apply()
-        return convention.finish(source.globals[name], "forward")
+        return convention.finish(source.globals[name], method)
 
-    def _check_call(self) -> None:
-        source, values = self._source, self._function.values
+    def make_check(self, method: str) -> types.FunctionType:
+        """Return a function that makes only the checks which come before any operator."""
+        with self._source.function(self._convention.header()) as name:
+            self._convention.check_arguments()
+            self._check_call()
+        self._source.define()
+        return self._convention.finish(self._source.globals[name], method)
+
+    def _check_call(self) -> list[ir.Node]:
+        """Write the first checks, outside any compiled part so that each raises its own error.
+
+        Returns the nodes that follow them.
+        """
+        source, values, body = self._source, self._function.values, self._function.body
         check = call_checks.check_kind if self._program.checks_dtypes else call_checks.check_dtype
-        for value in self._function.body.inputs:
+        for value in body.inputs:
             if dtype := self._dtype_of(value):
-                source.add(
-                    source.call(
-                        check, variable(value), *map(source.refer, (dtype, values[value].name))
-                    )
-                )
-        info = f"_m0.{module_state.INFO_ATTRIBUTE}"
-        source.add(source.call(call_checks.check_module, f"{info}.members", f"{info}.ties"))
+                facts = map(source.refer, (dtype, values[value].name))
+                source.add(source.call(check, variable(value), *facts))
+        checks = list(itertools.takewhile(_is_check, body.nodes))
+        for node in checks:
+            self._call(node)
+        return body.nodes[len(checks) :]
 
     def _dtype_of(self, value: ir.ValueId) -> torch.dtype | None:
         """Return None if the dtype is not declared, as readable code allows."""

@@ -72,13 +72,13 @@ def _build(
     compilers: dict[str, compile_settings.Compiler],
     device: torch.device | None,
 ) -> nn.Module:
-    function = record.functions[0]
+    functions = [each for each in record.functions if each.signature] or record.functions[:1]
     if not record.state.submodules:
-        _guess_mode(function, tree)
-    weights = forward.weight_paths(function, record.state)
-    movable = forward.movable_devices(function)
+        _guess_mode(functions[0], tree)
+    weights = [forward.weight_paths(function, record.state) for function in functions]
+    movable = forward.movable_devices(functions)
     devices = [device or tensor_codec.decode_device(each) for each in movable]
-    return loaded.build(tree, function, weights, compilers, devices)
+    return loaded.build(tree, functions, weights, compilers, devices)
 
 
 def _guess_mode(function: ir.Function, tree: dict[str, module_state.ModuleState]) -> None:

@@ -44,8 +44,13 @@ def _refusing_on_children(register: Callable[..., Any]) -> Any:
     @functools.wraps(register)
     def register_hook(module: LoadedModule, *args: Any, **kwargs: Any) -> Any:
         if "forward" in module._gconv.frozen:
-            problem = f"a hook on {module._gconv.path!r} would never run"
-            cause = "its operators are part of the root's graph"
+            path = module._gconv.path
+            problem = (
+                f"a hook on {path!r} would never run" if path else "a method would skip a hook"
+            )
+            cause = (
+                "its operators are part of the root's graph" if path else "it has forward inlined"
+            )
             raise Error(Code.UNSUPPORTED, f"{problem}: {cause}. {_REMEDY}")
         return register(module, *args, **kwargs)
 
@@ -62,6 +67,8 @@ class LoadedModule(nn_internals.Movable):
         vars(self)[module_state.INFO_ATTRIBUTE] = info
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
+        if program := self._gconv.program:
+            raise Error(Code.UNSUPPORTED, f"forward was not saved. Call {list(program.methods)}.")
         raise Error(Code.UNSUPPORTED, "only the root of a loaded module can be called")
 
     def train(self, mode: bool = True) -> LoadedModule:
@@ -165,11 +172,16 @@ class _WithExtraState(LoadedModule):
         self._gconv.extra_state = state
 
 
+def is_free_for_method(name: str) -> bool:
+    taken = hasattr(_WithExtraState, name) or name in nn_internals.MODULE_INTERNALS
+    return name == ir.FORWARD or not (taken or name.startswith(module_state.INFO_ATTRIBUTE))
+
+
 def _allocate(program: Program | None, has_extra_state: bool) -> LoadedModule:
-    """A root gets a class of its own, so that its `forward` is an ordinary method."""
+    """A root gets a class of its own, so that its methods are ordinary ones."""
     kind: type[Any] = _WithExtraState if has_extra_state else LoadedModule
     if program is not None:
-        kind = type("LoadedModule", (kind,), {"forward": program.forward})
+        kind = type("LoadedModule", (kind,), program.methods)
     module: LoadedModule = object.__new__(kind)
     return module
 
@@ -185,13 +197,17 @@ def _make(info: LoadedInfo, contents: module_state.ModuleState) -> LoadedModule:
 
 def build(
     tree: dict[str, module_state.ModuleState],
-    function: ir.Function,
-    weights: dict[ir.ValueId, str],
+    functions: list[ir.Function],
+    weights: list[dict[ir.ValueId, str]],
     compilers: dict[str, Any],
     devices: list[torch.device],
 ) -> LoadedModule:
-    """`weights` gives each weight's path, and `compilers` each compiled module's compiler."""
-    program = Program(function, weights, compilers, checks_dtypes=tree[""].reads is not None)
+    """The arguments between `tree` and `devices` are those of `Program`."""
+    members = {*tree, *tree[""].tensors, *tree[""].attributes}
+    for name in (each.name.name for each in functions if each.name.name):
+        if name in members or not is_free_for_method(name):
+            raise Error(Code.BAD_FILE, f"{name!r} cannot name a method, since it names a member")
+    program = Program(functions, weights, compilers, checks_dtypes=tree[""].reads is not None)
     modules: dict[str, LoadedModule] = {}
     for path, contents in tree.items():
         info = LoadedInfo(
@@ -230,7 +246,8 @@ def _freeze(
     for path, contents in distinct.items():
         for name, (tensor, _) in contents.tensors.items():
             places[tensor][module_state.join(path, name)] = modules[path], name
-    root, in_graph = modules[""]._gconv, set(program.weights.values())
+    root = modules[""]._gconv
+    in_graph = set.intersection(*(set(paths.values()) for paths in program.weights))
     root.ties = [tie for x, tie in places.items() if len(tie) > 1 and isinstance(x, nn.Parameter)]
     for path, contents in distinct.items():
         module = modules[path]
@@ -238,11 +255,12 @@ def _freeze(
         reads = everything if contents.reads is None else contents.reads
         frozen = reads - contents.tensors.keys()
         frozen |= {name for name, (x, _) in contents.tensors.items() if len(places[x]) > 1}
-        if program.function.mode == ir.Mode.ANY:
+        if all(function.mode == ir.Mode.ANY for function in program.functions):
             frozen.discard("training")
-        if not path:
+        if not path and module_state.CALLED_BY_METHOD not in reads:
             frozen.discard("forward")
         module._gconv.frozen = frozen
         for name in sorted(frozen | (reads & contents.tensors.keys())):
-            if (place := module_state.join(path, name)) not in in_graph:
+            place = module_state.join(path, name)
+            if place not in in_graph and place not in program.methods:
                 root.members.append((module, name, place, _as_traced(module, name)))

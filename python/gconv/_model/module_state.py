@@ -16,6 +16,8 @@ from gconv._torch import nn_internals, wrappers
 INFO_ATTRIBUTE = "_gconv"
 # These are stored among a module's attributes. docs/internals/gmod-format.md says what each holds.
 _SAME_AS, _SHARED, _READS = "_gconv_same_as", "_gconv_shared", "_gconv_reads"
+# Among the root's reads, if a method besides `forward` called the root.
+CALLED_BY_METHOD = "_gconv_called"
 # If a call read one of these names, it iterated over all of the module's members of that class.
 TABLES = {
     nn_internals.CHILDREN: nn.Module,

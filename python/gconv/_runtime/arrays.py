@@ -129,6 +129,15 @@ def to_native(name: str, value: Any) -> tuple[ir.DType, list[int], Storage] | Gp
     return dtype, list(array.shape), Storage(data)
 
 
+def check_dtype(value: Any, declared: ir.Value) -> None:
+    if declared.type.kind == ir.TypeKind.TENSOR:
+        native = to_native(declared.name, value)
+        dtype = ir.DType(native.dtype if isinstance(native, GpuTensor) else native[0])
+        if dtype != declared.type.dtype:
+            problem = f"{declared.name} must be {declared.type.dtype.name}, not {dtype.name}"
+            raise Error(Code.INVALID_INPUT, problem)
+
+
 def from_native(
     result: tuple[int, list[int], NDArray[np.uint8]] | GpuTensor, for_torch: bool
 ) -> Any:

@@ -1,13 +1,15 @@
 """Runs a model on gconv's own runtime."""
 
 import copy
+import functools
 import io
-from collections.abc import Iterator, Mapping, Sequence
+import types
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from gconv import _ir as ir
 from gconv import _native
-from gconv._codegen import check_ops
+from gconv._codegen import check_ops, variants
 from gconv._codegen.calling_convention import CallingConvention
 from gconv._codegen.source import SourceBuilder, as_tuple, variable
 from gconv._error import Code, Error
@@ -45,7 +47,14 @@ class Session:
         self._runtime = _Runtime(_Model(path), str(device), threads or 0, trust_kernels, tf32)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._runtime(*args, **kwargs)
+        return self._runtime.call(ir.FORWARD, *args, **kwargs)
+
+    @property
+    def methods(self) -> Mapping[str, Callable[..., Any]]:
+        """Each entry point by name. They share the weights, and the buffers that calls write."""
+        runtime = self._runtime
+        bound = {name: functools.partial(runtime.call, name) for name in runtime.methods}
+        return types.MappingProxyType(bound)
 
     def __copy__(self) -> "Session":
         """Sharing buffers would let the copy's calls change the original's results."""
@@ -76,10 +85,12 @@ class _Runtime:
             gpu.find_libraries()
         with self._lock.held():
             self._session = _native.Session(model.module, device, *options)
-        self._function = function = model.module.interface()
-        signature = function.signature
-        self._call = _generate(function, signature) if signature else _OnnxCall(function)
-        self._starts_with_dict = signature is not None and _starts_with_dict(signature)
+        self._functions = functions = model.module.interfaces()
+        by_name = variants.positions_by_method(functions)
+        self.methods = {name: _make_method(name, functions, at) for name, at in by_name.items()}
+        self._taking_dicts = {
+            name for name, at in by_name.items() if any(_starts_with_dict(functions[i]) for i in at)
+        }
 
     def __reduce__(self) -> tuple[Any, ...]:
         with self._lock.held():
@@ -91,27 +102,33 @@ class _Runtime:
             tensors.append((name, (dtype, shape, _native.Storage(data))))
         self._session.restore_buffers(tensors)
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if len(args) == 1 and isinstance(args[0], Mapping) and not self._starts_with_dict:
-            return self._call(self, **_join_by_name(args[0], kwargs))
-        return self._call(self, *args, **kwargs)
+    def call(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        if name not in self.methods:
+            problem = f"{name} was not saved"
+            raise Error(
+                Code.UNSUPPORTED, f"{problem}. Call session.methods of {list(self.methods)}."
+            )
+        if len(args) == 1 and isinstance(args[0], Mapping) and name not in self._taking_dicts:
+            return self.methods[name](self, **_join_by_name(args[0], kwargs))
+        return self.methods[name](self, *args, **kwargs)
 
-    def _run(self, inputs: Sequence[tuple[str, Any]]) -> list[tuple[str, Any]]:
+    def _run(self, inputs: Sequence[tuple[str, Any]], position: int = 0) -> list[tuple[str, Any]]:
         from gconv._runtime import arrays
 
         tensors: list[Any] = [(name, arrays.to_native(name, value)) for name, value in inputs]
         with self._lock.held():
-            outputs = self._session.run(tensors)
+            outputs = self._session.run(tensors, function=position)
         for_torch = any(arrays.is_torch(value) for _, value in inputs)
         return [(name, arrays.from_native(output, for_torch)) for name, output in outputs]
 
-    def _run_flat(self, *values: Any) -> list[Any]:
+    def _run_flat(self, position: int, *values: Any) -> list[Any]:
         from gconv._runtime import arrays
 
-        function, results = self._function, self._function.body.results
+        function = self._functions[position]
+        results = function.body.results
         names = (function.values[value].name for value in function.body.inputs)
         inputs = dict(zip(names, values, strict=True))
-        outputs = self._run(list(inputs.items()))
+        outputs = self._run(list(inputs.items()), position)
         for name, written in outputs[len(results) :]:
             arrays.overwrite(name, inputs[name], written)
         return [
@@ -120,9 +137,10 @@ class _Runtime:
         ]
 
 
-def _starts_with_dict(signature: ir.Signature) -> bool:
+def _starts_with_dict(function: ir.Function) -> bool:
     """Whether a dict that is passed alone is the first argument, rather than all of them."""
-    first = next((each.tree for each in signature.parameters if not each.keyword_only), None)
+    parameters = function.signature.parameters if function.signature else []
+    first = next((each.tree for each in parameters if not each.keyword_only), None)
     kinds = plain_data.Kind.DICT, plain_data.Kind.OBJECT
     return isinstance(first, ir.Collection) and first.kind in kinds
 
@@ -184,23 +202,47 @@ def _unflatten(name: str, parts: Iterator[tuple[str, Any]]) -> Any:
     return [next(parts)[1] for _ in range(int(value))]
 
 
-def _generate(function: ir.Function, signature: ir.Signature) -> Any:
+def _make_method(
+    name: str, functions: list[ir.Function], positions: list[int]
+) -> Callable[..., Any]:
+    if functions[positions[0]].signature is None:
+        return _OnnxCall(functions[positions[0]])
+    if len(positions) == 1:
+        return _generate(name, functions[positions[0]], positions[0])
+    found = [
+        variants.Variant(_generate(name, functions[i], None), _generate(name, functions[i], i))
+        for i in positions
+    ]
+    return variants.dispatcher(name, found)
+
+
+def _generate(method: str, function: ir.Function, position: int | None) -> Callable[..., Any]:
+    """Without the function's position, the code only checks a call."""
     from gconv._runtime import arrays
 
-    source = SourceBuilder()
+    source, inputs = SourceBuilder(), function.body.inputs
+    assert function.signature is not None
     convention = CallingConvention(
         source,
         function,
-        signature,
+        function.signature,
         is_tensor=lambda value: hasattr(value, "shape"),
         decode=lambda datum: plain_data.decode(datum, arrays.decode_constant),
         convert=arrays.as_array,
     )
     with source.function(convention.header()) as name:
-        convention.take_arguments()
-        check_ops.add_to_session(source, function)
-        results = as_tuple(variable(result.value) for result in function.body.results)
-        source.add(f"{results} = _m0._run_flat{as_tuple(map(variable, function.body.inputs))}")
-        convention.return_results()
+        if position is None:
+            convention.check_arguments()
+            for value in inputs:
+                declared = source.refer(function.values[value])
+                source.add(source.call(arrays.check_dtype, variable(value), declared))
+            check_ops.add_to_session(source, function)
+        else:
+            convention.take_arguments()
+            check_ops.add_to_session(source, function)
+            results = as_tuple(variable(result.value) for result in function.body.results)
+            arguments = as_tuple([source.refer(position), *map(variable, inputs)])
+            source.add(f"{results} = _m0._run_flat{arguments}")
+            convention.return_results()
     source.define()
-    return convention.finish(source.globals[name], "forward")
+    return convention.finish(source.globals[name], method)

@@ -34,7 +34,7 @@ def capture(tree: Any) -> CapturedModel:
         root.attributes = datum
     else:
         root.extra_state = datum
-    return CapturedModel(writer, settings=[], graph=None, omitted=encoder.omitted)
+    return CapturedModel(writer, settings=[], graphs=[], omitted=encoder.omitted)
 
 
 class _Encoder:

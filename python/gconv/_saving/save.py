@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,43 +22,27 @@ from gconv._storage import files, stored_files
 _Named = list[tuple[str, torch.Tensor]]
 
 
-def make_call(
-    args: Sequence[Any] | torch.Tensor | None,
-    kwargs: Mapping[str, Any] | None,
-    dynamic_shapes: Mapping[str, Any] | Sequence[Any] | None,
-    donate: Iterable[str | int],
-) -> Call | None:
-    donated = (donate,) if isinstance(donate, str) else tuple(donate)
-    if args is None and kwargs is None:
-        if dynamic_shapes is not None or donated:
-            raise Error(Code.INVALID_INPUT, "dynamic_shapes and donate need example inputs")
-        return None
-    if not isinstance(args, tuple | list | torch.Tensor | None):
-        raise Error(Code.INVALID_INPUT, "example_inputs must be a tuple of arguments")
-    positional = (args,) if isinstance(args, torch.Tensor) else tuple(args or ())
-    return Call(positional, dict(kwargs or {}), dynamic_shapes, donated)
-
-
 @dataclass
 class Options:
     outputs: Any
     keep_example: bool  # Whether to store the example's values, which are often real records.
+    retrace: bool  # Whether a loaded module is to be traced on the examples in any case.
     compress: bool
     base: files.PathOrUrl | None
     metadata: Mapping[str, str]
     files: Mapping[str, stored_files.Contents]
 
 
-def save(target: Any, path: files.Writable, call: Call | None, options: Options) -> None:
-    _validate_arguments(path, call, options)
+def save(target: Any, path: files.Writable, calls: list[Call], options: Options) -> None:
+    _validate_arguments(path, calls, options)
     base = files.open_base(options.base)
     carried = stored_files.read_all(options.files)
 
-    is_checkpoint = not callable(target) and call is None
+    is_checkpoint = not callable(target) and not calls
     model = (
         checkpoint.capture(target)
         if is_checkpoint
-        else capture(target, call, retrace=options.keep_example)
+        else capture(target, calls, retrace=options.retrace)
     )
 
     _check_loadable(model)
@@ -77,30 +61,29 @@ def save(target: Any, path: files.Writable, call: Call | None, options: Options)
         _native.write_archive(record, local, options.compress, base, link_base=link_base)
 
 
-def _validate_arguments(path: files.Writable, call: Call | None, options: Options) -> None:
+def _validate_arguments(path: files.Writable, calls: list[Call], options: Options) -> None:
     if files.is_path(path) and Path(path).suffix.lower() != ".gmod":
         remedy = "For another format, gconv.convert that."
         raise Error(Code.INVALID_INPUT, f"{files.name_of(path)}: save writes a .gmod. {remedy}")
     if not all(isinstance(text, str) for item in options.metadata.items() for text in item):
         raise Error(Code.INVALID_INPUT, "metadata must map strings to strings")
-    if options.keep_example and call is None:
+    if options.keep_example and not calls:
         raise Error(Code.INVALID_INPUT, "example_outputs and keep_example need example inputs")
 
 
 def _check_loadable(model: CapturedModel) -> None:
     """Refuse a graph that `load` would refuse, while the user still has the model."""
-    if model.graph:
-        function = model.graph.function
-        _ = forward.Program(function, forward.weight_paths(function, model.writer.state)).forward
+    functions = [graph.function for graph in model.graphs]
+    weights = [forward.weight_paths(function, model.writer.state) for function in functions]
+    _ = forward.Program(functions, weights).methods
 
 
 def _check_outputs(model: CapturedModel, outputs: Any) -> _Named:
     """Return the tensors among `outputs` under the graph's names, if they have its ranks."""
-    assert model.graph is not None
     flattener = Flattener(objects_as_records=True)
     flattener.describe(outputs, ())
     given = [leaf.value for leaf in flattener.leaves]
-    module = _native.Module.of(ir.Module([model.graph.function], model.writer.state))
+    module = _native.Module.of(ir.Module([model.graphs[0].function], model.writer.state))
     ports = [port for port in json.loads(module.inspect())["outputs"] if port["dtype"]]
     if [tensor.dim() for tensor in given] != [len(port["shape"]) for port in ports]:
         wanted = ", ".join(port["type"] for port in ports)
@@ -120,10 +103,14 @@ def _describe(model: CapturedModel, outputs: _Named, options: Options) -> ir.Mod
     record = ir.Module([], model.writer.state, model.settings)
     record.producers = [("torch", str(torch.__version__))]
     record.notes.metadata = list(options.metadata.items())
-    if model.graph:
-        record.functions.append(model.graph.function)
-        module_state.record_reads(record.state, model.graph.reads)
-        if model.graph.example is not None:
-            inputs = [(name, store(leaf.value)) for name, leaf in model.graph.example.items()]
-            record.examples.append(ir.Example(inputs, [(n, store(x)) for n, x in outputs]))
+    reads: dict[str, set[str]] = {}
+    for position, graph in enumerate(model.graphs):
+        record.functions.append(graph.function)
+        for path, names in graph.reads.items():
+            reads.setdefault(path, set()).update(names)
+        if graph.example is not None:
+            inputs = [(name, store(leaf.value)) for name, leaf in graph.example.items()]
+            expected = [(name, store(x)) for name, x in outputs if position == 0]
+            record.examples.append(ir.Example(inputs, expected, position))
+    module_state.record_reads(record.state, reads)
     return record

@@ -9,6 +9,7 @@
 #include "base/format.h"
 #include "base/ranges.h"
 #include "base/text.h"
+#include "ir/methods.h"
 #include "ir/text.h"
 #include "reports/diff/align.h"
 #include "reports/diff/facts.h"
@@ -246,7 +247,11 @@ class Comparison {
 std::map<std::string, const ir::Function*> FunctionsByName(const ir::Module& module) {
   std::map<std::string, const ir::Function*> functions;
   for (const ir::Function& function : module.functions) {
-    std::string name = &function == module.main() ? "main" : "function " + ToString(function.name);
+    const bool is_named = function.signature && function.name.name != ir::kForward;
+    const bool is_main = function.signature ? !is_named : &function == module.main();
+    std::string name =
+        is_main ? "main"
+                : Format("{} {}", is_named ? "method" : "function", ToString(function.name));
     while (functions.contains(name)) {
       name += "'";
     }

@@ -140,6 +140,8 @@ def test_the_guide(inductor_options):
         assert_close(names["restored"](x), expected)
         assert inductor_options[compilations]["max_autotune"]
 
+        for name in ("embedding", "native"):
+            assert_close(names[name].detach(), names["encoder"].embed(x, normalize=True))
         assert names["continued"]["step"] == 10
         assert names["continued"]["net"].head.weight.equal(names["run"]["net"].head.weight)
         assert names["labels"] == Path("assets/labels.txt").read_text().split() == ["cat", "dog"]

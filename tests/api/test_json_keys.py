@@ -25,6 +25,7 @@ MAPS = (
     "operators",
     "kernels",
     "files",
+    "methods",
 )
 OPAQUE = "options", "state"
 TYPES = {bool: "bool", int: "number", float: "number", str: "string", list: "list", dict: "object"}

@@ -144,7 +144,8 @@ def test_a_method_reads_the_buffer_that_another_wrote(runner, path):
     model = Accumulator()
     gconv.save(model, path, methods={"read": (X,), "add": (X,), "clear": ()})
     loaded = runner(path)
-    for step, name in enumerate("read add read add add copy read clear read add".split()):
+    steps = "read", "add", "read", "add", "add", "copy", "read", "clear", "read", "add"
+    for step, name in enumerate(steps):
         if name == "copy":
             loaded = copy.deepcopy(loaded)
             continue

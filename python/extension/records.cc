@@ -249,6 +249,7 @@ T FromRecord(nb::handle record) {
 }
 
 template nb::object ToRecord(const ir::Module&);
+template nb::object ToRecord(const std::vector<ir::Function>&);
 template nb::object ToRecord(const ir::Function&);
 template nb::object ToRecord(const std::vector<std::string>&);
 template ir::Module FromRecord(nb::handle);

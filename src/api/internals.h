@@ -33,6 +33,7 @@ struct Module::Impl {
   ir::Module module;
   std::shared_ptr<const archive::Reader> archive;  // Null unless it came from one.
   std::shared_ptr<const InputFile> input;          // Null unless it came from a local file.
+  bool is_one_method = false;  // Of several, whose weights are all still in the state.
 
   // Throws kUnsupported if the module has no graph.
   const ir::Function& main() const;

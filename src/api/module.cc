@@ -59,6 +59,7 @@ Module Module::Method(std::string_view name) const {
     }
     Impl copy = *impl_;
     copy.module = ir::AsForward(impl_->module, variants);
+    copy.is_one_method |= variants.size() < impl_->module.functions.size();
     return Module(std::make_shared<const Impl>(std::move(copy)));
   });
 }

@@ -73,13 +73,17 @@ std::vector<std::string> SaveAgainst(const Module& module, const std::filesystem
     }
     ReportUnread(source, lose);
     std::optional<ir::Module> copy;
+    const auto edited = [&]() -> ir::Module& { return copy ? *copy : copy.emplace(source.module); };
     if (!source.module.files.empty() && &format != &ArchiveFormat()) {
       on_loss("the stored files");
-      copy.emplace(source.module).files.clear();
-      ir::DropUnusedStorages(*copy);
+      edited().files.clear();
+      ir::DropUnusedStorages(edited());
+    }
+    if (source.is_one_method && format.name == "onnx") {
+      ir::DropUnusedEntries(edited());
     }
     if (options.progress) {
-      reports::ReportReading(options.progress, (copy ? *copy : copy.emplace(source.module)).state);
+      reports::ReportReading(options.progress, edited().state);
     }
     format.write(copy ? *copy : source.module, path,
                  {options.compress, options.opset, on_loss, base, use});

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <map>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -203,6 +204,26 @@ void TrimStorages(State& state) {
     if (!tensors[i].empty()) {  // Otherwise it is a kernel's or a file's.
       Trim(state.storages[static_cast<StorageId>(i)], tensors[i]);
     }
+  }
+}
+
+void DropUnusedEntries(Module& module) {
+  std::vector<EntryId*> references;
+  std::set<TensorId> used;
+  for (Function& function : module.functions) {
+    for (Graph& graph : function.graphs) {
+      for (Weight& weight : graph.weights) {
+        references.push_back(&weight.entry);
+        used.insert(module.state.entries[weight.entry].tensor);
+      }
+    }
+  }
+  std::vector<EntryId> renumbered;
+  for (const Entry& entry : std::exchange(module.state.entries, {})) {
+    renumbered.push_back(used.contains(entry.tensor) ? module.state.entries.Add(entry) : EntryId());
+  }
+  for (EntryId* id : references) {
+    *id = renumbered[Index(*id)];
   }
 }
 

@@ -11,6 +11,9 @@ namespace gconv::ir {
 // It reads no storage, and leaves alone one that is wholly viewed. The state must be verified.
 void TrimStorages(State& state);
 
+// Drops the entries whose tensors no graph has as a weight.
+void DropUnusedEntries(Module& module);
+
 // Drops the storages that no tensor, kernel or file refers to.
 void DropUnusedStorages(Module& module);
 

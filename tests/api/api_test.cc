@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <filesystem>
 #include <thread>
@@ -135,6 +136,29 @@ TEST(Compare, AllowsTheStatedToleranceAndNoMore) {
   EXPECT_THAT(Compare(Floats({NAN}), Floats({1})), ElementsAre(HasSubstr("1 of 1")));
   EXPECT_THAT(Compare(Floats({1}), expected), ElementsAre(HasSubstr("is f32[1], not f32[4]")));
   EXPECT_THAT(Compare({}, expected), ElementsAre(HasSubstr("missing")));
+}
+
+TEST(Methods, RunByNameOrAsAModelOfTheirOwn) {
+  const std::filesystem::path folder = GCONV_TESTDATA "/compat/features";
+  const Module module = Module::Load(folder / "methods.gmod");
+  const NamedTensors stored = Module::Load(folder / "expected.safetensors").State();
+  const auto get = [&](std::string_view name, const char* as) -> NamedTensors {
+    return {{as, std::ranges::find(stored, name, &NamedTensor::name)->tensor}};
+  };
+  const NamedTensors x = get("x", "x");
+  EXPECT_THAT(module.Methods(), ElementsAre("forward", "encode"));
+  Session session(module);
+  EXPECT_THAT(Compare(session.Run("encode", x), get("code", "output_0")), IsEmpty());
+  EXPECT_THAT(Compare(session.Run(x), get("forward", "output_0")), IsEmpty());
+  EXPECT_THAT(Compare(Session(module.Method("encode")).Run(x), get("code", "output_0")), IsEmpty());
+  EXPECT_TRUE(Fails(ErrorCode::kInvalidInput, "no method", [&] { session.Run("decode", x); }));
+}
+
+TEST(StoredFiles, AreListedAndRead) {
+  const Module module = Module::Load(GCONV_TESTDATA "/compat/features/files.gmod");
+  EXPECT_THAT(module.Files(), ElementsAre("a/labels.txt", "empty"));
+  EXPECT_EQ(module.ReadFile("a/labels.txt"), "cat\n");
+  EXPECT_TRUE(Fails(ErrorCode::kInvalidInput, "no stored file", [&] { module.ReadFile("a"); }));
 }
 
 }  // namespace

@@ -34,6 +34,8 @@ def cpp_names():
 
 def python_names():
     def describe(name, value):
+        if not callable(value):
+            return name
         parameters = inspect.signature(value).parameters.values()
         bare = [parameter.replace(annotation=parameter.empty) for parameter in parameters]
         return f"{name}{inspect.Signature(bare)}"

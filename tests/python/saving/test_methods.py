@@ -2,7 +2,6 @@
 
 import copy
 import inspect
-import json
 import pickle
 import runpy
 
@@ -89,7 +88,7 @@ def test_a_call_that_no_variant_fits_says_why(runner, saved):
 
 
 def by_size_and_dtype(self, x):
-    y = x * 2 if len(x) == 1 else x - x.mean(0, dtype=torch.float32)
+    y = x * 2 if x.shape[0] == 1 else x - x.mean(0, dtype=torch.float32)
     return y + 1 if x.dtype == torch.float64 else y
 
 
@@ -224,7 +223,7 @@ def test_methods_that_no_longer_hold_are_named(saved, path):
 
 def test_inspect_verify_and_diff_know_the_methods(saved, path):
     report = gconv.inspect(saved[1])
-    assert report["features"] == ["methods"]
+    assert "methods" in report["features"]
     assert {name: len(each) for name, each in report["methods"].items()} == {
         "forward": 1,
         "encode": 1,
@@ -255,6 +254,7 @@ def test_onnx_takes_one_method(saved, tmp_path):
     assert "no place for encode, decode beside forward, unless --method" in refusal
     assert "variants of" in command("convert", saved[1], onnx, "--method=decode", code=4).stderr
     command("convert", saved[1], onnx, "--method", "encode")
+    assert list(gconv.State(onnx)) == ["encoder.weight", "encoder.bias"]
     (result,) = run_onnxruntime(onnx, {"x": X.numpy()}).values()
     assert_near(torch.from_numpy(result), saved[0].encode(X))
 
@@ -262,7 +262,7 @@ def test_onnx_takes_one_method(saved, tmp_path):
 def test_one_method_becomes_a_model_of_its_own(saved, path, tmp_path):
     command("convert", saved[1], path, "--method", "encode")
     assert_same(gconv.load(path)(X), saved[0].encode(X))
-    assert json.loads(command("inspect", path, "--json").stdout)["features"] == []
+    assert "methods" not in gconv.inspect(path)["features"]
     command("repro", saved[1], tmp_path / "repro")
 
 

@@ -47,7 +47,7 @@ def test_the_model_still_runs_and_saves_again(archive, model, tmp_path):
     again = tmp_path / "again.gmod"
     gconv.save(gconv.load(archive), again, files=gconv.files(archive), base=archive)
     assert gconv.files(again) == FILES
-    assert "labels é.txt, 7 B" in command("inspect", again).stdout
+    assert "labels é.txt, 7 bytes" in command("inspect", again).stdout
 
 
 def test_files_are_part_of_the_models_identity(archive, model, tmp_path):

@@ -1,0 +1,71 @@
+"""Every later gconv reads the files that were frozen when each feature was added."""
+
+import hashlib
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from harness import ROOT
+from package import assert_near, gconv
+from safetensors.torch import load_file
+from torch import nn
+
+FOLDER = ROOT / "testdata/compat/features"
+EXPECTED = load_file(FOLDER / "expected.safetensors")
+X = EXPECTED["x"]
+
+
+@pytest.mark.parametrize(
+    ("feature", "file_sha256", "content_id"),
+    [
+        ("checkpoint", "50e7a428910c58dd", "f043b36814da32c6"),
+        ("files", "86065265ad012fc1", "aa670447fe19b27a"),
+        ("methods", "7d8078990f546d0c", "13483f12a0a46e2e"),
+    ],
+)
+def test_an_archive_is_as_it_was_frozen(feature, file_sha256, content_id):
+    path = FOLDER / f"{feature}.gmod"
+    assert hashlib.sha256(path.read_bytes()).hexdigest().startswith(file_sha256)
+    assert gconv.verify(path)["content_id"].startswith(content_id)
+    assert feature in gconv.inspect(path)["features"]
+
+
+def test_files():
+    assert gconv.files(FOLDER / "files.gmod") == {"a/labels.txt": b"cat\n", "empty": b""}
+
+
+def test_methods():
+    loaded, session = gconv.load(FOLDER / "methods.gmod"), gconv.Session(FOLDER / "methods.gmod")
+    for forward, encode in ((loaded, loaded.encode), (session, session.methods["encode"])):
+        assert_near(forward(X), EXPECTED["forward"])
+        assert_near(encode(X), EXPECTED["code"])
+        assert_near(encode(X, squash=True), EXPECTED["squashed"])
+
+
+def test_methods_as_readable_code(tmp_path):
+    shutil.copytree(FOLDER, tmp_path, dirs_exist_ok=True)
+    loaded = gconv.load((tmp_path / "methods.txt").rename(tmp_path / "methods.py"))
+    assert_near([loaded(X), loaded.encode(X)], [EXPECTED["forward"], EXPECTED["code"]])
+
+
+class Coder(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.encoder, self.decoder = nn.Linear(4, 2), nn.Linear(2, 4)
+
+    def forward(self, x):
+        return self.decoder(self.encoder(x))
+
+
+def test_a_checkpoint_resumes():
+    model, generator = Coder(), torch.Generator()
+    optimizer = torch.optim.Adam(model.parameters(), lr=1)
+    objects = {"model": model, "optimizer": optimizer, "generator": generator}
+    swapped, numbers, half, large = gconv.load(FOLDER / "checkpoint.gmod", into=objects)["data"]
+    model(torch.randn(3, 4, generator=generator)).sum().backward()
+    optimizer.step()
+    assert_near(model(X), EXPECTED["after a further step"])
+    np.testing.assert_array_equal(swapped, np.array([[1, 2]], ">i2"), strict=True)
+    np.testing.assert_array_equal(numbers, np.arange(3.0), strict=True)
+    assert (type(half), half, large) == (np.float16, 0.5, -(2**70))

@@ -77,7 +77,7 @@ TEST_F(BaseTest, UnchangedTensorsAreFoundUnderOtherNamesOrNone) {
   Put("again.gmod", EveryField(), "every.gmod");
   EXPECT_TRUE(Get("again.gmod").module == EveryField());
   // A tensor that nothing uses and a kernel are outside the content id, so cannot be relied on.
-  EXPECT_THAT(StoredSizes("again.gmod"), testing::ElementsAre(0, 0, 17, 0, 0, 0, 4));
+  EXPECT_THAT(StoredSizes("again.gmod"), testing::ElementsAre(0, 0, 17, 0, 0, 0, 4, 0));
 }
 
 TEST_F(BaseTest, EveryWidthIsDeltaCoded) {

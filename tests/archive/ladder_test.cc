@@ -217,7 +217,7 @@ TEST_F(Ladder, AnAppendedFieldIsSkippedAndNoted) {
     return archive.reader->extended();
   };
   const auto start = builder.StartTable();
-  builder.AddElement<uint64_t>(schema::Module::VT_KERNELS + 2, 42);
+  builder.AddElement<uint64_t>(schema::Module::VT_FILES + 2, 42);
   EXPECT_EQ(extended(Finish(builder.EndTable(start))), std::set<std::string>{"Module"});
   std::string file = Finish();
   EXPECT_THAT(extended(file), testing::IsEmpty());

@@ -192,7 +192,7 @@ class _Restorer:
         if not (in_place.is_writable(own) if is_tensor else own.flags.writeable):
             problem = f"{place} cannot be written to"
             raise Error(Code.INVALID_INPUT, f"{problem}. Leave it out to get the stored one.")
-        if is_tensor:
+        if isinstance(stored, torch.Tensor):
             self._tensors.append(own)
             step = functools.partial(in_place.overwrite, own, stored, self._device)
             self._tensor_steps.append((place, step))

@@ -244,9 +244,9 @@ class Pickle::Machine {
       case Opcode::kMemoize:
         return Remember(memo_.size());
       case Opcode::kGet1:
-        return Recall(Read<uint8_t>());
+        return PushMemoized(Read<uint8_t>());
       case Opcode::kGet4:
-        return Recall(Read<uint32_t>());
+        return PushMemoized(Read<uint32_t>());
       default:
         return false;
     }
@@ -355,7 +355,7 @@ class Pickle::Machine {
     return true;
   }
 
-  bool Recall(size_t position) {
+  bool PushMemoized(size_t position) {
     Require(position < memo_.size() && memo_[position] != nullptr, "it recalls an unknown object");
     Count();
     stack_.push_back(memo_[position]);

@@ -10,7 +10,7 @@
 #define OPENSSL_SUPPRESS_DEPRECATED
 #include <openssl/sha.h>
 
-#include "archive/pieces.h"
+#include "archive/chunks.h"
 #include "base/format.h"
 #include "base/profiler.h"
 
@@ -251,14 +251,14 @@ class Encoding {
 std::string ContentId(const ir::Module& module) {
   const ProfileSpan span("archive", "content id");
   const Encoding encoding(module);
-  std::vector<Piece> pieces;
+  std::vector<Chunk> chunks;
   for (const ir::StorageId id : encoding.storages()) {
-    AddPieces(Index(id), module.state.storages[id].size(), pieces);
+    AddChunks(Index(id), module.state.storages[id].size(), chunks);
   }
-  std::vector<Digest> digests(pieces.size());
-  ForEachPiece(pieces, [&](size_t position, std::span<std::byte> buffer) {
-    const Piece& piece = pieces[position];
-    module.state.storages[static_cast<ir::StorageId>(piece.storage)].ReadChunk(piece.number,
+  std::vector<Digest> digests(chunks.size());
+  ForEachChunk(chunks, [&](size_t position, std::span<std::byte> buffer) {
+    const Chunk& chunk = chunks[position];
+    module.state.storages[static_cast<ir::StorageId>(chunk.storage)].ReadChunk(chunk.number,
                                                                                buffer);
     digests[position] = Sha256(buffer);
   });

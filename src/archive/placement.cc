@@ -20,7 +20,7 @@ void CheckDuplicate(const Placement& placement, std::span<const Placement> earli
 }
 
 void CheckChunks(const Placement& placement) {
-  const uint64_t count = PieceCount(placement.size);
+  const uint64_t count = ChunkCount(placement.size);
   const size_t ends = placement.ends.size();
   if (placement.hashes.size() != count || (ends != 0 && ends != count)) {
     Fail(ErrorCode::kBadFile, "its {} bytes make {} chunks, but it has {} hashes and {} ends",
@@ -28,7 +28,7 @@ void CheckChunks(const Placement& placement) {
   }
   // An end that goes backwards makes a size that is far too large.
   for (size_t i = 0; i < ends; ++i) {
-    const Chunk chunk = placement.chunk(i);
+    const StoredChunk chunk = placement.chunk(i);
     if (chunk.stored_size > chunk.size || (chunk.unchanged() && !placement.base)) {
       Fail(ErrorCode::kBadFile, "chunk {} cannot give {} bytes from {}", i, chunk.size,
            chunk.stored_size);
@@ -57,8 +57,8 @@ uint64_t Placement::stored_size() const {
   return ends.empty() ? size : ends.back();
 }
 
-Chunk Placement::chunk(size_t number) const {
-  const size_t decoded = PieceSize(size, number);
+StoredChunk Placement::chunk(size_t number) const {
+  const size_t decoded = ChunkSize(size, number);
   if (ends.empty()) {
     return {offset + number * kChunkSize, decoded, decoded, hashes[number]};
   }

@@ -6,15 +6,15 @@
 #include <span>
 #include <vector>
 
-#include "archive/pieces.h"
+#include "archive/chunks.h"
 
 // Where the storages are, in the part of an archive between its header and its index.
 
 namespace gconv::archive {
 
-// A storage's piece as the file holds it: in no bytes if it is the same as the base's, in `size`
+// A storage's chunk as the file holds it: in no bytes if it is the same as the base's, in `size`
 // if it is raw, and otherwise compressed.
-struct Chunk {
+struct StoredChunk {
   uint64_t offset;  // In the file.
   size_t stored_size;
   size_t size;
@@ -37,7 +37,7 @@ struct Placement {
   bool in_place() const { return !same_as && ends.empty(); }
 
   uint64_t stored_size() const;
-  Chunk chunk(size_t number) const;
+  StoredChunk chunk(size_t number) const;
 };
 
 // Throws kBadFile unless the storages lie in order between the header and `index_offset`, their

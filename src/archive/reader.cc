@@ -201,16 +201,16 @@ Storage Reader::Counterpart(size_t storage) const {
   return found->storages[*number];
 }
 
-bool Reader::ReadStored(const Chunk& chunk, std::span<std::byte> target) const {
+bool Reader::ReadStored(const StoredChunk& chunk, std::span<std::byte> target) const {
   source_->contents().Read(chunk.offset, target);
   return Hash(target) == chunk.hash;
 }
 
 void Reader::ReadChunk(size_t storage, size_t number, std::span<std::byte> target) const {
-  const Chunk chunk = layout_.placements[storage].chunk(number);
+  const StoredChunk chunk = layout_.placements[storage].chunk(number);
   const Storage counterpart = Counterpart(storage);
   // The base comes first, so that a chain of any length needs no more memory than one link.
-  const bool has_base = !chunk.raw() && PieceSize(counterpart.size(), number) == chunk.size;
+  const bool has_base = !chunk.raw() && ChunkSize(counterpart.size(), number) == chunk.size;
   if (has_base) {
     counterpart.ReadChunk(number, target);
   }
@@ -229,11 +229,11 @@ void Reader::ReadChunk(size_t storage, size_t number, std::span<std::byte> targe
 void Reader::ReadRange(size_t storage, size_t offset, std::span<std::byte> target) const {
   const size_t first = offset / kChunkSize;
   const size_t end = offset + target.size();
-  const auto count = static_cast<int64_t>(target.empty() ? 0 : PieceCount(end) - first);
+  const auto count = static_cast<int64_t>(target.empty() ? 0 : ChunkCount(end) - first);
   ParallelJobs(count, [&](int64_t job) {
     const size_t number = first + job;
     const size_t start = number * kChunkSize;
-    const size_t size = PieceSize(layout_.placements[storage].size, number);
+    const size_t size = ChunkSize(layout_.placements[storage].size, number);
     const size_t from = std::max(start, offset);
     const std::span<std::byte> part =
         target.subspan(from - offset, std::min(start + size, end) - from);
@@ -264,7 +264,7 @@ Storage Reader::ReadStorage(size_t storage) const {
   const Bytes bytes = stored.bytes();
   ParallelFor(count, 1, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
-      const Chunk chunk = placement.chunk(i);
+      const StoredChunk chunk = placement.chunk(i);
       if (Hash(bytes.subspan(i * kChunkSize, chunk.size)) != chunk.hash) {
         FailDamaged(Describe(storage));
       }

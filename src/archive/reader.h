@@ -49,7 +49,7 @@ class Reader {
   std::vector<const Reader*> Bases() const;
 
   // Copies the chunk's stored bytes, and returns whether they match their hash.
-  bool ReadStored(const Chunk& chunk, std::span<std::byte> target) const;
+  bool ReadStored(const StoredChunk& chunk, std::span<std::byte> target) const;
 
   // For messages: what the storage holds, and where it is.
   std::string Describe(size_t storage) const;

@@ -14,16 +14,16 @@ namespace {
 // Those whose stored bytes do not match their hashes. This decodes nothing, and needs no base.
 std::vector<std::string> DamagedStorages(const Reader& reader) {
   const std::vector<Placement>& placements = reader.layout().placements;
-  std::vector<Piece> pieces;
+  std::vector<Chunk> chunks;
   for (size_t i = 0; i < placements.size(); ++i) {
-    AddPieces(i, placements[i].stored_size() != 0 ? placements[i].size : 0, pieces);
+    AddChunks(i, placements[i].stored_size() != 0 ? placements[i].size : 0, chunks);
   }
   std::vector<std::atomic<bool>> damaged(placements.size());
-  ForEachPiece(pieces, [&](size_t position, std::span<std::byte> buffer) {
-    const Piece& piece = pieces[position];
-    const Chunk chunk = placements[piece.storage].chunk(piece.number);
-    if (!chunk.unchanged() && !reader.ReadStored(chunk, buffer.first(chunk.stored_size))) {
-      damaged[piece.storage] = true;
+  ForEachChunk(chunks, [&](size_t position, std::span<std::byte> buffer) {
+    const Chunk& chunk = chunks[position];
+    const StoredChunk place = placements[chunk.storage].chunk(chunk.number);
+    if (!place.unchanged() && !reader.ReadStored(place, buffer.first(place.stored_size))) {
+      damaged[chunk.storage] = true;
     }
   });
   std::vector<std::string> parts;
@@ -73,12 +73,12 @@ void ReadExtras(const ir::Module& module) {
   for (const ir::StorageId id : ContentStorages(module)) {
     covered[Index(id)] = true;
   }
-  std::vector<Piece> pieces;
+  std::vector<Chunk> chunks;
   for (size_t i = 0; i < storages.size(); ++i) {
-    AddPieces(i, covered[i] ? 0 : storages[i].size(), pieces);
+    AddChunks(i, covered[i] ? 0 : storages[i].size(), chunks);
   }
-  ForEachPiece(pieces, [&](size_t position, std::span<std::byte> buffer) {
-    storages[pieces[position].storage].ReadChunk(pieces[position].number, buffer);
+  ForEachChunk(chunks, [&](size_t position, std::span<std::byte> buffer) {
+    storages[chunks[position].storage].ReadChunk(chunks[position].number, buffer);
   });
 }
 

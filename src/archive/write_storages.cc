@@ -91,7 +91,7 @@ size_t EncodeChunk(const Plan& plan, size_t number, bool compress, std::span<std
     return 0;
   }
   plan.bytes.ReadChunk(number, buffer);
-  if (PieceSize(plan.counterpart.size(), number) != buffer.size()) {
+  if (ChunkSize(plan.counterpart.size(), number) != buffer.size()) {
     return compress || plan.base ? Compress(buffer, plan.dtype) : buffer.size();
   }
   thread_local std::vector<std::byte> before;
@@ -105,14 +105,14 @@ void PadTo(uint64_t alignment, OutputFile& file) {
   file.Append(Bytes(kZeros).first((alignment - file.size() % alignment) % alignment));
 }
 
-void AppendChunk(const Piece& piece, Bytes stored, uint64_t hash, Placement& placement,
+void AppendChunk(const Chunk& chunk, Bytes stored, uint64_t hash, Placement& placement,
                  OutputFile& file) {
-  if (piece.number == 0) {
-    const bool large = placement.size >= kLargeStorage && stored.size() == piece.size;
+  if (chunk.number == 0) {
+    const bool large = placement.size >= kLargeStorage && stored.size() == chunk.size;
     PadTo(large ? kPageSize : kAlignment, file);
     placement.offset = file.size();
   }
-  if (piece.size != 0) {
+  if (chunk.size != 0) {
     file.Append(stored);
     placement.hashes.push_back(stored.empty() ? 0 : hash);
     placement.ends.push_back(file.size() - placement.offset);
@@ -125,29 +125,29 @@ std::vector<Placement> WriteStorages(const ir::State& state, bool compress, cons
                                      OutputFile& file) {
   const std::vector<Plan> plans = MakePlans(state, base);
   std::vector<Placement> placements;
-  std::vector<Piece> pieces;
+  std::vector<Chunk> chunks;
   for (size_t i = 0; i < plans.size(); ++i) {
     const Plan& plan = plans[i];
     placements.push_back({.size = plan.bytes.size(), .same_as = plan.same_as});
     if (plan.bytes.size() == 0) {
-      pieces.push_back({i, 0, 0});  // This gives it an offset.
+      chunks.push_back({i, 0, 0});  // This gives it an offset.
     } else if (!plan.same_as) {
-      AddPieces(i, plan.bytes.size(), pieces);
+      AddChunks(i, plan.bytes.size(), chunks);
     }
   }
 
-  std::vector<std::pair<size_t, uint64_t>> sizes_and_hashes(pieces.size());
+  std::vector<std::pair<size_t, uint64_t>> sizes_and_hashes(chunks.size());
   const auto encode = [&](size_t position, std::span<std::byte> buffer) {
-    const Piece& piece = pieces[position];
-    const size_t size = EncodeChunk(plans[piece.storage], piece.number, compress, buffer);
+    const Chunk& chunk = chunks[position];
+    const size_t size = EncodeChunk(plans[chunk.storage], chunk.number, compress, buffer);
     sizes_and_hashes[position] = {size, Hash(buffer.first(size))};
   };
   const auto append = [&](size_t position, std::span<std::byte> buffer) {
-    const Piece& piece = pieces[position];
+    const Chunk& chunk = chunks[position];
     const auto [size, hash] = sizes_and_hashes[position];
-    AppendChunk(piece, buffer.first(size), hash, placements[piece.storage], file);
+    AppendChunk(chunk, buffer.first(size), hash, placements[chunk.storage], file);
   };
-  ForEachPieceInOrder(pieces, encode, append);
+  ForEachChunkInOrder(chunks, encode, append);
   PadTo(kAlignment, file);
 
   for (size_t i = 0; i < plans.size(); ++i) {

@@ -6,25 +6,25 @@
 #include <unordered_map>
 #include <utility>
 
-#include "archive/pieces.h"
+#include "archive/chunks.h"
 
 namespace gconv::reports {
 namespace {
 
-// A piece counts once, however often it is read.
+// A chunk counts once, however often it is read.
 class ByteCounter {
  public:
   explicit ByteCounter(Progress progress) : progress_(std::move(progress)) {}
 
   void Expect(const Storage& storage) { total_ += storage.size(); }
 
-  // Counts the pieces that a range touches.
+  // Counts the chunks that a range touches.
   void Count(const Storage& storage, size_t offset, size_t length) {
     const std::scoped_lock lock(mutex_);
-    for (size_t piece = offset / kChunkSize; piece < archive::PieceCount(offset + length);
-         ++piece) {
-      if (seen_.emplace(storage.id(), piece).second) {
-        done_ += archive::PieceSize(storage.size(), piece);
+    for (size_t chunk = offset / kChunkSize; chunk < archive::ChunkCount(offset + length);
+         ++chunk) {
+      if (seen_.emplace(storage.id(), chunk).second) {
+        done_ += archive::ChunkSize(storage.size(), chunk);
         progress_(static_cast<double>(done_) / static_cast<double>(total_));
       }
     }

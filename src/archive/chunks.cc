@@ -1,4 +1,4 @@
-#include "archive/pieces.h"
+#include "archive/chunks.h"
 
 #include <atomic>
 #include <condition_variable>
@@ -13,7 +13,7 @@ namespace gconv::archive {
 namespace {
 
 // How far producers may run ahead of the consumer. This bounds the memory in use.
-constexpr size_t kPiecesPerThread = 4;
+constexpr size_t kChunksPerThread = 4;
 
 // NOLINTNEXTLINE(modernize-avoid-c-arrays): a vector would touch memory that may go unused.
 using Buffer = std::unique_ptr<std::byte[]>;
@@ -22,30 +22,30 @@ Buffer MakeBuffer(size_t size) {
   return std::make_unique_for_overwrite<std::byte[]>(size);  // NOLINT(modernize-avoid-c-arrays)
 }
 
-size_t LargestSize(std::span<const Piece> pieces) {
-  return pieces.empty() ? 0 : std::ranges::max(pieces, {}, &Piece::size).size;
+size_t LargestSize(std::span<const Chunk> chunks) {
+  return chunks.empty() ? 0 : std::ranges::max(chunks, {}, &Chunk::size).size;
 }
 
-// A thread with less than a whole piece to do would take longer to start than to work.
-int ThreadsFor(std::span<const Piece> pieces) {
+// A thread with less than a whole chunk to do would take longer to start than to work.
+int ThreadsFor(std::span<const Chunk> chunks) {
   uint64_t total = 0;
-  for (const Piece& piece : pieces) {
-    total += piece.size;
+  for (const Chunk& chunk : chunks) {
+    total += chunk.size;
   }
   return static_cast<int>(std::clamp<uint64_t>(total / kChunkSize, 1, ThreadCount()));
 }
 
 class Pipeline {
  public:
-  Pipeline(std::span<const Piece> pieces, size_t window)
-      : pieces_(pieces), buffer_size_(LargestSize(pieces)), produced_(window) {}
+  Pipeline(std::span<const Chunk> chunks, size_t window)
+      : chunks_(chunks), buffer_size_(LargestSize(chunks)), produced_(window) {}
 
   // What each thread does.
-  void Work(const PieceJob& produce, const PieceJob& consume) {
+  void Work(const ChunkJob& produce, const ChunkJob& consume) {
     std::unique_lock lock(mutex_);
     while (true) {
       changed_.wait(lock, [&] { return stopped_ || begun_ < consumed_ + produced_.size(); });
-      if (stopped_ || begun_ == pieces_.size()) {
+      if (stopped_ || begun_ == chunks_.size()) {
         return;
       }
       const size_t position = begun_++;
@@ -82,15 +82,15 @@ class Pipeline {
     return buffer;
   }
 
-  void RunUnlocked(std::unique_lock<std::mutex>& lock, const PieceJob& job, size_t position,
+  void RunUnlocked(std::unique_lock<std::mutex>& lock, const ChunkJob& job, size_t position,
                    const Buffer& buffer) {
     lock.unlock();
     ThrowIfCancelled();
-    job(position, {buffer.get(), pieces_[position].size});
+    job(position, {buffer.get(), chunks_[position].size});
     lock.lock();
   }
 
-  std::span<const Piece> pieces_;
+  std::span<const Chunk> chunks_;
   size_t buffer_size_;
   std::mutex mutex_;
   std::condition_variable changed_;
@@ -103,33 +103,33 @@ class Pipeline {
 
 }  // namespace
 
-void AddPieces(size_t storage, uint64_t size, std::vector<Piece>& pieces) {
-  for (size_t number = 0; number < PieceCount(size); ++number) {
-    pieces.push_back({storage, number, PieceSize(size, number)});
+void AddChunks(size_t storage, uint64_t size, std::vector<Chunk>& chunks) {
+  for (size_t number = 0; number < ChunkCount(size); ++number) {
+    chunks.push_back({storage, number, ChunkSize(size, number)});
   }
 }
 
-void ForEachPiece(std::span<const Piece> pieces, const PieceJob& job) {
-  const size_t buffer_size = LargestSize(pieces);
+void ForEachChunk(std::span<const Chunk> chunks, const ChunkJob& job) {
+  const size_t buffer_size = LargestSize(chunks);
   std::atomic<size_t> next = 0;
-  ParallelFor(ThreadsFor(pieces), 1, [&](int64_t, int64_t) {
+  ParallelFor(ThreadsFor(chunks), 1, [&](int64_t, int64_t) {
     const Buffer buffer = MakeBuffer(buffer_size);
     try {
-      for (size_t position = next++; position < pieces.size(); position = next++) {
+      for (size_t position = next++; position < chunks.size(); position = next++) {
         ThrowIfCancelled();
-        job(position, {buffer.get(), pieces[position].size});
+        job(position, {buffer.get(), chunks[position].size});
       }
     } catch (...) {
-      next = pieces.size();
+      next = chunks.size();
       throw;
     }
   });
 }
 
-void ForEachPieceInOrder(std::span<const Piece> pieces, const PieceJob& produce,
-                         const PieceJob& consume) {
-  const int threads = ThreadsFor(pieces);
-  Pipeline pipeline(pieces, kPiecesPerThread * threads);
+void ForEachChunkInOrder(std::span<const Chunk> chunks, const ChunkJob& produce,
+                         const ChunkJob& consume) {
+  const int threads = ThreadsFor(chunks);
+  Pipeline pipeline(chunks, kChunksPerThread * threads);
   ParallelFor(threads, 1, [&](int64_t, int64_t) {
     try {
       pipeline.Work(produce, consume);

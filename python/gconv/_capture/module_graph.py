@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import nn
@@ -39,6 +39,7 @@ class CapturedGraph:
     reads: dict[str, set[str]]  # By a module's path, the names that the call looked up in it.
     example: dict[str, Leaf] | None  # The inputs that it was traced with, by name.
     omitted: list[str]  # A phrase for each thing that the graph does not keep.
+    changed: list[str] = field(default_factory=list)  # The plain attributes that the call changes.
 
 
 def capture(
@@ -103,7 +104,8 @@ def _complete(
     }
     if arguments.method != ir.FORWARD and ir.FORWARD in reads[""]:
         reads[""].add(module_state.CALLED_BY_METHOD)
-    return CapturedGraph(function, writer, reads, inputs, list(_omissions(trace)))
+    changed = list(map(wrappers.uncompiled_path, trace.effects.changed))
+    return CapturedGraph(function, writer, reads, inputs, list(_omissions(trace)), changed)
 
 
 def _omissions(trace: Trace) -> Iterator[str]:

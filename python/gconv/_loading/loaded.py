@@ -44,14 +44,10 @@ def _refusing_on_children(register: Callable[..., Any]) -> Any:
     @functools.wraps(register)
     def register_hook(module: LoadedModule, *args: Any, **kwargs: Any) -> Any:
         if "forward" in module._gconv.frozen:
-            path = module._gconv.path
-            problem = (
-                f"a hook on {path!r} would never run" if path else "a method would skip a hook"
-            )
-            cause = (
-                "its operators are part of the root's graph" if path else "it has forward inlined"
-            )
-            raise Error(Code.UNSUPPORTED, f"{problem}: {cause}. {_REMEDY}")
+            problem = "a method would skip a hook: its graph has the operators of forward"
+            if path := module._gconv.path:
+                problem = f"a hook on {path!r} would never run: the root has its operators"
+            raise Error(Code.UNSUPPORTED, f"{problem}. {_REMEDY}")
         return register(module, *args, **kwargs)
 
     return register_hook

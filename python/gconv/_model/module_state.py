@@ -1,6 +1,6 @@
 """What a tree of modules holds, as pickle would keep it: into the IR's state, and back."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -86,13 +86,15 @@ def collect(root: nn.Module, writer: tensor_codec.Writer) -> list[str]:
     return collector.omitted
 
 
-def record_reads(state: ir.State, reads: Mapping[str, set[str]]) -> None:
-    """Store with each module the names that the graph's trace looked up in it."""
+def record_reads(state: ir.State, reads: Sequence[Mapping[str, set[str]]]) -> None:
+    """Store with each module the names that any trace looked up in it, if every trace says."""
     # This is computed in each call, since libraries add methods to nn.Module as they run.
     machinery = {*nn_internals.MODULE_INTERNALS, *dir(nn.Module), INFO_ATTRIBUTE}
     machinery -= {"forward", "training", *TABLES}
-    for record in (record for record in state.submodules if record.path in reads):
-        _put(record, _READS, sorted(reads[record.path] - machinery))
+    for record in state.submodules:
+        if reads and all(record.path in each for each in reads):
+            names = {name for each in reads for name in each[record.path]}
+            _put(record, _READS, sorted(names - machinery))
 
 
 def _put(record: ir.Submodule, key: str, value: object) -> None:

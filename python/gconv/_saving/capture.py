@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import itertools
 import re
 import types
 from collections.abc import Callable, Iterator
@@ -19,6 +20,8 @@ from gconv._loading import loaded
 from gconv._model import compile_settings, module_state, snapshots
 from gconv._storage import tensor_codec
 from gconv._torch import wrappers
+
+_METHOD_NAME = re.compile(r"(?!__)[A-Za-z_]\w*", re.ASCII)
 
 
 @dataclass
@@ -53,8 +56,10 @@ def capture(target: Callable[..., Any], calls: list[Call], *, retrace: bool) -> 
     for call in calls:
         graph = _trace(module, call, writer, compilations)
         writer, omitted = graph.writer, omitted + graph.omitted
-        if all(graph.function != earlier.function for earlier in graphs):
+        # As text, a constant of 1 differs from one of True or 1.0.
+        if all(repr(graph.function) != repr(earlier.function) for earlier in graphs):
             graphs.append(graph)
+    _refuse_state_in_attributes(graphs)
     graphs.sort(key=lambda each: each.function.name.name != ir.FORWARD)
     return CapturedModel(writer, settings, graphs, omitted)
 
@@ -68,10 +73,20 @@ def _check_methods(module: nn.Module, calls: list[Call]) -> None:
             raise Error(Code.INVALID_INPUT, f"{name!r} is a child, and not a method. {remedy}")
         if not callable(found):
             raise Error(Code.INVALID_INPUT, f"{type(bare).__name__} has no method {name!r}")
-        if not re.fullmatch(r"(?!__)[A-Za-z_]\w*", name, re.ASCII) or not loaded.is_free_for_method(
-            name
-        ):
+        if not (_METHOD_NAME.fullmatch(name) and loaded.is_free_for_method(name)):
             raise Error(Code.INVALID_INPUT, f"a loaded module cannot have a method called {name!r}")
+
+
+def _refuse_state_in_attributes(graphs: list[CapturedGraph]) -> None:
+    """A graph keeps the value that an attribute had, whatever another call assigns to it."""
+    for writing, reading in itertools.permutations(graphs, 2):
+        for place in writing.changed:
+            path, _, name = place.rpartition(".")
+            if name in reading.reads.get(path, ()):
+                first, second = writing.function.name, reading.function.name
+                problem = f"{first} changes the attribute {place}, which {second} reads"
+                remedy = "Return it and pass it on, or keep it in a buffer."
+                raise Error(Code.UNSUPPORTED, f"{problem}. {remedy}")
 
 
 def _as_module(target: Any, calls: list[Call]) -> nn.Module:

@@ -39,11 +39,10 @@ def save(target: Any, path: files.Writable, calls: list[Call], options: Options)
     carried = stored_files.read_all(options.files)
 
     is_checkpoint = not callable(target) and not calls
-    model = (
-        checkpoint.capture(target)
-        if is_checkpoint
-        else capture(target, calls, retrace=options.retrace)
-    )
+    if is_checkpoint:
+        model = checkpoint.capture(target)
+    else:
+        model = capture(target, calls, retrace=options.retrace)
 
     _check_loadable(model)
     outputs = [] if options.outputs is None else _check_outputs(model, options.outputs)
@@ -103,14 +102,11 @@ def _describe(model: CapturedModel, outputs: _Named, options: Options) -> ir.Mod
     record = ir.Module([], model.writer.state, model.settings)
     record.producers = [("torch", str(torch.__version__))]
     record.notes.metadata = list(options.metadata.items())
-    reads: dict[str, set[str]] = {}
     for position, graph in enumerate(model.graphs):
         record.functions.append(graph.function)
-        for path, names in graph.reads.items():
-            reads.setdefault(path, set()).update(names)
         if graph.example is not None:
             inputs = [(name, store(leaf.value)) for name, leaf in graph.example.items()]
             expected = [(name, store(x)) for name, x in outputs if position == 0]
             record.examples.append(ir.Example(inputs, expected, position))
-    module_state.record_reads(record.state, reads)
+    module_state.record_reads(record.state, [graph.reads for graph in model.graphs])
     return record

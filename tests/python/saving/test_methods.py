@@ -155,6 +155,30 @@ def test_a_method_reads_the_buffer_that_another_wrote(runner, path):
         loaded(X)
 
 
+@pytest.mark.parametrize(
+    "remember",
+    [
+        lambda self, x: setattr(self, "memory", x * 2),
+        lambda self, x: setattr(self, "steps", 2),
+        lambda self, x: self.history.append(1),
+    ],
+)
+def test_state_that_methods_pass_in_a_plain_attribute_is_refused(remember, path):
+    def forward(self, x):
+        return x * self.memory * self.steps + len(self.history)
+
+    model = make(forward, memory=X + 1, steps=1, history=[])
+    type(model).remember = remember
+    with raises(4, r"remember changes the attribute \w+, which forward reads"):
+        gconv.save(model, path, (X,), methods={"remember": X})
+
+
+def test_constants_that_compare_equal_are_still_variants(path):
+    numbers, x = (1, 1.0, True), torch.arange(3)
+    gconv.save(torch.mul, path, methods={"forward": [Example((x, each)) for each in numbers]})
+    assert_same([gconv.load(path)(x, each) for each in numbers], [x * each for each in numbers])
+
+
 def test_a_session_refuses_a_view_of_what_another_method_writes(path):
     model = Accumulator()
     model.other.total = model.x[:1]

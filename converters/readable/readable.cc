@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "converters/readable/aten/builder.h"
+#include "converters/readable/aten/modes.h"
 #include "converters/readable/aten/operators.h"
 #include "converters/readable/aten/printer.h"
 #include "converters/readable/aten/state_tables.h"
@@ -116,6 +117,7 @@ void AddPyTorchGraph(Tokens model, const Record& record, WeightsReader& weights,
   const size_t code_size = model.back().offset - model.front().offset;
   const bool edited =
       has_graph && aten::AddMethods(ParseModel(model), code_size, record, weights, module);
+  aten::RestoreMethodNames(module);
   ir::Verify(module);
   if (edited) {
     annotate(module);
@@ -193,12 +195,13 @@ ir::Module Read(const Storage& file, const fs::path& path, const Annotator& anno
   }
 }
 
-void Write(const ir::Module& module, const fs::path& path, const LossHandler& on_loss,
+void Write(const ir::Module& source, const fs::path& path, const LossHandler& on_loss,
            std::string_view appendix, SideFiles side_files) {
   if (!IsUtf8(path.filename().string())) {
     Fail(ErrorCode::kInvalidInput, "the name {} is not UTF-8, so Python could not open its weights",
          Quote(path.filename().string()));
   }
+  const ir::Module module = aten::WithDistinctMethodNames(source);
   const bool from_pytorch = aten::IsFromPyTorch(module);
   if (!from_pytorch) {
     onnx::CheckSupported(module, on_loss);

@@ -35,7 +35,7 @@ ir::Module Read(const Storage& file, const std::filesystem::path& path, const An
 // `appendix` is further support code for the end of the file. For a PyTorch module, it gets the
 // imports that aten/support.cc lists and the definitions in aten/support by mentioning them.
 // `side_files` are those that it names.
-void Write(const ir::Module& module, const std::filesystem::path& path, const LossHandler& on_loss,
+void Write(const ir::Module& source, const std::filesystem::path& path, const LossHandler& on_loss,
            std::string_view appendix = "", SideFiles side_files = {});
 
 // Why the generated code for a node would raise, as far as can be known without running it. Nothing

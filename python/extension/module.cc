@@ -59,6 +59,9 @@ nb::object Interfaces(const Module& module) {
   std::vector<ir::Function> functions =
       ir::HasMethods(source.module) ? source.module.functions : std::vector{source.main()};
   for (ir::Function& function : functions) {
+    if (function.signature) {
+      function.signature->module_calls.reset();
+    }
     for (ir::Graph& graph : function.graphs) {
       std::erase_if(graph.nodes, [](const ir::Node& node) { return node.op.domain != "gconv"; });
     }

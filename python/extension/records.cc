@@ -64,7 +64,7 @@ template <> constexpr Class kClass<Parameter>{"Parameter",
     &Parameter::name, &Parameter::tree, &Parameter::default_value, &Parameter::keyword_only,
     &Parameter::donated};
 template <> constexpr Class kClass<Signature>{"Signature",
-    &Signature::parameters, &Signature::result, &Signature::written};
+    &Signature::parameters, &Signature::result, &Signature::written, &Signature::module_calls};
 template <> constexpr Class kClass<Function>{"Function",
     &Function::name, &Function::role, &Function::mode, &Function::values, &Function::graphs,
     &Function::symbols, &Function::guards, &Function::signature};

@@ -219,6 +219,7 @@ class Signature:
     parameters: list[Parameter]
     result: Datum
     written: list[ValueId]
+    module_calls: Datum = ABSENT
 
 
 @dataclass
@@ -243,6 +244,15 @@ class Function:
             for inner in self.graphs[region].nodes:
                 yield from self.uses(inner)
             yield from (result.value for result in self.graphs[region].results)
+
+    def free_values(self, nodes: list[Node]) -> set[ValueId]:
+        """Return the values that the nodes read, and that none of them or their regions define."""
+        used = {value for node in nodes for value in node.arguments(ValueId)}
+        for region in (region for node in nodes for region in node.arguments(GraphId)):
+            graph = self.graphs[region]
+            inner = self.free_values(graph.nodes) | {result.value for result in graph.results}
+            used |= inner.difference(graph.inputs, *(node.outputs for node in graph.nodes))
+        return used.difference(*(node.outputs for node in nodes))
 
 
 @dataclass

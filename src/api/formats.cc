@@ -32,24 +32,31 @@ std::string LowerCase(std::string text) {
   return text;
 }
 
-// Reports the variants of a method after its first, and returns the position of that.
-size_t FirstVariant(const ir::Module& module, const std::string& method, const LossHandler& lose) {
-  const std::vector<size_t> variants = ir::VariantsOf(module, method);
-  if (variants.size() > 1) {
-    lose(Format("the variants of {} after its first", method));
+// Keeps the first variant of each method for each mode, and reports the others.
+ir::Module FirstVariants(const ir::Module& module, const LossHandler& lose) {
+  std::vector<size_t> kept;
+  for (const std::string& method : ir::MethodNames(module)) {
+    const std::vector<size_t> variants = ir::VariantsOf(module, method);
+    const size_t before = kept.size();
+    kept.push_back(variants[0]);
+    const auto other =
+        std::ranges::find_if(variants, [&](size_t i) { return ir::IsForOtherMode(module, i); });
+    if (other != variants.end() && module.functions[variants[0]].mode != ir::Mode::kAny) {
+      kept.push_back(*other);
+    }
+    if (kept.size() - before < variants.size()) {
+      lose(Format("the variants of {} after its first", method));
+    }
   }
-  return variants[0];
+  return ir::WithFunctions(module, kept);
 }
 
 void WriteReadable(const ir::Module& module, const Path& path, const WriteOptions& options) {
-  if (!ir::HasMethods(module)) {
+  if (ir::HasMethods(module)) {
+    readable::Write(FirstVariants(module, options.on_loss), path, options.on_loss);
+  } else {
     readable::Write(module, path, options.on_loss);
-    return;
   }
-  const auto firsts = MapTo<size_t>(ir::MethodNames(module), [&](const std::string& method) {
-    return FirstVariant(module, method, options.on_loss);
-  });
-  readable::Write(ir::WithFunctions(module, firsts), path, options.on_loss);
 }
 
 void WriteOnnx(const ir::Module& module, const Path& path, const WriteOptions& options) {
@@ -59,9 +66,10 @@ void WriteOnnx(const ir::Module& module, const Path& path, const WriteOptions& o
       options.on_loss(Format("{} beside {}, unless --method chooses one",
                              Join(std::span(methods).subspan(1), ", "), methods[0]));
     }
-    FirstVariant(module, methods[0], options.on_loss);
+    ir::Module main = ir::WithFunctions(module, ir::VariantsOf(module, methods[0]));
+    main = FirstVariants(ir::WithFunctions(main, ir::InEvalMode(main)), options.on_loss);
     const int64_t opset = options.opset != 0 ? options.opset : lower::kDefaultOpset;
-    onnx::Write(lower::Lower(module, {opset}).module, path, options.on_loss);
+    onnx::Write(lower::Lower(main, {opset}).module, path, options.on_loss);
     return;
   }
   if (options.opset != 0 && module.main() != nullptr &&

@@ -107,8 +107,11 @@ class Session::Impl {
     if (const auto& archive = Internals::Of(module)->archive) {
       archive->base();
     }
-    if (has_methods_) {
-      shared_state_ = lower::WrittenWeights(source_);
+    if (const std::vector<size_t> usable = ir::InSavedMode(source_);
+        has_methods_ && usable.size() > 1) {
+      shared_state_ = lower::WrittenWeights(ir::WithFunctions(source_, usable));
+    } else if (has_methods_) {
+      SwitchTo(0);
     } else if (!typed_by_call_) {
       runners_.emplace(0, Prepare(module));
     }

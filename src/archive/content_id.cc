@@ -192,8 +192,11 @@ class Encoding {
   }
 
   void Put(const ir::Signature& signature) {
-    const auto& [parameters, result, written] = signature;
+    const auto& [parameters, result, written, module_calls] = signature;
     PutAll(parameters, result, written);
+    if (module_calls) {
+      PutAll(std::string("module calls"), *module_calls);
+    }
   }
 
   void Put(const ir::Function& function) {

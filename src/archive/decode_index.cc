@@ -275,7 +275,7 @@ class Decoder {
 
   ir::Signature Decode(const schema::Signature& stored) {
     return {Field(stored.parameters()), Field(stored.result()),
-            Scalars<ir::ValueId>(stored.written())};
+            Scalars<ir::ValueId>(stored.written()), Optional(stored.module_calls())};
   }
 
   ir::Function Decode(const schema::Function& stored) {

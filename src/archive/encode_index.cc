@@ -261,8 +261,9 @@ class Encoder {
   }
 
   Offset<schema::Signature> Encode(const ir::Signature& signature) {
-    const auto& [parameters, result, written] = signature;
-    return Table(schema::CreateSignature, {Field(parameters), Field(result), Field(written)});
+    const auto& [parameters, result, written, module_calls] = signature;
+    return Table(schema::CreateSignature,
+                 {Field(parameters), Field(result), Field(written), Field(module_calls)});
   }
 
   Offset<schema::Function> Encode(const ir::Function& function) {

@@ -59,13 +59,17 @@ BaseReference ReferTo(const Archive& base, const fs::path& path) {
 std::vector<std::string> RequiredFeatures(const ir::Module& module, const Layout& layout) {
   const auto duplicate = [](const Placement& placement) { return placement.same_as.has_value(); };
   const auto compressed = [](const Placement& placement) { return !placement.ends.empty(); };
+  const auto has_module_calls = [](const ir::Function& function) {
+    return function.signature && function.signature->module_calls;
+  };
   const std::map<std::string_view, bool> uses = {
       {kBaseFeature, layout.base.has_value()},
       {kCheckpointFeature, ir::IsCheckpoint(module.state)},
       {kCompressionFeature, std::ranges::any_of(layout.placements, compressed)},
       {kDuplicatesFeature, std::ranges::any_of(layout.placements, duplicate)},
       {kFilesFeature, !module.files.empty()},
-      {kMethodsFeature, ir::HasMethods(module)}};
+      {kMethodsFeature, ir::HasMethods(module)},
+      {kModuleTreeFeature, std::ranges::any_of(module.functions, has_module_calls)}};
   std::vector<std::string> features;
   for (const auto& [feature, is_used] : uses) {
     if (is_used) {

@@ -1,6 +1,7 @@
 #include "ir/function.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/format.h"
 #include "base/text.h"
@@ -88,6 +89,11 @@ const Datum* FindArgument(const Node& node, size_t position, std::string_view na
 
 const ValueId* FirstOperand(const Node& node) {
   return node.inputs.empty() ? nullptr : node.inputs[0].As<ValueId>();
+}
+
+std::string ToString(Mode mode) {
+  constexpr auto kNames = std::to_array({"any", "train", "eval"});
+  return kNames.at(static_cast<size_t>(mode));
 }
 
 std::string ToString(const OpName& op) {

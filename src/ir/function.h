@@ -42,6 +42,9 @@ struct Signature {
   std::vector<Parameter> parameters;
   Datum result;                  // Its ValueIds are results of the body.
   std::vector<ValueId> written;  // The inputs and weights that a call changes.
+  // Which nodes each call of a submodule made, as plain data that only the Python package reads.
+  // It counts nodes and values by position, so whatever changes the graph must drop it.
+  std::optional<Datum> module_calls;
 
   bool operator==(const Signature&) const = default;
 };
@@ -100,6 +103,7 @@ const ValueId* FirstOperand(const Node& node);
 // Escaped text for messages: `onnx.Conv` for an operator, and `onnx.Conv "/layer1/conv"` for a
 // node. A node without a name takes that of its first output.
 std::string ToString(const OpName& op);
+std::string ToString(Mode mode);  // "any", "train" or "eval".
 std::string Describe(const Function& function, const Node& node);
 
 }  // namespace gconv::ir

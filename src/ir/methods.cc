@@ -52,6 +52,39 @@ std::vector<size_t> VariantsOf(const Module& module, std::string_view method) {
   return positions;
 }
 
+bool IsForOtherMode(const Module& module, size_t function) {
+  const Function& variant = module.functions[function];
+  const auto has_mode = [&](const Function& other) {
+    return other.mode != Mode::kAny && other.name == variant.name;
+  };
+  return variant.signature && has_mode(variant) &&
+         std::ranges::find_if(module.functions, has_mode)->mode != variant.mode;
+}
+
+std::vector<size_t> InSavedMode(const Module& module) {
+  std::vector<size_t> positions;
+  for (size_t i = 0; i < module.functions.size(); ++i) {
+    if (!IsForOtherMode(module, i)) {
+      positions.push_back(i);
+    }
+  }
+  return positions;
+}
+
+std::vector<size_t> InEvalMode(const Module& module) {
+  std::vector<size_t> positions;
+  for (size_t i = 0; i < module.functions.size(); ++i) {
+    const auto is_preferred = [&](const Function& other) {
+      return other.name == module.functions[i].name && other.mode == Mode::kEval;
+    };
+    if (module.functions[i].mode != Mode::kTrain ||
+        std::ranges::none_of(module.functions, is_preferred)) {
+      positions.push_back(i);
+    }
+  }
+  return positions;
+}
+
 Module WithFunctions(const Module& module, std::span<const size_t> positions) {
   Module result = module;
   result.functions = MapTo<Function>(positions, [&](size_t i) { return module.functions[i]; });

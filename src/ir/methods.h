@@ -26,6 +26,16 @@ std::vector<std::string> MethodNames(const Module& module);
 // Their positions among the functions. Throws kInvalidInput if there is no such method.
 std::vector<size_t> VariantsOf(const Module& module, std::string_view method);
 
+// Whether it holds only after `train()` or `eval()`. The first of a method's variants that has a
+// mode has the one that the model was saved in.
+bool IsForOtherMode(const Module& module, size_t function);
+
+// The positions of the other functions.
+std::vector<size_t> InSavedMode(const Module& module);
+
+// The positions of the functions, without the training variants of a method that has others.
+std::vector<size_t> InEvalMode(const Module& module);
+
 // A copy that has only the functions at these positions, and only their examples.
 Module WithFunctions(const Module& module, std::span<const size_t> positions);
 

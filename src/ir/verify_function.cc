@@ -142,6 +142,9 @@ class FunctionVerifier {
       allowed.insert(result.value);
     }
     check(signature.result);
+    if (signature.module_calls) {
+      VerifyDatum(state_, *signature.module_calls, Place::kPlainData);
+    }
   }
 
   const State& state_;

@@ -5,6 +5,7 @@
 
 #include "base/format.h"
 #include "base/text.h"
+#include "ir/methods.h"
 #include "reports/rendering.h"
 #include "reports/reports.h"
 
@@ -136,7 +137,7 @@ class Drawing {
 
 std::string Draw(const ir::Module& module) {
   std::string text = "digraph model {\n  node [fontname=\"sans-serif\", fontsize=10];\n";
-  for (size_t i = 0; i < module.functions.size(); ++i) {
+  for (const size_t i : ir::InSavedMode(module)) {
     text += Drawing(module, module.functions[i], Format("f{}", i)).Text();
   }
   return text + "}\n";

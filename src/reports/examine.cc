@@ -173,12 +173,17 @@ std::string Render(const Json& report) {
 
 }  // namespace
 
-Report Examine(const SharedModule& module, const std::filesystem::path& path,
+Report Examine(const SharedModule& whole, const std::filesystem::path& path,
                std::string_view target, ReportFormat format) {
   const auto row = std::ranges::find(kTargets, target, &Target::name);
   if (row == kTargets.end()) {
     Fail(ErrorCode::kInvalidInput, "the target must be cpu, cuda, onnx or python, not {}",
          Quote(target));
+  }
+  SharedModule module = whole;
+  if (ir::HasMethods(*whole) && row->examine != ForPython) {
+    const auto used = row->examine == ForOnnx ? ir::InEvalMode(*whole) : ir::InSavedMode(*whole);
+    module = std::make_shared<ir::Module>(ir::WithFunctions(*whole, used));
   }
   Findings findings;
   try {

@@ -8,6 +8,7 @@
 
 #include "archive/reader.h"
 #include "base/text.h"
+#include "ir/methods.h"
 #include "ir/text.h"
 #include "lower/lower.h"
 #include "lower/metadata.h"
@@ -86,6 +87,7 @@ Json DescribeMethods(const ir::Module& module) {
                       {"symbols", Json::object()}};
       AddInputsAndOutputs(function, variant);
       AddCall(module, function, variant);
+      variant["mode"] = ir::ToString(function.mode);
       methods[function.name.name].push_back(std::move(variant));
     }
   }
@@ -95,8 +97,8 @@ Json DescribeMethods(const ir::Module& module) {
 // The most used first.
 Json CountOperators(const ir::Module& module) {
   std::map<ir::OpName, int64_t> counts;
-  for (const ir::Function& function : module.functions) {
-    for (const ir::Graph& graph : function.graphs) {
+  for (const size_t position : ir::InSavedMode(module)) {
+    for (const ir::Graph& graph : module.functions[position].graphs) {
       for (const ir::Node& node : graph.nodes) {
         ++counts[node.op];
       }

@@ -1,5 +1,6 @@
 // The text form of what Inspect reports.
 
+#include <algorithm>
 #include <optional>
 #include <set>
 #include <string_view>
@@ -66,6 +67,26 @@ Json AttributeLines(const Json& paths) {
   return lines;
 }
 
+struct Call {
+  Json description;
+  std::vector<std::string> modes;  // Empty if one graph serves for both.
+};
+
+// Variants that are called alike, but for the training mode, count as one.
+std::vector<Call> DistinctCalls(const Json& variants) {
+  std::vector<Call> calls;
+  for (Json variant : variants) {
+    const auto mode = variant["mode"].get<std::string>();
+    variant.erase("mode");
+    const auto found = std::ranges::find(calls, variant, &Call::description);
+    Call& call = found != calls.end() ? *found : calls.emplace_back(Call{std::move(variant), {}});
+    if (mode != "any") {
+      call.modes.push_back(mode);
+    }
+  }
+  return calls;
+}
+
 }  // namespace
 
 std::string InspectionText(const Json& report) {
@@ -110,14 +131,19 @@ std::string InspectionText(const Json& report) {
     section("guards", call["guards"],
             [&](const std::string&, const Json& value) { return Escape(string(value)); });
   };
-  if (const Json& methods = report["methods"];
-      methods.empty() || (methods.size() == 1 && methods.value("forward", Json()).size() == 1)) {
+  const Json& methods = report["methods"];
+  if (methods.empty()) {
     describe_call(report);
-  } else {
-    for (const auto& method : methods.items()) {
-      for (const Json& variant : method.value()) {
+  }
+  for (const auto& method : methods.items()) {
+    const std::vector<Call> calls = DistinctCalls(method.value());
+    for (const auto& [call, modes] : calls) {
+      if (methods.size() > 1 || calls.size() > 1 || method.key() != "forward") {
         text += Format("method     {}\n", Escape(method.key()));
-        describe_call(variant);
+      }
+      describe_call(call);
+      if (!modes.empty()) {
+        text += Format("modes      {}\n", Join(modes, ", "));
       }
     }
   }

@@ -27,7 +27,7 @@ struct Origin {
 
 std::string Inspect(const ir::Module& module, const Origin& origin, ReportFormat format);
 std::string Draw(const ir::Module& module);
-Report Examine(const std::shared_ptr<const ir::Module>& module, const std::filesystem::path& path,
+Report Examine(const std::shared_ptr<const ir::Module>& whole, const std::filesystem::path& path,
                std::string_view target, ReportFormat format);
 Report Diff(const ir::Module& a, const ir::Module& b, ReportFormat format);
 

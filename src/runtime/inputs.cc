@@ -138,7 +138,8 @@ std::vector<std::optional<NamedValue>> MatchValues(const ir::Function& function,
 }
 
 size_t ChooseVariant(const ir::Module& module, std::string_view method, const NamedArrays& given) {
-  const std::vector<size_t> variants = ir::VariantsOf(module, method);
+  std::vector<size_t> variants = ir::VariantsOf(module, method);
+  std::erase_if(variants, [&](size_t i) { return ir::IsForOtherMode(module, i); });
   if (variants.size() == 1) {
     return variants[0];
   }

@@ -22,6 +22,7 @@ X = EXPECTED["x"]
         ("checkpoint", "50e7a428910c58dd", "f043b36814da32c6"),
         ("files", "86065265ad012fc1", "aa670447fe19b27a"),
         ("methods", "7d8078990f546d0c", "13483f12a0a46e2e"),
+        ("module-tree", "6166d1f473df227e", "4658b56dd404803f"),
     ],
 )
 def test_an_archive_is_as_it_was_frozen(feature, file_sha256, content_id):
@@ -47,6 +48,16 @@ def test_methods_as_readable_code(tmp_path):
     shutil.copytree(FOLDER, tmp_path, dirs_exist_ok=True)
     loaded = gconv.load((tmp_path / "methods.txt").rename(tmp_path / "methods.py"))
     assert_near([loaded(X), loaded.encode(X)], [EXPECTED["forward"], EXPECTED["code"]])
+
+
+@pytest.mark.parametrize("name", ["module-tree.gmod", "module-tree.txt"])
+def test_a_module_tree(name):
+    expected, loaded = load_file(FOLDER / "module-tree.expected"), gconv.load(FOLDER / name)
+    x = expected["x"]
+    assert type(loaded.head) is nn.Linear
+    assert_near(gconv.Session(FOLDER / name)(x), expected["eval"])
+    assert_near([loaded(x), loaded.block(x, 2.0)], [expected["eval"], expected["block"]])
+    assert_near(loaded.train()(x), expected["train"])
 
 
 class Coder(nn.Module):

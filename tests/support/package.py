@@ -19,7 +19,7 @@ sys.path.insert(0, str(BUILD / "python"))
 
 import gconv
 
-__all__ = ["assert_near", "assert_same", "gconv", "plain", "raises", "run_python"]
+__all__ = ["assert_near", "assert_same", "gconv", "plain", "raises", "run_python", "training_step"]
 
 
 def run_python(*arguments):
@@ -57,6 +57,16 @@ def plain(tree):
 
 def assert_same(actual, expected):
     assert plain(actual) == plain(expected)
+
+
+def training_step(module, *inputs):
+    """Return the result of a seeded call, each parameter's gradient, and the state after it."""
+    torch.manual_seed(2)
+    module.zero_grad()
+    result = module(*inputs)
+    result.square().mean().backward()
+    gradients = {name: each.grad for name, each in module.named_parameters()}
+    return result, gradients, {name: x.clone() for name, x in module.state_dict().items()}
 
 
 def assert_near(actual, expected):

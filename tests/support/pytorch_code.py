@@ -12,15 +12,16 @@ ir, tensors = (importlib.import_module(f"gconv.{x}") for x in ("_ir", "_storage.
 def described(path):
     """Everything in a module, with its values and regions in place of their numbers."""
     record = gconv._native.Module.load(path).record()
-    numbers = {}
+    numbers, functions = {}, []
 
     def describe(part):
         if isinstance(part, ir.ValueId):
-            number = numbers.setdefault(part, len(numbers))
-            return number, describe(record.functions[0].values[part])
+            number = numbers.setdefault((len(functions), part), len(numbers))
+            return number, describe(functions[-1].values[part])
         if isinstance(part, ir.GraphId):
-            return describe(record.functions[0].graphs[part])
+            return describe(functions[-1].graphs[part])
         if isinstance(part, ir.Function):
+            functions.append(part)
             return describe(part.body), describe(vars(part) | {"values": None, "graphs": None})
         if isinstance(part, gconv._native.Storage):
             data = torch.empty(part.size, dtype=torch.uint8)

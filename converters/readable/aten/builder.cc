@@ -9,6 +9,7 @@
 
 #include "base/ranges.h"
 #include "base/text.h"
+#include "converters/readable/aten/data.h"
 #include "converters/readable/aten/declaration.h"
 #include "converters/readable/aten/interpreter.h"
 #include "converters/readable/file/fingerprint.h"
@@ -71,6 +72,9 @@ void ApplyRecord(const Record& record, ir::Function& function) {
   };
   for (size_t i = 0; i < std::min(symbols.size(), ranges.size()); ++i) {
     function.symbols.push_back({symbols[i], bound(ranges[i].first), bound(ranges[i].second)});
+  }
+  if (const std::string calls = record.Get("calls"); !calls.empty()) {
+    function.signature->module_calls = ReadStoredData(calls, "calls");
   }
   std::map<std::string_view, ir::ValueId> writable;
   for (const ir::ValueId id : function.body().inputs) {
@@ -142,6 +146,9 @@ bool AddMethods(const Class& model, size_t code_size, const Record& record, Weig
   const bool edited = Fingerprint(module) != record.Get("fingerprint");
   for (IrBuilder& builder : builders) {
     builder.Finish(edited);
+    if (edited) {
+      builder.function().signature->module_calls.reset();
+    }
   }
   if (edited) {
     ReviseExamples(names, module);

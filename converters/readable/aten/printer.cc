@@ -8,11 +8,13 @@
 #include "base/text.h"
 #include "converters/readable/aten/body_printer.h"
 #include "converters/readable/aten/declaration.h"
+#include "converters/readable/aten/modes.h"
 #include "converters/readable/aten/schemas.h"
 #include "converters/readable/aten/signature_printer.h"
 #include "converters/readable/aten/state_tables.h"
 #include "converters/readable/file/annotation.h"
 #include "converters/readable/syntax/lexer.h"
+#include "converters/readable/syntax/literals.h"
 #include "ir/methods.h"
 
 namespace gconv::readable::aten {
@@ -53,6 +55,9 @@ void RecordFunction(const ir::Function& function, const ir::State& state,
   }
   for (const ir::ValueId id : function.signature->written) {
     record.Add("written", function.values[id].name);
+  }
+  if (const std::optional<ir::Datum>& calls = function.signature->module_calls) {
+    record.Add("calls", OneLine(DataCode(*calls)));
   }
   weights.Put(subject::kFunction, "", record.AddNotes(function.notes));
 
@@ -117,8 +122,9 @@ void Exempt(std::string_view rules, Sections& sections) {
 }
 
 // Adds a method to the class, and the definitions that are made for it. Returns its header.
-std::string PrintMethod(const ir::Function& function, const ir::State& state,
-                        WeightsWriter& weights, Sections& sections,
+// `usual` is null, or the method that this one replaces in the other training mode.
+std::string PrintMethod(const ir::Function& function, const ir::Function* usual,
+                        const ir::State& state, WeightsWriter& weights, Sections& sections,
                         std::vector<SupportDefinition>& definitions) {
   if (!IsPlainIdentifier(function.name.name)) {
     Fail(ErrorCode::kUnsupported, "Python cannot name a method {}", Quote(function.name.name));
@@ -134,8 +140,10 @@ std::string PrintMethod(const ir::Function& function, const ir::State& state,
   PrintedSignature signature = PrintSignature(function, variables, weights);
   variables.NameRest();
   RecordFunction(function, state, variables, weights);
-  const std::string check =
-      DependsOnModule(function, state) ? Lines({"check_module(self)"}, kBodyIndent) : "";
+  const std::string training =
+      Format("training={}", function.mode == ir::Mode::kTrain ? "True" : "False");
+  const std::string call = Format("check_module(self{})", usual != nullptr ? ", " + training : "");
+  const std::string check = DependsOnModule(function, state) ? Lines({call}, kBodyIndent) : "";
   sections.model += signature.header + check + signature.prologue +
                     PrintBody(function, state, variables, substitutes, weights);
   const auto has_compound_default = [](const ir::Parameter& parameter) {
@@ -153,6 +161,14 @@ std::string PrintMethod(const ir::Function& function, const ir::State& state,
   definitions.insert(definitions.end(), signature.definitions.begin(), signature.definitions.end());
   definitions.insert(definitions.end(), substitutes.definitions().begin(),
                      substitutes.definitions().end());
+  if (usual != nullptr) {
+    const std::string& name = usual->name.name;
+    std::string text = Lines(
+        {Format("Model.{} = by_mode(", name), {{"Model"}, {StringLiteral(name)}, {training}}, ")"},
+        0);
+    text.pop_back();
+    definitions.push_back({"Model", text, {"by_mode"}});
+  }
   weights.EnterMethod("");
   return std::move(signature.header);
 }
@@ -207,9 +223,13 @@ Sections Print(const ir::Module& module, std::string_view appendix, const LossHa
   Sections sections{.model = std::string(kModelWithoutGraph)};
   std::vector<SupportDefinition> definitions = {Loader(module)};
   std::string header;
+  const ir::Function* previous = nullptr;
   for (const ir::Function& function : module.functions) {
+    const bool is_variant = previous != nullptr && IsVariantOf(*previous, function);
     sections.model = header.empty() ? "class Model(torch.nn.Module):\n" : sections.model + "\n";
-    header += PrintMethod(function, module.state, weights, sections, definitions);
+    header += PrintMethod(function, is_variant ? previous : nullptr, module.state, weights,
+                          sections, definitions);
+    previous = &function;
   }
   if (!module.compile_settings.empty()) {
     sections.compile_settings =

@@ -138,7 +138,7 @@ class Arguments:
             bound = signature.bind(*call.args, **call.kwargs)
         except TypeError as error:
             raise Error(Code.INVALID_INPUT, f"the example does not fit: {error}") from None
-        self._call, self.method = call, call.method
+        self.call, self.method = call, call.method
         self._flattener = Flattener()
         self.leaves = self._flattener.leaves
         self.parameters = list(self._describe(bound))
@@ -153,7 +153,7 @@ class Arguments:
                 raise Error(Code.INVALID_INPUT, f"dynamic_shapes names no argument with {name!r}")
 
     def _describe(self, bound: inspect.BoundArguments) -> Iterator[ir.Parameter]:
-        shapes, keyword_only = self._call.dynamic_shapes, False
+        shapes, keyword_only = self.call.dynamic_shapes, False
         for name, declared in bound.signature.parameters.items():
             keyword_only |= declared.kind in (_Parameter.KEYWORD_ONLY, _Parameter.VAR_KEYWORD)
             try:
@@ -179,12 +179,12 @@ class Arguments:
                 yield ir.Parameter(key, tree, default, keyword_only)
 
     def _shapes_of(self, keyword: str) -> Any:
-        position = len(self._call.args) + list(self._call.kwargs).index(keyword)
-        return _select(self._call.dynamic_shapes, keyword, position)
+        position = len(self.call.args) + list(self.call.kwargs).index(keyword)
+        return _select(self.call.dynamic_shapes, keyword, position)
 
     def invoke(self, module: nn.Module, leaves: Sequence[Any]) -> Any:
         """Call on copies of the example's containers, which hold `leaves`."""
-        args, kwargs = self._call.args, self._call.kwargs
+        args, kwargs = self.call.args, self.call.kwargs
         by_name = {parameter.name: parameter for parameter in self.parameters}
         given = [*zip(self.parameters, args, strict=False)]
         given += [(by_name[name], value) for name, value in kwargs.items()]

@@ -17,7 +17,8 @@ from typing import Any
 import torch
 from torch import fx, nn
 
-from gconv._capture import other_device
+from gconv._capture import call_recorder, other_device
+from gconv._capture.call_recorder import CallRecorder, RecordedCall
 from gconv._codegen import check_ops
 from gconv._model import snapshots
 from gconv._torch import fx_nodes, interception, symbolic
@@ -26,12 +27,14 @@ _aten = torch.ops.aten
 _Proceed = Callable[[], Any]
 
 _CASTS = "bfloat16 bool byte char double float half int long short to type type_as"
-_DTYPE_READS = "dtype element_size is_signed itemsize nbytes new new_tensor"
+_DTYPE_READS = "dtype element_size is_signed itemsize new new_tensor"
 _ELEMENT_READS = "__bool__ __float__ __index__ __int__ item numpy tolist"
 _LAYOUT_READS = "dim_order is_contiguous stride"
 _GRADIENT_HOOKS = "grad_fn register_hook"
 # Reads of where a tensor's memory is and of its history, which differ from call to call.
 _UNCHECKABLE_READS = "_version data_ptr is_set_to storage untyped_storage"
+# With more terms in a dynamic size's formula, torch takes many seconds for each further layer.
+_MAX_TERMS = 100
 # The hooks that these put on saved tensors give the same values back.
 _EXACT_HOOKS = ("torch.autograd.graph", "torch.utils.checkpoint")
 
@@ -40,11 +43,12 @@ _EXACT_HOOKS = ("torch.autograd.graph", "torch.utils.checkpoint")
 class Answers:
     """What the model is told, if it asks."""
 
+    size_oblivious: bool = False  # Sizes of 0 and 1 are not special, and none was declared.
     inference_mode: bool = False
     autocast: bool = False
     device: str | None = None  # A type of device that every tensor claims to be on.
     compiling: bool = True  # Installed libraries are always told that they are being compiled.
-    same_object: bool = False  # A cast or `contiguous()` that does nothing returns its operand.
+    same_object: bool = False  # A cast or a submodule that does nothing returns its operand.
     checks_identity: bool = False  # Each call is to check whether it does.
 
 
@@ -73,6 +77,7 @@ class Assumptions:
     hooked: dict[fx.Node, str] = field(default_factory=dict)
     # An alias of each result of an autograd.Function, with the function's name and operands.
     custom_gradients: dict[fx.Node, tuple[str, list[fx.Node]]] = field(default_factory=dict)
+    calls: list[RecordedCall] = field(default_factory=list)  # The root's, and each submodule's.
 
     def gradient_count(self) -> int:
         return len(self.hooked) + len(self.custom_gradients)
@@ -84,8 +89,11 @@ class Observer:
     `reads` gets the names that are looked up in each module, by the id of its `__dict__`.
     """
 
-    def __init__(self, root: nn.Module, reads: Mapping[int, set[str]], answers: Answers) -> None:
+    def __init__(
+        self, root: nn.Module, reads: Mapping[int, set[str]], answers: Answers, calls: CallRecorder
+    ) -> None:
         self.assumptions, self._reads, self._answers = Assumptions(), reads, answers
+        self._calls, self.assumptions.calls = calls, calls.calls
         self._state = set(map(id, (*root.parameters(), *root.buffers())))
         # Export leaves these real, so that Python can read their elements.
         members = snapshots.contained(map(vars, root.modules()))
@@ -104,7 +112,12 @@ class Observer:
                 _DTYPE_READS: self._read_dtype,
                 _LAYOUT_READS: self._read_layout,
                 _GRADIENT_HOOKS: self._hook,
+                call_recorder.RANK_READS: self._calls.read_rank,
+                call_recorder.SHAPE_READS: self._read_shape,
+                call_recorder.INDEXING: self._calls.index,
+                "__bool__": _truth,
                 "contiguous": self._contiguous,
+                "nbytes": self._read_bytes,
                 "requires_grad": self._read_requires_grad,
                 **{name: functools.partial(self._read_property, name) for name in reads},
                 **devices,
@@ -117,6 +130,7 @@ class Observer:
             },
             torch: {
                 "result_type": self._read_dtypes,
+                "is_same_size numel": self._calls.read_shape,
                 "is_autocast_enabled": self._ask_autocast,
                 "is_inference_mode_enabled": self._ask_inference_mode,
             },
@@ -134,14 +148,28 @@ class Observer:
             stack.enter_context(interception.autograd_functions_intercepted(self._apply))
             stack.enter_context(interception.module_reads_reported(self._read_member))
             stack.enter_context(interception.compiling_answered(self._ask_compiling))
+            stack.enter_context(interception.module_calls_intercepted(self._calls.call))
             yield
+        self.assumptions.new_objects |= self._calls.has_split
 
     def _read_member(self, members: dict[str, Any], name: str) -> None:
         self._reads[id(members)].add(name)
+        self._calls.read_member(members, name)
 
     def _read_dtype(self, proceed: _Proceed, tensor: Any, *_: Any, **__: Any) -> Any:
         self._assume_dtypes([tensor])
         return proceed()
+
+    def _read_shape(self, proceed: _Proceed, tensor: Any, *args: Any, **kwargs: Any) -> Any:
+        # Give up soon on a model whose formulas multiply, layer by layer, as in "same" padding.
+        sizes = tensor.shape if self._answers.size_oblivious else ()
+        if any(symbolic.size_complexity(size) > _MAX_TERMS for size in sizes):
+            raise ValueError("a size has too long a formula to stay dynamic")
+        return self._calls.read_shape(proceed, tensor, *args, **kwargs)
+
+    def _read_bytes(self, proceed: _Proceed, tensor: Any) -> Any:
+        self._assume_dtypes([tensor])
+        return self._read_shape(proceed, tensor)
 
     def _read_dtypes(self, proceed: _Proceed, *args: Any, **kwargs: Any) -> Any:
         self._assume_dtypes([*args, *kwargs.values()])
@@ -308,6 +336,15 @@ class Observer:
         for value in filter(torch.is_tensor, values):
             traced = _aten.alias.default(value) if id(value) in self._attributes else value
             self.assumptions.dtypes |= dict.fromkeys(interception.nodes_of([traced]), value.dtype)
+
+
+def _truth(proceed: _Proceed, tensor: torch.Tensor) -> Any:
+    """LayerDrop asks whether a uniform draw is below its rate, even if that is 0."""
+    for node in interception.nodes_of([tensor]):
+        is_below_zero = node.target is _aten.lt.Scalar and node.args[1] == 0 and not tensor.dim()
+        if is_below_zero and node.all_input_nodes[0].target is _aten.rand.default:
+            return False
+    return proceed()
 
 
 def _round(proceed: _Proceed, size: torch.SymInt, digits: int | None = None) -> Any:

@@ -28,7 +28,8 @@ def add(graph: fx.Graph, assumed: Assumptions, examples: list[Any]) -> None:
         editor.add(None, check_ops.check_no_autocast.__name__)
     for aliases in assumed.elements:
         editor.add(None, check_ops.check_elements.__name__, *(alias.args[0] for alias in aliases))
-    if assumed.layouts or _depends_on_layouts(graph, inputs):
+    assumed.layouts = assumed.layouts or _depends_on_layouts(graph, inputs)
+    if assumed.layouts:
         for node in placeholders:
             example = inputs.get(node, node.meta["val"])
             # Of the weights, `.to(memory_format=...)` changes only those of convolutions.

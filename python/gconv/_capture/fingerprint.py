@@ -12,6 +12,7 @@ from gconv._storage import tensor_codec
 from gconv._torch import exporter, fx_nodes, symbolic
 
 _aten = torch.ops.aten
+_DROPOUTS = _aten.dropout.default, _aten.dropout_.default, _aten.feature_dropout.default
 
 
 def fingerprint(program: ExportedProgram, ones: Collection[str], casts: bool) -> list[object]:
@@ -48,8 +49,8 @@ def _rows(module: fx.GraphModule, ones: Collection[str], casts: bool) -> list[ob
 
 
 def _changes_no_value(node: fx.Node) -> bool:
-    if node.target is _aten.dropout.default:
-        return bool(node.args[1] == 0)
+    if node.target in _DROPOUTS:
+        return bool(node.args[1] == 0 or not node.args[2])
     if node.target is _aten.view_as.default:  # As autograd makes, for a result that is an operand.
         return node.args[0] is node.args[1]
     return node.target in (_aten.alias.default, _aten.contiguous.default)

@@ -9,11 +9,11 @@ from torch import nn
 from torch.export import Dim
 
 from gconv import _ir as ir
-from gconv._capture import check_nodes, guard_relaxation, probes, to_ir
+from gconv._capture import call_table, check_nodes, guard_relaxation, probes, to_ir
 from gconv._capture.arguments import Arguments, Leaf
 from gconv._capture.tracing import ModelTracer, Trace, TraceConfig
 from gconv._error import Code, Error
-from gconv._model import module_state, snapshots
+from gconv._model import module_calls, module_state, snapshots
 from gconv._storage import tensor_codec
 from gconv._torch import fx_nodes, nn_internals, wrappers
 
@@ -95,7 +95,14 @@ def _complete(
     # Code inside a branch or a loop runs unobserved, and may have read anything.
     unobserved = any(map(fx_nodes.calls_python_function, trace.program.graph.nodes))
     check_nodes.add(trace.program.graph, trace.assumptions, first.config.leaves)
+    # No check could follow strides, or a hook on a gradient, into a child that is replaced.
+    has_calls = not (unobserved or trace.assumptions.layouts or trace.assumptions.hooked)
+    example = trace.symbols()
+    if has_calls:
+        call_table.mark(trace.program.graph, trace.assumptions.calls)
     function, inputs = to_ir.to_function(trace, arguments, writer)
+    if has_calls:
+        call_table.add_table(function, trace.assumptions.calls, writer.state, example)
     if fixed_mode:
         function.mode = ir.Mode.TRAIN if module.training else ir.Mode.EVAL
     reads = {
@@ -103,7 +110,7 @@ def _complete(
         for path, each in module_state.modules_by_path(module).items()
     }
     if arguments.method != ir.FORWARD and ir.FORWARD in reads[""]:
-        reads[""].add(module_state.CALLED_BY_METHOD)
+        reads[""].add(module_calls.INLINED)
     changed = list(map(wrappers.uncompiled_path, trace.effects.changed))
     return CapturedGraph(function, writer, reads, inputs, list(_omissions(trace)), changed)
 

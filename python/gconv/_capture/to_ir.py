@@ -11,6 +11,7 @@ from gconv import _ir as ir
 from gconv import _native
 from gconv._capture import regions
 from gconv._capture.arguments import Arguments, Leaf
+from gconv._capture.call_table import CONSTANT
 from gconv._capture.tracing import ROOT, Trace
 from gconv._storage import tensor_codec
 from gconv._torch import serde, wrappers
@@ -68,7 +69,7 @@ def _name_weights(program: ExportedProgram, writer: tensor_codec.Writer) -> None
             continue
         tensor = writer.add({**program.state_dict, **program.constants}[spec.target])
         if tensor not in by_tensor:
-            by_tensor[tensor] = unique_name("_constant", names)
+            by_tensor[tensor] = unique_name(CONSTANT, names)
             entries.append(ir.Entry(by_tensor[tensor], tensor, ir.EntryKind.ATTRIBUTE))
         spec.target = by_tensor[tensor]
 

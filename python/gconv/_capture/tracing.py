@@ -2,11 +2,9 @@
 
 import contextlib
 import copy
-import io
 import threading
-import warnings
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +16,7 @@ from gconv import _ir as ir
 from gconv._capture import other_device
 from gconv._capture.arguments import Arguments, Flattener
 from gconv._capture.assumptions import Answers, Assumptions, Observer
+from gconv._capture.call_recorder import CallRecorder
 from gconv._capture.fingerprint import fingerprint
 from gconv._capture.side_effects import SideEffects
 from gconv._codegen import check_ops, formulas
@@ -25,13 +24,11 @@ from gconv._error import Code, Error
 from gconv._model import module_state, snapshots
 from gconv._model.snapshots import Snapshot
 from gconv._storage import plain_data, tensor_codec
-from gconv._torch import exporter, interception, nn_internals, symbolic
+from gconv._torch import exporter, nn_internals, symbolic
 
 # What the module's own paths start with in an exported program.
 ROOT = "root"
 
-# With more terms in a dynamic size's formula, torch takes many seconds for each further layer.
-_MAX_TERMS = 100
 # An observer changes torch's classes, and two at once would not leave them as they were.
 _observing = threading.RLock()
 _SQUEEZES = torch.ops.aten.squeeze, torch.ops.aten.squeeze_, torch.ops.aten.squeeze_copy
@@ -43,7 +40,6 @@ class TraceConfig(Answers):
 
     leaves: list[Any]
     shapes: list[Any]  # Each leaf's part of dynamic_shapes.
-    size_oblivious: bool = False  # Sizes of 0 and 1 are not special.
     grad_enabled: bool = True
 
 
@@ -115,13 +111,7 @@ class Tracer:
         self.declared = TraceConfig([_fresh(x.value) for x in leaves], [x.dynamic for x in leaves])
 
     def attempt(self, config: TraceConfig) -> Trace | None:
-        """Export, but quietly: on a failure, torch prints the graph that it had so far."""
-        with (
-            contextlib.suppress(Exception),
-            contextlib.redirect_stderr(io.StringIO()),
-            warnings.catch_warnings(),
-        ):
-            warnings.simplefilter("ignore")
+        with contextlib.suppress(Exception), exporter.quiet():
             return self.export(config)
         return None
 
@@ -198,25 +188,12 @@ class ModelTracer(Tracer):
 
     @contextlib.contextmanager
     def _observed(self, root: nn.Module, config: TraceConfig) -> Iterator[Assumptions]:
-        observer = Observer(root, self._reads, config)
-        # Sizes that the caller declared stay dynamic, however long that takes.
-        limit = _simple_sizes_only() if config.size_oblivious else contextlib.nullcontext()
+        calls_root = self._arguments.method == ir.FORWARD
+        calls = CallRecorder(self.module, calls_root=calls_root, split=not config.same_object)
+        observer = Observer(root, self._reads, config, calls)
         moved = other_device.translated(config.device, [*config.leaves, *root.parameters()])
-        with self._side_effects.without_random_numbers(), moved, observer.watching(), limit:
+        with self._side_effects.without_random_numbers(), moved, observer.watching():
             yield observer.assumptions
-
-
-def _simple_sizes_only() -> contextlib.AbstractContextManager[None]:
-    """Give up soon on a model whose formulas multiply, layer by layer, as in "same" padding."""
-
-    def read_size(proceed: Callable[[], Any], tensor: torch.Tensor, *_: Any, **__: Any) -> Any:
-        if any(symbolic.size_complexity(size) > _MAX_TERMS for size in tensor.shape):
-            raise ValueError("a size has too long a formula to stay dynamic")
-        return proceed()
-
-    return interception.intercepted(
-        interception.FakeTensor, {"shape": read_size, "size": read_size}
-    )
 
 
 def _buffers(module: nn.Module) -> dict[str, torch.Tensor]:

@@ -5,7 +5,7 @@ It is straight-line code, so that torch.compile can trace it.
 
 import re
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -60,6 +60,7 @@ class CallingConvention:
         self._is_tensor, self._decode, self._convert = is_tensor, decode, convert
         self._parameters = sorted(signature.parameters, key=lambda each: each.keyword_only)
         self._places: dict[ir.ValueId, str] = {}  # Where each input is among the arguments.
+        self.symbols: dict[str, str] = {}  # The code that gives each, once the guards are checked.
 
     def header(self) -> list[str]:
         """The parameters, under names that `finish` replaces."""
@@ -86,8 +87,14 @@ class CallingConvention:
         for name in temporaries:
             self._source.add(f"{name} = None")
 
+    def take(self, tree: ir.Datum, code: str, place: str, known: Iterable[ir.ValueId]) -> None:
+        """Unpack something other than an argument. Its parts that are `known` must equal those."""
+        self._places = dict.fromkeys(known, "what the graph computes")
+        for name in self._unpack(tree, code, place):
+            self._source.add(f"{name} = None")
+
     def return_results(self) -> None:
-        self._source.add(f"return {self._pack(self._signature.result)}")
+        self._source.add(f"return {self.pack(self._signature.result)}")
 
     def finish(self, function: types.FunctionType, name: str) -> types.FunctionType:
         """Give the defined function its name, and its parameters' names and defaults."""
@@ -158,6 +165,11 @@ class CallingConvention:
         source, name, declared = self._source, variable(value), self._function.values[value].type
         if self._convert:
             code = source.call(self._convert, code, source.refer(self._function.values[value]))
+        if value in self._places:
+            test = "==" if declared.kind in ir.NUMBERS else "is"
+            expected = f"{place} must be {self._places[value]}, as when it was saved"
+            self._require([f"{code} {test} {name}"], code, expected)
+            return
         source.add(f"{name} = {code}")
         self._places[value] = place
         shape = declared.shape
@@ -181,9 +193,8 @@ class CallingConvention:
             raise Error(Code.BAD_FILE, "the graph has an input that no argument supplies")
         places = [self._places[value] for value in inputs]
         sizes, definitions, conditions = _native.plan_guards(_inputs_only(self._function), places)
-        # For each symbol, the code that gives it and what a message calls it.
-        symbols: dict[str, str] = {}
-        labels: dict[str, str] = {}
+        symbols = self.symbols
+        labels: dict[str, str] = {}  # What a message calls each symbol.
         for symbol, position, axis in sizes:
             step = "" if axis is None else f".shape[{axis:d}]"
             symbols[symbol] = variable(inputs[position]) + step
@@ -201,16 +212,16 @@ class CallingConvention:
             error = source.call(_failed_guard, source.refer(text), f"{{{', '.join(shown)}}}")
             source.add(f"if not {holds}: raise {error}")
 
-    def _pack(self, tree: ir.Datum) -> str:
+    def pack(self, tree: ir.Datum) -> str:
         source = self._source
         if isinstance(tree, ir.ValueId):
             return variable(tree)
         if not isinstance(tree, ir.Collection):
             return source.refer(self._decode(tree))
-        items, make = [self._pack(item) for item in tree.items], plain_data.class_for(tree)
+        items, make = [self.pack(item) for item in tree.items], plain_data.class_for(tree)
         if tree.kind in (Kind.NAMED_TUPLE, Kind.OBJECT):
             return source.call(make, *items)
         if tree.kind != Kind.DICT:
             return source.call(make, as_tuple(items))
-        pairs = (f"{self._pack(key)}: {item}" for key, item in zip(tree.keys, items, strict=True))
+        pairs = (f"{self.pack(key)}: {item}" for key, item in zip(tree.keys, items, strict=True))
         return source.call(make, f"{{{', '.join(pairs)}}}")

@@ -28,7 +28,8 @@ _BUILTINS: dict[str, Callable[..., Any]] = {
 }  # fmt: skip
 
 
-def _parse(text: str) -> Tree:
+@functools.lru_cache(maxsize=1024)
+def parse(text: str) -> Tree:
     tree: Tree | None = _native.parse_formula(text)
     if tree is None:
         raise Error(Code.UNSUPPORTED, f"{text[:200]!r} is not a size expression that gconv knows")
@@ -48,7 +49,7 @@ def symbols_in(tree: Tree) -> list[str]:
 
 
 def symbols_of(text: str) -> list[str]:
-    return symbols_in(_parse(text))
+    return symbols_in(parse(text))
 
 
 def code_for(source: SourceBuilder, tree: Tree, symbols: Mapping[str, str]) -> str:
@@ -71,16 +72,17 @@ def code_for(source: SourceBuilder, tree: Tree, symbols: Mapping[str, str]) -> s
 
 
 def evaluate(text: str, sizes: Mapping[str, int]) -> Any:
-    names, function = _as_function(text)
+    names, function = as_function(text)
     return function(*(sizes[name] for name in names))
 
 
 @functools.lru_cache(maxsize=1024)
-def _as_function(text: str) -> tuple[list[str], Callable[..., Any]]:
+def as_function(text: str) -> tuple[list[str], Callable[..., Any]]:
+    """Return the formula's symbols, and a function of them."""
     source = SourceBuilder()
     symbols = {symbol: source.fresh() for symbol in symbols_of(text)}
     with source.function(symbols.values()) as name:
-        source.add(f"return {code_for(source, _parse(text), symbols)}")
+        source.add(f"return {code_for(source, parse(text), symbols)}")
     source.define()
     return list(symbols), source.globals[name]
 

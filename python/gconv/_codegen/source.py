@@ -60,8 +60,9 @@ class SourceBuilder:
         self._lines, self._depth = outer
 
     def define(self) -> None:
-        """Put the functions in `globals`."""
+        """Put the functions that are new in `globals`."""
         text = "\n".join(line for lines in self._functions for line in lines)
+        self._functions = []
         try:
             code = compile(text, "<gconv>", "exec")
         except (SyntaxError, RecursionError, MemoryError) as error:

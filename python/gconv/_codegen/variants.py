@@ -1,18 +1,19 @@
 """Chooses among the variants of a method."""
 
-import functools
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from gconv import _ir as ir
 from gconv._error import Code, Error
 
 
-@dataclass(frozen=True)
-class Variant:
-    check: Callable[..., None]  # Raises unless the call fits. It changes nothing.
-    run: Callable[..., Any]
+class Variant(Protocol):
+    @property
+    def check(self) -> Callable[..., None]:
+        """Raises unless the call fits. It changes nothing."""
+
+    @property
+    def run(self) -> Callable[..., Any]: ...
 
 
 def positions_by_method(functions: Iterable[ir.Function]) -> dict[str, list[int]]:
@@ -22,21 +23,30 @@ def positions_by_method(functions: Iterable[ir.Function]) -> dict[str, list[int]
     return positions
 
 
-def dispatcher(name: str, variants: Sequence[Variant]) -> Callable[..., Any]:
-    """Return a function that calls the first variant which its arguments fit."""
+def in_saved_mode(functions: Sequence[ir.Function], positions: list[int]) -> list[int]:
+    """Of one method's variants, the first that has a mode has that of the `save`."""
+    modes = [functions[i].mode for i in positions]
+    saved = next(filter(None, modes), ir.Mode.ANY)
+    return [i for i, mode in zip(positions, modes, strict=True) if mode in (ir.Mode.ANY, saved)]
 
-    @functools.wraps(variants[0].run)
-    def method(owner: Any, /, *args: Any, **kwargs: Any) -> Any:
-        failures = []
-        for variant in variants:
-            try:
-                variant.check(owner, *args, **kwargs)
-            except (Error, TypeError) as error:
-                failures.append(error)
-            else:
-                return variant.run(owner, *args, **kwargs)
-        reasons = " ".join(f"({i}) {str(each).rstrip('.')}." for i, each in enumerate(failures, 1))
-        remedy = f"To add one, save with one more gconv.Example in methods={{{name!r}: [...]}}."
-        raise Error(Code.INVALID_INPUT, f"no variant of {name} fits the call. {reasons} {remedy}")
 
-    return method
+def advice(method: str) -> str:
+    return f"To add one, save with one more gconv.Example in methods={{{method!r}: [...]}}."
+
+
+def run_first_fitting(
+    variants: Sequence[Variant], name: str, remedy: str, args: Any, kwargs: Any
+) -> Any:
+    if len(variants) == 1:
+        return variants[0].run(*args, **kwargs)
+    failures = []
+    for variant in variants:
+        try:
+            variant.check(*args, **kwargs)
+        except (Error, TypeError) as error:
+            failures.append(error)
+        else:
+            return variant.run(*args, **kwargs)
+    distinct = dict.fromkeys(str(each).rstrip(".") for each in failures)
+    reasons = " ".join(f"({i}) {text}." for i, text in enumerate(distinct, 1))
+    raise Error(Code.INVALID_INPUT, f"no variant of {name} fits the call. {reasons} {remedy}")

@@ -1,298 +1,222 @@
-"""Generates the methods that run stored graphs in PyTorch."""
+"""Generates the functions that run one stored graph in PyTorch: the root's, and each child's.
 
-import functools
+A module calls the function of a child directly, as long as that is all which calling the child
+would do. Once the child has a hook or is replaced, it is called as the original called it.
+"""
+
 import itertools
 import types
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any
+from collections.abc import Callable
+from dataclasses import replace
 
 import torch
 
 from gconv import _ir as ir
-from gconv._codegen import check_ops, variants
 from gconv._codegen.calling_convention import CallingConvention
-from gconv._codegen.source import SourceBuilder, as_tuple, variable
+from gconv._codegen.source import as_tuple, variable
 from gconv._error import Code, Error
-from gconv._loading import call_checks, operators
-from gconv._model import module_state
-from gconv._model.compile_settings import Compiler, LazyCompilation
-from gconv._storage import plain_data, tensor_codec
+from gconv._loading import call_checks, nodes, size_solver
+from gconv._loading.nodes import NodeWriter, Unit
+from gconv._loading.outlining import Body, CallNode, Outline, is_check
+from gconv._model import module_calls, module_state
+from gconv._model.compile_settings import Compiler
+from gconv._model.module_calls import Kind, ModuleCall
 
-_SEQUENCES = (ir.CollectionKind.LIST, ir.CollectionKind.TUPLE)
-_CONTROL_FLOW = {
-    ir.OpName("torch", "cond"): (operators.cond, ("then", "otherwise")),
-    ir.OpName("torch", "while_loop"): (operators.while_loop, ("condition", "body")),
-}
-# Export puts this before each cast, whether or not the model depends on the dtype.
-_RECORDED_TYPE = ir.OpName("aten", "_assert_tensor_metadata")
-_AUTOCAST, _GRAD_MODE = ir.OpName("torch", "autocast"), ir.OpName("torch", "grad_mode")
+_INFO = f"_m0.{module_state.INFO_ATTRIBUTE}"
 
 
-def movable_devices(functions: Sequence[ir.Function]) -> list[ir.Device]:
-    """The devices that follow the module wherever a graph names them.
-
-    The CPU is one only if the model lives there: otherwise it is where `.cpu()` sends a tensor.
-    """
-    held = [
-        device
-        for function in functions
-        for value in (*function.body.inputs, *(weight.value for weight in function.body.weights))
-        if (device := function.values[value].type.device)
-    ]
-    nodes = (node for function in functions for graph in function.graphs for node in graph.nodes)
-    named = [device for node in nodes for device in node.arguments(ir.Device)]
-    movable = held + [device for device in named if device.kind not in ("cpu", "meta")]
-    return list(dict.fromkeys(movable or (device for device in named if device.kind == "cpu")))
-
-
-def weight_paths(function: ir.Function, state: ir.State) -> dict[ir.ValueId, str]:
-    weights = (weight for graph in function.graphs for weight in graph.weights)
-    return {weight.value: state.entries[weight.entry].name for weight in weights}
-
-
-@dataclass(eq=False)
-class Program:
-    """A module's graphs, and how they are run. Copies of the module share it."""
-
-    functions: list[ir.Function]  # Each variant of each method.
-    weights: list[dict[ir.ValueId, str]]  # For each function, its weights' paths in the module.
-    compilers: dict[str, Compiler] = field(default_factory=dict)  # By a module's path.
-    # Whether a graph has a check for each dtype that it depends on. If not, no dtype may change.
-    checks_dtypes: bool = True
-
-    @functools.cached_property
-    def methods(self) -> dict[str, Callable[..., Any]]:
-        by_name = variants.positions_by_method(self.functions)
-        return {name: self._method(name, positions) for name, positions in by_name.items()}
-
-    def _method(self, name: str, positions: list[int]) -> Callable[..., Any]:
-        if len(positions) == 1:
-            return _Generator(self, positions[0]).make_method(name)
-        found = [
-            variants.Variant(
-                _Generator(self, i).make_check(name), _Generator(self, i).make_method(name)
-            )
-            for i in positions
-        ]
-        return variants.dispatcher(name, found)
-
-    def __deepcopy__(self, memo: object) -> "Program":
-        return self
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Program, tuple(getattr(self, each.name) for each in fields(self))
-
-
-def _is_check(node: ir.Node) -> bool:
-    return node.op.domain == check_ops.DOMAIN and not node.outputs
-
-
-def _decode(datum: ir.Datum) -> Any:
-    return plain_data.decode(datum, tensor_codec.decode_constant)
-
-
-class _Generator:
-    """Writes the source of one function, in which `_m0` is the module."""
-
-    def __init__(self, program: Program, position: int) -> None:
-        function = program.functions[position]
-        if function.signature is None:
+class Generator:
+    def __init__(
+        self,
+        outline: Outline,
+        program: object,
+        flags: Callable[[ModuleCall], call_checks.Flags],
+        compilers: dict[str, Compiler],
+        devices: list[ir.Device],
+        *,
+        checks_dtypes: bool,
+    ) -> None:
+        """`program` is what the modules that have this graph hold, and `flags` what each needs."""
+        if outline.flat.signature is None:
             remedy = "Run it with gconv.Session, or convert it to .py."
             raise Error(Code.UNSUPPORTED, f"the graph does not come from PyTorch. {remedy}")
-        self._program, self._function = program, function
-        self._weights = program.weights[position]
-        # Compiling a module compiles its `forward`, and none of its other methods.
-        is_forward = function.name.name in ("", ir.FORWARD)
-        self._compilers = {path: x for path, x in program.compilers.items() if path or is_forward}
-        self._source = SourceBuilder()
-        self._convention = CallingConvention(
-            self._source, function, function.signature, torch.is_tensor, _decode
+        self._outline, self._program, self._flags = outline, program, flags
+        self._signature, self._function = outline.flat.signature, outline.function
+        self._unit = Unit(
+            outline.flat, outline.function, compilers, devices, checks_dtypes, self._write_call
         )
-        self._devices = movable_devices(program.functions)
-        self._lazy_compilation = LazyCompilation(self._source.globals)
-        self._inside: list[str] = []  # The compiled modules around the current node.
+        self._source = self._unit.source
+        self._names: dict[Body, str] = {}
 
-    def make_method(self, method: str) -> types.FunctionType:
-        """The nodes of each compiled module become one function."""
-        source, convention, body = self._source, self._convention, self._function.body
-        results = [result.value for result in body.results]
+    def make_method(self, method: str, *, only_check: bool) -> types.FunctionType:
+        """With `only_check`, it makes just the checks that come before any operator."""
+        source, root = self._source, self._outline.root
+        convention = self._convention(self._function, self._signature)
+        writer, checks = (
+            NodeWriter(self._unit, root),
+            list(itertools.takewhile(is_check, root.nodes)),
+        )
         with source.function(convention.header()) as name:
-            if self._compilers:
-                source.add(f"{source.refer(self._lazy_compilation)}.apply()")
-            convention.take_arguments()
-            info = f"_m0.{module_state.INFO_ATTRIBUTE}"
-            source.add(source.call(call_checks.check_module, f"{info}.members", f"{info}.ties"))
-            self._nodes(self._check_call(), set(body.inputs), results)
-            for value in self._weights.keys() & results:
-                source.add(f"{variable(value)} = {self._value(value)}")
-            convention.return_results()
-        source.define()
-        # What is disabled must be so before another torch.compile first sees it.
-        if any(compiler.backend is None for compiler in self._compilers.values()):
-            self._lazy_compilation.apply()
-        return convention.finish(source.globals[name], method)
+            self._begin(convention, root, only_check=only_check)
+            # These are outside any compiled part, so that each raises its own error.
+            self._check_state(root)
+            writer.checks(checks)
+            if not only_check:
+                for symbol, value in root.symbols.items():
+                    if symbol not in convention.symbols:
+                        raise module_calls.damaged()
+                    source.add(f"{variable(value)} = {convention.symbols[symbol]}")
+                writer.nodes(root.nodes[len(checks) :], set(root.inputs), root.results)
+                for value in root.call.weights.keys() & root.results:
+                    source.add(f"{variable(value)} = {writer.value(value)}")
+                convention.return_results()
+        return self._finish(convention, name, method)
 
-    def make_check(self, method: str) -> types.FunctionType:
-        """Return a function that makes only the checks which come before any operator."""
-        with self._source.function(self._convention.header()) as name:
-            self._convention.check_arguments()
-            self._check_call()
-        self._source.define()
-        return self._convention.finish(self._source.globals[name], method)
+    def make_child(self, call: ModuleCall, *, only_check: bool) -> types.FunctionType:
+        """Return the `forward` of a child, for a caller that is not its parent's graph."""
+        source, body = self._source, self._outline.bodies[call.start, call.depth]
+        sizes = self._outline.dimensions(body) if body.reads_shapes or body.symbols else None
+        signature = ir.Signature(body.call.parameters, body.call.result, [])
+        convention = self._convention(self._interface(body, sizes is not None), signature)
+        with source.function(convention.header()) as name:
+            self._begin(convention, body, only_check=only_check)
+            self._check_as_root_would(body)
+            self._solve(body, [each for each in sizes or () if isinstance(each[2], str)])
+            if not only_check:
+                source.add(f"{self._returned(body)} = {self._invoke(body, '_m0')}")
+                convention.return_results()
+        return self._finish(convention, name, ir.FORWARD)
 
-    def _check_call(self) -> list[ir.Node]:
-        """Write the first checks, outside any compiled part so that each raises its own error.
+    def _convention(self, function: ir.Function, signature: ir.Signature) -> CallingConvention:
+        return CallingConvention(self._source, function, signature, torch.is_tensor, nodes.decode)
 
-        Returns the nodes that follow them.
-        """
-        source, values, body = self._source, self._function.values, self._function.body
-        check = call_checks.check_kind if self._program.checks_dtypes else call_checks.check_dtype
-        for value in body.inputs:
-            if dtype := self._dtype_of(value):
-                facts = map(source.refer, (dtype, values[value].name))
-                source.add(source.call(check, variable(value), *facts))
-        checks = list(itertools.takewhile(_is_check, body.nodes))
-        for node in checks:
-            self._call(node)
-        return body.nodes[len(checks) :]
+    def _interface(self, body: Body, has_shapes: bool) -> ir.Function:
+        """The function whose inputs are a child's arguments, with only their static sizes."""
+        values = list(self._function.values)
+        for value in body.inputs if has_shapes else ():
+            declared = self._outline.flat.values[value].type
+            shape = [size if isinstance(size, int) else None for size in declared.shape or ()]
+            values[value] = replace(values[value], type=replace(declared, shape=[*shape]))
+        for value in () if has_shapes else body.inputs:
+            values[value] = replace(values[value], type=replace(values[value].type, shape=None))
+        graph = ir.Graph("", [], [], [], [])
+        return replace(self._function, values=values, graphs=[graph], symbols=[], guards=[])
 
-    def _dtype_of(self, value: ir.ValueId) -> torch.dtype | None:
-        """Return None if the dtype is not declared, as readable code allows."""
-        dtype = self._function.values[value].type.dtype
-        return tensor_codec.decode_dtype(dtype) if dtype else None
-
-    def _nodes(
-        self, nodes: list[ir.Node], owned: set[ir.ValueId], kept: Iterable[ir.ValueId]
-    ) -> None:
-        """Write nodes. Their values and the `owned` ones are freed at last use, unless `kept`."""
-        steps: list[tuple[str | None, list[ir.Node]]] = []
-        for path, group in itertools.groupby(nodes, self._compiled_module):
-            run = list(group)
-            steps += [(None, [node]) for node in run] if path is None else [(path, run)]
-        uses = [{v for node in step for v in self._function.uses(node)} for _, step in steps]
-        defined = [{v for node in step for v in node.outputs if v is not None} for _, step in steps]
-        last = {value: i for i, used in enumerate(uses) for value in used}
-        last |= dict.fromkeys(kept, len(steps))
-        owned = owned.union(*defined)
-        self._release(owned - last.keys() - set().union(*defined))
-        for i, (path, step) in enumerate(steps):
-            dying = {v for v in (uses[i] | defined[i]) & owned if last.get(v, i) == i}
-            if path is None:
-                self._node(step[0], dying - defined[i])
-            else:
-                self._compiled_call(path, step, sorted(defined[i] - dying))
-            self._release(dying)
-
-    def _release(self, values: set[ir.ValueId]) -> None:
-        if values:
-            self._source.add(" = ".join([*map(variable, sorted(values)), "None"]))
-
-    def _compiled_module(self, node: ir.Node) -> str | None:
-        """The outermost compiled module that the node belongs to and that is not yet entered."""
-        for path in itertools.accumulate(
-            node.module_path.split("."), module_state.join, initial=""
-        ):
-            if path in self._compilers and path not in self._inside:
-                return path
-        return None
-
-    def _compiled_call(self, path: str, nodes: list[ir.Node], results: list[ir.ValueId]) -> None:
-        inputs = sorted(self._free_values(nodes) - self._weights.keys())
-        parameters, outputs = ["_m0", *map(variable, inputs)], as_tuple(map(variable, results))
-        self._inside.append(path)
-        with self._source.function(parameters) as name:
-            self._nodes(nodes, set(inputs), results)
-            self._source.add(f"return {outputs}")
-        self._inside.pop()
-        self._lazy_compilation.compilers[name] = self._compilers[path]
-        self._source.add(f"{outputs} = {name}{as_tuple(parameters)}")
-
-    def _free_values(self, nodes: list[ir.Node]) -> set[ir.ValueId]:
-        used = {value for node in nodes for value in node.arguments(ir.ValueId)}
-        for region in (region for node in nodes for region in node.arguments(ir.GraphId)):
-            graph = self._function.graphs[region]
-            inner = self._free_values(graph.nodes) | {result.value for result in graph.results}
-            used |= inner.difference(graph.inputs, *(node.outputs for node in graph.nodes))
-        return used.difference(*(node.outputs for node in nodes))
-
-    def _node(self, node: ir.Node, dying: set[ir.ValueId]) -> None:
-        source, outputs = self._source, as_tuple(map(variable, node.outputs))
-        if node.op in (_AUTOCAST, _GRAD_MODE):
-            body = self._region(node, "body")
-            with source.block(f"with {self._context(node)}"):
-                source.add(f"{outputs} = {self._graph(body, dying)}")
-        elif node.op in _CONTROL_FLOW:
-            call, names = _CONTROL_FLOW[node.op]
-            regions = [self._closure(self._region(node, name)) for name in names]
-            inputs = [self._argument(datum) for datum in node.inputs]
-            arguments = [*inputs, *regions] if call is operators.cond else [*regions, *inputs]
-            source.add(f"{outputs} = {source.call(call, *arguments)}")
-        elif node.op != _RECORDED_TYPE:
-            self._call(node)
-
-    def _call(self, node: ir.Node) -> None:
+    def _begin(self, convention: CallingConvention, body: Body, *, only_check: bool) -> None:
         source = self._source
-        function, several = operators.resolve(node.op)
-        arguments = [self._argument(datum) for datum in node.inputs]
-        if node.attributes:
-            pairs = (f"{source.refer(a.name)}: {self._argument(a.value)}" for a in node.attributes)
+        if self._unit.compilers and not only_check:
+            source.add(f"{source.refer(self._unit.lazy_compilation)}.apply()")
+        convention.check_arguments() if only_check else convention.take_arguments()
+        if flags := self._flags(body.call):
+            facts = map(source.refer, (flags, body.call.path))
+            source.add(source.call(call_checks.check_flags, "_m0", *facts))
+        for value in body.inputs:
+            name = self._function.values[value].name
+            self._check_dtype(
+                value, f"an argument of {body.call.path!r}" if body.call.path else name
+            )
+
+    def _finish(self, convention: CallingConvention, name: str, method: str) -> types.FunctionType:
+        self._source.define()
+        # What is disabled must be so before another torch.compile first sees it.
+        if any(compiler.backend is None for compiler in self._unit.compilers.values()):
+            self._unit.lazy_compilation.apply()
+        return convention.finish(self._source.globals[name], method)
+
+    def _check_dtype(self, value: ir.ValueId, name: str) -> None:
+        check = call_checks.check_kind if self._unit.checks_dtypes else call_checks.check_dtype
+        if dtype := nodes.dtype_of(self._function.values[value]):
+            facts = map(self._source.refer, (dtype, name))
+            self._source.add(self._source.call(check, variable(value), *facts))
+
+    def _check_state(self, body: Body) -> None:
+        source, names = self._source, {x for read in body.call.reads.values() for x in read}
+        is_flat = not self._outline.has_calls
+        if is_flat or module_calls.INLINED in names:
+            source.add(source.call(call_checks.check_no_global_hooks))
+        if is_flat or names - {"training"}:
+            source.add(source.call(call_checks.check_members, "_m0", f"{_INFO}.members"))
+        if is_flat:
+            source.add(source.call(call_checks.check_ties, "_m0", f"{_INFO}.ties"))
+
+    def _check_as_root_would(self, body: Body) -> None:
+        """A check stands where its operand is made, which for these is before the child's call."""
+        prefix, weights = f"{body.call.path}.", {}
+        for value, routes in self._outline.root.call.weights.items():
+            if inside := [each.removeprefix(prefix) for each in routes if each.startswith(prefix)]:
+                weights[value] = inside
+        weights = {value: routes for value, routes in weights.items() if value not in body.inputs}
+        known = {*body.inputs, *weights}
+        checks = filter(is_check, module_calls.preorder(self._outline.flat))
+        writer = NodeWriter(self._unit, replace(body, call=replace(body.call, weights=weights)))
+        writer.checks([node for node in checks if known.issuperset(node.arguments(ir.ValueId))])
+
+    def _solve(self, body: Body, sizes: list[tuple[ir.ValueId, int | None, int | str]]) -> None:
+        if not (sizes or body.symbols):
+            return
+        source, outline, found = self._source, self._outline, self._source.fresh()
+        if not outline.example.keys() >= body.symbols.keys():
+            raise module_calls.damaged()
+        texts = [str(text) for _, _, text in sizes]
+        solver = size_solver.SizeSolver(outline.flat, body.call.path, texts, outline.example)
+        codes = (variable(x) + ("" if axis is None else f".size({axis})") for x, axis, _ in sizes)
+        source.add(f"{found} = {source.call(solver, as_tuple(codes))}")
+        for symbol, value in body.symbols.items():
+            source.add(f"{variable(value)} = {found}[{source.refer(symbol)}]")
+
+    @staticmethod
+    def _returned(body: Body) -> str:
+        return as_tuple(map(variable, dict.fromkeys(ir.leaves(body.call.result, ir.ValueId))))
+
+    def _invoke(self, body: Body, module: str) -> str:
+        """Return code that calls a child's function, and write that function if it is new."""
+        operands = list(map(variable, [*body.inputs, *body.symbols.values()]))
+        if body not in self._names:
+            with self._source.function(["_m0", *operands]) as self._names[body]:
+                self._check_state(body)
+                kept = list(ir.leaves(body.call.result, ir.ValueId))
+                NodeWriter(self._unit, body).nodes(body.nodes, set(body.inputs), kept)
+                self._source.add(f"return {self._returned(body)}")
+        return f"{self._names[body]}{as_tuple([module, *operands])}"
+
+    def _write_call(self, writer: NodeWriter, node: CallNode) -> None:
+        source, body, call, module = self._source, node.body, node.body.call, self._source.fresh()
+        source.add(f"{module} = {writer.member(writer.holder, call.routes)}")
+        for value in body.inputs:
+            if (code := writer.value(value)) != variable(value):
+                source.add(f"{variable(value)} = {code}")
+        if call.kind == Kind.LAYER:
+            self._call_module(body, module)
+            return
+        if call.kind == Kind.GRAPH:
+            facts = map(source.refer, (self._program, call.path, self._flags(call)))
+            with source.block(f"if {source.call(call_checks.has_graph, module, *facts)}"):
+                source.add(f"{self._returned(body)} = {self._invoke(body, module)}")
+        else:
+            test = source.call(call_checks.is_sequential_of, module, source.refer(call.children))
+            outer, writer.holder = writer.holder, module
+            with source.block(f"if {test}"):
+                writer.graph(writer.region(node, "body"), set())
+            writer.holder = outer
+        with source.block("else"):
+            self._call_module(body, module)
+
+    def _call_module(self, body: Body, module: str) -> None:
+        source, call, result = self._source, body.call, self._source.fresh()
+        convention = self._convention(self._function, ir.Signature([], None, []))
+        trees = {each.name: each.tree for each in call.parameters}
+        arguments = [convention.pack(each.tree) for each in call.parameters[: call.positional]]
+        if call.keywords:
+            pairs = (f"{source.refer(k)}: {convention.pack(trees[k])}" for k in call.keywords)
             arguments.append(f"**{{{', '.join(pairs)}}}")
-        outputs = [variable(value) for value in node.outputs]
-        target = as_tuple(outputs) if several or len(outputs) != 1 else outputs[0]
-        source.add(f"{target} = " * bool(outputs) + source.call(function, *arguments))
-
-    def _region(self, node: ir.Node, name: str) -> ir.Graph:
-        found = next((each.value for each in node.attributes if each.name == name), None)
-        if not isinstance(found, ir.GraphId):
-            raise Error(Code.BAD_FILE, f"a {node.op} node has no region {name!r}")
-        return self._function.graphs[found]
-
-    def _context(self, node: ir.Node) -> str:
-        match node.inputs:
-            case [bool(enabled)] if node.op == _GRAD_MODE:
-                return self._source.call(torch.enable_grad if enabled else torch.no_grad)
-            case [str(kind), ir.DType() | None, bool(), bool() | None] if node.op == _AUTOCAST:
-                arguments = list(map(self._argument, node.inputs))
-                for movable in (device for device in self._devices if device.kind == kind):
-                    now, recorded = self._argument(movable), self._argument(kind)
-                    arguments[0] = self._source.call(operators.autocast_device, now, recorded)
-                return self._source.call(torch.autocast, *arguments)
-        raise Error(Code.BAD_FILE, f"a {node.op} node has settings of the wrong types")
-
-    def _graph(self, graph: ir.Graph, owned: set[ir.ValueId]) -> str:
-        """Write a region's nodes, and return code for its results."""
-        results = [result.value for result in graph.results]
-        self._nodes(graph.nodes, owned, results)
-        return as_tuple(map(self._value, results))
-
-    def _closure(self, graph: ir.Graph) -> str:
-        name = self._source.fresh()
-        with self._source.block(f"def {name}({', '.join(map(variable, graph.inputs))})"):
-            self._source.add(f"return {self._graph(graph, set())}")
-        return name
-
-    def _value(self, value: ir.ValueId) -> str:
-        if value not in self._weights:
-            return variable(value)
-        path, shape = self._weights[value], self._function.values[value].type.shape
-        dtype = None if self._program.checks_dtypes else self._dtype_of(value)
-        facts = map(self._source.refer, (None if shape is None else tuple(shape), dtype, path))
-        return self._source.call(call_checks.checked_weight, self._member(path), *facts)
-
-    def _member(self, path: str) -> str:
-        code = "_m0"
-        for name in path.split("."):
-            code = self._source.call(getattr, code, self._source.refer(name))
-        return code
-
-    def _argument(self, datum: ir.Datum) -> str:
-        if isinstance(datum, ir.ValueId):
-            return self._value(datum)
-        if isinstance(datum, ir.Device) and datum in self._devices:
-            return f"_m0.{module_state.INFO_ATTRIBUTE}.devices[{self._devices.index(datum)}]"
-        if isinstance(datum, ir.GraphId):
-            return self._closure(self._function.graphs[datum])
-        if isinstance(datum, ir.Collection) and datum.kind in _SEQUENCES:
-            return f"[{', '.join(map(self._argument, datum.items))}]"
-        return self._source.refer(_decode(datum))
+        callee = source.call(call_checks.checked_child, module, source.refer(call.path))
+        if body.symbols:
+            pairs = (f"{source.refer(k)}: {variable(v)}" for k, v in body.symbols.items())
+            arguments[:0] = f"{{{', '.join(pairs)}}}", callee
+            callee = source.refer(size_solver.call_with_symbols)
+        source.add(f"{result} = {callee}({', '.join(arguments)})")
+        place, sizes = f"the result of {call.path!r}", self._outline.formulas.keys()
+        convention.take(call.result, result, place, sizes & {*ir.leaves(call.result, ir.ValueId)})
+        source.add(f"{result} = None")
+        for value in body.results:
+            self._check_dtype(value, place)

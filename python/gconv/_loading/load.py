@@ -8,7 +8,7 @@ from torch import nn
 
 from gconv import _ir as ir
 from gconv._error import Code, Error
-from gconv._loading import checkpoint, forward, into_module, into_state_dict, loaded
+from gconv._loading import building, checkpoint, into_module, into_state_dict
 from gconv._model import checkpoints, compile_settings, module_state
 from gconv._storage import files, tensor_codec
 from gconv._torch import dispatcher
@@ -75,10 +75,7 @@ def _build(
     functions = [each for each in record.functions if each.signature] or record.functions[:1]
     if not record.state.submodules:
         _guess_mode(functions[0], tree)
-    weights = [forward.weight_paths(function, record.state) for function in functions]
-    movable = forward.movable_devices(functions)
-    devices = [device or tensor_codec.decode_device(each) for each in movable]
-    return loaded.build(tree, functions, weights, compilers, devices)
+    return building.build(tree, functions, record.state, compilers, device)
 
 
 def _guess_mode(function: ir.Function, tree: dict[str, module_state.ModuleState]) -> None:

@@ -71,8 +71,8 @@ class LazyCompilation:
         if torch.compiler.is_compiling() or not self.compilers:
             return
         with self._lock:
-            names = self._namespace
-            names.update({name: wrap(names[name]) for name, wrap in self.compilers.items()})
+            for name, wrap in self.compilers.items():
+                self._namespace[name] = backends.noticing_hooks(wrap(self._namespace[name]))
             self.compilers = {}
 
 

@@ -1,5 +1,6 @@
 """What a tree of modules holds, as pickle would keep it: into the IR's state, and back."""
 
+import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,6 +10,8 @@ from torch import nn
 
 from gconv import _ir as ir
 from gconv._error import Code, Error
+from gconv._model import standard_layers, train_overrides
+from gconv._model.train_overrides import Overrides
 from gconv._storage import plain_data, tensor_codec
 from gconv._torch import nn_internals, wrappers
 
@@ -16,8 +19,7 @@ from gconv._torch import nn_internals, wrappers
 INFO_ATTRIBUTE = "_gconv"
 # These are stored among a module's attributes. docs/internals/gmod-format.md says what each holds.
 _SAME_AS, _SHARED, _READS = "_gconv_same_as", "_gconv_shared", "_gconv_reads"
-# Among the root's reads, if a method besides `forward` called the root.
-CALLED_BY_METHOD = "_gconv_called"
+_STANDARD, _TRAIN = "_gconv_standard", "_gconv_train"
 # If a call read one of these names, it iterated over all of the module's members of that class.
 TABLES = {
     nn_internals.CHILDREN: nn.Module,
@@ -88,13 +90,53 @@ def collect(root: nn.Module, writer: tensor_codec.Writer) -> list[str]:
 
 def record_reads(state: ir.State, reads: Sequence[Mapping[str, set[str]]]) -> None:
     """Store with each module the names that any trace looked up in it, if every trace says."""
-    # This is computed in each call, since libraries add methods to nn.Module as they run.
-    machinery = {*nn_internals.MODULE_INTERNALS, *dir(nn.Module), INFO_ATTRIBUTE}
-    machinery -= {"forward", "training", *TABLES}
+    ignored = machinery()
     for record in state.submodules:
         if reads and all(record.path in each for each in reads):
             names = {name for each in reads for name in each[record.path]}
-            _put(record, _READS, sorted(names - machinery))
+            _put(record, _READS, sorted(names - ignored))
+
+
+def machinery() -> set[str]:
+    """The names that every module has. Libraries add methods to nn.Module as they run."""
+    names = {*nn_internals.MODULE_INTERNALS, *dir(nn.Module), INFO_ATTRIBUTE}
+    return names - {"forward", "training", *TABLES}
+
+
+def record_classes(root: nn.Module, state: ir.State) -> dict[str, Overrides]:
+    """Mark the children that torch.nn's classes make whole again, and note each other `train`."""
+    modules, found = modules_by_path(root), {}
+    for record in state.submodules:
+        module = modules[record.path]
+        info = vars(module).get(INFO_ATTRIBUTE)
+        if overrides := info.train_overrides if info else train_overrides.find(module):
+            _put(record, _TRAIN, overrides)
+            found[record.path] = overrides
+        stored = {*record.attributes.keys, *nn_internals.MODULE_INTERNALS}
+        is_whole = all(torch.is_tensor(x) or name in stored for name, x in vars(module).items())
+        is_listed = record.path and standard_layers.is_listed(type(module))
+        if is_listed and is_whole and not nn_internals.hooks(module):
+            _put(record, _STANDARD, True)
+    return found
+
+
+def standard_paths(state: ir.State) -> set[str]:
+    return {record.path for record in state.submodules if _STANDARD in record.attributes.keys}
+
+
+def signature_of(module: nn.Module) -> inspect.Signature:
+    """A compile wrapper's `forward`, and most that replace it, only pass their arguments on."""
+    try:
+        signature = inspect.signature(module.forward)
+    except ValueError:  # A built-in, such as torch.relu, has none.
+        return inspect.signature(lambda *args, **kwargs: None)
+    kinds = {each.kind for each in signature.parameters.values()}
+    if not kinds <= {inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD}:
+        return signature
+    if info := vars(module).get(INFO_ATTRIBUTE):
+        return info.signature() or signature
+    inner = wrappers.unwrap(module)
+    return signature_of(inner) if inner is not module else signature
 
 
 def _put(record: ir.Submodule, key: str, value: object) -> None:
@@ -168,6 +210,8 @@ class ModuleState:
     extra_state: Any = ir.ABSENT
     same_as: str | None = None  # An earlier path of this very module.
     reads: set[str] | None = None  # What the graph's trace looked up in it, if that is known.
+    is_standard: bool = False  # Whether its class, from torch.nn, is all the code that it needs.
+    train_overrides: Overrides = field(default_factory=dict)
 
 
 def put_tensor(module: nn.Module, name: str, tensor: torch.Tensor, kind: ir.EntryKind) -> None:
@@ -214,6 +258,13 @@ def _read_attribute(
         contents.same_as = value
     elif name == _READS and isinstance(value, list):
         contents.reads = set(map(str, value))
+    elif name == _TRAIN and isinstance(value, dict):
+        contents.train_overrides = {
+            bool(mode): list(map(str, paths)) if isinstance(paths, list) else None
+            for mode, paths in value.items()
+        }
+    elif name == _STANDARD:
+        contents.is_standard = value is True
     elif name == _SHARED and isinstance(value, dict):
         for member, first in value.items():
             path, _, original = str(first).rpartition(".")

@@ -8,7 +8,7 @@ from typing import Any
 
 from torch import nn
 
-from gconv._torch import wrappers
+from gconv._torch import nn_internals, wrappers
 
 _CONTAINERS = (dict, list, set, deque)
 # Besides classes, what `ContainerSnapshot` can look into.
@@ -53,13 +53,18 @@ class Snapshot(ContainerSnapshot):
 
     def changed(self, module: nn.Module) -> list[str]:
         """Return the names of the module's attributes that are no longer as they were."""
-        before, now = self._members.get(module, {}), vars(module)
-        return [
-            name
-            for name in {**before, **now}
-            if not _same([before.get(name, _MISSING)], [now.get(name, _MISSING)])
-            or any(map(self.differs, _containers([before[name]])))
-        ]
+        names = {**self._members.get(module, {}), **vars(module)}
+        return [name for name in names if self._attribute_differs(module, name)]
+
+    def has_changed(self, module: nn.Module, name: str) -> bool:
+        """For a child, a parameter or a buffer, whether any of that module's was replaced."""
+        table = next((x for x in nn_internals.TABLES if name in vars(module)[x]), None)
+        return self.differs(vars(module)[table]) if table else self._attribute_differs(module, name)
+
+    def _attribute_differs(self, module: nn.Module, name: str) -> bool:
+        before = self._members.get(module, {}).get(name, _MISSING)
+        is_same = _same([before], [vars(module).get(name, _MISSING)])
+        return not is_same or any(map(self.differs, _containers([before])))
 
 
 @contextlib.contextmanager

@@ -5,7 +5,7 @@ import functools
 import io
 import types
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from gconv import _ir as ir
 from gconv import _native
@@ -202,18 +202,25 @@ def _unflatten(name: str, parts: Iterator[tuple[str, Any]]) -> Any:
     return [next(parts)[1] for _ in range(int(value))]
 
 
+class _Variant(NamedTuple):
+    check: Callable[..., None]
+    run: Callable[..., Any]
+
+
 def _make_method(
     name: str, functions: list[ir.Function], positions: list[int]
 ) -> Callable[..., Any]:
     if functions[positions[0]].signature is None:
         return _OnnxCall(functions[positions[0]])
+    positions = variants.in_saved_mode(functions, positions)
     if len(positions) == 1:
         return _generate(name, functions[positions[0]], positions[0])
     found = [
-        variants.Variant(_generate(name, functions[i], None), _generate(name, functions[i], i))
+        _Variant(_generate(name, functions[i], None), _generate(name, functions[i], i))
         for i in positions
     ]
-    return variants.dispatcher(name, found)
+    remedy = variants.advice(name)
+    return lambda *args, **kwargs: variants.run_first_fitting(found, name, remedy, args, kwargs)
 
 
 def _generate(method: str, function: ir.Function, position: int | None) -> Callable[..., Any]:

@@ -1,12 +1,13 @@
 """The first step of a save: takes a model's state, its compile settings and its graph."""
 
+import contextlib
 import copy
 import inspect
 import itertools
 import re
 import types
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from torch import nn
@@ -17,11 +18,15 @@ from gconv._capture.arguments import Arguments, Call, find_method
 from gconv._capture.module_graph import CapturedGraph
 from gconv._error import Code, Error
 from gconv._loading import loaded
-from gconv._model import compile_settings, module_state, snapshots
+from gconv._model import compile_settings, module_state, snapshots, train_overrides
+from gconv._model.train_overrides import Overrides
+from gconv._saving import stored_graphs
 from gconv._storage import tensor_codec
-from gconv._torch import wrappers
+from gconv._torch import exporter, wrappers
 
 _METHOD_NAME = re.compile(r"(?!__)[A-Za-z_]\w*", re.ASCII)
+_NO_GRAPH = "a save in that mode says why it has no graph"
+_MAX_VARIANTS = 64  # Of one method, as src/ir/methods.h has it.
 
 
 @dataclass
@@ -30,6 +35,12 @@ class CapturedModel:
     settings: list[ir.CompileSettings]
     graphs: list[CapturedGraph]  # Each variant of each method.
     omitted: list[str]  # A phrase for each thing that the archive will not keep.
+
+    def add(self, graph: CapturedGraph) -> None:
+        self.writer, self.omitted = graph.writer, self.omitted + graph.omitted
+        # As text, a constant of 1 differs from one of True or 1.0.
+        if all(repr(graph.function) != repr(earlier.function) for earlier in self.graphs):
+            self.graphs.append(graph)
 
 
 def capture(target: Callable[..., Any], calls: list[Call], *, retrace: bool) -> CapturedModel:
@@ -44,24 +55,58 @@ def capture(target: Callable[..., Any], calls: list[Call], *, retrace: bool) -> 
     module = wrappers.strip_compile_wrappers(root)
     _check_methods(module, calls)
 
-    graphs, stale = _stored_graphs(module, writer)
-    if not retrace and _is_described_by(graphs, module, calls):
+    has_graphs = calls or isinstance(wrappers.unwrap(module), loaded.LoadedModule)
+    overrides = module_state.record_classes(root, writer.state) if has_graphs else {}
+
+    stored = stored_graphs.of(module, writer)
+    if not retrace and _is_described_by(stored.graphs, module, calls):
         calls = []
+    given = {call.method for call in calls}
+    calls = [*calls, *(call for call in stored.renewals if call.method not in given)]
     traced = {call.method for call in calls}
-    if stale and not calls:
+    if stored.stale and not calls:
         problem = "the loaded module's tensors have changed their dtypes, shapes or devices"
-        raise Error(Code.INVALID_INPUT, f"{problem}. Give example inputs to capture it again.")
-    omitted += (f"{name} (a method that needs a new example)" for name in sorted(stale - traced))
-    graphs = [each for each in graphs if each.function.name.name not in traced | stale]
+        remedy = "Give example inputs to capture it again."
+        raise stored.cause or Error(Code.INVALID_INPUT, f"{problem}. {remedy}")
+    omitted += (f"{x} (a method that needs a new example)" for x in sorted(stored.stale - traced))
+    model = CapturedModel(writer, settings, [], omitted)
+    model.graphs = [each for each in stored.graphs if each.function.name.name not in traced]
+
+    def trace(call: Call) -> CapturedGraph:
+        return _trace(module, call, model.writer, compilations)
+
+    depend_on_mode = []
     for call in calls:
-        graph = _trace(module, call, writer, compilations)
-        writer, omitted = graph.writer, omitted + graph.omitted
-        # As text, a constant of 1 differs from one of True or 1.0.
-        if all(repr(graph.function) != repr(earlier.function) for earlier in graphs):
-            graphs.append(graph)
-    _refuse_state_in_attributes(graphs)
-    graphs.sort(key=lambda each: each.function.name.name != ir.FORWARD)
-    return CapturedModel(writer, settings, graphs, omitted)
+        model.add(graph := trace(call))
+        depend_on_mode += [call] * (graph.function.mode != ir.Mode.ANY)
+    _refuse_state_in_attributes(model.graphs)
+    has_other_mode = train_overrides.changes_only_flags(overrides, not module.training)
+    for call in depend_on_mode if has_other_mode else ():
+        with _in_other_mode(module, overrides) as mode, exporter.quiet():
+            try:
+                graph = replace(trace(call), example=None)
+                _refuse_state_in_attributes([*model.graphs, graph])
+            except Error:
+                model.omitted.append(f"{call.method} in {mode.name.lower()} mode ({_NO_GRAPH})")
+                continue
+        graph.function.mode = mode
+        if sum(x.function.name == graph.function.name for x in model.graphs) < _MAX_VARIANTS:
+            model.add(graph)
+    methods = [ir.FORWARD, *(each.function.name.name for each in model.graphs)]
+    model.graphs.sort(key=lambda each: methods.index(each.function.name.name))
+    return model
+
+
+@contextlib.contextmanager
+def _in_other_mode(module: nn.Module, overrides: dict[str, Overrides]) -> Iterator[ir.Mode]:
+    training = not module.training
+    with snapshots.undone(module.modules()):
+        for each in module.modules():
+            vars(each)["training"] = training
+        modules = module_state.modules_by_path(module)
+        for path in train_overrides.left_behind(overrides, training) & modules.keys():
+            vars(modules[path])["training"] = not training
+        yield ir.Mode.TRAIN if training else ir.Mode.EVAL
 
 
 def _check_methods(module: nn.Module, calls: list[Call]) -> None:
@@ -110,41 +155,19 @@ def _as_module(target: Any, calls: list[Call]) -> nn.Module:
 
 def _compilations(root: nn.Module, target: Any) -> Iterator[tuple[str, wrappers.Compilation]]:
     """Yield how each module was compiled, by its path. Of two for a path, the outer comes last."""
-    infos = _loaded_infos(root)
-    for path, module in module_state.walk(root):
-        program = infos[path].program if path in infos else None
-        for inner, compiler in program.compilers.items() if program else ():
-            compilation = wrappers.compilation_of(compiler(lambda: None))
-            assert compilation is not None
-            yield module_state.join(path, inner), compilation
+    modules = dict(module_state.walk(root))
+    for path, module in modules.items():
+        info: Any = vars(wrappers.unwrap(module)).get(module_state.INFO_ATTRIBUTE)
+        for inner, compiler in info.program.compilers.items() if info else ():
+            place = module_state.join(path, inner.removeprefix(info.path).removeprefix("."))
+            if f"{inner}.".startswith(f"{info.path}.".lstrip(".")) and place in modules:
+                compilation = wrappers.compilation_of(compiler(lambda: None))
+                assert compilation is not None
+                yield place, compilation
         if compilation := wrappers.compilation_of(module):
             yield path, compilation
     if compilation := wrappers.compilation_of(target):
         yield "", compilation
-
-
-def _loaded_infos(root: nn.Module) -> dict[str, loaded.LoadedInfo]:
-    modules = module_state.modules_by_path(root).items()
-    return {path: each._gconv for path, each in modules if isinstance(each, loaded.LoadedModule)}
-
-
-def _stored_graphs(
-    module: nn.Module, writer: tensor_codec.Writer
-) -> tuple[list[CapturedGraph], set[str]]:
-    """Return a loaded module's own graphs, and the names of its methods that no longer hold."""
-    infos = _loaded_infos(module)
-    program = infos[""].program if "" in infos else None
-    if program is None:
-        return [], set()
-    loaded.require_unchanged(wrappers.unwrap(module))
-    reads = {path: info.reads for path, info in infos.items() if info.reads is not None}
-    graphs, stale = [], set()
-    for function, weights in zip(program.functions, program.weights, strict=True):
-        if rebound := _rebind_weights(function, weights, writer.state):
-            graphs.append(CapturedGraph(rebound, writer, reads, example=None, omitted=[]))
-        else:
-            stale.add(function.name.name)
-    return graphs, stale
 
 
 def _is_described_by(graphs: list[CapturedGraph], module: nn.Module, calls: list[Call]) -> bool:
@@ -155,22 +178,6 @@ def _is_described_by(graphs: list[CapturedGraph], module: nn.Module, calls: list
     return not declares_more and any(each.function.name.name == ir.FORWARD for each in graphs)
 
 
-def _rebind_weights(
-    stored: ir.Function, paths: dict[ir.ValueId, str], state: ir.State
-) -> ir.Function | None:
-    """Return a loaded graph with its weights in `state`, if they still have their types."""
-    function = copy.deepcopy(stored)
-    entries = {entry.name: ir.EntryId(i) for i, entry in enumerate(state.entries)}
-    for weight in (weight for graph in function.graphs for weight in graph.weights):
-        if paths[weight.value] not in entries:
-            return None
-        weight.entry = entries[paths[weight.value]]
-        now, was = state.tensors[state.entries[weight.entry].tensor], function.values[weight.value]
-        if (now.dtype, now.sizes, now.device) != (was.type.dtype, was.type.shape, was.type.device):
-            return None
-    return function
-
-
 def _trace(
     module: nn.Module,
     call: Call,
@@ -178,7 +185,7 @@ def _trace(
     compilations: dict[str, wrappers.Compilation],
 ) -> CapturedGraph:
     if call.method == ir.FORWARD:
-        signature = _signature(module)
+        signature = module_state.signature_of(module)
     else:
         signature = inspect.signature(find_method(module, call.method))
         compilations = {path: each for path, each in compilations.items() if path}
@@ -186,24 +193,6 @@ def _trace(
     all_dynamic, compiled = call.dynamic_shapes is None and not static, bool(compilations)
     arguments = Arguments(signature, call)
     with snapshots.uncompiled(list(module_state.modules_by_path(module).values())):
-        graph = module_graph.capture(
+        return module_graph.capture(
             module, arguments, writer, all_dynamic=all_dynamic, compiled=compiled
         )
-    # A loaded module's graph brings along all that was assumed when it was first traced.
-    for path, info in _loaded_infos(module).items():
-        graph.reads[path] |= info.frozen
-        if "training" in info.frozen:
-            graph.function.mode = ir.Mode.TRAIN if module.training else ir.Mode.EVAL
-    return graph
-
-
-def _signature(module: nn.Module) -> inspect.Signature:
-    """A compile wrapper's `forward`, and most that replace it, only pass their arguments on."""
-    try:
-        signature = inspect.signature(module.forward)
-    except ValueError:  # A built-in, such as torch.relu, has none.
-        return inspect.signature(lambda *args, **kwargs: None)
-    kinds = {each.kind for each in signature.parameters.values()}
-    passes_on = kinds <= {inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD}
-    inner = wrappers.unwrap(module)
-    return _signature(inner) if passes_on and inner is not module else signature

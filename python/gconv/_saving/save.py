@@ -13,7 +13,7 @@ from gconv import _ir as ir
 from gconv import _native
 from gconv._capture.arguments import Call, Flattener
 from gconv._error import Code, Error
-from gconv._loading import forward
+from gconv._loading import program
 from gconv._model import module_state
 from gconv._saving import checkpoint
 from gconv._saving.capture import CapturedModel, capture
@@ -73,8 +73,8 @@ def _validate_arguments(path: files.Writable, calls: list[Call], options: Option
 def _check_loadable(model: CapturedModel) -> None:
     """Refuse a graph that `load` would refuse, while the user still has the model."""
     functions = [graph.function for graph in model.graphs]
-    weights = [forward.weight_paths(function, model.writer.state) for function in functions]
-    _ = forward.Program(functions, weights).methods
+    weights = [program.weight_paths(function, model.writer.state) for function in functions]
+    program.Program(functions, weights)
 
 
 def _check_outputs(model: CapturedModel, outputs: Any) -> _Named:

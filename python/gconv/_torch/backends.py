@@ -2,7 +2,7 @@
 
 import contextlib
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -85,3 +85,21 @@ def outside_compilation() -> Iterator[None]:
     """Keep an export that a backend makes from sharing Dynamo's symbols and guards."""
     with torch._guards.tracing(None), torch._guards.compile_context(None):
         yield
+
+
+def noticing_hooks(compiled: Callable[..., Any]) -> Callable[..., Any]:
+    """By default, Dynamo does not compile again when a module gets its first hook."""
+
+    def call(*args: Any) -> Any:
+        if torch.compiler.is_compiling():
+            return compiled(*args)
+        with torch._dynamo.config.patch(skip_nnmodule_hook_guards=False):
+            return compiled(*args)
+
+    return call
+
+
+def run_while_compiling(function: Callable[..., None]) -> Callable[..., None]:
+    """Have Dynamo call it as it traces. torch's own decorator would import the whole compiler."""
+    function._dynamo_marked_constant = True
+    return function

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import io
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -99,6 +100,20 @@ def export(
         # Our caller reports the first itself, and the second is about a call that torch makes.
         warnings.filterwarnings("ignore", "The tensor attribute|You are calling torch.compile")
         return torch.export.export(module, inputs, dynamic_shapes=dynamic_shapes, strict=False)
+
+
+@contextlib.contextmanager
+def quiet() -> Iterator[None]:
+    """When an export fails, torch logs that, and prints the graph that it had so far."""
+    from torch.fx.experimental import symbolic_shapes
+
+    with (
+        contextlib.redirect_stderr(io.StringIO()),
+        patch.object(symbolic_shapes.log, "disabled", new=True),
+        warnings.catch_warnings(),
+    ):
+        warnings.simplefilter("ignore")
+        yield
 
 
 def restores_grad_mode(node: torch.fx.Node) -> bool:

@@ -1,8 +1,10 @@
 """Reaches into torch's tracer while it runs, and intercepts what the traced model calls."""
 
 import contextlib
+import contextvars
 import functools
 import inspect
+import itertools
 import re
 import sys
 import types
@@ -18,12 +20,13 @@ from torch import nn
 # The modules that do the tracing, as opposed to those that a model is made of.
 _TRACING_MODULES = re.compile(
     r"torch\.(_(?!tensor$)|amp|export|fx|library|overrides|utils\._(?!contextlib))"
-    r"|gconv\.(_capture\.(assumptions|other_device|tracing)|_torch\.interception)$"
+    r"|gconv\.(_capture\.(assumptions|call_recorder|other_device|tracing)|_torch\.interception)$"
 )
 # Those that stand between a handler and the code that asked. Two are for deprecated functions.
 _FORWARDERS = re.compile(r"gconv\._(capture|torch)|typing_extensions|(_py_)?warnings")
 
 FakeTensor = torch._subclasses.FakeTensor
+_is_handling = contextvars.ContextVar("is_handling", default=False)
 
 
 def _tracer() -> Any:
@@ -35,7 +38,7 @@ def _tracer() -> Any:
 def _called_by_model() -> bool:
     """Whether the model that is being traced, rather than the tracer, called our caller."""
     name = sys._getframe(2).f_globals.get("__name__", "")
-    return not _TRACING_MODULES.match(name) and _tracer() is not None
+    return not (_TRACING_MODULES.match(name) or _is_handling.get()) and _tracer() is not None
 
 
 def callers() -> Iterator[tuple[str, types.CodeType]]:
@@ -53,6 +56,40 @@ def called_by_torch() -> bool:
 
 def traced_nodes() -> list[torch.fx.Node]:
     return list(_tracer().graph.nodes)
+
+
+def last_node() -> torch.fx.Node:
+    node: torch.fx.Node = next(iter(reversed(_tracer().graph.nodes)), _tracer().graph._root)
+    return node
+
+
+def nodes_after(node: torch.fx.Node) -> list[torch.fx.Node]:
+    later = itertools.takewhile(lambda each: each is not node, reversed(_tracer().graph.nodes))
+    return list(later)[::-1]
+
+
+def caller_of_module() -> types.FrameType:
+    """From a handler of a module's call, return the frame of the model's that made the call."""
+    frame: Any = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("gconv.", "torch.")):
+        frame = frame.f_back
+    found: types.FrameType = frame
+    return found
+
+
+def module_calls_intercepted(handler: Callable[..., Any]) -> AbstractContextManager[None]:
+    """The handler is outside the module's hooks."""
+    return intercepted(nn.Module, {"_call_impl": handler})
+
+
+@contextlib.contextmanager
+def unobserved() -> Iterator[None]:
+    """What a handler looks up in the block does not count as the model's own reads."""
+    token = _is_handling.set(True)
+    try:
+        yield
+    finally:
+        _is_handling.reset(token)
 
 
 def nodes_of(values: Iterable[Any]) -> list[torch.fx.Node]:
@@ -77,6 +114,19 @@ def split_from_operand(tensor: torch.Tensor, operand: torch.fx.Node) -> torch.Te
     tracer.tensor_tracker[result] = slot
     tracer.tensor_tracker[tensor] = replace(slot, proxy=torch.fx.Proxy(operand, tracer))
     return result
+
+
+def operators_refused() -> AbstractContextManager[Any]:
+    """In the block, each operator raises before it runs, so that no tensor's elements change."""
+    from torch.utils._python_dispatch import TorchDispatchMode
+
+    class Refusal(TorchDispatchMode):
+        def __torch_dispatch__(
+            self, func: Any, types: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            raise NotImplementedError(func)
+
+    return Refusal()
 
 
 def copy_untraced(tensor: torch.Tensor) -> torch.Tensor:

@@ -17,6 +17,7 @@ _TENSOR_HOOKS = ["_backward_hooks", "_post_accumulate_grad_hooks"]
 CHILDREN: Final = "_modules"
 PARAMETERS: Final = "_parameters"
 BUFFERS: Final = "_buffers"
+TABLES = (CHILDREN, PARAMETERS, BUFFERS)
 
 
 def state_dict_metadata(state_dict: Any) -> dict[str, Any]:
@@ -50,6 +51,41 @@ def hooks(holder: nn.Module | torch.Tensor) -> list[str]:
     """Name each table of hooks that is not empty."""
     tables = _TENSOR_HOOKS if torch.is_tensor(holder) else _MODULE_HOOKS
     return [name for name in tables if getattr(holder, name, None)]
+
+
+def has_call_hooks(module: nn.Module) -> bool:
+    return bool(
+        module._forward_hooks
+        or module._forward_pre_hooks
+        or module._backward_hooks
+        or module._backward_pre_hooks
+    )
+
+
+def has_global_hooks() -> bool:
+    owner = nn.modules.module
+    return bool(
+        owner._global_forward_hooks
+        or owner._global_forward_pre_hooks
+        or owner._global_backward_hooks
+        or owner._global_backward_pre_hooks
+    )
+
+
+def calls_only_forward(module: nn.Module) -> bool:
+    return not (has_call_hooks(module) or has_global_hooks()) and module._compiled_call_impl is None
+
+
+def finish_standard_layer(layer: nn.Module) -> None:
+    """Register the tensors that it lacks, which a file has as attributes that are None."""
+    for name in [name for name, value in vars(layer).items() if value is None]:
+        if name.startswith("running_") or name == "num_batches_tracked":
+            layer._buffers[name] = vars(layer).pop(name)
+        elif name.endswith(("weight", "bias", "bias_ih", "bias_hh")):
+            is_buffer = isinstance(layer, nn.modules.loss._Loss)
+            (layer._buffers if is_buffer else layer._parameters)[name] = vars(layer).pop(name)
+    if isinstance(layer, nn.RNNBase):
+        layer._init_flat_weights()
 
 
 def global_hooks() -> list[Any]:

@@ -116,7 +116,7 @@ Facts Side::Interface(const std::string& name) const {
     put("signature", ToString(*function_.signature, references));
   }
   if (function_.mode != ir::Mode::kAny) {
-    put("mode", function_.mode == ir::Mode::kTrain ? "train" : "eval");
+    put("mode", ToString(function_.mode));
   }
   for (const ir::Opset& opset : function_.opsets) {
     put("opset " + Escape(opset.domain), std::to_string(opset.version));

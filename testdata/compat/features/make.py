@@ -30,7 +30,40 @@ class Coder(nn.Module):
         return result
 
 
-def main() -> None:
+class Block(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4))
+
+    def forward(self, x: Tensor, gain: float) -> Tensor:
+        result: Tensor = self.layers(x) * (gain if self.training else 1) / x.shape[0]
+        return result
+
+
+class Tree(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.block, self.head = Block(), nn.Linear(4, 2)
+
+    def forward(self, x: Tensor) -> Tensor:
+        result: Tensor = self.head(self.block(x, gain=2.0))
+        return result
+
+
+def write_module_tree() -> None:
+    torch.manual_seed(0)
+    model, x = Tree().eval(), torch.randn(3, 4)
+    for parameter in model.parameters():
+        nn.init.normal_(parameter)
+    gconv.save(model, FOLDER / "module-tree.gmod", (x,))
+    gconv.convert(FOLDER / "module-tree.gmod", FOLDER / "module-tree.py")
+    (FOLDER / "module-tree.py").rename(FOLDER / "module-tree.txt")
+    with torch.no_grad():
+        expected = {"x": x, "eval": model(x), "block": model.block(x, 2.0)}
+        save_file(expected | {"train": model.train()(x)}, FOLDER / "module-tree.expected")
+
+
+def write_methods_files_and_checkpoint() -> None:
     torch.manual_seed(0)
     model, x = Coder(), torch.randn(3, 4)
     examples = [gconv.Example((x,)), gconv.Example((x, True))]
@@ -64,4 +97,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    write_methods_files_and_checkpoint()
+    write_module_tree()

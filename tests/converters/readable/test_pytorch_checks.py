@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 from generated_code import load
-from package import assert_same, gconv
+from package import assert_same, gconv, training_step
 from pytorch_code import round_trip
 from torch import nn
 from torch.nn.utils import parametrize
@@ -44,7 +44,6 @@ def swap(model):
 
 
 IGNORED = {
-    "train": (lambda m: m.train(), "training stays False"),
     "train a child": (lambda m: m.body[2].train(), r"self\.body\.2\.training"),
     "flag": (lambda m: setattr(m.body[1], "training", True), r"self\.body\.1\.training"),
     "attribute": (lambda m: setattr(m, "temperature", 9.0), r"self\.temperature keeps"),
@@ -109,7 +108,8 @@ def test_the_checks_hold_under_torch_compile(saved):
         compiled(X)
     model.temperature = 2.0
     with pytest.raises(RuntimeError, match="training"):
-        compiled.train()(X)
+        model.body[2].train()
+        compiled(X)
 
 
 def test_the_checks_compile_with_symbolic_numbers(saved):
@@ -122,11 +122,12 @@ def test_it_can_be_saved_again(saved, tmp_path):
     assert_same(gconv.load(tmp_path / "again.gmod")(X[:2]), saved[0](X[:2]))
 
 
-def test_a_graph_from_training_refuses_eval(tmp_path):
-    model = load(readable(tmp_path, build().train(), X))
-    assert model(X).shape == X.shape
-    with pytest.raises(RuntimeError, match="training stays True"):
-        model.eval()(X)
+@pytest.mark.parametrize("saved_mode", [False, True])
+def test_both_modes_work(saved_mode, tmp_path):
+    module = build().train(saved_mode)
+    model = load(readable(tmp_path, module, X))
+    for mode in (True, False):
+        assert_same(training_step(model.train(mode), X), training_step(module.train(mode), X))
 
 
 @pytest.mark.parametrize("training", [False, True])
@@ -135,7 +136,7 @@ def test_the_operators_of_a_pt2_file_tell_its_mode(tmp_path, layer, training):
     torch.export.save(torch.export.export(layer.train(training), (X,)), tmp_path / "model.pt2")
     model = load(round_trip(tmp_path / "model.pt2"))
     assert model.training == training and model(X).shape == X.shape
-    with pytest.raises(RuntimeError, match=f"training stays {training}"):
+    with pytest.raises(RuntimeError, match=f"training is {training}"):
         model.train(not training)(X)
 
 

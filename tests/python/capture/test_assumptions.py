@@ -46,10 +46,11 @@ def test_a_constant_that_a_size_chooses_keeps_its_guard(runner, constant, path):
         runner(path)(X[:1])
 
 
-def test_a_constant_that_the_mode_chooses_fixes_the_mode(round_trip):
+def test_a_constant_that_the_mode_chooses_follows_the_mode(round_trip):
     module = make(lambda self, x: x * torch.tensor(0.5 if self.training else 1.0))
-    with raises(4, "captured in train mode"):
-        round_trip(module, X).eval()
+    loaded = round_trip(module, X)
+    for training in (True, False):
+        assert_same(loaded.train(training)(X), module.train(training)(X))
 
 
 # Dtypes
@@ -177,10 +178,12 @@ def test_the_grad_mode_leaves_no_mark_where_it_makes_no_difference(tmp_path):
     assert (tmp_path / "True.gmod").read_bytes() == (tmp_path / "False.gmod").read_bytes()
 
 
-def test_a_branch_on_both_modes_fixes_the_mode(round_trip):
+def test_a_branch_on_both_modes_follows_them(round_trip):
     module = make(lambda self, x: -x if self.training and not torch.is_grad_enabled() else x)
-    with raises(4, "captured in eval mode"):
-        round_trip(module.eval(), X).train()
+    loaded = round_trip(module.eval(), X)
+    for training, grad in [(False, False), (False, True), (True, True)]:
+        with torch.set_grad_enabled(grad):
+            assert_same(loaded.train(training)(X), module.train(training)(X))
 
 
 @pytest.mark.parametrize("inference", [False, True])

@@ -5,9 +5,9 @@ import pickle
 
 import pytest
 import torch
-from package import assert_same, gconv, raises
+from package import assert_same, gconv, raises, training_step
 from torch import nn
-from torch.nn.utils import parametrize
+from torch.nn.utils import parametrize, prune
 from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
 from torch_cases import make
@@ -43,32 +43,23 @@ def hook(*arguments):
     return None
 
 
+def pickled(module):
+    return pickle.loads(pickle.dumps(module))
+
+
 REFUSED = {
     "attribute": lambda m: setattr(m, "temperature", 3.0),
-    "attribute of a child": lambda m: setattr(m.body[1], "negative_slope", 0.5),
     "attribute of the class": lambda m: setattr(m, "offset", 0.0),
     "attribute that was absent": lambda m: setattr(m, "boost", 2),
     "deleted attribute": lambda m: delattr(m, "temperature"),
-    "child": lambda m: setattr(m, "head", nn.Linear(3, 3)),
-    "child by path": lambda m: m.set_submodule("body.1", nn.Tanh()),
-    "deleted child": lambda m: delattr(m.body, "1"),
-    "appended layer": lambda m: m.body.add_module("3", nn.Tanh()),
-    "forward of a child": lambda m: setattr(m.head, "forward", torch.neg),
-    "bias that was None": lambda m: m.body[0].register_parameter("bias", nn.Parameter(X[0])),
-    "one name of a tied weight": lambda m: setattr(m.twin, "weight", nn.Parameter(X[:3])),
-    "flag": lambda m: setattr(m.body[2], "training", True),
-    "forward hook": lambda m: m.head.register_forward_hook(hook),
-    "forward pre-hook": lambda m: m.body.register_forward_pre_hook(hook),
-    "backward hook": lambda m: m.head.register_full_backward_hook(hook),
-    "backward pre-hook": lambda m: m.head.register_full_backward_pre_hook(hook),
 }
 
 
-@pytest.mark.parametrize("duplicate", [lambda m: m, lambda m: pickle.loads(pickle.dumps(m))])
+@pytest.mark.parametrize("duplicate", [lambda m: m, pickled])
 @pytest.mark.parametrize("name", REFUSED)
 def test_a_change_that_the_graph_would_ignore_is_refused(name, duplicate, saved):
     loaded = duplicate(gconv.load(saved[1]))
-    with raises(4, "cannot be changed|would never run|captured in eval mode"):
+    with raises(4, "cannot be changed"):
         REFUSED[name](loaded)
     assert_same(loaded(X), saved[0](X))
 
@@ -78,26 +69,57 @@ class Doubled(nn.Module):
         return weight * 2
 
 
+def negated(module, tensors, *_):
+    return tuple(None if each is None else -each for each in tensors)
+
+
 FOLLOWED = {
     "the same value": lambda m: setattr(m, "temperature", 2.0),
     "attribute that was not read": lambda m: (m.labels.append("dog"), setattr(m, "step", 7)),
+    "attribute of a layer": lambda m: setattr(m.body[1], "negative_slope", 0.5),
+    "child": lambda m: setattr(m, "head", nn.Linear(3, 3)),
+    "child by path": lambda m: m.set_submodule("body.1", nn.Tanh()),
+    "child in its parent's table": lambda m: m.body._modules.update({"1": nn.Tanh()}),
+    "child in __dict__": lambda m: vars(m).update(head=nn.Linear(3, 3)),
     "child that was not called": lambda m: setattr(m, "unused", nn.Tanh()),
+    "deleted child": lambda m: delattr(m.body, "1"),
+    "appended layer": lambda m: m.body.append(nn.Tanh()),
+    "forward of a child": lambda m: setattr(m.head, "forward", lambda x, f=m.head.forward: -f(x)),
+    "flag": lambda m: m.body[2].train(),
     "flag that was not read": lambda m: m.head.train(),
     "parameter": lambda m: setattr(m.head, "bias", nn.Parameter(X[1])),
+    "bias that was None": lambda m: m.body[0].register_parameter("bias", nn.Parameter(X[0])),
+    "one name of a tied weight": lambda m: setattr(m.twin, "weight", nn.Parameter(X[:3])),
     "parametrisation": lambda m: parametrize.register_parametrization(m.head, "bias", Doubled()),
+    "pruning": lambda m: prune.l1_unstructured(m.body[0], "weight", 0.5),
     "writes to __dict__": lambda m: vars(m).update(temperature=2.0, labels=[], step=7),
     "weight in __dict__": lambda m: vars(m.head).update(bias=X[1]),
+    "forward hook": lambda m: m.head.register_forward_hook(lambda _, inputs, output: -output),
+    "forward pre-hook": lambda m: m.body.register_forward_pre_hook(negated),
+    "backward hook": lambda m: m.head.register_full_backward_hook(negated),
+    "backward pre-hook": lambda m: m.head.register_full_backward_pre_hook(negated),
     "hook on the root": lambda m: m.register_forward_hook(lambda _, inputs, output: -output),
     "forward of the root": lambda m: setattr(m, "forward", lambda x, f=m.forward: f(x + 1)),
 }
 
 
+@pytest.mark.parametrize("duplicate", [lambda m: m, pickled])
 @pytest.mark.parametrize("name", FOLLOWED)
-def test_any_other_change_works(name, saved):
-    original, loaded = copy.deepcopy(saved[0]), gconv.load(saved[1])
-    for module in (original, loaded):
+def test_any_other_change_works(name, duplicate, saved):
+    def after_change(module):
+        torch.manual_seed(1)
         FOLLOWED[name](module)
-    assert_same(loaded(X), original(X))
+        return training_step(module, X)
+
+    loaded = duplicate(gconv.load(saved[1]))
+    assert_same(after_change(loaded), after_change(copy.deepcopy(saved[0])))
+
+
+@pytest.mark.parametrize("name", ["child", "appended layer", "flag", "attribute of a layer"])
+def test_a_changed_module_saves_again(name, saved, round_trip):
+    loaded = gconv.load(saved[1])
+    FOLLOWED[name](loaded)
+    assert_same(training_step(round_trip(loaded), X), training_step(loaded, X))
 
 
 @pytest.mark.parametrize("wrap", [lambda m: m, lambda m: torch.compile(m, backend="eager")])
@@ -109,32 +131,14 @@ def test_a_change_in_place_is_found_by_the_next_call(wrap, saved, path):
     for use in (lambda: call(X), lambda: gconv.save(loaded, path)):
         with raises(4, "'settings' has changed"):
             use()
-    loaded.settings["gains"][1] = 2
-    loaded.head.bias.data = torch.zeros(1)
-    with raises(4, r"'head.bias' is no longer a tensor of shape \[3\]"):
-        call(X)
-
-
-def test_a_child_that_is_swapped_in_its_parents_table_is_found(saved):
-    loaded = gconv.load(saved[1])
-    loaded.body._modules["1"] = nn.Tanh()
-    with raises(4, "'body._modules' has changed"):
-        loaded(X)
 
 
 BYPASSES = {
     "attribute": lambda m: vars(m).update(temperature=3.0),
-    "attribute of a child": lambda m: m.body[1].__dict__.update(negative_slope=0.5),
     "attribute of the class": lambda m: object.__setattr__(m, "offset", 0.0),
     "attribute that was absent": lambda m: vars(m).update(boost=2),
     "deleted attribute": lambda m: vars(m).pop("temperature"),
     "equal container, then changed": lambda m: vars(m).update(settings={"gains": [1, 3]}),
-    "child": lambda m: vars(m).update(head=nn.Linear(3, 3)),
-    "appended layer": lambda m: m.body._modules.update({"3": nn.Tanh()}),
-    "forward of a child": lambda m: vars(m.head).update(forward=torch.neg),
-    "bias that was None": lambda m: m.body[0]._parameters.update(bias=nn.Parameter(X[0])),
-    "one name of a tied weight": lambda m: vars(m.twin).update(weight=X[:3]),
-    "flag": lambda m: vars(m.body[2]).update(training=True),
 }
 
 
@@ -150,7 +154,7 @@ def test_a_change_that_bypasses_setattr_is_found(name, duplicate, saved, path):
             use()
 
 
-@pytest.mark.parametrize("name", ["attribute", "attribute that was absent", "forward of a child"])
+@pytest.mark.parametrize("name", ["attribute of the class", "attribute that was absent"])
 def test_torch_compile_finds_such_a_change(name, saved):
     torch.compiler.reset()
     loaded = gconv.load(saved[1])
@@ -168,15 +172,18 @@ def test_functional_call_may_replace_the_weights(saved):
 
 
 @pytest.mark.parametrize("kind", ["forward", "forward_pre", "full_backward", "full_backward_pre"])
-def test_a_global_hook_is_refused(kind, saved, path, monkeypatch):
+def test_a_global_hook_sees_each_module_and_is_not_saved(kind, saved, path, monkeypatch):
     # torch never resets this flag.
     monkeypatch.setattr(nn.modules.module, "_global_is_full_backward_hook", None)
-    loaded = gconv.load(saved[1])
-    with getattr(nn.modules.module, f"register_module_{kind}_hook")(hook):
-        for use in (lambda: loaded(X), lambda: gconv.save(saved[0], path, (X,))):
-            with raises(4, "a global module hook"):
-                use()
-    assert_same(loaded(X), saved[0](X))
+    register, seen, orders = getattr(nn.modules.module, f"register_module_{kind}_hook"), [], []
+    with register(lambda module, *_: seen.append(module)):
+        for root in (gconv.load(saved[1]), copy.deepcopy(saved[0])):
+            training_step(root, X.clone().requires_grad_())
+            orders.append([list(root.modules()).index(each) for each in seen])
+            seen.clear()
+        with raises(4, "a global module hook"):
+            gconv.save(saved[0], path, (X,))
+    assert orders[0] == orders[1] != []
 
 
 def test_the_flop_counter_and_the_profiler_work(saved):
@@ -221,9 +228,9 @@ def test_the_refusals_survive_another_save(options, saved, path):
     gconv.save(gconv.load(saved[1]), path, **options)
     loaded = gconv.load(path)
     loaded.labels = []
-    for name in ("attribute", "child", "flag", "forward hook"):
+    for change in REFUSED.values():
         with raises(4, None):
-            REFUSED[name](loaded)
+            change(loaded)
 
 
 def test_a_file_that_does_not_say_what_was_read_refuses_every_change(tmp_path):
@@ -231,7 +238,8 @@ def test_a_file_that_does_not_say_what_was_read_refuses_every_change(tmp_path):
     loaded = gconv.load(tmp_path / "model.pt2")
     for name in ("child", "forward hook"):
         with raises(4, None):
-            REFUSED[name](loaded)
+            FOLLOWED[name](loaded)
+            loaded(X)
 
 
 def test_a_method_that_a_library_gives_every_module_leaves_no_mark(path, monkeypatch):

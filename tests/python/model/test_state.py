@@ -81,7 +81,7 @@ def test_attributes_flags_and_odd_names(round_trip):
     assert repr((loaded.settings, loaded.size)) == repr((settings, module.size))
     assert loaded.kinds[:3] == module.kinds[:3] and loaded.kinds[3] is loaded.cache
     assert [each.training for each in loaded.modules()] == [True, False, False]
-    assert loaded[0]["class"].bias is None
+    assert loaded[0][0].bias is None
     assert_same(loaded.state_dict(keep_vars=True), module.state_dict(keep_vars=True))
     assert_same(loaded(X), module(X))
 
@@ -188,8 +188,10 @@ def test_a_changed_module_is_captured_again(saved, path, round_trip):
     assert_same(round_trip(loaded, X.double())(X.double()), expected)
 
 
-def test_a_mode_that_would_change_the_graph_is_refused(round_trip):
-    loaded = round_trip(nn.Sequential(nn.Linear(3, 3), nn.Dropout()).eval(), X).eval()
+def test_a_mode_that_has_no_graph_is_refused(round_trip):
+    uncapturable = make(lambda self, x: -x if self.training and x.sum() > 0 else x + 1)
+    with pytest.warns(UserWarning, match="does not keep: forward in train mode"):
+        loaded = round_trip(nn.Sequential(nn.Linear(3, 3), uncapturable).eval(), X).eval()
     for module in (loaded, loaded[1]):
         with raises(4, "captured in eval mode"):
             module.train()

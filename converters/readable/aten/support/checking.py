@@ -90,8 +90,11 @@ class WithoutBackward(torch.autograd.Function):
         raise RuntimeError(f"this graph cannot compute the model's gradient: {context.reason}")
 
 
-def check_module(root: torch.nn.Module) -> None:
-    """Raise if the model was changed since `load` in a way that `forward` would ignore."""
+def check_module(root: torch.nn.Module, training: bool | None = None) -> None:
+    """Raise if the model was changed since `load` in a way that `forward` would ignore.
+
+    `training` is the mode that every module must be in, if not the one that it was saved in.
+    """
     owner = torch.nn.modules.module
     hooks = [*owner._global_forward_pre_hooks.values(), *owner._global_forward_hooks.values()]
     hooks += [*owner._global_backward_pre_hooks.values(), *owner._global_backward_hooks.values()]
@@ -102,7 +105,7 @@ def check_module(root: torch.nn.Module) -> None:
         )
     traced = getattr(root, "_gconv_traced", None)
     if traced is not None:
-        traced.check(root)
+        traced.check(root, training)
 
 
 def remember_trace(root: Any, *, fixed_mode: bool) -> Any:
@@ -139,9 +142,10 @@ class Traced:
         self.children: dict[str, str] = {}  # The path of each, by its name.
         self.ties: list[tuple[str, str]] = []
 
-    def check(self, module: Any) -> None:
-        if self.training is not None and module.training != self.training:
-            self.refuse("training", f"stays {self.training}")
+    def check(self, module: Any, training: bool | None) -> None:
+        expected = self.training if training is None else training
+        if self.training is not None and module.training != expected:
+            self.refuse("training", f"is {expected}")
         for name, value in self.attributes.items():
             if not is_same(getattr(module, name, None), value):
                 self.refuse(name, "keeps its value")
@@ -157,9 +161,9 @@ class Traced:
             if [name for name in getattr(module, registry) if name != "parametrizations"] != names:
                 self.refuse(registry, f"holds just {names}")
         for name, path in self.children.items():
-            self.check_child(name, module._modules.get(name), path)
+            self.check_child(name, module._modules.get(name), path, training)
 
-    def check_child(self, name: str, child: Any, path: str) -> None:
+    def check_child(self, name: str, child: Any, path: str, training: bool | None) -> None:
         traced: Any = child._gconv_traced if isinstance(child, Group) else None
         if traced is None or traced.path != path:
             self.refuse(name, "is not replaced")
@@ -167,7 +171,7 @@ class Traced:
         hooks += [child._backward_pre_hooks, child._backward_hooks]
         if any(hooks) or "forward" in child.__dict__:
             self.refuse(name, "has no hook and no new forward, since it is never called")
-        traced.check(child)
+        traced.check(child, training)
 
     def refuse(self, name: str, condition: str) -> None:
         member = f"self.{self.path}.{name}" if self.path else f"self.{name}"

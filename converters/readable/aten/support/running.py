@@ -57,6 +57,18 @@ def accept_keywords(forward: Callable[..., Any], names: dict[str, str]) -> Calla
     return call
 
 
+def by_mode(model: type, name: str, *, training: bool) -> Any:
+    """Return a method that calls its variant for this mode, when the module is in that mode."""
+    usual: Any = getattr(model, name, None)
+    other = getattr(model, f"{name}_in_{'train' if training else 'eval'}_mode", usual)
+
+    @functools.wraps(usual)
+    def call(module: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        return (other if module.training == training else usual)(module, *arguments, **keywords)
+
+    return call
+
+
 def run_cond(predicate: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
     """torch.cond, which on its own would compile its branches even in an eager call."""
     if torch.compiler.is_compiling():

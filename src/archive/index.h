@@ -24,12 +24,13 @@ inline constexpr std::string_view kBaseFeature = "base";
 inline constexpr std::string_view kCheckpointFeature = "checkpoint";
 inline constexpr std::string_view kDuplicatesFeature = "duplicates";
 inline constexpr std::string_view kFilesFeature = "files";
+inline constexpr std::string_view kGradientsFeature = "gradients";
 inline constexpr std::string_view kMethodsFeature = "methods";
 inline constexpr std::string_view kModuleTreeFeature = "module-tree";
 inline constexpr std::string_view kCompressionFeature = "zstd-planes";
 inline constexpr std::array kKnownFeatures = {
-    kBaseFeature,    kCheckpointFeature, kDuplicatesFeature, kFilesFeature,
-    kMethodsFeature, kModuleTreeFeature, kCompressionFeature};
+    kBaseFeature,      kCheckpointFeature, kDuplicatesFeature, kFilesFeature,
+    kGradientsFeature, kMethodsFeature,    kModuleTreeFeature, kCompressionFeature};
 
 // Stands in a node's outputs for one that is left out.
 inline constexpr uint32_t kNoValue = UINT32_MAX;

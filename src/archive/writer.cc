@@ -56,6 +56,14 @@ BaseReference ReferTo(const Archive& base, const fs::path& path) {
   return {file_name, ContentId(base.module), reader.header().index_hash};
 }
 
+bool HasOwnGradients(const ir::Function& function) {
+  return std::ranges::any_of(function.graphs, [](const ir::Graph& graph) {
+    return std::ranges::any_of(graph.nodes, [](const ir::Node& node) {
+      return HasBackward(node) || (IsMode(node) && node.op.name == "checkpoint");
+    });
+  });
+}
+
 std::vector<std::string> RequiredFeatures(const ir::Module& module, const Layout& layout) {
   const auto duplicate = [](const Placement& placement) { return placement.same_as.has_value(); };
   const auto compressed = [](const Placement& placement) { return !placement.ends.empty(); };
@@ -68,6 +76,7 @@ std::vector<std::string> RequiredFeatures(const ir::Module& module, const Layout
       {kCompressionFeature, std::ranges::any_of(layout.placements, compressed)},
       {kDuplicatesFeature, std::ranges::any_of(layout.placements, duplicate)},
       {kFilesFeature, !module.files.empty()},
+      {kGradientsFeature, std::ranges::any_of(module.functions, HasOwnGradients)},
       {kMethodsFeature, ir::HasMethods(module)},
       {kModuleTreeFeature, std::ranges::any_of(module.functions, has_module_calls)}};
   std::vector<std::string> features;

@@ -55,7 +55,12 @@ bool IsCheckpoint(const State& state) {
 
 bool IsMode(const Node& node) {
   return node.op.domain == kRegionDomain &&
-         (node.op.name == "autocast" || node.op.name == "grad_mode");
+         (node.op.name == "autocast" || node.op.name == "grad_mode" ||
+          node.op.name == "checkpoint");
+}
+
+bool HasBackward(const Node& node) {
+  return node.op.domain == "gconv" && node.op.name == "with_backward";
 }
 
 bool IsNumber(const Type& type) {

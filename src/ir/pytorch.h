@@ -19,8 +19,11 @@ inline constexpr std::string_view kFunctorchDomain = "functorch";
 // Whether the state is a tree of modules, optimisers and plain data, and not one model.
 bool IsCheckpoint(const State& state);
 
-// Whether the node is an autocast or grad-mode region. Such a region runs exactly once.
+// Whether the node is an autocast, grad-mode or checkpoint region. Such a region runs exactly once.
 bool IsMode(const Node& node);
+
+// Whether it returns the list that is its first operand, and says how gradients flow from that.
+bool HasBackward(const Node& node);
 
 // Whether it is a Python number, as opposed to a tensor.
 bool IsNumber(const Type& type);

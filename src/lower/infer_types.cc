@@ -27,7 +27,8 @@ constexpr int64_t kMaxUnusedResults = 30'000;
 bool HasRules(const ir::Function& function) {
   return std::ranges::all_of(function.graphs, [](const ir::Graph& graph) {
     return std::ranges::all_of(graph.nodes, [](const ir::Node& node) {
-      return IsMode(node) || FindRule(OutOfPlaceVariant(node.op).value_or(node.op)) != nullptr;
+      return IsMode(node) || HasBackward(node) ||
+             FindRule(OutOfPlaceVariant(node.op).value_or(node.op)) != nullptr;
     });
   });
 }
@@ -84,6 +85,8 @@ class TypeInferrer {
     for (ir::Node& node : function_.graphs[id].nodes) {
       if (node.op.domain == ir::kRegionDomain) {
         VisitRegions(node);
+      } else if (HasBackward(node)) {
+        PassOnTypes(node);
       } else if (!TryRule(node)) {
         ir::ForEachArgument<ir::GraphId>(node, [&](ir::GraphId region) {
           std::ranges::for_each(function_.graphs[region].inputs,
@@ -99,6 +102,19 @@ class TypeInferrer {
     }
     for (ir::Result& result : function_.graphs[id].results) {
       result.type = TypeOf(result.value);
+    }
+  }
+
+  // Nothing is computed from the types in its backward graph.
+  void PassOnTypes(const ir::Node& node) {
+    const auto* results = node.inputs.empty() ? nullptr : node.inputs[0].As<ir::Collection>();
+    const size_t count = results != nullptr ? results->items.size() : 0;
+    for (size_t i = 0; i < std::min(count, node.outputs.size()); ++i) {
+      if (const auto* result = results->items[i].As<ir::ValueId>();
+          result != nullptr && node.outputs[i]) {
+        TypeOf(*node.outputs[i]) = TypeOf(*result);
+        values_[Index(*node.outputs[i])] = values_[Index(*result)];
+      }
     }
   }
 

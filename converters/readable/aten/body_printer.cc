@@ -180,6 +180,9 @@ class BodyPrinter {
     if (mode.op.name == "grad_mode") {
       return {settings[0] == ir::Datum(true) ? "torch.enable_grad()" : "torch.no_grad()"};
     }
+    if (mode.op.name == "checkpoint") {
+      return {"checkpointed(", {DataCode(settings[0]), DataCode(settings[1])}, ")"};
+    }
     Code call{"torch.autocast(", {DataCode(settings[0])}, ")"};
     if (!settings[1].Is<ir::None>()) {
       call.items.push_back(DataCode(settings[1]));

@@ -91,6 +91,10 @@ ir::Node Interpreter::ReadMode(const std::string& name, const Expression& call) 
   if ((name == "torch.no_grad" || name == "torch.enable_grad") && count == 0) {
     return RegionNode("grad_mode", {name == "torch.enable_grad"});
   }
+  if (name == "checkpointed" && count == 2 &&
+      std::ranges::count_if(arguments.inputs, &Datum::Is<bool>) == 2) {
+    return RegionNode("checkpoint", arguments.inputs);
+  }
   const bool sets =
       name == "torch.set_grad_enabled" || name == kSetGradEnabled || name == kWrapGradMode;
   if (!sets || count != 1 || arguments.inputs.empty() || !arguments.inputs[0].Is<bool>()) {

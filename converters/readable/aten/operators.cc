@@ -50,11 +50,11 @@ constexpr std::string_view kVmapCalls =
     " _add_batch_dim _remove_batch_dim _vmap_decrement_nesting _vmap_increment_nesting"
     " lazy_load_decompositions ";
 
-// What checks the assumptions of a trace. All but the last have no result.
+// What checks the assumptions of a trace. The last two give tensors their gradients.
 constexpr std::string_view kCheckDomain = "gconv";
 constexpr std::string_view kChecks =
     " check_dense check_dtype check_elements check_grad_mode check_inference_mode check_no_autocast"
-    " check_property check_requires_grad check_strides refuse_backward ";
+    " check_property check_requires_grad check_strides refuse_backward with_backward ";
 
 // The first row that has an operator is how it is written.
 constexpr auto kFunctionGroups = std::to_array<FunctionGroup>({
@@ -161,7 +161,8 @@ Returns ReturnsOf(const ir::OpName& op) {
     return op.name.ends_with("_batch_dim") ? Returns::kTensor : Returns::kUnknown;
   }
   if (op.domain == kCheckDomain && IsCheck(op.name)) {
-    return op.name.starts_with("check_") ? Returns::kNone : Returns::kTensor;
+    const Returns tensors = op.name == "with_backward" ? Returns::kList : Returns::kTensor;
+    return op.name.starts_with("check_") ? Returns::kNone : tensors;
   }
   if (op.domain == ir::kHigherOrderDomain) {
     return Returns::kList;
@@ -171,7 +172,9 @@ Returns ReturnsOf(const ir::OpName& op) {
 
 bool IsWithBlock(const ir::Node& node) {
   const bool has_body = node.attributes.size() == 1 && node.attributes[0].value.Is<ir::GraphId>();
-  return ir::IsMode(node) && has_body && node.inputs.size() == (node.op.name == "autocast" ? 4 : 1);
+  const size_t flags = node.op.name == "checkpoint" ? 2 : 1;
+  const size_t settings = node.op.name == "autocast" ? 4 : flags;
+  return ir::IsMode(node) && has_body && node.inputs.size() == settings;
 }
 
 }  // namespace gconv::readable::aten

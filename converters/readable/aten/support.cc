@@ -15,6 +15,7 @@ namespace {
 
 constexpr auto kGlobals = std::to_array<std::string_view>({"aten",
                                                            "check_module",
+                                                           "checkpointed",
                                                            "complex",
                                                            "decode_text",
                                                            "expect_constant",
@@ -41,6 +42,7 @@ constexpr auto kGlobals = std::to_array<std::string_view>({"aten",
 constexpr auto kImports = std::to_array<Import>({
     {"ast", "import ast"},
     {"collections", "import collections"},
+    {"contextlib", "import contextlib"},
     {"dataclasses", "import dataclasses"},
     {"functools", "import functools"},
     {"importlib", "import importlib"},

@@ -16,12 +16,13 @@ from typing import Any
 
 import torch
 from torch import fx, nn
+from torch.utils import checkpoint
 
-from gconv._capture import call_recorder, other_device
-from gconv._capture.call_recorder import CallRecorder, RecordedCall
+from gconv._capture import backward, call_recorder, number_operands, other_device
+from gconv._capture.call_recorder import CallRecorder
 from gconv._codegen import check_ops
 from gconv._model import snapshots
-from gconv._torch import fx_nodes, interception, symbolic
+from gconv._torch import autograd, fx_nodes, interception, symbolic
 
 _aten = torch.ops.aten
 _Proceed = Callable[[], Any]
@@ -75,12 +76,16 @@ class Assumptions:
     new_objects: bool = False  # Whether a call gave a new tensor where eager gives its operand.
     # Tensors whose gradient a hook may change, each with a phrase for the hook.
     hooked: dict[fx.Node, str] = field(default_factory=dict)
-    # An alias of each result of an autograd.Function, with the function's name and operands.
-    custom_gradients: dict[fx.Node, tuple[str, list[fx.Node]]] = field(default_factory=dict)
-    calls: list[RecordedCall] = field(default_factory=list)  # The root's, and each submodule's.
+    custom_gradients: list[backward.CustomGradient] = field(default_factory=list)
+    is_reentrant: bool = False  # Whether a checkpoint is.
+    recorder: CallRecorder | None = None
+
+    def backwards(self) -> list[fx.GraphModule]:
+        return [each.backward.module for each in self.custom_gradients if each.backward]
 
     def gradient_count(self) -> int:
-        return len(self.hooked) + len(self.custom_gradients)
+        checkpoints = self.recorder.checkpoints if self.recorder else []
+        return len(self.hooked) + len(self.custom_gradients) + len(checkpoints)
 
 
 class Observer:
@@ -93,7 +98,7 @@ class Observer:
         self, root: nn.Module, reads: Mapping[int, set[str]], answers: Answers, calls: CallRecorder
     ) -> None:
         self.assumptions, self._reads, self._answers = Assumptions(), reads, answers
-        self._calls, self.assumptions.calls = calls, calls.calls
+        self._calls = self.assumptions.recorder = calls
         self._state = set(map(id, (*root.parameters(), *root.buffers())))
         # Export leaves these real, so that Python can read their elements.
         members = snapshots.contained(map(vars, root.modules()))
@@ -115,6 +120,7 @@ class Observer:
                 call_recorder.RANK_READS: self._calls.read_rank,
                 call_recorder.SHAPE_READS: self._read_shape,
                 call_recorder.INDEXING: self._calls.index,
+                number_operands.ARITHMETIC: self._calls.number_operands.compute,
                 "__bool__": _truth,
                 "contiguous": self._contiguous,
                 "nbytes": self._read_bytes,
@@ -134,6 +140,7 @@ class Observer:
                 "is_autocast_enabled": self._ask_autocast,
                 "is_inference_mode_enabled": self._ask_inference_mode,
             },
+            checkpoint: {autograd.CHECKPOINT_GENERATOR: self._checkpoint},
             torch.SymInt: {"__round__": _round},
             torch.inference_mode: {"__enter__": self._enter, "__exit__": self._exit},
             torch.autograd.graph.saved_tensors_hooks: {
@@ -151,6 +158,7 @@ class Observer:
             stack.enter_context(interception.module_calls_intercepted(self._calls.call))
             yield
         self.assumptions.new_objects |= self._calls.has_split
+        self._calls.numbers = self._calls.number_operands.found()
 
     def _read_member(self, members: dict[str, Any], name: str) -> None:
         self._reads[id(members)].add(name)
@@ -264,7 +272,7 @@ class Observer:
             return
         for node in filter(before.__contains__, interception.traced_nodes()):
             value, is_used = node.meta.get("val"), not before.issuperset(node.users)
-            if is_used and torch.is_tensor(value) and _is_differentiable(value):
+            if is_used and backward.is_differentiable(value):
                 self.assumptions.hooked[node] = "saved_tensors_hooks"
 
     def _cast(self, proceed: _Proceed, tensor: Any, *args: Any, **kwargs: Any) -> Any:
@@ -320,17 +328,21 @@ class Observer:
             bool(size == 1)  # This adds a guard. An axis of size 1 is contiguous with any stride.
 
     def _apply(self, proceed: _Proceed, function: type, *operands: Any) -> Any:
-        name, sources = f"{function.__qualname__}.backward", interception.nodes_of(operands)
+        if function is checkpoint.CheckpointFunction:
+            run, preserves_rng, *arguments = operands
+            self.assumptions.is_reentrant = True
+            with self._calls.checkpointed(preserves_rng, stops_early=False):
+                return run(*arguments)
+        result, gradient = backward.apply(proceed, function, *operands)
+        self.assumptions.custom_gradients += [gradient] * bool(gradient.results)
+        if gradient.backward:
+            self._calls.read_all_axes(gradient.backward.module.graph, [*operands, result])
+        return result
 
-        results = proceed()
-        for result in results if type(results) is tuple else [results]:
-            if interception.nodes_of([result]) and _is_differentiable(result):
-                interception.substitute(result, _aten.alias.default(result))
-                self.assumptions.custom_gradients[interception.nodes_of([result])[0]] = (
-                    name,
-                    sources,
-                )
-        return results
+    def _checkpoint(self, proceed: _Proceed, *arguments: Any, **_: Any) -> Iterator[None]:
+        settings = autograd.checkpoint_settings(*arguments)
+        with self._calls.checkpointed(*settings) if settings else contextlib.nullcontext():
+            yield from [None] if settings else proceed()
 
     def _assume_dtypes(self, values: Iterable[Any]) -> None:
         for value in filter(torch.is_tensor, values):
@@ -357,7 +369,3 @@ def _compares_identities(code: types.CodeType) -> bool:
     """Whether it has an `is` before a variable or a call, as opposed to a constant or a global."""
     pairs = itertools.pairwise(each.opname for each in dis.get_instructions(code))
     return any(b == "IS_OP" and a.startswith(("LOAD_FAST", "LOAD_DEREF", "CALL")) for a, b in pairs)
-
-
-def _is_differentiable(tensor: torch.Tensor) -> bool:
-    return tensor.is_floating_point() or tensor.is_complex()

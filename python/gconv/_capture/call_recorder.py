@@ -1,5 +1,6 @@
 """Notes each call of a submodule while a model is traced: its nodes, and what its code reads."""
 
+import contextlib
 import dis
 import functools
 import inspect
@@ -13,11 +14,13 @@ import torch
 from torch import fx, nn
 
 from gconv import _ir as ir
-from gconv._capture import arguments
+from gconv._capture import arguments, markers
 from gconv._capture.arguments import Arguments, Flattener
+from gconv._capture.number_operands import Attribute, NumberOperands
 from gconv._error import Error
 from gconv._model import module_calls, module_state, snapshots
-from gconv._torch import interception, symbolic, wrappers
+from gconv._model.module_calls import CHECKPOINT
+from gconv._torch import interception, serde, symbolic, wrappers
 
 _Proceed = Callable[[], Any]
 
@@ -31,6 +34,7 @@ INDEXING = "__getitem__ __setitem__"
 class RecordedCall:
     module: nn.Module
     caller: "RecordedCall | None"
+    number: int = 0  # As a `Span` has it.
     given: Arguments | None = None
     result: ir.Datum = None
     # The node or the size that each leaf of the arguments, and of the result, stands for.
@@ -64,6 +68,9 @@ class CallRecorder:
         self._before = snapshots.Snapshot(self._modules.values())
         self._current = RecordedCall(wrappers.unwrap(root), None)
         self.calls = [self._current]
+        self.checkpoints: list[markers.Span] = []
+        self.number_operands = NumberOperands()
+        self.numbers: dict[fx.Node, Attribute] = {}  # What that has found, once the call is over.
 
     def call(self, proceed: _Proceed, called: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
         module = self._modules.get(id(vars(called)))
@@ -72,9 +79,9 @@ class CallRecorder:
         if self._root_is_pending and module is self._current.module:
             self._root_is_pending = False
             return proceed()
-        caller, call = self._current, RecordedCall(module, self._current)
+        caller, call = self._current, RecordedCall(module, self._current, self._span_count())
         self.calls.append(call)
-        if _tests_module_classes(interception.caller_of_module()):
+        if _tests_module_classes(interception.calling_frame(skip_torch=True)):
             caller.reads[module].add(module_calls.CLASS)
         with interception.unobserved():
             self._take_arguments(call, args, kwargs)
@@ -90,6 +97,18 @@ class CallRecorder:
         finally:
             self._current, call.nodes = caller, interception.nodes_after(last)
 
+    @contextlib.contextmanager
+    def checkpointed(self, preserves_rng: bool, stops_early: bool) -> Iterator[None]:
+        domain, name, last = serde.MARKER_DOMAIN, CHECKPOINT.name, interception.last_node()
+        enter = domain, name, bool(preserves_rng), bool(stops_early)
+        span = markers.Span(self._span_count(), [], enter, (domain, "leave", name, 1))
+        self.checkpoints.append(span)
+        yield
+        span.nodes = interception.nodes_after(last)
+
+    def _span_count(self) -> int:
+        return len(self.calls) + len(self.checkpoints)
+
     def read_member(self, members: dict[str, Any], name: str) -> None:
         if (module := self._modules.get(id(members))) is None:
             return
@@ -97,6 +116,7 @@ class CallRecorder:
             return
         self._current.reads[module].add(name)
         with interception.unobserved():
+            self.number_operands.read(module, name)
             has_changed = self._before.has_changed(module, name)
         if has_changed:
             for call in self._open_calls():
@@ -122,6 +142,12 @@ class CallRecorder:
         for each in filter(torch.is_tensor, [tensor, *values]):
             self._read_axes(each, range(each.dim()) if has_bounds or values else [])
         return proceed()
+
+    def read_all_axes(self, graph: fx.Graph, tensors: Iterable[Any]) -> None:
+        """Count the shapes of a separate graph's operands as read, if it read any shape."""
+        if any(node.graph is graph for node in self._current.axes):
+            for tensor in filter(torch.is_tensor, tensors):
+                self._read_axes(tensor, range(tensor.dim()))
 
     def _read_axes(self, tensor: torch.Tensor, axes: Iterable[int]) -> None:
         for node in interception.nodes_of([tensor]):

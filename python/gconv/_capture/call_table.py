@@ -12,47 +12,41 @@ from typing import Any
 from torch import fx, nn
 
 from gconv import _ir as ir
-from gconv._capture.call_recorder import RecordedCall
+from gconv._capture import markers
+from gconv._capture.call_recorder import CallRecorder, RecordedCall
+from gconv._capture.number_operands import Attribute
 from gconv._model import module_calls, module_state
 from gconv._model.module_calls import Kind, ModuleCall, Size
 from gconv._model.sizes import Sizes, symbols_of
-from gconv._torch import nn_internals, serde
+from gconv._torch import nn_internals
 
 # These stand in the graph until its regions are folded, and their operands are the IR's values.
 _DOMAIN = "call"
-_ENTER, _LEAVE, _READ = "enter", "leave", "read"
+_ENTER, _LEAVE, _NUMBER, _READ = "enter", "leave", "number", "read"
 # The start of the name that a graph's constant has in the state.
 CONSTANT = "_constant"
 
 
-def mark(graph: fx.Graph, calls: list[RecordedCall]) -> None:
-    """Put markers around each call's nodes, and wherever a shape was read."""
-    order = {node: i for i, node in enumerate(graph.nodes)}
+def mark(graph: fx.Graph, recorder: CallRecorder) -> list[markers.Span]:
+    """Put a marker wherever a shape or a number was read, and return the calls' spans."""
+    order, spans = {node: i for i, node in enumerate(graph.nodes)}, []
     first = next(node for node in graph.nodes if node.op != "placeholder")
-
-    def add(before: fx.Node, name: str, *arguments: Any) -> None:
-        with graph.inserting_before(before):
-            graph.call_function(serde.PlainOperator(_DOMAIN, name), arguments)
-
-    for number, call in enumerate(calls):
+    lost = {attribute for node, attribute in recorder.numbers.items() if node not in order}
+    for position, (node, attribute) in enumerate(recorder.numbers.items()):
+        if attribute not in lost:
+            markers.add(node.next, (_DOMAIN, _NUMBER, position, node))
+    for number, call in enumerate(recorder.calls):
         for node in filter(order.__contains__, call.axes):
             last = max(node, call.read_after[node], key=lambda each: order.get(each, -1))
             place = first if last.op == "placeholder" else last.next
-            add(place, _READ, number, node, *sorted(call.axes[node]))
-    spans = {}
-    for number, call in enumerate(calls):
-        nodes = [node for node in call.nodes if node in order and node.op != "placeholder"]
-        operands = [x for x in (*call.inputs, *call.outputs) if isinstance(x, fx.Node)]
-        if call.is_closed and nodes and all(map(order.__contains__, operands)):
-            end = nodes[-1].next
-            while isinstance(end.target, serde.PlainOperator):  # The checks of its results.
-                end = end.next
-            spans[number] = nodes[0], end
-    # Where markers meet, the inner call leaves first, and the outer one enters first.
-    for number, (_, end) in reversed(spans.items()):
-        add(end, _LEAVE, number, *(x for x in calls[number].outputs if isinstance(x, fx.Node)))
-    for number, (start, _) in spans.items():
-        add(start, _ENTER, number, *(x for x in calls[number].inputs if isinstance(x, fx.Node)))
+            markers.add(place, (_DOMAIN, _READ, number, node, *sorted(call.axes[node])))
+        given, returned = (
+            [x for x in leaves if isinstance(x, fx.Node)] for leaves in (call.inputs, call.outputs)
+        )
+        if call.is_closed and all(node in order for node in given + returned):
+            enter, leave = (_DOMAIN, _ENTER, number, *given), (_DOMAIN, _LEAVE, number, *returned)
+            spans.append(markers.Span(call.number, call.nodes, enter, leave))
+    return spans
 
 
 @dataclass(eq=False)
@@ -66,6 +60,11 @@ class _Candidate:
     reads: dict[nn.Module, set[str]] = field(default_factory=lambda: defaultdict(set))
     axes: dict[ir.ValueId, set[int]] = field(default_factory=lambda: defaultdict(set))
 
+    def own(self) -> Iterator[int]:
+        """The positions of its nodes that are in none of its callees."""
+        hidden = {i for x in self.callees for i in range(x.call.start, x.call.end)}
+        return (i for i in range(self.call.start, self.call.end) if i not in hidden)
+
     def all_inside(self) -> Iterator["_Candidate"]:
         yield self
         for callee in self.callees:
@@ -73,20 +72,20 @@ class _Candidate:
 
 
 def add_table(
-    function: ir.Function, recorded: list[RecordedCall], state: ir.State, example: dict[str, int]
+    function: ir.Function, recorder: CallRecorder, state: ir.State, example: dict[str, int]
 ) -> None:
     """Take the markers out of the function. A module gets an entry for each constant it uses."""
     assert function.signature is not None
-    builder = _Builder(function, recorded, state)
-    calls = builder.calls()
-    if 0 < max(call.depth for call in calls) <= module_calls.MAX_DEPTH:
-        table = module_calls.CallTable(calls, example)
+    table = module_calls.CallTable(_Builder(function, recorder, state).calls(), example)
+    if not table.is_flat and all(call.depth <= module_calls.MAX_DEPTH for call in table.calls):
         function.signature.module_calls = module_calls.encode(table, function)
 
 
 class _Builder:
-    def __init__(self, function: ir.Function, recorded: list[RecordedCall], state: ir.State):
-        self._function, self._state = function, state
+    def __init__(self, function: ir.Function, recorder: CallRecorder, state: ir.State) -> None:
+        self._function, self._state, recorded = function, state, recorder.calls
+        self._attributes = list(recorder.numbers.values())
+        self._numbers: dict[ir.ValueId, Attribute] = {}  # By the result of the node that has each.
         self._paths: dict[nn.Module, list[str]] = defaultdict(list)
         for path, module in module_state.modules_by_path(recorded[0].module).items():
             self._paths[module].append(path)
@@ -126,6 +125,9 @@ class _Builder:
                     self._take_markers(self._function.graphs[region])
                 continue
             number, *operands = node.inputs
+            if node.op.name == _NUMBER:
+                self._numbers[operands[0]] = self._attributes[number]
+                continue
             each = self._in_order[number]
             if node.op.name == _READ:
                 each.call.axes[operands[0]] = operands[1:]
@@ -304,6 +306,7 @@ class _Builder:
     def _describe_own_code(self, each: _Candidate, call: ModuleCall) -> None:
         module = each.recorded.module
         each.reads[module] -= {ir.FORWARD}
+        self._describe_numbers(each, call)
         # A child that is called or read is looked for anyway.
         reached = {*each.reads, *(inner.recorded.module for inner in each.all_inside())}
         for other, read in each.reads.items():
@@ -316,9 +319,7 @@ class _Builder:
         call.reads = dict(sorted(call.reads.items()))
         used: set[ir.ValueId] = set()
         for part in self._own_parts(each):
-            hidden = {i for x in part.callees for i in range(x.call.start, x.call.end)}
-            own = (i for i in range(part.call.start, part.call.end) if i not in hidden)
-            used.update(*(self._uses[i] for i in own), *(x.inputs for x in part.callees))
+            used.update(*(self._uses[i] for i in part.own()), *(x.inputs for x in part.callees))
             for value in part.axes.keys() - self._entries.keys():
                 call.axes[value] = sorted({*call.axes.get(value, ()), *part.axes[value]})
         if each is self._root:
@@ -326,6 +327,17 @@ class _Builder:
         for value in sorted(used & self._entries.keys() - set(each.inputs)):
             call.weights[value] = self._weight_routes(value, each)
             self._share_constant(self._entries[value], call.path)
+
+    def _describe_numbers(self, each: _Candidate, call: ModuleCall) -> None:
+        """Take out of its reads the attributes that its nodes can look up in each call."""
+        call.numbers = {}
+        for position in (i for part in self._own_parts(each) for i in part.own()):
+            outputs = self._nodes[position].outputs
+            if outputs and outputs[0] is not None and outputs[0] in self._numbers:
+                module, name = self._numbers[outputs[0]]
+                routes = self._followed(self._routes(module, each.recorded.module), each)
+                call.numbers[position] = [module_state.join(route, name) for route in routes]
+                each.reads[module].discard(name)
 
     def _own_parts(self, each: _Candidate) -> Iterator[_Candidate]:
         """A Sequential has no graph of its own, so its nodes are part of its caller's."""

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import fx
 
+from gconv._capture import backward
 from gconv._capture.assumptions import Assumptions
 from gconv._codegen import check_ops
 from gconv._torch import fx_nodes, serde
@@ -17,6 +18,8 @@ _VIEW_OR_COPY = (_aten.contiguous, _aten.flatten, _aten.ravel, _aten.reshape, _a
 
 def add(graph: fx.Graph, assumed: Assumptions, examples: list[Any]) -> None:
     """The graph's last placeholders stand for `examples`."""
+    unwatched = _unwatched_dtypes(graph)
+    backward.add_nodes(graph, assumed.custom_gradients)
     editor = _Editor(graph)
     placeholders = graph.find_nodes(op="placeholder")
     inputs = dict(zip(placeholders[len(placeholders) - len(examples) :], examples, strict=True))
@@ -35,19 +38,22 @@ def add(graph: fx.Graph, assumed: Assumptions, examples: list[Any]) -> None:
             # Of the weights, `.to(memory_format=...)` changes only those of convolutions.
             if torch.is_tensor(example) and example.dim() > (0 if node in inputs else 3):
                 editor.add(node, *_layout_check(node, example))
-    for node, dtype in (_unwatched_dtypes(graph) | assumed.dtypes).items():
+    assumed.dtypes = unwatched | assumed.dtypes
+    for each in (editor, *(_Editor(module.graph) for module in assumed.backwards())):
+        _check_tensors(each, assumed)
+    for node, cause in assumed.hooked.items():
+        if marker := editor.add(node, check_ops.REFUSE_BACKWARD, node, [], cause):
+            marker.meta["val"] = node.meta["val"]
+            node.replace_all_uses_with(marker, lambda user: not editor.added(user))
+
+
+def _check_tensors(editor: "_Editor", assumed: Assumptions) -> None:
+    for node, dtype in assumed.dtypes.items():
         editor.add(node, check_ops.check_dtype.__name__, node, dtype)
     for node, flag in assumed.requires_grad.items():
         editor.add(node, check_ops.check_requires_grad.__name__, node, flag)
     for (node, name), allowed in assumed.properties.items():
         editor.add(node, check_ops.check_property.__name__, node, name, allowed)
-    for alias, (name, sources) in assumed.custom_gradients.items():
-        alias.target = serde.PlainOperator(check_ops.DOMAIN, check_ops.REFUSE_BACKWARD)
-        alias.args = (alias.args[0], [node for node in sources if editor.has(node)], name)
-    for node, cause in assumed.hooked.items():
-        if marker := editor.add(node, check_ops.REFUSE_BACKWARD, node, [], cause):
-            marker.meta["val"] = node.meta["val"]
-            node.replace_all_uses_with(marker, lambda user: not editor.added(user))
 
 
 def _layout_check(node: fx.Node, example: torch.Tensor) -> tuple[Any, ...]:

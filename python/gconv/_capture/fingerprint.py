@@ -15,7 +15,9 @@ _aten = torch.ops.aten
 _DROPOUTS = _aten.dropout.default, _aten.dropout_.default, _aten.feature_dropout.default
 
 
-def fingerprint(program: ExportedProgram, ones: Collection[str], casts: bool) -> list[object]:
+def fingerprint(
+    program: ExportedProgram, backwards: list[fx.GraphModule], ones: Collection[str], casts: bool
+) -> list[object]:
     """Equal for programs with the same operators and constants, when the symbols in `ones` are 1.
 
     What they chose to make contiguous does not count, nor the grad mode that they ran in. Without
@@ -24,7 +26,7 @@ def fingerprint(program: ExportedProgram, ones: Collection[str], casts: bool) ->
     constants = program.graph_signature.lifted_tensor_constants
     return [
         [_digest(program.constants[name]) for name in constants],
-        _rows(program.graph_module, ones, casts),
+        *(_rows(module, ones, casts) for module in (program.graph_module, *backwards)),
     ]
 
 

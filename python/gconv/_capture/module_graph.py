@@ -9,7 +9,7 @@ from torch import nn
 from torch.export import Dim
 
 from gconv import _ir as ir
-from gconv._capture import call_table, check_nodes, guard_relaxation, probes, to_ir
+from gconv._capture import call_table, check_nodes, guard_relaxation, markers, probes, to_ir
 from gconv._capture.arguments import Arguments, Leaf
 from gconv._capture.tracing import ModelTracer, Trace, TraceConfig
 from gconv._error import Code, Error
@@ -98,11 +98,13 @@ def _complete(
     # No check could follow strides, or a hook on a gradient, into a child that is replaced.
     has_calls = not (unobserved or trace.assumptions.layouts or trace.assumptions.hooked)
     example = trace.symbols()
-    if has_calls:
-        call_table.mark(trace.program.graph, trace.assumptions.calls)
+    recorder = trace.assumptions.recorder
+    assert recorder is not None
+    spans = call_table.mark(trace.program.graph, recorder) if has_calls else []
+    markers.surround(trace.program.graph, spans + recorder.checkpoints)
     function, inputs = to_ir.to_function(trace, arguments, writer)
     if has_calls:
-        call_table.add_table(function, trace.assumptions.calls, writer.state, example)
+        call_table.add_table(function, recorder, writer.state, example)
     if fixed_mode:
         function.mode = ir.Mode.TRAIN if module.training else ir.Mode.EVAL
     reads = {
@@ -119,8 +121,9 @@ def _omissions(trace: Trace) -> Iterator[str]:
     yield from trace.effects.omitted
     for name in trace.effects.changed:
         yield f"{wrappers.uncompiled_path(name)} (a call's change to it)"
-    for cause, _ in trace.assumptions.custom_gradients.values():
-        yield f"{cause} (a gradient in Python)"
+    for gradient in trace.assumptions.custom_gradients:
+        if gradient.backward is None:
+            yield f"{gradient.name} (a gradient in Python)"
     if trace.assumptions.hooked:
         yield "a hook on a tensor's gradient"
 

@@ -61,6 +61,11 @@ class _Prober:
             problem = "two traces of the same call differ, so it reads something that changes"
             cause = "such as a clock, a counter or Python's random numbers"
             raise Error(Code.UNSUPPORTED, f"{problem}, {cause}. Pass that in, or {_WITHOUT_GRAPH}")
+        if other is None and self.trace.assumptions.is_reentrant:
+            problem = "the call depends on the grad mode, which a reentrant checkpoint changes"
+            raise Error(
+                Code.UNSUPPORTED, f"{problem}. Pass use_reentrant=False, or {_WITHOUT_GRAPH}"
+            )
         if other is None:
             self.trace.assumptions.grad_enabled = enabled
         elif not enabled:

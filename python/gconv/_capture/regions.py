@@ -1,4 +1,4 @@
-"""Turns the calls that enter and leave autocast and grad modes into nested regions."""
+"""Turns the calls that enter and leave autocast, grad modes and checkpoints into nested regions."""
 
 from dataclasses import dataclass, field, replace
 
@@ -52,7 +52,7 @@ class _Folder:
     def _close(self, position: int) -> ir.Node:
         region, values = self._open.pop(), self._function.values
         marker, name = region.marker, region.marker.op.name
-        if name == "grad_mode" and not region.nodes:
+        if name != "autocast" and not region.nodes:
             return marker
         # What is used later becomes the node's outputs, and gets a second value inside.
         outputs = [v for node in region.nodes for v in node.outputs if v is not None]

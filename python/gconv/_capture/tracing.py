@@ -76,8 +76,13 @@ class Trace:
         """Equal for traces that compute alike when the symbols in `ones` are 1."""
         sizes = (size for value in self.inputs() for size in getattr(value, "shape", ()))
         shapes = [symbolic.size_with_ones(size, ones) for size in sizes]
+        backwards = self.assumptions.backwards()
         # A NaN among the results is unequal to itself, but not as text.
-        return [repr(self.effects.result), shapes, *fingerprint(self.program, ones, casts)]
+        return [
+            repr(self.effects.result),
+            shapes,
+            *fingerprint(self.program, backwards, ones, casts),
+        ]
 
 
 def outer_autocasts() -> list[tuple[str, torch.dtype]]:

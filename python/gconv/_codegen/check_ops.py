@@ -14,8 +14,8 @@ from gconv._codegen.source import SourceBuilder, as_tuple, variable
 from gconv._error import Code, Error
 
 DOMAIN = "gconv"
-# The domain's one other operator, which _loading/gradients.py defines.
-REFUSE_BACKWARD = "refuse_backward"
+# The domain's other operators, which _loading/gradients.py defines.
+REFUSE_BACKWARD, WITH_BACKWARD = "refuse_backward", "with_backward"
 
 AUTOCAST_DEVICES = ("cpu", "cuda", "mps", "xpu")
 # What `check_property` may read of a tensor.

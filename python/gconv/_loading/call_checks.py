@@ -88,6 +88,12 @@ def checked_weight(
     return weight
 
 
+def checked_number(number: Any, path: str) -> Any:
+    if not isinstance(number, int | float):
+        raise _changed(path)
+    return number
+
+
 def checked_child(child: Any, path: str) -> Any:
     if not callable(child):
         raise _changed(path)

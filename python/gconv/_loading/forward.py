@@ -131,7 +131,7 @@ class Generator:
 
     def _check_state(self, body: Body) -> None:
         source, names = self._source, {x for read in body.call.reads.values() for x in read}
-        is_flat = not self._outline.has_calls
+        is_flat = self._outline.is_flat
         if is_flat or module_calls.INLINED in names:
             source.add(source.call(call_checks.check_no_global_hooks))
         if is_flat or names - {"training"}:

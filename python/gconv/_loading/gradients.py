@@ -1,11 +1,48 @@
-"""Refuses a backward pass where the original had a gradient written in Python."""
+"""Gives results the gradients that the original's had, or refuses where the file lacks one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+import torch.utils.checkpoint
 
 from gconv._error import Code, Error
+
+Tensors = Sequence[torch.Tensor]
+
+
+def checkpoint(
+    preserves_rng: bool, stops_early: bool, body: Callable[..., Any], *inputs: Any
+) -> Any:
+    return torch.utils.checkpoint.checkpoint(
+        body, *inputs, use_reentrant=False, preserve_rng_state=preserves_rng, early_stop=stops_early
+    )
+
+
+def with_backward(
+    results: Tensors, sources: Tensors, saved: Tensors, backward: Callable[..., Tensors]
+) -> Any:
+    """`backward` takes a gradient for each result and then `saved`, and gives the sources'."""
+    rest = [each.detach() for each in (*results, *saved)]
+    return _StoredBackward.apply(backward, len(sources), len(results), *sources, *rest)  # type: ignore[no-untyped-call]
+
+
+class _StoredBackward(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, backward: Any, sources: int, results: int, *tensors: Any) -> Any:
+        context.stored = backward
+        context.save_for_backward(*tensors[sources + results :])
+        return tuple(each.detach() for each in tensors[sources : sources + results])
+
+    @staticmethod
+    def backward(context: Any, *gradients: torch.Tensor) -> Any:
+        if torch.is_grad_enabled():
+            problem = "a file keeps only the first derivative of an autograd.Function"
+            raise Error(
+                Code.UNSUPPORTED, f"{problem}. For create_graph, load the model with into=."
+            )
+        operands = *gradients, *context.saved_tensors
+        return None, None, None, *context.stored(*operands), *(None for _ in operands)
 
 
 def refuse_backward(result: torch.Tensor, sources: Sequence[torch.Tensor], cause: str) -> Any:

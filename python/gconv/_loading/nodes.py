@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -11,11 +11,11 @@ from gconv import _ir as ir
 from gconv._codegen import formulas
 from gconv._codegen.source import SourceBuilder, as_tuple, variable
 from gconv._error import Code, Error
-from gconv._loading import call_checks, operators, outlining
+from gconv._loading import call_checks, gradients, operators, outlining
 from gconv._loading.outlining import Body, CallNode
 from gconv._model import module_state
 from gconv._model.compile_settings import Compiler, LazyCompilation
-from gconv._model.module_calls import AUTOCAST, GRAD_MODE
+from gconv._model.module_calls import AUTOCAST, CHECKPOINT, GRAD_MODE, MODES
 from gconv._storage import plain_data, tensor_codec
 
 _SEQUENCES = (ir.CollectionKind.LIST, ir.CollectionKind.TUPLE)
@@ -47,7 +47,7 @@ def movable_devices(functions: Sequence[ir.Function]) -> list[ir.Device]:
 def require_callable(function: ir.Function) -> None:
     """Raise as writing its code would, if it has an operator that a file may not call."""
     ops = {node.op for graph in function.graphs for node in graph.nodes}
-    for op in ops - {*_CONTROL_FLOW, _RECORDED_TYPE, AUTOCAST, GRAD_MODE}:
+    for op in ops - {*_CONTROL_FLOW, _RECORDED_TYPE, *MODES}:
         operators.resolve(op)
 
 
@@ -148,6 +148,8 @@ class NodeWriter:
             body = self.region(node, "body")
             with source.block(f"with {self._context(node)}"):
                 source.add(f"{outputs} = {self.graph(body, dying)}")
+        elif node.op == CHECKPOINT:
+            source.add(f"{outputs} = {self._checkpoint(node)}")
         elif node.op in _CONTROL_FLOW:
             call, names = _CONTROL_FLOW[node.op]
             regions = [self._closure(self.region(node, name)) for name in names]
@@ -199,6 +201,15 @@ class NodeWriter:
         self.nodes(graph.nodes, owned, results)
         return as_tuple(map(self.value, results))
 
+    def _checkpoint(self, node: ir.Node) -> str:
+        """What it uses must be its arguments, since the caller's variables are soon released."""
+        if list(map(type, node.inputs)) != [bool, bool]:
+            raise Error(Code.BAD_FILE, f"a {node.op} node has settings of the wrong types")
+        inputs = sorted(self._function.free_values([node]) - self._weights.keys())
+        body = self._closure(replace(self.region(node, "body"), inputs=inputs))
+        arguments = *map(self._argument, node.inputs), body, *map(variable, inputs)
+        return self._source.call(gradients.checkpoint, *arguments)
+
     def _closure(self, graph: ir.Graph) -> str:
         name = self._source.fresh()
         with self._source.block(f"def {name}({', '.join(map(variable, graph.inputs))})"):
@@ -227,6 +238,11 @@ class NodeWriter:
     def _argument(self, datum: ir.Datum) -> str:
         if isinstance(datum, ir.ValueId):
             return self.value(datum)
+        if isinstance(datum, outlining.NumberAttribute):
+            path = self._source.refer(module_state.join(self._path, datum.routes[0]))
+            return self._source.call(
+                call_checks.checked_number, self.member("_m0", datum.routes), path
+            )
         if isinstance(datum, ir.Device) and datum in self._devices:
             return f"_m0.{module_state.INFO_ATTRIBUTE}.devices[{self._devices.index(datum)}]"
         if isinstance(datum, ir.GraphId):

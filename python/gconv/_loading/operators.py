@@ -39,6 +39,8 @@ def resolve(op: ir.OpName) -> tuple[Callable[..., Any], bool]:
         raise Error(Code.UNSUPPORTED, f"a file may not call {str(op)!r}, which has side effects")
     if op.name in _OUTSIDE_DISPATCHER.get(op.domain, ()):
         return _OUTSIDE_DISPATCHER[op.domain][op.name], False
+    if op == ir.OpName(check_ops.DOMAIN, check_ops.WITH_BACKWARD):
+        return gradients.with_backward, True
     if op.domain == dispatcher.VMAP_DOMAIN and (call := dispatcher.find_vmap_call(op.name)):
         return call, False
     if op == dispatcher.FLEX_ATTENTION:

@@ -35,6 +35,13 @@ class CallNode(ir.Node):
     body: Body = field(kw_only=True)
 
 
+@dataclass
+class NumberAttribute:
+    """An operand that is looked up in each call."""
+
+    routes: list[str]
+
+
 def is_check(node: ir.Node) -> bool:
     return node.op.domain == check_ops.DOMAIN and not node.outputs
 
@@ -51,8 +58,9 @@ class Outline:
         self._pending, self._position = table.calls[:0:-1], 0
         self.root = Body(table.calls[0], inputs=flat.body.inputs)
         self.root.results = [result.value for result in flat.body.results]
-        self.has_calls = bool(self._pending)
-        if not self.has_calls:
+        self.is_flat = table.is_flat
+        self._numbers = {k: v for call in table.calls for k, v in call.numbers.items()}
+        if self.is_flat:
             self.root.nodes = flat.body.nodes
             return
         inputs = set(flat.body.inputs)
@@ -84,7 +92,10 @@ class Outline:
             if callee and callee.start == self._position and callee.depth == call.depth + 1:
                 nodes += self._call(self._pending.pop(), stack)
                 continue
-            node, self._position = stack.pop(), self._position + 1
+            node = stack.pop()
+            if routes := self._numbers.get(self._position):
+                node = replace(node, inputs=[*node.inputs[:1], NumberAttribute(routes)])
+            self._position += 1
             if (region := module_calls.mode_region(node)) is not None:
                 graph = self.flat.graphs[region]
                 inner = self._nest(graph.nodes[::-1], call)

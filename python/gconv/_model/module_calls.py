@@ -14,6 +14,8 @@ from gconv._storage import plain_data
 
 # The regions whose nodes run just as those around them do.
 AUTOCAST, GRAD_MODE = ir.OpName("torch", "autocast"), ir.OpName("torch", "grad_mode")
+CHECKPOINT = ir.OpName("torch", "checkpoint")
+MODES = AUTOCAST, CHECKPOINT, GRAD_MODE
 # Among a call's reads of a module: if it depends on its class, and if it has its nodes inlined.
 CLASS, INLINED = "_gconv_class", "_gconv_called"
 MAX_DEPTH = 64
@@ -54,6 +56,8 @@ class ModuleCall:
     reads: dict[str, list[str]] = field(default_factory=dict)  # The names, by a module's route.
     weights: dict[ir.ValueId, list[str]] = field(default_factory=dict)  # The routes of each.
     axes: dict[ir.ValueId, list[int]] = field(default_factory=dict)  # It read those, and the rank.
+    # By the position of a node, the routes of the attribute that is its second operand.
+    numbers: dict[int, list[str]] = field(default_factory=dict)
 
     def arguments(self) -> ir.Datum:
         return ir.Collection(ir.CollectionKind.LIST, [each.tree for each in self.parameters])
@@ -64,9 +68,13 @@ class CallTable:
     calls: list[ModuleCall]  # Each is followed by those that it made. The first is the root's.
     example: dict[str, int]  # What each symbol was when the graph was traced.
 
+    @property
+    def is_flat(self) -> bool:
+        return len(self.calls) == 1 and not self.calls[0].numbers
+
 
 def mode_region(node: ir.Node) -> ir.GraphId | None:
-    return next(node.arguments(ir.GraphId), None) if node.op in (AUTOCAST, GRAD_MODE) else None
+    return next(node.arguments(ir.GraphId), None) if node.op in MODES else None
 
 
 def preorder(function: ir.Function, graph: ir.Graph | None = None) -> Iterator[ir.Node]:
@@ -108,7 +116,7 @@ def encode(table: CallTable, function: ir.Function) -> ir.Datum:
         if call.kind != Kind.GRAPH:
             return [*place, *signature, *filter(None, [call.children])]
         by_value = ({numbers[v]: x for v, x in each.items()} for each in (call.weights, call.axes))
-        return [*place, *signature, call.reads, *by_value]
+        return [*place, *signature, call.reads, *by_value, *filter(None, [call.numbers])]
 
     return _plain([table.example, list(map(row, table.calls))])
 
@@ -159,14 +167,18 @@ class _Decoder:
         call.parameters = list(map(self._parameter, parameters.items))
         call.result, call.keywords = self._tree(result), _typed(keywords, [str])
         if call.kind == Kind.GRAPH:
-            reads, weights, axes = rest
+            reads, weights, axes, *numbers = rest
+            call.numbers = _mapping(numbers[0], int, [str]) if numbers else {}
             call.reads = _mapping(reads, str, [str])
             call.weights = {self._values[k]: v for k, v in _mapping(weights, int, [str]).items()}
             call.axes = {self._values[k]: v for k, v in _mapping(axes, int, [int]).items()}
         elif rest:
             call.children = _typed(rest[0], [str])
         names = {parameter.name for parameter in call.parameters}
-        if not (names.issuperset(call.keywords) and all(call.weights.values())):
+        if not (
+            names.issuperset(call.keywords)
+            and all([*call.weights.values(), *call.numbers.values()])
+        ):
             raise ValueError("a name is missing")
         return call
 

@@ -104,7 +104,7 @@ def _can_be_renewed(program: Program, position: int, state: ir.State) -> bool:
     now = {entry.name: tensors[entry.tensor] for entry in state.entries}
     pairs = ((now.get(x), function.values[v].type) for v, x in program.weights[position].items())
     is_alike = all(x is None or (x.dtype, x.device) == (y.dtype, y.device) for x, y in pairs)
-    return is_alike and len(program.tables[position].calls) > 1
+    return is_alike and not program.tables[position].is_flat
 
 
 def _example_call(program: Program, position: int) -> Call:

@@ -17,10 +17,13 @@ from unittest.mock import patch
 import torch
 from torch import nn
 
+from gconv._torch import autograd
+
 # The modules that do the tracing, as opposed to those that a model is made of.
 _TRACING_MODULES = re.compile(
     r"torch\.(_(?!tensor$)|amp|export|fx|library|overrides|utils\._(?!contextlib))"
-    r"|gconv\.(_capture\.(assumptions|call_recorder|other_device|tracing)|_torch\.interception)$"
+    r"|gconv\.(_capture\.(assumptions|backward|call_recorder|other_device|tracing)"
+    r"|_torch\.(autograd|interception))$"
 )
 # Those that stand between a handler and the code that asked. Two are for deprecated functions.
 _FORWARDERS = re.compile(r"gconv\._(capture|torch)|typing_extensions|(_py_)?warnings")
@@ -68,10 +71,11 @@ def nodes_after(node: torch.fx.Node) -> list[torch.fx.Node]:
     return list(later)[::-1]
 
 
-def caller_of_module() -> types.FrameType:
-    """From a handler of a module's call, return the frame of the model's that made the call."""
+def calling_frame(*, skip_torch: bool = False) -> types.FrameType:
+    """From a handler, return the frame that made the intercepted use, or the model's around it."""
     frame: Any = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("gconv.", "torch.")):
+    skipped = ("gconv._capture.", "gconv._torch.", *(["gconv.", "torch."] if skip_torch else []))
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(skipped):
         frame = frame.f_back
     found: types.FrameType = frame
     return found
@@ -202,7 +206,8 @@ def autograd_functions_intercepted(handler: Callable[..., Any]) -> AbstractConte
 
     def apply(function: Any, *args: Any, **kwargs: Any) -> Any:
         usual = functools.partial(super(base, function).apply, *args, **kwargs)
-        return usual() if _tracer() is None else handler(usual, function, *args)
+        is_watched = _tracer() is not None and function is not autograd.StandIn
+        return handler(usual, function, *args) if is_watched else usual()
 
     return _overridden(base, {"apply": classmethod(apply)})
 

@@ -1,5 +1,6 @@
 #include "lower/passes/inline_modes.h"
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <string>
@@ -61,6 +62,10 @@ class Inliner {
         continue;
       }
       ir::ForEachArgument<ir::ValueId>(node, [&](ir::ValueId& value) { Substitute(value); });
+      if (HasBackward(node)) {
+        DropBackward(node);
+        continue;
+      }
       ir::ForEachArgument<ir::GraphId>(node, [&](ir::GraphId region) { Rewrite(region, modes); });
       for (const auto& [device, mode] : modes) {
         if (mode.enabled) {
@@ -88,6 +93,28 @@ class Inliner {
         replacements_[*node.outputs[i]] = body->results[i].value;
       }
     }
+  }
+
+  void DropBackward(const ir::Node& node) {
+    const auto* results = Positional<ir::Collection>(node, 0);
+    if (results == nullptr || results->items.size() != node.outputs.size() ||
+        !std::ranges::all_of(results->items, &ir::Datum::Is<ir::ValueId>)) {
+      Fail(ErrorCode::kBadFile, "{} needs a tensor for each output", Describe(function_, node));
+    }
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      if (node.outputs[i]) {
+        replacements_[*node.outputs[i]] = *results->items[i].As<ir::ValueId>();
+      }
+    }
+    Clear(node);
+  }
+
+  void Clear(const ir::Node& owner) {
+    ir::ForEachArgument<ir::GraphId>(owner, [&](ir::GraphId region) {
+      for (const ir::Node& node : std::exchange(function_.graphs[region], {}).nodes) {
+        Clear(node);
+      }
+    });
   }
 
   void Substitute(ir::ValueId& value) const {

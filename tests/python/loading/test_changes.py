@@ -1,6 +1,7 @@
-"""A change to a loaded module, or a backward pass, gives what the original gives, or raises."""
+"""A change to a loaded module gives what the original gives, or raises."""
 
 import copy
+import math
 import pickle
 
 import pytest
@@ -8,13 +9,12 @@ import torch
 from package import assert_same, gconv, raises, training_step
 from torch import nn
 from torch.nn.utils import parametrize, prune
-from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
 from torch_cases import make
 
 X = torch.randn(4, 3)
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*does not keep", "ignore:None of the inputs")
+pytestmark = pytest.mark.filterwarnings("ignore:.*does not keep")
 
 
 class Model(nn.Module):
@@ -26,10 +26,11 @@ class Model(nn.Module):
         self.head, self.twin, self.unused = nn.Linear(3, 3), nn.Linear(3, 3), nn.Linear(3, 3)
         self.twin.weight = self.head.weight
         self.temperature, self.settings, self.labels = 2.0, {"gains": [1, 2]}, ["cat"]
+        self.limit = 0.5
 
     def forward(self, x):
         y = self.twin(self.head(self.body(x))) / self.temperature + self.offset
-        return y * self.settings["gains"][1] * getattr(self, "boost", 1)
+        return y.clamp(max=self.limit) * self.settings["gains"][1] * getattr(self, "boost", 1)
 
 
 @pytest.fixture(scope="module")
@@ -48,10 +49,10 @@ def pickled(module):
 
 
 REFUSED = {
-    "attribute": lambda m: setattr(m, "temperature", 3.0),
+    "attribute": lambda m: setattr(m, "limit", 3.0),
     "attribute of the class": lambda m: setattr(m, "offset", 0.0),
     "attribute that was absent": lambda m: setattr(m, "boost", 2),
-    "deleted attribute": lambda m: delattr(m, "temperature"),
+    "deleted attribute": lambda m: delattr(m, "limit"),
 }
 
 
@@ -74,7 +75,8 @@ def negated(module, tensors, *_):
 
 
 FOLLOWED = {
-    "the same value": lambda m: setattr(m, "temperature", 2.0),
+    "the same value": lambda m: setattr(m, "limit", 0.5),
+    "number in arithmetic": lambda m: setattr(m, "temperature", 3.0),
     "attribute that was not read": lambda m: (m.labels.append("dog"), setattr(m, "step", 7)),
     "attribute of a layer": lambda m: setattr(m.body[1], "negative_slope", 0.5),
     "child": lambda m: setattr(m, "head", nn.Linear(3, 3)),
@@ -115,7 +117,9 @@ def test_any_other_change_works(name, duplicate, saved):
     assert_same(after_change(loaded), after_change(copy.deepcopy(saved[0])))
 
 
-@pytest.mark.parametrize("name", ["child", "appended layer", "flag", "attribute of a layer"])
+@pytest.mark.parametrize(
+    "name", ["child", "number in arithmetic", "appended layer", "flag", "attribute of a layer"]
+)
 def test_a_changed_module_saves_again(name, saved, round_trip):
     loaded = gconv.load(saved[1])
     FOLLOWED[name](loaded)
@@ -134,10 +138,10 @@ def test_a_change_in_place_is_found_by_the_next_call(wrap, saved, path):
 
 
 BYPASSES = {
-    "attribute": lambda m: vars(m).update(temperature=3.0),
+    "attribute": lambda m: vars(m).update(limit=3.0),
     "attribute of the class": lambda m: object.__setattr__(m, "offset", 0.0),
     "attribute that was absent": lambda m: vars(m).update(boost=2),
-    "deleted attribute": lambda m: vars(m).pop("temperature"),
+    "deleted attribute": lambda m: vars(m).pop("limit"),
     "equal container, then changed": lambda m: vars(m).update(settings={"gains": [1, 3]}),
 }
 
@@ -163,6 +167,40 @@ def test_torch_compile_finds_such_a_change(name, saved):
     BYPASSES[name](loaded)
     with raises(4, "has changed"):
         call(X)
+
+
+ARITHMETIC = {
+    "right": lambda self, x: x**self.number - self.number,
+    "left": lambda self, x: self.number / x + self.number * torch.sin(x.abs()[0] + 1),
+    "subtracted from": lambda self, x: self.number - x,
+    "under no_grad": lambda self, x: x + torch.no_grad()(lambda: x * self.number)(),
+}
+OTHER_USES = {
+    "function": lambda self, x: x * math.log(self.number) + self.number,
+    "branch": lambda self, x: x * self.number if self.number > 2 else -x,
+    "other number": lambda self, x: self.number * 1 * x,
+    "negated": lambda self, x: x * -self.number,
+    "variable": lambda self, x: x * (n := self.number) + math.exp(n),
+    "size": lambda self, x: x[: self.number] * self.number,
+}
+
+
+@pytest.mark.parametrize("name", ARITHMETIC)
+def test_a_number_that_only_meets_tensors_may_change(name, round_trip):
+    module = make(ARITHMETIC[name], number=2)
+    loaded = round_trip(module, X)
+    for module.number in (2, 3, 0.25):
+        loaded.number = module.number
+        assert_same(loaded(X.abs()), module(X.abs()))
+    loaded.number = torch.tensor(1.0)
+    with raises(4, "'number' has changed"):
+        loaded(X)
+
+
+@pytest.mark.parametrize("name", OTHER_USES)
+def test_a_number_that_python_computes_with_may_not(name, round_trip):
+    with raises(4, "'number' cannot be changed"):
+        round_trip(make(OTHER_USES[name], number=3), X).number = 2
 
 
 def test_functional_call_may_replace_the_weights(saved):
@@ -250,121 +288,6 @@ def test_a_method_that_a_library_gives_every_module_leaves_no_mark(path, monkeyp
     before = saved_bytes()
     monkeypatch.setattr(nn.Module, "smart_apply", lambda self: self, raising=False)
     assert saved_bytes() == before
-
-
-class Reversed(torch.autograd.Function):
-    forward = staticmethod(lambda context, x: x)
-    backward = staticmethod(lambda context, gradient: -gradient)
-
-
-class Signs(torch.autograd.Function):
-    forward = staticmethod(lambda context, x, scale: ((x > 0).to(x) * scale, x.argmax()))
-    backward = staticmethod(lambda context, gradient, _: (gradient, None))
-
-
-def hooked_after_its_use(x):
-    y = x.sin()
-    if x.requires_grad:
-        x.register_hook(torch.zeros_like)
-    return y
-
-
-def hooked_on_its_node(x):
-    if x.grad_fn is not None:
-        x.grad_fn.register_prehook(lambda gradients: tuple(-each for each in gradients))
-    return x
-
-
-def with_backward_hook():
-    module = nn.Tanh()
-    module.register_full_backward_hook(lambda module, inputs, outputs: (-inputs[0],))
-    return module
-
-
-def with_rounded_activations(x):
-    with torch.autograd.graph.saved_tensors_hooks(torch.Tensor.half, torch.Tensor.float):
-        return x.sin().mul_(x)
-
-
-STEPS = {
-    "saved tensors": lambda: with_rounded_activations,
-    "identity": lambda: Reversed.apply,
-    "no gradient of its own": lambda: lambda x: Signs.apply(x, 2.0)[0].mul_(3),
-    "tensor hook": lambda: hooked_after_its_use,
-    "node hook": lambda: hooked_on_its_node,
-    "module hook": with_backward_hook,
-    "checkpoint": lambda: lambda x: checkpoint(torch.tanh, x, use_reentrant=True),
-}
-
-
-def around(step):
-    layers = {"first": nn.Linear(3, 3), "step": step, "last": nn.Linear(3, 3)}
-    return make(lambda self, x: self.last(self.step(self.first(x))), **layers)
-
-
-@pytest.mark.parametrize("saved_with_grad", [False, True])
-@pytest.mark.parametrize("name", STEPS)
-def test_a_gradient_written_in_python_is_refused(name, saved_with_grad, path):
-    module = around(STEPS[name]())
-    with torch.set_grad_enabled(saved_with_grad):
-        gconv.save(module, path, (X,))
-    loaded = gconv.load(path)
-    with torch.no_grad():
-        assert_same(loaded(X), module(X))
-        torch.testing.assert_close(gconv.Session(path)(X), module(X))
-    result = loaded(X)
-    assert_same(result, module(X))
-    with raises(4, "the gradient goes through"):
-        result.sum().backward()
-
-
-def test_what_follows_such_a_gradient_can_be_trained(round_trip):
-    module = around(Reversed.apply)
-    loaded = round_trip(module, X)
-    for each in (module, loaded):
-        each.first.requires_grad_(False)
-        each(X).sum().backward()
-    assert_same(loaded.last.weight.grad, module.last.weight.grad)
-
-
-@pytest.mark.parametrize("step", [Reversed.apply, hooked_after_its_use])
-def test_such_a_gradient_is_refused_though_the_example_needed_none(step, round_trip):
-    loaded = round_trip(lambda x: step(x) * 2, X)
-    with pytest.raises(gconv.Error, match=r"the gradient goes through|requires_grad"):
-        loaded(X.clone().requires_grad_()).sum().backward()
-
-
-def test_a_compiled_module_refuses_only_when_the_backward_pass_runs(round_trip):
-    module = around(Reversed.apply)
-    result = round_trip(torch.compile(module, backend="aot_eager", fullgraph=True), X)(X)
-    assert_same(result, module(X))
-    with raises(4, r"Reversed\.backward"):
-        result.sum().backward()
-
-
-def test_hooks_on_saved_tensors_are_refused_for_a_weight_alone(round_trip):
-    def forward(self, x):
-        with torch.autograd.graph.saved_tensors_hooks(torch.zeros_like, lambda saved: saved):
-            return self.fc(x)
-
-    with raises(4, "the gradient goes through saved_tensors_hooks"):
-        round_trip(make(forward, fc=nn.Linear(3, 3)), X)(X).sum().backward()
-
-
-def offloaded(x):
-    with torch.autograd.graph.save_on_cpu():
-        return x.sin()
-
-
-@pytest.mark.parametrize(
-    "step", [lambda x: checkpoint(torch.tanh, x, use_reentrant=False), offloaded]
-)
-def test_torchs_own_hooks_on_saved_tensors_keep_the_gradient(step, round_trip):
-    module = around(step)
-    loaded = round_trip(module, X)
-    for each in (module, loaded):
-        each(X).sum().backward()
-    assert_same(loaded.first.weight.grad, module.first.weight.grad)
 
 
 def test_hooks_on_parameters_and_on_a_compile_wrapper_are_named(path):

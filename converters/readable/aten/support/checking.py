@@ -1,5 +1,6 @@
 """How `forward` checks what its trace assumed. torch.compile must be able to trace the checks."""
 
+import contextlib
 from typing import Any
 
 import torch
@@ -70,6 +71,31 @@ def check_dense(tensor: torch.Tensor, order: list[int]) -> None:
 
 def check_strides(tensor: torch.Tensor, strides: list[int]) -> None:
     require(list(tensor.stride()) == strides, "a tensor has the strides of the example")
+
+
+def checkpointed(_preserves_rng: bool, _stops_early: bool) -> Any:
+    """Marks what the original computes again for a backward pass. `gconv.load` does that too."""
+    return contextlib.nullcontext()
+
+
+def with_backward(results: list[Any], sources: list[Any], saved: list[Any], backward: Any) -> Any:
+    """`backward` takes a gradient for each result and then `saved`, and gives the sources'."""
+    rest = [each.detach() for each in (*results, *saved)]
+    return WithBackward.apply(backward, len(sources), len(results), *sources, *rest)  # type: ignore[no-untyped-call]
+
+
+class WithBackward(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, backward: Any, sources: int, results: int, *tensors: Any) -> Any:
+        context.stored = backward
+        context.save_for_backward(*tensors[sources + results :])
+        return tuple(each.detach() for each in tensors[sources : sources + results])
+
+    @staticmethod
+    def backward(context: Any, *gradients: Any) -> Any:
+        require(not torch.is_grad_enabled(), "no gradient of a gradient is needed")
+        operands = *gradients, *context.saved_tensors
+        return None, None, None, *context.stored(*operands), *(None for _ in operands)
 
 
 def refuse_backward(tensor: torch.Tensor, sources: list[torch.Tensor], reason: str) -> Any:

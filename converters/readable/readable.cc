@@ -6,10 +6,10 @@
 
 #include "base/text.h"
 #include "converters/readable/aten/builder.h"
-#include "converters/readable/aten/modes.h"
 #include "converters/readable/aten/operators.h"
 #include "converters/readable/aten/printer.h"
 #include "converters/readable/aten/state_tables.h"
+#include "converters/readable/aten/variants.h"
 #include "converters/readable/file/digest.h"
 #include "converters/readable/file/fingerprint.h"
 #include "converters/readable/file/source_file.h"

@@ -17,7 +17,7 @@ class Error(RuntimeError):
     __module__ = "gconv"
 
     def __init__(self, code: int, message: str) -> None:
-        super().__init__(code, message)
+        self.args = code, message  # torch.compile cannot trace the base class's constructor.
         self.code = Code(code)
 
     def __str__(self) -> str:

@@ -32,33 +32,6 @@ std::string LowerCase(std::string text) {
   return text;
 }
 
-// Keeps the first variant of each method for each mode, and reports the others.
-ir::Module FirstVariants(const ir::Module& module, const LossHandler& lose) {
-  std::vector<size_t> kept;
-  for (const std::string& method : ir::MethodNames(module)) {
-    const std::vector<size_t> variants = ir::VariantsOf(module, method);
-    const size_t before = kept.size();
-    kept.push_back(variants[0]);
-    const auto other =
-        std::ranges::find_if(variants, [&](size_t i) { return ir::IsForOtherMode(module, i); });
-    if (other != variants.end() && module.functions[variants[0]].mode != ir::Mode::kAny) {
-      kept.push_back(*other);
-    }
-    if (kept.size() - before < variants.size()) {
-      lose(Format("the variants of {} after its first", method));
-    }
-  }
-  return ir::WithFunctions(module, kept);
-}
-
-void WriteReadable(const ir::Module& module, const Path& path, const WriteOptions& options) {
-  if (ir::HasMethods(module)) {
-    readable::Write(FirstVariants(module, options.on_loss), path, options.on_loss);
-  } else {
-    readable::Write(module, path, options.on_loss);
-  }
-}
-
 void WriteOnnx(const ir::Module& module, const Path& path, const WriteOptions& options) {
   if (lower::NeedsLowering(module)) {
     const std::vector<std::string> methods = ir::MethodNames(module);
@@ -67,9 +40,13 @@ void WriteOnnx(const ir::Module& module, const Path& path, const WriteOptions& o
                              Join(std::span(methods).subspan(1), ", "), methods[0]));
     }
     ir::Module main = ir::WithFunctions(module, ir::VariantsOf(module, methods[0]));
-    main = FirstVariants(ir::WithFunctions(main, ir::InEvalMode(main)), options.on_loss);
+    main = ir::WithFunctions(main, ir::InEvalMode(main));
+    if (lower::DifferInArguments(main)) {
+      options.on_loss(
+          Format("the variants of {} for other arguments than its first's", methods[0]));
+    }
     const int64_t opset = options.opset != 0 ? options.opset : lower::kDefaultOpset;
-    onnx::Write(lower::Lower(main, {opset}).module, path, options.on_loss);
+    onnx::Write(lower::LowerVariants(main, {opset}).module, path, options.on_loss);
     return;
   }
   if (options.opset != 0 && module.main() != nullptr &&
@@ -116,7 +93,9 @@ constexpr auto kFormats = std::to_array<FileFormat>({
      }},
     {"python", ".py", ByStart<readable::Recognizes>,
      [](const Storage& file, const Path& path) { return readable::Read(file, path, Annotate); },
-     WriteReadable},
+     [](const ir::Module& module, const Path& path, const WriteOptions& options) {
+       readable::Write(module, path, options.on_loss);
+     }},
     {"onnx", ".onnx", onnx::Recognizes, onnx::Read, WriteOnnx},
 });
 

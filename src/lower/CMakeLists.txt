@@ -1,7 +1,7 @@
 gconv_add_layer(gconv_lower
   SOURCES call.cc dtypes.cc emitter.cc guards.cc infer_types.cc lower.cc metadata.cc number_ops.cc
           op_traits.cc ops.cc rearrange.cc reduce.cc split_count.cc translator.cc value.cc
-          weights.cc
+          variants.cc weights.cc
           infer/elementwise.cc infer/infer.cc infer/layers.cc infer/promotion.cc infer/selection.cc
           infer/sequences.cc infer/shapes.cc infer/tensor_info.cc
           passes/aliases.cc passes/dead_nodes.cc passes/functionalize.cc passes/inline_modes.cc

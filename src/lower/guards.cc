@@ -28,6 +28,12 @@ class FormulaWriter {
     return Write(formula, Scalar(emitter_, DType::kBool, 1));
   }
 
+  // As Python's `and`, whose second operand may raise only if the first is true.
+  Value And(Value first, const ir::Formula& second) {
+    message_ = "a guard has no value";
+    return ReachedIf(first, Write(second, first), true);
+  }
+
  private:
   // ONNX computes every operand, even one that Python skips, as in `n == 0 or 8 % n == 0`. So
   // `reached` says whether Python evaluates this one, and only then may an error in it fail a run.
@@ -83,10 +89,8 @@ class FormulaWriter {
   std::string message_;
 };
 
-}  // namespace
-
-void AssertGuards(const ir::Function& function, std::span<const Value> inputs, Emitter& emitter) {
-  const ir::Guards guards(function);
+FormulaWriter WithSymbols(const ir::Guards& guards, std::span<const Value> inputs,
+                          Emitter& emitter) {
   emitter.set_origin({"guard"});
   FormulaWriter writer(emitter);
   for (const ir::Guards::Size& size : guards.sizes) {
@@ -97,6 +101,34 @@ void AssertGuards(const ir::Function& function, std::span<const Value> inputs, E
     writer.Bind(definition.symbol,
                 writer.Write(definition.value, Format("{} has no value", definition.symbol)));
   }
+  return writer;
+}
+
+}  // namespace
+
+Value PassesGuards(const ir::Function& function, std::span<const Value> inputs, Emitter& emitter) {
+  const ir::Guards guards(function);
+  FormulaWriter writer = WithSymbols(guards, inputs, emitter);
+  Value passes = Scalar(emitter, DType::kBool, 1);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const ir::Type& type = function.values[function.body().inputs[i]].type;
+    for (int64_t axis = 0; type.shape && axis < std::ssize(*type.shape); ++axis) {
+      const std::optional<int64_t> size = infer::Fixed((*type.shape)[axis]);
+      if (size && inputs[i].size(axis) != size) {
+        const Value equal = Op("Equal", {SizeOf(inputs[i], axis), Int(emitter, *size)});
+        passes = Compute("and", std::array{passes, equal}).value;
+      }
+    }
+  }
+  for (const ir::Formula& condition : guards.conditions) {
+    passes = writer.And(passes, condition);
+  }
+  return passes;
+}
+
+void AssertGuards(const ir::Function& function, std::span<const Value> inputs, Emitter& emitter) {
+  const ir::Guards guards(function);
+  FormulaWriter writer = WithSymbols(guards, inputs, emitter);
   const std::vector<std::string> names = InputNames(function);
   for (const ir::Formula& condition : guards.conditions) {
     const std::string text = guards.Describe(condition, names);

@@ -11,4 +11,7 @@ namespace gconv::lower {
 // are. The node that fails is named after the guard.
 void AssertGuards(const ir::Function& function, std::span<const Value> inputs, Emitter& emitter);
 
+// Returns a bool of rank 0 for whether they do, and have each size that `function` fixes.
+Value PassesGuards(const ir::Function& function, std::span<const Value> inputs, Emitter& emitter);
+
 }  // namespace gconv::lower

@@ -40,6 +40,13 @@ struct Lowered {
 // throws kBadFile.
 Lowered Lower(const ir::Module& module, const Target& target = {});
 
+// Takes a module whose functions are the variants of one method. Those among which sizes decide are
+// joined by If. Those for other arguments, or for the other grad mode, are left out.
+Lowered LowerVariants(const ir::Module& module, const Target& target);
+
+// Whether some of those variants take other constant arguments, dtypes or ranks than the first.
+bool DifferInArguments(const ir::Module& module);
+
 // The weights that any method writes, except for a method that cannot be lowered.
 std::set<ir::TensorId> WrittenWeights(const ir::Module& module);
 

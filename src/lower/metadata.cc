@@ -108,7 +108,7 @@ std::string CompileSettingsJson(const ir::Module& module) {
   return Text(SettingsToJson(module));
 }
 
-ir::Properties DescribeForOnnx(const ir::Module& source) {
+ir::Properties DescribeForOnnx(const ir::Module& source, bool with_guards) {
   ir::Properties properties;
   const auto put = [&](const char* key, const Json& json) {
     if (!json.empty()) {
@@ -120,8 +120,10 @@ ir::Properties DescribeForOnnx(const ir::Module& source) {
     symbols[symbol.name] = {{"min", OrNull(symbol.min)}, {"max", OrNull(symbol.max)}};
   }
   put("gconv.compile_settings", SettingsToJson(source));
-  put("gconv.symbols", symbols);
-  put("gconv.guards", source.main()->guards);
+  if (with_guards) {
+    put("gconv.symbols", symbols);
+    put("gconv.guards", source.main()->guards);
+  }
   put("gconv.ties", Ties(source.state));
   return properties;
 }

@@ -253,6 +253,16 @@ Shape AxesFrom(Value x, int64_t first) {
   return infer::AxisRange(first, x.rank());
 }
 
+std::vector<Value> If(Value predicate, const Region& then, const Region& otherwise) {
+  if (then.results.size() != otherwise.results.size()) {
+    Fail(ErrorCode::kBadFile, "its branches differ in their number of results");
+  }
+  std::vector<infer::TensorInfo> results;
+  std::ranges::transform(then.results, otherwise.results, std::back_inserter(results),
+                         infer::Either);
+  return Op(results, "If", {predicate}, {{"then_branch", then.id}, {"else_branch", otherwise.id}});
+}
+
 Value SizeOf(Value x, int64_t axis) {
   if (const std::optional<int64_t> size = x.size(axis)) {
     return Int(x.emitter(), *size);

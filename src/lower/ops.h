@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "lower/emitter.h"
 #include "lower/value.h"
 
 // The building blocks of rules, besides Op. Each adds no node if it would change nothing, and
@@ -17,6 +18,11 @@ Value Ints(Emitter& emitter, const Shape& numbers);                    // An i64
 std::vector<Value> IntValues(Emitter& emitter, const Shape& numbers);  // An Int for each.
 Value Scalar(Emitter& emitter, DType dtype, double number);
 Value ScalarLike(Value x, double number);
+
+// Branches.
+
+// Throws kBadFile unless the regions' results have the same dtypes and ranks.
+std::vector<Value> If(Value predicate, const Region& then, const Region& otherwise);
 
 // Dtypes.
 

@@ -45,8 +45,9 @@ std::map<std::string, std::string> Ties(const ir::State& source) {
   return ties;
 }
 
-void BindWeights(Translator& translator, const ir::State& merged,
+void BindWeights(std::span<Translator> variants, const ir::State& merged,
                  std::span<const ir::ValueId> written) {
+  const Translator& translator = variants[0];
   Emitter& emitter = translator.emitter();
   const ir::Graph& body = translator.function().body();
   const auto tensor_of = [&](const ir::Weight& weight) {
@@ -72,11 +73,13 @@ void BindWeights(Translator& translator, const ir::State& merged,
                      emitter.AddWeight(entry.name.empty() ? "weight" : entry.name, id));
     }
   }
-  for (const ir::Weight& weight : body.weights) {
-    if (PartType(merged.tensors[tensor_of(weight)].dtype)) {
-      translator.Bind(weight.value, PartsOf(emitter, ToArray(merged, tensor_of(weight))));
-    } else if (const auto value = values.find(tensor_of(weight)); value != values.end()) {
-      translator.Bind(weight.value, value->second);
+  for (Translator& variant : variants) {
+    for (const ir::Weight& weight : variant.function().body().weights) {
+      if (PartType(merged.tensors[tensor_of(weight)].dtype)) {
+        variant.Bind(weight.value, PartsOf(emitter, ToArray(merged, tensor_of(weight))));
+      } else if (const auto value = values.find(tensor_of(weight)); value != values.end()) {
+        variant.Bind(weight.value, value->second);
+      }
     }
   }
 }

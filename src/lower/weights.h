@@ -17,8 +17,9 @@ ir::State MergeTies(const ir::State& source);
 std::map<std::string, std::string> Ties(const ir::State& source);
 
 // Makes an initializer of each entry of `merged` whose dtype ONNX has, whether the graph reads it
-// or not, and binds the source's weights. Those among `written` become inputs, in that order.
-void BindWeights(Translator& translator, const ir::State& merged,
+// or not, and binds each variant's weights. The first one's among `written` become inputs, in that
+// order.
+void BindWeights(std::span<Translator> variants, const ir::State& merged,
                  std::span<const ir::ValueId> written);
 
 }  // namespace gconv::lower

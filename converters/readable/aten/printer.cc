@@ -8,10 +8,10 @@
 #include "base/text.h"
 #include "converters/readable/aten/body_printer.h"
 #include "converters/readable/aten/declaration.h"
-#include "converters/readable/aten/modes.h"
 #include "converters/readable/aten/schemas.h"
 #include "converters/readable/aten/signature_printer.h"
 #include "converters/readable/aten/state_tables.h"
+#include "converters/readable/aten/variants.h"
 #include "converters/readable/file/annotation.h"
 #include "converters/readable/syntax/lexer.h"
 #include "converters/readable/syntax/literals.h"
@@ -122,8 +122,7 @@ void Exempt(std::string_view rules, Sections& sections) {
 }
 
 // Adds a method to the class, and the definitions that are made for it. Returns its header.
-// `usual` is null, or the method that this one replaces in the other training mode.
-std::string PrintMethod(const ir::Function& function, const ir::Function* usual,
+std::string PrintMethod(const ir::Function& function, bool is_for_other_mode,
                         const ir::State& state, WeightsWriter& weights, Sections& sections,
                         std::vector<SupportDefinition>& definitions) {
   if (!IsPlainIdentifier(function.name.name)) {
@@ -142,7 +141,7 @@ std::string PrintMethod(const ir::Function& function, const ir::Function* usual,
   RecordFunction(function, state, variables, weights);
   const std::string training =
       Format("training={}", function.mode == ir::Mode::kTrain ? "True" : "False");
-  const std::string call = Format("check_module(self{})", usual != nullptr ? ", " + training : "");
+  const std::string call = Format("check_module(self{})", is_for_other_mode ? ", " + training : "");
   const std::string check = DependsOnModule(function, state) ? Lines({call}, kBodyIndent) : "";
   sections.model += signature.header + check + signature.prologue +
                     PrintBody(function, state, variables, substitutes, weights);
@@ -161,14 +160,6 @@ std::string PrintMethod(const ir::Function& function, const ir::Function* usual,
   definitions.insert(definitions.end(), signature.definitions.begin(), signature.definitions.end());
   definitions.insert(definitions.end(), substitutes.definitions().begin(),
                      substitutes.definitions().end());
-  if (usual != nullptr) {
-    const std::string& name = usual->name.name;
-    std::string text = Lines(
-        {Format("Model.{} = by_mode(", name), {{"Model"}, {StringLiteral(name)}, {training}}, ")"},
-        0);
-    text.pop_back();
-    definitions.push_back({"Model", text, {"by_mode"}});
-  }
   weights.EnterMethod("");
   return std::move(signature.header);
 }
@@ -223,14 +214,13 @@ Sections Print(const ir::Module& module, std::string_view appendix, const LossHa
   Sections sections{.model = std::string(kModelWithoutGraph)};
   std::vector<SupportDefinition> definitions = {Loader(module)};
   std::string header;
-  const ir::Function* previous = nullptr;
-  for (const ir::Function& function : module.functions) {
-    const bool is_variant = previous != nullptr && IsVariantOf(*previous, function);
+  const std::vector<bool> are_for_other_mode = AreForOtherMode(module);
+  for (size_t i = 0; i < module.functions.size(); ++i) {
     sections.model = header.empty() ? "class Model(torch.nn.Module):\n" : sections.model + "\n";
-    header += PrintMethod(function, is_variant ? previous : nullptr, module.state, weights,
+    header += PrintMethod(module.functions[i], are_for_other_mode[i], module.state, weights,
                           sections, definitions);
-    previous = &function;
   }
+  std::ranges::move(VariantChoices(module), std::back_inserter(definitions));
   if (!module.compile_settings.empty()) {
     sections.compile_settings =
         Lines(DataCode(DescribeCompileSettings(module.compile_settings)).Between("COMPILE = "), 0);

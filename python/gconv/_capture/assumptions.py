@@ -141,6 +141,7 @@ class Observer:
                 "is_inference_mode_enabled": self._ask_inference_mode,
             },
             checkpoint: {autograd.CHECKPOINT_GENERATOR: self._checkpoint},
+            nn.functional: {"scaled_dot_product_attention": _attend},
             torch.SymInt: {"__round__": _round},
             torch.inference_mode: {"__enter__": self._enter, "__exit__": self._exit},
             torch.autograd.graph.saved_tensors_hooks: {
@@ -348,6 +349,14 @@ class Observer:
         for value in filter(torch.is_tensor, values):
             traced = _aten.alias.default(value) if id(value) in self._attributes else value
             self.assumptions.dtypes |= dict.fromkeys(interception.nodes_of([traced]), value.dtype)
+
+
+def _attend(proceed: _Proceed, *args: Any, **kwargs: Any) -> Any:
+    """`length > 1 and causal` is a symbolic bool at a length of 1, which torch does not take."""
+    if not isinstance(kwargs.get("is_causal"), torch.SymBool):
+        return proceed()
+    kwargs["is_causal"] = bool(kwargs["is_causal"])
+    return nn.functional.scaled_dot_product_attention(*args, **kwargs)
 
 
 def _truth(proceed: _Proceed, tensor: torch.Tensor) -> Any:

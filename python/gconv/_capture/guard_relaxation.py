@@ -3,8 +3,10 @@
 Many come from torch's choices of layout, such as between a view and a copy, which it makes again in
 each call. They look just like a model's own guards. So the model is traced again at sizes that
 fail them, and if that gives the same graph, a call may satisfy either trace's guards.
+Another graph becomes a variant.
 """
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -14,13 +16,15 @@ from gconv._torch import symbolic
 
 Sizes = Mapping[str, int]
 
-_MAX_RETRACES = 6
+_MAX_RETRACES = 8
+_MAX_GRAPHS = 4
 # The axes that hold a batch or a length, and what they are tried at.
 _AXES = 2
 _PROBES = (1, 2, 3, 33)
 
 
-def relax_guards(tracer: Tracer, trace: Trace) -> Trace:
+def relax_guards(tracer: Tracer, trace: Trace) -> list[Trace]:
+    """Return a trace of each graph that was found, starting with that of the example."""
     search = _Search(tracer, trace)
     example = trace.symbols()
     ones = dict.fromkeys(_ones(trace), 2)
@@ -32,7 +36,7 @@ def relax_guards(tracer: Tracer, trace: Trace) -> Trace:
     typical = next(filter(search.holds, (example | ones, larger)), example)
     for change in _changes(trace):
         search.admit(typical | change)
-    return _merge(search.traces)
+    return list(map(_merge, search.groups))
 
 
 def _changes(trace: Trace) -> Iterator[dict[str, int]]:
@@ -45,7 +49,13 @@ def _changes(trace: Trace) -> Iterator[dict[str, int]]:
     for names in by_axis:
         yield from (dict.fromkeys(names, size) for size in _PROBES)
     yield {name: 1 for names in by_axis for name in names}
+    for batch in ({}, dict.fromkeys(by_axis[0], 1)):
+        yield from (batch | {name: 1} for name in by_axis[1])
     yield from ({name: size} for names in by_axis for name in names for size in _PROBES)
+
+
+def _sizes(trace: Trace) -> list[str]:
+    return [symbolic.size_text(size) for value in trace.inputs() for size in value.shape]
 
 
 def _failing(trace: Trace, sizes: Sizes) -> set[str]:
@@ -54,30 +64,42 @@ def _failing(trace: Trace, sizes: Sizes) -> set[str]:
 
 class _Search:
     def __init__(self, tracer: Tracer, trace: Trace) -> None:
-        self.traces = [trace]  # All have one graph.
-        self._tracer, self._first = tracer, trace
-        self._essential: list[
-            set[str]
-        ] = []  # Guards that, failing together, did make a difference.
+        self.groups = [[trace]]  # The traces in each have one graph.
+        self._tracer, self._first, self._retraces = tracer, trace, 0
+        self._essential: list[set[str]] = []  # Guards that, failing together, left no graph.
 
     def holds(self, sizes: Sizes) -> bool:
-        return any(not _failing(trace, sizes) for trace in self.traces)
+        return any(not _failing(trace, sizes) for group in self.groups for trace in group)
 
     def admit(self, sizes: Sizes) -> None:
-        """Trace at these sizes if the guards fail there, and keep a trace with the same graph."""
-        if self.holds(sizes):
+        """Trace at these sizes if the guards fail there, and keep that with any of its graph."""
+        if self.holds(sizes) or self._retraces == _MAX_RETRACES:
             return
-        failing = _failing(_most_typical(self.traces), sizes)
-        spent = len(self.traces) + len(self._essential) > _MAX_RETRACES
-        if spent or any(guards <= failing for guards in self._essential):
+        failing = _failing(_most_typical(self.groups[0]), sizes)
+        if any(guards <= failing for guards in self._essential):
             return
+        self._retraces += 1
         other = self._retrace(sizes)
-        # The guards of a trace with symbols of its own would mean nothing to the others.
-        comparable = other and other.symbols().keys() == self._first.symbols().keys()
-        if traces := comparable and other and _unite([*self.traces, other]):
-            self.traces = traces
-        else:
+        if not (other and self._add(other)):
             self._essential.append(failing)
+
+    def _add(self, trace: Trace) -> bool:
+        symbols = self._first.symbols().keys()
+        if not symbols <= trace.symbols().keys():
+            return False
+        # At a size of 1, torch may keep apart two symbols that it otherwise finds to be equal.
+        pairs = zip(_sizes(trace), _sizes(self._first), strict=True)
+        extra = {name: f"({size})" for name, size in pairs if name not in symbols}
+        renamed = [re.sub(r"[a-z]\w*", lambda x: extra.get(x[0], x[0]), g) for g in trace.guards]
+        trace = replace(trace, guards=renamed)
+        for position, group in enumerate(self.groups):
+            united = _unite([*group, trace])
+            if united and _most_typical(united).symbols().keys() == symbols:
+                self.groups[position] = united
+                return True
+        if has_room := len(self.groups) < _MAX_GRAPHS and trace.symbols().keys() == symbols:
+            self.groups.append([trace])
+        return has_room
 
     def _retrace(self, sizes: Sizes) -> Trace | None:
         """Trace with inputs of these sizes, or return None if the model refuses them."""
@@ -102,7 +124,8 @@ def _unite(traces: Sequence[Trace]) -> list[Trace] | None:
         ones = next((c for c in choices if trace.fingerprint(c) == typical.fingerprint(c)), None)
         if ones is None:
             return None
-        guards = dict.fromkeys([*trace.guards, *(f"{name} == 1" for name in ones)])
+        fixed = (f"{name} == 1" for name in ones if name in typical.symbols())
+        guards = dict.fromkeys([*trace.guards, *fixed])
         united.append(replace(trace, guards=list(guards)))
     return united
 

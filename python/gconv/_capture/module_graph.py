@@ -15,7 +15,7 @@ from gconv._capture.tracing import ModelTracer, Trace, TraceConfig
 from gconv._error import Code, Error
 from gconv._model import module_calls, module_state, snapshots
 from gconv._storage import tensor_codec
-from gconv._torch import fx_nodes, nn_internals, wrappers
+from gconv._torch import exporter, fx_nodes, nn_internals, wrappers
 
 _REMEDY = (
     "A model that is not one graph can be saved without examples, and loaded with "
@@ -40,6 +40,7 @@ class CapturedGraph:
     example: dict[str, Leaf] | None  # The inputs that it was traced with, by name.
     omitted: list[str]  # A phrase for each thing that the graph does not keep.
     changed: list[str] = field(default_factory=list)  # The plain attributes that the call changes.
+    needs_grad_mode: bool = False  # Whether it holds only in the one that it was traced in.
 
 
 def capture(
@@ -49,16 +50,36 @@ def capture(
     *,
     all_dynamic: bool,
     compiled: bool,
-) -> CapturedGraph:
-    """With `all_dynamic`, as many sizes are dynamic as the model and torch's exporter permit."""
+) -> list[CapturedGraph]:
+    """Return the call's graph, and those for common sizes and the other grad mode if they differ.
+
+    With `all_dynamic`, as many sizes are dynamic as the model and torch's exporter permit.
+    """
     if nn_internals.global_hooks():
         problem = "a global module hook is registered, and the graph would keep what it does"
         raise Error(Code.UNSUPPORTED, f"{problem}. Remove it while the model is saved.")
     tracer = ModelTracer(module, arguments)
 
-    def complete(trace: Trace) -> CapturedGraph:
+    def variants(trace: Trace, writer: tensor_codec.Writer) -> list[CapturedGraph]:
         first = probes.follow_eager(tracer, trace, compiled=compiled)
-        return _complete(tracer, first, arguments, writer.fork())
+        _refuse_changed_tensor_attributes(module, first)
+        is_relaxed = first.config.size_oblivious
+        first, *others = guard_relaxation.relax_guards(tracer, first) if is_relaxed else [first]
+        graphs = [_complete(tracer, first, arguments, writer.fork())]
+        for other in others:
+            with _left_out_on_failure():
+                _refuse_changed_tensor_attributes(module, other)
+                probes.require_eager(tracer, other)
+                graphs.append(_complete(tracer, other, arguments, graphs[-1].writer.fork()))
+        return graphs
+
+    def complete(trace: Trace) -> list[CapturedGraph]:
+        graphs = variants(trace, writer)
+        if graphs[0].needs_grad_mode:
+            with _left_out_on_failure():
+                config = replace(trace.config, grad_enabled=not trace.config.grad_enabled)
+                graphs += variants(tracer.export(config), graphs[-1].writer)
+        return [graphs[0], *(replace(each, example=None) for each in graphs[1:])]
 
     declared = replace(
         tracer.declared,
@@ -71,6 +92,13 @@ def capture(
                 return complete(trace)
     with reported_as_unsupported(_REMEDY):
         return complete(tracer.export(declared))
+
+
+@contextlib.contextmanager
+def _left_out_on_failure() -> Iterator[None]:
+    """A call that needs the missing variant fails the checks of the others."""
+    with contextlib.suppress(Error), reported_as_unsupported(), exporter.quiet():
+        yield
 
 
 def _dynamic_configs(declared: TraceConfig) -> Iterator[TraceConfig]:
@@ -86,15 +114,13 @@ def _dynamic_configs(declared: TraceConfig) -> Iterator[TraceConfig]:
 
 
 def _complete(
-    tracer: ModelTracer, first: Trace, arguments: Arguments, writer: tensor_codec.Writer
+    tracer: ModelTracer, trace: Trace, arguments: Arguments, writer: tensor_codec.Writer
 ) -> CapturedGraph:
     module = tracer.module
-    _refuse_changed_tensor_attributes(module, first)
-    trace = guard_relaxation.relax_guards(tracer, first) if first.config.size_oblivious else first
     trace, fixed_mode = probes.probe(tracer, trace)
     # Code inside a branch or a loop runs unobserved, and may have read anything.
     unobserved = any(map(fx_nodes.calls_python_function, trace.program.graph.nodes))
-    check_nodes.add(trace.program.graph, trace.assumptions, first.config.leaves)
+    check_nodes.add(trace.program.graph, trace.assumptions, tracer.declared.leaves)
     # No check could follow strides, or a hook on a gradient, into a child that is replaced.
     has_calls = not (unobserved or trace.assumptions.layouts or trace.assumptions.hooked)
     example = trace.symbols()
@@ -114,7 +140,8 @@ def _complete(
     if arguments.method != ir.FORWARD and ir.FORWARD in reads[""]:
         reads[""].add(module_calls.INLINED)
     changed = list(map(wrappers.uncompiled_path, trace.effects.changed))
-    return CapturedGraph(function, writer, reads, inputs, list(_omissions(trace)), changed)
+    omitted, needs_grad_mode = list(_omissions(trace)), trace.assumptions.grad_enabled is not None
+    return CapturedGraph(function, writer, reads, inputs, omitted, changed, needs_grad_mode)
 
 
 def _omissions(trace: Trace) -> Iterator[str]:

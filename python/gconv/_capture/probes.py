@@ -27,6 +27,11 @@ def follow_eager(tracer: ModelTracer, trace: Trace, *, compiled: bool) -> Trace:
         other = tracer.attempt(replace(trace.config, same_object=True))
         if other and other.fingerprint(casts=False) != trace.fingerprint(casts=False):
             trace = tracer.export(replace(other.config, checks_identity=True))
+    require_eager(tracer, trace)
+    return trace
+
+
+def require_eager(tracer: ModelTracer, trace: Trace) -> None:
     if name := trace.assumptions.uncheckable:
         problem = f"the call reads a tensor's {name}, and a graph would keep one answer for ever"
         raise Error(Code.UNSUPPORTED, f"{problem}. Do without that, or {_WITHOUT_GRAPH}")
@@ -35,7 +40,6 @@ def follow_eager(tracer: ModelTracer, trace: Trace, *, compiled: bool) -> Trace:
         cause = "its results for the example depend on the answer"
         remedy = f"Make both branches compute the same, or {_WITHOUT_GRAPH}"
         raise Error(Code.UNSUPPORTED, f"{problem}, and {cause}. {remedy}")
-    return trace
 
 
 def probe(tracer: ModelTracer, trace: Trace) -> tuple[Trace, bool]:
@@ -115,6 +119,10 @@ class _Prober:
 
     def depends_on_training(self) -> bool:
         modules = dict(self._tracer.module.named_modules())
+        # The commonest case needs no trace.
+        asked = [each for each in modules.values() if "training" in self._tracer.names_read(each)]
+        if any(map(_has_two_modes, asked)):
+            return True
         flags = {f"{path}.training": not each.training for path, each in modules.items()}
         enabled = self.trace.assumptions.grad_enabled
         count = self.trace.assumptions.gradient_count()
@@ -126,6 +134,12 @@ class _Prober:
         """Trace with these changes to the config, and return that if it has the same graph."""
         other = self._tracer.attempt(replace(self.trace.config, **changes))
         return other if other and other.fingerprint() == self._fingerprint else None
+
+
+def _has_two_modes(layer: nn.Module) -> bool:
+    if type(layer) is nn.Dropout:
+        return layer.p > 0
+    return type(layer) in (nn.BatchNorm1d, nn.BatchNorm2d) and bool(layer.track_running_stats)
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ It is straight-line code, so that torch.compile can trace it.
 """
 
 import re
+import sys
 import types
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
@@ -25,6 +26,9 @@ def _mismatch(expected: str, actual: object) -> Error:
 
 
 def _failed_guard(guard: str, sizes: Mapping[str, int]) -> Error:
+    # Under torch.compile, showing a size would fix it, though another variant may take the call.
+    if "torch" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
+        return Error(Code.INVALID_INPUT, f"the guard {guard} failed")
     shown = ", ".join(f"{symbol} is {size}" for symbol, size in sizes.items())
     remedy = "Save the model with an example that takes the same path through it."
     return Error(Code.INVALID_INPUT, f"the guard {guard} failed: {shown}. {remedy}")

@@ -37,10 +37,18 @@ class CapturedModel:
     omitted: list[str]  # A phrase for each thing that the archive will not keep.
 
     def add(self, graph: CapturedGraph) -> None:
-        self.writer, self.omitted = graph.writer, self.omitted + graph.omitted
+        self.omitted += graph.omitted
         # As text, a constant of 1 differs from one of True or 1.0.
         if all(repr(graph.function) != repr(earlier.function) for earlier in self.graphs):
             self.graphs.append(graph)
+
+    def add_if_possible(self, graphs: list[CapturedGraph]) -> None:
+        """The user did not ask for these variants, so they are no reason to refuse the model."""
+        for graph in graphs:
+            if sum(x.function.name == graph.function.name for x in self.graphs) < _MAX_VARIANTS:
+                with contextlib.suppress(Error):
+                    _refuse_state_in_attributes([*self.graphs, graph])
+                    self.add(graph)
 
 
 def capture(target: Callable[..., Any], calls: list[Call], *, retrace: bool) -> CapturedModel:
@@ -72,26 +80,30 @@ def capture(target: Callable[..., Any], calls: list[Call], *, retrace: bool) -> 
     model = CapturedModel(writer, settings, [], omitted)
     model.graphs = [each for each in stored.graphs if each.function.name.name not in traced]
 
-    def trace(call: Call) -> CapturedGraph:
+    def trace(call: Call) -> list[CapturedGraph]:
         return _trace(module, call, model.writer, compilations)
 
-    depend_on_mode = []
+    # A call tries the graphs of all the examples before any that `save` found by itself.
+    found, depend_on_mode = [], []
     for call in calls:
-        model.add(graph := trace(call))
-        depend_on_mode += [call] * (graph.function.mode != ir.Mode.ANY)
+        first, *others = graphs = trace(call)
+        model.add(first)
+        model.writer, found = graphs[-1].writer, found + others
+        depend_on_mode += [call] * any(each.function.mode != ir.Mode.ANY for each in graphs)
     _refuse_state_in_attributes(model.graphs)
+    model.add_if_possible(found)
     has_other_mode = train_overrides.changes_only_flags(overrides, not module.training)
     for call in depend_on_mode if has_other_mode else ():
         with _in_other_mode(module, overrides) as mode, exporter.quiet():
             try:
-                graph = replace(trace(call), example=None)
-                _refuse_state_in_attributes([*model.graphs, graph])
+                graphs = [replace(each, example=None) for each in trace(call)]
             except Error:
                 model.omitted.append(f"{call.method} in {mode.name.lower()} mode ({_NO_GRAPH})")
                 continue
-        graph.function.mode = mode
-        if sum(x.function.name == graph.function.name for x in model.graphs) < _MAX_VARIANTS:
-            model.add(graph)
+        for graph in graphs:
+            graph.function.mode = mode
+        model.writer = graphs[-1].writer
+        model.add_if_possible(graphs)
     methods = [ir.FORWARD, *(each.function.name.name for each in model.graphs)]
     model.graphs.sort(key=lambda each: methods.index(each.function.name.name))
     return model
@@ -183,7 +195,7 @@ def _trace(
     call: Call,
     writer: tensor_codec.Writer,
     compilations: dict[str, wrappers.Compilation],
-) -> CapturedGraph:
+) -> list[CapturedGraph]:
     if call.method == ir.FORWARD:
         signature = module_state.signature_of(module)
     else:

@@ -105,10 +105,12 @@ def export(
 @contextlib.contextmanager
 def quiet() -> Iterator[None]:
     """When an export fails, torch logs that, and prints the graph that it had so far."""
+    from torch._subclasses import fake_tensor
     from torch.fx.experimental import symbolic_shapes
 
     with (
         contextlib.redirect_stderr(io.StringIO()),
+        patch.object(fake_tensor.log, "disabled", new=True),
         patch.object(symbolic_shapes.log, "disabled", new=True),
         warnings.catch_warnings(),
     ):

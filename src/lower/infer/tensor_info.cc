@@ -41,6 +41,17 @@ bool Same(const Dims& a, const Dims& b) {
   return std::ranges::equal(a, b, [](const ir::Dim& x, const ir::Dim& y) { return Same(x, y); });
 }
 
+TensorInfo Either(const TensorInfo& a, const TensorInfo& b) {
+  if (a.dtype != b.dtype || a.dims.size() != b.dims.size()) {
+    Fail(ErrorCode::kBadFile, "a result's dtype or rank depends on the path taken");
+  }
+  TensorInfo either{a.dtype, a.dims};
+  for (size_t axis = 0; axis < a.dims.size(); ++axis) {
+    either.dims[axis] = a.dims[axis] == b.dims[axis] ? a.dims[axis] : ir::Dim();
+  }
+  return either;
+}
+
 Dims Broadcast(const Dims& a, const Dims& b) {
   const Dims& shorter = a.size() < b.size() ? a : b;
   Dims result = a.size() < b.size() ? b : a;

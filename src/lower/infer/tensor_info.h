@@ -32,6 +32,9 @@ inline bool Same(const ir::Dim& a, const ir::Dim& b) {
 
 bool Same(const Dims& a, const Dims& b);
 
+// What holds of a tensor that may be either of two. Throws kBadFile if dtypes or ranks differ.
+TensorInfo Either(const TensorInfo& a, const TensorInfo& b);
+
 // Every size, if all are fixed.
 std::optional<std::vector<int64_t>> Fixed(const Dims& dims);
 

@@ -13,18 +13,6 @@ Value ToPredicate(Value x) {
   return Cast(Reshape(x, Shape()), DType::kBool);
 }
 
-// What holds of a tensor that may be either of two.
-infer::TensorInfo Either(const infer::TensorInfo& a, const infer::TensorInfo& b) {
-  if (a.dtype != b.dtype || a.dims.size() != b.dims.size()) {
-    Fail(ErrorCode::kBadFile, "a result's dtype or rank depends on the path taken");
-  }
-  infer::TensorInfo either{a.dtype, a.dims};
-  for (size_t axis = 0; axis < a.dims.size(); ++axis) {
-    either.dims[axis] = a.dims[axis] == b.dims[axis] ? a.dims[axis] : ir::Dim();
-  }
-  return either;
-}
-
 Results Cond(Call& call) {
   const Value predicate = ToPredicate(call.Tensor(0, "predicate"));
   const auto branch = [&](std::string_view name) {
@@ -33,12 +21,7 @@ Results Cond(Call& call) {
   };
   const Region then = branch("then");
   const Region otherwise = branch("otherwise");
-  if (then.results.size() != otherwise.results.size()) {
-    Fail(ErrorCode::kBadFile, "its branches differ in their number of results");
-  }
-  std::vector<infer::TensorInfo> results;
-  std::ranges::transform(then.results, otherwise.results, std::back_inserter(results), Either);
-  return Op(results, "If", {predicate}, {{"then_branch", then.id}, {"else_branch", otherwise.id}});
+  return If(predicate, then, otherwise);
 }
 
 // ONNX's Loop is given its first condition and computes each later one in its body, so the

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import itertools
 import math
 
 import numpy as np
@@ -181,7 +182,7 @@ def test_the_grad_mode_leaves_no_mark_where_it_makes_no_difference(tmp_path):
 def test_a_branch_on_both_modes_follows_them(round_trip):
     module = make(lambda self, x: -x if self.training and not torch.is_grad_enabled() else x)
     loaded = round_trip(module.eval(), X)
-    for training, grad in [(False, False), (False, True), (True, True)]:
+    for training, grad in itertools.product((False, True), repeat=2):
         with torch.set_grad_enabled(grad):
             assert_same(loaded.train(training)(X), module.train(training)(X))
 

@@ -76,8 +76,8 @@ def test_methods_share_their_parameters_and_have_their_signatures(saved):
         torch.optim.SGD(each.parameters(), 0.1).step()
     assert_same(loaded(X), model(X))
     assert inspect.signature(loaded.decode) == inspect.signature(model.decode)
-    with raises(4, "'gain' cannot be changed"):
-        loaded.gain = 3.0
+    loaded.gain = model.gain = 3.0
+    assert_same(loaded(X), model(X))
 
 
 @pytest.mark.parametrize("runner", [gconv.load, gconv.Session])
@@ -97,11 +97,11 @@ def test_sizes_and_dtypes_choose_a_variant(runner, path):
     model = make(by_size_and_dtype)
     examples = [Example(x) for x in (X, X[:3], X[:1], X.double())]
     gconv.save(model, path, methods={"forward": examples})
-    assert len(gconv.inspect(path)["methods"]["forward"]) == 3
-    for x in (X[:2], X[4:], X[:4].double()):
+    assert len(gconv.inspect(path)["methods"]["forward"]) == 4
+    for x in (X[:2], X[4:], X[:4].double(), X[:1].double()):
         assert_near(runner(path)(x), model(x))
     with raises(2, "no variant of forward fits"):
-        runner(path)(X[:1].double())
+        runner(path)(X[0])
 
 
 def test_the_command_chooses_a_variant_by_its_inputs(path, tmp_path):
@@ -290,18 +290,15 @@ def test_one_method_becomes_a_model_of_its_own(saved, path, tmp_path):
     command("repro", saved[1], tmp_path / "repro")
 
 
-def test_readable_code_has_each_method(saved, path, tmp_path):
+def test_readable_code_has_each_method(saved, tmp_path):
     model, code = saved[0], tmp_path / "model.py"
-    with raises(4, "the variants of decode after its first"):
-        gconv.convert(saved[1], code)
-    gconv.save(model, path, (X,), methods={"encode": (X,), "decode": (Z,)})
-    gconv.convert(path, code)
+    gconv.convert(saved[1], code)
     readable = runpy.run_path(str(code))["load"]()
-    assert_same([readable(X), readable.decode(Z)], [model(X), model.decode(Z)])
+    assert_alike(readable, model)
     with pytest.raises(ValueError, match="holds only if"):
         readable.encode(Z)
     gconv.convert(code, tmp_path / "back.gmod")
-    assert gconv.verify(tmp_path / "back.gmod") == gconv.verify(path)
+    assert gconv.verify(tmp_path / "back.gmod") == gconv.verify(saved[1])
 
     before, _, after = code.read_text().rpartition("aten.tanh(")
     code.write_text(f"{before}aten.relu({after}")

@@ -6,16 +6,18 @@ from typing import Any
 import torch
 
 from converters.readable.aten.support.loading import Group
-from converters.readable.aten.support.running import is_same, require
+from converters.readable.aten.support.running import UnfitCallError, is_same, require
 
 
 def expect_tensor(name: str, given: Any, dtype: Any, sizes: list[int | None] | None) -> None:
     """What is None may be anything."""
     require(isinstance(given, torch.Tensor), f"{name} is a tensor")
     if dtype is not None and given.dtype != dtype:
-        raise ValueError(f"this graph holds only if {name} is {dtype}, not {given.dtype}")
+        raise UnfitCallError(f"this graph holds only if {name} is {dtype}, not {given.dtype}")
     if sizes is not None and not has_sizes(given, sizes):
-        raise ValueError(f"this graph holds only if {name} has sizes {sizes}, not {given.shape}")
+        raise UnfitCallError(
+            f"this graph holds only if {name} has sizes {sizes}, not {given.shape}"
+        )
 
 
 def has_sizes(tensor: torch.Tensor, sizes: list[int | None]) -> bool:
@@ -24,21 +26,27 @@ def has_sizes(tensor: torch.Tensor, sizes: list[int | None]) -> bool:
     return all(size is None or size == tensor.shape[axis] for axis, size in enumerate(sizes))
 
 
+def insist(holds: Any, condition: str) -> None:
+    """As `require`, but operators may have run, so no other variant can take over."""
+    if not holds:
+        raise ValueError(f"this graph holds only if {condition}")
+
+
 def check_dtype(tensor: torch.Tensor, dtype: torch.dtype) -> None:
-    require(tensor.dtype == dtype, f"a tensor whose dtype the model reads is {dtype}")
+    insist(tensor.dtype == dtype, f"a tensor whose dtype the model reads is {dtype}")
 
 
 def check_requires_grad(tensor: torch.Tensor, flag: bool) -> None:
-    require(tensor.requires_grad == flag, f"a tensor's requires_grad is {flag}")
+    insist(tensor.requires_grad == flag, f"a tensor's requires_grad is {flag}")
 
 
 def check_property(tensor: torch.Tensor, name: str, allowed: list[str]) -> None:
     """`allowed` has values as text. Of a device, only its type counts."""
     known = ("_base", "_is_view", "device", "grad", "layout", "retains_grad", "storage_offset")
-    require(name in known or name.startswith("is_"), f"{name} is a property of a tensor")
+    insist(name in known or name.startswith("is_"), f"{name} is a property of a tensor")
     value = tensor.device.type if name == "device" else getattr(tensor, name)
     actual = str(value() if callable(value) else value)
-    require(actual in allowed, f"a tensor's {name} is {' or '.join(allowed)}")
+    insist(actual in allowed, f"a tensor's {name} is {' or '.join(allowed)}")
 
 
 def check_grad_mode(flag: bool) -> None:
@@ -57,20 +65,20 @@ def check_no_autocast() -> None:
 
 def check_elements(tensor: torch.Tensor, saved: torch.Tensor) -> None:
     condition = "a tensor whose elements the model reads keeps them"
-    require(tensor.shape == saved.shape, condition)
+    insist(tensor.shape == saved.shape, condition)
     same = tensor.isclose(saved.to(tensor), rtol=0, atol=0, equal_nan=True).all()
     if torch.compiler.is_compiling():
         torch._assert_async(same, f"this graph holds only if {condition}")
     else:
-        require(tensor.is_meta or same, condition)
+        insist(tensor.is_meta or same, condition)
 
 
 def check_dense(tensor: torch.Tensor, order: list[int]) -> None:
-    require(tensor.permute(order).is_contiguous(), "a tensor is laid out as in the example")
+    insist(tensor.permute(order).is_contiguous(), "a tensor is laid out as in the example")
 
 
 def check_strides(tensor: torch.Tensor, strides: list[int]) -> None:
-    require(list(tensor.stride()) == strides, "a tensor has the strides of the example")
+    insist(list(tensor.stride()) == strides, "a tensor has the strides of the example")
 
 
 def checkpointed(_preserves_rng: bool, _stops_early: bool) -> Any:
@@ -93,7 +101,7 @@ class WithBackward(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, *gradients: Any) -> Any:
-        require(not torch.is_grad_enabled(), "no gradient of a gradient is needed")
+        insist(not torch.is_grad_enabled(), "no gradient of a gradient is needed")
         operands = *gradients, *context.saved_tensors
         return None, None, None, *context.stored(*operands), *(None for _ in operands)
 

@@ -19,15 +19,19 @@ import torch
 aten = torch.ops.aten
 
 
+class UnfitCallError(ValueError):
+    """A graph has refused a call before it ran any operator."""
+
+
 def require(holds: object, condition: str) -> None:
     if not holds:
-        raise ValueError(f"this graph holds only if {condition}")
+        raise UnfitCallError(f"this graph holds only if {condition}")
 
 
 def expect_constant(given: Any, constant: Any) -> None:
     """An argument that is no tensor is part of the graph."""
     if not is_same(given, constant):
-        raise ValueError(f"this graph holds only for the argument {constant!r}, not {given!r}")
+        raise UnfitCallError(f"this graph holds only for the argument {constant!r}, not {given!r}")
 
 
 def is_same(a: Any, b: Any) -> bool:
@@ -44,7 +48,7 @@ def is_same(a: Any, b: Any) -> bool:
 
 def expect_length(given: Any, length: int) -> None:
     if len(given) != length:
-        raise ValueError(f"this graph holds only for {length} items, not {len(given)}")
+        raise UnfitCallError(f"this graph holds only for {length} items, not {len(given)}")
 
 
 def accept_keywords(forward: Callable[..., Any], names: dict[str, str]) -> Callable[..., Any]:
@@ -55,6 +59,22 @@ def accept_keywords(forward: Callable[..., Any], names: dict[str, str]) -> Calla
         return forward(module, *arguments, **{names.get(k, k): v for k, v in keywords.items()})
 
     return call
+
+
+def first_fitting(model: type, name: str, count: int) -> Any:
+    """Return a method that calls the first of its variants which takes the arguments."""
+    names = [name, *(f"{name}_variant_{number}" for number in range(2, count + 1))]
+    variants = [getattr(model, each) for each in names if hasattr(model, each)]
+
+    def call(module: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        for variant in variants[:-1]:
+            try:
+                return variant(module, *arguments, **keywords)
+            except UnfitCallError:
+                continue
+        return variants[-1](module, *arguments, **keywords)
+
+    return functools.wraps(variants[0])(call) if variants else None
 
 
 def by_mode(model: type, name: str, *, training: bool) -> Any:

@@ -3,6 +3,7 @@
 import pytest
 import torch
 from package import assert_near, gconv, run_python
+from published_models import download, text
 from torch import nn
 
 pytestmark = [pytest.mark.full, pytest.mark.filterwarnings("ignore:.*does not keep")]
@@ -28,12 +29,6 @@ def assert_alike_without_source(task, model, path, package):
     torch.testing.assert_close(torch.load(f"{path}.pt"), seeded(task, model, None))
 
 
-def tokens(batch, length):
-    mask = torch.ones(batch, length, dtype=torch.long)
-    mask[-1, -2:] = 0
-    return {"input_ids": torch.randint(5, 1000, (batch, length)), "attention_mask": mask}
-
-
 def fine_tune(model, path):
     model.fc = nn.Linear(model.fc.in_features, 5)
     optimizer, losses = torch.optim.SGD(model.parameters(), 0.01, 0.9), []
@@ -53,9 +48,7 @@ def fine_tune(model, path):
 
 
 def test_resnet_gets_a_new_head_and_is_fine_tuned(path):
-    import timm
-
-    model = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
+    model = download("timm/resnet18.a1_in1k")
     gconv.save(model, path, (torch.randn(1, 3, 224, 224),))
     assert_alike_without_source(fine_tune, model, path, "timm")
 
@@ -65,7 +58,7 @@ def adapt(model, path):
 
     torch.manual_seed(3)
     config = peft.LoraConfig(r=4, target_modules=["query", "value"], lora_dropout=0.1)
-    adapted, inputs, losses = peft.get_peft_model(model, config).train(), tokens(3, 9), []
+    adapted, inputs, losses = peft.get_peft_model(model, config).train(), text(3, 9), []
     optimizer = torch.optim.AdamW([x for x in adapted.parameters() if x.requires_grad], 0.01)
     for _ in range(3):
         optimizer.zero_grad()
@@ -80,10 +73,8 @@ def adapt(model, path):
 
 
 def test_minilm_takes_a_lora_adapter(path):
-    import transformers
-
-    model = transformers.AutoModel.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
-    gconv.save(model, path, example_kwargs=tokens(1, 8))
+    model = download("sentence-transformers/all-MiniLM-L6-v2")
+    gconv.save(model, path, example_kwargs=text(1, 8))
     assert_alike_without_source(adapt, model, path, "transformers.models.bert.modeling_bert")
 
 
@@ -96,10 +87,7 @@ def read_a_block(model, _):
 
 
 def test_a_hook_reads_a_block_of_vit(path):
-    import transformers
-
-    name = "google/vit-base-patch16-224"
-    model = transformers.AutoModelForImageClassification.from_pretrained(name)
+    model = download("google/vit-base-patch16-224")
     gconv.save(model, path, example_kwargs={"pixel_values": torch.randn(1, 3, 224, 224)})
     assert_alike_without_source(read_a_block, model, path, "transformers")
 
@@ -118,7 +106,7 @@ class Translator(nn.Module):
 
 
 def translate(model, _):
-    inputs, targets = tokens(2, 11), torch.zeros(2, 1, dtype=torch.long)
+    inputs, targets = text(2, 11), torch.zeros(2, 1, dtype=torch.long)
     with torch.no_grad():
         memory = model.encode(**inputs)
         for _ in range(4):
@@ -128,10 +116,8 @@ def translate(model, _):
 
 
 def test_t5_has_its_encoder_and_decoder_as_methods(path):
-    import transformers
-
-    model = Translator(transformers.AutoModelForSeq2SeqLM.from_pretrained("google-t5/t5-small"))
-    ids, mask = tokens(3, 8).values()
+    model = Translator(download("google-t5/t5-small"))
+    ids, mask = text(3, 8).values()
     examples = {"encode": (ids, mask), "decode": (ids[:, :5], model.encode(ids, mask), mask)}
     gconv.save(model.eval(), path, methods=examples)
     assert_near(gconv.Session(path).methods["encode"](ids, mask), model.encode(ids, mask))

@@ -15,16 +15,37 @@ from gconv import _ir as ir
 from gconv._capture import markers
 from gconv._capture.call_recorder import CallRecorder, RecordedCall
 from gconv._capture.number_operands import Attribute
+from gconv._capture.other_dtypes import Conversion
 from gconv._model import module_calls, module_state
-from gconv._model.module_calls import Kind, ModuleCall, Size
+from gconv._model.module_calls import Change, Kind, ModuleCall, Size
 from gconv._model.sizes import Sizes, symbols_of
+from gconv._storage import tensor_codec
 from gconv._torch import nn_internals
 
 # These stand in the graph until its regions are folded, and their operands are the IR's values.
 _DOMAIN = "call"
-_ENTER, _LEAVE, _NUMBER, _READ = "enter", "leave", "number", "read"
+_CHANGE, _ENTER, _LEAVE, _NUMBER, _READ = "change", "enter", "leave", "number", "read"
 # The start of the name that a graph's constant has in the state.
 CONSTANT = "_constant"
+
+
+def mark_conversions(graph: fx.Graph, conversions: list[Conversion]) -> list[Change]:
+    """Put a marker before each node that has a constant which some dtype changes."""
+    changes: list[Change] = []
+    for node in list(graph.nodes) if conversions else ():
+        is_check = getattr(node.target, "__name__", "") == "check_dtype.default"
+        for each in conversions:
+            pairs = each.constants.get(node, {})
+            if is_check and node.args[0] in each.dtypes:
+                pairs = {node.args[1]: each.dtypes[node.args[0]]}
+            for old, new in pairs.items():
+                markers.add(node, (_DOMAIN, _CHANGE, len(changes)))
+                changes.append(Change(*map(_datum, (each.dtype, old, new))))
+    return changes
+
+
+def _datum(constant: Any) -> Any:
+    return constant if isinstance(constant, float) else tensor_codec.encode_dtype(constant)
 
 
 def mark(graph: fx.Graph, recorder: CallRecorder) -> list[markers.Span]:
@@ -72,11 +93,16 @@ class _Candidate:
 
 
 def add_table(
-    function: ir.Function, recorder: CallRecorder, state: ir.State, example: dict[str, int]
+    function: ir.Function,
+    recorder: CallRecorder,
+    changes: list[Change],
+    state: ir.State,
+    example: dict[str, int],
 ) -> None:
     """Take the markers out of the function. A module gets an entry for each constant it uses."""
     assert function.signature is not None
-    table = module_calls.CallTable(_Builder(function, recorder, state).calls(), example)
+    builder = _Builder(function, recorder, state)
+    table = module_calls.CallTable(builder.calls(), example, builder.placed(changes))
     if not table.is_flat and all(call.depth <= module_calls.MAX_DEPTH for call in table.calls):
         function.signature.module_calls = module_calls.encode(table, function)
 
@@ -84,6 +110,7 @@ def add_table(
 class _Builder:
     def __init__(self, function: ir.Function, recorder: CallRecorder, state: ir.State) -> None:
         self._function, self._state, recorded = function, state, recorder.calls
+        self._changed: dict[int, int] = {}  # The position of each change's node.
         self._attributes = list(recorder.numbers.values())
         self._numbers: dict[ir.ValueId, Attribute] = {}  # By the result of the node that has each.
         self._paths: dict[nn.Module, list[str]] = defaultdict(list)
@@ -117,6 +144,15 @@ class _Builder:
                 return list(self._describe(self._root, self._root, 0))
             inlined |= ambiguous
 
+    def placed(self, changes: list[Change]) -> list[Change]:
+        """Give each its position. A dtype is left out if any of its constants cannot be found."""
+        placed = [replace(each, position=self._changed[i]) for i, each in enumerate(changes)]
+        nodes = dict(enumerate(self._nodes))
+        lost = {
+            x.dtype for x in placed if x.position not in nodes or not x.finds(nodes[x.position])
+        }
+        return [each for each in placed if each.dtype not in lost and each.old != each.new]
+
     def _take_markers(self, graph: ir.Graph) -> None:
         for node in graph.nodes:
             if node.op.domain != _DOMAIN:
@@ -125,6 +161,9 @@ class _Builder:
                     self._take_markers(self._function.graphs[region])
                 continue
             number, *operands = node.inputs
+            if node.op.name == _CHANGE:
+                self._changed[number] = len(self._nodes)
+                continue
             if node.op.name == _NUMBER:
                 self._numbers[operands[0]] = self._attributes[number]
                 continue

@@ -26,7 +26,7 @@ def fingerprint(
     constants = program.graph_signature.lifted_tensor_constants
     return [
         [_digest(program.constants[name]) for name in constants],
-        *(_rows(module, ones, casts) for module in (program.graph_module, *backwards)),
+        *(_rows(module, ones, casts) for module in (*backwards, program.graph_module)),
     ]
 
 

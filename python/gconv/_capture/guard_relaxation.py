@@ -10,6 +10,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+import torch
+
 from gconv._capture.tracing import Trace, Tracer
 from gconv._codegen import formulas
 from gconv._torch import symbolic
@@ -111,8 +113,16 @@ class _Search:
         if any(size < 0 for shape in shapes for size in shape):
             return None
         pairs = zip(config.leaves, shapes, strict=True)
-        leaves = [x.new_zeros(shape).requires_grad_(x.requires_grad) for x, shape in pairs]
+        leaves = [_resized(x, shape).requires_grad_(x.requires_grad) for x, shape in pairs]
         return self._tracer.attempt(replace(config, leaves=leaves))
+
+
+def _resized(example: torch.Tensor, shape: list[int]) -> torch.Tensor:
+    """It repeats the example's elements, since the model may be run on it."""
+    if not example.numel():
+        return example.new_zeros(shape)
+    counts = [-(-size // own) for size, own in zip(shape, example.shape, strict=True)]
+    return example.detach().repeat(counts)[tuple(map(slice, shape))].contiguous()
 
 
 def _unite(traces: Sequence[Trace]) -> list[Trace] | None:

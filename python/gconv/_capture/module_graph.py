@@ -9,7 +9,15 @@ from torch import nn
 from torch.export import Dim
 
 from gconv import _ir as ir
-from gconv._capture import call_table, check_nodes, guard_relaxation, markers, probes, to_ir
+from gconv._capture import (
+    call_table,
+    check_nodes,
+    guard_relaxation,
+    markers,
+    other_dtypes,
+    probes,
+    to_ir,
+)
 from gconv._capture.arguments import Arguments, Leaf
 from gconv._capture.tracing import ModelTracer, Trace, TraceConfig
 from gconv._error import Code, Error
@@ -69,8 +77,8 @@ def capture(
         for other in others:
             with _left_out_on_failure():
                 _refuse_changed_tensor_attributes(module, other)
-                probes.require_eager(tracer, other)
-                graphs.append(_complete(tracer, other, arguments, graphs[-1].writer.fork()))
+                if probes.follow_eager(tracer, other, compiled=compiled) is other:
+                    graphs.append(_complete(tracer, other, arguments, graphs[-1].writer.fork()))
         return graphs
 
     def complete(trace: Trace) -> list[CapturedGraph]:
@@ -120,17 +128,19 @@ def _complete(
     trace, fixed_mode = probes.probe(tracer, trace)
     # Code inside a branch or a loop runs unobserved, and may have read anything.
     unobserved = any(map(fx_nodes.calls_python_function, trace.program.graph.nodes))
+    conversions = [] if unobserved else other_dtypes.find(tracer, trace)
     check_nodes.add(trace.program.graph, trace.assumptions, tracer.declared.leaves)
     # No check could follow strides, or a hook on a gradient, into a child that is replaced.
     has_calls = not (unobserved or trace.assumptions.layouts or trace.assumptions.hooked)
     example = trace.symbols()
     recorder = trace.assumptions.recorder
     assert recorder is not None
+    changes = call_table.mark_conversions(trace.program.graph, conversions) if has_calls else []
     spans = call_table.mark(trace.program.graph, recorder) if has_calls else []
     markers.surround(trace.program.graph, spans + recorder.checkpoints)
     function, inputs = to_ir.to_function(trace, arguments, writer)
     if has_calls:
-        call_table.add_table(function, recorder, writer.state, example)
+        call_table.add_table(function, recorder, changes, writer.state, example)
     if fixed_mode:
         function.mode = ir.Mode.TRAIN if module.training else ir.Mode.EVAL
     reads = {

@@ -27,11 +27,6 @@ def follow_eager(tracer: ModelTracer, trace: Trace, *, compiled: bool) -> Trace:
         other = tracer.attempt(replace(trace.config, same_object=True))
         if other and other.fingerprint(casts=False) != trace.fingerprint(casts=False):
             trace = tracer.export(replace(other.config, checks_identity=True))
-    require_eager(tracer, trace)
-    return trace
-
-
-def require_eager(tracer: ModelTracer, trace: Trace) -> None:
     if name := trace.assumptions.uncheckable:
         problem = f"the call reads a tensor's {name}, and a graph would keep one answer for ever"
         raise Error(Code.UNSUPPORTED, f"{problem}. Do without that, or {_WITHOUT_GRAPH}")
@@ -40,6 +35,7 @@ def require_eager(tracer: ModelTracer, trace: Trace) -> None:
         cause = "its results for the example depend on the answer"
         remedy = f"Make both branches compute the same, or {_WITHOUT_GRAPH}"
         raise Error(Code.UNSUPPORTED, f"{problem}, and {cause}. {remedy}")
+    return trace
 
 
 def probe(tracer: ModelTracer, trace: Trace) -> tuple[Trace, bool]:

@@ -1,12 +1,13 @@
 """Turns a flat graph into a body for each call of a submodule, in which a call is one node."""
 
+import copy
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from gconv import _ir as ir
 from gconv._codegen import check_ops
 from gconv._model import module_calls
-from gconv._model.module_calls import CallTable, Kind, ModuleCall, Size
+from gconv._model.module_calls import CallTable, Change, Kind, ModuleCall, Size
 from gconv._model.sizes import Sizes, symbols_of
 
 # These operators are never stored.
@@ -46,11 +47,28 @@ def is_check(node: ir.Node) -> bool:
     return node.op.domain == check_ops.DOMAIN and not node.outputs
 
 
+def _changed(function: ir.Function, changes: list[Change]) -> ir.Function:
+    if not changes:
+        return function
+    changed = copy.deepcopy(function)
+    before, after = (dict(enumerate(module_calls.preorder(x))) for x in (function, changed))
+    for each in changes:
+        if each.position not in before or not each.finds(before[each.position]):
+            raise module_calls.damaged()
+        node = after[each.position]
+        node.inputs = list(map(each.applied, node.inputs))
+        for attribute in node.attributes:
+            attribute.value = each.applied(attribute.value)
+    return changed
+
+
 class Outline:
     """`function` has more values and regions than the flat one, and only its inputs have shapes."""
 
-    def __init__(self, flat: ir.Function, table: CallTable) -> None:
-        self.flat, self.example = flat, table.example
+    def __init__(self, flat: ir.Function, table: CallTable, dtype: ir.DType | None) -> None:
+        """With a dtype, it is the graph that the model has once it is converted to that."""
+        self.flat = flat = _changed(flat, [x for x in table.changes if x.dtype == dtype])
+        self.example = table.example
         self.function = replace(flat, values=list(flat.values), graphs=list(flat.graphs))
         self.formulas: dict[ir.ValueId, str] = {}
         self.bodies: dict[tuple[int, int], Body] = {}  # By their calls' starts and depths.

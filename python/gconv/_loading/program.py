@@ -2,12 +2,14 @@
 
 import functools
 import inspect
+import itertools
 import threading
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, NamedTuple
 
+import torch
 from torch import nn
 
 from gconv import _ir as ir
@@ -18,9 +20,20 @@ from gconv._loading.outlining import Outline
 from gconv._model import module_calls, module_state, train_overrides
 from gconv._model.compile_settings import Compiler
 from gconv._model.module_calls import CallTable, Kind, ModuleCall
+from gconv._storage import tensor_codec
 from gconv._torch import backends
 
 _generating = threading.RLock()
+
+
+class _Key(NamedTuple):
+    position: int  # Of a function.
+    dtype: ir.DType | None  # What the model is converted to, if that changes the function.
+
+
+class _DtypeChoice(NamedTuple):
+    dtypes: list[torch.dtype]  # The one that a converted graph is for, or those that have one.
+    is_converted: bool
 
 
 def weight_paths(function: ir.Function, state: ir.State) -> dict[ir.ValueId, str]:
@@ -45,12 +58,12 @@ class Program:
     def __post_init__(self) -> None:
         self.tables = list(map(self._table, self.functions, self.weights))
         self.devices = nodes.movable_devices(self.functions)
-        self._generators: dict[int, forward.Generator] = {}
+        self._generators: dict[_Key, forward.Generator] = {}
         self._children: dict[str, list[_Variant]] = defaultdict(list)
-        for position, table in enumerate(self.tables):
-            for call in self.graph_calls(table)[1:]:
-                make = functools.partial(self._make_child, position, call)
-                self._children[call.path].append(self._variant(position, call, make))
+        for key in self._keys(range(len(self.functions))):
+            for call in self.graph_calls(self.tables[key.position])[1:]:
+                make = functools.partial(self._make_child, key, call)
+                self._children[call.path].append(self._variant(key, call, make))
         self._children = dict(self._children)
         by_name = variants.positions_by_method(self.functions)
         self.methods = {name: self._method(name, positions) for name, positions in by_name.items()}
@@ -110,34 +123,43 @@ class Program:
         routes = {value: [path] for value, path in weights.items() if value in used}
         return CallTable([ModuleCall("", reads=reads, weights=routes)], {})
 
-    def _generator(self, position: int) -> forward.Generator:
-        if position not in self._generators:
-            function = self.functions[position]
+    def _keys(self, positions: Iterable[int]) -> Iterator[_Key]:
+        for position in positions:
+            dtypes = dict.fromkeys([None, *(each.dtype for each in self.tables[position].changes)])
+            yield from (_Key(position, dtype) for dtype in dtypes)
+
+    def _generator(self, key: _Key) -> forward.Generator:
+        if key not in self._generators:
+            function = self.functions[key.position]
             # Compiling a module compiles its `forward`, and none of its other methods.
             is_forward = function.name.name in ("", ir.FORWARD)
-            self._generators[position] = forward.Generator(
-                Outline(function, self.tables[position]),
+            self._generators[key] = forward.Generator(
+                Outline(function, self.tables[key.position], key.dtype),
                 self,
                 functools.partial(self.flags, function),
                 {path: each for path, each in self.compilers.items() if path or is_forward},
                 self.devices,
                 checks_dtypes=self.checks_dtypes,
             )
-        return self._generators[position]
+        return self._generators[key]
 
-    def _make_child(self, position: int, call: ModuleCall, *, only_check: bool) -> Any:
-        return self._generator(position).make_child(call, only_check=only_check)
+    def _make_child(self, key: _Key, call: ModuleCall, *, only_check: bool) -> Any:
+        return self._generator(key).make_child(call, only_check=only_check)
 
-    def _variant(self, position: int, call: ModuleCall, make: Callable[..., Any]) -> "_Variant":
-        function = self.functions[position]
-        return _Variant(call, function.mode, self.flags(function, call), make)
+    def _variant(self, key: _Key, call: ModuleCall, make: Callable[..., Any]) -> "_Variant":
+        function = self.functions[key.position]
+        changed = {each.dtype for each in self.tables[key.position].changes}
+        dtypes = [tensor_codec.decode_dtype(x) for x in ([key.dtype] if key.dtype else changed)]
+        choice = _DtypeChoice(dtypes, is_converted=bool(key.dtype))
+        return _Variant(call, function.mode, choice, self.flags(function, call), make)
 
     def _method(self, name: str, positions: list[int]) -> Any:
-        def make(position: int, *, only_check: bool) -> Callable[..., Any]:
-            return self._generator(position).make_method(name, only_check=only_check)
+        def make(key: _Key, *, only_check: bool) -> Callable[..., Any]:
+            return self._generator(key).make_method(name, only_check=only_check)
 
         found = [
-            self._variant(i, self.tables[i].calls[0], functools.partial(make, i)) for i in positions
+            self._variant(key, self.tables[key.position].calls[0], functools.partial(make, key))
+            for key in self._keys(positions)
         ]
         for position in positions[1:]:
             nodes.require_callable(self.functions[position])
@@ -163,9 +185,14 @@ class _Variant:
     """One graph of a method or of a child. Its code is generated when it is first called."""
 
     def __init__(
-        self, call: ModuleCall, mode: ir.Mode, flags: call_checks.Flags, make: Callable[..., Any]
+        self,
+        call: ModuleCall,
+        mode: ir.Mode,
+        choice: _DtypeChoice,
+        flags: call_checks.Flags,
+        make: Callable[..., Any],
     ) -> None:
-        self.call, self.flags = call, flags
+        self.call, self.choice, self.flags = call, choice, flags
         self.training = None if mode == ir.Mode.ANY else mode == ir.Mode.TRAIN
         self._check: Any = None
         self._run: Any = None
@@ -193,9 +220,20 @@ class _Variant:
         return self._run
 
 
+def _float_dtype(module: nn.Module, arguments: list[Any]) -> torch.dtype | None:
+    """What the module seems to have been converted to. The graph checks each dtype that matters."""
+    for each in itertools.chain(module.parameters(), arguments):
+        if torch.is_tensor(each) and each.is_floating_point():
+            return each.dtype
+    return None
+
+
 def _run(found: list[_Variant], name: str, remedy: str, args: Any, kwargs: Any) -> Any:
     """A variant for the other mode serves too, unless its own code depends on the mode."""
     module = args[0]
+    if any(each.choice.dtypes for each in found):
+        dtype = _float_dtype(module, [*args, *kwargs.values()])
+        found = [x for x in found if (dtype in x.choice.dtypes) == x.choice.is_converted]
     fitting = [each for each in found if call_checks.flags_hold(module, each.flags)]
     preferred = [each for each in fitting if each.training in (None, module.training)]
     closest = [each for each in found if each.training in (None, module.training)] or found

@@ -63,14 +63,34 @@ class ModuleCall:
         return ir.Collection(ir.CollectionKind.LIST, [each.tree for each in self.parameters])
 
 
+@dataclass(frozen=True)
+class Change:
+    """Once the model has this dtype, one node has another constant in place of `old`."""
+
+    dtype: ir.DType
+    old: ir.DType | float
+    new: ir.DType | float
+    position: int = 0
+
+    def finds(self, node: ir.Node) -> bool:
+        return any(map(self._is_old, [*node.inputs, *(each.value for each in node.attributes)]))
+
+    def applied(self, datum: ir.Datum) -> ir.Datum:
+        return self.new if self._is_old(datum) else datum
+
+    def _is_old(self, datum: ir.Datum) -> bool:
+        return type(datum) is type(self.old) and datum == self.old
+
+
 @dataclass
 class CallTable:
     calls: list[ModuleCall]  # Each is followed by those that it made. The first is the root's.
     example: dict[str, int]  # What each symbol was when the graph was traced.
+    changes: list[Change] = field(default_factory=list)
 
     @property
     def is_flat(self) -> bool:
-        return len(self.calls) == 1 and not self.calls[0].numbers
+        return len(self.calls) == 1 and not (self.calls[0].numbers or self.changes)
 
 
 def mode_region(node: ir.Node) -> ir.GraphId | None:
@@ -118,16 +138,23 @@ def encode(table: CallTable, function: ir.Function) -> ir.Datum:
         by_value = ({numbers[v]: x for v, x in each.items()} for each in (call.weights, call.axes))
         return [*place, *signature, call.reads, *by_value, *filter(None, [call.numbers])]
 
-    return _plain([table.example, list(map(row, table.calls))])
+    def change(each: Change) -> ir.Datum:
+        return ir.Collection(
+            ir.CollectionKind.LIST, [each.dtype, each.old, each.new, each.position]
+        )
+
+    changes = list(map(change, table.changes))
+    return _plain([table.example, list(map(row, table.calls)), *filter(None, [changes])])
 
 
 def decode(function: ir.Function) -> CallTable | None:
     if function.signature is None or function.signature.module_calls is ir.ABSENT:
         return None
     try:
-        example, rows = function.signature.module_calls.items
+        example, rows, *rest = function.signature.module_calls.items
         decoder = _Decoder(_values_in_order(function))
         table = CallTable(list(map(decoder.call, rows.items)), _mapping(example, str, int))
+        table.changes = [_change(*each.items) for changes in rest for each in changes.items]
         if table.calls[0].path or table.calls[0].kind != Kind.GRAPH:
             raise ValueError("the first call is not the root's")
         if not all(0 < call.depth <= MAX_DEPTH and call.routes for call in table.calls[1:]):
@@ -148,6 +175,13 @@ def _typed(datum: Any, kind: Any) -> Any:
     if type(datum) is not kind:
         raise TypeError(kind)
     return datum
+
+
+def _change(dtype: Any, old: Any, new: Any, position: Any) -> Change:
+    kind = float if isinstance(old, float) else ir.DType
+    return Change(
+        _typed(dtype, ir.DType), _typed(old, kind), _typed(new, kind), _typed(position, int)
+    )
 
 
 def _mapping(datum: Any, key: Any, value: Any) -> dict[Any, Any]:

@@ -38,8 +38,7 @@ class CapturedModel:
 
     def add(self, graph: CapturedGraph) -> None:
         self.omitted += graph.omitted
-        # As text, a constant of 1 differs from one of True or 1.0.
-        if all(repr(graph.function) != repr(earlier.function) for earlier in self.graphs):
+        if _as_text(graph.function) not in (_as_text(each.function) for each in self.graphs):
             self.graphs.append(graph)
 
     def add_if_possible(self, graphs: list[CapturedGraph]) -> None:
@@ -49,6 +48,12 @@ class CapturedModel:
                 with contextlib.suppress(Error):
                     _refuse_state_in_attributes([*self.graphs, graph])
                     self.add(graph)
+
+
+def _as_text(function: ir.Function) -> str:
+    """As text, a constant of 1 differs from one of True. The example's sizes are left out."""
+    assert function.signature is not None
+    return repr(replace(function, signature=replace(function.signature, module_calls=ir.ABSENT)))
 
 
 def capture(target: Callable[..., Any], calls: list[Call], *, retrace: bool) -> CapturedModel:
@@ -84,7 +89,7 @@ def capture(target: Callable[..., Any], calls: list[Call], *, retrace: bool) -> 
         return _trace(module, call, model.writer, compilations)
 
     # A call tries the graphs of all the examples before any that `save` found by itself.
-    found, depend_on_mode = [], []
+    found, depend_on_mode = list[CapturedGraph](), []
     for call in calls:
         first, *others = graphs = trace(call)
         model.add(first)

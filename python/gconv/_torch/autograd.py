@@ -44,7 +44,7 @@ class StandIn(torch.autograd.Function):
 
 
 def apply_with(context: Any, function: type, operands: Sequence[Any]) -> Any:
-    return StandIn.apply(context, function, *operands)  # type: ignore[no-untyped-call]
+    return StandIn.apply(context, function, *operands)
 
 
 @contextlib.contextmanager

@@ -37,14 +37,13 @@ def operators(path):
     ],
     ids=["element", "sign of zero", "dtype"],
 )
-def test_a_constant_that_a_size_chooses_keeps_its_guard(runner, constant, path):
+def test_a_constant_that_a_size_chooses_gets_a_variant(runner, constant, path):
     def function(x):
         return x / constant(x.shape[0])
 
     gconv.save(function, path, (X,))
-    assert_near(runner(path)(X[:3]), function(X[:3]))
-    with raises(2, "guard"):
-        runner(path)(X[:1])
+    for x in (X[:3], X[:1]):
+        assert_near(runner(path)(x), function(x))
 
 
 def test_a_constant_that_the_mode_chooses_follows_the_mode(round_trip):
@@ -60,27 +59,31 @@ def test_a_constant_that_the_mode_chooses_follows_the_mode(round_trip):
 @pytest.mark.parametrize(
     "function",
     [
-        lambda x: x.clamp(max=0) if x.dtype == torch.float16 else x,
         lambda x: (x + 1).masked_fill(x > 0, torch.finfo((x + 1).dtype).min),
         lambda x: torch.ones(3).to(x),
         lambda x: torch.ones(3).type(x.type()),
         lambda x: IMAGE.to(x),
         lambda x: x.to(torch.result_type(x, 1.0)),
+    ],
+    ids=["finfo", "to", "type", "to, of a constant", "result_type"],
+)
+def test_a_dtype_that_only_chooses_constants_may_be_any_common_one(function, round_trip):
+    loaded = round_trip(function, X)
+    for x in (X, X.half(), X.bfloat16()):
+        assert_same(loaded(x), function(x))
+    with raises(2, "dtype, which was torch.float32 when it was saved, and is torch.float64"):
+        loaded(X.double())
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.clamp(max=0) if x.dtype == torch.float16 else x,
         lambda x: x * x.element_size(),
         lambda x: x.new_tensor([0.1]),
         lambda x: torch.cond(x.sum() > 0, lambda y: y.float().to(y.dtype) + 1, torch.neg, (x,)),
     ],
-    ids=[
-        "branch",
-        "finfo",
-        "to",
-        "type",
-        "to, of a constant",
-        "result_type",
-        "element_size",
-        "new_tensor",
-        "in a branch",
-    ],
+    ids=["branch", "element_size", "new_tensor", "in a branch"],
 )
 def test_a_dtype_that_the_model_read_is_checked(function, round_trip):
     loaded = round_trip(function, X)
@@ -150,15 +153,16 @@ def test_the_checks_survive_another_capture(round_trip):
     ],
     ids=["is_grad_enabled", "requires_grad"],
 )
-def test_a_graph_holds_for_the_grad_mode_of_its_save(runner, enabled, forward, path):
+def test_each_grad_mode_has_its_graph_and_arrays_get_that_of_the_save(
+    runner, enabled, forward, path
+):
     module = make(forward, fc=nn.Linear(3, 3))
     with torch.set_grad_enabled(enabled):
         gconv.save(module, path, (X,))
         expected = module(X).detach()
         assert_near(runner(path)(X).detach(), expected)
     with torch.set_grad_enabled(not enabled):
-        with raises(2, rf"is_grad_enabled\(\), which was {enabled}"):
-            runner(path)(X)
+        assert_near(runner(path)(X).detach(), module(X).detach())
         assert_near(torch.from_numpy(gconv.Session(path)(X.numpy())), expected)
 
 

@@ -94,12 +94,11 @@ def prepared(x):
         (lambda x: x is x.contiguous(), TRANSPOSED, X),
         (lambda x: prepared(x) is x, TRANSPOSED, X),
         (lambda x: same(x.contiguous(), x), X, TRANSPOSED),
-        (lambda x: (y := x.t()).contiguous() is y, X, X[:1]),
         (lambda x: x.to(torch.float32) is x, X, X.double()),
         (lambda x: x.double() is x, X, X.double()),
         (lambda x: x.float() in {x}, X, X.double()),
     ],
-    ids=["kept", "copied", "by a helper", "by id", "size 1", "to", "cast", "in a set"],
+    ids=["kept", "copied", "by a helper", "by id", "to", "cast", "in a set"],
 )
 def test_whether_a_call_gave_its_operand_back(runner, test, example, other, path):
     def function(x):
@@ -110,6 +109,16 @@ def test_whether_a_call_gave_its_operand_back(runner, test, example, other, path
     assert test(other) != test(example)
     with raises(2, None):
         runner(path)(other)
+
+
+@both_runners
+def test_a_size_of_one_may_make_a_call_give_its_operand_back(runner, path):
+    def function(x):
+        return x + 1 if (y := x.t()).contiguous() is y else x - 1
+
+    gconv.save(function, path, (X,))
+    for x in (X, X[:1]):
+        assert_near(runner(path)(x), function(x))
 
 
 def test_a_move_that_gave_its_operand_back_fixes_the_device(round_trip):

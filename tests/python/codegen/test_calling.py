@@ -89,10 +89,10 @@ def test_a_recurrent_layer_takes_any_length(round_trip):
 
 
 @pytest.mark.parametrize(("example", "other"), [(1, 2), (2, 1)])
-@pytest.mark.parametrize(
-    "function", [lambda x: x * (2 if x.shape[0] == 1 else 3), lambda x: x * x.squeeze(0).dim()]
-)
-def test_a_batch_of_one_that_is_special_is_guarded(round_trip, function, example, other):
+def test_a_batch_of_one_that_is_squeezed_is_guarded(round_trip, example, other):
+    def function(x):
+        return x * x.squeeze(0).dim()
+
     loaded = round_trip(function, X[:example])
     assert_same(loaded(X[:example]), function(X[:example]))
     with raises(2, r"guard|must be a tensor of shape"):

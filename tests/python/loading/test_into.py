@@ -126,7 +126,7 @@ def test_data_parallel_may_be_on_either_side(saved_wrapper, own_wrapper, path):
 
 def test_a_loaded_module_takes_weights_but_no_other_attributes(round_trip, path):
     def model(gain):
-        return make(lambda self, x: self.fc(x) * self.gain, fc=nn.Linear(3, 3), gain=gain)
+        return make(lambda self, x: self.fc(x).clamp(max=self.gain), fc=nn.Linear(3, 3), gain=gain)
 
     loaded, other = round_trip(model(2), X), model(2)
     gconv.save(other, path)

@@ -3,13 +3,15 @@
 import pytest
 import torch
 from architectures import ARCHITECTURES, build
-from package import raises, training_step
+from package import assert_same, raises, training_step
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*does not keep")
 
 QUICK = ("resnet", "bert")
 # In train mode it skips layers at random, and masks its input with NumPy's random numbers.
 EVAL_ONLY = ("wav2vec2",)
+# In another dtype, these have other operators or other constant tensors.
+KEEP_THEIR_DTYPE = ()
 
 
 @pytest.mark.parametrize(
@@ -27,3 +29,6 @@ def test_both_modes_at_other_batch_sizes(name, round_trip):
             inputs = [torch.cat([each, each])[:batch] for each in example]
             steps = (training_step(each.train(training), *inputs) for each in (loaded, module))
             torch.testing.assert_close(*steps, rtol=1e-5, atol=1e-7)
+    if name not in KEEP_THEIR_DTYPE:
+        inputs = [each.bfloat16() if each.is_floating_point() else each for each in example]
+        assert_same(*(each.eval().bfloat16()(*inputs) for each in (loaded, module)))

@@ -110,10 +110,10 @@ def test_an_attribute_that_a_call_changes_gets_a_warning_or_is_refused(path):
         gconv.save(grow, path, (X,))
 
 
-def test_a_gradient_written_in_python_gets_a_warning(path):
+def test_a_gradient_that_cannot_be_traced_gets_a_warning(path):
     class Straight(torch.autograd.Function):
         forward = staticmethod(lambda context, x: x.round())
-        backward = staticmethod(lambda context, gradient: gradient)
+        backward = staticmethod(lambda context, each: each if each.sum() > 0 else -each)
 
     module = make(lambda self, x: Straight.apply(self.fc(x)), fc=nn.Linear(3, 3))
     with pytest.warns(UserWarning, match=r"Straight.backward"):

@@ -6,7 +6,7 @@ import pytest
 import torch
 from generated_code import load, ruff
 from harness import run_onnxruntime
-from package import assert_near, assert_same, gconv, raises
+from package import assert_near, assert_same, gconv, raises, training_step
 from pytorch_code import round_trip as as_readable_code
 from torch import nn
 from torch_cases import make
@@ -101,6 +101,52 @@ def test_both_grad_modes(saved_with_grad, round_trip, path):
     for grad, given in itertools.product((False, True), (x, x[:1])):
         with torch.set_grad_enabled(grad):
             assert_near([loaded(given), session(given), readable(given)], [function(given)] * 3)
+
+
+class Norm(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gain = nn.Parameter(torch.randn(4))
+
+    def forward(self, x):
+        dtype, y = x.dtype, x.float()
+        y = y * y.square().mean(-1, keepdim=True).add(torch.finfo(dtype).eps).rsqrt()
+        return self.gain * y.to(dtype)
+
+
+def masked(self, x):
+    x = self.norm(self.drop(self.fc(x.to(self.fc.weight.dtype))))
+    return x.masked_fill(x < 0, torch.finfo(x.dtype).min).softmax(-1) + torch.ones(4).to(x)
+
+
+@pytest.mark.parametrize("saved_as", [torch.float32, torch.bfloat16])
+def test_a_model_that_reads_dtypes_can_be_converted(saved_as, round_trip):
+    module = make(masked, fc=nn.Linear(4, 4), drop=nn.Dropout(), norm=Norm()).eval().to(saved_as)
+    x = torch.randn(3, 4)
+    loaded = round_trip(module, x.to(saved_as))
+    for dtype in (torch.bfloat16, torch.float32, torch.float16):
+        for training in (True, False):
+            steps = (
+                training_step(m.to(dtype).train(training), x.to(dtype)) for m in (loaded, module)
+            )
+            assert_same(*steps)
+        assert_same(loaded.norm(x.to(dtype)), module.norm(x.to(dtype)))
+    compiled = torch.compile(loaded, backend="eager", fullgraph=True)
+    assert_same(compiled(x.half()), module(x.half()))
+    assert_same(round_trip(loaded, x.half()).float()(x), module.float()(x))
+    with raises(2, "depends on a tensor's dtype"):
+        loaded.double()(x.double())
+
+
+def test_a_dtype_that_takes_another_branch_is_refused(round_trip):
+    def forward(self, x):
+        return self.fc(x).clamp(-1, 1) if x.dtype == torch.float16 else self.fc(x)
+
+    module, x = make(forward, fc=nn.Linear(4, 4)), torch.randn(3, 4)
+    loaded = round_trip(module, x)
+    assert_same(loaded.bfloat16()(x.bfloat16()), module.bfloat16()(x.bfloat16()))
+    with raises(2, "depends on a tensor's dtype"):
+        loaded.half()(x.half())
 
 
 def test_a_call_that_none_fits_says_how_to_save_it(round_trip):

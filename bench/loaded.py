@@ -27,7 +27,9 @@ def size_in_one_mode(archive: Path) -> int:
     record = native.Module.load(archive).record()
     first = next((each.mode for each in record.functions if each.mode), None)
     record.functions = [each for each in record.functions if not each.mode or each.mode == first]
-    native.write_archive(record, copy := archive.with_name("one_mode.gmod"), False, None, link_base=False)
+    native.write_archive(
+        record, copy := archive.with_name("one_mode.gmod"), False, None, link_base=False
+    )
     return copy.stat().st_size
 
 

@@ -21,6 +21,7 @@ X = EXPECTED["x"]
     [
         ("checkpoint", "50e7a428910c58dd", "f043b36814da32c6"),
         ("files", "86065265ad012fc1", "aa670447fe19b27a"),
+        ("gradients", "aa9c9bfb28c3d546", "4d6174c915f2a995"),
         ("methods", "7d8078990f546d0c", "13483f12a0a46e2e"),
         ("module-tree", "6166d1f473df227e", "4658b56dd404803f"),
     ],
@@ -58,6 +59,19 @@ def test_a_module_tree(name):
     assert_near(gconv.Session(FOLDER / name)(x), expected["eval"])
     assert_near([loaded(x), loaded.block(x, 2.0)], [expected["eval"], expected["block"]])
     assert_near(loaded.train()(x), expected["train"])
+
+
+@pytest.mark.parametrize("name", ["gradients.gmod", "gradients.txt"])
+def test_gradients_and_found_variants(name):
+    expected, loaded = load_file(FOLDER / "gradients.expected"), gconv.load(FOLDER / name)
+    x = expected["x"]
+    for run in (loaded, gconv.Session(FOLDER / name)):
+        assert_near([run(x), run(x[:1])], [expected["result"], expected["one"]])
+    loaded(x).sum().backward()
+    assert_near(loaded.first.weight.grad, expected["gradient"])
+    loaded.gain = 0.5
+    assert_near(loaded(x), expected["changed"])
+    torch.testing.assert_close(loaded.bfloat16()(x.bfloat16()), expected["bf16"])
 
 
 class Coder(nn.Module):

@@ -5,11 +5,13 @@ It runs with build/python on PYTHONPATH.
 """
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 import gconv
 
@@ -48,6 +50,44 @@ class Tree(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         result: Tensor = self.head(self.block(x, gain=2.0))
         return result
+
+
+class Reversed(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor) -> Tensor:
+        return x.sin()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        return -gradient
+
+
+class Adversary(nn.Module):
+    """It has a backward, a checkpoint, a number operand, and a constant that its dtype chooses."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.first, self.last, self.gain = nn.Linear(4, 4), nn.Linear(4, 2), 3.0
+
+    def forward(self, x: Tensor) -> Tensor:
+        hidden = Reversed.apply(self.first(x))  # type: ignore[no-untyped-call]
+        result: Tensor = checkpoint(self.last, hidden * self.gain, use_reentrant=False)
+        result = result + torch.finfo(result.dtype).eps
+        return result.neg() if x.shape[0] == 1 else result
+
+
+def write_gradients() -> None:
+    torch.manual_seed(0)
+    model, x = Adversary(), torch.randn(3, 4)
+    gconv.save(model, FOLDER / "gradients.gmod", (x,))
+    gconv.convert(FOLDER / "gradients.gmod", FOLDER / "gradients.py")
+    (FOLDER / "gradients.py").rename(FOLDER / "gradients.txt")
+    (gradient,) = torch.autograd.grad(model(x).sum(), model.first.weight)
+    with torch.no_grad():
+        expected = {"x": x, "result": model(x), "one": model(x[:1]), "gradient": gradient}
+        model.gain = 0.5
+        expected |= {"changed": model(x), "bf16": model.bfloat16()(x.bfloat16())}
+    save_file(expected, FOLDER / "gradients.expected")
 
 
 def write_module_tree() -> None:
@@ -99,3 +139,4 @@ def write_methods_files_and_checkpoint() -> None:
 if __name__ == "__main__":
     write_methods_files_and_checkpoint()
     write_module_tree()
+    write_gradients()

@@ -2,12 +2,16 @@
 
 import copy
 import pickle
+import random
+import traceback
 
 import pytest
 import torch
 from package import assert_near, assert_same, gconv, raises, training_step
 from torch import nn
 from torch_cases import make
+
+from gconv import _ir as ir
 
 X = torch.randn(4, 5, 6)
 
@@ -227,3 +231,34 @@ def test_a_compiled_part_follows_later_changes(part, round_trip):
     assert_alike(pair, lambda m: m(X))
     for name in ("wider head", "hook with keywords", "identity replaced", "train"):
         assert_alike(pair, lambda m, name=name: (CHANGES[name](m), m(X))[1])
+
+
+def collections_in(datum):
+    if isinstance(datum, ir.Collection):
+        yield datum
+        for item in datum.items:
+            yield from collections_in(item)
+
+
+def test_a_forged_table_of_calls_gives_a_value_or_a_clear_error(path):
+    gconv.save(Block().eval(), path, (X,))
+    record, forged = gconv._native.Module.load(path).record(), path.with_stem("forged")
+    tables = collections_in(record.functions[0].signature.module_calls)
+    places = [(each.items, i) for each in tables for i in range(len(each.items))]
+    replacements = [None, "no.such", -1, 0, 7, 10**9, ir.Symbol("%1"), ir.Symbol("=n"), True]
+    rng, errors = random.Random(0), 0
+    for _ in range(400):
+        items, position = rng.choice(places)
+        kept, items[position] = items[position], rng.choice([*replacements, ir.Collection(1, [])])
+        gconv._native.write_archive(record, forged, False)
+        items[position] = kept
+        try:
+            loaded = gconv.load(forged)
+            loaded(X), loaded.attention(X, causal=True)
+        except gconv.Error:
+            errors += 1
+        except (IndexError, RuntimeError, TypeError) as error:
+            # As with a forged node, one of torch's layers may refuse what it is given.
+            if "torch/nn" not in traceback.extract_tb(error.__traceback__)[-1].filename:
+                raise
+    assert errors > 100

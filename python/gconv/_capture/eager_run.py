@@ -40,7 +40,11 @@ def _outcome(call: Callable[[], Any], state: list[torch.Tensor]) -> list[torch.T
     """Return copies of the call's tensors and of the state after it, and then undo the call."""
     before = [tensor.detach().clone() for tensor in state]
     try:
-        with torch.random.fork_rng({x.device for x in state if x.is_cuda}):
+        with (
+            torch.random.fork_rng({x.device for x in state if x.is_cuda}),
+            # A graph leaves a no_grad block by setting the mode that its trace had there.
+            torch.set_grad_enabled(torch.is_grad_enabled()),
+        ):
             return [x.detach().clone() for x in (*call(), *state) if torch.is_tensor(x)]
     finally:
         for tensor, saved in zip(state, before, strict=True):

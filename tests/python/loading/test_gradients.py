@@ -150,6 +150,14 @@ def test_a_gradient_is_kept(name, saved_with_grad, round_trip):
         assert_same(inputs[0].grad, inputs[1].grad)
 
 
+@pytest.mark.parametrize("enabled", [False, True])
+def test_saving_leaves_the_grad_mode_as_it_was(enabled, path):
+    module = around(lambda x: Reversed.apply(x + 0 if torch.compiler.is_compiling() else x))
+    with torch.set_grad_enabled(enabled):
+        gconv.save(module, path, X)
+        assert torch.is_grad_enabled() == enabled
+
+
 @pytest.mark.parametrize("name", ["saved result", "several results", "weight", "checkpoint"])
 def test_a_kept_gradient_survives_each_use_of_the_file(name, round_trip, path):
     module = around(KEPT[name]()).eval()

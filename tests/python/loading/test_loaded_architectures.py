@@ -11,7 +11,7 @@ QUICK = ("resnet", "bert")
 # In train mode it skips layers at random, and masks its input with NumPy's random numbers.
 EVAL_ONLY = ("wav2vec2",)
 # In another dtype, these have other operators or other constant tensors.
-KEEP_THEIR_DTYPE = ()
+KEEP_THEIR_DTYPE = ("bloom", "gemma2", "t5")
 
 
 @pytest.mark.parametrize(
@@ -29,6 +29,9 @@ def test_both_modes_at_other_batch_sizes(name, round_trip):
             inputs = [torch.cat([each, each])[:batch] for each in example]
             steps = (training_step(each.train(training), *inputs) for each in (loaded, module))
             torch.testing.assert_close(*steps, rtol=1e-5, atol=1e-7)
-    if name not in KEEP_THEIR_DTYPE:
-        inputs = [each.bfloat16() if each.is_floating_point() else each for each in example]
+    inputs = [each.bfloat16() if each.is_floating_point() else each for each in example]
+    if name in KEEP_THEIR_DTYPE:
+        with raises(2, "depends on a tensor's dtype"):
+            loaded.eval().bfloat16()(*inputs)
+    else:
         assert_same(*(each.eval().bfloat16()(*inputs) for each in (loaded, module)))

@@ -10,6 +10,7 @@ from typing import Any
 
 import published_models
 import torch
+from export import in_python
 from timing import hardware, timed
 
 import gconv
@@ -35,8 +36,7 @@ def size_in_one_mode(archive: Path) -> int:
 
 def measure(name: str, scratch: Path, rounds: int) -> list[str]:
     model, inputs = published_models.download(name), published_models.MODELS[name][1](2, 16)
-    if hasattr(model, "config"):
-        model.config.use_cache = False  # torch.export cannot return a cache.
+    published_models.disable_cache(model)
     archive, program = scratch / "model.gmod", scratch / "model.pt2"
     dynamic = {
         key: dict.fromkeys(range(x.dim()), torch.export.Dim.AUTO) for key, x in inputs.items()
@@ -45,10 +45,11 @@ def measure(name: str, scratch: Path, rounds: int) -> list[str]:
     def export() -> torch.export.ExportedProgram:
         return torch.export.export(model, (), inputs, dynamic_shapes=dynamic)
 
-    torch.export.save(export(), program)
+    torch.export.save(torch.export.export(published_models.FirstResult(model), (), inputs), program)
     saving = ratio(lambda: gconv.save(model, archive, example_kwargs=inputs), export, 1)
     growth = archive.stat().st_size / size_in_one_mode(archive) - 1
-    loading = ratio(lambda: torch.export.load(program).module(), lambda: gconv.load(archive), 3)
+    loads = [(in_python("torch", program), in_python("gconv.load", archive)) for _ in range(3)]
+    loading = statistics.median(theirs[0] / ours[0] for theirs, ours in loads)
     loaded = gconv.load(archive)
     with torch.no_grad():
         torch.testing.assert_close(loaded(**inputs)[0], model(**inputs)[0])

@@ -39,6 +39,7 @@ struct Verification {
   std::string content_id;
   bool passed = true;                 // No stored example gave other outputs than its own.
   std::vector<std::string> examples;  // A sentence on how each one fared.
+  std::string digest;                 // As the content id, but it covers the stored kernels too.
 };
 
 // A model: its graph and its state. It is immutable, copies are cheap, and any thread may use one.

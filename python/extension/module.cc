@@ -17,7 +17,9 @@
 
 #include "api/archives.h"
 #include "api/internals.h"
+#include "archive/content_id.h"
 #include "archive/reader.h"
+#include "base/processor.h"
 #include "base/ranges.h"
 #include "bindings.h"
 #include "converters/pt2/pt2.h"
@@ -109,9 +111,9 @@ std::vector<std::string> Save(const Module& module, const Path& path, bool compr
                      opened ? &*opened : nullptr, UseOfBase(link_base));
 }
 
-std::tuple<std::string, bool, std::vector<std::string>> Verify(const Module& module) {
-  const auto [content_id, passed, examples] = module.Verify();
-  return {content_id, passed, examples};
+std::tuple<std::string, std::string, bool, std::vector<std::string>> Verify(const Module& module) {
+  const auto [content_id, passed, examples, digest] = module.Verify();
+  return {content_id, digest, passed, examples};
 }
 
 // Where the archive is, and then each of its bases, which this finds. Other formats have none.
@@ -194,6 +196,10 @@ void BindModule(nb::module_& scope) {
           [](const Module& a, const Module& b) { return a.Diff(b, ReportFormat::kJson).text; },
           WithoutGil())
       .def("record", [](const Module& module) { return ToRecord(Internals::Of(module)->module); })
+      .def("function_hash",
+           [](const Module& module, size_t position) {
+             return archive::FunctionHash(Internals::Of(module)->module, position);
+           })
       .def("map_storages", MapStorages)
       .def("entry_names", EntryNames)
       .def("read_entry", ReadEntry)
@@ -216,6 +222,7 @@ void Bind(nb::module_& scope) {
   scope.def("is_archive", [](const nb::bytes& start) {
     return archive::Recognizes(AsBytes({start.c_str(), start.size()}));
   });
+  scope.def("missing_features", MissingFeatures);
   scope.def("write_archive", WriteArchive, nb::arg(), nb::arg(), nb::arg(),
             nb::arg("base") = nb::none(), nb::arg("link_base") = true);
   scope.def("write_reproducer", WriteReproducer);

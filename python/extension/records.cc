@@ -85,10 +85,12 @@ template <> constexpr Class kClass<CompileSettings>{"CompileSettings",
 template <> constexpr Class kClass<Notes>{"Notes", &Notes::doc, &Notes::metadata};
 template <> constexpr Class kClass<Example>{"Example",
     &Example::inputs, &Example::outputs, &Example::function};
+template <> constexpr Class kClass<Kernel>{"Kernel",
+    &Kernel::key, &Kernel::architecture, &Kernel::code, &Kernel::torch, &Kernel::features};
 template <> constexpr Class kClass<File>{"File", &File::name, &File::contents};
 template <> constexpr Class kClass<Module>{"Module",
     &Module::functions, &Module::state, &Module::compile_settings, &Module::notes,
-    &Module::producers, &Module::examples, &Module::files};
+    &Module::producers, &Module::examples, &Module::files, &Module::kernels};
 // clang-format on
 
 template <typename T>

@@ -60,8 +60,12 @@ Storages MappedStorages(const Module& module) {
   const ir::State state = source.format->read(mapping, source.path).state;
   source.input->CheckUnchanged();
   Storages raw;
-  for (size_t i = 0; i < state.storages.size(); ++i) {
-    const Storage& storage = state.storages[static_cast<ir::StorageId>(i)];
+  for (const ir::Tensor& tensor : state.tensors) {
+    if (!tensor.storage) {
+      continue;
+    }
+    const size_t i = Index(*tensor.storage);
+    const Storage& storage = state.storages[*tensor.storage];
     const bool in_file =
         source.archive ? source.archive->layout().placements[i].in_place() : !storage.on_demand();
     if (in_file && storage.size() >= kSmallestMapped) {

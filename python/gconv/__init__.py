@@ -57,6 +57,7 @@ def save(
     base: _files.PathOrUrl | None = None,
     metadata: Mapping[str, str] | None = None,
     files: Mapping[str, _stored_files.Contents] | None = None,
+    precompile: bool = False,
 ) -> None:
     """Write a module or a function, compiled or not, to a .gmod archive.
 
@@ -68,6 +69,7 @@ def save(
     that a call takes over. With `base`, an archive, only the difference from that is stored.
     `methods` maps the name of each further method to its arguments, an Example, or a list of those.
     `files` maps names to the paths or the bytes of files that the archive is to carry.
+    With `precompile`, it holds Inductor's machine code for this machine too.
 
     Anything that is not callable is stored as a checkpoint: a tree of modules, objects with a
     `state_dict`, random number generators, tensors, NumPy arrays and plain data.
@@ -82,7 +84,14 @@ def save(
     keep_example = keep_example or example_outputs is not None
     retrace = keep_example or bool(methods)
     options = _save.Options(
-        example_outputs, keep_example, retrace, compress, base, metadata or {}, files or {}
+        example_outputs,
+        keep_example,
+        retrace,
+        precompile,
+        compress,
+        base,
+        metadata or {},
+        files or {},
     )
     _save.save(module, path, calls, options)
 
@@ -96,6 +105,7 @@ def load(
     compile: bool = True,
     allow: Iterable[str] = (),
     mmap: bool = False,
+    trust_kernels: bool = False,
 ) -> Any:
     """Return the saved module, for PyTorch to run. Nothing is compiled until the first call.
 
@@ -103,13 +113,14 @@ def load(
     its tensor objects. `backend` replaces the saved one, and `compile=False` leaves the settings
     out. `allow` names the Python modules from which a stored compiler function may be resolved.
     With `mmap`, large tensors stay in the mapped file, which must then not be changed in place.
+    `trust_kernels` runs the machine code that the file holds, which can do all that a program can.
 
     Of a checkpoint, return the tree, with each object's state in place of the object. `into` is
     then a tree of the objects to restore.
     """
     from gconv._loading import load as _load
 
-    return _load.load(path, into, device, backend, compile, allow, mmap)
+    return _load.load(path, into, device, backend, compile, allow, mmap, trust_kernels)
 
 
 def files(path: _files.Readable) -> Mapping[str, bytes]:
@@ -148,9 +159,20 @@ def convert(
 
 
 def inspect(path: _files.Readable) -> dict[str, Any]:
-    """Return what `gconv inspect --json` prints."""
+    """Return what `gconv inspect --json` prints. Unlike that, it knows which torch is installed."""
     report: dict[str, Any] = json.loads(_files.open_model(path, whole=False).inspect())
+    for piece in report["precompiled"]:
+        if piece["suits"] and piece["torch"] != _torch_version():
+            piece.update(suits=False, reason=f"it needs torch {piece['torch']}")
     return report
+
+
+def _torch_version() -> str | None:
+    from importlib import metadata
+
+    return next(
+        (each.version.partition("+")[0] for each in metadata.distributions(name="torch")), None
+    )
 
 
 def examine(path: _files.Readable, *, target: str = "cpu") -> dict[str, Any]:
@@ -168,10 +190,11 @@ def diff(a: _files.Readable, b: _files.Readable) -> list[dict[str, str | None]]:
 def verify(path: _files.Readable) -> dict[str, Any]:
     """Check every byte of an archive, and rerun its stored examples.
 
-    Returns its `content_id`, and under `examples` a sentence on each. Raises Error with code 3
-    for damage, and with code 1 if an example does not give its stored outputs.
+    Returns its `content_id`, a `digest` that covers its machine code too, and under `examples` a
+    sentence on each. Raises Error with code 3 for damage, and with code 1 if an example does not
+    give its stored outputs.
     """
-    content_id, passed, examples = _files.open_model(path).verify()
+    content_id, digest, passed, examples = _files.open_model(path).verify()
     if not passed:
         raise Error(_Code.DIFFERENCE, f"{_files.name_of(path)}: {'. '.join(examples)}")
-    return {"content_id": content_id, "examples": examples}
+    return {"content_id": content_id, "digest": digest, "examples": examples}

@@ -322,6 +322,15 @@ class Example:
 
 
 @dataclass
+class Kernel:
+    key: str
+    architecture: str
+    code: StorageId
+    torch: str
+    features: list[str]
+
+
+@dataclass
 class File:
     name: str
     contents: StorageId
@@ -336,6 +345,7 @@ class Module:
     producers: list[tuple[str, str]] = field(default_factory=list)
     examples: list[Example] = field(default_factory=list)
     files: list[File] = field(default_factory=list)
+    kernels: list[Kernel] = field(default_factory=list)
 
 
 def leaves(datum: Datum, kind: type[_Leaf]) -> Iterator[_Leaf]:

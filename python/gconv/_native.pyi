@@ -47,8 +47,8 @@ class Module:
         """Open a gconv._storage.urls.RemoteFile."""
     def chain(self) -> list[str]:
         """Find an archive's bases. Return where it is, and then where each of them is."""
-    def verify(self) -> tuple[str, bool, list[str]]:
-        """The content id, whether the examples passed, and a sentence on each."""
+    def verify(self) -> tuple[str, str, bool, list[str]]:
+        """The content id, the digest, whether the examples passed, and a sentence on each."""
     def save(
         self,
         path: _Path,
@@ -63,6 +63,7 @@ class Module:
     def examine(self, target: str, /) -> str: ...
     def diff(self, other: Module, /) -> str: ...
     def record(self) -> ir.Module: ...
+    def function_hash(self, position: int, /) -> str: ...
     def map_storages(self) -> list[NDArray[np.uint8] | None]:
         """Each storage in a copy-on-write mapping of the file, or None if it must be copied."""
     def entry_names(self) -> list[str]: ...
@@ -105,6 +106,7 @@ def upload(device: int, transfers: list[tuple[Storage, int]], /) -> None:
     """Stream each storage to an address on the GPU, and wait for them all."""
 
 def search_for_libraries_in(folder: str, /) -> None: ...
+def missing_features(features: list[str], /) -> list[str]: ...
 def is_archive(start: bytes, /) -> bool: ...
 def write_archive(
     module: ir.Module,

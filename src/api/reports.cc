@@ -2,14 +2,36 @@
 
 #include "reports/reports.h"
 
+#include <algorithm>
+
 #include "api/internals.h"
+#include "backends/cuda/cuda_backend.h"
+#include "base/processor.h"
 #include "files/output_file.h"
 
 namespace gconv {
+namespace {
+
+std::optional<std::string> ObstacleTo(const ir::Kernel& kernel) {
+  if (const auto missing = MissingFeatures(kernel.features); !missing.empty()) {
+    return Format("this processor lacks {}", Join(missing, ", "));
+  }
+  try {
+    if (kernel.architecture.starts_with("sm_") &&
+        std::ranges::count(cuda::Architectures(), kernel.architecture) == 0) {
+      return Format("this machine has no {} GPU", kernel.architecture);
+    }
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return std::nullopt;
+}
+
+}  // namespace
 
 std::string Module::Inspect(ReportFormat format) const {
   return reports::Inspect(impl_->module,
-                          {impl_->format->name, impl_->file.size(), impl_->archive.get()}, format);
+                          {impl_->format->name, impl_->file.size(), impl_->archive.get()}, ObstacleTo, format);
 }
 
 std::string Module::Draw() const {

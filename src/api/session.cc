@@ -50,8 +50,10 @@ std::optional<int> GpuNumber(std::string_view device) {
 cuda::Options GpuOptions(const ir::Module& module, const SessionOptions& options) {
   cuda::Options chosen = {.tf32 = options.tf32};
   if (options.trust_kernels) {
-    for (const auto& [key, architecture, code] : module.kernels) {
-      chosen.trusted.push_back({key, architecture, module.state.storages[code]});
+    for (const ir::Kernel& kernel : module.kernels) {
+      if (!kernel.from_inductor()) {
+        chosen.trusted.push_back({kernel.key, kernel.architecture, module.state.storages[kernel.code]});
+      }
     }
   }
   return chosen;

@@ -1,6 +1,7 @@
 // Module::Verify.
 
 #include "api/internals.h"
+#include "archive/content_id.h"
 #include "archive/reader.h"
 #include "reports/progress.h"
 #include "runtime/samples.h"
@@ -54,6 +55,7 @@ Verification Module::Verify(const Progress& progress) const {
     archive::Archive fresh = archive::Open(impl_->archive->source());
     reports::ReportReading(progress, fresh.module.state);
     Verification verification = {.content_id = archive::Verify(fresh)};
+    verification.digest = archive::DigestWithKernels(fresh.module, verification.content_id);
     for (size_t number = 0; number < impl_->module.examples.size(); ++number) {
       Rerun(*this, number, verification);
     }

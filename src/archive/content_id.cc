@@ -45,8 +45,33 @@ class Encoding {
     }
   }
 
-  const std::string& text() const { return text_; }
+  template <typename... Items>
+  Encoding(const ir::State& state, const std::string& label, const Items&... items) : state_(state) {
+    PutAll(label, items...);
+  }
+
   const std::vector<ir::StorageId>& storages() const { return storages_; }
+
+  // Reads the storages, in bounded memory.
+  std::string Hash() const {
+    std::vector<Chunk> chunks;
+    for (const ir::StorageId id : storages_) {
+      AddChunks(Index(id), state_.storages[id].size(), chunks);
+    }
+    std::vector<Digest> digests(chunks.size());
+    ForEachChunk(chunks, [&](size_t position, std::span<std::byte> buffer) {
+      const Chunk& chunk = chunks[position];
+      state_.storages[static_cast<ir::StorageId>(chunk.storage)].ReadChunk(chunk.number, buffer);
+      digests[position] = Sha256(buffer);
+    });
+    std::string whole = text_;
+    whole += AsText(std::as_bytes(std::span(digests)));
+    std::string hash;
+    for (const unsigned byte : Sha256(AsBytes(whole))) {
+      hash += Format("{:02x}", byte);
+    }
+    return hash;
+  }
 
  private:
   template <typename... Items>
@@ -234,6 +259,11 @@ class Encoding {
     PutAll(module_path, backend, mode, options, fullgraph, dynamic, disabled, chain);
   }
 
+  void Put(const ir::Kernel& kernel) {
+    const auto& [key, architecture, code, torch, features] = kernel;
+    PutAll(key, architecture, code, torch, features);
+  }
+
   void Put(const ir::File& file) {
     const auto& [name, contents] = file;
     PutAll(name, contents);
@@ -253,25 +283,29 @@ class Encoding {
 
 std::string ContentId(const ir::Module& module) {
   const ProfileSpan span("archive", "content id");
-  const Encoding encoding(module);
-  std::vector<Chunk> chunks;
-  for (const ir::StorageId id : encoding.storages()) {
-    AddChunks(Index(id), module.state.storages[id].size(), chunks);
+  return Encoding(module).Hash();
+}
+
+std::string DigestWithKernels(const ir::Module& module, std::string_view content_id) {
+  return Encoding(module.state, "gmod digest 1", std::string(content_id), module.kernels).Hash();
+}
+
+std::string FunctionHash(const ir::Module& module, size_t position) {
+  // These differ between saves of one model, and change no code.
+  ir::Function function = module.functions.at(position);
+  for (ir::Graph& graph : function.graphs) {
+    for (ir::Node& node : graph.nodes) {
+      node.source = {};
+    }
   }
-  std::vector<Digest> digests(chunks.size());
-  ForEachChunk(chunks, [&](size_t position, std::span<std::byte> buffer) {
-    const Chunk& chunk = chunks[position];
-    module.state.storages[static_cast<ir::StorageId>(chunk.storage)].ReadChunk(chunk.number,
-                                                                               buffer);
-    digests[position] = Sha256(buffer);
-  });
-  std::string whole = encoding.text();
-  whole += AsText(std::as_bytes(std::span(digests)));
-  std::string id;
-  for (const unsigned byte : Sha256(AsBytes(whole))) {
-    id += Format("{:02x}", byte);
+  if (function.signature) {
+    function.signature->module_calls.reset();
   }
-  return id;
+  std::vector<ir::CompileSettings> settings = module.compile_settings;
+  for (ir::CompileSettings& each : settings) {
+    each.chain.clear();
+  }
+  return Encoding(module.state, "gmod function 1", function, settings).Hash();
 }
 
 std::vector<ir::StorageId> ContentStorages(const ir::Module& module) {

@@ -1,6 +1,7 @@
 gconv_add_layer(gconv_base
-  SOURCES array.cc cancellation.cc dtype.cc elements.cc format.cc hash.cc parallel.cc profiler.cc
-          read_ahead.cc shape.cc shared_library.cc storage.cc stream.cc text.cc thread_pool.cc
+  SOURCES array.cc cancellation.cc dtype.cc elements.cc format.cc hash.cc parallel.cc processor.cc
+          profiler.cc read_ahead.cc shape.cc shared_library.cc storage.cc stream.cc text.cc
+          thread_pool.cc
   PUBLIC deps::fmt
   PRIVATE deps::xxhash Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(gconv_base PUBLIC ${PROJECT_SOURCE_DIR}/include)

@@ -43,11 +43,16 @@ struct Example {
   bool operator==(const Example&) const = default;
 };
 
-// Device code, which is run only if the user says that the file is trusted.
+// Machine code, which is run only if the user says that the file is trusted. It is one kernel of
+// the CUDA backend, or all that Inductor built for the function whose hash is `key`.
 struct Kernel {
   std::string key;
   std::string architecture;
   StorageId code;
+  std::string torch;                  // The version that Inductor's code needs.
+  std::vector<std::string> features;  // What that needs of the processor.
+
+  bool from_inductor() const { return !torch.empty(); }
 
   bool operator==(const Kernel&) const = default;
 };

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "archive/content_id.h"
 #include "archive/reader.h"
 #include "base/text.h"
 #include "ir/methods.h"
@@ -184,6 +185,32 @@ Json CountKernels(const ir::Module& module) {
   return counts;
 }
 
+Json DescribePrecompiled(const ir::Module& module, const Obstacle& obstacle) {
+  Json pieces = Json::array();
+  std::map<std::string, std::string> methods;  // By a function's hash.
+  for (size_t i = 0; !module.kernels.empty() && i < module.functions.size(); ++i) {
+    methods[archive::FunctionHash(module, i)] = module.functions[i].name.name;
+  }
+  for (const ir::Kernel& kernel : module.kernels) {
+    if (!kernel.from_inductor()) {
+      continue;
+    }
+    const auto method = methods.find(kernel.key);
+    const bool is_stale = method == methods.end();
+    const std::optional<std::string> reason =
+        is_stale ? "it was built for another graph" : obstacle(kernel);
+    pieces.push_back({{"method", is_stale ? Json() : Json(method->second)},
+                      {"graph", kernel.key},
+                      {"architecture", kernel.architecture},
+                      {"features", kernel.features},
+                      {"torch", kernel.torch},
+                      {"bytes", module.state.storages[kernel.code].size()},
+                      {"suits", !reason},
+                      {"reason", reason ? Json(*reason) : Json()}});
+  }
+  return pieces;
+}
+
 Json FileSizes(const ir::Module& module) {
   Json sizes = Json::object();
   for (const auto& [name, contents] : module.files) {
@@ -202,7 +229,7 @@ Json AsObject(const ir::Properties& properties) {
 
 }  // namespace
 
-std::string Inspect(const ir::Module& module, const Origin& origin, ReportFormat format) {
+std::string Inspect(const ir::Module& module, const Origin& origin, const Obstacle& obstacle, ReportFormat format) {
   Json report = {{"format", origin.format},
                  {"format_version", nullptr},
                  {"file_bytes", origin.file_bytes},
@@ -224,6 +251,7 @@ std::string Inspect(const ir::Module& module, const Origin& origin, ReportFormat
                  {"operators", CountOperators(module)},
                  {"examples", module.examples.size()},
                  {"kernels", CountKernels(module)},
+                 {"precompiled", DescribePrecompiled(module, obstacle)},
                  {"files", FileSizes(module)},
                  {"metadata", AsObject(module.notes.metadata)}};
   if (origin.archive != nullptr) {

@@ -166,6 +166,13 @@ std::string InspectionText(const Json& report) {
   section("kernels", report["kernels"], [](const std::string& architecture, const Json& count) {
     return Format("{} for {}", count.dump(), Escape(architecture));
   });
+  section("code", report["precompiled"], [&](const std::string&, const Json& piece) {
+    const Json& method = piece["method"];
+    return Format("{}, {}, for {} and torch {}: {}",
+                  method.is_null() ? "unused" : Escape(string(method)), SizeText(piece["bytes"]),
+                  Escape(string(piece["architecture"])), Escape(string(piece["torch"])),
+                  piece["suits"] == true ? "suits this machine" : "unsuitable, since " + Escape(string(piece["reason"])));
+  });
   section("files", report["files"], [](const std::string& name, const Json& bytes) {
     return Format("{}, {}", name, SizeText(bytes));
   });

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -25,7 +27,11 @@ struct Origin {
   const archive::Reader* archive;  // Null unless the file is one.
 };
 
-std::string Inspect(const ir::Module& module, const Origin& origin, ReportFormat format);
+// Says why this machine cannot run code that Inductor built, or nothing if it can.
+using Obstacle = std::function<std::optional<std::string>(const ir::Kernel&)>;
+
+std::string Inspect(const ir::Module& module, const Origin& origin, const Obstacle& obstacle,
+                    ReportFormat format);
 std::string Draw(const ir::Module& module);
 Report Examine(const std::shared_ptr<const ir::Module>& whole, const std::filesystem::path& path,
                std::string_view target, ReportFormat format);

@@ -84,7 +84,7 @@ def test_help_has_an_example_that_works(command, folder):
         ("inspect model.gmod --dot", 0, "digraph (?s:.*)", ""),
         ("examine model.gmod", 0, ".* are supported for cpu.\n", ""),
         ("examine x.safetensors", 4, ".*\nBut .* no graph.\n", ""),
-        ("verify model.gmod", 0, ".*intact.\ncontent id .*\n", ""),
+        ("verify model.gmod", 0, ".*intact.\ncontent id .*\ndigest .*\n", ""),
         ("diff model.gmod x.safetensors", 1, "graph: (?s:.*)", ""),
         ("repro model.gmod .", 0, "./model_repro.py\n", ""),
         ("repro model.gmod . --minimize false", 0, "./model_minimal.py\n", "(gconv: run .*\n)+"),

@@ -40,9 +40,27 @@ MODELS = {
 
 
 def download(name):
-    import timm
+    if MODELS[name][0] is None:
+        import timm
+
+        return timm.create_model(name.removeprefix("timm/"), pretrained=True).eval()
     import transformers
 
-    if MODELS[name][0] is None:
-        return timm.create_model(name.removeprefix("timm/"), pretrained=True).eval()
     return getattr(transformers, MODELS[name][0]).from_pretrained(name)
+
+
+def disable_cache(model):
+    """torch.export cannot return a cache."""
+    for each in (x for x in model.modules() if hasattr(x, "config")):
+        each.config.use_cache = False
+
+
+class FirstResult(torch.nn.Module):
+    """Whoever loads an exported program needs the source of its result's class, if it has one."""
+
+    def __init__(self, model):
+        super().__init__()
+        self.model = model
+
+    def forward(self, **inputs):
+        return self.model(**inputs)[0]

@@ -49,6 +49,7 @@ class CapturedGraph:
     omitted: list[str]  # A phrase for each thing that the graph does not keep.
     changed: list[str] = field(default_factory=list)  # The plain attributes that the call changes.
     needs_grad_mode: bool = False  # Whether it holds only in the one that it was traced in.
+    sizes: dict[str, int] = field(default_factory=dict)  # What each symbol was in the trace.
 
 
 def capture(
@@ -151,7 +152,9 @@ def _complete(
         reads[""].add(module_calls.INLINED)
     changed = list(map(wrappers.uncompiled_path, trace.effects.changed))
     omitted, needs_grad_mode = list(_omissions(trace)), trace.assumptions.grad_enabled is not None
-    return CapturedGraph(function, writer, reads, inputs, omitted, changed, needs_grad_mode)
+    return CapturedGraph(
+        function, writer, reads, inputs, omitted, changed, needs_grad_mode, example
+    )
 
 
 def _omissions(trace: Trace) -> Iterator[str]:

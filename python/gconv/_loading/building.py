@@ -25,6 +25,8 @@ def build(
     state: ir.State,
     compilers: dict[str, Compiler],
     device: torch.device | None,
+    *,
+    compiles: bool,
 ) -> nn.Module:
     members = {*tree, *tree[""].tensors, *tree[""].attributes}
     for name in (each.name.name for each in functions if each.name.name):
@@ -38,6 +40,7 @@ def build(
         {path: _flat_reads(path, x) for path, x in tree.items() if x.same_as is None},
         {path: x.train_overrides for path, x in tree.items() if x.train_overrides},
         checks_dtypes=tree[""].reads is not None,
+        compiles=compiles,
     )
     devices = [device or tensor_codec.decode_device(each) for each in program.devices]
     modules: dict[str, nn.Module] = {}

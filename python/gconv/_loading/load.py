@@ -1,5 +1,6 @@
 """gconv.load."""
 
+import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -7,11 +8,13 @@ import torch
 from torch import nn
 
 from gconv import _ir as ir
+from gconv import _native
 from gconv._error import Code, Error
 from gconv._loading import building, checkpoint, into_module, into_state_dict
-from gconv._model import checkpoints, compile_settings, module_state
+from gconv._loading.precompiled import methods as precompiled
+from gconv._model import checkpoints, compile_settings, machine_code, module_state
 from gconv._storage import files, tensor_codec
-from gconv._torch import dispatcher
+from gconv._torch import aot_inductor, dispatcher
 
 
 def load(
@@ -22,6 +25,7 @@ def load(
     compile: bool,
     allow: Iterable[str],
     mmap: bool,
+    trust_kernels: bool,
 ) -> Any:
     stored = files.open_model(path)
     record = stored.record()
@@ -51,7 +55,10 @@ def load(
         with torch.inference_mode(False), reader.batch():
             tree = module_state.read(record.state, reader)
         if into is None:
-            return _build(record, tree, compilers, target)
+            runs_code = trust_kernels and compile and backend is None
+            return _build(stored, record, tree, compilers, target, runs_code=runs_code)
+        if trust_kernels and machine_code.pieces_of(record):
+            warnings.warn("the stored code is not used, since `into` runs its own", stacklevel=3)
         return into_module.restore(into, tree, compilers, target)
     except Error as error:
         name = files.name_of(path)
@@ -67,15 +74,27 @@ def _parse_device(device: str | torch.device | None) -> torch.device | None:
 
 
 def _build(
+    stored: _native.Module,
     record: ir.Module,
     tree: dict[str, module_state.ModuleState],
     compilers: dict[str, compile_settings.Compiler],
     device: torch.device | None,
+    *,
+    runs_code: bool,
 ) -> nn.Module:
     functions = [each for each in record.functions if each.signature] or record.functions[:1]
     if not record.state.submodules:
         _guess_mode(functions[0], tree)
-    return building.build(tree, functions, record.state, compilers, device)
+    pieces = machine_code.pieces_of(record)
+    runs_code &= bool(pieces)
+    # Stored code is often for a machine that has no compiler, where every call must still work.
+    compiles = not runs_code or aot_inductor.has_cpp_compiler()
+    root = building.build(tree, functions, record.state, compilers, device, compiles=compiles)
+    program = vars(root)[module_state.INFO_ATTRIBUTE].program
+    program.pieces, program.trusts_pieces = pieces, runs_code
+    if runs_code:
+        precompiled.install(root, stored)
+    return root
 
 
 def _guess_mode(function: ir.Function, tree: dict[str, module_state.ModuleState]) -> None:

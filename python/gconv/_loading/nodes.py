@@ -80,7 +80,7 @@ class NodeWriter:
     def __init__(self, unit: Unit, body: Body) -> None:
         self._unit, self._source, self._function = unit, unit.source, unit.function
         self._path, self._weights, self._devices = body.call.path, body.call.weights, unit.devices
-        self._inside = list(_enclosing(self._path))[:-1]  # The modules whose compiling is settled.
+        self._inside = list(enclosing(self._path))[:-1]  # The modules whose compiling is settled.
         self.holder = "_m0"  # The module whose code makes the current call.
 
     def nodes(
@@ -115,7 +115,7 @@ class NodeWriter:
 
     def _compiled_module(self, node: ir.Node) -> str | None:
         """The outermost compiled module that the node belongs to and that is not yet entered."""
-        for path in _enclosing(node.module_path) if self._unit.compilers else ():
+        for path in enclosing(node.module_path) if self._unit.compilers else ():
             if path in self._unit.compilers and path not in self._inside:
                 return path
         return None
@@ -252,6 +252,6 @@ class NodeWriter:
         return self._source.refer(decode(datum))
 
 
-def _enclosing(path: str) -> Iterator[str]:
+def enclosing(path: str) -> Iterator[str]:
     """Yield the path of each module from the root down to this one."""
     return itertools.accumulate(call_checks.route(path), module_state.join, initial="")

@@ -19,6 +19,7 @@ from gconv._loading import call_checks, forward, nodes
 from gconv._loading.outlining import Outline
 from gconv._model import module_calls, module_state, train_overrides
 from gconv._model.compile_settings import Compiler
+from gconv._model.machine_code import Piece
 from gconv._model.module_calls import CallTable, Kind, ModuleCall
 from gconv._storage import tensor_codec
 from gconv._torch import backends
@@ -54,9 +55,16 @@ class Program:
     overrides: dict[str, train_overrides.Overrides] = field(default_factory=dict)
     # Whether a graph has a check for each dtype that it depends on. If not, no dtype may change.
     checks_dtypes: bool = True
+    compiles: bool = True  # If not, the compilers are only kept, to be saved again.
 
     def __post_init__(self) -> None:
-        self.tables = list(map(self._table, self.functions, self.weights))
+        # The file's machine code, which a pickle leaves out, and whether the caller trusts it.
+        self.pieces: list[Piece] = []
+        self.trusts_pieces = False
+        self.tables = [
+            module_calls.decode(function) or CallTable([self.flat_call(position)], {})
+            for position, function in enumerate(self.functions)
+        ]
         self.devices = nodes.movable_devices(self.functions)
         self._generators: dict[_Key, forward.Generator] = {}
         self._children: dict[str, list[_Variant]] = defaultdict(list)
@@ -111,17 +119,16 @@ class Program:
         """What `train(mode)` gives a module. A variant for the other mode was traced with that."""
         return mode != (path in train_overrides.left_behind(self.overrides, mode))
 
-    def _table(self, function: ir.Function, weights: dict[ir.ValueId, str]) -> CallTable:
+    def flat_call(self, position: int) -> ModuleCall:
         """A flat graph is one call, which read all that any did."""
-        if table := module_calls.decode(function):
-            return table
+        function, weights = self.functions[position], self.weights[position]
         reads = {path: sorted(names) for path, names in self.reads.items()}
         used = {
             v for graph in function.graphs for x in graph.nodes for v in x.arguments(ir.ValueId)
         }
         used.update(result.value for graph in function.graphs for result in graph.results)
         routes = {value: [path] for value, path in weights.items() if value in used}
-        return CallTable([ModuleCall("", reads=reads, weights=routes)], {})
+        return ModuleCall("", reads=reads, weights=routes)
 
     def _keys(self, positions: Iterable[int]) -> Iterator[_Key]:
         for position in positions:
@@ -133,11 +140,12 @@ class Program:
             function = self.functions[key.position]
             # Compiling a module compiles its `forward`, and none of its other methods.
             is_forward = function.name.name in ("", ir.FORWARD)
+            compilers = self.compilers if self.compiles else {}
             self._generators[key] = forward.Generator(
                 Outline(function, self.tables[key.position], key.dtype),
                 self,
                 functools.partial(self.flags, function),
-                {path: each for path, each in self.compilers.items() if path or is_forward},
+                {path: each for path, each in compilers.items() if path or is_forward},
                 self.devices,
                 checks_dtypes=self.checks_dtypes,
             )

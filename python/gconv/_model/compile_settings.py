@@ -102,12 +102,20 @@ def _resolve(
     if override is not None:
         # A mode and options mean something only to the backend that they were meant for.
         return Compiler(override, arguments)
-    # torch.compile puts its own wrappers back.
-    chain = [link for link in settings.chain if ":" in link.name or link.name[:6] != "torch."]
-    backend = _backend(chain or [ir.Wrapper(settings.backend)], allow)
+    backend = _backend(_own_chain(settings), allow)
     if backend == "inductor":
         inductor_options.check_options(options)
     return Compiler(backend, {**arguments, "mode": settings.mode or None, "options": options})
+
+
+def _own_chain(settings: ir.CompileSettings) -> list[ir.Wrapper]:
+    """The chain without torch.compile's own wrappers, which that puts back."""
+    chain = [link for link in settings.chain if ":" in link.name or link.name[:6] != "torch."]
+    return chain or [ir.Wrapper(settings.backend)]
+
+
+def is_plain_inductor(settings: ir.CompileSettings) -> bool:
+    return [link.name for link in _own_chain(settings)] == ["inductor"]
 
 
 def _backend(chain: list[ir.Wrapper], allow: Collection[str]) -> str | Callable[..., Any]:

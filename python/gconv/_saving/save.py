@@ -14,10 +14,12 @@ from gconv import _native
 from gconv._capture.arguments import Call, Flattener
 from gconv._error import Code, Error
 from gconv._loading import program
-from gconv._model import module_state
-from gconv._saving import checkpoint
+from gconv._model import machine_code, module_state
+from gconv._model.machine_code import Piece
+from gconv._saving import checkpoint, precompile
 from gconv._saving.capture import CapturedModel, capture
 from gconv._storage import files, stored_files
+from gconv._torch import wrappers
 
 _Named = list[tuple[str, torch.Tensor]]
 
@@ -27,6 +29,7 @@ class Options:
     outputs: Any
     keep_example: bool  # Whether to store the example's values, which are often real records.
     retrace: bool  # Whether a loaded module is to be traced on the examples in any case.
+    precompile: bool
     compress: bool
     base: files.PathOrUrl | None
     metadata: Mapping[str, str]
@@ -39,6 +42,12 @@ def save(target: Any, path: files.Writable, calls: list[Call], options: Options)
     carried = stored_files.read_all(options.files)
 
     is_checkpoint = not callable(target) and not calls
+    if options.precompile and is_checkpoint:
+        raise Error(
+            Code.INVALID_INPUT, "precompile is for a module or a function, not a checkpoint"
+        )
+    if options.precompile:
+        precompile.require_tools()
     if is_checkpoint:
         model = checkpoint.capture(target)
     else:
@@ -54,6 +63,7 @@ def save(target: Any, path: files.Writable, calls: list[Call], options: Options)
 
     record = _describe(model, outputs, options)
     stored_files.add(record, carried)
+    machine_code.add(record, _machine_code(target, model, record, base, options))
 
     with files.destination(path, base) as local:
         link_base = not files.is_uploaded(path)
@@ -88,6 +98,26 @@ def _check_outputs(model: CapturedModel, outputs: Any) -> _Named:
         wanted = ", ".join(port["type"] for port in ports)
         raise Error(Code.INVALID_INPUT, f"example_outputs is not what the module returns: {wanted}")
     return [(port["name"], tensor) for port, tensor in zip(ports, given, strict=True)]
+
+
+def _machine_code(
+    target: Any,
+    model: CapturedModel,
+    record: ir.Module,
+    base: _native.Module | None,
+    options: Options,
+) -> list[Piece]:
+    """A loaded module keeps the code that it came with, for each graph that is still the same."""
+    module = wrappers.unwrap(target) if isinstance(target, torch.nn.Module) else None
+    info = getattr(module, module_state.INFO_ATTRIBUTE, None)
+    own = info.program.pieces if info else []
+    if not options.precompile:
+        return precompile.still_valid(record, own)
+    shared = machine_code.pieces_of(base.record()) if base else []
+    sizes = [graph.sizes for graph in model.graphs]
+    if info and info.program.trusts_pieces:
+        return precompile.complete(record, sizes, [*shared, *own], [])
+    return precompile.complete(record, sizes, shared, own)
 
 
 def _describe(model: CapturedModel, outputs: _Named, options: Options) -> ir.Module:

@@ -11,6 +11,8 @@ from unittest.mock import patch
 import torch
 from torch import nn
 
+from gconv._torch import symbolic
+
 _RECURRENT = ("gru", "lstm", "rnn_relu", "rnn_tanh")
 CLOSES_GRAD_MODE = "gconv_closes"
 # How many times each of these sets the grad mode on the way in.
@@ -82,8 +84,6 @@ def export(
     torch's own passes for these drop a no_grad that is inside an autocast. With `size_oblivious`,
     sizes of 0 and 1 are not special.
     """
-    from torch.fx.experimental import _config
-
     with contextlib.ExitStack() as stack:
         for name in ("replace_autocast_with_hop_pass", "replace_set_grad_with_hop_pass"):
             owner = importlib.import_module(f"torch._export.passes.{name}")
@@ -94,7 +94,7 @@ def export(
             )
         for name in _RECURRENT:
             stack.enter_context(_any_length(getattr(torch.ops.aten, name).input))
-        stack.enter_context(_config.patch(backed_size_oblivious=size_oblivious))
+        stack.enter_context(symbolic.size_oblivious(size_oblivious))
         stack.enter_context(_inner_compiles_skipped())
         stack.enter_context(warnings.catch_warnings())
         # Our caller reports the first itself, and the second is about a call that torch makes.

@@ -62,6 +62,13 @@ def has_call_hooks(module: nn.Module) -> bool:
     )
 
 
+def tables_of_calls(module: nn.Module) -> list[dict[Any, Any]]:
+    """The tables of its members, and those of the hooks that a call runs."""
+    forward = module._forward_hooks, module._forward_pre_hooks
+    backward = module._backward_hooks, module._backward_pre_hooks
+    return [*(vars(module)[name] for name in TABLES), *forward, *backward]
+
+
 def has_global_hooks() -> bool:
     owner = nn.modules.module
     return bool(

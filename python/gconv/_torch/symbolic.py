@@ -67,6 +67,37 @@ def guards(program: torch.export.ExportedProgram) -> list[str]:
     return list(dict.fromkeys(_print(each) for each in conditions if each.free_symbols))
 
 
+def input_conditions(
+    program: torch.export.ExportedProgram,
+) -> tuple[list[list[int | str]], list[str]]:
+    """Return each input's sizes as numbers or symbols, and all that has been assumed of those."""
+    import sympy
+
+    inputs = [node.meta["val"] for node in program.graph.find_nodes(op="placeholder")]
+    inputs = inputs[len(inputs) - len(program.graph_signature.user_inputs) :]
+    sizes = [[x.node._expr if hasattr(x, "node") else x for x in each.shape] for each in inputs]
+    symbols = {x for each in sizes for x in each if isinstance(x, sympy.Symbol)}
+    shapes = inputs[0].fake_mode.shape_env if inputs else None
+    conditions = [each.expr for each in shapes.guards] if shapes else []
+    conditions += (x.expr for x in shapes.deferred_runtime_asserts.get(None, ())) if shapes else ()
+    texts = list(map(_print, conditions))
+    for symbol in sorted(symbols, key=str):
+        assert shapes is not None
+        bounds = shapes.var_to_range[symbol]
+        texts.append(f"{symbol} >= {max(int(bounds.lower), 1)}")
+        texts += [f"{symbol} <= {bounds.upper}"] * bounds.upper.is_Integer
+        texts += [f"{symbol} == {_print(x)}" for x in [shapes.replace(symbol)] if x != symbol]
+    listed = [[str(x) if x in symbols else int(x) for x in each] for each in sizes]
+    return listed, list(dict.fromkeys(texts))
+
+
+def size_oblivious(enabled: bool) -> Any:
+    """A context in which sizes of 0 and 1 are not special, or are."""
+    from torch.fx.experimental import _config
+
+    return _config.patch(backed_size_oblivious=enabled)
+
+
 def ranges(program: torch.export.ExportedProgram) -> dict[str, tuple[float, float]]:
     """Return the least and the greatest value of each symbol, which may be infinite."""
     bounds = program.range_constraints.items()

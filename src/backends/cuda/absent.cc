@@ -16,6 +16,10 @@ std::unique_ptr<Backend> MakeBackend(int /*device*/, const Options& /*options*/)
   FailAbsent();
 }
 
+std::vector<std::string> Architectures() {
+  FailAbsent();
+}
+
 std::vector<StoredKernel> Precompile(std::span<const schedule::Schedule> /*schedules*/,
                                      const std::string& /*architecture*/) {
   FailAbsent();

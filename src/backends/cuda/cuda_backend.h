@@ -45,6 +45,9 @@ struct Options {
 // of CUDA in the process.
 std::unique_ptr<Backend> MakeBackend(int device, const Options& options = {});
 
+// That of each GPU, such as "sm_90".
+std::vector<std::string> Architectures();
+
 // The kernels that the schedules need on an architecture such as "sm_90". It needs only NVRTC.
 std::vector<StoredKernel> Precompile(std::span<const schedule::Schedule> schedules,
                                      const std::string& architecture);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "backends/cuda/cuda_backend.h"
 #include "base/error.h"
 
 namespace gconv::cuda {
@@ -31,7 +32,23 @@ int Attribute(CUdevice device, CUdevice_attribute attribute) {
   return value;
 }
 
+int ArchitectureOf(CUdevice device) {
+  return 10 * Attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+         Attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+}
+
 }  // namespace
+
+std::vector<std::string> Architectures() {
+  StartDriver();
+  int count = 0;
+  Driver().count_devices(&count);
+  std::vector<std::string> architectures(count);
+  for (int number = 0; number < count; ++number) {
+    architectures[number] = Format("sm_{}", ArchitectureOf(FindDevice(number)));
+  }
+  return architectures;
+}
 
 Device::Scope::Scope(const Device& device) noexcept
     : pushed_(Driver().push_context.Unchecked(device.context_) == CUDA_SUCCESS) {}
@@ -46,8 +63,7 @@ Device::Scope::~Scope() {
 Device::Device(int number) : number_(number) {
   StartDriver();
   handle_ = FindDevice(number);
-  architecture_ = 10 * Attribute(handle_, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
-                  Attribute(handle_, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  architecture_ = ArchitectureOf(handle_);
   processors_ = Attribute(handle_, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   Driver().retain_context(&context_, handle_);
   try {

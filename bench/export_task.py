@@ -1,7 +1,7 @@
 """Time work on a PyTorch model in a fresh process that has imported torch, in milliseconds.
 
-Usage: pytorch_task.py gconv.load MODEL.gmod          prints the times of two loads
-       pytorch_task.py torch MODEL.pt2 OUTPUT.onnx    prints those, and the time of an export
+Usage: export_task.py gconv.load MODEL.gmod          prints the times of two loads
+       export_task.py torch MODEL.pt2 [OUTPUT.onnx]  prints those, and the time of any export
 """
 
 import importlib
@@ -15,8 +15,10 @@ def time_gconv(model: str) -> list[float]:
     return [timed(lambda: importlib.import_module("gconv").load(model)) for _ in range(2)]
 
 
-def time_torch(model: str, output: str) -> list[float]:
+def time_torch(model: str, output: str | None = None) -> list[float]:
     loads = [timed(lambda: torch.export.load(model).module()) for _ in range(2)]
+    if output is None:
+        return loads
     program = torch.export.load(model)
     return [*loads, timed(lambda: torch.onnx.export(program, f=output, verbose=False))]
 

@@ -16,8 +16,8 @@ from timing import hardware, timed
 
 
 def in_python(task: str, *files: Path) -> list[float]:
-    """Return the milliseconds that pytorch_task.py reports."""
-    script = Path(__file__).with_name("pytorch_task.py")
+    """Return the milliseconds that export_task.py reports."""
+    script = Path(__file__).with_name("export_task.py")
     command = [sys.executable, *map(str, (script, task, *files))]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     return [float(word) for word in printed.splitlines()[-1].split()]

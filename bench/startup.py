@@ -1,6 +1,7 @@
 """Measure how soon a precompiled model gives a result, beside torch.compile and AOTInductor."""
 
 import argparse
+import ctypes
 import json
 import os
 import statistics
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import published_models
 import torch
+import torch._inductor.config
 from timing import hardware, timed
 
 import gconv
@@ -74,6 +76,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", ".*does not keep")
+    # With conda's torch, Inductor's own probe fails, and the peer's code would be scalar.
+    ctypes.CDLL(str(Path(torch.__path__[0], "lib/libtorch_cpu.so")), ctypes.RTLD_GLOBAL)
+    torch._inductor.config.cpp.vec_isa_ok = True
     warnings.filterwarnings("error", "the stored code")
 
     print(f"{hardware()}, torch {torch.__version__}; milliseconds\n")

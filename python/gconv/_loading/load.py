@@ -1,7 +1,9 @@
 """gconv.load."""
 
+import contextlib
+import gc
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -17,6 +19,19 @@ from gconv._storage import files, tensor_codec
 from gconv._torch import aot_inductor, dispatcher
 
 
+@contextlib.contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """A graph's many objects set off a full pass over torch's, which takes as long as the rest."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_garbage_collection()
 def load(
     path: files.Readable,
     into: Any,
@@ -58,7 +73,7 @@ def load(
             runs_code = trust_kernels and compile and backend is None
             return _build(stored, record, tree, compilers, target, runs_code=runs_code)
         if trust_kernels and machine_code.pieces_of(record):
-            warnings.warn("the stored code is not used, since `into` runs its own", stacklevel=3)
+            warnings.warn("the stored code is not used, since `into` runs its own", stacklevel=4)
         return into_module.restore(into, tree, compilers, target)
     except Error as error:
         name = files.name_of(path)

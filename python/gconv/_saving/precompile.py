@@ -27,6 +27,7 @@ from gconv._torch import aot_inductor, exporter, symbolic
 Sizing = Mapping[str, int]  # A value for each symbol.
 
 _USUAL_SIZE = 8  # Stands for a size that the example did not fix, as one that depends on data.
+_LARGE_BATCH = 32  # From 16 on, a convolution may choose another algorithm.
 _GUESSES = 64, 8, 2, 1024
 _LAYOUT_PROPERTIES = "_base", "_is_view", "is_conj", "is_neg", "storage_offset"
 _REMEDY = "Save without precompile=True."
@@ -124,10 +125,7 @@ class _Builder:
         architecture = machine_code.architecture_of(device)
         if architecture is None:
             raise Error(Code.UNSUPPORTED, f"gconv cannot precompile for {device}. {_REMEDY}")
-        options = list(map(_options_of, self._parts)) or [{}]
-        features = dict.fromkeys(
-            x for each in options for x in aot_inductor.processor_features(each)
-        )
+        features = aot_inductor.processor_features()
         self.needs = architecture, aot_inductor.public_version(torch.__version__), tuple(features)
         self._orders, self._definitions = _axis_orders(function, state), Sizes(function).definitions
         self._package = Package(machine_code.global_settings(), {}, {})
@@ -274,13 +272,18 @@ def _axis_orders(function: ir.Function, state: ir.State) -> dict[ir.ValueId, lis
 
 
 def _common_sizes(function: ir.Function, traced: Sizing) -> Iterator[Sizing]:
-    """Values for the symbols: no size of 1, those of the example, and a batch of 1."""
+    """Values for the symbols: no size of 1, the example's, and a batch of 1 and a large one."""
     table = module_calls.decode(function)
     example = traced or (table.example if table else _guess_sizes(function))
-    general = {name: 2 if size == 1 else size for name, size in example.items()}
     shapes = (function.values[value].type.shape for value in function.body.inputs)
-    ones = {str(shape[0]): 1 for shape in shapes if shape and shape[0] in example}
-    for sizes in (general, example, {**general, **ones}, {**example, **ones}):
+    batch = [str(shape[0]) for shape in shapes if shape and shape[0] in example]
+    general, small = dict(example), [name for name, size in example.items() if size == 1]
+    # Guards often tie sizes to each other.
+    for names in (small, batch, *([name] for name in small)):
+        trial = general | {name: 2 for name in names if name in small}
+        general = trial if _admits(function, trial) else general
+    ones, large = dict.fromkeys(batch, 1), dict.fromkeys(batch, _LARGE_BATCH)
+    for sizes in (general, example, general | ones, {**example, **ones}, general | large):
         if sizes is example or _admits(function, sizes):
             yield collections.defaultdict(lambda: _USUAL_SIZE, sizes)
 

@@ -3,14 +3,14 @@
 The library checks nothing about its inputs. Running it imports no part of torch's compiler.
 """
 
+import contextlib
 import os
-import re
 import shlex
 import shutil
 import sys
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -33,13 +33,23 @@ def has_cpp_compiler() -> bool:
     return shutil.which(os.environ.get("CXX", "g++")) is not None
 
 
-def processor_features(options: Mapping[str, Any]) -> list[str]:
-    """What the code that `build` makes on this machine needs of a processor."""
-    from torch._inductor import config, cpu_vec_isa
+def _vector_sets() -> list[Any]:
+    """The one that torch's own operators use, if any.
 
-    with config.patch(dict(options)):
-        flags = cpu_vec_isa.pick_vec_isa().build_arch_flags()
-    return [BASELINE, *dict.fromkeys(re.findall(r"(?<!\S)-m(\S+)", flags))]
+    Inductor would also take extensions that few processors have. And with conda's torch, its probe
+    of the compiler fails to link, so that it would write scalar code.
+    """
+    from torch._inductor import cpu_vec_isa
+
+    kinds = {"AVX2": cpu_vec_isa.VecAVX2, "AVX512": cpu_vec_isa.VecAVX512}
+    kind = kinds.get(torch.backends.cpu.get_cpu_capability())
+    return [type("Unprobed", (kind,), {"__bool__": lambda _: True})()] if kind else []
+
+
+def processor_features() -> list[str]:
+    """What the code that `build` makes on this machine needs of a processor."""
+    flags = (flag for each in _vector_sets() for flag in each.build_arch_flags().split())
+    return [BASELINE, *(flag.removeprefix("-m") for flag in flags)]
 
 
 def options_of(mode: str | None, options: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -50,23 +60,26 @@ def options_of(mode: str | None, options: Mapping[str, Any] | None) -> dict[str,
     return {name: value for name, value in given.items() if "cudagraph" not in name}
 
 
-def _portable_flags() -> Any:
-    """Have the compiler use only the features that are named to it, and record no local path."""
+@contextlib.contextmanager
+def _portable() -> Iterator[None]:
+    """Have the compiler use only `processor_features`, and record no local path."""
     from unittest.mock import patch
 
-    from torch._inductor import cpp_builder
+    from torch._inductor import cpp_builder, cpu_vec_isa
 
     usual = cpp_builder._get_optimization_cflags
     local = tempfile.gettempdir(), sys.prefix, sys.base_prefix, *torch.__path__
-    folders = [shlex.quote(each) for each in local]
+    added = [f"march={BASELINE}", *(f"ffile-prefix-map={shlex.quote(x)}=" for x in local)]
 
     def flags(*args: Any, **kwargs: Any) -> tuple[list[str], list[str]]:
         compiling, linking = usual(*args, **kwargs)
-        compiling = [each for each in compiling if not each.startswith("march=")]
-        compiling += (f"march={BASELINE}", *(f"ffile-prefix-map={each}=" for each in folders))
-        return compiling, [*linking, "s"]
+        return [*(x for x in compiling if not x.startswith("march=")), *added], [*linking, "s"]
 
-    return patch.object(cpp_builder, "_get_optimization_cflags", flags)
+    with (
+        patch.object(cpp_builder, "_get_optimization_cflags", flags),
+        patch.object(cpu_vec_isa, "valid_vec_isa_list", return_value=_vector_sets()),
+    ):
+        yield
 
 
 def build(
@@ -78,7 +91,7 @@ def build(
     with (
         tempfile.TemporaryDirectory(prefix="gconv-") as folder,
         symbolic.size_oblivious(True),
-        _portable_flags(),
+        _portable(),
     ):
         fixed = {
             "aot_inductor.output_path": f"{folder}/library.so",
@@ -96,9 +109,7 @@ def build(
 class Library:
     """Any thread may call one. Making it raises RuntimeError if the system cannot load it."""
 
-    def __init__(self, files: Files, device: torch.device, features: Sequence[str]) -> None:
-        if "amx-tile" in features and not torch.cpu._init_amx():
-            raise RuntimeError("the system does not allow AMX instructions")
+    def __init__(self, files: Files, device: torch.device) -> None:
         # No other user can open this folder, and loading reads all that is needed from it.
         with tempfile.TemporaryDirectory(prefix="gconv-") as folder:
             path = Path(folder, "library.so")

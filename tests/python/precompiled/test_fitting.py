@@ -1,11 +1,12 @@
 """Stored code runs whenever it is right, and otherwise the module still gives the right result."""
 
 import copy
-import os
 import pickle
 import shutil
+import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import torch
@@ -355,7 +356,7 @@ def test_inspect_lists_the_code(saved):
 def test_the_code_holds_no_weight_and_no_local_path(saved):
     contents = saved[1].read_bytes()
     assert contents.count(saved[0].head.weight.detach().numpy().tobytes()) == 1
-    for folder in (os.path.dirname(torch.__file__), os.path.expanduser("~/"), "/tmp/"):
+    for folder in (torch.__path__[0], f"{Path.home()}/", f"{tempfile.gettempdir()}/"):
         assert folder.encode() not in contents
 
 

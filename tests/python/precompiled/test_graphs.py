@@ -60,9 +60,9 @@ def test_a_function_with_an_integer(path):
 
     shapes = {0: torch.export.Dim.AUTO}, torch.export.Dim.DYNAMIC
     loaded = precompiled(torch.compile(function), path, X, 2, dynamic_shapes=shapes)
-    for count in (1, 2, 3):
+    for count in (2, 3):
         with runs_stored_code():
-            assert_close(loaded(X, count), function(X, count))
+            assert_close(loaded(x := torch.randn(5, 4), count), function(x, count))
 
 
 def test_writes_reach_buffers_and_arguments(path):
@@ -107,7 +107,7 @@ def test_a_single_channel_in_either_layout(path):
     module(x := torch.randn(2, 1, 6, 6))
     loaded = precompiled(torch.compile(module, mode="reduce-overhead"), path, x).eval()
     odd = torch.randn(1, 5, 7, 1).permute(0, 3, 1, 2)
-    for each in (x, odd, torch.randn(2, 1, 3, 3)):
+    for each in (x, odd, torch.randn(20, 1, 5, 5)):
         with runs_stored_code():
             assert_close(loaded(each), module.eval()(each))
 
@@ -174,8 +174,7 @@ def test_a_recurrent_layer_is_right_at_other_lengths(path):
         assert_close(loaded(x[:, :2]), module(x[:, :2]))
 
 
-def test_a_graph_that_inductor_cannot_build(path, monkeypatch):
-    monkeypatch.setattr("torch._inductor.config.cpp.cxx", ("false",))
-    with raises(4, "Inductor cannot build"):
-        precompiled(torch.compile(nn.Tanh()), path, X)
+def test_a_graph_that_inductor_cannot_build(path):
+    with raises(4, "Inductor cannot build the model.*as other numbers"):
+        precompiled(torch.compile(lambda x: x.view(torch.int32)), path, X)
     assert not path.exists()

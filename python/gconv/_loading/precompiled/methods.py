@@ -1,4 +1,4 @@
-"""Gives a loaded module methods that run its stored code, and its graphs where that does not fit."""
+"""Gives a loaded module methods that run its stored code, or its graphs if that does not fit."""
 
 import functools
 import warnings
@@ -76,8 +76,8 @@ class _Variant:
         suitable = [each for each in pieces if obstacles[each] is None]
         if not suitable:
             raise _MisfitError(obstacles[pieces[-1]])
-        self._piece = max(suitable, key=lambda each: len(each.features))
-        package = machine_code.unpack(self._piece.code)
+        best = max(suitable, key=lambda each: len(each.features))
+        package = machine_code.unpack(best.code)
         if package is None:
             raise _MisfitError("it needs a later gconv")
         self._package: Package = package
@@ -113,8 +113,7 @@ class _Variant:
         )
 
     def _open_library(self, name: str) -> aot_inductor.Library:
-        files = self._package.libraries[name]
-        return aot_inductor.Library(files, self._device, self._piece.features)
+        return aot_inductor.Library(self._package.libraries[name], self._device)
 
     def require_fit(self, weights: list[torch.Tensor], inputs: Sequence[Any]) -> None:
         tensors = [each for each in inputs if torch.is_tensor(each)]

@@ -1,4 +1,4 @@
-"""Calls one compiled part of a graph: its library if one fits the tensors, or else its operators."""
+"""Calls one compiled part of a graph: a library that fits the tensors, or else its operators."""
 
 import functools
 from collections.abc import Callable, Sequence

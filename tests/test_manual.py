@@ -89,10 +89,14 @@ def empty_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def inductor_options(monkeypatch):
-    """Replace Inductor, which is slow, by eager mode, and list the options of each compilation."""
+    """Run eagerly what is not precompiled, which saves time, and list the options of each."""
+    from torch._inductor.compile_fx import compile_fx as real
+
     seen = []
 
-    def compile_fx(graph, inputs, config_patches=None, **_):
+    def compile_fx(graph, inputs, config_patches=None, **others):
+        if "aot_inductor.output_path" in (config_patches or {}):
+            return real(graph, inputs, config_patches=config_patches, **others)
         seen.append(config_patches)
         return graph.forward
 
@@ -134,6 +138,7 @@ def test_the_guide(inductor_options):
     with torch.no_grad():
         expected, of_ones = original(x), original(torch.ones(32, 64))
         assert_close(names["logits"].detach(), of_ones)
+        assert_close(names["at_once"], of_ones)
         assert inductor_options[0]["max_autotune"], "the loaded module compiles as it was saved"
         assert isinstance(names["restored"], names["Classifier"])
         compilations = len(inductor_options)

@@ -51,6 +51,13 @@ def report(*arguments):
     return json.loads(gconv(*arguments, "--json", code=None).stdout)
 
 
+def for_another_processor(path):
+    record = package._native.Module.load(FROZEN.with_name("features") / "precompiled.gmod").record()
+    record.kernels[0].features.append("avx1024")
+    package._native.write_archive(record, path, False)
+    return path
+
+
 @pytest.fixture(scope="module")
 def calls(tmp_path_factory):
     """The words of calls that, between them, give every key."""
@@ -65,6 +72,7 @@ def calls(tmp_path_factory):
     return [
         *(("inspect", model) for model in (*FROZEN.glob("*.gmod"), digits, weights, odd, guarded)),
         ("inspect", carrying),
+        ("inspect", for_another_processor(odd.with_name("precompiled.gmod"))),
         *(("examine", model, "--for", "cuda") for model in (odd, weights)),
         *(("diff", a, b) for a, b in ((digits, odd), (odd, digits), (odd, odd))),
         ("run", digits, "--repeat", 1),

@@ -9,6 +9,7 @@ import torch
 from harness import ROOT
 from package import assert_near, gconv
 from safetensors.torch import load_file
+from stored_code import falls_back, runs_stored_code
 from torch import nn
 
 FOLDER = ROOT / "testdata/compat/features"
@@ -72,6 +73,16 @@ def test_gradients_and_found_variants(name):
     loaded.gain = 0.5
     assert_near(loaded(x), expected["changed"])
     torch.testing.assert_close(loaded.bfloat16()(x.bfloat16()), expected["bf16"])
+
+
+def test_machine_code():
+    path, expected = FOLDER / "precompiled.gmod", load_file(FOLDER / "module-tree.expected")
+    assert hashlib.sha256(path.read_bytes()).hexdigest().startswith("1d7b30a06afdc24c")
+    assert gconv.verify(path)["digest"].startswith("1b402060f8dae75a")
+    (piece,) = gconv.inspect(path)["precompiled"]
+    assert piece["method"] == "forward"
+    with runs_stored_code() if piece["suits"] else falls_back(piece["reason"]):
+        assert_near(gconv.load(path, trust_kernels=True)(expected["x"]), expected["eval"])
 
 
 class Coder(nn.Module):

@@ -90,6 +90,12 @@ def write_gradients() -> None:
     save_file(expected, FOLDER / "gradients.expected")
 
 
+def write_precompiled() -> None:
+    """It ran with ATEN_CPU_CAPABILITY=avx2. The results are those of module-tree.expected."""
+    model = gconv.load(FOLDER / "module-tree.gmod", backend="inductor")
+    gconv.save(model, FOLDER / "precompiled.gmod", precompile=True, compress=True)
+
+
 def write_module_tree() -> None:
     torch.manual_seed(0)
     model, x = Tree().eval(), torch.randn(3, 4)
@@ -140,3 +146,4 @@ if __name__ == "__main__":
     write_methods_files_and_checkpoint()
     write_module_tree()
     write_gradients()
+    write_precompiled()

@@ -142,6 +142,20 @@ def a_module_on_the_device_is_saved_loaded_and_run():
     close(gconv.Session(path, device="cuda")(x), module(x))
 
 
+@check()
+def a_precompiled_module_runs_its_stored_code():
+    layers = nn.Linear(WIDTH, WIDTH), nn.GELU(), nn.LayerNorm(WIDTH)
+    module, path = nn.Sequential(*layers).to(DEVICE).requires_grad_(False), FOLDER / "ready.gmod"
+    gconv.save(torch.compile(module), path, (sample(),), precompile=True)
+    loaded = gconv.load(path, trust_kernels=True)
+    misaligned = torch.randn(3 * WIDTH + 1, device=DEVICE)[1:].view(3, WIDTH)
+    inputs = sample(), sample()[:1], sample()[::2], misaligned
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        for x in inputs:
+            close(loaded(x), module(x))
+    assert sum(event.name == "gconv::precompiled" for event in profile.events()) == len(inputs)
+
+
 if __name__ == "__main__":
     for function, needs_gpu in CHECKS.items():
         name = function.__name__.replace("_", " ")

@@ -199,7 +199,8 @@ void AddVerify(CLI::App& app, Arguments& arguments) {
   command.callback([&] {
     const Verification verification =
         Module::Load(arguments.model).Verify(ProgressLine("verifying").Callback());
-    std::printf("The archive is intact.\ncontent id %s\ndigest     %s\n", verification.content_id.c_str(), verification.digest.c_str());
+    std::printf("The archive is intact.\ncontent id %s\ndigest     %s\n",
+                verification.content_id.c_str(), verification.digest.c_str());
     for (const std::string& sentence : verification.examples) {
       std::puts(sentence.c_str());
     }

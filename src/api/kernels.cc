@@ -17,8 +17,9 @@ Module Module::WithKernels(const std::string& architecture, const NamedTensors& 
     cuda::Precompile({}, architecture);
     Impl copy = *impl_;
     ir::Module& module = copy.module;
-    std::erase_if(module.kernels,
-                  [&](const ir::Kernel& kernel) { return !kernel.from_inductor() && kernel.architecture == architecture; });
+    std::erase_if(module.kernels, [&](const ir::Kernel& kernel) {
+      return !kernel.from_inductor() && kernel.architecture == architecture;
+    });
     DropUnusedStorages(module);
     const std::vector<schedule::Schedule> schedules = runtime::RecordSchedules(
         MakeRunnable(*this), Internals::ArraysOf(inputs), cpu::MakeBackend());

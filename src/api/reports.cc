@@ -31,7 +31,8 @@ std::optional<std::string> ObstacleTo(const ir::Kernel& kernel) {
 
 std::string Module::Inspect(ReportFormat format) const {
   return reports::Inspect(impl_->module,
-                          {impl_->format->name, impl_->file.size(), impl_->archive.get()}, ObstacleTo, format);
+                          {impl_->format->name, impl_->file.size(), impl_->archive.get()},
+                          ObstacleTo, format);
 }
 
 std::string Module::Draw() const {

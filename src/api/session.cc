@@ -52,7 +52,8 @@ cuda::Options GpuOptions(const ir::Module& module, const SessionOptions& options
   if (options.trust_kernels) {
     for (const ir::Kernel& kernel : module.kernels) {
       if (!kernel.from_inductor()) {
-        chosen.trusted.push_back({kernel.key, kernel.architecture, module.state.storages[kernel.code]});
+        chosen.trusted.push_back(
+            {kernel.key, kernel.architecture, module.state.storages[kernel.code]});
       }
     }
   }

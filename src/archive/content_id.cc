@@ -46,7 +46,8 @@ class Encoding {
   }
 
   template <typename... Items>
-  Encoding(const ir::State& state, const std::string& label, const Items&... items) : state_(state) {
+  Encoding(const ir::State& state, const std::string& label, const Items&... items)
+      : state_(state) {
     PutAll(label, items...);
   }
 

@@ -335,7 +335,8 @@ class Decoder {
 
   ir::Kernel Decode(const schema::Kernel& stored) {
     return {Field(stored.key()), Field(stored.architecture()),
-            static_cast<ir::StorageId>(stored.code()), Field(stored.torch()), Field(stored.features())};
+            static_cast<ir::StorageId>(stored.code()), Field(stored.torch()),
+            Field(stored.features())};
   }
 
   ir::File Decode(const schema::File& stored) {

@@ -323,7 +323,8 @@ class Encoder {
 
   Offset<schema::Kernel> Encode(const ir::Kernel& kernel) {
     const auto& [key, architecture, code, torch, features] = kernel;
-    return Table(schema::CreateKernel, {Field(key), Field(architecture), Code(code), Field(torch), Field(features)});
+    return Table(schema::CreateKernel,
+                 {Field(key), Field(architecture), Code(code), Field(torch), Field(features)});
   }
 
   Offset<schema::File> Encode(const ir::File& file) {

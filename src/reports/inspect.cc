@@ -229,7 +229,8 @@ Json AsObject(const ir::Properties& properties) {
 
 }  // namespace
 
-std::string Inspect(const ir::Module& module, const Origin& origin, const Obstacle& obstacle, ReportFormat format) {
+std::string Inspect(const ir::Module& module, const Origin& origin, const Obstacle& obstacle,
+                    ReportFormat format) {
   Json report = {{"format", origin.format},
                  {"format_version", nullptr},
                  {"file_bytes", origin.file_bytes},

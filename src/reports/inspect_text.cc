@@ -171,7 +171,8 @@ std::string InspectionText(const Json& report) {
     return Format("{}, {}, for {} and torch {}: {}",
                   method.is_null() ? "unused" : Escape(string(method)), SizeText(piece["bytes"]),
                   Escape(string(piece["architecture"])), Escape(string(piece["torch"])),
-                  piece["suits"] == true ? "suits this machine" : "unsuitable, since " + Escape(string(piece["reason"])));
+                  piece["suits"] == true ? "suits this machine"
+                                         : "unsuitable, since " + Escape(string(piece["reason"])));
   });
   section("files", report["files"], [](const std::string& name, const Json& bytes) {
     return Format("{}, {}", name, SizeText(bytes));

@@ -158,7 +158,11 @@ ir::Module EveryField() {
                        .notes = NotesOn("module"),
                        .producers = {{"pytorch", "2.9"}},
                        .examples = {{{{"x", kView}}, {{"y", kMatrix}}}}};
-  module.kernels = {{"fused", "sm_90", module.state.storages.Add(Storage::Copy(AsBytes("code"))), "2.13.0", {"x86-64", "avx2"}}};
+  module.kernels = {{"fused",
+                     "sm_90",
+                     module.state.storages.Add(Storage::Copy(AsBytes("code"))),
+                     "2.13.0",
+                     {"x86-64", "avx2"}}};
   module.files = {{"a/b.txt", module.state.storages.Add(Storage::Copy(AsBytes("text")))}};
   return module;
 }

@@ -110,6 +110,7 @@ class Library:
     """Any thread may call one. Making it raises RuntimeError if the system cannot load it."""
 
     def __init__(self, files: Files, device: torch.device) -> None:
+        self._runner: Any
         # No other user can open this folder, and loading reads all that is needed from it.
         with tempfile.TemporaryDirectory(prefix="gconv-") as folder:
             path = Path(folder, "library.so")
@@ -124,7 +125,7 @@ class Library:
         # The runner would wait for another thread's call without releasing the GIL.
         self._lock = threading.Lock()
 
-    def __call__(self, inputs: list[torch.Tensor]) -> list[torch.Tensor]:
+    def __call__(self, inputs: list[torch.Tensor]) -> Any:
         with self._lock:
             if not torch.autograd.profiler._is_profiler_enabled:
                 return self._runner.run(inputs)
@@ -157,4 +158,4 @@ def version_of(tensor: torch.Tensor) -> int:
 
 
 def are_aliases(first: torch.Tensor, second: torch.Tensor) -> bool:
-    return first.untyped_storage()._cdata == second.untyped_storage()._cdata
+    return bool(first.untyped_storage()._cdata == second.untyped_storage()._cdata)

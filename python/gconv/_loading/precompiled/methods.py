@@ -175,7 +175,6 @@ class _Method:
     def function(self) -> Callable[..., Any]:
         ordinary = self._ordinary
 
-        @functools.wraps(ordinary)
         def method(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
             if torch.compiler.is_compiling() or aot_inductor.is_forced_eager():
                 return ordinary(module, *args, **kwargs)
@@ -183,7 +182,7 @@ class _Method:
 
         # torch.compile keeps only a few graphs for each code object.
         method.__code__ = method.__code__.replace(co_name=ordinary.__name__)
-        return method
+        return functools.wraps(ordinary)(method)
 
     def _call(self, module: nn.Module, args: Any, kwargs: Any) -> Any:
         try:

@@ -2,7 +2,7 @@
 
 import itertools
 import operator
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from torch import nn
@@ -23,7 +23,7 @@ class Watch:
             tables += (vars(module), *nn_internals.tables_of_calls(module))
         held = [x for x in snapshots.contained(values) if isinstance(x, dict | list | set)]
         self._empty = [each for each in tables if not each]
-        self._views = [
+        self._views: list[Collection[Any]] = [
             each.values() for each in (*tables, *held) if isinstance(each, dict) and each
         ]
         self._views += held

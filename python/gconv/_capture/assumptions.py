@@ -340,8 +340,8 @@ class Observer:
             self._calls.read_all_axes(gradient.backward.module.graph, [*operands, result])
         return result
 
-    def _checkpoint(self, proceed: _Proceed, *arguments: Any, **_: Any) -> Iterator[None]:
-        settings = autograd.checkpoint_settings(*arguments)
+    def _checkpoint(self, proceed: _Proceed, *args: Any, **kwargs: Any) -> Iterator[None]:
+        settings = autograd.checkpoint_settings(*args, **kwargs)
         with self._calls.checkpointed(*settings) if settings else contextlib.nullcontext():
             yield from [None] if settings else proceed()
 

@@ -1,6 +1,7 @@
 """Runs the parts of an autograd.Function apart, while a model is traced."""
 
 import contextlib
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -9,15 +10,22 @@ from torch import fx
 from torch.utils import checkpoint
 
 # What `checkpoint` calls if it is not reentrant. It yields once, while the function runs.
-CHECKPOINT_GENERATOR = "_checkpoint_without_reentrant_generator"
+_GENERATOR = "_checkpoint_without_reentrant_generator"
+CHECKPOINT_GENERATOR = _GENERATOR + "_impl" * hasattr(checkpoint, f"{_GENERATOR}_impl")
+_SIGNATURE = inspect.signature(getattr(checkpoint, CHECKPOINT_GENERATOR))
 
 
-def checkpoint_settings(*arguments: Any) -> tuple[bool, bool] | None:
+def checkpoint_settings(*args: Any, **kwargs: Any) -> tuple[bool, bool] | None:
     """Of that generator's arguments, `preserve_rng_state` and `early_stop`, if they say it all."""
-    _, preserves_rng, contexts, _, _, stops_early, *_ = arguments
-    if checkpoint._enable_checkpoint_early_stop is not None:
-        stops_early = checkpoint._enable_checkpoint_early_stop
-    return (preserves_rng, stops_early) if contexts is checkpoint.noop_context_fn else None
+    (bound := _SIGNATURE.bind(*args, **kwargs)).apply_defaults()
+    given, stops_early = bound.arguments, checkpoint._enable_checkpoint_early_stop
+    if given["context_fn"] is not checkpoint.noop_context_fn:
+        return None
+    return given["preserve_rng_state"], given["early_stop"] if stops_early is None else stops_early
+
+
+def has_setup_context(function: Any) -> bool:
+    return bool(torch.autograd.function._is_setup_context_defined(function.setup_context))
 
 
 def has_own_backward(function: type) -> bool:
@@ -33,7 +41,7 @@ class StandIn(torch.autograd.Function):
     def forward(real: Any, context: Any, function: Any, *operands: Any) -> Any:
         # Export does not see that a Function turns gradients off.
         with torch.no_grad():
-            if torch.autograd.function._is_setup_context_defined(function.setup_context):
+            if has_setup_context(function):
                 result = function.forward(*operands)
                 function.setup_context(context, operands, result)
             else:

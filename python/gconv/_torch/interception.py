@@ -201,15 +201,28 @@ def intercepted(
 
 
 def autograd_functions_intercepted(handler: Callable[..., Any]) -> AbstractContextManager[None]:
-    """Hand each call of a Function's `apply` to the handler, however early it was looked up."""
-    base = torch.autograd.function._SingleLevelFunction
+    """Have each Function's `apply` call the handler in place of its `forward`.
 
-    def apply(function: Any, *args: Any, **kwargs: Any) -> Any:
-        usual = functools.partial(super(base, function).apply, *args, **kwargs)
-        is_watched = _tracer() is not None and function is not autograd.StandIn
-        return handler(usual, function, *args) if is_watched else usual()
+    `apply` itself is C++, which a model may have looked up long ago. It looks up the class of the
+    Function's context, and then its `forward`.
+    """
+    applied: set[type] = set()
 
-    return _overridden(base, {"apply": classmethod(apply)})
+    def look_up(function: type, name: str) -> Any:
+        member = type.__getattribute__(function, name)
+        if name == "_backward_cls" and function is not autograd.StandIn and _tracer() is not None:
+            applied.add(function)
+        if name != "forward" or function not in applied:
+            return member
+        applied.remove(function)
+
+        def forward(*args: Any, **kwargs: Any) -> Any:
+            operands = args if autograd.has_setup_context(function) else args[1:]
+            return handler(lambda: member(*args, **kwargs), function, *operands, **kwargs)
+
+        return forward
+
+    return _overridden(torch.autograd.function.FunctionMeta, {"__getattribute__": look_up})
 
 
 @contextlib.contextmanager
@@ -220,13 +233,14 @@ def compiling_answered(answer: Callable[[], bool]) -> Iterator[None]:
         is_model = _tracer() is not None and next(callers())[0] not in ("torch", "gconv")
         return not is_model or answer()
 
-    def is_compiling(flag: str = "", ask: Any = None) -> Any:
-        return globals()[flag] and ask()  # This runs with the globals of torch.compiler.
+    def is_compiling(usual: Any = None, ask: Any = None) -> Any:
+        return usual() and ask()  # This runs with the globals of torch.compiler.
 
     with contextlib.ExitStack() as stack:
         for name in ("is_compiling", "is_exporting"):
             function = getattr(torch.compiler, name)
-            stack.enter_context(patch.object(function, "__defaults__", (f"_{name}_flag", ask)))
+            usual = types.FunctionType(function.__code__, function.__globals__)
+            stack.enter_context(patch.object(function, "__defaults__", (usual, ask)))
             stack.callback(setattr, function, "__code__", function.__code__)
             function.__code__ = is_compiling.__code__
         yield

@@ -18,7 +18,7 @@ class Error(RuntimeError):
 
     def __init__(self, code: int, message: str) -> None:
         self.args = code, message  # torch.compile cannot trace the base class's constructor.
-        self.code = Code(code)
+        self.code = code if isinstance(code, Code) else Code(code)  # Nor, in 2.10, an enum's.
 
     def __str__(self) -> str:
         return str(self.args[1])

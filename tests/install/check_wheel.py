@@ -27,22 +27,36 @@ for name in sys.argv[1:]:
     importlib.import_module(name)
 import gconv, onnx, onnxruntime, torch
 assert gconv.__file__.startswith(sys.prefix)
+import warnings; warnings.filterwarnings("error", "the stored code")
 
 torch.set_grad_enabled(False)
 model = torch.nn.Sequential(torch.nn.Linear(512, 512), torch.nn.GELU()).eval()
 x = torch.randn(64, 512)
 expected = model(x)
 gconv.save(torch.compile(model, backend="eager"), "model.gmod", (x,))
+gconv.save(torch.compile(model), "ready.gmod", (x,), precompile=True)
 gconv.convert("model.gmod", "model.onnx")
 onnx.checker.check_model("model.onnx")
 peer = onnxruntime.InferenceSession("model.onnx")
 for result in (
     gconv.load("model.gmod")(x),
+    gconv.load("ready.gmod", trust_kernels=True)(x),
     gconv.Session("model.gmod")(x),
     torch.compile(model, backend="gconv")(x),
     *peer.run(None, {peer.get_inputs()[0].name: x.numpy()}),
 ):
     torch.testing.assert_close(torch.as_tensor(result), expected, atol=1e-4, rtol=1e-4)
+
+# A trace must see this call, which each torch makes in its own way.
+class Reversed(torch.autograd.Function):
+    forward = staticmethod(lambda context, x: x * 2)
+    backward = staticmethod(lambda context, gradient: -gradient)
+
+torch.set_grad_enabled(True)
+reverse = Reversed.apply
+gconv.save(lambda x: reverse(x), "reversed.gmod", (x.requires_grad_(),))
+gconv.load("reversed.gmod")(x).sum().backward()
+assert x.grad.eq(-1).all()
 """
 
 

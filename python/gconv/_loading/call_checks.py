@@ -105,6 +105,11 @@ def stored_forward(module: Any, /, *args: Any, **kwargs: Any) -> Any:
     return module._gconv.program.call(module._gconv.path, module, args, kwargs)
 
 
+def _unbound(value: Any) -> Any:
+    """Dynamo may get `getattr(value, "__func__", value)` wrong."""
+    return value.__func__ if isinstance(value, types.MethodType) else value
+
+
 def _can_be_bypassed(module: nn.Module) -> bool:
     """An exporter is shown every call, so that what it records has the same tree."""
     return nn_internals.calls_only_forward(module) and not torch.compiler.is_exporting()
@@ -113,7 +118,7 @@ def _can_be_bypassed(module: nn.Module) -> bool:
 def has_graph(module: Any, program: object, path: str, flags: Flags) -> bool:
     """Whether calling the module would just run the graph that its caller has for it."""
     return (
-        getattr(getattr(module, "forward", None), "__func__", None) is stored_forward
+        _unbound(getattr(module, "forward", None)) is stored_forward
         and module._gconv.program is program
         and module._gconv.path == path
         and _can_be_bypassed(module)
@@ -125,7 +130,7 @@ def is_sequential_of(module: Any, names: list[str]) -> bool:
     """Whether calling the module would just call children of these names, in turn."""
     return (
         type(module) is nn.Sequential
-        and getattr(module.forward, "__func__", None) is nn.Sequential.forward
+        and _unbound(module.forward) is nn.Sequential.forward
         and list(nn_internals.children(module)) == names
         and not (nn_internals.has_call_hooks(module) or nn_internals.has_global_hooks())
     )
@@ -158,7 +163,7 @@ def member(module: Any, name: str) -> Any:
     if not isinstance(module, nn.Module):
         return None
     if name in (module_calls.CLASS, module_calls.INLINED, ir.FORWARD):
-        forward = getattr(module.forward, "__func__", module.forward)
+        forward = _unbound(module.forward)
         is_loaded = forward is stored_forward
         info: Any = getattr(module, "_gconv", None)
         origin = (info.program, info.path) if is_loaded else type(module)
@@ -173,7 +178,7 @@ def member(module: Any, name: str) -> Any:
         return nn.Module
     # A parameter that was None is loaded as a plain attribute, which would hide a new one.
     value = getattr(module, nn_internals.PARAMETERS).get(name) if value is None else value
-    return value.shape if torch.is_tensor(value) else getattr(value, "__func__", value)
+    return value.shape if torch.is_tensor(value) else _unbound(value)
 
 
 def check_members(owner: nn.Module, members: Sequence[Member]) -> None:

@@ -254,4 +254,14 @@ def module_reads_reported(report: Callable[[Any, str], None]) -> AbstractContext
             report(object.__getattribute__(module, "__dict__"), name)
         return object.__getattribute__(module, name)
 
+    _hide_from_dynamo(look_up)
     return _overridden(nn.Module, {"__getattribute__": look_up})
+
+
+def _hide_from_dynamo(function: Callable[..., Any]) -> None:
+    """Around a higher-order operator, torch 2.10 would try to compile it and what it calls."""
+    from torch._dynamo import eval_frame
+    from torch._dynamo.types import FrameAction, FrameExecStrategy
+
+    skip = FrameExecStrategy(FrameAction.SKIP, FrameAction.SKIP)
+    eval_frame.set_code_exec_strategy(function.__code__, skip)

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
@@ -27,6 +27,20 @@ _LAYOUT_PROPERTIES = "_base", "_is_view", "is_conj", "is_neg", "storage_offset"
 REMEDY = "Save without precompile=True."
 
 
+class _Generality(NamedTuple):
+    axes: int | None  # How many of each input's leading axes may be dynamic, if not all.
+    size_oblivious: bool  # Whether those may be 1.
+
+
+# Inductor fails on some formulas of sizes, so these are tried in turn.
+_GENERALITIES = [
+    _Generality(None, size_oblivious=True),
+    _Generality(None, size_oblivious=False),
+    _Generality(1, size_oblivious=False),
+    _Generality(0, size_oblivious=False),
+]
+
+
 class PieceBuilder:
     """Builds each compiled part of one function, for the sizes that its calls commonly have."""
 
@@ -42,7 +56,8 @@ class PieceBuilder:
         self.needs = architecture, aot_inductor.public_version(torch.__version__), tuple(features)
         self._orders, self._definitions = _axis_orders(function, state), Sizes(function).definitions
         self._package = Package(machine_code.global_settings(), {}, {})
-        self._known: dict[str, Build] = {}  # A model's blocks often have the same code.
+        # Each one's name, shapes and guards, by its source. A model's blocks often have the same.
+        self._libraries: dict[str, tuple[str, list[list[int | str]], list[str]]] = {}
 
     def pack(self, cases: list[Sizing]) -> _native.Storage:
         for part in self._parts:
@@ -52,6 +67,8 @@ class PieceBuilder:
                 if not any(each.admits([x.shape for x in inputs]) for each in builds):
                     with _failure_explained(part):
                         builds.append(self._build(part, inputs))
+                        if not builds[-1].admits([x.shape for x in inputs]):
+                            raise ValueError("the example fails the guards of its own code")
         return _native.Storage(self._package.pack())
 
     def _example(self, value: ir.ValueId, sizes: Sizing) -> torch.Tensor:
@@ -79,43 +96,42 @@ class PieceBuilder:
         return formulas.evaluate(str(found), sizes)
 
     def _build(self, part: Part, inputs: list[torch.Tensor]) -> Build:
-        effects, values = _Effects(), part.body.inputs
-        dynamic = [self._dynamic_axes(value, x) for value, x in zip(values, inputs, strict=True)]
+        for generality in _GENERALITIES[:-1]:
+            with contextlib.suppress(Exception):
+                return self._build_as(generality, part, inputs)
+        return self._build_as(_GENERALITIES[-1], part, inputs)
+
+    def _build_as(self, generality: _Generality, part: Part, inputs: list[torch.Tensor]) -> Build:
+        effects, options, values = _Effects(), _options_of(part), part.body.inputs
+        pairs = list(zip(values, inputs, strict=True))
+        dynamic = tuple(self._dynamic_axes(value, x, generality) for value, x in pairs)
+        module, is_oblivious = _as_module(part, effects), generality.size_oblivious
         with torch.inference_mode(False), torch.no_grad(), exporter.quiet():
-            module = _as_module(part, effects)
-            program = exporter.export(module, tuple(inputs), (tuple(dynamic),), size_oblivious=True)
-            options = _options_of(part)
+            program = exporter.export(module, tuple(inputs), (dynamic,), is_oblivious)
             layouts = [(x.dtype, x.device, x.shape, x.stride()) for x in inputs]
-            key = repr(
-                [program.graph_module.print_readable(False, False), layouts, options, effects]
-            )
-            if key in self._known:
-                return self._known[key]
-            files = aot_inductor.build(program, tuple(inputs), options)
-        name = str(len(self._package.libraries))
-        self._package.libraries[name] = files
+            key = repr([_code_of(program), layouts, dynamic, options, generality])
+            if key not in self._libraries:
+                with symbolic.size_oblivious(is_oblivious):
+                    files = aot_inductor.build(program, tuple(inputs), options)
+                conditions = symbolic.input_conditions(program, least=1 if is_oblivious else 2)
+                name = str(len(self._package.libraries))
+                self._package.libraries[name], self._libraries[key] = files, (name, *conditions)
         assert self._function.signature is not None
         stored = [i for i, value in enumerate(values) if value in self._function.signature.written]
         written = sorted({*effects.written, *stored})
         bases = (each for each in effects.views if each is not None)
         exact = range(len(values)) if _reads_layouts(part) else sorted({*written, *bases})
-        orders = [
-            list(self._orders.get(v, range(x.dim()))) for v, x in zip(values, inputs, strict=True)
-        ]
-        shapes, guards = symbolic.input_conditions(program)
-        build = self._known[key] = Build(
-            name, shapes, guards, orders, written, list(exact), effects.views
-        )
-        if not build.admits([each.shape for each in inputs]):
-            raise ValueError("the example fails the guards of its own code")
-        return build
+        orders = [list(self._orders.get(value, range(x.dim()))) for value, x in pairs]
+        return Build(*self._libraries[key], orders, written, list(exact), effects.views)
 
-    def _dynamic_axes(self, value: ir.ValueId, example: torch.Tensor) -> dict[int, Any] | None:
+    def _dynamic_axes(
+        self, value: ir.ValueId, example: torch.Tensor, generality: _Generality
+    ) -> dict[int, Any] | None:
         """With a size of 1, the example's strides would not show which depend on it."""
         declared = self._function.values[value].type
         sizes = ["n"] if declared.kind == ir.TypeKind.INT else declared.shape or []
-        axes = (i for i, size in enumerate(sizes) if isinstance(size, str) and example.size(i) > 1)
-        return dict.fromkeys(axes, torch.export.Dim.AUTO) or None
+        free = (i for i, size in enumerate(sizes[: generality.axes]) if isinstance(size, str))
+        return {axis: torch.export.Dim.AUTO for axis in free if example.size(axis) > 1} or None
 
 
 @dataclass
@@ -155,6 +171,12 @@ def _base_of(result: torch.Tensor, inputs: Sequence[torch.Tensor]) -> int | None
     ):
         raise ValueError("a result reads an input's memory as other numbers")
     return base
+
+
+def _code_of(program: torch.export.ExportedProgram) -> list[str]:
+    """That of its graph, and of each branch and loop."""
+    modules = program.graph_module.modules()
+    return [each.code for each in modules if isinstance(each, torch.fx.GraphModule)]
 
 
 def _options_of(part: Part) -> dict[str, Any]:

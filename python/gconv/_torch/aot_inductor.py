@@ -16,8 +16,6 @@ from typing import Any
 
 import torch
 
-from gconv._torch import symbolic
-
 # A library is files by their suffixes. Calls of custom operators are described beside the code.
 Files = dict[str, bytes]
 SUFFIXES = ".so", ".json"
@@ -90,7 +88,6 @@ def build(
 
     with (
         tempfile.TemporaryDirectory(prefix="gconv-") as folder,
-        symbolic.size_oblivious(True),
         _portable(),
     ):
         fixed = {

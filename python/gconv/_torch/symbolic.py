@@ -68,7 +68,7 @@ def guards(program: torch.export.ExportedProgram) -> list[str]:
 
 
 def input_conditions(
-    program: torch.export.ExportedProgram,
+    program: torch.export.ExportedProgram, least: int
 ) -> tuple[list[list[int | str]], list[str]]:
     """Return each input's sizes as numbers or symbols, and all that has been assumed of those."""
     import sympy
@@ -84,7 +84,7 @@ def input_conditions(
     for symbol in sorted(symbols, key=str):
         assert shapes is not None
         bounds = shapes.var_to_range[symbol]
-        texts.append(f"{symbol} >= {max(int(bounds.lower), 1)}")
+        texts.append(f"{symbol} >= {max(int(bounds.lower), least)}")
         texts += [f"{symbol} <= {bounds.upper}"] * bounds.upper.is_Integer
         texts += [f"{symbol} == {_print(x)}" for x in [shapes.replace(symbol)] if x != symbol]
     listed = [[str(x) if x in symbols else int(x) for x in each] for each in sizes]

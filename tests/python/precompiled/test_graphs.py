@@ -141,6 +141,7 @@ def test_only_the_compiled_parts_and_each_method(path):
         block.compile()
     methods = {"encode": [gconv.Example((X,)), gconv.Example((X, True))]}
     loaded = precompiled(compiled, path, X, methods=methods)
+    assert path.read_bytes().count(b"\x7fELF") <= 3, "a variant's blocks share their library"
     for x in (X, X[:1]):
         with runs_stored_code(2):
             assert_close(loaded(x), module(x))
@@ -172,6 +173,23 @@ def test_a_recurrent_layer_is_right_at_other_lengths(path):
         assert_close(loaded(x), module(x))
     with falls_back("outside its guards"), torch.no_grad():
         assert_close(loaded(x[:, :2]), module(x[:, :2]))
+
+
+def test_sizes_that_inductor_cannot_keep_dynamic_are_fixed(path, monkeypatch):
+    from torch._inductor import aot_compile
+
+    def batch_only(graph, *args, **kwargs):
+        (x,) = (each.meta["val"] for each in graph.graph.find_nodes(op="placeholder"))
+        assert isinstance(x.size(1), int)
+        return aot_compile(graph, *args, **kwargs)
+
+    monkeypatch.setattr("torch._inductor.aot_compile", batch_only)
+    loaded = precompiled(torch.compile(lambda x: x[:2].sum(0)), path, X)
+    for x in (X[:1], torch.randn(9, 4)):
+        with runs_stored_code():
+            assert_close(loaded(x), x[:2].sum(0))
+    with falls_back("outside its guards"), torch.no_grad():
+        assert_close(loaded(X[:, :3]), X[:2, :3].sum(0))
 
 
 def test_a_graph_that_inductor_cannot_build(path):

@@ -91,11 +91,12 @@ def empty_folder(tmp_path, monkeypatch):
 def inductor_options(monkeypatch):
     """Run eagerly what is not precompiled, which saves time, and list the options of each."""
     from torch._inductor.compile_fx import compile_fx as real
+    from torch._inductor.virtualized import V
 
     seen = []
 
     def compile_fx(graph, inputs, config_patches=None, **others):
-        if "aot_inductor.output_path" in (config_patches or {}):
+        if V.aot_compilation is True:
             return real(graph, inputs, config_patches=config_patches, **others)
         seen.append(config_patches)
         return graph.forward

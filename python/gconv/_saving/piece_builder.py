@@ -212,6 +212,6 @@ def _failure_explained(part: Part) -> Iterator[None]:
         yield
     except Exception as error:
         place = repr(part.body.call.path) if part.body.call.path else "the model"
-        cause = f"{type(error).__name__}: {str(error).strip().splitlines()[0][:300]}"
+        cause = ": ".join([type(error).__name__, *str(error).strip()[:300].splitlines()[:1]])
         problem = f"Inductor cannot build {place} for {part.function.name.name} ({cause})"
         raise Error(Code.UNSUPPORTED, f"{problem}. {REMEDY}") from error

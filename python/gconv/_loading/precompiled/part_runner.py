@@ -95,7 +95,7 @@ class PartRunner:
         try:
             return _Plan(build, self._open_library(build.library), strides)
         except (OSError, RuntimeError) as error:
-            return f"it cannot be loaded: {str(error).splitlines()[0]}"
+            return f"it cannot be loaded: {str(error)[:300]}"
 
     def _fall_back(self, reason: str, values: Sequence[Any]) -> Sequence[Any]:
         self._explain(reason)

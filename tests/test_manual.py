@@ -125,7 +125,9 @@ def test_the_readmes_examples():
     assert_close(gconv.Session("new.gmod")(x), expected)
     report = gconv.inspect("new.gmod")
     assert report["compile"][0]["mode"] == "max-autotune"
-    assert report["stored_bytes"] <= x.nbytes, "only the example is not the base's"
+    assert report["precompiled"][0]["suits"]
+    gconv.convert("model.gmod", "same.gmod", base="model.gmod", compress=True)
+    assert report["stored_bytes"] == gconv.inspect("same.gmod")["stored_bytes"], "no weight is new"
 
 
 @pytest.mark.usefixtures("empty_folder")

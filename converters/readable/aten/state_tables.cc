@@ -194,6 +194,19 @@ ir::Entry ReadEntry(const Row& row, const ir::State& state) {
           static_cast<ir::EntryKind>(kind - kEntryKinds.begin())};
 }
 
+ir::Kernel ReadKernel(const Row& row, size_t storages) {
+  ir::Kernel kernel = {row.Get<std::string>("key"), row.Get<std::string>("architecture"),
+                       row.GetId<ir::StorageId>("code", storages),
+                       row.Optional<std::string>("torch").value_or("")};
+  if (kernel.from_inductor()) {
+    const auto features = row.Get<ir::Collection>("features");
+    for (const Datum& feature : features.items) {
+      kernel.features.push_back(Expect<std::string>(feature, "features"));
+    }
+  }
+  return kernel;
+}
+
 ir::Submodule ReadSubmodule(const Row& row) {
   const Datum* extra = row.Find("extra_state");
   return {row.Get<std::string>("path"), row.Get<std::string>("type"), row.Get<bool>("training"),
@@ -254,9 +267,15 @@ void WriteState(const ir::Module& module, WeightsWriter& weights) {
     return MakeDict(fields);
   });
   put("kernels", module.kernels, [](const ir::Kernel& kernel) {
-    return MakeDict({{"key", kernel.key},
+    Fields fields = {{"key", kernel.key},
                      {"architecture", kernel.architecture},
-                     {"code", Position(kernel.code)}});
+                     {"code", Position(kernel.code)}};
+    if (kernel.from_inductor()) {
+      fields.push_back({"torch", kernel.torch});
+      fields.push_back(
+          {"features", ListOf(kernel.features, [](const auto& name) { return name; })});
+    }
+    return MakeDict(fields);
   });
 }
 
@@ -289,10 +308,8 @@ void ReadState(WeightsReader& weights, ir::Module& module) {
         {row.GetTensors("inputs"), row.GetTensors("outputs"),
          static_cast<uint32_t>(row.Optional<int64_t>("function").value_or(0))});
   });
-  take("kernels", [&](const Row& row) {
-    module.kernels.push_back({row.Get<std::string>("key"), row.Get<std::string>("architecture"),
-                              row.GetId<ir::StorageId>("code", arrays.size())});
-  });
+  take("kernels",
+       [&](const Row& row) { module.kernels.push_back(ReadKernel(row, arrays.size())); });
 }
 
 Datum DescribeCompileSettings(const std::vector<ir::CompileSettings>& all) {

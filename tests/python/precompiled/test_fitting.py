@@ -369,6 +369,18 @@ def test_compression_and_bases_keep_the_code(saved, path):
             assert_close(gconv.load(path, trust_kernels=True)(X), saved[0](X))
 
 
+def test_readable_code_keeps_the_code_until_it_is_edited(saved, path, no_compiler):
+    gconv.convert(saved[1], code := path.with_suffix(".py"))
+    gconv.convert(code, path)
+    with runs_stored_code():
+        assert_close(gconv.load(path, trust_kernels=True)(X), saved[0](X))
+    code.write_text(code.read_text().replace(", 2.0)", ", 3.0)"))
+    gconv.convert(code, path)
+    assert not gconv.inspect(path)["precompiled"][0]["suits"]
+    with falls_back("another graph"), torch.no_grad():
+        assert_close(gconv.load(path, trust_kernels=True)(X), gconv.load(path, compile=False)(X))
+
+
 @pytest.mark.parametrize("trust", [False, True])
 def test_saving_again_keeps_the_code(trust, saved, path):
     pair = copy.deepcopy(saved[0]), gconv.load(saved[1], trust_kernels=trust)

@@ -1,17 +1,15 @@
 """Measure saving, loading and calling published models, beside torch.export and the originals."""
 
-import argparse
 import statistics
-import tempfile
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import published_models
+import published_table
 import torch
 from export import in_python
-from timing import hardware, timed
+from timing import timed
 
 import gconv
 
@@ -58,18 +56,8 @@ def measure(name: str, scratch: Path, rounds: int) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", help=", ".join(published_models.MODELS))
-    parser.add_argument("--rounds", type=int, default=15)
-    arguments = parser.parse_args()
-    warnings.filterwarnings("ignore", ".*does not keep")
-
-    print(f"{hardware()}, torch {torch.__version__}\n")
-    print("| Model | Other mode | Save | Load | Call |\n|---|--:|--:|--:|--:|")
-    for name in arguments.models or published_models.MODELS:
-        with tempfile.TemporaryDirectory() as scratch:
-            cells = measure(name, Path(scratch), arguments.rounds)
-        print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
+    columns = "Other mode", "Save", "Load", "Call"
+    published_table.run(__doc__, columns, measure, published_models.MODELS, rounds=15)
 
 
 if __name__ == "__main__":

@@ -1,20 +1,19 @@
 """Measure how soon a precompiled model gives a result, beside torch.compile and AOTInductor."""
 
-import argparse
 import ctypes
 import json
 import os
 import statistics
 import subprocess
 import sys
-import tempfile
 import warnings
 from pathlib import Path
 
 import published_models
+import published_table
 import torch
 import torch._inductor.config
-from timing import hardware, timed
+from timing import timed
 
 import gconv
 
@@ -71,23 +70,13 @@ def measure(name: str, folder: Path, rounds: int) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", help=", ".join(published_models.MODELS))
-    parser.add_argument("--rounds", type=int, default=5)
-    arguments = parser.parse_args()
-    warnings.filterwarnings("ignore", ".*does not keep")
     # With conda's torch, Inductor's own probe fails, and the peer's code would be scalar.
     ctypes.CDLL(str(Path(torch.__path__[0], "lib/libtorch_cpu.so")), ctypes.RTLD_GLOBAL)
     torch._inductor.config.cpp.vec_isa_ok = True
     warnings.filterwarnings("error", "the stored code")
-
-    print(f"{hardware()}, torch {torch.__version__}; milliseconds\n")
-    peers = " | ".join(f"{name} | Speed-up" for name in ("Cold", "Warm", "Package"))
-    print(f"| Model | First result | {peers} | Steady | Memory |\n|---|{'--:|' * 9}")
-    for name in arguments.models or MODELS:
-        with tempfile.TemporaryDirectory() as scratch:
-            cells = measure(name, Path(scratch), arguments.rounds)
-        print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
+    peers = (column for name in ("Cold", "Warm", "Package") for column in (name, "Speed-up"))
+    columns = "First result", *peers, "Steady", "Memory"
+    published_table.run(__doc__, columns, measure, MODELS, rounds=5)
 
 
 if __name__ == "__main__":

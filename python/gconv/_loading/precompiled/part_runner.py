@@ -17,15 +17,19 @@ from gconv._torch.aot_inductor import Library
 
 class _Layout(NamedTuple):
     shape: torch.Size
-    strides: tuple[int, ...]
+    steps: tuple[int, ...]
     offset: int
     is_lazy: bool  # Whether its elements have yet to be conjugated or negated.
+
+    def stride(self) -> tuple[int, ...]:
+        return self.steps
 
 
 class _Plan(NamedTuple):
     build: Build
     library: Library
-    strides: dict[int, tuple[int, ...]]  # What each input needs that has others, by its position.
+    # By the position of each input that needs other strides: those, and whether a view will do.
+    relayouts: dict[int, tuple[tuple[int, ...], bool]]
 
 
 class PartRunner:
@@ -63,10 +67,8 @@ class PartRunner:
         written = [tensors[position] for position in plan.build.written]
         if any(sum(aot_inductor.are_aliases(x, y) for y in tensors) > 1 for x in written):
             return self._fall_back("a tensor that is changed in place shares its memory", values)
-        for position, strides in plan.strides.items():
-            tensors[position] = _with_strides(
-                tensors[position], plan.build.orders[position], strides
-            )
+        for position, (strides, is_dense) in plan.relayouts.items():
+            tensors[position] = _with_strides(tensors[position], strides, as_view=is_dense)
         results = plan.library(tensors)
         if written:
             torch.autograd.graph.increment_version(written)
@@ -82,18 +84,17 @@ class PartRunner:
         build = next((each for each in self._builds if each.admits(shapes)), None)
         if build is None:
             return "the call's sizes are outside its guards"
-        strides = {}
+        relayouts = {}
         for position, (given, order) in enumerate(zip(layouts, build.orders, strict=True)):
             wanted = dense_strides(given.shape, order)
-            axes = zip(given.shape, given.strides, wanted, strict=True)
-            is_dense = not given.is_lazy and all(size <= 1 or a == b for size, a, b in axes)
+            is_dense = not given.is_lazy and check_ops.is_dense(given, order)
             if position in build.exact and (given.offset or not is_dense):
                 return "a tensor has another layout, and the graph depends on that"
             # Even the stride of an axis of size 1 can choose the layout of an operator's result.
-            if given.strides != wanted or given.is_lazy:
-                strides[position] = wanted
+            if given.steps != wanted or given.is_lazy:
+                relayouts[position] = wanted, is_dense
         try:
-            return _Plan(build, self._open_library(build.library), strides)
+            return _Plan(build, self._open_library(build.library), relayouts)
         except (OSError, RuntimeError) as error:
             return f"it cannot be loaded: {str(error)[:300]}"
 
@@ -107,7 +108,7 @@ class PartRunner:
         return self._part.compiler(function) if self._compiles else function
 
 
-def _with_strides(tensor: torch.Tensor, order: list[int], strides: tuple[int, ...]) -> torch.Tensor:
-    if check_ops.is_dense(tensor, order) and not (tensor.is_conj() or tensor.is_neg()):
+def _with_strides(tensor: torch.Tensor, strides: tuple[int, ...], *, as_view: bool) -> torch.Tensor:
+    if as_view:
         return tensor.as_strided(tensor.shape, strides)
     return tensor.new_empty_strided(tensor.shape, strides).copy_(tensor)

@@ -5,19 +5,13 @@ Usage: peer.py MODEL INPUTS THREADS REPEAT
 
 import itertools
 import json
-import re
 import statistics
 import sys
 import time
-from pathlib import Path
 
 import onnxruntime
 from safetensors.numpy import load_file
-
-
-def memory_mib(field: str) -> float:
-    status = Path("/proc/self/status").read_text()
-    return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) / 1024
+from timing import memory_mib
 
 
 def main() -> None:

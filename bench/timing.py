@@ -1,4 +1,4 @@
-"""The clock, and the hardware that it times."""
+"""The clock, the memory in use, and the hardware."""
 
 import os
 import re
@@ -14,6 +14,12 @@ def timed(work: Callable[[], object]) -> float:
     elapsed = time.perf_counter() - start
     del result
     return 1000 * elapsed
+
+
+def memory_mib(field: str) -> float:
+    """Return a field of this process's status, such as VmRSS."""
+    status = Path("/proc/self/status").read_text()
+    return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) / 1024
 
 
 def hardware() -> str:

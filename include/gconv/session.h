@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -20,6 +21,10 @@ struct SessionOptions {
   // For debugging. It receives a listing of the "lowered" graph, and then of the "primitives" and
   // the "schedule" of each segment as that is planned. It must not call the session.
   std::function<void(std::string_view stage, std::string_view listing)> print_ir = nullptr;
+  // Maps the name of an output to that of the input which it becomes in the next call, as a
+  // decoder's present becomes its past. Both leave the call. Such an input starts empty along the
+  // axis that grows, or as zeros if none does.
+  std::map<std::string, std::string> carry = {};
 };
 
 // Runs a module on one device. The first call with new input shapes plans for them, and later ones
@@ -33,8 +38,8 @@ class Session {
   ~Session();
 
   // Takes inputs in any order, leaving out any that have a default, and returns the outputs in the
-  // model's order. They belong to the caller, and outlive later calls and the session. The session
-  // stays usable after an error.
+  // model's order. They belong to the caller, and outlive later calls and the session. An error
+  // leaves the state as it was, or else later calls throw kInvalidInput until Reset.
   //
   // A sequence "s" is the i64 scalar "s[length]", then the tensors "s[0]", "s[1]" and so on. An
   // optional "o" is the bool scalar "o[present]", then what it holds, named as if that were "o".
@@ -49,6 +54,9 @@ class Session {
   // Likewise for one of Module::Methods, which all share the buffers. It takes the first variant
   // that the inputs fit. If a model has several, each is prepared, or refused, at its first call.
   NamedTensors Run(std::string_view method, const NamedTensors& inputs);
+
+  // Empties what is carried, and gives each buffer its stored value again. The plans stay.
+  void Reset();
 
  private:
   friend struct Internals;

@@ -71,6 +71,10 @@ nb::object Interfaces(const Module& module) {
   return ToRecord(functions);
 }
 
+std::vector<std::string> ResultNamesOf(const Module& module, size_t function) {
+  return ResultNames(Internals::Of(module)->module.functions.at(function));
+}
+
 nb::object ImportProgram(std::string_view program, nb::handle record) {
   const auto module = FromRecord<ir::Module>(record);
   return ToRecord([&] {
@@ -205,6 +209,7 @@ void BindModule(nb::module_& scope) {
       .def("read_entry", ReadEntry)
       .def("file_names", &Module::Files)
       .def("read_file", ReadStoredFile)
+      .def("result_names", ResultNamesOf)
       .def("interfaces", Interfaces);
 }
 
@@ -223,6 +228,8 @@ void Bind(nb::module_& scope) {
     return archive::Recognizes(AsBytes({start.c_str(), start.size()}));
   });
   scope.def("missing_features", MissingFeatures);
+  scope.def("save_trace", SaveTrace);
+  scope.def("start_trace", StartTrace);
   scope.def("write_archive", WriteArchive, nb::arg(), nb::arg(), nb::arg(),
             nb::arg("base") = nb::none(), nb::arg("link_base") = true);
   scope.def("write_reproducer", WriteReproducer);

@@ -4,6 +4,7 @@
 #include <variant>
 #include <vector>
 
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
@@ -11,8 +12,10 @@
 #include <nanobind/stl/vector.h>
 
 #include "api/internals.h"
+#include "base/elements.h"
 #include "bindings.h"
 #include "interruptible.h"
+#include "runtime/carry.h"
 #include "storages.h"
 
 namespace gconv::extension {
@@ -70,35 +73,70 @@ auto UnlessNested(const Body& body) {
 }
 
 void Construct(Session* self, const Module& module, std::string device, int threads,
-               bool trust_kernels, bool tf32) {
+               bool trust_kernels, bool tf32, runtime::CarryNames carry) {
   new (self) Session(module, {.device = std::move(device),
                               .threads = threads,
                               .trust_kernels = trust_kernels,
-                              .tf32 = tf32});
+                              .tf32 = tf32,
+                              .carry = std::move(carry)});
 }
 
-Tensors<NumpyBytes> Run(Session& session, const Tensors<Storage>& given, size_t function) {
+Tensors<NumpyBytes> Run(Session& session, const Tensors<Storage>& given,
+                        const Internals::Entry& function, runtime::State* state) {
   const NamedTensors inputs = FromPython(given);
-  return ToPython(UnlessNested([&] { return Internals::RunFunction(session, function, inputs); }));
+  return ToPython(UnlessNested([&] { return Internals::Run(session, function, inputs, state); }));
 }
 
-Tensors<NumpyBytes> WrittenBuffers(Session& session) {
-  return ToPython(UnlessNested([&] { return Internals::WrittenBuffers(session); }));
+void Check(Session& session, const Tensors<Storage>& given, size_t function) {
+  const NamedTensors inputs = FromPython(given);
+  UnlessNested([&] { Internals::CheckInputs(session, function, inputs); });
 }
 
-void RestoreBuffers(Session& session, const Tensors<Storage>& given) {
-  const NamedTensors buffers = FromPython(given);
-  UnlessNested([&] { Internals::RestoreBuffers(session, buffers); });
+// Calls `use(state, backend)` on the given state, or on the session's own if that is null.
+template <typename Use>
+void UseState(Session& session, runtime::State* given, const Use& use) {
+  UnlessNested([&] {
+    Internals::WithState(session, [&](runtime::State& own, schedule::Backend& backend) {
+      use(given != nullptr ? *given : own, backend);
+    });
+  });
+}
+
+Tensors<NumpyBytes> ExportState(Session& session, runtime::State* given) {
+  runtime::NamedArrays arrays;
+  UseState(session, given, [&](auto& state, auto& backend) { arrays = state.Export(backend); });
+  return ToPython(Internals::WrapAll(std::move(arrays)));
+}
+
+void ImportState(Session& session, const Tensors<Storage>& tensors, runtime::State* given) {
+  const runtime::NamedArrays arrays = Internals::ArraysOf(FromPython(tensors));
+  UseState(session, given, [&](auto& state, auto&) { state = runtime::State::Import(arrays); });
+}
+
+void SelectRows(Session& session, const std::vector<int64_t>& rows, runtime::State* given) {
+  const Array indices = MakeArray(DType::kInt64, {std::ssize(rows)}, rows);
+  UseState(session, given, [&](auto& state, auto& backend) { state.SelectRows(indices, backend); });
+}
+
+void Truncate(Session& session, const std::string& name, size_t axis, int64_t size,
+              runtime::State* given) {
+  UseState(session, given, [&](auto& state, auto&) { state.Truncate(name, axis, size); });
 }
 
 }  // namespace
 
 void BindSession(nb::module_& scope) {
+  nb::class_<runtime::State>(scope, "SessionState").def(nb::init());
+  const auto state = nb::arg("state") = nb::none();
   nb::class_<Session>(scope, "Session")
-      .def("__init__", Construct, WithoutGil())
-      .def("run", Run, nb::arg(), nb::arg("function") = 0)
-      .def("written_buffers", WrittenBuffers)
-      .def("restore_buffers", RestoreBuffers);
+      .def("__init__", Construct, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+           nb::arg("carry") = runtime::CarryNames(), WithoutGil())
+      .def("run", Run, nb::arg(), nb::arg("function") = 0, state)
+      .def("check", Check)
+      .def("export_state", ExportState, state)
+      .def("import_state", ImportState, nb::arg(), state)
+      .def("select_rows", SelectRows, nb::arg(), state)
+      .def("truncate", Truncate, nb::arg(), nb::arg(), nb::arg(), state);
 }
 
 }  // namespace gconv::extension

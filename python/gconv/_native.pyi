@@ -71,18 +71,30 @@ class Module:
         """A dtype's code, a shape and a copy of the row-major elements."""
     def file_names(self) -> list[str]: ...
     def read_file(self, name: str, /) -> bytes: ...
+    def result_names(self, function: int, /) -> list[str]: ...
     def interfaces(self) -> list[ir.Function]:
         """Each variant of each method, with no nodes but its checks."""
 
+class SessionState:
+    """State that is apart from a session's own, but is for that session alone."""
+
 class Session:
+    """A method that is given no `state` works on the session's own."""
+
     def __init__(
-        self, module: Module, device: str, threads: int, trust_kernels: bool, tf32: bool, /
+        self, module: Module, device: str, threads: int, trust_kernels: bool, tf32: bool, /, carry: dict[str, str] = ...
     ) -> None: ...
-    def run(self, inputs: _Tensors[Storage], /, function: int = 0) -> _Tensors[NDArray[np.uint8]]:
+    def run(
+        self, inputs: _Tensors[Storage], /, function: int | str = 0, state: SessionState | None = None
+    ) -> _Tensors[NDArray[np.uint8]]:
         """Borrow the inputs for the call. The results are the caller's to write to."""
-    def written_buffers(self) -> _Tensors[NDArray[np.uint8]]:
-        """Copies, on the host, of the buffers that calls have written."""
-    def restore_buffers(self, buffers: _Tensors[Storage], /) -> None: ...
+    def check(self, inputs: _Tensors[Storage], function: int, /) -> None:
+        """Raise if the function does not take the inputs, together with the carried ones."""
+    def export_state(self, state: SessionState | None = None) -> _Tensors[NDArray[np.uint8]]:
+        """Copies, on the host, of all that calls have written."""
+    def import_state(self, tensors: _Tensors[Storage], /, state: SessionState | None = None) -> None: ...
+    def select_rows(self, rows: list[int], /, state: SessionState | None = None) -> None: ...
+    def truncate(self, name: str, axis: int, size: int, /, state: SessionState | None = None) -> None: ...
 
 def copy_storages(pairs: Sequence[tuple[Storage, object]], /) -> None:
     """Fill each buffer from its storage, in parallel."""
@@ -90,6 +102,8 @@ def copy_storages(pairs: Sequence[tuple[Storage, object]], /) -> None:
 def import_program(program: str, module: ir.Module, /) -> ir.Function:
     """Import torch's JSON, whose weights name entries of the module's state."""
 
+def start_trace() -> None: ...
+def save_trace(path: str, /) -> None: ...
 def parse_formula(text: str, /) -> _Tree | None: ...
 def plan_guards(
     function: ir.Function, input_names: list[str], /

@@ -1,6 +1,6 @@
 """Install what gconv is built, tested and linted with, and print where it is.
 
-Usage: provision.py {sdk,python,llvm,peers}
+Usage: provision.py {sdk,python,llvm,peers,benchmarks}
 
 Each component lives in the user's cache, in a folder named after its recipe, so checkouts share
 it and a changed recipe installs afresh. Nothing outside that cache is touched.
@@ -125,6 +125,14 @@ def python() -> Path:
     return cached("python", [RECIPES / "python.txt", RECIPES / "python-pypi.txt"], install_python)
 
 
+def install_benchmarks(folder: Path) -> None:
+    pip_install(python() / "bin" / "python", "--no-deps", "--target", folder, *packages("benchmarks.txt"))
+
+
+def benchmarks() -> Path:
+    return cached("benchmarks", [RECIPES / "benchmarks.txt", RECIPES / "python.txt"], install_benchmarks)
+
+
 def from_conda(name: str) -> Path:
     recipe = f"{name}.txt"
     return cached(name, [RECIPES / recipe], lambda folder: conda_install(folder, recipe))
@@ -135,6 +143,7 @@ COMPONENTS: dict[str, Callable[[], Path]] = {
     "python": python,
     "llvm": lambda: from_conda("llvm"),
     "peers": lambda: from_conda("peers"),
+    "benchmarks": benchmarks,
 }
 
 

@@ -48,14 +48,14 @@ class GpuExchange final : public runtime::DeviceExchange {
 
 }  // namespace
 
-NamedTensors RunOnGpu(runtime::Runner& runner, cuda::Backend& gpu, const NamedTensors& inputs) {
+NamedTensors RunOnGpu(runtime::Runner& runner, cuda::Backend& gpu, runtime::State& state, const NamedTensors& inputs) {
   GpuExchange exchange(gpu);
   runtime::NamedArrays arrays;
   for (const auto& [name, tensor] : inputs) {
     arrays.push_back({name, exchange.Add(tensor)});
   }
   NamedTensors outputs;
-  for (const auto& [name, array] : runner.Run(arrays, &exchange)) {
+  for (const auto& [name, array] : runner.Run(arrays, state, &exchange)) {
     outputs.push_back({name, exchange.TensorOf(array)});
   }
   return outputs;

@@ -1,10 +1,13 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <new>
 #include <stdexcept>
+#include <string>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "api/formats.h"
@@ -19,6 +22,14 @@ namespace gconv {
 
 namespace cuda {
 struct SharedBytes;
+}
+
+namespace runtime {
+struct State;
+}
+
+namespace schedule {
+class Backend;
 }
 
 struct Tensor::Impl {
@@ -51,11 +62,16 @@ struct Internals {
   static NamedTensors WrapAll(std::vector<NamedArray> arrays);
   static std::vector<NamedArray> ArraysOf(const NamedTensors& tensors);
   static const auto& Of(const Module& module) { return module.impl_; }
-  // Runs one variant, by its position among the functions.
-  static NamedTensors RunFunction(Session& session, size_t position, const NamedTensors& inputs);
-  // The buffers that a session's calls have written, and the way to give them to a new session.
-  static NamedTensors WrittenBuffers(Session& session);
-  static void RestoreBuffers(Session& session, const NamedTensors& buffers);
+  // Runs a method, or one variant by its position among the functions. It works on `state` if that
+  // is given, and on the session's own if not.
+  using Entry = std::variant<size_t, std::string>;
+  static NamedTensors Run(Session& session, const Entry& entry, const NamedTensors& inputs,
+                          runtime::State* state);
+  // Throws as Run would if that variant does not take the inputs.
+  static void CheckInputs(Session& session, size_t function, const NamedTensors& inputs);
+  // Calls `use` on the session's own state and on its backend, between calls.
+  static void WithState(Session& session,
+                        const std::function<void(runtime::State&, schedule::Backend&)>& use);
   static Module Open(const std::shared_ptr<const archive::Source>& source);
   // For a module that comes from no file, and has been verified.
   static Module Adopt(ir::Module module) {

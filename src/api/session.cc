@@ -15,7 +15,6 @@
 #include "backends/cuda/cuda_backend.h"
 #include "base/parallel.h"
 #include "base/profiler.h"
-#include "base/ranges.h"
 #include "converters/onnx/onnx.h"
 #include "ir/methods.h"
 #include "ir/text.h"
@@ -64,10 +63,6 @@ bool IsOnGpu(const NamedTensor& input) {
   return Internals::OnGpu(input.tensor) != nullptr;
 }
 
-Array CopyOf(const Array& array) {
-  return {array.dtype, array.shape, Storage::Copy(array.data.bytes())};
-}
-
 Module WithInputTypes(const Module& module, const std::vector<ir::Type>& types) {
   ir::Module typed = Internals::Of(module)->module;
   ir::Function& method = typed.functions[0];
@@ -95,7 +90,7 @@ runtime::Runnable MakeRunnable(const Module& module, lower::Target target) {
   return runnable;
 }
 
-// Each function has a runner of its own. The one that ran last holds the written buffers.
+// Each function has a runner of its own. They share the backend, and so its copies of the weights.
 class Session::Impl {
  public:
   Impl(const Module& module, const SessionOptions& options)
@@ -110,11 +105,12 @@ class Session::Impl {
     if (const auto& archive = Internals::Of(module)->archive) {
       archive->base();
     }
+    runtime::CheckCarryNames(source_, options.carry);
     if (const std::vector<size_t> usable = ir::InSavedMode(source_);
         has_methods_ && usable.size() > 1) {
       shared_state_ = lower::WrittenWeights(ir::WithFunctions(source_, usable));
     } else if (has_methods_) {
-      SwitchTo(0);
+      RunnerOf(0);
     } else if (!typed_by_call_) {
       runners_.emplace(0, Prepare(module));
     }
@@ -122,85 +118,87 @@ class Session::Impl {
 
   const ir::Module& source() const { return source_; }
 
-  NamedTensors Run(size_t function, const NamedTensors& inputs) {
+  NamedTensors Run(const Internals::Entry& entry, const NamedTensors& inputs,
+                   runtime::State* given) {
     const std::scoped_lock lock(mutex_);
     const ThreadLimit limit(threads_);
+    runtime::State& state = given != nullptr ? *given : state_;
+    const auto* method = std::get_if<std::string>(&entry);
+    const size_t function =
+        method != nullptr ? ChooseVariant(*method, inputs, state) : std::get<size_t>(entry);
     if (typed_by_call_) {
-      PrepareForTypesOf(inputs);
+      PrepareForTypesOf(inputs, state);
     }
-    const auto& [runner, gpu] = SwitchTo(function);
+    runtime::Runner& runner = RunnerOf(function);
+    auto* gpu = dynamic_cast<cuda::Backend*>(backend_.get());
     if (gpu != nullptr && std::ranges::any_of(inputs, IsOnGpu)) {
-      return RunOnGpu(*runner, *gpu, inputs);
+      return RunOnGpu(runner, *gpu, state, inputs);
     }
-    return Internals::WrapAll(runner->Run(Internals::ArraysOf(inputs), nullptr));
+    return Internals::WrapAll(runner.Run(Internals::ArraysOf(inputs), state, nullptr));
   }
 
-  NamedTensors WrittenBuffers() {
+  void CheckInputs(size_t function, const NamedTensors& inputs) {
     const std::scoped_lock lock(mutex_);
-    runtime::Buffers buffers = buffers_;
-    if (current_) {
-      runners_.at(*current_).runner->CopyBuffersTo(buffers);
-    }
-    return MapTo<NamedTensor>(buffers, [](const auto& buffer) {
-      return NamedTensor{buffer.first, Internals::Wrap(CopyOf(buffer.second))};
-    });
+    runtime::MatchValues(source_.functions[function], WithCarried(function, inputs, state_));
   }
 
-  void RestoreBuffers(const NamedTensors& buffers) {
+  void WithState(const std::function<void(runtime::State&, schedule::Backend&)>& use) {
     const std::scoped_lock lock(mutex_);
-    current_.reset();
-    for (const auto& [name, array] : Internals::ArraysOf(buffers)) {
-      buffers_[name] = CopyOf(array);
+    const ThreadLimit limit(threads_);
+    if (backend_ == nullptr) {
+      backend_ = MakeBackend();
     }
+    use(state_, *backend_);
   }
 
  private:
-  struct Prepared {
-    std::unique_ptr<runtime::Runner> runner;
-    cuda::Backend* gpu;  // The runner's backend, unless that is the CPU.
-  };
+  std::unique_ptr<schedule::Backend> MakeBackend() const {
+    return gpu_number_ ? cuda::MakeBackend(*gpu_number_, GpuOptions(source_, options_))
+                       : cpu::MakeBackend();
+  }
 
-  Prepared Prepare(const Module& module) const {
+  std::unique_ptr<runtime::Runner> Prepare(const Module& module) {
     // The driver starts while the module is lowered.
-    std::future<std::unique_ptr<cuda::Backend>> starting;
-    if (gpu_number_) {
-      starting = std::async(std::launch::async, cuda::MakeBackend, *gpu_number_,
-                            GpuOptions(source_, options_));
-    }
+    auto starting = std::async(gpu_number_ && !backend_ ? std::launch::async : std::launch::deferred,
+                               &Impl::MakeBackend, this);
     runtime::Runnable runnable =
         MakeRunnable(module, {.has_f16 = gpu_number_.has_value(), .shared_state = shared_state_});
     if (options_.print_ir) {
       options_.print_ir("lowered", "== lowered graph ==\n" + ir::ToText(*runnable.lowered));
     }
-    std::unique_ptr<schedule::Backend> backend = gpu_number_ ? starting.get() : cpu::MakeBackend();
-    auto* gpu = dynamic_cast<cuda::Backend*>(backend.get());
-    return {std::make_unique<runtime::Runner>(std::move(runnable), std::move(backend),
-                                              options_.print_ir),
-            gpu};
+    if (backend_ == nullptr) {
+      backend_ = starting.get();
+    }
+    return std::make_unique<runtime::Runner>(std::move(runnable), *backend_, options_.carry,
+                                             options_.print_ir);
   }
 
-  void PrepareForTypesOf(const NamedTensors& inputs) {
+  runtime::NamedArrays WithCarried(size_t function, const NamedTensors& inputs,
+                                   const runtime::State& state) {
+    const auto carry = carries_.try_emplace(function, source_.functions[function], options_.carry);
+    return carry.first->second.Complete(Internals::ArraysOf(inputs), state);
+  }
+
+  size_t ChooseVariant(const std::string& method, const NamedTensors& inputs,
+                       const runtime::State& state) {
+    const size_t first = ir::VariantsOf(source_, method)[0];
+    return runtime::ChooseVariant(source_, method, WithCarried(first, inputs, state));
+  }
+
+  void PrepareForTypesOf(const NamedTensors& inputs, const runtime::State& state) {
     std::vector<ir::Type> types =
-        runtime::TypesOfCall(*source_.main(), Internals::ArraysOf(inputs));
+        runtime::TypesOfCall(*source_.main(), WithCarried(0, inputs, state));
     if (types != call_types_) {
       runners_.insert_or_assign(0, Prepare(WithInputTypes(module_, types)));
       call_types_ = std::move(types);
     }
   }
 
-  const Prepared& SwitchTo(size_t function) {
+  runtime::Runner& RunnerOf(size_t function) {
     if (!runners_.contains(function)) {
       runners_.emplace(function, Prepare(Internals::Adopt(ir::AsForward(source_, {&function, 1}))));
     }
-    const Prepared& next = runners_.at(function);
-    if (current_ != function) {
-      if (current_) {
-        runners_.at(*current_).runner->CopyBuffersTo(buffers_);
-      }
-      next.runner->RestoreBuffers(buffers_);
-      current_ = function;
-    }
-    return next;
+    return *runners_.at(function);
   }
 
   Module module_;
@@ -212,9 +210,11 @@ class Session::Impl {
   bool typed_by_call_;
   std::vector<ir::Type> call_types_;
   std::set<ir::TensorId> shared_state_;
-  std::map<size_t, Prepared> runners_;  // By the function's position.
-  std::optional<size_t> current_;
-  runtime::Buffers buffers_;  // As they were when the current runner took over.
+  std::unique_ptr<schedule::Backend> backend_;  // Null until it is needed.
+  // These two are by the function's position.
+  std::map<size_t, runtime::Carry> carries_;
+  std::map<size_t, std::unique_ptr<runtime::Runner>> runners_;
+  runtime::State state_;
   std::mutex mutex_;
 };
 
@@ -236,22 +236,26 @@ NamedTensors Session::Run(const NamedTensors& inputs) {
 }
 
 NamedTensors Session::Run(std::string_view method, const NamedTensors& inputs) {
-  const size_t variant = Guarded(
-      [&] { return runtime::ChooseVariant(impl_->source(), method, Internals::ArraysOf(inputs)); });
-  return Internals::RunFunction(*this, variant, inputs);
+  return Internals::Run(*this, std::string(method), inputs, nullptr);
 }
 
-NamedTensors Internals::RunFunction(Session& session, size_t position, const NamedTensors& inputs) {
+void Session::Reset() {
+  Internals::WithState(*this, [](runtime::State& state, schedule::Backend&) { state = {}; });
+}
+
+NamedTensors Internals::Run(Session& session, const Entry& entry, const NamedTensors& inputs,
+                            runtime::State* state) {
   const ProfileSpan span("run", "call");
-  return Guarded([&] { return session.impl_->Run(position, inputs); });
+  return Guarded([&] { return session.impl_->Run(entry, inputs, state); });
 }
 
-NamedTensors Internals::WrittenBuffers(Session& session) {
-  return Guarded([&] { return session.impl_->WrittenBuffers(); });
+void Internals::CheckInputs(Session& session, size_t function, const NamedTensors& inputs) {
+  Guarded([&] { session.impl_->CheckInputs(function, inputs); });
 }
 
-void Internals::RestoreBuffers(Session& session, const NamedTensors& buffers) {
-  Guarded([&] { session.impl_->RestoreBuffers(buffers); });
+void Internals::WithState(Session& session,
+                          const std::function<void(runtime::State&, schedule::Backend&)>& use) {
+  Guarded([&] { session.impl_->WithState(use); });
 }
 
 }  // namespace gconv

@@ -20,7 +20,7 @@ void Rerun(const Module& module, size_t number, Verification& verification) {
   try {
     Session session(module);
     const NamedTensors outputs =
-        Internals::RunFunction(session, example.function, tensors(example.inputs));
+        Internals::Run(session, size_t{example.function}, tensors(example.inputs), nullptr);
     const std::vector<std::string> differences = Compare(outputs, tensors(example.outputs));
     if (!differences.empty()) {
       verification.passed = false;

@@ -5,6 +5,7 @@
 
 #include "base/dtype.h"
 #include "base/error.h"
+#include "base/ranges.h"
 #include "prim/interpreter.h"
 
 namespace gconv::prim::expr {
@@ -90,6 +91,10 @@ const Array& Builder::Fold(Value value) {
     }
   }
   return *slots_[value.id()].folded;
+}
+
+bool Builder::IsSupported(const Op& op, std::span<const Value> operands) const {
+  return supports_ && supports_(op, MapTo<DType>(operands, [](Value x) { return x.dtype(); }));
 }
 
 Graph Builder::Finish(std::span<const Value> outputs) {

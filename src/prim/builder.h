@@ -1,10 +1,12 @@
 #pragma once
 
+#include <any>
 #include <cstdint>
 #include <deque>
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/array.h"
@@ -46,7 +48,8 @@ class Builder {
   // graph, where fusion may avoid storing them at all.
   static constexpr int64_t kFoldLimit = 4096;
 
-  Builder() = default;
+  // Without `supports`, no optional op is supported.
+  explicit Builder(Supports supports = nullptr) : supports_(std::move(supports)) {}
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
 
@@ -74,20 +77,34 @@ class Builder {
   bool IsConstant(Value value) const { return slots_[value.id()].constant; }
   const Array& Fold(Value value);
 
+  bool IsSupported(const Op& op, std::span<const Value> operands) const;
+
+  // A note says what a value stands for, so that its readers can compute with that instead. A value
+  // has one at most, and it is no part of the graph.
+  void Annotate(Value value, std::any note) { slots_[value.id()].note = std::move(note); }
+
+  template <typename Note>
+  const Note* NoteOn(Value value) const {
+    return std::any_cast<Note>(&slots_[value.id()].note);
+  }
+
   // Returns the nodes that `outputs` need, with small constants folded.
   Graph Finish(std::span<const Value> outputs);
 
   const Node& node(NodeId id) const { return slots_[id].node; }
+  size_t size() const { return slots_.size(); }
 
  private:
   struct Slot {
     Node node;
     bool constant;
     std::optional<Array> folded;
+    std::any note;
   };
 
   Value Append(Op op, std::vector<NodeId> operands, TensorType type, bool constant);
 
+  Supports supports_;
   std::deque<Slot> slots_;  // A deque, so that a Value's shape stays put while nodes are added.
   size_t input_count_ = 0;
   std::string label_;

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -33,5 +35,9 @@ struct Graph {
   std::vector<Node> nodes;
   std::vector<NodeId> outputs;
 };
+
+// Says whether a backend has a kernel for an op on operands of these dtypes. It is asked only about
+// those that have a substitute: quantised and integer ops, and kernels on f16 or bf16.
+using Supports = std::function<bool(const Op& op, std::span<const DType> operands)>;
 
 }  // namespace gconv::prim

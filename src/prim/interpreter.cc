@@ -12,6 +12,7 @@
 #include "base/multi_index.h"
 #include "base/ranges.h"
 #include "prim/evaluate_elementwise.h"
+#include "prim/levels.h"
 
 namespace gconv::prim {
 namespace {
@@ -261,6 +262,15 @@ class Evaluator {
     });
   }
 
+  Array operator()(const QuantizedMatMul& op) const {
+    const std::array operands = {operands_[0], DequantizedWeight(op, operands_, shape_[2])};
+    return Evaluate(MatMul{}, operands, {dtype_, shape_});
+  }
+
+  Array operator()(const IntegerMatMul&) const { return OnCenteredLevels(MatMul{}); }
+
+  Array operator()(const IntegerConv& op) const { return OnCenteredLevels(Conv{op.window, 1}); }
+
   Array operator()(const Pool& op) const {
     const auto extent = std::span(operands_[0].shape).subspan(2);
     return WithWideType(dtype_, [&]<typename T>(T) {
@@ -305,12 +315,20 @@ class Evaluator {
   }
 
   Array operator()(const Attention& op) const {
-    const int64_t keys = operands_[1].shape[2];
+    const Shape& key_shape = operands_[1].shape;
+    const int64_t rows = ElementCount(shape_) / shape_[3];
+    const std::vector<int64_t> lengths =
+        op.has_lengths ? ToVector<int64_t>(operands_.back()) : std::vector(rows, key_shape[2]);
     std::vector<double> result;
-    for (int64_t row = 0; row < ElementCount(shape_) / shape_[3]; ++row) {
-      const int64_t first_key = row / shape_[2] * keys;
+    for (int64_t row = 0; row < rows; ++row) {
+      const int64_t keys = std::clamp<int64_t>(lengths[row], 0, key_shape[2]);
+      const int64_t first_key = row / shape_[2] / (shape_[1] / key_shape[1]) * key_shape[2];
+      if (keys == 0) {
+        result.insert(result.end(), shape_[3], op.guard == MaskedRowGuard::kNone ? NAN : 0);
+        continue;
+      }
       std::vector<double> weights;
-      AppendSoftmax(Scores(op, row, first_key), false, weights);
+      AppendSoftmax(Scores(op, row, first_key, keys), false, weights);
       std::vector<double> sums(shape_[3]);
       for (int64_t key = 0; key < keys; ++key) {
         const bool zero = op.guard == MaskedRowGuard::kZeroWeights && std::isnan(weights[key]);
@@ -318,9 +336,7 @@ class Evaluator {
         std::ranges::transform(sums, Row(2, first_key + key), sums.begin(),
                                [&](double sum, double value) { return sum + weight * value; });
       }
-      const auto masks_out = [](double mask) { return std::isinf(mask) && mask < 0; };
-      if (op.guard == MaskedRowGuard::kZeroMaskedRows &&
-          std::ranges::all_of(Row(operands_.size() - 1, row), masks_out)) {
+      if (op.guard == MaskedRowGuard::kZeroMaskedRows && IsFullyMasked(op, row, keys)) {
         std::ranges::fill(sums, 0);
       }
       result.insert(result.end(), sums.begin(), sums.end());
@@ -338,9 +354,24 @@ class Evaluator {
     return values;
   }
 
-  std::vector<double> Scores(const Attention& op, int64_t row, int64_t first_key) const {
+  Array OnCenteredLevels(const Op& op) const {
+    const Array sums = Evaluate(op, CenteredOperands(operands_), {DType::kInt32, shape_});
+    return MakeArray(dtype_, shape_, ToVector<int64_t>(sums));
+  }
+
+  bool IsFullyMasked(const Attention& op, int64_t row, int64_t keys) const {
+    if (op.end_of_masks() == Attention::kFirstMask) {
+      return false;
+    }
+    const std::vector<double> mask = Row(op.end_of_masks() - 1, row);
+    return std::ranges::all_of(std::span(mask).first(keys),
+                               [](double bias) { return std::isinf(bias) && bias < 0; });
+  }
+
+  std::vector<double> Scores(const Attention& op, int64_t row, int64_t first_key,
+                             int64_t keys) const {
     const std::vector<double> query = Row(0, row);
-    std::vector<double> scores(operands_[1].shape[2]);
+    std::vector<double> scores(keys);
     for (int64_t key = 0; key < std::ssize(scores); ++key) {
       scores[key] =
           std::inner_product(query.begin(), query.end(), Row(1, first_key + key).begin(), 0.0);

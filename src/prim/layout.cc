@@ -7,6 +7,7 @@
 
 #include "base/elements.h"
 #include "base/error.h"
+#include "base/ranges.h"
 #include "prim/bits.h"
 #include "prim/elementwise.h"
 
@@ -83,11 +84,23 @@ Value Permute(Value x, const Shape& order) {
     Fail(ErrorCode::kInvalidInput, "{} is no order for the axes of {}", gconv::ToString(order),
          ToString(x));
   }
+  // Consecutive permutations merge, so that one undoes the other.
+  if (const auto [source, first] = StripPermute(x); source.id() != x.id()) {
+    return Permute(source, MapTo<int64_t>(order, [&](int64_t axis) { return first[axis]; }));
+  }
   Shape shape;
   for (const int64_t axis : order) {
     shape.push_back(x.shape()[axis]);
   }
   return std::ranges::is_sorted(order) ? x : Rearrange(prim::Permute{order}, x, shape);
+}
+
+std::pair<Value, Shape> StripPermute(Value x) {
+  const Node& node = x.builder().node(x.id());
+  if (const auto* permute = std::get_if<prim::Permute>(&node.op)) {
+    return {{x.builder(), node.operands[0]}, permute->order};
+  }
+  return {x, FirstAxes(x.rank())};
 }
 
 Value MoveAxis(Value x, size_t from, size_t to) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <utility>
 
 #include "prim/builder.h"
 
@@ -20,6 +21,8 @@ Value Iota(Builder& builder, int64_t size);
 
 Value Reshape(Value x, const Shape& shape);
 Value Permute(Value x, const Shape& order);
+// Returns what x is a permutation of, which may be x itself, and the order.
+std::pair<Value, Shape> StripPermute(Value x);
 Value MoveAxis(Value x, size_t from, size_t to);
 Value BroadcastTo(Value x, const Shape& shape);
 

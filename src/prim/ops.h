@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -17,6 +18,8 @@ namespace gconv::prim {
 
 struct Input {
   size_t index;
+  // Whether it is state that scatters write in place. See prim/in_place.h.
+  bool is_state = false;
 };
 
 struct Constant {
@@ -61,6 +64,7 @@ enum class Reduction : uint8_t { kSum, kProduct, kMin, kMax };
 // in turn put in the row that its index names, or combined with that row. The indices are in range.
 struct Scatter {
   std::optional<Reduction> kind;
+  bool in_place = false;  // Whether the data is state, which nothing else reads.
 };
 
 // [rows, size]: the running sum or product along each row.
@@ -83,8 +87,26 @@ struct ArgReduce {
   Reduction kind;
 };
 
-// ([batch, m, k], [batch, k, n]) -> [batch, m, n]. Floats accumulate in at least f32.
+// ([batch, m, k], [batch, k, n]) -> [batch, m, n]. Floats accumulate in at least f32. A backend may
+// support an f32 matmul whose right operand is f16 or bf16.
 struct MatMul {};
+
+// (x f32 [1, m, k], u8 levels [bytes], float scales [n, blocks], u8 zero points [n, blocks]) ->
+// f32 [1, m, n]: x times a weight of (level - zero point) * scale, where a column is cut into blocks
+// that each have their own. An axis of size 1 serves every column or block. A signed level counts as
+// itself plus the middle level, 8 or 128. Without the last operand, that is every zero point.
+struct QuantizedMatMul {
+  static constexpr size_t kZeroPoints = 3;
+  static constexpr int64_t kBlockMultiple = 8;
+
+  DType levels;        // Of 4 or 8 bits, packed as in ONNX.
+  int64_t block_size;  // A multiple of kBlockMultiple. The last block may be short.
+  // The distances between the levels, counted in levels.
+  int64_t row_step;
+  int64_t column_step;
+  // Whether a backend may round each block of x to 8 bits.
+  bool may_quantize_input = false;
+};
 
 // The window of a convolution or pooling. Each member has an entry for each of 1 to 3 spatial axes.
 // Position p of the result reads the input at p * stride + i * dilation - pad_before, for i < size.
@@ -102,6 +124,19 @@ struct Conv {
   SlidingWindow window;
   int64_t groups;
 };
+
+// A MatMul with a batch of 1, and a Conv with one group, of u8 or i8 levels. The third operand is
+// the first's zero point, a scalar of the same dtype. It is taken from each element, and so is also
+// the padding. The zero point of the second is 128 in u8, and 0 in i8. The sums wrap in i32, and the
+// result is that, or that rounded to f32. The depth, or the number of channels, is a multiple of
+// kIntegerDepthMultiple.
+struct IntegerMatMul {};
+
+struct IntegerConv {
+  SlidingWindow window;
+};
+
+inline constexpr int64_t kIntegerDepthMultiple = 4;
 
 // [batch, channels, ...] -> the same rank. The kSum or kMax of each window, ignoring padding.
 // kMax propagates NaN, and is the dtype's lowest value or -inf for a window of nothing but padding.
@@ -155,20 +190,30 @@ enum class MaskedRowGuard : uint8_t {
   kZeroMaskedRows,  // The result is 0 if the row of the last mask, an added one, is all -inf.
 };
 
-// (query [batch, heads, m, k], key [batch, heads, n, k], value [batch, heads, n, width], masks
+// (query [batch, heads, m, k], key [batch, groups, n, k], value [batch, groups, n, width], masks
 // [batch, heads, m, n]...) -> [batch, heads, m, width]: softmax(score_mods(query keyᵀ)) value.
-// Query, key and value have the result's dtype. That dtype, and the dtype of each added mask, is
-// f32, f16 or bf16. Scores are always computed in f32.
+// Each run of heads / groups heads shares one key and value. Query, key and value have the result's
+// dtype, but a backend may support an f16 or bf16 key and value with an f32 query. That dtype, and
+// the dtype of each added mask, is f32, f16 or bf16. Scores are always computed in f32.
 struct Attention {
   static constexpr size_t kFirstMask = 3;
 
   std::vector<ScoreMod> score_mods;
   MaskedRowGuard guard = MaskedRowGuard::kNone;
+  // Whether the masks are followed by i64 lengths [batch, heads, m]. A query then sees only so many
+  // keys, and costs only so much: past them, every mask counts as -inf. A value that is past the
+  // length, and not finite, may or may not make the result NaN.
+  bool has_lengths = false;
+
+  // The operand after the last mask.
+  size_t end_of_masks() const {
+    return kFirstMask + std::ranges::count_if(score_mods, &ScoreMod::reads_mask);
+  }
 };
 
 using Op = std::variant<Input, Constant, Elementwise, Reshape, Permute, Broadcast, Slice, Concat,
                         Gather, Scatter, Scan, ArgSort, Reduce, ArgReduce, MatMul, Conv, Pool,
-                        Softmax, Norm, Attention, Reinterpret>;
+                        Softmax, Norm, Attention, Reinterpret, QuantizedMatMul, IntegerMatMul, IntegerConv>;
 
 template <typename... Kinds>
 bool IsAnyOf(const Op& op) {

@@ -35,8 +35,8 @@ std::string FormatAttention(const Attention& op) {
     mods.push_back(VFormat(kPatterns.at(static_cast<size_t>(mod.kind)),
                            fmt::make_format_args(mod.number, dtype)));
   }
-  return Format("score_mods=[{}], guard={}", Join(mods, ", "),
-                kGuards.at(static_cast<size_t>(op.guard)));
+  return Format("score_mods=[{}], guard={}{}", Join(mods, ", "),
+                kGuards.at(static_cast<size_t>(op.guard)), op.has_lengths ? ", has_lengths" : "");
 }
 
 std::string FormatConstant(const Array& array) {
@@ -66,7 +66,7 @@ std::string FormatCall(const Op& op, std::vector<std::string> operands) {
     return Format("{}({})", name, Join(operands, ", "));
   };
   const Overloaded spell = {
-      [&](const Input& x) { return call("input", std::to_string(x.index)); },
+      [&](const Input& x) { return call(x.is_state ? "state" : "input", std::to_string(x.index)); },
       [&](const Constant& x) { return call("constant", FormatConstant(x.value)); },
       [&](const Elementwise& x) { return call(InfoOf(x.op).name); },
       [&](const Reshape&) { return call("reshape"); },
@@ -84,6 +84,14 @@ std::string FormatCall(const Op& op, std::vector<std::string> operands) {
       [&](const Reduce& x) { return call("reduce", FormatKind(x.kind)); },
       [&](const ArgReduce& x) { return call("arg_reduce", FormatKind(x.kind)); },
       [&](const MatMul&) { return call("matmul"); },
+      [&](const QuantizedMatMul& x) {
+        return call("quantized_matmul", Format("levels={}", DTypeName(x.levels)),
+                    Format("block_size={}", x.block_size),
+                    Format("steps=[{}, {}]", x.row_step, x.column_step),
+                    Format("may_quantize_input={}", x.may_quantize_input));
+      },
+      [&](const IntegerMatMul&) { return call("integer_matmul"); },
+      [&](const IntegerConv& x) { return call("integer_conv", FormatWindow(x.window)); },
       [&](const Conv& x) {
         return call("conv", FormatWindow(x.window), Format("groups={}", x.groups));
       },

@@ -1,6 +1,7 @@
 #include "rewrites/graph_rewriter.h"
 
 #include <cmath>
+#include <utility>
 
 #include "base/elements.h"
 #include "base/ranges.h"
@@ -12,8 +13,8 @@ namespace gconv::rewrites {
 using prim::ElementwiseOp;
 using prim::expr::Value;
 
-GraphRewriter::GraphRewriter(const prim::Graph& source)
-    : source_(source), use_counts_(prim::CountUses(source)) {}
+GraphRewriter::GraphRewriter(const prim::Graph& source, prim::Supports supports)
+    : source_(source), use_counts_(prim::CountUses(source)), builder_(std::move(supports)) {}
 
 prim::Graph GraphRewriter::Run(const std::function<std::optional<Value>(Term)>& replace) {
   const auto rewritten = [&](const std::vector<prim::NodeId>& ids) {
@@ -31,6 +32,10 @@ prim::Graph GraphRewriter::Run(const std::function<std::optional<Value>(Term)>& 
                                      : builder_.Copy(node, rewritten(node.operands)));
   }
   return builder_.Finish(rewritten(source_.outputs));
+}
+
+std::vector<Value> Term::RewrittenOperands() const {
+  return MapTo<Value>(node().operands, [&](prim::NodeId id) { return rewriter_->rewritten_[id]; });
 }
 
 bool Term::Is(ElementwiseOp op) const {

@@ -18,7 +18,7 @@ class Term;
 
 class GraphRewriter {
  public:
-  explicit GraphRewriter(const prim::Graph& source);
+  explicit GraphRewriter(const prim::Graph& source, prim::Supports supports = nullptr);
 
   // `replace` returns a value of the term's type, or nothing to have the term copied as it is.
   prim::Graph Run(const std::function<std::optional<prim::expr::Value>(Term)>& replace);
@@ -54,6 +54,7 @@ class Term {
 
   // Its value in the new graph. It must come before the term that is being replaced.
   prim::expr::Value rewritten() const { return rewriter_->rewritten_[id_]; }
+  std::vector<prim::expr::Value> RewrittenOperands() const;
 
   template <typename Op>
   const Op* As() const {

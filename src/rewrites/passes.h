@@ -18,10 +18,13 @@ prim::Graph EliminateCommonSubexpressions(prim::Graph graph);
 std::optional<prim::expr::Value> RecogniseNorm(Term term);
 std::optional<prim::expr::Value> RecogniseAttention(Term term);
 
-// An f32 kernel between casts from and to f16 or bf16 becomes a kernel in that dtype.
-prim::Graph UseHalfPrecisionKernels(prim::Graph graph);
-// Does the reverse. The new casts then fuse with the elementwise ops on either side.
-prim::Graph UseF32Kernels(prim::Graph graph);
+// A kernel on f16 or bf16 that the backend lacks runs in f32, between casts that fuse with the
+// elementwise ops on either side. Where the backend has one, it replaces an f32 kernel and its casts.
+prim::Graph ChoosePrecision(prim::Graph graph, const prim::Supports& supports);
+
+// Has attention read a key and value that heads share only once, and a KV cache only as far as its
+// mask shows it.
+prim::Graph TrimAttention(prim::Graph graph);
 
 // Merges matmuls that share their left operand, and folds the scales that follow a convolution into
 // its weight. The weights that it takes from the cache are added to `leases`.

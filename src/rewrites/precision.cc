@@ -1,4 +1,4 @@
-// Runs kernels in f32 or in half precision, whichever a backend prefers.
+// Runs kernels in f32 or in half precision, whichever a backend supports.
 
 #include <algorithm>
 #include <utility>
@@ -16,7 +16,7 @@ using prim::expr::IsHalfPrecision;
 using prim::expr::Value;
 
 // Returns the term's values in `dtype`, if that is known to hold them exactly.
-std::optional<Value> AsHalfPrecision(Term term, DType dtype, int steps_left = 4) {
+std::optional<Value> AsHalfPrecision(Term term, DType dtype, int steps_left = 6) {
   if (term.Is(ElementwiseOp::kCast) && term.operand(0).dtype() == dtype) {
     return term.operand(0).rewritten();
   }
@@ -55,6 +55,9 @@ std::optional<Value> AsHalfPrecisionKernel(Term term, DType dtype) {
     }
     operands.push_back(*operand);
   }
+  if (!term.builder().IsSupported(kernel->node().op, operands)) {
+    return std::nullopt;
+  }
   return Reshape(term.builder().Add(kernel->node().op, operands, {dtype, kernel->shape()}),
                  term.shape());
 }
@@ -78,39 +81,62 @@ std::optional<Value> AbsorbCasts(Term cast) {
   return AsHalfPrecisionKernel(cast.operand(0), dtype);
 }
 
-bool IsHalfPrecisionKernel(const prim::Graph& graph, const prim::Node& node) {
-  const auto half = [&](prim::NodeId id) { return IsHalfPrecision(graph.nodes[id].type.dtype); };
-  return prim::IsAnyOf<prim::MatMul, prim::Conv, prim::Pool, prim::Reduce, prim::Softmax,
-                       prim::Norm, prim::Attention>(node.op) &&
-         std::ranges::any_of(node.operands, half);
+// Whether the term is a constant, under any casts and views.
+bool IsWeight(Term term) {
+  while (term.Is(ElementwiseOp::kCast) ||
+         prim::IsAnyOf<prim::Reshape, prim::Permute>(term.node().op)) {
+    term = term.operand(0);
+  }
+  return term.As<prim::Constant>() != nullptr && term.count() > prim::expr::Builder::kFoldLimit;
+}
+
+// An f32 kernel reads its large operands as they are stored: a matmul's weight, and attention's key
+// and value.
+std::optional<Value> ReadHalfPrecisionOperands(Term term) {
+  const bool has_weight =
+      term.As<prim::MatMul>() != nullptr && term.shape()[0] == 1 && IsWeight(term.operand(1));
+  if (term.dtype() != DType::kFloat32 || (!has_weight && term.As<prim::Attention>() == nullptr)) {
+    return std::nullopt;
+  }
+  const size_t last = has_weight ? 1 : 2;
+  for (const DType dtype : {DType::kFloat16, DType::kBFloat16}) {
+    std::vector<Value> operands = term.RewrittenOperands();
+    operands[1] = AsHalfPrecision(term.operand(1), dtype).value_or(operands[1]);
+    operands[last] = AsHalfPrecision(term.operand(last), dtype).value_or(operands[last]);
+    if (operands[1].dtype() == dtype && operands[last].dtype() == dtype &&
+        term.builder().IsSupported(term.node().op, operands)) {
+      return term.builder().Copy(term.node(), operands);
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Value> WidenUnsupported(Term term) {
+  const prim::Op& op = term.node().op;
+  if (!prim::IsAnyOf<prim::MatMul, prim::Conv, prim::Pool, prim::Reduce, prim::Softmax, prim::Norm,
+                     prim::Attention>(op)) {
+    return std::nullopt;
+  }
+  std::vector<Value> operands = term.RewrittenOperands();
+  if (std::ranges::none_of(operands, IsHalfPrecision, &Value::dtype) ||
+      term.builder().IsSupported(op, operands)) {
+    return std::nullopt;
+  }
+  std::ranges::transform(operands, operands.begin(), prim::expr::Widen);
+  return Cast(term.builder().Add(op, operands, {DType::kFloat32, term.shape()}), term.dtype());
 }
 
 }  // namespace
 
-prim::Graph UseHalfPrecisionKernels(prim::Graph graph) {
+prim::Graph ChoosePrecision(prim::Graph graph, const prim::Supports& supports) {
   const auto half = [](const prim::Node& node) { return IsHalfPrecision(node.type.dtype); };
   if (std::ranges::none_of(graph.nodes, half)) {
     return graph;
   }
-  return GraphRewriter(graph).Run(AbsorbCasts);
-}
-
-prim::Graph UseF32Kernels(prim::Graph graph) {
-  const auto half = [&](const prim::Node& node) { return IsHalfPrecisionKernel(graph, node); };
-  if (std::ranges::none_of(graph.nodes, half)) {
-    return graph;
-  }
-  return GraphRewriter(graph).Run([&](Term term) -> std::optional<Value> {
-    if (!half(term.node())) {
-      return std::nullopt;
-    }
-    std::vector<Value> operands;
-    operands.reserve(term.node().operands.size());
-    for (size_t i = 0; i < term.node().operands.size(); ++i) {
-      operands.push_back(Widen(term.operand(i).rewritten()));
-    }
-    return Cast(term.builder().Add(term.node().op, operands, {DType::kFloat32, term.shape()}),
-                term.dtype());
+  graph = GraphRewriter(graph, supports).Run(WidenUnsupported);
+  return GraphRewriter(graph, supports).Run([](Term term) {
+    const std::optional<Value> kernel = AbsorbCasts(term);
+    return kernel ? kernel : ReadHalfPrecisionOperands(term);
   });
 }
 

@@ -15,8 +15,9 @@ struct Rewritten {
 };
 
 // Returns a graph that gives the same results with less work. It merges common subexpressions,
-// fuses decomposed norms and attention into primitives, and then applies the backend's preferences.
-Rewritten Rewrite(prim::Graph graph, const schedule::Preferences& preferences, WeightCache& cache);
+// fuses decomposed norms and attention into primitives, and then suits the graph to a backend.
+Rewritten Rewrite(prim::Graph graph, const schedule::Preferences& preferences,
+                  const prim::Supports& supports, WeightCache& cache);
 
 // Replaces each expression that unpacks or dequantises a weight with a constant. The backend
 // computes that constant once, and all plans share it. Expressions that would exceed a memory

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/cancellation.h"
+#include "base/elements.h"
 #include "base/error.h"
 #include "base/profiler.h"
 #include "base/ranges.h"
@@ -50,10 +51,16 @@ bool IsTensor(const std::optional<Slot>& slot) {
   return slot && slot->kind() == Slot::Kind::kTensor;
 }
 
+std::vector<std::optional<prim::TensorType>> TypesOf(const Slots& inputs) {
+  return MapTo<std::optional<prim::TensorType>>(inputs, [](const std::optional<Slot>& input) {
+    return IsTensor(input) ? std::optional(input->type()) : std::nullopt;
+  });
+}
+
 }  // namespace
 
-Program::Program(trace::Scope scope, schedule::Backend& backend, IrPrinter print_ir)
-    : scope_(std::move(scope)), backend_(backend), print_ir_(std::move(print_ir)) {
+Program::Program(trace::Scope scope, schedule::Backend& backend, IrPrinter print_ir, std::vector<prim::Donation> donations)
+    : scope_(std::move(scope)), backend_(backend), print_ir_(std::move(print_ir)), donations_(std::move(donations)) {
   trace::RequireSupport(scope_);
 }
 
@@ -66,16 +73,53 @@ std::vector<Slot> Program::Run(const Slots& inputs) {
   return RunGraph(ir::kBody, inputs, frame, /*in_loop=*/false);
 }
 
+bool Program::CanRunPadded(const Slots& inputs, const Padding& padding) {
+  Frame frame;
+  BindInputs(scope_.function().body(), inputs, frame);
+  return PlanPadded(inputs, padding, frame) != nullptr;
+}
+
+std::vector<Slot> Program::RunPadded(const Slots& inputs, const Padding& padding, int64_t slack) {
+  Frame frame;
+  BindInputs(scope_.function().body(), inputs, frame);
+  frame.emplace(SlackId(scope_.function()), MakeArray<int64_t>(DType::kInt64, {}, {slack}));
+  PlanPadded(inputs, padding, frame)->Run(frame);
+  return ResultsOf(scope_.function().body(), frame);
+}
+
+const Segment* Program::PlanPadded(const Slots& inputs, const Padding& padding, const Frame& frame) {
+  PaddedPlan wanted = {padding, TypesOf(inputs)};
+  const auto fits = [&](const PaddedPlan& plan) {
+    return plan.padding == padding && plan.types == wanted.types &&
+           (plan.segment == nullptr || plan.segment->Fits(frame));
+  };
+  const auto plan = [&] {
+    const SegmentStart start = {.scope = scope_,
+                                .graph = scope_.function().body(),
+                                .last_uses = PlansOf(ir::kBody).last_uses,
+                                .donations = donations_,
+                                .padding = &padding};
+    // If the model itself is at fault, the call at the true length will say so.
+    try {
+      wanted.segment = std::make_unique<Segment>(start, frame, backend_, weights_, print_ir_);
+    } catch (const trace::Unpaddable&) {
+      wanted.segment = nullptr;
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::kDevice) {
+        throw;
+      }
+    }
+    padded_plans_.push_front(std::move(wanted));
+  };
+  return FindOrInsert(padded_plans_, fits, plan).segment.get();
+}
+
 // Most models are one segment, and planning it shows that every node is supported. Only the
 // others pay for a separate check of all their nodes.
 void Program::CheckNodes(const Slots& inputs) {
   const auto check_all = [&] {
     const ProfileSpan span("load", "survey");
-    const auto types =
-        MapTo<std::optional<prim::TensorType>>(inputs, [&](const std::optional<Slot>& input) {
-          return IsTensor(input) ? std::optional(input->type()) : std::nullopt;
-        });
-    trace::RequireNodes(scope_, types);
+    trace::RequireNodes(scope_, TypesOf(inputs));
   };
   const ir::Graph& body = scope_.function().body();
   Frame frame;
@@ -110,6 +154,10 @@ std::vector<Slot> Program::RunGraph(ir::GraphId id, const Slots& inputs, Frame& 
       Release(node, position++, PlansOf(id).last_uses, frame);
     }
   }
+  return ResultsOf(graph, frame);
+}
+
+std::vector<Slot> Program::ResultsOf(const ir::Graph& graph, const Frame& frame) {
   return MapTo<Slot>(graph.results, [&](const ir::Result& result) {
     return trace::Required(Find(result.value, frame), "result");
   });
@@ -129,8 +177,10 @@ const Segment& Program::PlanFrom(ir::GraphId id, size_t position, const Frame& f
   GraphPlans& plans = PlansOf(id);
   std::list<Segment>& segments = plans.by_position[position];
   const auto plan = [&] {
-    const SegmentStart start = {scope_, scope_.function().graphs[id], plans.last_uses, position,
-                                in_loop};
+    SegmentStart start = {scope_, scope_.function().graphs[id], plans.last_uses, position, in_loop};
+    if (id == ir::kBody && position == 0) {
+      start.donations = donations_;
+    }
     segments.emplace_front(start, frame, backend_, weights_, print_ir_);
   };
   return FindOrInsert(segments, [&](const Segment& segment) { return segment.Fits(frame); }, plan);

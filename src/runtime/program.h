@@ -19,8 +19,10 @@ class Program {
   // How many plans are kept for one place in a graph. The least recently used goes first.
   static constexpr size_t kPlansKept = 32;
 
-  // Throws kUnsupported, as RequireSupport does.
-  Program(trace::Scope scope, schedule::Backend& backend, IrPrinter print_ir = {});
+  // Throws kUnsupported, as RequireSupport does. Each donation pairs an input with a result. A call
+  // may write that input in place, so its memory must be the caller's alone.
+  Program(trace::Scope scope, schedule::Backend& backend, IrPrinter print_ir = {},
+          std::vector<prim::Donation> donations = {});
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
 
@@ -28,7 +30,19 @@ class Program {
   // throws kUnsupported as RequireNodes does.
   std::vector<Slot> Run(const Slots& inputs);
 
+  // Whether RunPadded can take such inputs. It reads only the types of the padded ones.
+  bool CanRunPadded(const Slots& inputs, const Padding& padding);
+
+  // The last `slack` positions of each padded input, before any room, are not part of it.
+  std::vector<Slot> RunPadded(const Slots& inputs, const Padding& padding, int64_t slack);
+
  private:
+  struct PaddedPlan {
+    Padding padding;
+    std::vector<std::optional<prim::TensorType>> types;
+    std::unique_ptr<Segment> segment;  // Null if the graph cannot run so.
+  };
+
   struct GraphPlans {
     LastUses last_uses;
     std::unordered_map<size_t, std::list<Segment>> by_position;  // The latest used first.
@@ -51,6 +65,8 @@ class Program {
   std::vector<Slot> RunGraph(ir::GraphId id, const Slots& inputs, Frame& frame, bool in_loop);
   GraphPlans& PlansOf(ir::GraphId id);
   const Segment& PlanFrom(ir::GraphId id, size_t position, const Frame& frame, bool in_loop);
+  const Segment* PlanPadded(const Slots& inputs, const Padding& padding, const Frame& frame);
+  std::vector<Slot> ResultsOf(const ir::Graph& graph, const Frame& frame);
   HostState& HostStateOf(const ir::Node& node);
   void RunOnHost(const ir::Node& node, Frame& frame, bool in_loop);
   Program& CalleeOf(const ir::Node& node, const Slots& inputs, std::list<Callee>& callees);
@@ -59,9 +75,11 @@ class Program {
   trace::Scope scope_;
   schedule::Backend& backend_;
   IrPrinter print_ir_;
+  std::vector<prim::Donation> donations_;
   rewrites::WeightCache weights_;
   bool nodes_checked_ = false;
   std::map<ir::GraphId, GraphPlans> plans_;
+  std::list<PaddedPlan> padded_plans_;  // The latest used first.
   std::unordered_map<const ir::Node*, HostState> host_states_;
   Frame weight_slots_;  // Those that the host has passed on, so that each is uploaded once.
 };

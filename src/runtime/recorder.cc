@@ -12,8 +12,12 @@ namespace {
 // plan what follows a branch or a size that depends on data.
 class Recorder final : public schedule::Backend {
  public:
-  Recorder(std::vector<schedule::Schedule>& schedules, std::unique_ptr<schedule::Backend> cpu)
-      : schedules_(schedules), cpu_(std::move(cpu)) {}
+  Recorder(std::vector<schedule::Schedule>& schedules, prim::Supports supports, std::unique_ptr<schedule::Backend> cpu)
+      : schedules_(schedules), supports_(std::move(supports)), cpu_(std::move(cpu)) {}
+
+  bool Supports(const prim::Op& op, std::span<const DType> operands) const override {
+    return supports_(op, operands);
+  }
 
   schedule::Memory Upload(const Storage& bytes) override {
     return std::make_shared<Cell>(cpu_->Upload(bytes));
@@ -44,6 +48,8 @@ class Recorder final : public schedule::Backend {
       return recorder_.Defer(number_, {inputs.begin(), inputs.end()});
     }
 
+    bool wrote_state() const override { return false; }
+
    private:
     Recorder& recorder_;
     size_t number_;
@@ -70,6 +76,7 @@ class Recorder final : public schedule::Backend {
   }
 
   std::vector<schedule::Schedule>& schedules_;
+  prim::Supports supports_;
   std::unique_ptr<schedule::Backend> cpu_;
   std::vector<std::unique_ptr<schedule::Executable>> executables_;  // Null until they run.
   std::queue<std::function<void()>> deferred_;
@@ -78,12 +85,14 @@ class Recorder final : public schedule::Backend {
 }  // namespace
 
 std::vector<schedule::Schedule> RecordSchedules(const Runnable& runnable, const NamedArrays& inputs,
-                                                std::unique_ptr<schedule::Backend> cpu) {
+  prim::Supports supports, std::unique_ptr<schedule::Backend> cpu) {
   std::vector<schedule::Schedule> schedules;
-  Runner runner(runnable, std::make_unique<Recorder>(schedules, std::move(cpu)));
-  runner.DryRun(inputs);
+  Recorder recorder(schedules, std::move(supports), std::move(cpu));
+  Runner runner(runnable, recorder);
+  State state;
+  runner.DryRun(inputs, state);
   if (!runnable.written.empty()) {
-    runner.DryRun(inputs);  // A buffer that was a constant is now an input.
+    runner.DryRun(inputs, state);  // A buffer that was a constant is now an input.
   }
   return schedules;
 }

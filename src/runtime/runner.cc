@@ -34,85 +34,170 @@ schedule::Memory TakeMemory(Slot&& slot, schedule::Backend& backend) {
 
 }  // namespace
 
-Runner::Runner(Runnable runnable, std::unique_ptr<schedule::Backend> backend, IrPrinter print_ir)
+Runner::Runner(Runnable runnable, schedule::Backend& backend, const CarryNames& carry,
+               IrPrinter print_ir)
     : runnable_(std::move(runnable)),
       method_(*runnable_.source->main()),
       guards_(method_.signature ? std::optional(ir::Guards(method_)) : std::nullopt),
       output_names_(ResultNames(method_)),
-      backend_(std::move(backend)),
-      program_({runnable_.lowered, {HostOperators(), runnable_.definitions}}, *backend_,
-               std::move(print_ir)),
-      state_(runnable_.lowered->main()->body().inputs.size()) {
+      backend_(backend),
+      carry_(method_, carry),
+      growth_(method_, carry_),
+      program_({runnable_.lowered, {HostOperators(), runnable_.definitions}}, backend,
+               std::move(print_ir), Donations()) {
   RequireDistinctNames(method_);
 }
 
-NamedArrays Runner::Run(const NamedArrays& inputs, DeviceExchange* exchange) {
+NamedArrays Runner::Run(const NamedArrays& inputs, State& state, DeviceExchange* exchange) {
+  state.RequireWhole();
   // They outlive the results' collection, so that a result which is an input is seen to be shared.
-  const Slots slots = Bind(inputs, exchange);
-  NamedArrays outputs = Collect(program_.Run(slots), exchange);
+  const Slots given = Bind(carry_.Complete(inputs, state), state, exchange);
+  Slots slots = given;
+  const int64_t length = growth_.Length(state).value_or(0);
+  const std::optional<Padding> padding = growth_.ChoosePadding(given, state);
+  auto padded = padding ? RunPadded(slots, *padding, state) : std::nullopt;
+  const bool was_padded = padded.has_value();
+  std::vector<Slot> results = was_padded ? *std::move(padded) : RunExactly(slots, state);
+  Keep(results, state, exchange);
+  for (const Carry::Input& input : carry_.inputs()) {
+    if (was_padded && input.length_axis) {
+      state.carried.at(input.name).shape[*input.length_axis] = length + padding->room;
+    }
+  }
+  growth_.Observe(given, growth_.Length(state).value_or(0) - length);
+  NamedArrays outputs = Collect(std::move(results), exchange);
   if (exchange != nullptr) {
     exchange->Synchronize();
   }
   return outputs;
 }
 
-void Runner::DryRun(const NamedArrays& inputs) {
-  const std::vector<Slot> results = program_.Run(Bind(inputs, nullptr));
+void Runner::DryRun(const NamedArrays& inputs, State& state) {
+  const std::vector<Slot> results = program_.Run(Bind(inputs, state, nullptr));
   for (size_t i = 0; i < runnable_.written.size(); ++i) {
-    state_[runnable_.written[i]] = results[output_names_.size() + i].Unfolded();
-  }
-}
-
-void Runner::CopyBuffersTo(Buffers& buffers) {
-  for (size_t i = 0; i < state_.size(); ++i) {
-    if (state_[i]) {
-      buffers.insert_or_assign(BufferName(i), Take(*state_[i], nullptr));
+    if (const size_t position = runnable_.written[i]; position >= method_.body().inputs.size()) {
+      state.buffers.insert_or_assign(BufferName(position),
+                                     Kept(results[output_names_.size() + i].Unfolded()));
     }
   }
 }
 
-void Runner::RestoreBuffers(const Buffers& buffers) {
-  for (const size_t position : runnable_.written) {
-    if (position < method_.body().inputs.size()) {
-      continue;  // It is one of the caller's inputs.
-    }
-    if (const auto found = buffers.find(BufferName(position)); found != buffers.end()) {
-      state_[position] = Slot(found->second).Detached(*backend_);
+std::vector<prim::Donation> Runner::Donations() const {
+  std::vector<prim::Donation> donations;
+  for (const Carry::Input& input : carry_.inputs()) {
+    if (input.result) {
+      donations.push_back({input.position, *input.result});
     }
   }
+  for (size_t i = 0; i < runnable_.written.size(); ++i) {
+    if (runnable_.written[i] >= method_.body().inputs.size()) {
+      donations.push_back({runnable_.written[i], output_names_.size() + i});
+    }
+  }
+  return donations;
 }
 
-Slots Runner::Bind(const NamedArrays& inputs, DeviceExchange* exchange) {
+// The carried inputs that the state has are only described so far.
+Slots Runner::Bind(const NamedArrays& inputs, const State& state, DeviceExchange* exchange) {
   const std::vector<std::optional<NamedValue>> values =
       MatchValues(method_, inputs, guards_ ? &*guards_ : nullptr);
-  Slots slots = state_;
+  Slots slots(runnable_.lowered->main()->body().inputs.size());
   for (size_t i = 0; i < values.size(); ++i) {
     if (values[i]) {
       slots[i] = ToSlot(*values[i], exchange);
     }
   }
+  for (size_t i = values.size(); i < slots.size(); ++i) {
+    if (const auto kept = state.buffers.find(BufferName(i)); kept != state.buffers.end()) {
+      slots[i] = kept->second.slot;
+    }
+  }
   return slots;
 }
 
-// Each result shares its bytes with nothing, so that Python may hand them on as writable. Nor
-// does a buffer keep those of an input, which may be borrowed.
+std::optional<std::vector<Slot>> Runner::RunPadded(Slots& slots, const Padding& padding,
+                                                   State& state) {
+  Slots padded = slots;
+  for (const Carry::Input& input : carry_.inputs()) {
+    const auto kept = state.carried.find(input.name);
+    if (kept != state.carried.end() && !input.length_axis) {
+      padded[input.position] = kept->second.As(kept->second.shape, backend_);
+    }
+  }
+  for (const auto [position, axis, is_cache] : padding.inputs) {
+    prim::TensorType type = slots[position]->type();
+    type.shape[axis] = padding.capacity;
+    padded[position] = is_cache ? Slot(type, nullptr)
+                                : Slot(PaddedWithZeros(slots[position]->OnHost(backend_), axis, padding.capacity));
+  }
+  if (!program_.CanRunPadded(padded, padding)) {
+    return std::nullopt;
+  }
+  for (const Carry::Input& input : carry_.inputs()) {
+    if (input.length_axis) {
+      Kept& kept = state.carried.at(input.name);
+      kept.slot = kept.As(padded[input.position]->type().shape, backend_);
+      padded[input.position] = kept.slot;
+    }
+  }
+  slots = std::move(padded);
+  const int64_t slack = padding.capacity - padding.room - *growth_.Length(state);
+  return program_.RunPadded(slots, padding, slack);
+}
+
+std::vector<Slot> Runner::RunExactly(Slots& slots, const State& state) {
+  for (const Carry::Input& input : carry_.inputs()) {
+    if (const auto kept = state.carried.find(input.name); kept != state.carried.end()) {
+      slots[input.position] = kept->second.As(kept->second.shape, backend_);
+    }
+  }
+  return program_.Run(slots);
+}
+
+// What is kept shares its bytes with nothing, since it may be written in place, and since those of
+// an input may be borrowed. Nothing is kept unless all is.
+void Runner::Keep(std::vector<Slot>& results, State& state, DeviceExchange* exchange) {
+  State next;
+  const auto keep = [&](auto tensors, const std::string& name, Slot& result) {
+    const auto before = (state.*tensors).find(name);
+    const prim::TensorType type = result.type();
+    const int64_t size = ByteCount(type.dtype, ElementCount(type.shape));
+    Slot kept = std::move(result);
+    if (before == (state.*tensors).end() || !kept.SharesMemoryWith(before->second.slot)) {
+      kept = exchange != nullptr && size > 0
+                 ? Slot(type, exchange->Unshare(TakeMemory(std::move(kept), backend_), size))
+                 : std::move(kept).Unshared(backend_);
+    }
+    (next.*tensors).emplace(name, std::move(kept));
+  };
+  for (size_t i = 0; i < output_names_.size(); ++i) {
+    if (const std::string* target = carry_.TargetOf(i)) {
+      keep(&State::carried, *target, results[i]);
+    }
+  }
+  for (size_t i = 0; i < runnable_.written.size(); ++i) {
+    if (const size_t position = runnable_.written[i]; position >= method_.body().inputs.size()) {
+      keep(&State::buffers, BufferName(position), results[output_names_.size() + i]);
+    }
+  }
+  next.buffers.merge(state.buffers);
+  next.carried.merge(state.carried);
+  state = std::move(next);
+}
+
+// Each result shares its bytes with nothing, so that Python may hand them on as writable.
 NamedArrays Runner::Collect(std::vector<Slot> results, DeviceExchange* exchange) {
   NamedArrays outputs;
   for (size_t i = 0; i < output_names_.size(); ++i) {
-    Flatten(Output(i, std::move(results[i]), exchange), outputs);
+    if (carry_.TargetOf(i) == nullptr) {
+      Flatten(Output(i, std::move(results[i]), exchange), outputs);
+    }
   }
   const std::vector<ir::ValueId>& inputs = method_.body().inputs;
   for (size_t i = 0; i < runnable_.written.size(); ++i) {
-    Slot& result = results[output_names_.size() + i];
-    const prim::TensorType type = result.type();
-    const int64_t count = ElementCount(type.shape);
     if (const size_t position = runnable_.written[i]; position < inputs.size()) {
-      outputs.push_back({method_.values[inputs[position]].name, Take(std::move(result), exchange)});
-    } else if (exchange != nullptr && count > 0) {
-      state_[position] = Slot(type, exchange->Unshare(TakeMemory(std::move(result), *backend_),
-                                                      ByteCount(type.dtype, count)));
-    } else {
-      state_[position] = result.Detached(*backend_);
+      outputs.push_back({method_.values[inputs[position]].name,
+                         Take(std::move(results[output_names_.size() + i]), exchange)});
     }
   }
   return outputs;
@@ -137,10 +222,10 @@ NamedValue Runner::Output(size_t position, Slot result, DeviceExchange* exchange
 
 Array Runner::Take(Slot result, DeviceExchange* exchange) {
   if (exchange == nullptr || result.type().dtype == DType::kString) {
-    return std::move(result).Take(*backend_);
+    return std::move(result).Take(backend_);
   }
   prim::TensorType type = result.type();
-  return exchange->Export(std::move(type), TakeMemory(std::move(result), *backend_));
+  return exchange->Export(std::move(type), TakeMemory(std::move(result), backend_));
 }
 
 const std::string& Runner::BufferName(size_t position) const {

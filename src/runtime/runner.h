@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -8,6 +7,8 @@
 
 #include "ir/guards.h"
 #include "ir/module.h"
+#include "runtime/cache_growth.h"
+#include "runtime/carry.h"
 #include "runtime/named_value.h"
 #include "runtime/program.h"
 
@@ -21,9 +22,6 @@ struct Runnable {
   std::vector<size_t> written;
   trace::Definitions definitions;
 };
-
-// By the name of the first entry that has the tensor.
-using Buffers = std::map<std::string, Array>;
 
 // Passes the tensors of one call to and from a caller who keeps them on the backend's device.
 class DeviceExchange {
@@ -43,25 +41,27 @@ class DeviceExchange {
   virtual void Synchronize() = 0;
 };
 
-// Binds a caller's inputs, runs the program, and keeps the buffers that it writes for the next
+// Binds a caller's inputs, runs the program, and leaves what it writes in the state, for the next
 // call. It does what Session::Run promises, for one thread at a time.
 class Runner {
  public:
-  Runner(Runnable runnable, std::unique_ptr<schedule::Backend> backend, IrPrinter print_ir = {});
+  // The backend must outlive it.
+  Runner(Runnable runnable, schedule::Backend& backend, const CarryNames& carry = {},
+         IrPrinter print_ir = {});
 
   // Without an exchange, all inputs are read on the host, and the outputs are returned there.
-  NamedArrays Run(const NamedArrays& inputs, DeviceExchange* exchange);
+  NamedArrays Run(const NamedArrays& inputs, State& state, DeviceExchange* exchange);
 
   // A call whose results are never fetched.
-  void DryRun(const NamedArrays& inputs);
-
-  // Copies out the buffers that calls have written, for another runner of the same state.
-  void CopyBuffersTo(Buffers& buffers);
-  // Takes those of the buffers that this runner uses.
-  void RestoreBuffers(const Buffers& buffers);
+  void DryRun(const NamedArrays& inputs, State& state);
 
  private:
-  Slots Bind(const NamedArrays& inputs, DeviceExchange* exchange);
+  std::vector<prim::Donation> Donations() const;
+  Slots Bind(const NamedArrays& inputs, const State& state, DeviceExchange* exchange);
+  // Returns nothing, and changes nothing, if the graph cannot run so.
+  std::optional<std::vector<Slot>> RunPadded(Slots& slots, const Padding& padding, State& state);
+  std::vector<Slot> RunExactly(Slots& slots, const State& state);
+  void Keep(std::vector<Slot>& results, State& state, DeviceExchange* exchange);
   NamedArrays Collect(std::vector<Slot> results, DeviceExchange* exchange);
   NamedValue Output(size_t position, Slot result, DeviceExchange* exchange);
   Array Take(Slot result, DeviceExchange* exchange);
@@ -71,9 +71,10 @@ class Runner {
   const ir::Function& method_;
   std::optional<ir::Guards> guards_;  // An ONNX model has none: its symbolic sizes are any text.
   std::vector<std::string> output_names_;
-  std::unique_ptr<schedule::Backend> backend_;
+  schedule::Backend& backend_;
+  Carry carry_;
+  CacheGrowth growth_;
   Program program_;
-  Slots state_;  // For each input of the program, the buffer that earlier calls wrote.
 };
 
 }  // namespace gconv::runtime

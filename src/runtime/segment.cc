@@ -1,6 +1,8 @@
 #include "runtime/segment.h"
 
 #include <algorithm>
+#include <functional>
+#include <set>
 
 #include "base/overloaded.h"
 #include "base/profiler.h"
@@ -52,7 +54,10 @@ class Segment::Planner {
       : segment_(segment),
         start_(start),
         frame_(frame),
-        tracer_(start.scope, builder_, [this](ir::ValueId id) { return Import(id); }) {}
+        builder_(std::bind_front(&schedule::Backend::Supports, &segment.backend_)),
+        padding_(TrackPadding()),
+        tracer_(start.scope, builder_, [this](ir::ValueId id) { return Import(id); },
+            padding_ ? &*padding_ : nullptr) {}
 
   // Returns whether the node joined the segment.
   bool Extend(const ir::Node& node) {
@@ -64,7 +69,8 @@ class Segment::Planner {
         // A slice whose bounds change with each iteration would need a plan for each of them.
         segment_.ends_at_host_step_ =
             start_.in_loop && node.op.domain == ir::kOnnxDomain && node.op.name == "Slice";
-        if (segment_.ends_at_host_step_ || std::ranges::count(segment_.inputs_, need.value) == 0) {
+        if (segment_.ends_at_host_step_ || std::ranges::count(segment_.inputs_, need.value) == 0 ||
+            PaddingOf(need.value) != nullptr) {
           return false;
         }
         tracer_.Bind(need.value, Specialize(need.value));
@@ -76,6 +82,9 @@ class Segment::Planner {
   }
 
   void Export(ir::ValueId id) {
+    if (padding_) {
+      Unpad(id);
+    }
     using Origins = decltype(Output::origin);
     const auto origins = Overloaded{
         [&](trace::Value value) -> Origins { return OriginOf(value); },
@@ -85,12 +94,91 @@ class Segment::Planner {
           return MapTo<Origin>(*elements, [&](trace::Value element) { return OriginOf(element); });
         }};
     segment_.outputs_.push_back({id, std::visit(origins, *tracer_.Find(id))});
+    if (const auto* computed = std::get_if<Computed>(std::get_if<Origin>(&segment_.outputs_.back().origin))) {
+      computed_at_.emplace(id, computed->index);
+    }
   }
 
   bool computes() const { return !computed_.empty(); }
   prim::Graph Finish() { return builder_.Finish(computed_); }
 
+  // The donations among the executable's inputs and results. An input that is also passed on as it
+  // is must stay so.
+  std::vector<prim::Donation> Donations() const {
+    std::vector<prim::Donation> donations;
+    for (const auto [input, result] : start_.donations) {
+      const ir::ValueId id = start_.graph.inputs[input];
+      const auto place = std::ranges::find(segment_.inputs_, id);
+      const auto computed = computed_at_.find(start_.graph.results[result].value);
+      if (place != segment_.inputs_.end() && computed != computed_at_.end() &&
+          !passed_on_.contains(id) && CountResults(id) == 0) {
+        donations.push_back({static_cast<size_t>(place - segment_.inputs_.begin()), computed->second});
+      }
+    }
+    std::ranges::sort(donations, {}, &prim::Donation::output);
+    return donations;
+  }
+
+  // The session could not tell the true length of any other padded result.
+  void RequireOnlyCachesPadded() const {
+    for (const Padding::Input& input : start_.padding->inputs) {
+      const bool is_whole = !input.is_cache || grown_caches_.contains(input.position);
+      if (!is_whole || CountResults(start_.graph.inputs[input.position]) > 0) {
+        throw trace::Unpaddable{};
+      }
+    }
+  }
+
  private:
+  int64_t CountResults(ir::ValueId id) const {
+    return std::ranges::count(start_.graph.results, id, &ir::Result::value);
+  }
+
+  std::optional<trace::PaddingTracker> TrackPadding() {
+    if (start_.padding == nullptr) {
+      return std::nullopt;
+    }
+    segment_.inputs_.push_back(SlackId(start_.scope.function()));
+    return trace::PaddingTracker(builder_.Input({DType::kInt64, {}}), start_.padding->max_slack);
+  }
+
+  const Padding::Input* PaddingOf(ir::ValueId id) const {
+    if (start_.padding == nullptr) {
+      return nullptr;
+    }
+    const auto found = std::ranges::find(start_.padding->inputs, id, [&](const auto& input) {
+      return start_.graph.inputs[input.position];
+    });
+    return found != start_.padding->inputs.end() ? &*found : nullptr;
+  }
+
+  // Gives a result its true value, unless it is the new value of a cache.
+  void Unpad(ir::ValueId id) {
+    const trace::Traced traced = *tracer_.Find(id);
+    const auto* value = std::get_if<trace::Value>(&traced);
+    if (value == nullptr) {
+      return;
+    }
+    const trace::PaddedAxes padded = padding_->PaddingOf(*value);
+    if (padded.axes.empty()) {
+      tracer_.Bind(id, padding_->TrueValue(*value));
+      return;
+    }
+    const auto donation = std::ranges::find(start_.donations, id, [&](const prim::Donation& pair) {
+      return start_.graph.results[pair.output].value;
+    });
+    if (donation == start_.donations.end() || CountResults(id) > 1) {
+      throw trace::Unpaddable{};
+    }
+    const ir::ValueId past = start_.graph.inputs[donation->input];
+    const Padding::Input* cache = PaddingOf(past);
+    if (cache == nullptr || padded != trace::PaddedAxes{{cache->axis}, true} ||
+        value->type() != frame_.at(past).type()) {
+      throw trace::Unpaddable{};
+    }
+    grown_caches_.insert(cache->position);
+  }
+
   std::optional<trace::Traced> Import(ir::ValueId id) {
     const auto found = frame_.find(id);
     if (found == frame_.end()) {
@@ -110,7 +198,15 @@ class Segment::Planner {
     }
     segment_.guards_.push_back({id, slot.kind(), slot.type()});
     segment_.inputs_.push_back(id);
-    return builder_.Input(slot.type());
+    const trace::Value input = builder_.Input(slot.type());
+    const Padding::Input* padded = PaddingOf(id);
+    if (padded != nullptr && padded->is_cache) {
+      return padding_->AddCache(input, padded->axis, start_.padding->room);
+    }
+    if (padded != nullptr) {
+      padding_->AddInput(input, padded->axis);
+    }
+    return input;
   }
 
   // Makes a value's current elements a constant of the plan, and guards on them.
@@ -127,6 +223,7 @@ class Segment::Planner {
   Origin OriginOf(trace::Value value) {
     const prim::Op& op = builder_.node(value.id()).op;
     if (const auto* input = std::get_if<prim::Input>(&op)) {
+      passed_on_.insert(segment_.inputs_[input->index]);
       return segment_.inputs_[input->index];
     }
     const bool small = value.count() <= prim::expr::Builder::kFoldLimit;
@@ -141,8 +238,12 @@ class Segment::Planner {
   const SegmentStart& start_;
   const Frame& frame_;
   prim::expr::Builder builder_;
+  std::optional<trace::PaddingTracker> padding_;
   trace::Tracer tracer_;
   std::vector<trace::Value> computed_;
+  std::unordered_map<ir::ValueId, size_t> computed_at_;
+  std::set<ir::ValueId> passed_on_;
+  std::set<size_t> grown_caches_;  // By their positions among the inputs.
 };
 
 Segment::Segment(const SegmentStart& start, const Frame& frame, schedule::Backend& backend,
@@ -154,12 +255,19 @@ Segment::Segment(const SegmentStart& start, const Frame& frame, schedule::Backen
   while (end_ < nodes.size() && planner.Extend(nodes[end_])) {
     ++end_;
   }
+  const bool is_whole = end_ == nodes.size();
+  if (start.padding != nullptr && !is_whole) {
+    throw trace::Unpaddable{};
+  }
   for (size_t position = start.position; position < end_; ++position) {
     for (const std::optional<ir::ValueId> output : nodes[position].outputs) {
       if (output && start.last_uses.at(*output) >= end_) {
         planner.Export(*output);
       }
     }
+  }
+  if (start.padding != nullptr) {
+    planner.RequireOnlyCachesPadded();
   }
   for (const Guard& guard : guards_) {
     if (const auto use = start.last_uses.find(guard.value);
@@ -169,8 +277,12 @@ Segment::Segment(const SegmentStart& start, const Frame& frame, schedule::Backen
   }
   if (planner.computes()) {
     rewrites::Rewritten rewritten =
-        rewrites::Rewrite(planner.Finish(), backend.preferences(), weights);
+        rewrites::Rewrite(planner.Finish(), backend.preferences(),
+                          std::bind_front(&schedule::Backend::Supports, &backend), weights);
     rewrites::UnpackWeights(rewritten, backend, weights);
+    if (is_whole) {
+      in_place_ = prim::WriteInPlace(rewritten.graph, planner.Donations());
+    }
     derived_weights_ = std::move(rewritten.derived_weights);
     schedule::Schedule schedule = schedule::MakeSchedule(rewritten.graph, backend.preferences());
     if (print_ir) {
@@ -202,12 +314,30 @@ bool Segment::Fits(const Frame& frame) const {
   });
 }
 
+std::vector<schedule::Memory> Segment::Compute(const Frame& frame) const {
+  const auto inputs = MapTo<schedule::Memory>(
+      inputs_, [&](ir::ValueId id) { return frame.at(id).OnDevice(backend_); });
+  std::vector<schedule::Memory> results;
+  try {
+    results = executable_->Run(inputs);
+  } catch (...) {
+    if (executable_->wrote_state()) {
+      for (const prim::Donation& donation : in_place_) {
+        frame.at(inputs_[donation.input]).MarkTorn();
+      }
+    }
+    throw;
+  }
+  for (const auto [input, output] : in_place_) {
+    results.insert(results.begin() + static_cast<int64_t>(output), inputs[input]);
+  }
+  return results;
+}
+
 void Segment::Run(Frame& frame) const {
   std::vector<schedule::Memory> results;
   if (executable_ != nullptr) {
-    const auto inputs = MapTo<schedule::Memory>(
-        inputs_, [&](ir::ValueId id) { return frame.at(id).OnDevice(backend_); });
-    results = executable_->Run(inputs);
+    results = Compute(frame);
   }
   const auto sources = Overloaded{
       [&](const Computed& result) { return Slot(result.type, std::move(results[result.index])); },

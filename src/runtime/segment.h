@@ -4,12 +4,15 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <unordered_map>
 #include <variant>
 #include <vector>
 
+#include "prim/in_place.h"
 #include "rewrites/weight_cache.h"
+#include "runtime/padding.h"
 #include "runtime/slot.h"
 #include "schedule/backend.h"
 #include "trace/scope.h"
@@ -33,12 +36,22 @@ struct SegmentStart {
   const LastUses& last_uses;
   size_t position;
   bool in_loop;
+  // These two are for the start of a main function alone. A donation pairs the position of an input
+  // that is state with that of its new value among the results.
+  std::span<const prim::Donation> donations;
+  const Padding* padding = nullptr;
 };
+
+// The name of the slack in the frame of a padded call.
+inline ir::ValueId SlackId(const ir::Function& function) {
+  return static_cast<ir::ValueId>(function.values.size());
+}
 
 // A run of a graph's nodes, planned for the shapes that a frame held and compiled as one. It goes
 // on until a node needs the host, or needs elements that the run itself computes.
 class Segment {
  public:
+  // With padding, it throws trace::Unpaddable unless it can run the whole graph so.
   Segment(const SegmentStart& start, const Frame& frame, schedule::Backend& backend,
           rewrites::WeightCache& weights, const IrPrinter& print_ir);
 
@@ -77,12 +90,16 @@ class Segment {
 
   class Planner;
 
+  std::vector<schedule::Memory> Compute(const Frame& frame) const;
+
   schedule::Backend& backend_;
   size_t end_;
   bool ends_at_host_step_ = false;
   std::vector<Guard> guards_;
   std::vector<ir::ValueId> inputs_;
   std::vector<Output> outputs_;
+  // The inputs that the executable writes in place, by the results that they stand for, in order.
+  std::vector<prim::Donation> in_place_;
   std::vector<ir::ValueId> last_used_;  // Values of the frame that no later node reads.
   std::vector<rewrites::WeightCache::Lease> derived_weights_;
   std::unique_ptr<schedule::Executable> executable_;  // Null if there is nothing to compute.

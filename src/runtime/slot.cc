@@ -39,7 +39,7 @@ Slot Slot::Unfolded() const {
 }
 
 const Storage& Slot::BytesOnHost(schedule::Backend& backend) const {
-  auto& [type, host, device] = tensor();
+  auto& [type, host, device, torn] = tensor();
   if (!host) {
     host = backend.Download(device, ByteCount(type.dtype, ElementCount(type.shape)));
   }
@@ -68,8 +68,14 @@ Array Slot::Take(schedule::Backend& backend) && {
   return array;
 }
 
-Slot Slot::Detached(schedule::Backend& backend) const {
-  return tensor().host ? Slot(Slot(*this).Take(backend)) : Unfolded();
+Slot Slot::Unshared(schedule::Backend& backend) && {
+  const bool shared = tensor().host || contents_.use_count() > 1;
+  return shared ? Slot(std::move(*this).Take(backend)) : Unfolded();
+}
+
+bool Slot::SharesMemoryWith(const Slot& other) const {
+  return contents_ == other.contents_ ||
+         (tensor().device != nullptr && tensor().device == other.tensor().device);
 }
 
 size_t Slot::length() const {

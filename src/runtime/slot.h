@@ -47,8 +47,14 @@ class Slot {
   // over if this is their last holder, and any others are copied.
   Array Take(schedule::Backend& backend) &&;
 
-  // A slot with the same value that refers to no memory of the host's, which may be borrowed.
-  Slot Detached(schedule::Backend& backend) const;
+  // The same value in memory that nothing else refers to, so that it may be written in place.
+  Slot Unshared(schedule::Backend& backend) &&;
+
+  bool SharesMemoryWith(const Slot& other) const;
+
+  // A tensor is torn if a call failed while it wrote it in place. Every copy then says so.
+  void MarkTorn() const { tensor().torn = true; }
+  bool torn() const { return tensor().torn; }
 
   size_t length() const;
   Slot Element(size_t position) const;
@@ -62,6 +68,7 @@ class Slot {
     prim::TensorType type;
     std::optional<Storage> host;
     schedule::Memory device;
+    bool torn = false;
   };
 
   explicit Slot(Kind kind) : kind_(kind) {}

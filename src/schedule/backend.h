@@ -11,7 +11,8 @@
 namespace gconv::schedule {
 
 // An address on a backend's device, aligned for any dtype. It is released with its last owner, on
-// any thread, and perhaps after the backend is gone. It is never written once it holds a tensor.
+// any thread, and perhaps after the backend is gone. Once it holds a tensor, it is written only as a
+// schedule's state.
 using Memory = std::shared_ptr<const void>;
 
 // A schedule made ready for one backend, which must outlive it.
@@ -23,6 +24,9 @@ class Executable {
   // the caller. A runtime error, such as an out-of-range index, is thrown with the step's label in
   // front of prim::ThrowRuntimeError's message. The executable can run again afterwards.
   virtual std::vector<Memory> Run(std::span<const Memory> inputs) = 0;
+
+  // After Run has thrown, whether it may have written part of the state.
+  virtual bool wrote_state() const = 0;
 };
 
 // A device that runs schedules. Calls on a backend and its executables may come from any thread,
@@ -32,6 +36,8 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual Preferences preferences() const { return {}; }
+  // As prim::Supports describes.
+  virtual bool Supports(const prim::Op& op, std::span<const DType> operands) const = 0;
 
   // Neither of these is called for zero bytes.
   virtual Memory Upload(const Storage& bytes) = 0;

@@ -43,15 +43,21 @@ class Fuser {
   }
 
  private:
-  bool CoversF32Buffer(const View& view) const {
-    return view.dtype == DType::kFloat32 && IsContiguous(view.shape, view.strides) &&
-           schedule_.buffers[view.buffer].size == ElementCount(view.shape) * sizeof(float);
+  bool CoversBuffer(const View& view) const {
+    return IsContiguous(view.shape, view.strides) &&
+           std::cmp_equal(schedule_.buffers[view.buffer].size,
+                          ByteCount(view.dtype, ElementCount(view.shape)));
+  }
+
+  static bool CanStore(const Step& producer, DType dtype) {
+    return dtype == DType::kFloat32 || (IsAnyOf<prim::IntegerMatMul, prim::IntegerConv>(producer) &&
+                                        (dtype == DType::kUInt8 || dtype == DType::kInt8));
   }
 
   // Returns the index of the matmul or convolution that absorbed this step, if any did.
   std::optional<size_t> Fuse(const Step& step) {
     const auto* kernel = std::get_if<Elementwise>(&step.kernel);
-    if (kernel == nullptr || step.inputs.empty() || !CoversF32Buffer(step.output) ||
+    if (kernel == nullptr || step.inputs.empty() || !CoversBuffer(step.output) ||
         std::ranges::any_of(kernel->program, CanFail)) {
       return std::nullopt;
     }
@@ -60,13 +66,14 @@ class Fuser {
     const auto last = std::ranges::max_element(
         step.inputs, {}, [&](const View& view) { return usage_[view.buffer].last_writer; });
     const Usage& usage = usage_[last->buffer];
-    if (!usage.last_writer || usage.reads > 1 || !CoversF32Buffer(*last) ||
+    if (!usage.last_writer || usage.reads > 1 || !CoversBuffer(*last) ||
+        last->dtype != DType::kFloat32 ||
         schedule_.buffers[last->buffer].space != Space::kArena) {
       return std::nullopt;
     }
     Step& producer = schedule_.steps[*usage.last_writer];
     const bool fits = IsMatMulOrConv(producer) && producer.output.dtype == DType::kFloat32 &&
-                      producer.epilogue.empty();
+                      producer.epilogue.empty() && CanStore(producer, step.output.dtype);
     return fits && Attach(step, last - step.inputs.begin(), producer) ? usage.last_writer
                                                                       : std::nullopt;
   }
@@ -85,7 +92,9 @@ class Fuser {
         inputs.push_back(*std::move(matrix));
       }
     }
+    producer.epilogue_inputs = inputs.size() - producer.inputs.size();
     producer.inputs = std::move(inputs);
+    producer.output.dtype = step.output.dtype;
     producer.output.buffer = step.output.buffer;
     producer.epilogue = std::get<Elementwise>(step.kernel).program;
     for (Instruction& instruction : producer.epilogue) {
@@ -108,7 +117,7 @@ void FuseEpilogues(Schedule& schedule) {
 
 View ResultMatrix(const Step& step) {
   const View& output = step.output;
-  const int64_t columns = output.shape[std::holds_alternative<prim::Conv>(step.kernel) ? 1 : 2];
+  const int64_t columns = output.shape[IsAnyOf<prim::Conv, prim::IntegerConv>(step) ? 1 : 2];
   return {
       output.buffer, output.dtype, {ElementCount(output.shape) / columns, columns}, {columns, 1}};
 }

@@ -21,9 +21,27 @@ inline prim::Op PrimitiveOf(const Step& step) {
       step.kernel);
 }
 
+template <typename... Kernels>
+bool IsAnyOf(const Step& step) {
+  return (std::holds_alternative<Kernels>(step.kernel) || ...);
+}
+
 inline bool IsMatMulOrConv(const Step& step) {
-  return std::holds_alternative<prim::MatMul>(step.kernel) ||
-         std::holds_alternative<prim::Conv>(step.kernel);
+  return IsAnyOf<prim::MatMul, prim::Conv, prim::QuantizedMatMul, prim::IntegerMatMul,
+                 prim::IntegerConv>(step);
+}
+
+// Returns the inputs that are the kernel's own, rather than its epilogue's.
+inline std::span<const View> OperandsOf(const Step& step) {
+  return std::span(step.inputs).first(step.inputs.size() - step.epilogue_inputs);
+}
+
+// Returns the index of the first step that writes state, or the number of steps if none does.
+inline size_t FirstWriteToState(const Schedule& schedule) {
+  const auto writes_state = [&](const Step& step) {
+    return schedule.buffers[step.output.buffer].space == Space::kState;
+  };
+  return std::ranges::find_if(schedule.steps, writes_state) - schedule.steps.begin();
 }
 
 // Whether each output pixel of a convolution reads only the input pixel at the same position.

@@ -1,6 +1,7 @@
 #include "schedule/memory.h"
 
 #include <algorithm>
+#include <map>
 #include <mutex>
 #include <vector>
 
@@ -13,7 +14,16 @@ class MemoryPool::Idle {
   Block Take(size_t size) {
     const std::scoped_lock lock(mutex_);
     const auto found = std::ranges::find(entries_, size, &Entry::size);
+    if (const auto seen = released_.find(size); seen != released_.end()) {
+      seen->second = true;
+    }
     if (found == entries_.end()) {
+      std::erase_if(entries_, [&](const Entry& entry) {
+        const auto seen = released_.find(entry.size);
+        const bool gives_way = seen != released_.end() && !seen->second;
+        bytes_ -= gives_way ? entry.size : 0;
+        return gives_way;
+      });
       return nullptr;
     }
     Block block = std::move(found->block);
@@ -25,7 +35,14 @@ class MemoryPool::Idle {
   void Keep(Block block, size_t size) {
     constexpr size_t kMaxBlocks = 256;
     constexpr size_t kMaxBytes = size_t{256} << 20;
+    constexpr size_t kLarge = size_t{512} << 10;
     const std::scoped_lock lock(mutex_);
+    if (released_.size() > kMaxBlocks) {
+      released_.clear();
+    }
+    if (size >= kLarge) {
+      released_.try_emplace(size, false);
+    }
     entries_.push_back({std::move(block), size});
     bytes_ += size;
     while (entries_.size() > kMaxBlocks || (bytes_ > kMaxBytes && entries_.size() > 1)) {
@@ -49,6 +66,8 @@ class MemoryPool::Idle {
   std::mutex mutex_;
   std::vector<Entry> entries_;  // The oldest first.
   size_t bytes_ = 0;
+  // The sizes of the large blocks that were released, and whether each was asked for since.
+  std::map<size_t, bool> released_;
 };
 
 MemoryPool::MemoryPool(Allocator allocate)

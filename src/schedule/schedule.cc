@@ -79,8 +79,18 @@ class Scheduler {
   Schedule Run() && {
     std::vector<size_t> uses = prim::CountUses(graph_);
     expressions_.reserve(graph_.nodes.size());
+    schedule_.output_sizes.resize(graph_.outputs.size());
+    std::unordered_map<NodeId, size_t> outputs;
+    for (size_t i = 0; i < graph_.outputs.size(); ++i) {
+      outputs.emplace(graph_.outputs[i], i);
+    }
     for (const prim::Node& node : graph_.nodes) {
+      const auto id = static_cast<NodeId>(expressions_.size());
       expressions_.push_back(std::visit([&](const auto& op) { return Add(op, node); }, node.op));
+      // An output that is a view is made at once, or all that it is part of would live to the end.
+      if (const auto output = outputs.find(id); output != outputs.end() && expressions_[id].AsView() != nullptr) {
+        AddOutput(output->second);
+      }
       // Dead expressions are freed, since each op in a chain holds a copy of the program before it.
       for (const NodeId operand : node.operands) {
         if (--uses[operand] == 0) {
@@ -88,8 +98,10 @@ class Scheduler {
         }
       }
     }
-    for (const NodeId output : graph_.outputs) {
-      AddOutput(output);
+    for (size_t i = 0; i < graph_.outputs.size(); ++i) {
+      if (schedule_.output_sizes[i] == 0) {
+        AddOutput(i);
+      }
     }
     if (preferences_.epilogues) {
       FuseEpilogues(schedule_);
@@ -100,7 +112,7 @@ class Scheduler {
 
  private:
   Expression Add(const prim::Input& op, const prim::Node& node) {
-    return Expression::Of(NewBuffer(node.type, Space::kInput, op.index));
+    return Expression::Of(NewBuffer(node.type, op.is_state ? Space::kState : Space::kInput, op.index));
   }
 
   Expression Add(const prim::Constant& op, const prim::Node& node) {
@@ -176,14 +188,41 @@ class Scheduler {
 
   Expression Add(const prim::Scatter& op, const prim::Node& node) {
     std::vector inputs = {Dense(node.operands[1], RowMajor), Dense(node.operands[2], RowMajor)};
-    const View output = NewTensor(node.type, RowMajor(2));
-    Emit(Fusable(node.operands[0]), output, node.label);
+    const View output = op.in_place ? Dense(node.operands[0], RowMajor) : NewTensor(node.type, RowMajor(2));
+    if (!op.in_place) {
+      Emit(Fusable(node.operands[0]), output, node.label);
+    }
     schedule_.steps.push_back({op, std::move(inputs), output, node.label});
     return Expression::Of(output);
   }
 
   Expression Add(const prim::MatMul& op, const prim::Node& node) {
-    return Emit(op, {Matrices(node.operands[0]), Matrices(node.operands[1])}, node, RowMajor);
+    const bool is_mixed = graph_.nodes[node.operands[1]].type.dtype != node.type.dtype;
+    const View left = is_mixed ? Dense(node.operands[0], RowMajor) : Matrices(node.operands[0]);
+    return Emit(op, {left, Matrices(node.operands[1])}, node, RowMajor);
+  }
+
+  Expression Add(const prim::QuantizedMatMul& op, const prim::Node& node) {
+    std::vector inputs = {Dense(node.operands[0], RowMajor), Dense(node.operands[1], RowMajor)};
+    for (const NodeId parameter : std::span(node.operands).subspan(2)) {
+      const View* view = expressions_[parameter].AsView();
+      inputs.push_back(view != nullptr ? *view : Dense(parameter, RowMajor));
+    }
+    return Emit(op, std::move(inputs), node, RowMajor);
+  }
+
+  Expression Add(const prim::IntegerMatMul& op, const prim::Node& node) {
+    return Emit(op,
+                {Dense(node.operands[0], RowMajor), Matrices(node.operands[1]),
+                 Dense(node.operands[2], RowMajor)},
+                node, RowMajor);
+  }
+
+  Expression Add(const prim::IntegerConv& op, const prim::Node& node) {
+    return Emit(op,
+                {Dense(node.operands[0], ChannelsLast), Dense(node.operands[1], RowMajor),
+                 Dense(node.operands[2], RowMajor)},
+                node, ChannelsLast);
   }
 
   Expression Add(const prim::Conv& op, const prim::Node& node) {
@@ -229,7 +268,8 @@ class Scheduler {
     int64_t band = queries;
     for (size_t i = 0; i < node.operands.size(); ++i) {
       const NodeId operand = node.operands[i];
-      if (i >= prim::Attention::kFirstMask && expressions_[operand].ShouldRecompute()) {
+      const bool is_mask = i >= prim::Attention::kFirstMask && i < op.end_of_masks();
+      if (is_mask && expressions_[operand].ShouldRecompute()) {
         const Shape varying = expressions_[operand].VaryingShape(graph_.nodes[operand].type.shape);
         const int64_t fitting =
             kMaxStoredMaskElements * varying[kQueryAxis] / ElementCount(varying);
@@ -271,11 +311,11 @@ class Scheduler {
     return Emit(op, std::move(inputs), node, RowMajor);
   }
 
-  void AddOutput(NodeId id) {
+  void AddOutput(size_t index) {
+    const NodeId id = graph_.outputs[index];
     const prim::TensorType& type = graph_.nodes[id].type;
-    const size_t index = schedule_.output_sizes.size();
     const size_t size = ByteCount(type.dtype, ElementCount(type.shape));
-    schedule_.output_sizes.push_back(size);
+    schedule_.output_sizes[index] = size;
     const View* view = expressions_[id].AsView();
     if (view != nullptr && IsContiguous(view->shape, view->strides)) {
       Buffer& buffer = schedule_.buffers[view->buffer];

@@ -16,7 +16,8 @@
 
 namespace gconv::schedule {
 
-enum class Space : uint8_t { kInput, kOutput, kConstant, kArena };
+// State is an input that scatters write in place.
+enum class Space : uint8_t { kInput, kOutput, kConstant, kArena, kState };
 
 struct Buffer {
   Space space;
@@ -75,15 +76,18 @@ struct Elementwise {
 
 using Kernel = std::variant<Elementwise, prim::Gather, prim::Scatter, prim::Scan, prim::ArgSort,
                             prim::Reduce, prim::ArgReduce, prim::MatMul, prim::Conv, prim::Pool,
-                            prim::Softmax, prim::Norm, prim::Attention>;
+                            prim::Softmax, prim::Norm, prim::Attention, prim::QuantizedMatMul,
+ prim::IntegerMatMul, prim::IntegerConv>;
 
 // Views have the shapes that prim/ops.h gives, and are row-major, except that:
 //   Elementwise  All have one shape, of rank 1 or more, with any strides. Axes are merged where
 //                possible, and ordered so that the output's strides are positive and decreasing.
 //   MatMul       Each input matrix is row-major or column-major, with a leading dimension no less
 //                than its width. Its batch stride is not negative, and may be 0.
+//                In an IntegerMatMul, or one of two dtypes, that holds for the right input alone.
 //   Conv, Pool   The first input and the output are dense and channels-last: in memory,
-//                [batch, ..., channels].
+//                [batch, ..., channels]. So are those of an IntegerConv.
+//   QuantizedMatMul  The scales and zero points have any strides.
 //   Reduce       The input may be column-major, if the backend's Preferences allow it.
 //   Scatter      Its inputs are the indices and the updates. The output already holds the data.
 //   Norm         An addend may have any row stride, including 0.
@@ -95,10 +99,11 @@ struct Step {
   View output;
   std::string label;  // Names the step in runtime errors and in profiles.
 
-  // Elementwise ops that an f32 MatMul or Conv applies to its result before storing it. Load 0
-  // reads that result. Other loads read inputs 2 and up, which have ResultMatrix's shape and any
-  // strides.
+  // Elementwise ops that a matmul or convolution applies to its f32 result before storing it. Load 0
+  // reads that result. Other loads read the last inputs, which have ResultMatrix's shape and any
+  // strides. The last instruction is f32, or after an integer kernel may be u8 or i8.
   std::vector<Instruction> epilogue;
+  size_t epilogue_inputs = 0;
 };
 
 struct Schedule {
@@ -114,8 +119,6 @@ struct Preferences {
   // Whether to copy weights where that saves work: to merge matmuls of one input, and to fold
   // scales into convolutions.
   bool derived_weights = true;
-  // Whether steps other than Elementwise may compute on f16 and bf16. If not, they get f32.
-  bool half_precision_kernels = true;
   // Whether steps may have epilogues.
   bool epilogues = false;
   // Whether the input of an f32 Reduce, other than kProduct, may be column-major.

@@ -13,7 +13,8 @@ namespace gconv::schedule {
 namespace {
 
 std::string FormatView(const View& view, const Schedule& schedule) {
-  constexpr std::array kSpaces = {"input ", "output ", "constant ", "arena+"};  // As in Space.
+  // In the order of Space.
+  constexpr std::array kSpaces = {"input ", "output ", "constant ", "arena+", "state "};
   const Buffer& buffer = schedule.buffers[view.buffer];
   return Format("{}{} as {}{}{}", kSpaces.at(static_cast<size_t>(buffer.space)), buffer.place,
                 ToString(view.dtype, view.shape),
@@ -39,9 +40,9 @@ std::string FormatStep(const Step& step, const Schedule& schedule) {
   std::vector<std::string> values;
   const auto* fused = std::get_if<Elementwise>(&step.kernel);
   if (fused == nullptr) {
-    // An epilogue loads the kernel's result as input 0, and has inputs 2 and up to itself.
-    const size_t count = step.epilogue.empty() ? inputs.size() : 2;
-    inputs[0] = define(step.output.dtype, PrimitiveOf(step), std::span(inputs).first(count));
+    // An epilogue loads the kernel's result as input 0.
+    inputs[0] = define(step.epilogue.empty() ? step.output.dtype : DType::kFloat32,
+                       PrimitiveOf(step), std::span(inputs).first(OperandsOf(step).size()));
   }
   for (const auto& [action, dtype] : fused != nullptr ? fused->program : step.epilogue) {
     if (const auto* apply = std::get_if<Apply>(&action)) {

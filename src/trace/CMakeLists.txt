@@ -1,5 +1,6 @@
 gconv_add_layer(gconv_trace
   SOURCES branches.cc containers.cc scope.cc support.cc tracer.cc
+          padding/lengths.cc padding/operators.cc padding/padded_node.cc padding/tracker.cc
           rules/activation.cc rules/arguments.cc rules/attention.cc rules/call.cc
           rules/convolution.cc rules/creation.cc rules/early_opsets.cc rules/einsum.cc
           rules/flex_attention.cc rules/fourier.cc rules/idioms.cc rules/indexing.cc rules/linear.cc
@@ -11,7 +12,8 @@ gconv_add_layer(gconv_trace
           rules/microsoft/group_query_attention.cc rules/microsoft/linear.cc
           rules/microsoft/normalization.cc
           rules/quantized/affine.cc rules/quantized/blocks.cc rules/quantized/casts.cc
-          rules/quantized/exact.cc rules/quantized/fused_layers.cc rules/quantized/low_precision.cc
-          rules/quantized/matmul_and_conv.cc rules/quantized/qlinear_layers.cc
+          rules/quantized/dequantized.cc rules/quantized/exact.cc rules/quantized/fused_layers.cc
+          rules/quantized/low_precision.cc rules/quantized/matmul_and_conv.cc
+          rules/quantized/primitives.cc rules/quantized/qlinear_layers.cc
           rules/quantized/quantize_linear.cc
   PUBLIC gconv_ir gconv_prim)

@@ -42,8 +42,8 @@ std::vector<std::optional<Value>> Tensors(const TracedInputs& inputs, bool allow
 
 }  // namespace
 
-Tracer::Tracer(const Scope& scope, prim::expr::Builder& builder, Source source)
-    : scope_(scope), builder_(builder), source_(std::move(source)) {}
+Tracer::Tracer(const Scope& scope, prim::expr::Builder& builder, Source source, PaddingTracker* padding)
+    : scope_(scope), builder_(builder), source_(std::move(source)), padding_(padding) {}
 
 void Tracer::Trace(const ir::Node& node) {
   ThrowIfCancelled();
@@ -99,6 +99,17 @@ std::vector<Traced> Tracer::Translate(const ir::Node& node, const TracedInputs& 
   }
   const Rule rule = FindRule(node.op);
   const bool plain = rule != nullptr && std::ranges::none_of(inputs, IsContainer);
+  const auto is_tracked = [&](const std::optional<Traced>& input) {
+    return TensorIn(input) != nullptr && padding_->Tracks(*TensorIn(input));
+  };
+  if (padding_ != nullptr && HasRule(node.op) && std::ranges::any_of(inputs, is_tracked)) {
+    if (!plain) {
+      throw Unpaddable{};
+    }
+    const std::vector<Value> results =
+        padding_->Trace(scope_, node, Tensors(inputs, /*allow_container=*/false));
+    return {results.begin(), results.end()};
+  }
   if (const ContainerRule container_rule = plain ? nullptr : FindContainerRule(node.op)) {
     Call call(scope_, node, Tensors(inputs, /*allow_container=*/true), builder_);
     Traced result = container_rule(call, inputs);
@@ -137,7 +148,7 @@ std::vector<Traced> Tracer::InlineGraph(const ir::Graph& graph) {
 std::vector<Traced> Tracer::InlineCall(const ir::Node& node, const TracedInputs& inputs) {
   const Scope callee = scope_.Enter(node, TypesOf(inputs));
   const ir::Graph& body = callee.function().body();
-  Tracer inner(callee, builder_);
+  Tracer inner(callee, builder_, nullptr, padding_);
   inner.label_ = label_.empty() ? Describe(scope_.function(), node) : label_;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i]) {

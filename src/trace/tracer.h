@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "prim/builder.h"
+#include "trace/padding/tracker.h"
 #include "trace/rules/call.h"
 #include "trace/scope.h"
 #include "trace/traced.h"
@@ -18,9 +19,11 @@ class Tracer {
   // Supplies a value that no traced node defines, or nothing if it is a weight or was left out.
   using Source = std::function<std::optional<Traced>(ir::ValueId)>;
 
-  Tracer(const Scope& scope, prim::expr::Builder& builder, Source source = nullptr);
+  Tracer(const Scope& scope, prim::expr::Builder& builder, Source source = nullptr,
+         PaddingTracker* padding = nullptr);
 
-  // Throws NeedsElements or NeedsHost if the node cannot join the graph, which stays sound.
+  // Throws NeedsElements, NeedsHost or Unpaddable if the node cannot join the graph, which stays
+  // sound.
   void Trace(const ir::Node& node);
 
   std::optional<Traced> Find(ir::ValueId id);
@@ -38,6 +41,7 @@ class Tracer {
   const Scope& scope_;
   prim::expr::Builder& builder_;
   Source source_;
+  PaddingTracker* padding_;
   std::unordered_map<ir::ValueId, Traced> values_;
   std::string label_;  // If not empty, that of the call being inlined, which its nodes take on.
 };

@@ -337,7 +337,7 @@ std::vector<Case> ProductCases() {
 
 std::vector<Case> AllCases() {
   std::vector<Case> cases;
-  for (const auto& group : {ElementwiseCases(), DataCases(), ProductCases()}) {
+  for (const auto& group : {ElementwiseCases(), DataCases(), ProductCases(), DecoderCases()}) {
     cases.insert(cases.end(), group.begin(), group.end());
   }
   for (const Pattern& pattern : Patterns()) {

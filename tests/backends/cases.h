@@ -58,6 +58,9 @@ inline std::ostream& operator<<(std::ostream& stream, const Case& test_case) {
 
 const std::vector<Case>& BackendCases();
 
+// Those among them for narrow weights, and for attention over a KV cache.
+std::vector<Case> DecoderCases();
+
 // Evaluates a graph node by node, with the reference implementation of each primitive.
 std::vector<Array> Interpret(const prim::Graph& graph, std::span<const Array> inputs);
 

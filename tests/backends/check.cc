@@ -103,8 +103,9 @@ void CheckCase(schedule::Backend& backend, const Case& test_case) {
   const prim::Graph graph = sketch.builder().Finish(test_case.build(sketch));
   rewrites::WeightCache weights;
   const schedule::Preferences preferences = backend.preferences();
-  const auto executable =
-      backend.Compile(MakeSchedule(Rewrite(graph, preferences, weights).graph, preferences));
+  const prim::Supports supports = std::bind_front(&schedule::Backend::Supports, &backend);
+  const auto executable = backend.Compile(
+      MakeSchedule(Rewrite(graph, preferences, supports, weights).graph, preferences));
   std::vector<schedule::Memory> inputs;
   for (const Array& input : sketch.inputs()) {
     inputs.push_back(input.data.size() > 0 ? backend.Upload(input.data) : nullptr);

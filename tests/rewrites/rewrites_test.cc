@@ -32,13 +32,21 @@ std::string KernelsOf(const prim::Graph& graph) {
   return names.erase(0, 1);
 }
 
+bool HasOneDType(const prim::Op& /*op*/, std::span<const DType> operands) {
+  return operands.size() == 1 || operands[0] == operands[1];
+}
+
+bool TakesF32(const prim::Op& /*op*/, std::span<const DType> operands) {
+  return operands[0] == DType::kFloat32;
+}
+
 using Patterns = testing::TestWithParam<test::Pattern>;
 
 TEST_P(Patterns, LeaveTheExpectedKernelsAndTheSameResults) {
   test::Sketch sketch;
   const prim::Graph graph = sketch.builder().Finish(GetParam().test_case.build(sketch));
   WeightCache cache;
-  const prim::Graph rewritten = Rewrite(graph, {}, cache).graph;
+  const prim::Graph rewritten = Rewrite(graph, {}, HasOneDType, cache).graph;
   EXPECT_EQ(KernelsOf(rewritten), GetParam().kernels);
   const std::vector<Array> expected = test::Interpret(graph, sketch.inputs());
   const std::vector<Array> actual = test::Interpret(rewritten, sketch.inputs());
@@ -54,8 +62,8 @@ INSTANTIATE_TEST_SUITE_P(, Patterns, testing::ValuesIn(test::Patterns()),
 
 class RewriteTest : public testing::Test {
  protected:
-  Rewritten Of(Value output, const schedule::Preferences& preferences = {}) {
-    return Rewrite(sketch.builder().Finish({&output, 1}), preferences, cache_);
+  Rewritten Of(Value output, const schedule::Preferences& preferences = {}, const prim::Supports& supports = HasOneDType) {
+    return Rewrite(sketch.builder().Finish({&output, 1}), preferences, supports, cache_);
   }
 
   test::Sketch sketch;
@@ -119,8 +127,24 @@ TEST_F(RewriteTest, OnlyABackendThatAsksHasItsKernelsWidened) {
   const Value y = Softmax(sketch.Input({3, 4}, DType::kFloat16), 1, false);
   EXPECT_EQ(schedule::MakeSchedule(Of(y).graph).steps.size(), 1);
   const schedule::Schedule widened =
-      schedule::MakeSchedule(Of(y, {.half_precision_kernels = false}).graph);
+      schedule::MakeSchedule(Of(y, {}, TakesF32).graph);
   EXPECT_EQ(widened.steps.at(1).output.dtype, DType::kFloat32);
+}
+
+TEST_F(RewriteTest, AHalfPrecisionWeightIsReadAsItIsStored) {
+  const Value weight = Permute(sketch.Weight({90, 70}, DType::kBFloat16), {1, 0});
+  const Value y = MatMul(sketch.Input({3, 70}), Widen(weight));
+  const schedule::Schedule schedule = schedule::MakeSchedule(Of(y, {}, TakesF32).graph);
+  ASSERT_EQ(schedule.steps.size(), 1);
+  EXPECT_EQ(schedule.steps[0].inputs[1].dtype, DType::kBFloat16);
+}
+
+TEST_F(RewriteTest, HeadsThatShareAKeyDoNotCopyIt) {
+  const Value shared = Reshape(BroadcastTo(sketch.Input({2, 2, 1, 9, 4}), {2, 2, 3, 9, 4}), {2, 6, 9, 4});
+  const Value scores = MatMul(sketch.Input({2, 6, 5, 4}), Permute(shared, {0, 1, 3, 2}));
+  const schedule::Schedule schedule = schedule::MakeSchedule(Of(MatMul(Softmax(scores, 3, false), shared)).graph);
+  ASSERT_EQ(schedule.steps.size(), 1);
+  EXPECT_EQ(schedule.steps[0].inputs[1].shape, (Shape{2, 2, 9, 4}));
 }
 
 }  // namespace

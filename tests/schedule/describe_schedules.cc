@@ -7,6 +7,7 @@
 #include <set>
 
 #include "api/internals.h"
+#include "backends/cuda/cuda_backend.h"
 #include "converters/onnx/onnx.h"
 #include "lower/lower.h"
 #include "runtime/inputs.h"
@@ -44,12 +45,18 @@ class Idle final : public schedule::Executable {
     return std::vector<schedule::Memory>(schedule_.output_sizes.size());
   }
 
+  bool wrote_state() const override { return false; }
+
  private:
   schedule::Schedule schedule_;
 };
 
 class Describer final : public schedule::Backend {
  public:
+  bool Supports(const prim::Op& op, std::span<const DType> operands) const override {
+    return cuda::Supports(op, operands);
+  }
+
   schedule::Memory Upload(const Storage&) override { return nullptr; }
 
   Storage Download(const schedule::Memory&, size_t) override {

@@ -1,9 +1,13 @@
 """The built Python package, and what its tests share."""
 
+import collections
+import contextlib
 import dataclasses
+import json
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -19,7 +23,7 @@ sys.path.insert(0, str(BUILD / "python"))
 
 import gconv
 
-__all__ = ["assert_near", "assert_same", "gconv", "plain", "raises", "run_python", "training_step"]
+__all__ = ["assert_near", "assert_same", "counted_work", "gconv", "plain", "raises", "run_python", "training_step"]
 
 
 def run_python(*arguments):
@@ -38,6 +42,21 @@ def run_python(*arguments):
 
 def raises(code, pattern):
     return pytest.raises(gconv.Error, match=pattern, check=lambda error: error.code == code)
+
+
+@contextlib.contextmanager
+def counted_work():
+    """Yield a Counter that, afterwards, says how often sessions planned, and copied their state."""
+    counts = collections.Counter()
+    gconv._native.start_trace()
+    try:
+        yield counts
+    finally:
+        with tempfile.TemporaryDirectory() as folder:
+            gconv._native.save_trace(f"{folder}/trace.json")
+            events = json.loads(Path(folder, "trace.json").read_text())["traceEvents"]
+    counts["plans"] = sum(event["cat"] == "plan" for event in events)
+    counts["copies"] = sum(event["name"] == "copy state" for event in events)
 
 
 def plain(tree):

@@ -29,6 +29,7 @@ class Call:
     dynamic_shapes: Mapping[str, Any] | Sequence[Any] | None
     donate: tuple[str | int, ...]
     method: str = ir.FORWARD
+    only_inference: bool = False  # As InferenceExample describes.
 
 
 @dataclass

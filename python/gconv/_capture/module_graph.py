@@ -84,7 +84,7 @@ def capture(
 
     def complete(trace: Trace) -> list[CapturedGraph]:
         graphs = variants(trace, writer)
-        if graphs[0].needs_grad_mode:
+        if graphs[0].needs_grad_mode and not arguments.call.only_inference:
             with _left_out_on_failure():
                 config = replace(trace.config, grad_enabled=not trace.config.grad_enabled)
                 graphs += variants(tracer.export(config), graphs[-1].writer)
@@ -126,10 +126,13 @@ def _complete(
     tracer: ModelTracer, trace: Trace, arguments: Arguments, writer: tensor_codec.Writer
 ) -> CapturedGraph:
     module = tracer.module
-    trace, fixed_mode = probes.probe(tracer, trace)
+    if only_inference := arguments.call.only_inference:
+        trace, fixed_mode = probes.probe_for_inference(tracer, trace), True
+    else:
+        trace, fixed_mode = probes.probe(tracer, trace)
     # Code inside a branch or a loop runs unobserved, and may have read anything.
     unobserved = any(map(fx_nodes.calls_python_function, trace.program.graph.nodes))
-    conversions = [] if unobserved else other_dtypes.find(tracer, trace)
+    conversions = [] if unobserved or only_inference else other_dtypes.find(tracer, trace)
     check_nodes.add(trace.program.graph, trace.assumptions, tracer.declared.leaves)
     # No check could follow strides, or a hook on a gradient, into a child that is replaced.
     has_calls = not (unobserved or trace.assumptions.layouts or trace.assumptions.hooked)

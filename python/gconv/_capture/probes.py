@@ -49,6 +49,15 @@ def probe(tracer: ModelTracer, trace: Trace) -> tuple[Trace, bool]:
     return prober.trace, prober.depends_on_training()
 
 
+def probe_for_inference(tracer: ModelTracer, trace: Trace) -> Trace:
+    """Keep each assumption about a mode as a check, without asking whether it matters."""
+    prober = _Prober(tracer, trace)
+    prober.try_other_devices()
+    prober.try_later_calls()
+    trace.assumptions.grad_enabled = trace.config.grad_enabled
+    return trace
+
+
 class _Prober:
     def __init__(self, tracer: ModelTracer, trace: Trace) -> None:
         self.trace, self._tracer = trace, tracer

@@ -15,3 +15,10 @@ class Example:
 
 
 Example.__module__ = "gconv"
+
+
+class InferenceExample(Example):
+    """Its graph need hold only in this mode, with no gradients and in this dtype.
+
+    That spares the traces which would show where else it holds.
+    """

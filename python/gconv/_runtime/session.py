@@ -13,6 +13,7 @@ from gconv._codegen import check_ops, variants
 from gconv._codegen.calling_convention import CallingConvention
 from gconv._codegen.source import SourceBuilder, as_tuple, variable
 from gconv._error import Code, Error
+from gconv._runtime import carry as carried
 from gconv._runtime import forks, gpu
 from gconv._storage import files, plain_data
 
@@ -27,7 +28,10 @@ class Session:
     there. A sequence is a list of tensors, an empty optional is None, and strings are arrays of
     objects.
 
-    A copy or a pickle has the same model, and the buffers that calls have written so far.
+    `carry` maps the name of an output to that of the input which it becomes in the next call, as a
+    decoder's present becomes its past. Both leave the call, and start empty.
+
+    A copy or a pickle has the same model, and all that calls have written or carried so far.
 
     `trust_kernels` runs the machine code that `gconv compile` stored in the archive. `tf32` lets
     a GPU's f32 matmuls and convolutions round their operands to 10 bits of mantissa.
@@ -43,8 +47,10 @@ class Session:
         threads: int | None = None,
         trust_kernels: bool = False,
         tf32: bool = False,
+        carry: Mapping[str, str] | None = None,
     ) -> None:
-        self._runtime = _Runtime(_Model(path), str(device), threads or 0, trust_kernels, tf32)
+        options = str(device), threads or 0, trust_kernels, tf32, carried.checked(carry)
+        self._runtime = _Runtime(_Model(path), *options)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._runtime.call(ir.FORWARD, *args, **kwargs)
@@ -55,6 +61,10 @@ class Session:
         runtime = self._runtime
         bound = {name: functools.partial(runtime.call, name) for name in runtime.methods}
         return types.MappingProxyType(bound)
+
+    def reset(self) -> None:
+        """Empty what is carried, and give each buffer its stored value again."""
+        self._runtime.__setstate__([])
 
     def __copy__(self) -> "Session":
         """Sharing buffers would let the copy's calls change the original's results."""
@@ -78,14 +88,26 @@ class _Model:
 
 
 class _Runtime:
-    def __init__(self, model: _Model, device: str, *options: Any) -> None:
-        """`options` are the remaining arguments of `_native.Session`."""
-        self._arguments, self._lock = (model, device, *options), forks.Lock()
+    def __init__(
+        self,
+        model: _Model,
+        device: str,
+        threads: int,
+        trust_kernels: bool,
+        tf32: bool,
+        carry: dict[str, str] | None = None,
+    ) -> None:
+        options, carry = (device, threads, trust_kernels, tf32), carry or {}
+        self._arguments, self._lock = (model, *options, carry), forks.Lock()
+        self._carries = bool(carry)
         if device != "cpu":
             gpu.find_libraries()
         with self._lock.held():
-            self._session = _native.Session(model.module, device, *options)
-        self._functions = functions = model.module.interfaces()
+            self._session = _native.Session(model.module, *options, carry)
+        self._functions = functions = [
+            carried.without_carried(each, model.module.result_names(i), carry) if carry else each
+            for i, each in enumerate(model.module.interfaces())
+        ]
         by_name = variants.positions_by_method(functions)
         self.methods = {name: _make_method(name, functions, at) for name, at in by_name.items()}
         self._taking_dicts = {
@@ -94,13 +116,14 @@ class _Runtime:
 
     def __reduce__(self) -> tuple[Any, ...]:
         with self._lock.held():
-            return _Runtime, self._arguments, self._session.written_buffers()
+            return _Runtime, self._arguments, self._session.export_state()
 
     def __setstate__(self, buffers: list[Any]) -> None:
         tensors: list[Any] = []
         for name, (dtype, shape, data) in buffers:
             tensors.append((name, (dtype, shape, _native.Storage(data))))
-        self._session.restore_buffers(tensors)
+        with self._lock.held():
+            self._session.import_state(tensors)
 
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         if name not in self.methods:
@@ -121,13 +144,26 @@ class _Runtime:
         for_torch = any(arrays.is_torch(value) for _, value in inputs)
         return [(name, arrays.from_native(output, for_torch)) for name, output in outputs]
 
+    def _by_name(self, position: int, values: Sequence[Any]) -> dict[str, Any]:
+        function = self._functions[position]
+        names = (function.values[value].name for value in function.body.inputs)
+        return dict(zip(names, values, strict=True))
+
+    def _check_carried(self, position: int, *values: Any) -> None:
+        """Raise unless a variant takes these inputs together with the carried ones."""
+        from gconv._runtime import arrays
+
+        if self._carries:
+            inputs = self._by_name(position, values).items()
+            tensors: list[Any] = [(name, arrays.to_native(name, value)) for name, value in inputs]
+            with self._lock.held():
+                self._session.check(tensors, position)
+
     def _run_flat(self, position: int, *values: Any) -> list[Any]:
         from gconv._runtime import arrays
 
-        function = self._functions[position]
+        function, inputs = self._functions[position], self._by_name(position, values)
         results = function.body.results
-        names = (function.values[value].name for value in function.body.inputs)
-        inputs = dict(zip(names, values, strict=True))
         outputs = self._run(list(inputs.items()), position)
         for name, written in outputs[len(results) :]:
             arrays.overwrite(name, inputs[name], written)
@@ -216,15 +252,14 @@ def _make_method(
     if len(positions) == 1:
         return _generate(name, functions[positions[0]], positions[0])
     found = [
-        _Variant(_generate(name, functions[i], None), _generate(name, functions[i], i))
+        _Variant(_generate(name, functions[i], i, only_checks=True), _generate(name, functions[i], i))
         for i in positions
     ]
     remedy = variants.advice(name)
     return lambda *args, **kwargs: variants.run_first_fitting(found, name, remedy, args, kwargs)
 
 
-def _generate(method: str, function: ir.Function, position: int | None) -> Callable[..., Any]:
-    """Without the function's position, the code only checks a call."""
+def _generate(method: str, function: ir.Function, position: int, *, only_checks: bool = False) -> Callable[..., Any]:
     from gconv._runtime import arrays
 
     source, inputs = SourceBuilder(), function.body.inputs
@@ -238,17 +273,18 @@ def _generate(method: str, function: ir.Function, position: int | None) -> Calla
         convert=arrays.as_array,
     )
     with source.function(convention.header()) as name:
-        if position is None:
+        arguments = as_tuple([source.refer(position), *map(variable, inputs)])
+        if only_checks:
             convention.check_arguments()
             for value in inputs:
                 declared = source.refer(function.values[value])
                 source.add(source.call(arrays.check_dtype, variable(value), declared))
             check_ops.add_to_session(source, function)
+            source.add(f"_m0._check_carried{arguments}")
         else:
             convention.take_arguments()
             check_ops.add_to_session(source, function)
             results = as_tuple(variable(result.value) for result in function.body.results)
-            arguments = as_tuple([source.refer(position), *map(variable, inputs)])
             source.add(f"{results} = _m0._run_flat{arguments}")
             convention.return_results()
     source.define()

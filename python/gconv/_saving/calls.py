@@ -8,7 +8,7 @@ import torch
 from gconv import _ir as ir
 from gconv._capture.arguments import Call
 from gconv._error import Code, Error
-from gconv._model.example import Example
+from gconv._model.example import Example, InferenceExample
 
 
 def make_calls(main: Example, donate: Iterable[str | int], methods: Any) -> list[Call]:
@@ -52,4 +52,5 @@ def _make_call(method: str, example: Example, donated: tuple[str | int, ...], pl
     if not isinstance(args, tuple | list | torch.Tensor | None):
         raise Error(Code.INVALID_INPUT, f"{place} must be a tuple of arguments")
     positional = (args,) if isinstance(args, torch.Tensor) else tuple(args or ())
-    return Call(positional, dict(example.kwargs or {}), example.dynamic_shapes, donated, method)
+    keywords, only_inference = dict(example.kwargs or {}), isinstance(example, InferenceExample)
+    return Call(positional, keywords, example.dynamic_shapes, donated, method, only_inference)

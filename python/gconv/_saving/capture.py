@@ -94,7 +94,8 @@ def capture(target: Callable[..., Any], calls: list[Call], *, retrace: bool) -> 
         first, *others = graphs = trace(call)
         model.add(first)
         model.writer, found = graphs[-1].writer, found + others
-        depend_on_mode += [call] * any(each.function.mode != ir.Mode.ANY for each in graphs)
+        if not call.only_inference and any(each.function.mode != ir.Mode.ANY for each in graphs):
+            depend_on_mode.append(call)
     _refuse_state_in_attributes(model.graphs)
     model.add_if_possible(found)
     has_other_mode = train_overrides.changes_only_flags(overrides, not module.training)

@@ -102,3 +102,8 @@ def ranges(program: torch.export.ExportedProgram) -> dict[str, tuple[float, floa
     """Return the least and the greatest value of each symbol, which may be infinite."""
     bounds = program.range_constraints.items()
     return {str(symbol): (float(each.lower), float(each.upper)) for symbol, each in bounds}
+
+
+def require_equal(size: Any, other: Any) -> None:
+    """In a trace, the two become one symbol or formula."""
+    torch._check(size == other)

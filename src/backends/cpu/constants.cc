@@ -95,6 +95,15 @@ std::shared_ptr<PackedWeight> Constant::Packed(const std::string& key, const sch
   return known;
 }
 
+std::shared_ptr<PackedWeight> Constant::FindWholeCopy() const {
+  for (const auto& [key, known] : packed_) {
+    if (std::shared_ptr<PackedWeight> packed = known.lock(); packed && packed->HoldsAllWords()) {
+      return packed;
+    }
+  }
+  return nullptr;
+}
+
 void Constant::PackReusedViews() {
   for (const auto& [key, known] : packed_) {
     if (const std::shared_ptr<PackedWeight> packed = known.lock()) {

@@ -39,6 +39,9 @@ class PackedWeight {
   struct Recipe {
     int64_t size;
     std::function<void(const std::byte* original, std::byte* copy)> fill;
+    // Set if packing only moves the words of 4 bytes about. Given the offset of one in the original,
+    // it returns that in the copy.
+    std::function<int64_t(int64_t offset)> locate;
   };
 
   PackedWeight(Storage weight, size_t offset, size_t length, Recipe recipe, WeightMemory& memory);
@@ -55,6 +58,11 @@ class PackedWeight {
   // Returns the part as it is stored, at any alignment. Unless the weight is in memory, each call
   // reads it into the scratch memory.
   const std::byte* Unpacked();
+
+  // Whether the copy holds each word of the whole weight as it is, and if so, where.
+  bool HoldsAllWords() const { return recipe_.locate && length_ == weight_.size(); }
+  int64_t Locate(int64_t offset) const { return recipe_.locate(offset); }
+  const std::byte* copy() const { return copy_.get(); }
 
  private:
   Storage weight_;
@@ -80,6 +88,9 @@ class Constant {
                                        PackedWeight::Recipe recipe);
 
   void PackReusedViews();
+
+  // Returns a copy from which the weight can be read back, or null.
+  std::shared_ptr<PackedWeight> FindWholeCopy() const;
 
   // Counts one more embedding lookup, and returns the total.
   int64_t CountLookup() { return ++lookups_; }

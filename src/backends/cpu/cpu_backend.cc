@@ -31,14 +31,21 @@ struct Resources {
   schedule::Scratch arena{pool};
 };
 
-// `weight` is the constant that the task reads itself, or null.
-Task MakeTask(const schedule::Step& step, Constant* weight) {
+// `weights` are the constants that the task reads itself.
+Task MakeTask(const schedule::Step& step, std::span<Constant* const> weights) {
+  if (HasNarrowWeight(step)) {
+    return MakeNarrowMatMul(step, weights);
+  }
+  Constant* const weight = weights.empty() ? nullptr : weights[0];
   const DType dtype = step.inputs.empty() ? step.output.dtype : step.inputs[0].dtype;
   const bool f32 = dtype == DType::kFloat32;
   const bool wide = f32 || dtype == DType::kFloat64;
-  const bool half = std::ranges::any_of(step.inputs, [](const schedule::View& view) {
+  const auto is_half = [](const schedule::View& view) {
     return prim::expr::IsHalfPrecision(view.dtype);
-  });
+  };
+  const auto has_half_mask = [&] {
+    return std::any_of(step.inputs.begin() + prim::Attention::kFirstMask, step.inputs.end(), is_half);
+  };
   // An empty task means that no optimised kernel takes the step.
   const Overloaded optimised = {
       [&](const schedule::Elementwise& op) { return MakeElementwise(step, op); },
@@ -49,8 +56,8 @@ Task MakeTask(const schedule::Step& step, Constant* weight) {
       [&](const prim::Scatter& op) { return MakeScatter(step, op); },
       [&](const prim::Softmax& op) { return f32 ? MakeSoftmax(step, op) : Task(); },
       [&](const prim::Norm& op) { return f32 ? MakeNorm(step, op) : Task(); },
-      [&](const prim::Attention& op) { return half ? Task() : MakeAttention(step, op); },
-      [&](const prim::Pool& op) { return half ? Task() : MakePool(step, op); },
+      [&](const prim::Attention&) { return f32 && !has_half_mask() ? MakeAttention(step) : Task(); },
+      [&](const prim::Pool& op) { return is_half(step.output) ? Task() : MakePool(step, op); },
       [&](const prim::MatMul&) { return wide ? MakeMatMul(step, weight) : Task(); },
       [&](const prim::Conv& op) { return wide ? MakeConv(step, op, weight) : Task(); },
       [&](const prim::Scan& op) {
@@ -58,7 +65,8 @@ Task MakeTask(const schedule::Step& step, Constant* weight) {
         return fast ? MakeRunningSum(step) : Task();
       },
       [&](const prim::ArgReduce& op) { return f32 ? MakeArgReduce(step, op) : Task(); },
-      [&](const prim::ArgSort& op) { return f32 ? MakeArgSort(step, op) : Task(); }};
+      [&](const prim::ArgSort& op) { return f32 ? MakeArgSort(step, op) : Task(); },
+      [](const auto& /*has_narrow_weight*/) { return Task(); }};
   Task task = std::visit(optimised, step.kernel);
   return task ? std::move(task) : MakeReference(step);
 }
@@ -66,14 +74,14 @@ Task MakeTask(const schedule::Step& step, Constant* weight) {
 // Whether this input is where the step would have its weight. Kernels read such an input at any
 // alignment, so that a large weight need not be copied.
 bool IsWeightInput(const schedule::Step& step, size_t input) {
-  return IsMatMulOrConv(step) ? input == 1
+  return IsMatMulOrConv(step) ? input >= 1 && input <= CountWeightInputs(step)
                               : input == 0 && std::holds_alternative<prim::Gather>(step.kernel);
 }
 
-// Whether the step's task would pack its second input, if that were a constant.
+// Whether the step's task would pack its weight, if that were a constant.
 bool PacksWeight(const schedule::Step& step) {
-  if (!IsMatMulOrConv(step)) {
-    return false;
+  if (!schedule::IsAnyOf<prim::MatMul, prim::Conv>(step)) {
+    return HasNarrowWeight(step);
   }
   const DType dtype = step.inputs[0].dtype;
   // A weight that is broadcast across a batch would be copied once for each matrix.
@@ -90,15 +98,14 @@ class Executable final : public schedule::Executable {
       return Constant(source, resources.weight_memory);
     });
     for (const schedule::Step& step : schedule_.steps) {
-      const bool packs = PacksWeight(step);
-      weights_.push_back(packs || IsLookup(step) ? ConstantOf(step.inputs[packs ? 1 : 0])
-                                                 : nullptr);
+      weights_.push_back(WeightsOf(step));
       tasks_.push_back(MakeTask(step, weights_.back()));
     }
     LoadConstants();
   }
 
   std::vector<Memory> Run(std::span<const Memory> inputs) override {
+    started_steps_ = 0;
     if (++runs_ == 2) {
       PackLargeWeights();
     }
@@ -113,6 +120,9 @@ class Executable final : public schedule::Executable {
     }
     const auto writable = [&](const schedule::View& view) {
       const schedule::Buffer& buffer = schedule_.buffers[view.buffer];
+      if (buffer.space == Space::kState) {
+        return static_cast<std::byte*>(const_cast<void*>(inputs[buffer.place].get()));
+      }
       return buffer.space == Space::kArena ? arena + buffer.place : outputs_[buffer.place];
     };
     const auto readable = [&](const schedule::Step& step, size_t input) -> const std::byte* {
@@ -139,6 +149,7 @@ class Executable final : public schedule::Executable {
                                  ? nullptr
                                  : readable(step, input) + offset(step.inputs[input]));
       }
+      ++started_steps_;
       WithContext(step.label,
                   [&] { tasks_[i](addresses_, writable(step.output) + offset(step.output)); });
     }
@@ -146,7 +157,20 @@ class Executable final : public schedule::Executable {
     return outputs;
   }
 
+  bool wrote_state() const override { return FirstWriteToState(schedule_) < started_steps_; }
+
  private:
+  std::vector<Constant*> WeightsOf(const schedule::Step& step) const {
+    std::vector<Constant*> weights;
+    for (size_t input = 0; input < step.inputs.size(); ++input) {
+      if (IsWeightInput(step, input)) {
+        weights.push_back(ConstantOf(step.inputs[input]));
+      }
+    }
+    const bool reads_itself = (PacksWeight(step) || IsLookup(step)) && std::ranges::count(weights, nullptr) == 0;
+    return reads_itself ? weights : std::vector<Constant*>();
+  }
+
   // Loads the constants that are used unpacked, each on one thread. A very large one waits for its
   // first use, when all threads load it together.
   void LoadConstants() const {
@@ -171,8 +195,12 @@ class Executable final : public schedule::Executable {
   // A weight is in memory twice while it is packed, so packing the largest first lowers the peak.
   void PackLargeWeights() const {
     constexpr size_t kLarge = size_t{4} << 20;
-    std::vector<Constant*> weights = weights_;
-    std::erase_if(weights, [](Constant* weight) { return !weight || weight->size() < kLarge; });
+    std::vector<Constant*> weights;
+    for (const std::vector<Constant*>& parts : weights_) {
+      if (!parts.empty() && parts[0]->size() >= kLarge) {
+        weights.push_back(parts[0]);
+      }
+    }
     std::ranges::sort(weights, std::greater(), &Constant::size);
     for (Constant* weight : weights) {
       weight->PackReusedViews();
@@ -181,7 +209,7 @@ class Executable final : public schedule::Executable {
   }
 
   bool TaskReadsItself(size_t step, size_t input) const {
-    return weights_[step] != nullptr && IsWeightInput(schedule_.steps[step], input);
+    return !weights_[step].empty() && IsWeightInput(schedule_.steps[step], input);
   }
 
   Constant* ConstantOf(const schedule::View& view) const {
@@ -192,10 +220,11 @@ class Executable final : public schedule::Executable {
   schedule::Schedule schedule_;
   Resources& resources_;
   std::vector<std::shared_ptr<Constant>> constants_;
-  // For each step, the constant that its task reads itself, or null.
-  std::vector<Constant*> weights_;
+  // For each step, the constants that its task reads itself.
+  std::vector<std::vector<Constant*>> weights_;
   std::vector<Task> tasks_;
   int64_t runs_ = 0;
+  size_t started_steps_ = 0;  // In the last run.
   // These belong to one run, and are members only so that the next run allocates nothing.
   std::vector<const std::byte*> addresses_;
   std::vector<std::byte*> outputs_;
@@ -207,9 +236,18 @@ class Backend final : public schedule::Backend {
   // saves.
   schedule::Preferences preferences() const override {
     return {.derived_weights = false,
-            .half_precision_kernels = false,
             .epilogues = true,
             .column_reductions = true};
+  }
+
+  // It computes in f32, but reads weights, keys and values as narrow as they are.
+  bool Supports(const prim::Op& op, std::span<const DType> operands) const override {
+    if (prim::IsAnyOf<prim::MatMul, prim::Attention>(op)) {
+      const size_t read_narrow = prim::IsAnyOf<prim::MatMul>(op) ? 2 : prim::Attention::kFirstMask;
+      return operands[0] == DType::kFloat32 &&
+             std::ranges::none_of(operands.subspan(read_narrow), prim::expr::IsHalfPrecision);
+    }
+    return prim::IsAnyOf<prim::QuantizedMatMul, prim::IntegerMatMul, prim::IntegerConv>(op);
   }
 
   Memory Upload(const Storage& bytes) override {

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/dtype.h"
 #include "schedule/epilogues.h"
 #include "schedule/instructions.h"
 
@@ -111,8 +112,16 @@ Epilogue::Epilogue(const schedule::Step& step) {
   high_ = chain.TakeBound(ElementwiseOp::kMin);
   if (const std::vector<Instruction> program = chain.Rest(); !program.empty()) {
     std::vector<schedule::View> inputs = step.inputs;
-    inputs[0] = inputs[1] = schedule::ResultMatrix(step);
-    rest_.emplace(program, inputs, inputs[0]);
+    const schedule::View output = schedule::ResultMatrix(step);
+    const size_t operands = OperandsOf(step).size();
+    std::fill_n(inputs.begin(), operands, output);
+    inputs[0].dtype = DType::kFloat32;
+    rest_.emplace(program, inputs, output);
+    row_bytes_.resize(inputs.size());
+    for (size_t i = operands; i < inputs.size(); ++i) {
+      row_bytes_[i] = inputs[i].strides[0] * ByteWidth(inputs[i].dtype);
+    }
+    output_row_bytes_ = output.strides[0] * ByteWidth(output.dtype);
   }
 }
 
@@ -129,11 +138,19 @@ PostOps<float> Epilogue::PostOpsAt(Addresses inputs) const {
 }
 
 void Epilogue::RunRest(Addresses inputs, std::byte* output, Block block) const {
+  RunRest(inputs, AsFloats(output + block.first_row * output_row_bytes_), output, block);
+}
+
+void Epilogue::RunRest(Addresses inputs, const float* sums, std::byte* output, Block block) const {
   if (rest_) {
-    std::array<const std::byte*, schedule::kMaxElementwiseInputs + 1> addresses{};
-    std::ranges::copy(inputs, addresses.begin());
-    addresses[0] = output;
-    rest_->RunOn(block, addresses, output);
+    constexpr size_t kMaxOperands = prim::QuantizedMatMul::kZeroPoints + 1;
+    std::array<const std::byte*, schedule::kMaxElementwiseInputs + kMaxOperands> addresses{};
+    for (size_t i = 1; i < row_bytes_.size(); ++i) {
+      addresses[i] = inputs[i] + block.first_row * row_bytes_[i];
+    }
+    addresses[0] = reinterpret_cast<const std::byte*>(sums);
+    rest_->RunOn({0, block.end_row - block.first_row, block.first_column, block.end_column},
+                 addresses, output + block.first_row * output_row_bytes_);
   }
 }
 

@@ -20,6 +20,9 @@ class Epilogue {
   // Applies the rest in place, to a block of the output that has been through the PostOps.
   void RunRest(Addresses inputs, std::byte* output, Block block) const;
 
+  // The same, for sums that may lie elsewhere. `sums` is the start of the block's first row.
+  void RunRest(Addresses inputs, const float* sums, std::byte* output, Block block) const;
+
  private:
   // These three are indices of the step's inputs.
   std::optional<size_t> scale_;
@@ -29,6 +32,9 @@ class Epilogue {
   std::optional<float> low_;
   std::optional<float> high_;
   std::optional<FusedElementwise> rest_;
+  // The bytes from one row to the next, for each input of the rest and for its output.
+  Shape row_bytes_;
+  int64_t output_row_bytes_ = 0;
 };
 
 }  // namespace gconv::cpu

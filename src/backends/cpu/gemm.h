@@ -59,6 +59,9 @@ int64_t PanelBytes(const Gemm& gemm, const Microkernel<T>& kernel) {
   return gemm.batch * kernel.Padded(gemm.columns) * gemm.taps * gemm.depth * sizeof(T);
 }
 
+// Where an element of the right matrix lies among the panels, if there is one matrix and one tap.
+int64_t PanelIndex(const Gemm& gemm, const Microkernel<float>& kernel, int64_t row, int64_t column);
+
 template <typename T>
 void PackPanels(const Gemm& gemm, const std::byte* right, const Microkernel<T>& kernel, T* panels);
 

@@ -1,4 +1,5 @@
-// An embedding lookup, whose first use reads only the chunks of the table that hold its rows.
+// An embedding lookup. Its first use reads only the chunks of the table that hold its rows. A table
+// that is tied to a matmul's weight is later read from that matmul's copy, and so is held once.
 
 #include <algorithm>
 #include <array>
@@ -47,6 +48,24 @@ void ReadRows(const Storage& table, size_t first_row, size_t row_size,
   });
 }
 
+void ReadPacked(const PackedWeight& packed, const schedule::View& table, std::span<const int64_t> indices,
+                std::byte* output) {
+  constexpr int64_t kWordBytes = 4;
+  const int64_t run = ByteCount(table.dtype, table.shape[2]);
+  const auto read = [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      for (int64_t outer = 0; outer < table.shape[0]; ++outer) {
+        const int64_t source = (outer * table.shape[1] + indices[i]) * run;
+        std::byte* const target = output + (outer * std::ssize(indices) + i) * run;
+        for (int64_t at = 0; at < run; at += kWordBytes) {
+          std::copy_n(packed.copy() + packed.Locate(source + at), kWordBytes, target + at);
+        }
+      }
+    }
+  };
+  ParallelFor(std::ssize(indices), /*grain=*/4, std::ref(read));
+}
+
 }  // namespace
 
 bool IsLookup(const schedule::Step& step) {
@@ -55,7 +74,7 @@ bool IsLookup(const schedule::Step& step) {
   }
   constexpr int64_t kSmallest = int64_t{4} << 20;
   const schedule::View& table = step.inputs[0];
-  return table.shape[0] == 1 && step.output.shape[1] <= table.shape[1] / 8 &&
+  return step.output.shape[1] <= table.shape[1] / 8 &&
          ByteCount(table.dtype, ElementCount(table.shape)) >= kSmallest;
 }
 
@@ -64,10 +83,19 @@ Task MakeLookup(const schedule::Step& step, Constant& table) {
   const int64_t first_row = step.inputs[0].offset * width;
   const int64_t row_size = step.output.shape[2] * width;
   const int64_t count = step.output.shape[1];
-  return [=, &table, gather = MakeGather(step)](Addresses inputs, std::byte* output) {
-    if (table.CountLookup() == 1 && table.source().on_demand()) {
-      const std::span indices(reinterpret_cast<const int64_t*>(inputs[1]), count);
+  return [=, &table, &view = step.inputs[0], gather = MakeGather(step)](Addresses inputs, std::byte* output) {
+    const std::span indices(reinterpret_cast<const int64_t*>(inputs[1]), count);
+    const bool is_in_file = table.source().on_demand();
+    const auto tied = is_in_file && first_row == 0 && row_size % 4 == 0 ? table.FindWholeCopy() : nullptr;
+    if (tied != nullptr) {
+      tied->PackIfReused();
+    }
+    if (tied != nullptr && tied->copy() != nullptr) {
+      ReadPacked(*tied, view, indices, output);
+    } else if (is_in_file && view.shape[0] == 1 && table.CountLookup() == 1) {
       ReadRows(table.source(), first_row, row_size, indices, output);
+    } else if (tied != nullptr) {
+      gather(std::array{tied->Unpacked(), inputs[1]}, output);
     } else {
       gather(std::array{table.Unaligned() + first_row, inputs[1]}, output);
     }

@@ -1,5 +1,8 @@
 // The tasks for matmul and convolution steps, which both run as a Gemm.
 
+#include <cstdlib>
+#include <functional>
+
 #include "backends/cpu/epilogue.h"
 #include "backends/cpu/gemm.h"
 #include "backends/cpu/task.h"
@@ -57,6 +60,18 @@ std::string PanelsKey(const schedule::View& weight, const Gemm& gemm) {
                 gemm.right_row_step, gemm.right_column_step);
 }
 
+std::function<int64_t(int64_t)> WordLocator(const schedule::Step& step, const Gemm& gemm) {
+  const bool by_rows = gemm.right_row_step == gemm.columns && gemm.right_column_step == 1;
+  const bool by_columns = gemm.right_row_step == 1 && gemm.right_column_step == gemm.depth;
+  if (step.output.dtype != DType::kFloat32 || gemm.batch != 1 || gemm.taps != 1 || (!by_rows && !by_columns)) {
+    return nullptr;
+  }
+  return [gemm, by_rows](int64_t offset) {
+    const auto [major, minor] = std::div(offset / kFloatBytes, by_rows ? gemm.columns : gemm.depth);
+    return kFloatBytes * PanelIndex(gemm, Microkernels<float>()[0], by_rows ? major : minor, by_rows ? minor : major);
+  };
+}
+
 template <typename T>
 class GemmTask {
  public:
@@ -68,7 +83,7 @@ class GemmTask {
         PackPanels(gemm, original, Microkernels<T>()[0], reinterpret_cast<T*>(copy));
       };
       panels_ = weight->Packed(PanelsKey(step.inputs[1], gemm), step.inputs[1],
-                               {PanelBytes(gemm, Microkernels<T>()[0]), fill});
+                               {PanelBytes(gemm, Microkernels<T>()[0]), fill, WordLocator(step, gemm)});
     }
   }
 

@@ -4,91 +4,11 @@
 #include <type_traits>
 #include <vector>
 
-#ifdef __x86_64__
-#include <immintrin.h>
-#endif
-
+#include "backends/cpu/instruction_sets.h"
 #include "base/storage.h"
 
 namespace gconv::cpu {
 namespace {
-
-// Each instruction set can load and store the first few bytes of a vector, and Run compiles a loop
-// for it. Bytes that are not loaded become zeros.
-struct Portable {
-  static constexpr int kBytes = 16;
-  static constexpr int kVectors = 2;
-
-  static void Load(void* vector, const void* source, int64_t bytes) {
-    std::memset(vector, 0, kBytes);
-    bytes == kBytes ? std::memcpy(vector, source, kBytes) : std::memcpy(vector, source, bytes);
-  }
-
-  static void Store(void* target, const void* vector, int64_t bytes) {
-    bytes == kBytes ? std::memcpy(target, vector, kBytes) : std::memcpy(target, vector, bytes);
-  }
-
-  template <auto Loop, typename T>
-  [[gnu::flatten]] static void Run(const Tile<T>& tile) {
-    Loop(tile);
-  }
-};
-
-#ifdef __x86_64__
-// NOLINTBEGIN(portability-simd-intrinsics): the compiler's own vectors have no masks.
-struct Avx2 {
-  static constexpr int kBytes = 32;
-  static constexpr int kVectors = 2;
-
-  [[gnu::target("avx2")]] static __m256i Mask(int64_t bytes) {
-    return _mm256_cmpgt_epi32(_mm256_set1_epi32(static_cast<int>(bytes)),
-                              _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
-  }
-
-  [[gnu::target("avx2")]] static void Load(void* vector, const void* source, int64_t bytes) {
-    const __m256 part = _mm256_maskload_ps(static_cast<const float*>(source), Mask(bytes));
-    std::memcpy(vector, &part, kBytes);
-  }
-
-  // A masked store is very slow on some processors.
-  [[gnu::target("avx2")]] static void Store(void* target, const void* vector, int64_t bytes) {
-    __m256 part;
-    std::memcpy(&part, vector, kBytes);
-    auto* floats = static_cast<float*>(target);
-    bytes == kBytes ? _mm256_storeu_ps(floats, part)
-                    : _mm256_maskstore_ps(floats, Mask(bytes), part);
-  }
-
-  template <auto Loop, typename T>
-  [[gnu::flatten, gnu::target("avx2,fma")]] static void Run(const Tile<T>& tile) {
-    Loop(tile);
-  }
-};
-
-struct Avx512 {
-  static constexpr int kBytes = 64;
-  static constexpr int kVectors = 4;
-
-  static __mmask16 Mask(int64_t bytes) { return (1U << (bytes >> 2)) - 1; }
-
-  [[gnu::target("avx512f")]] static void Load(void* vector, const void* source, int64_t bytes) {
-    const __m512 part = _mm512_maskz_loadu_ps(Mask(bytes), source);
-    std::memcpy(vector, &part, kBytes);
-  }
-
-  [[gnu::target("avx512f")]] static void Store(void* target, const void* vector, int64_t bytes) {
-    __m512 part;
-    std::memcpy(&part, vector, kBytes);
-    _mm512_mask_storeu_ps(target, Mask(bytes), part);
-  }
-
-  template <auto Loop, typename T>
-  [[gnu::flatten, gnu::target("avx512f")]] static void Run(const Tile<T>& tile) {
-    Loop(tile);
-  }
-};
-// NOLINTEND(portability-simd-intrinsics)
-#endif
 
 // A tile's sums. Every loop over them is unrolled, or they would pass through memory.
 template <typename Isa, int Rows, int Vectors, typename T>
@@ -213,9 +133,9 @@ class Registers {
 template <typename Isa, typename T, int Rows, int Vectors>
 void AddLoops(Microkernel<T>& kernel) {
   using Loops = Registers<Isa, Rows, Vectors, T>;
-  kernel.multiply[Rows - 1][Vectors - 1] = Isa::template Run<Loops::Multiply, T>;
+  kernel.multiply[Rows - 1][Vectors - 1] = Isa::template Run<Loops::Multiply, Tile<T>>;
   if constexpr (std::is_same_v<T, float>) {
-    kernel.depthwise[Rows - 1][Vectors - 1] = Isa::template Run<Loops::Depthwise, T>;
+    kernel.depthwise[Rows - 1][Vectors - 1] = Isa::template Run<Loops::Depthwise, Tile<T>>;
   }
 }
 
@@ -236,15 +156,7 @@ template <typename T>
 std::span<const Microkernel<T>> Microkernels() {
   static const std::vector<Microkernel<T>> kernels = [] {
     std::vector<Microkernel<T>> usable;
-#ifdef __x86_64__
-    if (__builtin_cpu_supports("avx512f")) {
-      usable.push_back(KernelOf<Avx512, T>());
-    }
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-      usable.push_back(KernelOf<Avx2, T>());
-    }
-#endif
-    usable.push_back(KernelOf<Portable, T>());
+    ForEachFloatIsa([&]<typename Isa>(Isa) { usable.push_back(KernelOf<Isa, T>()); });
     return usable;
   }();
   return kernels;

@@ -70,6 +70,13 @@ Task MakePool(const schedule::Step& step, const prim::Pool& kernel);
 Task MakeMatMul(const schedule::Step& step, Constant* weight);
 Task MakeConv(const schedule::Step& step, const prim::Conv& kernel, Constant* weight);
 
+// A matmul or convolution whose weight is half-precision, quantised or integer. The weight is the
+// inputs from the second on: its levels, and any scales and zero points. If they are all constants,
+// `parts` holds them and the task reads them itself. If not, it is empty.
+bool HasNarrowWeight(const schedule::Step& step);
+size_t CountWeightInputs(const schedule::Step& step);
+Task MakeNarrowMatMul(const schedule::Step& step, std::span<Constant* const> parts);
+
 // This one takes f32 and i64.
 Task MakeRunningSum(const schedule::Step& step);
 
@@ -79,7 +86,8 @@ Task MakeArgReduce(const schedule::Step& step, const prim::ArgReduce& kernel);
 Task MakeArgSort(const schedule::Step& step, const prim::ArgSort& kernel);
 Task MakeSoftmax(const schedule::Step& step, const prim::Softmax& kernel);
 Task MakeNorm(const schedule::Step& step, const prim::Norm& kernel);
-Task MakeAttention(const schedule::Step& step, const prim::Attention& kernel);
+// Its key and value may also be f16 or bf16.
+Task MakeAttention(const schedule::Step& step);
 
 // Winograd's algorithm, for the convolutions that suit it. `direct` is the fallback.
 bool SuitsWinograd(const schedule::Step& step, const prim::Conv& kernel);

@@ -75,8 +75,8 @@ template <typename Combine>
 
 }  // namespace
 
-[[GCONV_VECTORISED]] void Scale(int64_t size, float factor, float* x) {
-  Fill(size, x, [=](int64_t i) { return x[i] * factor; });
+[[GCONV_VECTORISED]] void Scale(int64_t size, float factor, const float* x, float* result) {
+  Fill(size, result, [=](int64_t i) { return x[i] * factor; });
 }
 
 [[GCONV_VECTORISED]] float ReduceRow(prim::Reduction kind, int64_t size, const float* x) {
@@ -189,6 +189,15 @@ template <typename Combine>
     return 0;
   }
   return decay;
+}
+
+[[GCONV_VECTORISED]] void MergeSoftmax(const OnlineSoftmax& part, const float* part_sums,
+                                       int64_t size, OnlineSoftmax& whole, float* sums) {
+  const float max = std::max(part.max, whole.max);
+  const float own = whole.max == max ? 1 : Exp(whole.max - max);
+  const float other = part.max == max ? 1 : Exp(part.max - max);
+  whole = {max, whole.sum * own + part.sum * other};
+  Fill(size, sums, [=](int64_t i) { return sums[i] * own + part_sums[i] * other; });
 }
 
 }  // namespace gconv::cpu

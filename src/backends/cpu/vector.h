@@ -12,7 +12,7 @@
 
 namespace gconv::cpu {
 
-void Scale(int64_t size, float factor, float* x);
+void Scale(int64_t size, float factor, const float* x, float* result);
 
 // Returns the sum, minimum or maximum of a row.
 float ReduceRow(prim::Reduction kind, int64_t size, const float* x);
@@ -42,5 +42,9 @@ struct OnlineSoftmax {
 // Turns the next scores into finite weights, which must still be divided by the final sum. Returns
 // the factor that brings the earlier weights to the same scale.
 float ExtendSoftmax(OnlineSoftmax& softmax, int64_t size, float* scores);
+
+// Adds another part of a row to a softmax and its `size` weighted sums.
+void MergeSoftmax(const OnlineSoftmax& part, const float* part_sums, int64_t size,
+                  OnlineSoftmax& whole, float* sums);
 
 }  // namespace gconv::cpu

@@ -17,7 +17,7 @@ endif()
 
 if(NOT GCONV_CUDA OR NOT cuda_HEADERS_COMPILE)
   message(STATUS "No CUDA backend: GCONV_CUDA is off, or the CUDA 13 Toolkit was not found")
-  gconv_add_layer(gconv_cuda SOURCES absent.cc PUBLIC gconv_schedule)
+  gconv_add_layer(gconv_cuda SOURCES absent.cc support.cc PUBLIC gconv_schedule)
   return()
 endif()
 
@@ -27,8 +27,9 @@ target_include_directories(deps::cuda INTERFACE ${cuda_INCLUDE_DIR})
 gconv_add_layer(gconv_cuda
   SOURCES attention.cc command.cc conv_pool.cc cuda_backend.cc disk_cache.cc elementwise.cc
           executable.cc indexing.cc kernel_cache.cc kernel_source.cc matmul.cc precompile.cc
-          replay.cc rows.cc shared_bytes.cc upload.cc driver/blas.cc driver/compiler.cc
-          driver/device.cc driver/driver.cc driver/libraries.cc driver/memory.cc
+          quantized_matmul.cc replay.cc rows.cc shared_bytes.cc support.cc upload.cc
+          driver/blas.cc driver/compiler.cc driver/device.cc driver/driver.cc driver/libraries.cc
+          driver/memory.cc
   PUBLIC gconv_schedule
   PRIVATE deps::cuda)
 
@@ -48,5 +49,5 @@ gconv_embed(gconv_cuda gconv::cuda::KernelFiles
   kernels/arguments.h kernels/elements.cuh kernels/fragments.cuh kernels/loops.cuh
   kernels/operations.cuh kernels/packs.cuh kernels/rows.cuh kernels/tiles.cuh
   kernels/arg_reduce.cu kernels/arg_sort.cu kernels/attention.cu kernels/elementwise.cu
-  kernels/gather.cu kernels/mat_mul.cu kernels/norm.cu kernels/pool.cu kernels/reduce.cu
-  kernels/scan.cu kernels/scatter.cu kernels/softmax.cu kernels/unfold.cu)
+  kernels/gather.cu kernels/mat_mul.cu kernels/norm.cu kernels/pool.cu kernels/quantized_mat_mul.cu
+  kernels/reduce.cu kernels/scan.cu kernels/scatter.cu kernels/softmax.cu kernels/unfold.cu)

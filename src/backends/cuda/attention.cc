@@ -58,7 +58,9 @@ int64_t SpanOf(const schedule::Step& step) {
 
 KernelSource SourceOf(const Attention& kernel, const schedule::Step& step) {
   const bool zeroes_rows = kernel.guard == MaskedRowGuard::kZeroMaskedRows;
-  const DType last_mask = zeroes_rows ? step.inputs.back().dtype : DType::kFloat32;
+  const bool has_masks = kernel.end_of_masks() > Attention::kFirstMask;
+  const DType last_mask =
+      zeroes_rows && has_masks ? step.inputs[kernel.end_of_masks() - 1].dtype : DType::kFloat32;
   return {"attention",
           DefineElement(step.output.dtype) + DefineNumber("kSpan", SpanOf(step)) +
               DefineFlag("kZeroWeights", kernel.guard == MaskedRowGuard::kZeroWeights) +
@@ -68,6 +70,9 @@ KernelSource SourceOf(const Attention& kernel, const schedule::Step& step) {
 }
 
 Heads& InputOf(AttentionArguments& arguments, size_t input) {
+  if (input == Attention::kFirstMask + arguments.mask_count) {
+    return arguments.lengths;
+  }
   if (input >= Attention::kFirstMask) {
     return arguments.masks[input - Attention::kFirstMask];
   }
@@ -80,8 +85,9 @@ AttentionArguments ArgumentsOf(const Attention& kernel, const schedule::Step& st
   const int64_t bands = (shape[2] + kAttentionQueries - 1) / kAttentionQueries;
   const int64_t slices = (shape[3] + SpanOf(step) - 1) / SpanOf(step);
   AttentionArguments arguments = {
-      .mask_count = static_cast<int>(step.inputs.size() - Attention::kFirstMask),
+      .mask_count = static_cast<int>(kernel.end_of_masks() - Attention::kFirstMask),
       .heads = DivisorOf(shape[1]),
+      .heads_per_group = DivisorOf(shape[1] / step.inputs[1].shape[1]),
       .bands = DivisorOf(bands),
       .slices = DivisorOf(slices),
       .queries = shape[2],

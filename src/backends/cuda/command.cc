@@ -9,7 +9,14 @@ namespace gconv::cuda {
 namespace {
 
 Implementation ImplementStep(const schedule::Step& step) {
-  return std::visit([&](const auto& kernel) { return Implement(kernel, step); }, step.kernel);
+  const auto implement = [&](const auto& kernel) -> Implementation {
+    if constexpr (requires { Implement(kernel, step); }) {
+      return Implement(kernel, step);
+    } else {
+      Fail(ErrorCode::kUnsupported, "the CUDA backend has no kernel for this step");
+    }
+  };
+  return std::visit(implement, step.kernel);
 }
 
 }  // namespace

@@ -65,7 +65,7 @@ struct Implementation {
   Command (*prepare)(const Sources& sources, const schedule::Step& step, Resources& resources);
 };
 
-// There is one overload for each schedule::Kernel.
+// There is one overload for each schedule::Kernel that the backend supports.
 Implementation Implement(const schedule::Elementwise& kernel, const schedule::Step& step);
 Implementation Implement(const prim::Gather& kernel, const schedule::Step& step);
 Implementation Implement(const prim::Scatter& kernel, const schedule::Step& step);
@@ -77,6 +77,7 @@ Implementation Implement(const prim::Softmax& kernel, const schedule::Step& step
 Implementation Implement(const prim::Norm& kernel, const schedule::Step& step);
 Implementation Implement(const prim::Attention& kernel, const schedule::Step& step);
 Implementation Implement(const prim::MatMul& kernel, const schedule::Step& step);
+Implementation Implement(const prim::QuantizedMatMul& kernel, const schedule::Step& step);
 Implementation Implement(const prim::Conv& kernel, const schedule::Step& step);
 Implementation Implement(const prim::Pool& kernel, const schedule::Step& step);
 

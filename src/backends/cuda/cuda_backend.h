@@ -13,10 +13,17 @@
 
 namespace gconv::cuda {
 
+// What Backend::Supports answers. It needs no GPU, and never throws.
+bool Supports(const prim::Op& op, std::span<const DType> operands);
+
 // A backend that also exchanges tensors with other libraries, without copying them through the
 // host.
 class Backend : public schedule::Backend {
  public:
+  bool Supports(const prim::Op& op, std::span<const DType> operands) const override {
+    return cuda::Supports(op, operands);
+  }
+
   // Makes later work wait for the stream that writes the bytes. They must be on this device, and
   // not be empty. They are copied only if they are less aligned than the backend's own memory.
   virtual schedule::Memory Import(const SharedBytes& bytes) = 0;

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/profiler.h"
 #include "base/ranges.h"
+#include "schedule/instructions.h"
 
 namespace gconv::cuda {
 namespace {
@@ -64,6 +65,7 @@ class CudaExecutable final : public schedule::Executable {
         .arena = AddressOf(resources_.arena.Reserve(schedule_.arena_size)),
         .workspace = AddressOf(resources_.workspace.Reserve(workspace_size_))};
     ClearFault();
+    failed_step_ = commands_.size();
     if (IsProfiling()) {
       StepTimer timer(device_);
       Enqueue(placement, &timer);
@@ -75,6 +77,8 @@ class CudaExecutable final : public schedule::Executable {
     CheckFault();
     return outputs;
   }
+
+  bool wrote_state() const override { return FirstWriteToState(schedule_) < failed_step_; }
 
  private:
   // A constant weight is packed once, for all executables. Any other weight is packed on each run,
@@ -112,6 +116,7 @@ class CudaExecutable final : public schedule::Executable {
   Address Locate(const schedule::Buffer& buffer, const Placement& placement) const {
     switch (buffer.space) {
       case schedule::Space::kInput:
+      case schedule::Space::kState:
         return placement.inputs[buffer.place];
       case schedule::Space::kOutput:
         return placement.outputs[buffer.place];
@@ -172,6 +177,7 @@ class CudaExecutable final : public schedule::Executable {
     Fault fault = {};
     device_.Read(AddressOf(fault_), std::as_writable_bytes(std::span(&fault, 1)));
     if (fault.raised != 0) {
+      failed_step_ = fault.step;
       WithContext(schedule_.steps.at(fault.step).label, [&] {
         prim::ThrowRuntimeError(static_cast<prim::ElementwiseOp>(fault.op), fault.first,
                                 fault.second);
@@ -189,6 +195,7 @@ class CudaExecutable final : public schedule::Executable {
   size_t workspace_size_ = 0;
   schedule::Memory fault_;  // Null if no step can raise a runtime error.
   bool fault_is_clear_ = false;
+  size_t failed_step_ = 0;  // No scatter from here on was made in the last run.
   // The first run is not captured: libraries load their kernels in it, and it may be the only one.
   bool warm_ = false;
   GraphReplay replay_;

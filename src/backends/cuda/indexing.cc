@@ -65,6 +65,7 @@ Command PrepareScatter(const Sources& sources, const schedule::Step& step, Resou
     arguments.indices = operands.inputs[0];
     arguments.data = operands.inputs[1];
     arguments.output = operands.output;
+    arguments.fault = operands.fault;
     arguments.order = operands.workspace + sort.workspace_size;
     sort.enqueue({{arguments.indices}, arguments.order, operands.workspace});
     device.Launch(function, device.GridForItems(prototype.count * CountPacks(prototype.inner)),

@@ -49,6 +49,9 @@ GraphReplay::GraphReplay(const schedule::Schedule& schedule, Resources& resource
     if (buffer.space == schedule::Space::kInput) {
       inputs_.resize(std::max(inputs_.size(), buffer.place + 1));
       inputs_[buffer.place] = Stage(buffer.size);
+    } else if (buffer.space == schedule::Space::kState) {
+      inputs_.resize(std::max(inputs_.size(), buffer.place + 1));
+      state_.push_back(buffer.place);
     }
   }
   for (const size_t size : schedule.output_sizes) {
@@ -90,8 +93,10 @@ bool GraphReplay::Refresh(const Placement& placement, const Enqueue& enqueue) {
   } catch (const Error&) {
     return false;
   }
+  const auto stayed = [&](size_t i) { return captured_.inputs[i] == placement.inputs[i]; };
   if (graph_ != nullptr && captured_.arena == placement.arena &&
-      captured_.workspace == placement.workspace && captured_staging_ == staging) {
+      captured_.workspace == placement.workspace && captured_staging_ == staging &&
+      std::ranges::all_of(state_, stayed)) {
     return true;
   }
   graph_.reset();
@@ -103,6 +108,9 @@ bool GraphReplay::Refresh(const Placement& placement, const Enqueue& enqueue) {
     return addresses;
   };
   captured_ = {locate(inputs_), locate(outputs_), placement.arena, placement.workspace};
+  for (const size_t i : state_) {
+    captured_.inputs[i] = placement.inputs[i];
+  }
   graph_ = CaptureGraph(*resources_.device, [&] { enqueue(captured_); });
   return graph_ != nullptr;
 }

@@ -19,7 +19,8 @@ struct Placement {
 };
 
 // Runs a schedule as one CUDA graph. A graph's addresses are fixed, so it works on copies of the
-// inputs and outputs in the staging memory, and is captured again if any scratch memory has moved.
+// inputs and outputs in the staging memory. State is used where it lies. The graph is captured again
+// if that or any scratch memory has moved.
 class GraphReplay {
  public:
   using Enqueue = std::function<void(const Placement&)>;
@@ -34,7 +35,7 @@ class GraphReplay {
   // An input or an output, in the staging memory.
   struct Copy {
     size_t offset = 0;
-    size_t size = 0;  // 0 for an input that no step reads.
+    size_t size = 0;  // 0 for state, and for an input that no step reads.
   };
 
   Copy Stage(size_t size);
@@ -44,6 +45,7 @@ class GraphReplay {
   Resources& resources_;
   std::vector<Copy> inputs_;
   std::vector<Copy> outputs_;
+  std::vector<size_t> state_;  // The inputs that are state.
   size_t staging_size_ = 0;
 
   std::shared_ptr<CUgraphExec_st> graph_;

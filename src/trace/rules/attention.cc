@@ -60,10 +60,12 @@ Results Attention(Call& call) {
   if (const std::optional<Value> given = call.Optional(6)) {
     // With a KV cache that is kept outside, the queries are the last of the keys that count.
     const Value counts = AlongAxis(CheckPositions(*given, keys + 1), 0, 4);
-    attention.Mask(Not(Less(attention.KeyPositions(), counts)), -kInfinity);
+    attention.Limit(counts);
     earlier = counts - IntegerLike(counts, query.shape()[kLengthAxis]);
   }
-  if (call.Flag("is_causal")) {
+  if (call.Flag("is_causal") && call.Optional(6)) {
+    attention.Limit(attention.QueryPositions() + earlier + 1);
+  } else if (call.Flag("is_causal")) {
     attention.Mask(Less(attention.QueryPositions() + earlier, attention.KeyPositions()),
                    -kInfinity);
   }
@@ -154,7 +156,14 @@ void AttentionBuilder::Mask(Value where, double bias) {
   bias_ = Select(AgainstScores(where), ScalarLike(zero, bias), bias_.value_or(zero));
 }
 
+void AttentionBuilder::Limit(Value lengths) {
+  lengths = AgainstScores(lengths);
+  lengths_ = lengths_ ? Min(*lengths_, lengths) : lengths;
+}
+
 void AttentionBuilder::AddSinks(Value scores) {
+  bias_ = LimitedBias();
+  lengths_.reset();
   Shape shape = ScoresShape();
   const Value sinks = AlongAxis(Cast(scores, ScoresDType()), kHeadAxis, 4);
   const Value bias = BroadcastTo(bias_.value_or(ScalarLike(sinks, 0)), shape);
@@ -173,15 +182,16 @@ Value AttentionBuilder::CappedScores() const {
 }
 
 Value AttentionBuilder::BiasedScores() const {
-  return Plus(CappedScores(), bias_);
+  return Plus(CappedScores(), LimitedBias());
 }
 
 Value AttentionBuilder::Weights() const {
   const Value weights = Softmax(BiasedScores(), kLastAxis, false);
-  if (!bias_) {
+  const std::optional<Value> bias = LimitedBias();
+  if (!bias) {
     return weights;
   }
-  const Value peak = ReduceAlong(*bias_, Reduction::kMax, kLastAxis);
+  const Value peak = ReduceAlong(*bias, Reduction::kMax, kLastAxis);
   return Select(Equal(peak, ScalarLike(peak, -kInfinity)), ScalarLike(weights, 0), weights);
 }
 
@@ -220,50 +230,38 @@ Value AttentionBuilder::ForEachQueryHead(Value x) const {
   return RepeatEach(Cast(x, ScoresDType()), kHeadAxis, heads_per_group);
 }
 
+std::optional<Value> AttentionBuilder::LimitedBias() const {
+  if (!lengths_) {
+    return bias_;
+  }
+  const Value zero = Scalar(query_.builder(), ScoresDType(), 0);
+  return Select(Less(KeyPositions(), *lengths_), bias_.value_or(zero),
+                ScalarLike(zero, -kInfinity));
+}
+
 Value AttentionBuilder::Fused() const {
-  const int64_t batch = query_.shape()[0];
-  const int64_t groups = key_.shape()[kHeadAxis];
-  const int64_t heads_per_group = query_.shape()[kHeadAxis] / groups;
-  const int64_t queries = query_.shape()[kLengthAxis];
-
-  // Shared keys and values are never copied. The heads that share them count as one head's queries
-  // if each has a single one, and else as the heads of a batch that has an entry for each group.
-  const auto regroup = [&](Value x) {
-    const Shape& shape = x.shape();
-    const int64_t inner = shape[kHeadAxis] > groups ? heads_per_group : 1;
-    if (heads_per_group == 1 || (shape[0] == 1 && shape[kHeadAxis] == 1)) {
-      return x;
-    }
-    if (queries == 1) {
-      return Reshape(x, {shape[0], shape[kHeadAxis] / inner, inner * shape[2], shape[3]});
-    }
-    return Reshape(BroadcastTo(x, {batch, groups * inner, shape[2], shape[3]}),
-                   {batch * groups, inner, shape[2], shape[3]});
-  };
-  const Value query = regroup(query_);
-  const auto shaped = [&](int64_t rows, int64_t columns) {
-    return Shape{query.shape()[0], query.shape()[1], rows, columns};
-  };
-  const int64_t keys = key_.shape()[kLengthAxis];
-  const int64_t width = value_.shape()[kLastAxis];
-  std::vector operands = {query, BroadcastTo(regroup(key_), shaped(keys, key_.shape()[kLastAxis])),
-                          BroadcastTo(regroup(value_), shaped(keys, width))};
-
   using Kind = prim::ScoreMod::Kind;
   prim::Attention attention = {{{Kind::kScale, cap_ > 0 ? scale_ / cap_ : scale_}}};
   if (cap_ > 0) {
     attention.score_mods.push_back({Kind::kTanh});
     attention.score_mods.push_back({Kind::kScale, cap_});
   }
-  const int64_t rows = query.shape()[kLengthAxis];
+  if (bias_ || lengths_) {
+    attention.guard = prim::MaskedRowGuard::kZeroMaskedRows;
+  }
+  std::vector operands = {query_, key_, value_};
+  Shape shape = ScoresShape();
   if (bias_) {
     attention.score_mods.push_back({Kind::kAdd});
-    attention.guard = prim::MaskedRowGuard::kZeroMaskedRows;
-    operands.push_back(BroadcastTo(regroup(*bias_), shaped(rows, keys)));
+    operands.push_back(BroadcastTo(*bias_, shape));
   }
-  const Value result =
-      query.builder().Add(std::move(attention), operands, {query.dtype(), shaped(rows, width)});
-  return Reshape(result, {batch, groups * heads_per_group, queries, width});
+  if (lengths_) {
+    attention.has_lengths = true;
+    operands.push_back(
+        BroadcastTo(Pick(*lengths_, kLastAxis, 0), {shape.begin(), shape.end() - 1}));
+  }
+  shape[kLastAxis] = value_.shape()[kLastAxis];
+  return query_.builder().Add(std::move(attention), operands, {query_.dtype(), shape});
 }
 
 const RuleTable kAttentionRules = {

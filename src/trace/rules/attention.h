@@ -37,6 +37,10 @@ class AttentionBuilder {
   void Add(Value bias);
   void Mask(Value where, double bias);
 
+  // Hides the keys from `lengths` on, which is i64 with four axes, of which the last has size 1.
+  // Unlike those that a mask hides, they cost nothing.
+  void Limit(Value lengths);
+
   // Gives each head one more score, which takes its share of the softmax and has no value.
   void AddSinks(Value scores);
 
@@ -58,6 +62,7 @@ class AttentionBuilder {
   DType ScoresDType() const;
   Value AgainstScores(Value x) const;
   Value ForEachQueryHead(Value x) const;
+  std::optional<Value> LimitedBias() const;
   Value Fused() const;
 
   Value query_;
@@ -66,6 +71,7 @@ class AttentionBuilder {
   double scale_;
   double cap_;
   std::optional<Value> bias_;  // Has four axes.
+  std::optional<Value> lengths_;
 };
 
 }  // namespace gconv::trace

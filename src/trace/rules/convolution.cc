@@ -4,6 +4,7 @@
 
 #include "trace/rules/arguments.h"
 #include "trace/rules/idioms.h"
+#include "trace/rules/quantized/dequantized.h"
 #include "trace/rules/rules.h"
 #include "trace/rules/windows.h"
 
@@ -128,7 +129,7 @@ Results ColumnsToImage(Call& call) {
 
 Value Convolve(Call& call, Value image, Value weight) {
   const SlidingWindow window = ReadConvWindow(call, image, weight);
-  return WithChannelBias(Conv(image, weight, window, call.Int("group", 1)), call.Optional(2));
+  return WithChannelBias(ConvOnLevels(image, weight, window, call.Int("group", 1)), call.Optional(2));
 }
 
 Value WithChannelBias(Value image, std::optional<Value> bias) {

@@ -36,10 +36,14 @@ Value CheckPositions(Value indices, int64_t size) {
   if (size == 0 || KindOf(indices.dtype()) != DTypeKind::kSigned) {
     return CheckIndices(indices, size);
   }
+  return CheckPositions(indices, Integer(indices.builder(), size));
+}
+
+Value CheckPositions(Value indices, Value size) {
   const Value wide = Cast(indices, DType::kInt64);
   const Value zero = IntegerLike(wide, 0);
   return Apply(ElementwiseOp::kIndex,
-               {wide, Select(Less(wide, zero), zero, IntegerLike(wide, size))});
+               {wide, Select(Less(wide, zero), zero, size)});
 }
 
 Value LookUpRows(Value table, Value positions) {

@@ -35,6 +35,7 @@ Value Positions(Builder& builder, const Shape& shape, size_t axis);
 
 // As CheckIndices, but a negative one is an error too.
 Value CheckPositions(Value indices, int64_t size);
+Value CheckPositions(Value indices, Value size);
 
 // The rows of a table of rank 2 at `positions`, which are checked.
 Value LookUpRows(Value table, Value positions);

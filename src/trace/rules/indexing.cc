@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "trace/rules/arguments.h"
 #include "trace/rules/idioms.h"
+#include "trace/rules/quantized/dequantized.h"
 #include "trace/rules/rules.h"
 
 namespace gconv::trace {
@@ -46,7 +48,10 @@ Results SliceOf(Call& call) {
 }
 
 Results Gather(Call& call) {
-  return Take(call.Input(0), call.Input(1), Axis(call.Int("axis", 0), call.Input(0).rank()));
+  const size_t axis = Axis(call.Int("axis", 0), call.Input(0).rank());
+  const std::optional<Value> rows =
+      axis == 0 ? TakeDequantizedRows(call.Input(0), call.Input(1)) : std::nullopt;
+  return rows ? *rows : Take(call.Input(0), call.Input(1), axis);
 }
 
 Results GatherElements(Call& call) {
@@ -100,9 +105,39 @@ Results ScatterElements(Call& call) {
                  x.shape());
 }
 
+// Exporters move the indexed axes to the front, and back afterwards. This writes into the tensor from
+// before that, so that nothing is moved, and a KV cache can be written in place.
 Results ScatterNd(Call& call) {
-  const auto [rows, indices] = MergeIndexedAxes(call);
-  return Reshape(Put(rows, indices, call.Input(2), ReadReduction(call)), call.Input(0).shape());
+  const Value x = call.Input(0);
+  const Value indices = call.Input(1);
+  const Value updates = WithShape(call.Input(2), GatherNd(call).values()[0].shape());
+  if (call.Has("batch_dims")) {
+    Fail(ErrorCode::kUnsupported, "gconv does not support its attribute batch_dims");
+  }
+  const auto depth = static_cast<size_t>(indices.shape().back());
+  const auto [source, order] = StripPermute(x);
+  size_t outer = x.rank();  // The axes from here on are neither moved nor indexed.
+  while (outer > depth && std::cmp_equal(order[outer - 1], outer - 1)) {
+    --outer;
+  }
+  const auto split = source.shape().begin() + static_cast<int64_t>(outer);
+  const Shape strides = ContiguousStrides({source.shape().begin(), split});
+  const size_t last = indices.rank() - 1;
+  const Shape points(updates.shape().begin(), updates.shape().end() - (source.shape().end() - split));
+  Value rows = Integer(call.builder(), 0);
+  for (size_t axis = 0; axis < outer; ++axis) {
+    Value position = axis < depth ? Pick(indices, last, static_cast<int64_t>(axis))
+                                  : Positions(call.builder(), points, last + axis - depth);
+    while (position.rank() < points.size()) {
+      position = InsertAxis(position, position.rank());
+    }
+    position = axis < depth ? CheckIndices(position, x.shape()[axis]) : position;
+    rows = rows + position * Integer(call.builder(), strides[order[axis]]);
+  }
+  Shape shape = {ElementCount(std::span(source.shape()).first(outer))};
+  shape.insert(shape.end(), split, source.shape().end());
+  const Value written = Put(Reshape(source, shape), rows, updates, ReadReduction(call));
+  return Permute(Reshape(written, source.shape()), order);
 }
 
 Results TensorScatter(Call& call) {

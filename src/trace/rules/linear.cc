@@ -1,6 +1,7 @@
 #include "trace/rules/linear.h"
 
 #include "trace/rules/idioms.h"
+#include "trace/rules/quantized/dequantized.h"
 #include "trace/rules/rules.h"
 
 namespace gconv::trace {
@@ -45,7 +46,7 @@ Value Gemm(Call& call) {
     return Cast(real * factor, x.dtype());
   };
   const Value product =
-      scaled(MatMul(matrix(0, "transA"), matrix(1, "transB")), call.Float("alpha", 1));
+      scaled(MatMulOnLevels(matrix(0, "transA"), matrix(1, "transB")), call.Float("alpha", 1));
   const double beta = call.Float("beta", 1);
   const std::optional<Value> bias = call.Optional(2);
   return bias && beta != 0 ? product + BroadcastTo(scaled(*bias, beta), product.shape()) : product;
@@ -54,7 +55,7 @@ Value Gemm(Call& call) {
 const RuleTable kLinearRules = {
     {"Det", Determinant},
     {"Gemm", [](Call& call) -> Results { return Gemm(call); }},
-    {"MatMul", [](Call& call) -> Results { return MatMul(call.Input(0), call.Input(1)); }},
+    {"MatMul", [](Call& call) -> Results { return MatMulOnLevels(call.Input(0), call.Input(1)); }},
 };
 
 }  // namespace gconv::trace

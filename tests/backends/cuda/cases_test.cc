@@ -33,6 +33,8 @@ class ExtraOutputsDropped final : public schedule::Executable {
     return outputs;
   }
 
+  bool wrote_state() const override { return inner_->wrote_state(); }
+
  private:
   std::unique_ptr<schedule::Executable> inner_;
   size_t count_;
@@ -43,6 +45,10 @@ class ExtraOutputsDropped final : public schedule::Executable {
 class WithoutArena final : public schedule::Backend {
  public:
   explicit WithoutArena(schedule::Backend& inner) : inner_(inner) {}
+
+  bool Supports(const prim::Op& op, std::span<const DType> operands) const override {
+    return inner_.Supports(op, operands);
+  }
 
   schedule::Memory Upload(const Storage& bytes) override { return inner_.Upload(bytes); }
 

@@ -69,7 +69,9 @@ struct GatherArguments {
   I64 size;
   I64 count;
   I64 inner;
-  Address order;  // For Scatter alone: the stable order that sorts the indices.
+  // For Scatter alone: the stable order that sorts the indices, and the run's Fault or 0.
+  Address order;
+  Address fault;
 };
 
 inline constexpr int kMaxAddends = 2;
@@ -134,6 +136,21 @@ struct MatMulArguments {
   I64 k;
 };
 
+inline constexpr int kQuantizedRows = 8;
+
+// [m, k] times a weight [k, n], whose scales and zero points have a row for each block.
+struct QuantizedMatMulArguments {
+  Address input;
+  Matrices levels;
+  Matrices scales;
+  Matrices zero_points;
+  Address output;
+  I64 m;
+  I64 n;
+  I64 k;
+  Divisor block_size;
+};
+
 // [batch, heads, rows, columns].
 struct Heads {
   Address address;
@@ -156,9 +173,11 @@ struct AttentionArguments {
   Heads value;
   Heads output;
   Heads masks[kMaxEdits];
+  Heads lengths;  // Its address is 0 if every query sees all the keys.
   float numbers[kMaxEdits];
   int mask_count;
   Divisor heads;
+  Divisor heads_per_group;
   Divisor bands;   // Of kAttentionQueries, in a head.
   Divisor slices;  // Of a result's width.
   I64 queries;

@@ -64,10 +64,17 @@ class Attender {
     first_query_ = TakeIndex(job, arguments.bands) * kAttentionQueries;
     head_ = TakeIndex(job, arguments.heads);
     batch_ = job;
+    group_ = head_;
+    TakeIndex(group_, arguments.heads_per_group);
+    const I64 end = Min<I64>(first_query_ + kAttentionQueries, arguments.queries);
+#pragma unroll 1
+    for (I64 query = first_query_; query < end && keys_ < arguments.keys; ++query) {
+      keys_ = Max(keys_, LengthOf(query));
+    }
   }
 
   __device__ void Run() {
-    for (I64 first_key = 0; first_key < arguments_.keys; first_key += kKeys) {
+    for (I64 first_key = 0; first_key < keys_; first_key += kKeys) {
       Scores scores = Multiply(first_key);
       Edit(scores, first_key);
       Weigh(scores);
@@ -81,10 +88,19 @@ class Attender {
   using Scores = Band<kKeys>;
   using Sums = Band<kSpan>;
 
+  __device__ I64 LengthOf(I64 query) const {
+    const Heads& lengths = arguments_.lengths;
+    if (lengths.address == 0) {
+      return arguments_.keys;
+    }
+    const I64 offset = OffsetOf(lengths, batch_, head_, Min(query, arguments_.queries - 1), 0);
+    return Min(At<I64>(lengths.address, offset), arguments_.keys);
+  }
+
   template <typename Target>
-  __device__ void Stage(const Heads& source, I64 row, I64 rows, I64 column, I64 columns,
+  __device__ void Stage(const Heads& source, I64 head, I64 row, I64 rows, I64 column, I64 columns,
                         Target& target) const {
-    const I64 offset = OffsetOf(source, batch_, head_, row, column);
+    const I64 offset = OffsetOf(source, batch_, head, row, column);
     target.template Fill<kAttentionThreads>(&At<Element>(source.address, offset), rows - row,
                                             source.strides[2], columns - column, source.strides[3]);
   }
@@ -96,11 +112,11 @@ class Attender {
     for (I64 start = 0; start < depth; start += kSpan) {
       __syncthreads();
       if (first_key == 0 || depth > kSpan) {
-        Stage(arguments_.query, first_query_, arguments_.queries, start, depth, shared_.queries);
+        Stage(arguments_.query, head_, first_query_, arguments_.queries, start, depth, shared_.queries);
       }
-      Stage(arguments_.key, first_key, arguments_.keys, start, depth, shared_.keys);
+      Stage(arguments_.key, group_, first_key, keys_, start, depth, shared_.keys);
       if (start == 0) {
-        Stage(arguments_.value, first_key, arguments_.keys, first_column_, arguments_.width,
+        Stage(arguments_.value, group_, first_key, keys_, first_column_, arguments_.width,
               shared_.values);
       }
       AwaitTiles();
@@ -111,13 +127,19 @@ class Attender {
 
   // Past the last query or key, masks are read at the last, so that no branch keeps loads apart.
   __device__ void Edit(Scores& scores, I64 first_key) const {
-    const int last = static_cast<int>(Min<I64>(arguments_.keys - first_key, kKeys)) - 1;
+    const int last = static_cast<int>(Min<I64>(keys_ - first_key, kKeys)) - 1;
+    int seen[Scores::kRows];
+#pragma unroll
+    for (int i = 0; i < Scores::kRows; ++i) {
+      const I64 length = Max(LengthOf(first_query_ + Scores::Row(i)), first_key);
+      seen[i] = static_cast<int>(Min<I64>(length - first_key, kKeys));
+    }
     scores.ForEachOwn([&](int i, int j, float& value) {
       const I64 query = Min(first_query_ + Scores::Row(i), arguments_.queries - 1);
       const int column = Scores::Column(j);
       Score score = {arguments_, batch_, head_, query, first_key, Min(column, last), value};
       ApplyEdits(score);
-      value = column <= last ? score.value : Lowest<float>();
+      value = column < seen[i] ? score.value : Lowest<float>();
     });
   }
 
@@ -147,9 +169,13 @@ class Attender {
   }
 
   __device__ bool IsHidden(I64 query) const {
+    const I64 length = LengthOf(query);
+    if (arguments_.mask_count == 0) {
+      return length <= 0;
+    }
     const Heads& mask = arguments_.masks[arguments_.mask_count - 1];
 #pragma unroll 1
-    for (I64 key = 0; key < arguments_.keys; ++key) {
+    for (I64 key = 0; key < length; ++key) {
       const I64 offset = OffsetOf(mask, batch_, head_, query, key);
       if (Load<LastMask>(mask.address, offset) != Lowest<float>()) {
         return false;
@@ -187,6 +213,8 @@ class Attender {
   Shared& shared_;
   I64 batch_;
   I64 head_;
+  I64 group_;     // The head of the key and value.
+  I64 keys_ = 0;  // The most that any of the block's queries sees.
   I64 first_query_;
   I64 first_column_;
   float peaks_[Sums::kRows] = {Lowest<float>(), Lowest<float>()};

@@ -2,6 +2,10 @@
 // updates to each row side by side and in order, so one thread can make all of an element's.
 
 extern "C" __global__ void Scatter(const __grid_constant__ GatherArguments arguments) {
+  // After a fault the indices may be wrong, and the output may be state.
+  if (arguments.fault != 0 && At<Fault>(arguments.fault, 0).raised != 0) {
+    return;
+  }
   const auto update_at = [&](I64 position) { return At<I64>(arguments.order, position); };
   const auto row_at = [&](I64 position) {
     const bool inside = position >= 0 && position < arguments.count;

@@ -3,9 +3,11 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "trace/rules/arguments.h"
 #include "trace/rules/attention.h"
+#include "trace/rules/growing_cache.h"
 #include "trace/rules/idioms.h"
 #include "trace/rules/microsoft/attention.h"
 #include "trace/rules/rules.h"
@@ -78,10 +80,32 @@ Value WithRotation(Call& call, Value x, Value positions, bool is_prompt) {
   return ApplyRotaryEmbedding(x, cosines, LookUpRows(call.Input(kSines), positions), interleaved);
 }
 
+const GrowingCache* CacheBehind(std::optional<Value> past) {
+  return past ? past->builder().NoteOn<GrowingCache>(*past) : nullptr;
+}
+
+// How many keys each row has, as [batch, 1], and a bound on that.
+std::pair<Value, int64_t> ReadKeyCounts(Call& call, int64_t batch, int64_t length) {
+  const Value lasts = Reshape(call.Input(kLastPositions), {batch, 1});
+  const GrowingCache* cache = CacheBehind(call.Optional(kPastKey));
+  if (cache == nullptr) {
+    const int64_t total = Positive(OneInteger(call, kTotalLength), "total length");
+    return {CheckPositions(lasts, total) + 1, total};
+  }
+  // The total length must be that of the past and the new tokens together.
+  const Value total = cache->length + IntegerLike(cache->length, length);
+  const Value given = Cast(Reshape(call.Input(kTotalLength), {}), DType::kInt64);
+  const Value checked = total + CheckPositions(Abs(given - total), 1);
+  return {CheckPositions(lasts, checked) + 1, cache->buffer.shape()[2]};
+}
+
 // Writes `fresh` at `positions`, in a KV cache that grows to `total` if it is shorter. Zeros
 // follow.
 Value UpdateKvCache(std::optional<Value> past, Value fresh, Value positions, int64_t total,
                     bool is_prompt) {
+  if (const GrowingCache* cache = CacheBehind(past)) {
+    return WriteAlong(cache->buffer, fresh, InsertAxis(positions, 1), 2);
+  }
   const int64_t capacity = past ? WithRank(*past, 4).shape()[2] : 0;
   if (is_prompt) {
     return PadWithZeros(fresh, 2, 0, std::max<int64_t>(capacity - total, 0));
@@ -96,19 +120,18 @@ Value UpdateKvCache(std::optional<Value> past, Value fresh, Value positions, int
 
 // `counts` is how many keys each row has, as [batch, 1].
 void MaskKeys(Call& call, Value positions, Value counts, AttentionBuilder& attention) {
-  const Value keys = attention.KeyPositions();
+  attention.Limit(AlongAxis(counts, 0, 4));
   const int64_t window = call.Int("local_window_size", -1);
   if (!call.Flag("causal", true)) {
     if (window >= 0) {
       Fail(ErrorCode::kBadFile, "it has a local window, but is not causal");
     }
-    attention.Mask(Not(Less(keys, AlongAxis(counts, 0, 4))), -kInfinity);
     return;
   }
-  const Value ages = InsertAxis(InsertAxis(positions, 1), 3) - keys;
-  attention.Mask(Less(ages, IntegerLike(ages, 0)), -kInfinity);
-  attention.Mask(Not(Less(keys, AlongAxis(counts, 0, 4))), -kInfinity);
+  const Value queries = InsertAxis(InsertAxis(positions, 1), 3);
+  attention.Limit(queries + 1);
   if (window >= 0) {
+    const Value ages = queries - attention.KeyPositions();
     attention.Mask(Not(Less(ages, IntegerLike(ages, window))), -kInfinity);
   }
 }
@@ -120,10 +143,8 @@ Results GroupQueryAttention(Call& call) {
   if (key.shape()[2] != length || value.shape()[2] != length) {
     Fail(ErrorCode::kUnsupported, "gconv needs a new key and value for each query");
   }
-  const int64_t total = Positive(OneInteger(call, kTotalLength), "total length");
+  const auto [counts, total] = ReadKeyCounts(call, query.shape()[0], length);
   const bool is_prompt = length == total;
-  const Value lasts = Reshape(call.Input(kLastPositions), {query.shape()[0], 1});
-  const Value counts = CheckPositions(lasts, total) + 1;
   Value positions = InsertAxis(Iota(call.builder(), length), 0);
   positions = is_prompt ? positions : positions + (counts - IntegerLike(counts, length));
 

@@ -10,6 +10,7 @@
 #include "trace/rules/idioms.h"
 #include "trace/rules/quantized/affine.h"
 #include "trace/rules/quantized/low_precision.h"
+#include "trace/rules/quantized/primitives.h"
 #include "trace/rules/rules.h"
 
 namespace gconv::trace {
@@ -72,8 +73,8 @@ Value MiddleLevel(Call& call, DType dtype) {
   return Scalar(call.builder(), DType::kFloat32, (LimitsOf(dtype).highest + 1) / 2);
 }
 
-// MatMulNBits' weight, as [columns, depth].
-Value ReadPackedWeight(Call& call) {
+// MatMulNBits' weight. Its levels are [columns, blocks, block size].
+BlockedWeight ReadPackedWeight(Call& call) {
   const int64_t columns = ReadSize(call, "N");
   const int64_t depth = ReadSize(call, "K");
   const int64_t size = ReadSize(call, "block_size");
@@ -81,37 +82,46 @@ Value ReadPackedWeight(Call& call) {
   const DType dtype = ReadLevelDType(call);
   const Value levels = Reshape(PackedLevels(call.Input(1), dtype), {columns, blocks, size});
 
-  QuantParams params = {Reshape(Widen(call.Input(2)), {columns, blocks}), MiddleLevel(call, dtype)};
+  QuantParams params = {Reshape(call.Input(2), {columns, blocks}),
+                        Reshape(MiddleLevel(call, dtype), {1, 1})};
   if (const std::optional<Value> given = call.Optional(3); given && IsFloat(given->dtype())) {
     params.zero_point = Reshape(Widen(*given), {columns, blocks});
   } else if (given) {
     params.zero_point =
         LeadingLevels(Reshape(*given, {columns, ByteCount(dtype, blocks)}), dtype, blocks);
   }
+  return {levels, 1, blocks * size, depth, columns, size, params};
+}
 
-  const auto rows = [&](Value x) {
-    return Slice(Reshape(x, {columns, blocks * size}), 1, 0, depth);
-  };
+// The same in f32, as [columns, depth].
+Value ExpandWeight(Call& call, const BlockedWeight& weight) {
+  const auto rows = [&](Value x) { return Slice(MergeAxes(x, 1), 1, 0, weight.depth); };
+  const QuantParams params = weight.params.Arranged(prim::expr::Widen);
   // This names the block that lends its parameters to each place along the depth.
   if (const std::optional<Value> groups = call.Optional(4)) {
-    const Value lenders = Slice(Reshape(*groups, {groups->count()}), 0, 0, depth);
-    return Dequantize(rows(levels), params.Arranged([&](Value x) {
-      return x.rank() == 0 ? x : Take(x, lenders, 1);
+    const Value lenders = Slice(Reshape(*groups, {groups->count()}), 0, 0, weight.depth);
+    return Dequantize(rows(weight.levels), params.Arranged([&](Value x) {
+      return x.count() == 1 ? x : Take(x, lenders, 1);
     }));
   }
-  return rows(Dequantize(levels, params.Arranged([&](Value x) {
-    return x.rank() == 0 ? x : Reshape(x, {columns, blocks, 1});
-  })));
+  return rows(Dequantize(weight.levels, params.Arranged([](Value x) { return InsertAxis(x, 2); })));
 }
 
 Results MatMulNBits(Call& call) {
-  call.Ignore("accuracy_level");  // It only permits less accuracy than f32's.
+  // The lower levels permit f16 or bf16, which would be no faster.
+  constexpr int64_t kEightBitAccuracy = 4;
+  const bool may_quantize_input = call.Int("accuracy_level", 0) == kEightBitAccuracy;
   if (call.Int("weight_prepacked", 0) != 0 || call.Input(1).count() == 0) {
     Fail(ErrorCode::kUnsupported, "gconv needs its weight to be present, and in the plain layout");
   }
   const Value x = call.Input(0);
-  const Value product = MatMul(Widen(x), Permute(ReadPackedWeight(call), {1, 0}));
-  return Cast(PlusBias(product, call.Optional(5)), x.dtype());
+  const BlockedWeight weight = ReadPackedWeight(call);
+  const bool is_regular = !call.Optional(4) && IsFloat(weight.params.scale.dtype()) &&
+                          !(call.Optional(3) && IsFloat(call.Input(3).dtype()));
+  std::optional<Value> product =
+      is_regular ? TryQuantizedMatMul(Widen(x), weight, may_quantize_input) : std::nullopt;
+  product = product ? product : MatMul(Widen(x), Permute(ExpandWeight(call, weight), {1, 0}));
+  return Cast(PlusBias(*product, call.Optional(5)), x.dtype());
 }
 
 // The two numbers of each byte, as [256, 2]. Unlike ONNX's, the first is in the high bits.

@@ -7,6 +7,7 @@
 #include "prim/compute.h"
 #include "prim/elementwise.h"
 #include "prim/layout.h"
+#include "trace/rules/quantized/primitives.h"
 
 namespace gconv::trace {
 namespace {
@@ -124,15 +125,17 @@ ScaledSums ExactMatMul(const QuantizedTensor& left, const QuantizedTensor& right
       left.params.Arranged([&](Value x) { return PerLine(x, left.levels, -1); });
   const QuantParams columns =
       right.params.Arranged([&](Value x) { return PerLine(x, right.levels, -2); });
-  const Value sums =
-      MultiplyInParts(Centered(left.levels, rows.zero_point),
-                      Centered(right.levels, columns.zero_point), ExactDepth(left, right));
+  std::optional<Value> sums = TryIntegerMatMul(left, {right.levels, columns});
+  if (!sums) {
+    sums = MultiplyInParts(Centered(left.levels, rows.zero_point),
+                           Centered(right.levels, columns.zero_point), ExactDepth(left, right));
+  }
   // The result lacks the axis that an operand of rank 1 does.
   Shape shape = prim::expr::BroadcastShapes(rows.scale.shape(), columns.scale.shape());
   if (!shape.empty() && (left.levels.rank() == 1 || right.levels.rank() == 1)) {
     shape.erase(shape.end() - (left.levels.rank() == 1 ? 2 : 1));
   }
-  return {sums, Reshape(rows.scale * columns.scale, shape)};
+  return {*sums, Reshape(rows.scale * columns.scale, shape)};
 }
 
 ScaledSums ExactConvolution(const QuantizedTensor& image, const QuantizedTensor& weight,
@@ -149,6 +152,9 @@ ScaledSums ExactConvolution(const QuantizedTensor& image, const QuantizedTensor&
   const Value direct =
       Conv(x, Centered(weight.levels, PerAxis(weight.params.zero_point, sizes, 0)), window, groups);
   const Value scale = image.params.scale * PerAxis(weight.params.scale, direct.shape(), 1);
+  if (const std::optional<Value> sums = TryIntegerConv(image, weight, window, groups)) {
+    return {*sums, scale};
+  }
   // A backend may convolve by a transform that rounds, but has no reason to for one channel a
   // group.
   const bool depthwise = sizes[1] == 1 && groups > 1 && ElementCount(window.sizes) <= exact_depth;

@@ -4,8 +4,8 @@
 
 #include "trace/rules/quantized/affine.h"
 
-// Matmuls and convolutions of 8-bit levels. They run on the kernels for floats, in parts so short
-// that no sum is rounded, whatever its order.
+// Matmuls and convolutions of 8-bit levels. Where no integer primitive serves, they run on the
+// kernels for floats, in parts so short that no sum is rounded, whatever its order.
 
 namespace gconv::trace {
 

@@ -5,6 +5,7 @@
 #include "prim/layout.h"
 #include "trace/rules/arguments.h"
 #include "trace/rules/quantized/affine.h"
+#include "trace/rules/quantized/dequantized.h"
 #include "trace/rules/rules.h"
 
 namespace gconv::trace {
@@ -55,10 +56,41 @@ Results QuantizeLinear(Call& call) {
   return call.opset() >= 23 ? QuantizeInput(call, RealDType(call.Input(1))) : QuantizeInF32(call);
 }
 
+// Describes the inputs, which ReadQuantParams has checked.
+Dequantized DescribeLevels(Call& call) {
+  const Value levels = call.Input(0);
+  const Value stored = call.Input(1);
+  const QuantParams params = {RealDType(stored) == stored.dtype() ? stored : ReadScale(call, 1),
+                              ReadZeroPoint(call, 2, levels.dtype())};
+  const int64_t block_size = call.Int("block_size", 0);
+  Shape blocks = levels.shape();
+  const auto arrange = [&](Value x) {
+    if (x.count() == 1) {
+      return Reshape(x, Shape(levels.rank(), 1));
+    }
+    const size_t axis = Axis(call.Int("axis", 1), levels.rank());
+    if (block_size == 0) {
+      blocks[axis] = 1;
+      return AlongAxis(x, axis, levels.rank());
+    }
+    blocks.assign(levels.rank(), 1);
+    blocks[axis] = block_size;
+    return x;
+  };
+  const QuantParams arranged = params.Arranged(arrange);
+  return {levels, arranged, blocks};
+}
+
 Results DequantizeLinear(Call& call) {
   const Value levels = call.Input(0);
-  return Cast(Dequantize(levels, ReadQuantParams(call, levels.dtype())),
-              ReadOptionalDType(call, "output_dtype").value_or(RealDType(call.Input(1))));
+  const Value result =
+      Cast(Dequantize(levels, ReadQuantParams(call, levels.dtype())),
+           ReadOptionalDType(call, "output_dtype").value_or(RealDType(call.Input(1))));
+  if (IsInteger(levels.dtype()) && result.dtype() != DType::kFloat64 &&
+      call.Input(1).dtype() != DType::kFloat64) {
+    call.builder().Annotate(result, DescribeLevels(call));
+  }
+  return result;
 }
 
 Results DynamicQuantizeLinear(Call& call) {

@@ -1,0 +1,1 @@
+"""Saves a `transformers` model as graphs, and lets its `generate` drive them."""

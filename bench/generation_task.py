@@ -79,6 +79,7 @@ def load_transformers(model: Path, threads: int) -> Decoder:
 
     torch.set_num_threads(threads)
     loaded = gconv.transformers.load(model)
+    loaded.generation_config.eos_token_id = None
 
     def decode(prompt: list[int], steps: int, tick: Callable[[], None]) -> None:
         def note(_: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
@@ -86,8 +87,7 @@ def load_transformers(model: Path, threads: int) -> Decoder:
             return scores
 
         ids, count = torch.tensor([prompt]), steps + 1
-        limits = {"min_new_tokens": count, "max_new_tokens": count}
-        loaded.generate(ids, attention_mask=torch.ones_like(ids), logits_processor=[note], **limits)
+        loaded.generate(ids, logits_processor=[note], max_new_tokens=count)
 
     return decode
 

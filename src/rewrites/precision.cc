@@ -67,6 +67,10 @@ std::optional<Value> AbsorbCasts(Term cast) {
     return std::nullopt;
   }
   const DType dtype = cast.dtype();
+  // Lowering moves half-precision elements about in f32, where onnxruntime lacks the operator.
+  if (const std::optional<Value> moved = AsHalfPrecision(cast.operand(0), dtype)) {
+    return moved;
+  }
   const std::optional<Term> sum = cast.operand(0).IfSingleUse();
   // Adding a bias afterwards rounds once more. In f16 that could overflow where the sum would not.
   if (sum && dtype == DType::kBFloat16) {

@@ -36,7 +36,7 @@ MODELS = {
     "GPT2LMHeadModel": SMALL,
     "GPTNeoXForCausalLM": SMALL,
     "OPTForCausalLM": {**SMALL, "ffn_dim": 48, "word_embed_proj_dim": 32},
-    "T5ForConditionalGeneration": {**SMALL, "d_kv": 8, "d_ff": 48, "decoder_start_token_id": 0},
+    "T5ForConditionalGeneration": {**SMALL, "d_kv": 8, "d_ff": 48, "num_decoder_layers": 2, "decoder_start_token_id": 0},
     "BartForConditionalGeneration": {
         **{**SMALL, "decoder_layers": 2, "decoder_attention_heads": 4, "forced_eos_token_id": None},
         **{"encoder_ffn_dim": 48, "decoder_ffn_dim": 48},

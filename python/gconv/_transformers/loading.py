@@ -15,6 +15,7 @@ import transformers
 from gconv._error import Code, Error
 from gconv._loading import load as torch_loading
 from gconv._storage import files, stored_files
+from gconv._torch import threads
 from gconv._transformers import manifest, runners
 from gconv._transformers.calls import Calls
 
@@ -74,6 +75,8 @@ def load(path: files.Readable, runtime: str, device: str, trust_kernels: bool) -
     _redirect(model, calls.forward)
     model.__class__ = type(described.architecture, (LoadedModel, type(model)), {})
     model.gconv_calls = calls
+    if runtime == "gconv" and manifest.STEP in described.inputs:
+        model.generate = threads.single_threaded()(model.generate)
     model.processor = _processor(stored) if described.has_processor else None
     return model
 

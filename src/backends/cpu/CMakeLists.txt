@@ -1,7 +1,8 @@
-set(vectorised attention_kernel.cc copy.cc elementwise_loops.cc gemm.cc microkernel.cc
+set(vectorised attention_kernel.cc chain.cc copy.cc elementwise_loops.cc gemm.cc microkernel.cc
                narrow_kernel.cc panel.cc vector.cc winograd.cc)
 gconv_add_layer(gconv_cpu
-  SOURCES attention.cc attention_job.cc constants.cc cpu_backend.cc elementwise.cc epilogue.cc
+  SOURCES attention.cc attention_job.cc constants.cc cpu_backend.cc elementwise.cc
+          elementwise_operations.cc epilogue.cc
           indexing.cc lookup.cc matmul_conv.cc narrow_gemm.cc narrow_matmul.cc narrow_panels.cc
           ordering.cc pool.cc reference.cc rows.cc ${vectorised}
   PUBLIC gconv_schedule)

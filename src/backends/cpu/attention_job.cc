@@ -72,16 +72,28 @@ void AttentionJob::RunPart(Interval rows, Interval keys, Partial partial) {
   }
   std::fill_n(partial.softmaxes, rows.size(), OnlineSoftmax());
   std::fill_n(partial.sums, rows.size() * width_, 0.0F);
-  for (int64_t key = keys.begin; key < keys.end; key += kKeysPerBlock) {
-    const Interval block = {key, std::min(key + kKeysPerBlock, keys.end)};
-    const auto block_of = [&](size_t input, int64_t size, float* vectors) {
-      const Matrix matrix = KeysFrom(input, key);
-      const int64_t step = matrix.row_step * ByteWidth(step_.inputs[input].dtype);
-      return KeyBlock{matrix.first, step, block.size(), size, rows.size(), vectors, scores_[0].data(), kKeysPerBlock};
+  // Blocks are short, so that one's values and the next one's keys arrive in the first-level cache.
+  constexpr int64_t kKeysAtOnce = 128;
+  const int64_t width = ByteWidth(step_.inputs[kKey].dtype);
+  for (int64_t key = keys.begin; key < keys.end; key += kKeysAtOnce) {
+    const Interval block = {key, std::min(key + kKeysAtOnce, keys.end)};
+    const auto block_of = [&](Matrix now, Matrix next, int64_t size, float* vectors) {
+      return KeyBlock{.first = now.first,
+                      .step = now.row_step * width,
+                      .count = block.size(),
+                      .size = size,
+                      .rows = rows.size(),
+                      .vectors = vectors,
+                      .scores = scores_[0].data(),
+                      .scores_step = kKeysPerBlock,
+                      .next = reinterpret_cast<uintptr_t>(next.first),
+                      .next_step = next.row_step * width};
     };
-    kernel.score(block_of(kKey, depth_, AsFloats(queries)));
+    const Matrix values = KeysFrom(kValue, key);
+    kernel.score(block_of(KeysFrom(kKey, key), values, depth_, AsFloats(queries)));
     Weigh(rows, block, /*has_sums=*/key > keys.begin, partial);
-    kernel.add_values(block_of(kValue, width_, partial.sums));
+    const Matrix next_keys = KeysFrom(kKey, block.end < keys.end ? block.end : key);
+    kernel.add_values(block_of(values, next_keys, width_, partial.sums));
   }
 }
 

@@ -18,11 +18,13 @@ class KeyLoops {
   // Each key of a run has a vector of partial sums, and those are added up together.
   static void Score(const KeyBlock& keys) {
     for (int64_t first = 0; first < keys.count; first += kLanes) {
-      PrefetchAfter(keys, first);
       const int64_t last = keys.count - 1 - first;
       for (int64_t row = 0; row < keys.rows; ++row) {
         Floats sums[kLanes] = {};
         for (int64_t column = 0; column < keys.size; column += kLanes) {
+          if (row == 0) {
+            Prefetch<kLanes>(keys, first, column);
+          }
           Floats query;
           std::memcpy(&query, keys.vectors + row * keys.size + column, sizeof(query));
 #pragma GCC unroll 16
@@ -42,9 +44,6 @@ class KeyLoops {
     constexpr int kRun = 8;
     int64_t first = 0;
     for (; first + kRun <= values.count; first += kRun) {
-      if (first % kLanes == 0) {
-        PrefetchAfter(values, first);
-      }
       AddRun<kRun>(values, first);
     }
     for (; first < values.count; ++first) {
@@ -66,13 +65,12 @@ class KeyLoops {
     }
   }
 
-  static void PrefetchAfter(const KeyBlock& block, int64_t first) {
-    constexpr int64_t kKeysAhead = 32;
-    const int64_t end = std::min(first + kKeysAhead + kLanes, block.count);
-    for (int64_t key = first + kKeysAhead; key < end; ++key) {
-      for (int64_t line = 0; line < block.size * kSize; line += 64) {
-        __builtin_prefetch(block.first + key * block.step + line);
-      }
+  template <int Count>
+  static void Prefetch(const KeyBlock& block, int64_t first, int64_t column) {
+    for (int i = 0; i < Count && column * kSize % 64 == 0; ++i) {
+      const uintptr_t address = block.next + (first + i) * block.next_step + column * kSize;
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past any object.
+      __builtin_prefetch(reinterpret_cast<const void*>(address));
     }
   }
 
@@ -92,6 +90,7 @@ class KeyLoops {
   template <int Count>
   static void AddRun(const KeyBlock& values, int64_t first) {
     for (int64_t column = 0; column < values.size; column += kLanes) {
+      Prefetch<Count>(values, first, column);
       Floats run[Count];
 #pragma GCC unroll 8
       for (int i = 0; i < Count; ++i) {

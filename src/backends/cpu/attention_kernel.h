@@ -20,6 +20,9 @@ struct KeyBlock {
   float* vectors;  // [rows][size]: the queries, or the sums that the values are added to.
   float* scores;   // [rows][scores_step]. There is room for `count`, rounded up to the lanes.
   int64_t scores_step;
+  // As many keys or values, which are read next and are fetched from memory meanwhile.
+  uintptr_t next = 0;
+  int64_t next_step = 0;
 };
 
 struct AttentionKernel {

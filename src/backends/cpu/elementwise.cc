@@ -1,4 +1,4 @@
-// A fused program runs a tile at a time: each operation is one vectorised loop over a tile, and the
+// A fused program runs a tile at a time: each operation, or chain of them, is one loop over a tile, and the
 // intermediate tiles stay in the first-level cache. A tile is part of the last two axes.
 
 #include "backends/cpu/elementwise.h"
@@ -10,26 +10,12 @@
 #include "base/multi_index.h"
 #include "base/overloaded.h"
 #include "base/parallel.h"
-#include "schedule/instructions.h"
 
 namespace gconv::cpu {
 namespace {
 
-using prim::ElementwiseOp;
-
 constexpr int64_t kTileElements = 1024;
 constexpr int64_t kVectorElements = 16;
-
-struct ClampStage {
-  ElementwiseOp op;
-  float AffineClamp::* number;
-};
-
-constexpr auto kClampStages =
-    std::to_array<ClampStage>({{ElementwiseOp::kMul, &AffineClamp::scale},
-                               {ElementwiseOp::kAdd, &AffineClamp::shift},
-                               {ElementwiseOp::kMax, &AffineClamp::low},
-                               {ElementwiseOp::kMin, &AffineClamp::high}});
 
 bool IsPacked(Pitch pitch, Extent tile) {
   return pitch.column == 1 && (tile.rows == 1 || pitch.row == tile.columns);
@@ -46,31 +32,31 @@ class FusedElementwise::Evaluator {
         Allocate(schedule::kMaxInstructions * kTileElements * sizeof(int64_t));
     std::byte* next = memory.get();
     for (size_t i = 0; i < fused.operations_.size(); ++i) {
-      const Operation& operation = fused.operations_[i];
+      const TileOperation& operation = fused.operations_[i];
       registers_[i] = {.buffer = next};
       next +=
-          std::holds_alternative<Unused>(operation.action) ? 0 : kTileElements * operation.width;
+          std::holds_alternative<TileOperation::Unused>(operation.action) ? 0 : kTileElements * operation.width;
     }
   }
 
   void Run(Extent tile, std::span<const int64_t> origin) {
-    const std::vector<Operation>& operations = fused_.operations_;
+    const std::vector<TileOperation>& operations = fused_.operations_;
     const Pitch pitch = fused_.output_.pitch;
     const int64_t count = tile.rows * tile.columns;
     const size_t last = operations.size() - 1;
     std::byte* const target =
         output_ + Dot(origin, fused_.output_.strides) * operations[last].width;
     for (size_t i = 0; i <= last; ++i) {
-      const Operation& operation = operations[i];
+      const TileOperation& operation = operations[i];
       Register& result = registers_[i];
       std::byte* const place = i == last && IsPacked(pitch, tile) ? target : result.buffer;
-      if (const auto* call = std::get_if<Call>(&operation.action)) {
+      if (const auto* call = std::get_if<TileOperation::Call>(&operation.action)) {
         const auto& [op, from] = call->apply;
         ApplyElementwise(op, call->from, operation.dtype, count,
                          {Value(from[0]), Value(from[1]), Value(from[2])}, place);
         result.value = place;
-      } else if (const auto* clamp = std::get_if<ClampOf>(&operation.action)) {
-        ApplyAffineClamp(clamp->clamp, count, AsFloats(Value(clamp->operand)), AsFloats(place));
+      } else if (const auto* chain = std::get_if<TileOperation::Linked>(&operation.action)) {
+        RunChain(*chain, operation.dtype, count, place);
         result.value = place;
       } else if (const auto* literal = std::get_if<schedule::Literal>(&operation.action)) {
         Fetch(i, {1, count}, literal->bytes.data(), {0, 0});
@@ -101,6 +87,18 @@ class FusedElementwise::Evaluator {
 
   const std::byte* Value(size_t i) const { return registers_[i].value; }
 
+  void RunChain(const TileOperation::Linked& chain, DType dtype, int64_t count, std::byte* place) {
+    const Overloaded address = {
+        [](std::monostate) -> const float* { return nullptr; },
+        [&](size_t tile) { return AsFloats(Value(tile)); }, [](const float& number) { return &number; },
+        [&](schedule::Load load) { return AsFloats(inputs_[load.input]); }};
+    for (size_t i = 0; i < chain.links.size(); ++i) {
+      const auto& [kind, operand] = chain.links[i];
+      links_[i] = {kind, !std::holds_alternative<size_t>(operand), std::visit(address, operand)};
+    }
+    ChainLoops()[0]({chain.from, dtype, std::span(links_).first(chain.links.size()), count, Value(chain.source), place});
+  }
+
   void Fetch(size_t i, Extent tile, const std::byte* source, Pitch pitch) {
     Register& result = registers_[i];
     // A literal or a bias is the same from one tile to the next.
@@ -119,67 +117,22 @@ class FusedElementwise::Evaluator {
   Addresses inputs_;
   std::byte* output_;
   std::array<Register, schedule::kMaxInstructions> registers_;
+  std::array<ChainLink, schedule::kMaxInstructions> links_;
 };
 
 FusedElementwise::FusedElementwise(std::span<const schedule::Instruction> program,
                                    std::span<const schedule::View> inputs,
                                    const schedule::View& output)
-    : output_(PlacementOf(output)), shape_(output.shape) {
+    : operations_(TileOperationsOf(program, inputs)), output_(PlacementOf(output)), shape_(output.shape) {
   std::ranges::transform(inputs, std::back_inserter(inputs_), PlacementOf);
   transposes_ = std::ranges::any_of(inputs_, [](const Placement& input) {
     return input.pitch.row == 1 && input.pitch.column > 1;
   });
-  using Action = decltype(Operation::action);
-  const auto prepare = Overloaded{[&](const schedule::Apply& apply) -> Action {
-                                    return Call{apply, program[OperandsOf(apply).back()].dtype};
-                                  },
-                                  [](const auto& other) -> Action { return other; }};
-  operations_.reserve(program.size());
-  for (const auto& [action, dtype] : program) {
-    operations_.push_back({std::visit(prepare, action), dtype, ByteWidth(dtype)});
-  }
-  MergeAffineClamps(program);
 }
 
 FusedElementwise::Placement FusedElementwise::PlacementOf(const schedule::View& view) {
   const size_t rank = view.strides.size();
   return {view.strides, {rank > 1 ? view.strides[rank - 2] : 0, view.strides[rank - 1]}};
-}
-
-void FusedElementwise::MergeAffineClamps(std::span<const schedule::Instruction> program) {
-  std::array<size_t, schedule::kMaxInstructions> reads{};
-  for (const schedule::Instruction& instruction : program) {
-    for (const size_t operand : OperandsOf(instruction)) {
-      ++reads[operand];
-    }
-  }
-  for (size_t i = 0; i < program.size(); ++i) {
-    const std::span operands = OperandsOf(program[i]);
-    if (operands.size() != 2) {
-      continue;
-    }
-    const ElementwiseOp op = std::get<schedule::Apply>(program[i].action).op;
-    const size_t stage =
-        std::ranges::find(kClampStages, op, &ClampStage::op) - kClampStages.begin();
-    const size_t side = NumberOf(program[operands[1]]) ? 1 : 0;
-    const std::optional<float> number = NumberOf(program[operands[side]]);
-    if (stage == kClampStages.size() || !number) {
-      continue;
-    }
-    ClampOf clamp = {operands[1 - side]};
-    auto& earlier = operations_[clamp.operand].action;
-    if (const auto* start = std::get_if<ClampOf>(&earlier);
-        start != nullptr && start->next_stage <= stage && reads[clamp.operand] == 1) {
-      clamp = *start;
-      earlier = Unused{};
-    }
-    clamp.clamp.*kClampStages[stage].number = *number;
-    clamp.next_stage = stage + 1;
-    operations_[i].action = clamp;
-    if (--reads[operands[side]] == 0) {
-      operations_[operands[side]].action = Unused{};
-    }
-  }
 }
 
 // Long rows are cut into equal parts, rounded up to whole vectors. A tile that is read down its

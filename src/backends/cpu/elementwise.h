@@ -1,11 +1,11 @@
 #pragma once
 
 #include <cstdint>
-#include <variant>
 #include <vector>
 
 #include "backends/cpu/copy.h"
 #include "backends/cpu/elementwise_loops.h"
+#include "backends/cpu/elementwise_operations.h"
 #include "backends/cpu/task.h"
 
 namespace gconv::cpu {
@@ -32,36 +32,15 @@ class FusedElementwise {
  private:
   class Evaluator;
 
-  struct Unused {};
-
-  struct Call {
-    schedule::Apply apply;
-    DType from;
-  };
-
-  // A chain of arithmetic with literals, merged so that it needs only one pass over a tile.
-  struct ClampOf {
-    size_t operand;
-    AffineClamp clamp;
-    size_t next_stage;  // Earlier stages can no longer be merged in.
-  };
-
-  struct Operation {
-    std::variant<Unused, schedule::Load, schedule::Literal, Call, ClampOf> action;
-    DType dtype;
-    int64_t width;
-  };
-
   struct Placement {
     Shape strides;
     Pitch pitch;
   };
 
   static Placement PlacementOf(const schedule::View& view);
-  void MergeAffineClamps(std::span<const schedule::Instruction> program);
   Extent LargestTile(int64_t columns) const;
 
-  std::vector<Operation> operations_;
+  std::vector<TileOperation> operations_;
   std::vector<Placement> inputs_;
   Placement output_;
   Shape shape_;

@@ -315,13 +315,4 @@ void ApplyElementwise(ElementwiseOp op, DType from, DType to, int64_t count,
   }
 }
 
-[[GCONV_VECTORISED]] void ApplyAffineClamp(AffineClamp clamp, int64_t count, const float* x,
-                                           float* result) {
-  Fill(count, result, [=](int64_t i) {
-    const float value = x[i] * clamp.scale + clamp.shift;
-    const float raised = value <= clamp.low ? clamp.low : value;
-    return raised >= clamp.high ? clamp.high : raised;
-  });
-}
-
 }  // namespace gconv::cpu

@@ -3,7 +3,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 
 #include "prim/elementwise_op.h"
 
@@ -15,15 +14,5 @@ namespace gconv::cpu {
 // Computes the same as prim::EvaluateElementwise, and falls back to it where there is no fast loop.
 void ApplyElementwise(prim::ElementwiseOp op, DType from, DType to, int64_t count,
                       const std::array<const std::byte*, 3>& operands, std::byte* result);
-
-// clamp(x * scale + shift, low, high), which propagates NaN. The defaults change nothing.
-struct AffineClamp {
-  float scale = 1;
-  float shift = -0.0F;
-  float low = -std::numeric_limits<float>::infinity();
-  float high = std::numeric_limits<float>::infinity();
-};
-
-void ApplyAffineClamp(AffineClamp clamp, int64_t count, const float* x, float* result);
 
 }  // namespace gconv::cpu

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cmath>
 #include <utility>
 #include <vector>
 
@@ -17,9 +19,9 @@ using schedule::Apply;
 using schedule::Instruction;
 
 // Follows the matmul's result through the epilogue, for as long as each value has a single use.
-class Chain {
+class ResultPath {
  public:
-  explicit Chain(const schedule::Step& step)
+  explicit ResultPath(const schedule::Step& step)
       : step_(step),
         program_(step.epilogue),
         end_(std::ranges::find(program_, kResult) - program_.begin()) {}
@@ -47,7 +49,7 @@ class Chain {
     return bound;
   }
 
-  // Returns the remaining program, which loads the chain's end as input 0. It is empty if nothing
+  // Returns the remaining program, which loads the path's end as input 0. It is empty if nothing
   // remains.
   std::vector<Instruction> Rest() const {
     std::vector<bool> needed(program_.size());
@@ -75,7 +77,7 @@ class Chain {
  private:
   static constexpr Instruction kResult = {schedule::Load{0}, DType::kFloat32};
 
-  // If the chain's end has a single user, which is an `op`, returns that user and its other
+  // If the path's end has a single user, which is an `op`, returns that user and its other
   // operand. Otherwise the operand is null.
   std::pair<size_t, const Instruction*> Next(ElementwiseOp op) const {
     size_t reads = 0;
@@ -97,26 +99,51 @@ class Chain {
   size_t end_;
 };
 
+// Requantising divides by each scale, which takes several times as long as to multiply by its
+// reciprocal. The results differ by a rounding error at most.
+std::vector<Instruction> WithReciprocals(std::span<const Instruction> program) {
+  std::vector<Instruction> result;
+  std::vector<size_t> moved(program.size());
+  for (size_t i = 0; i < program.size(); ++i) {
+    Instruction instruction = program[i];
+    if (auto* apply = std::get_if<Apply>(&instruction.action)) {
+      const std::optional<float> divisor =
+          apply->op == ElementwiseOp::kDiv ? NumberOf(program[apply->operands[1]]) : std::nullopt;
+      std::ranges::transform(apply->operands, apply->operands.begin(),
+                             [&](size_t operand) { return moved[operand]; });
+      if (divisor && std::isnormal(1 / *divisor) && result.size() + program.size() - i < schedule::kMaxInstructions) {
+        *apply = {ElementwiseOp::kMul, {apply->operands[0], result.size()}};
+        const std::array reciprocal = {1 / *divisor, 0.0F};
+        result.push_back({std::bit_cast<schedule::Literal>(reciprocal), DType::kFloat32});
+      }
+    }
+    moved[i] = result.size();
+    result.push_back(instruction);
+  }
+  return result;
+}
+
 }  // namespace
 
 Epilogue::Epilogue(const schedule::Step& step) {
   if (step.epilogue.empty()) {
     return;
   }
-  Chain chain(step);
-  scale_ = chain.TakeInput(ElementwiseOp::kMul, /*same_in_each_row=*/true);
-  bias_ = chain.TakeInput(ElementwiseOp::kAdd, /*same_in_each_row=*/true);
-  addend_ = chain.TakeInput(ElementwiseOp::kAdd, /*same_in_each_row=*/false);
+  ResultPath path(step);
+  scale_ = path.TakeInput(ElementwiseOp::kMul, /*same_in_each_row=*/true);
+  bias_ = path.TakeInput(ElementwiseOp::kAdd, /*same_in_each_row=*/true);
+  addend_ = path.TakeInput(ElementwiseOp::kAdd, /*same_in_each_row=*/false);
   addend_step_ = addend_ ? step.inputs[*addend_].strides[0] : 0;
-  low_ = chain.TakeBound(ElementwiseOp::kMax);
-  high_ = chain.TakeBound(ElementwiseOp::kMin);
-  if (const std::vector<Instruction> program = chain.Rest(); !program.empty()) {
+  low_ = path.TakeBound(ElementwiseOp::kMax);
+  high_ = path.TakeBound(ElementwiseOp::kMin);
+  if (const std::vector<Instruction> program = path.Rest(); !program.empty()) {
     std::vector<schedule::View> inputs = step.inputs;
     const schedule::View output = schedule::ResultMatrix(step);
     const size_t operands = OperandsOf(step).size();
     std::fill_n(inputs.begin(), operands, output);
     inputs[0].dtype = DType::kFloat32;
-    rest_.emplace(program, inputs, output);
+    const bool requantises = schedule::IsAnyOf<prim::IntegerMatMul, prim::IntegerConv>(step);
+    rest_.emplace(requantises ? WithReciprocals(program) : program, inputs, output);
     row_bytes_.resize(inputs.size());
     for (size_t i = operands; i < inputs.size(); ++i) {
       row_bytes_[i] = inputs[i].strides[0] * ByteWidth(inputs[i].dtype);

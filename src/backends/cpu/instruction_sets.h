@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 
@@ -15,6 +16,9 @@
 //   Load, Store   The first few bytes of a vector. Bytes that are not loaded become zeros.
 //   Splat         One word in every lane, which GCC would otherwise build in memory.
 //   Widen         A vector of floats, from f16 or bf16 in memory.
+//   LoadBytes     A byte into each lane. StoreBytes stores the low byte of each.
+//   Lower, Raise  To a bound that is not NaN. NaN stays.
+//   Round         To the nearest whole number, and halves to even.
 //   Dot           Adds to each lane the products of its four unsigned and four signed bytes.
 //   DotSmall      The same, for unsigned bytes below 128.
 //   Run           Compiles a loop for the instruction set, with all that it calls.
@@ -22,6 +26,15 @@
 // Vectors are passed by reference, since the way to pass one by value depends on the target.
 
 namespace gconv::cpu {
+
+// Calls `visit` on each number below Count. The loop is unrolled, so that arrays stay in registers.
+template <int Count, typename Visit>
+void Unroll(Visit visit) {
+#pragma GCC unroll 32
+  for (int i = 0; i < Count; ++i) {
+    visit(i);
+  }
+}
 
 template <int Bytes>
 struct VectorTypes {
@@ -51,6 +64,21 @@ struct Portable : VectorTypes<16> {
     for (int i = 0; i < kLanes; ++i) {
       result[i] = Half::ToFloat(static_cast<const uint16_t*>(source)[i]);
     }
+  }
+
+  static void LoadBytes(Ints& result, const void* source) {
+    Unroll<kLanes>([&](int i) { result[i] = static_cast<const uint8_t*>(source)[i]; });
+  }
+
+  static void StoreBytes(void* target, const Ints& x) {
+    Unroll<kLanes>([&](int i) { static_cast<uint8_t*>(target)[i] = x[i]; });
+  }
+
+  static void Lower(Floats& x, const Floats& bound) { x = bound < x ? bound : x; }
+  static void Raise(Floats& x, const Floats& bound) { x = bound > x ? bound : x; }
+
+  static void Round(Floats& x) {
+    Unroll<kLanes>([&](int i) { x[i] = std::nearbyint(x[i]); });
   }
 
   static void Dot(Ints& sums, const Words& unsigned_bytes, const Words& signed_bytes) {
@@ -105,6 +133,20 @@ struct Avx2 : VectorTypes<32> {
     const __m128i halves = _mm_loadu_si128(static_cast<const __m128i*>(source));
     result = _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(halves), 16));
   }
+
+  [[gnu::target("avx2")]] static void LoadBytes(Ints& result, const void* source) {
+    result = reinterpret_cast<Ints>(_mm256_cvtepu8_epi32(_mm_loadl_epi64(static_cast<const __m128i*>(source))));
+  }
+
+  [[gnu::target("avx2")]] static void StoreBytes(void* target, const Ints& x) {
+    const auto low = reinterpret_cast<__m256i>(x & 0xff);
+    const __m128i halves = _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1));
+    _mm_storel_epi64(static_cast<__m128i*>(target), _mm_packus_epi16(halves, halves));
+  }
+
+  [[gnu::target("avx2")]] static void Lower(Floats& x, const Floats& bound) { x = _mm256_min_ps(bound, x); }
+  [[gnu::target("avx2")]] static void Raise(Floats& x, const Floats& bound) { x = _mm256_max_ps(bound, x); }
+  [[gnu::target("avx2")]] static void Round(Floats& x) { x = _mm256_round_ps(x, _MM_FROUND_NEARBYINT); }
 
   // The instruction that DotSmall uses would saturate, so the bytes are widened first.
   [[gnu::target("avx2")]] static void Dot(Ints& sums, const Words& unsigned_bytes,
@@ -178,6 +220,19 @@ struct Avx512 : VectorTypes<64> {
     const auto words = reinterpret_cast<Words>(_mm512_maskz_cvtepu16_epi32(kAllLanes, halves));
     result = reinterpret_cast<Floats>(words << 16);
   }
+
+  [[gnu::target("avx512f")]] static void LoadBytes(Ints& result, const void* source) {
+    const __m128i bytes = _mm_loadu_si128(static_cast<const __m128i*>(source));
+    result = reinterpret_cast<Ints>(_mm512_maskz_cvtepu8_epi32(kAllLanes, bytes));
+  }
+
+  [[gnu::target("avx512f")]] static void StoreBytes(void* target, const Ints& x) {
+    _mm_storeu_si128(static_cast<__m128i*>(target), _mm512_maskz_cvtepi32_epi8(kAllLanes, reinterpret_cast<__m512i>(x)));
+  }
+
+  [[gnu::target("avx512f")]] static void Lower(Floats& x, const Floats& bound) { x = _mm512_maskz_min_ps(kAllLanes, bound, x); }
+  [[gnu::target("avx512f")]] static void Raise(Floats& x, const Floats& bound) { x = _mm512_maskz_max_ps(kAllLanes, bound, x); }
+  [[gnu::target("avx512f")]] static void Round(Floats& x) { x = _mm512_maskz_roundscale_ps(kAllLanes, x, _MM_FROUND_NEARBYINT); }
 
   template <auto Loop, typename Arguments>
   [[gnu::flatten, gnu::target("avx512f")]] static void Run(const Arguments& arguments) {

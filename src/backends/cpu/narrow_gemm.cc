@@ -41,14 +41,10 @@ class NarrowWorker {
       if (job == begin || part.first_column == 0) {
         LocateRows(part);
       }
-      float* const sums = operands_.result != nullptr
-                              ? operands_.result + part.first_row * weight_.columns
-                              : AsFloats(scratch_.sums);
-      for (int64_t column = part.first_column; column < part.end_column; column += kernel_.width) {
-        RunPanel(part, column, sums);
-      }
-      if (operands_.done) {
-        operands_.done(part, sums);
+      const int64_t rows = BandRows(part);
+      for (int64_t top = part.first_row; top < part.end_row; top += rows) {
+        RunBand({top, std::min(top + rows, part.end_row), part.first_column, part.end_column},
+                (top - part.first_row) / kTileRows);
       }
     }
   }
@@ -93,7 +89,31 @@ class NarrowWorker {
     left_.Locate(scratch_.rows, 0, part.end_row - part.first_row);
   }
 
-  void RunPanel(Block part, int64_t column, float* sums) const {
+  // If a job's panels stay in the second-level cache, it takes so few rows at a time that their sums
+  // are still in the first for the epilogue.
+  int64_t BandRows(Block part) const {
+    constexpr int64_t kPanelBytes = int64_t{256} << 10;
+    constexpr int64_t kBandBytes = int64_t{16} << 10;
+    const int64_t columns = part.end_column - part.first_column;
+    if (!operands_.done || weight_.PanelBytes(columns) > kPanelBytes) {
+      return part.end_row - part.first_row;
+    }
+    return CeilDiv(kBandBytes, columns * kFloatBytes * kTileRows) * kTileRows;
+  }
+
+  void RunBand(Block band, int64_t first_tile) const {
+    float* const sums = operands_.result != nullptr
+                            ? operands_.result + band.first_row * weight_.columns
+                            : AsFloats(scratch_.sums);
+    for (int64_t column = band.first_column; column < band.end_column; column += kernel_.width) {
+      RunPanel(band, first_tile, column, sums);
+    }
+    if (operands_.done) {
+      operands_.done(band, sums);
+    }
+  }
+
+  void RunPanel(Block part, int64_t first_tile, int64_t column, float* sums) const {
     alignas(64) std::array<float, kTileRows * kMaxTileColumns> tile_sums;
     const uint8_t sign_bit = operands_.left_is_signed ? 0x80 : 0;
     NarrowTile tile = {
@@ -107,7 +127,7 @@ class NarrowWorker {
     const int64_t blocks = weight_.taps * weight_.blocks();
     const std::array counts = {blocks, blocks / left_.line()};
     const std::array steps = {weight_.steps(), weight_.steps() * left_.line()};
-    for (int64_t row = part.first_row, i = 0; row < part.end_row; row += kTileRows, ++i) {
+    for (int64_t row = part.first_row, i = first_tile; row < part.end_row; row += kTileRows, ++i) {
       const int64_t rows = std::min(kTileRows, part.end_row - row);
       tile.left = left_[i].table;
       tile.left_offset = left_[i].offset;

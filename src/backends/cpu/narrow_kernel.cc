@@ -18,15 +18,6 @@ constexpr int VectorsOf(NarrowFormat format) {
   return HasRoundedRows(format) ? Isa::kVectors / 2 : Isa::kVectors;
 }
 
-// Calls `visit` on each number below Count. The loop is unrolled, so that arrays stay in registers.
-template <int Count, typename Visit>
-void Unroll(Visit visit) {
-#pragma GCC unroll 32
-  for (int i = 0; i < Count; ++i) {
-    visit(i);
-  }
-}
-
 template <typename T>
 T ReadAs(const std::byte* address) {
   T value;
@@ -74,13 +65,8 @@ class NarrowLoop {
   }
 
   static void LoadZeroPoints(const NarrowTile& tile, int64_t block, Ints (&zeros)[kVectors]) {
-    using Bytes [[gnu::vector_size(Isa::kLanes)]] = uint8_t;
     const std::byte* row = tile.panel + tile.blocks * (tile.steps + 1) * kStepBytes + block * kWidth;
-    Unroll<kVectors>([&](int i) {
-      Bytes bytes;
-      std::memcpy(&bytes, row + i * Isa::kLanes, sizeof(bytes));
-      zeros[i] = __builtin_convertvector(bytes, Ints);
-    });
+    Unroll<kVectors>([&](int i) { Isa::LoadBytes(zeros[i], row + i * Isa::kLanes); });
   }
 
   template <typename Vector>

@@ -31,7 +31,7 @@ class Taps {
     int64_t step = 1;
     for (size_t i = axes_.size(); i-- > 0; count = 1) {
       const Axis& axis = axes_[i];
-      const int64_t position = pixel % axis.output;
+      const int64_t position = TakePosition(axis, pixel);
       const int64_t first = position * axis.stride - axis.pad;
       const int64_t last = first + (count - 1) * axis.stride + (axis.size - 1) * axis.dilation;
       if (position + count > axis.output || first < 0 || last >= axis.input) {
@@ -39,7 +39,6 @@ class Taps {
       }
       source += first * step;
       step *= axis.input;
-      pixel /= axis.output;
     }
     return source + pixel * step;
   }
@@ -50,8 +49,7 @@ class Taps {
   void ForEach(int64_t pixel, Visit visit) const {
     std::array<int64_t, 3> first{};
     for (size_t i = axes_.size(); i-- > 0;) {
-      first[i] = pixel % axes_[i].output * axes_[i].stride - axes_[i].pad;
-      pixel /= axes_[i].output;
+      first[i] = TakePosition(axes_[i], pixel) * axes_[i].stride - axes_[i].pad;
     }
     const auto along = [&](size_t i, int64_t tap, int64_t source, const auto& next) {
       const Axis& axis = axes_[i];
@@ -76,6 +74,13 @@ class Taps {
     int64_t dilation = 1;
     int64_t pad = 0;
   };
+
+  // Returns a pixel's position along an axis, and leaves its number over the earlier ones.
+  static int64_t TakePosition(const Axis& axis, int64_t& pixel) {
+    const int64_t whole = pixel;
+    pixel = whole < axis.output ? 0 : whole / axis.output;  // A division is slow.
+    return whole - pixel * axis.output;
+  }
 
   std::array<Axis, 3> axes_;
 };

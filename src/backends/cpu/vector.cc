@@ -181,8 +181,9 @@ template <typename Combine>
   const float max = MaxOf(size, softmax.max, [=](int64_t i) { return scores[i]; });
   const float shift = max == -kInfinity ? 0 : max;
   const float decay = softmax.max == max ? 1 : Exp(softmax.max - shift);
-  Fill(size, scores, [=](int64_t i) { return Exp(scores[i] - shift); });
-  const double sum = Sum(size, [=](int64_t i) { return scores[i]; });
+  const double sum = Sum(size, [=](int64_t i) __attribute__((always_inline)) {
+    return scores[i] = ExpOfNonPositive(scores[i] - shift);
+  });
   softmax = {max, softmax.sum * decay + static_cast<float>(sum)};
   if (std::isnan(softmax.sum)) {
     std::fill_n(scores, size, 0.0F);

@@ -76,6 +76,18 @@ template <size_t Size>
   return x < kLowest ? 0 : Polynomial(rest, kTwiceTaylor) * half_power;
 }
 
+// For the weights of a softmax, in fewer steps. Its relative error grows with -x, where the result
+// hardly counts. The coefficients are a minimax fit of 2^x.
+[[gnu::always_inline]] inline float ExpOfNonPositive(float x) {
+  constexpr float kLowest = -86.9F;
+  constexpr float kRounder = 0x1.8p23F + 127;
+  constexpr std::array<float, 6> kFit = {1, 0.693146978F, 0.240222421F, 0.0555073374F, 0.00967151281F, 0.00132647272F};
+  const float shifted = x * std::numbers::log2e_v<float> + kRounder;
+  const float rest = x * std::numbers::log2e_v<float> - (shifted - kRounder);
+  const auto power = std::bit_cast<float>(std::bit_cast<uint32_t>(shifted) << 23);
+  return x < kLowest ? 0 : Polynomial(rest, kFit) * power;
+}
+
 [[gnu::always_inline]] inline float Expm1(float x) {
   constexpr std::array<float, 8> kTaylor = {1,          1.0F / 2,   1.0F / 6,    1.0F / 24,
                                             1.0F / 120, 1.0F / 720, 1.0F / 5040, 1.0F / 40320};

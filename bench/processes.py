@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 # A process inherits the peak memory of the one that starts it, so a small one stands between.
 WITH_PEAK = """
@@ -14,6 +15,11 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
 
 def output_of(*command: object) -> str:
     return subprocess.check_output([str(word) for word in command], text=True)
+
+
+def script_report(name: str, *arguments: object) -> dict[str, float]:
+    """Return the JSON object that a script in this folder prints."""
+    return dict(json.loads(output_of(sys.executable, Path(__file__).with_name(name), *arguments)))
 
 
 def report_of(*command: object) -> dict[str, float]:

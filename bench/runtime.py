@@ -1,21 +1,22 @@
-"""Measure start-up, steady latency and memory of gconv and onnxruntime, taking turns in one run."""
+"""Measure start-up, steady latency and memory of gconv and its peers, taking turns in one run."""
 
 import argparse
 import json
 import statistics
-import sys
 import tempfile
+from importlib import metadata
 from pathlib import Path
 
 import harness
-import onnxruntime
+import numpy
 import reference_models
-from processes import output_of, report_of
+from processes import output_of, report_of, script_report
 from timing import hardware, timed
 
 STEADY_SECONDS = 0.5
 FEWEST_CALLS = 5
 MEASURES = "First result", "Steady", "Peak memory"
+PEERS = "onnxruntime", "openvino"
 
 Sample = tuple[float, float, float]
 
@@ -26,41 +27,43 @@ def sample_gconv(run: list[object], calls: int) -> Sample:
     return first, report["median_ms"], report["peak_mib"]
 
 
-def sample_peer(run: list[object], calls: int) -> Sample:
-    report = json.loads(output_of(*run, calls))
+def sample_peer(peer: str, *arguments: object) -> Sample:
+    report = script_report("peer.py", peer, *arguments)
     return report["load_ms"] + report["first_run_ms"], report["median_ms"], report["peak_mib"]
 
 
-def measure(folder: Path, archive: Path, threads: int, rounds: int) -> list[tuple[float, float]]:
-    """Return the medians of gconv and of onnxruntime for each of MEASURES."""
+def measure(folder: Path, archive: Path, threads: int, rounds: int) -> list[list[float]]:
+    """Return for each of MEASURES the medians of gconv and of its peers."""
     model, inputs = folder / "model.onnx", folder / "inputs.safetensors"
     run = [harness.GCONV, "run", archive, "--inputs", inputs, "--threads", threads, "--json"]
-    peer = [sys.executable, Path(__file__).with_name("peer.py"), model, inputs, threads]
     # This checks the results. Converting has brought both files into the page cache.
     trial = output_of(*run, "--repeat", 3, "--expect", folder / "expected.safetensors")
     calls = max(round(1000 * STEADY_SECONDS / json.loads(trial)["median_ms"]), FEWEST_CALLS)
-    samples = [(sample_gconv(run, calls), sample_peer(peer, calls)) for _ in range(rounds)]
-    return [
-        (
-            statistics.median(ours[i] for ours, _ in samples),
-            statistics.median(theirs[i] for _, theirs in samples),
-        )
-        for i in range(len(MEASURES))
+    samples = [
+        [sample_gconv(run, calls), *(sample_peer(x, model, inputs, threads, calls) for x in PEERS)]
+        for _ in range(rounds)
     ]
+    first, steady, memory = numpy.median(samples, axis=0).T.tolist()
+    return [first[:2], steady, memory[:2]]
 
 
 def print_table(archives: dict[Path, Path], threads: int, rounds: int) -> None:
     count = "1 thread" if threads == 1 else f"{threads} threads"
-    print(f"\n| Model, at {count} |", *(f"{x} | Peer | Ratio |" for x in MEASURES))
-    print("|---|" + "--:|" * 3 * len(MEASURES))
+    peers = "ORT", "ORT | OpenVINO", "ORT"
+    columns = " | ".join(f"{x} | {y} | Ratio" for x, y in zip(MEASURES, peers, strict=True))
+    print(f"\n| Model, at {count} | {columns} |")
+    print("|---|" + "--:|" * (columns.count("|") + 1))
     ratios = []
     for folder, archive in archives.items():
-        pairs = measure(folder, archive, threads, rounds)
-        ratios.append([ours / theirs for ours, theirs in pairs])
-        cells = (f"{ours:.1f} | {theirs:.1f} | {ours / theirs:.2f} |" for ours, theirs in pairs)
+        figures = measure(folder, archive, threads, rounds)
+        ratios.append([ours / min(theirs) for ours, *theirs in figures])
+        cells = (
+            "".join(f"{x:.1f} | " for x in each) + f"{ratio:.2f} |"
+            for each, ratio in zip(figures, ratios[-1], strict=True)
+        )
         print(f"| `{folder.name}` |", *cells, flush=True)
-    means = map(statistics.geometric_mean, zip(*ratios, strict=True))
-    print("| Geometric mean |", *(f"| | {mean:.2f} |" for mean in means))
+    first, steady, memory = map(statistics.geometric_mean, zip(*ratios, strict=True))
+    print(f"| Geometric mean | | | {first:.2f} | | | | {steady:.2f} | | | {memory:.2f} |")
 
 
 def main() -> None:
@@ -71,10 +74,8 @@ def main() -> None:
     arguments = parser.parse_args()
     folders = map(reference_models.folder_of, arguments.models or reference_models.BENCHMARKED)
 
-    print(
-        f"{hardware()}, onnxruntime {onnxruntime.__version__}; "
-        f"milliseconds and MiB, medians of {arguments.rounds}"
-    )
+    versions = ", ".join(f"{peer} {metadata.version(peer)}" for peer in PEERS)
+    print(f"{hardware()}, {versions}; milliseconds and MiB, medians of {arguments.rounds}")
     with tempfile.TemporaryDirectory() as scratch:
         archives = {folder: Path(scratch) / f"{folder.name}.gmod" for folder in folders}
         for folder, archive in archives.items():

@@ -27,6 +27,11 @@ def blocks(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.M | re.S)
 
 
+def chat_snippets():
+    """These download a model."""
+    return [block for block in blocks(GUIDE) if "gconv.transformers" in block[1]]
+
+
 def prose(page):
     return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)
 
@@ -134,7 +139,8 @@ def test_the_readmes_examples():
 @pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
 def test_the_guide(inductor_options):
     has_cuda = (STAND_IN / "libcuda.so.1").exists()
-    names = follow(block for block in blocks(GUIDE) if has_cuda or "--device cuda" not in block[1])
+    snippets = [block for block in blocks(GUIDE) if block not in chat_snippets()]
+    names = follow(block for block in snippets if has_cuda or "--device cuda" not in block[1])
     x, tuned, original = names["x"], names["model"], names["Classifier"]()
     original.load_state_dict(torch.load("checkpoint.pt")["model"])
 
@@ -177,6 +183,13 @@ def test_the_guide(inductor_options):
             assert_close(gconv.Session(archive)(x), tuned(x))
         assert torch.equal(names["state"]["head.weight"], tuned.head.weight)
         assert_close(names["y"], tuned(x))
+
+
+@pytest.mark.full
+@pytest.mark.usefixtures("empty_folder")
+def test_the_guides_chat(capsys):
+    follow(chat_snippets())
+    assert "Paris" in capsys.readouterr().out
 
 
 def test_the_readme_lists_every_page():

@@ -39,7 +39,8 @@ class Session {
 
   // Takes inputs in any order, leaving out any that have a default, and returns the outputs in the
   // model's order. They belong to the caller, and outlive later calls and the session. An error
-  // leaves the state as it was, or else later calls throw kInvalidInput until Reset.
+  // leaves the state as it was. If a GPU had already written a buffer in place, later calls throw
+  // kInvalidInput until Reset.
   //
   // A sequence "s" is the i64 scalar "s[length]", then the tensors "s[0]", "s[1]" and so on. An
   // optional "o" is the bool scalar "o[present]", then what it holds, named as if that were "o".

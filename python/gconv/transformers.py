@@ -19,7 +19,11 @@ def save(model: Any, path: files.Writable, *, processor: Any = None, **options: 
 
 
 def load(
-    path: files.Readable, *, runtime: str = "gconv", device: str = "cpu", trust_kernels: bool = False
+    path: files.Readable,
+    *,
+    runtime: str = "gconv",
+    device: str = "cpu",
+    trust_kernels: bool = False,
 ) -> Any:
     """Return a model of the saved class, with `generate`, `config` and `processor`.
 

@@ -126,11 +126,15 @@ def python() -> Path:
 
 
 def install_benchmarks(folder: Path) -> None:
-    pip_install(python() / "bin" / "python", "--no-deps", "--target", folder, *packages("benchmarks.txt"))
+    pip_install(
+        python() / "bin" / "python", "--no-deps", "--target", folder, *packages("benchmarks.txt")
+    )
 
 
 def benchmarks() -> Path:
-    return cached("benchmarks", [RECIPES / "benchmarks.txt", RECIPES / "python.txt"], install_benchmarks)
+    return cached(
+        "benchmarks", [RECIPES / "benchmarks.txt", RECIPES / "python.txt"], install_benchmarks
+    )
 
 
 def from_conda(name: str) -> Path:

@@ -48,7 +48,8 @@ class GpuExchange final : public runtime::DeviceExchange {
 
 }  // namespace
 
-NamedTensors RunOnGpu(runtime::Runner& runner, cuda::Backend& gpu, runtime::State& state, const NamedTensors& inputs) {
+NamedTensors RunOnGpu(runtime::Runner& runner, cuda::Backend& gpu, runtime::State& state,
+                      const NamedTensors& inputs) {
   GpuExchange exchange(gpu);
   runtime::NamedArrays arrays;
   for (const auto& [name, tensor] : inputs) {

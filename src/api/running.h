@@ -13,6 +13,7 @@ namespace gconv {
 runtime::Runnable MakeRunnable(const Module& module, lower::Target target = {});
 
 // Runs a call with some inputs on the runner's GPU, and leaves the outputs there.
-NamedTensors RunOnGpu(runtime::Runner& runner, cuda::Backend& gpu, runtime::State& state, const NamedTensors& inputs);
+NamedTensors RunOnGpu(runtime::Runner& runner, cuda::Backend& gpu, runtime::State& state,
+                      const NamedTensors& inputs);
 
 }  // namespace gconv

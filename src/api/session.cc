@@ -159,8 +159,9 @@ class Session::Impl {
 
   std::unique_ptr<runtime::Runner> Prepare(const Module& module) {
     // The driver starts while the module is lowered.
-    auto starting = std::async(gpu_number_ && !backend_ ? std::launch::async : std::launch::deferred,
-                               &Impl::MakeBackend, this);
+    auto starting =
+        std::async(gpu_number_ && !backend_ ? std::launch::async : std::launch::deferred,
+                   &Impl::MakeBackend, this);
     runtime::Runnable runnable =
         MakeRunnable(module, {.has_f16 = gpu_number_.has_value(), .shared_state = shared_state_});
     if (options_.print_ir) {
@@ -181,8 +182,10 @@ class Session::Impl {
 
   size_t ChooseVariant(const std::string& method, const NamedTensors& inputs,
                        const runtime::State& state) {
-    const size_t first = ir::VariantsOf(source_, method)[0];
-    return runtime::ChooseVariant(source_, method, WithCarried(first, inputs, state));
+    const std::vector<size_t> variants = ir::VariantsOf(source_, method);
+    return variants.size() == 1
+               ? variants[0]
+               : runtime::ChooseVariant(source_, method, WithCarried(variants[0], inputs, state));
   }
 
   void PrepareForTypesOf(const NamedTensors& inputs, const runtime::State& state) {

@@ -92,9 +92,10 @@ struct ArgReduce {
 struct MatMul {};
 
 // (x f32 [1, m, k], u8 levels [bytes], float scales [n, blocks], u8 zero points [n, blocks]) ->
-// f32 [1, m, n]: x times a weight of (level - zero point) * scale, where a column is cut into blocks
-// that each have their own. An axis of size 1 serves every column or block. A signed level counts as
-// itself plus the middle level, 8 or 128. Without the last operand, that is every zero point.
+// f32 [1, m, n]: x times a weight of (level - zero point) * scale, where a column is cut into
+// blocks that each have their own. An axis of size 1 serves every column or block. A signed level
+// counts as itself plus the middle level, 8 or 128. Without the last operand, that is every zero
+// point.
 struct QuantizedMatMul {
   static constexpr size_t kZeroPoints = 3;
   static constexpr int64_t kBlockMultiple = 8;
@@ -127,9 +128,9 @@ struct Conv {
 
 // A MatMul with a batch of 1, and a Conv with one group, of u8 or i8 levels. The third operand is
 // the first's zero point, a scalar of the same dtype. It is taken from each element, and so is also
-// the padding. The zero point of the second is 128 in u8, and 0 in i8. The sums wrap in i32, and the
-// result is that, or that rounded to f32. The depth, or the number of channels, is a multiple of
-// kIntegerDepthMultiple.
+// the padding. The zero point of the second is 128 in u8, and 0 in i8. The sums wrap in i32, and
+// the result is that, or that rounded to f32. The depth, or the number of channels, is a multiple
+// of kIntegerDepthMultiple.
 struct IntegerMatMul {};
 
 struct IntegerConv {
@@ -211,9 +212,10 @@ struct Attention {
   }
 };
 
-using Op = std::variant<Input, Constant, Elementwise, Reshape, Permute, Broadcast, Slice, Concat,
-                        Gather, Scatter, Scan, ArgSort, Reduce, ArgReduce, MatMul, Conv, Pool,
-                        Softmax, Norm, Attention, Reinterpret, QuantizedMatMul, IntegerMatMul, IntegerConv>;
+using Op =
+    std::variant<Input, Constant, Elementwise, Reshape, Permute, Broadcast, Slice, Concat, Gather,
+                 Scatter, Scan, ArgSort, Reduce, ArgReduce, MatMul, Conv, Pool, Softmax, Norm,
+                 Attention, Reinterpret, QuantizedMatMul, IntegerMatMul, IntegerConv>;
 
 template <typename... Kinds>
 bool IsAnyOf(const Op& op) {

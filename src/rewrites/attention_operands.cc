@@ -41,8 +41,8 @@ SharedHeads FindSharedHeads(Term operand) {
 // Whether the term is a view of an input that was just written in part.
 bool IsKvCache(Term term) {
   const auto strip_views = [](Term view) {
-    while (prim::IsAnyOf<prim::Reshape, prim::Permute, prim::Slice, prim::Broadcast>(
-        view.node().op)) {
+    while (
+        prim::IsAnyOf<prim::Reshape, prim::Permute, prim::Slice, prim::Broadcast>(view.node().op)) {
       view = view.operand(0);
     }
     return view;
@@ -54,8 +54,9 @@ bool IsKvCache(Term term) {
 
 // Returns the last modification of the scores, if that is a mask which can hide keys.
 const ScoreMod* FindHidingMask(const prim::Attention& attention) {
-  const auto last = std::find_if(attention.score_mods.rbegin(), attention.score_mods.rend(),
-                                 [](const auto& mod) { return mod.kind != ScoreMod::Kind::kRound; });
+  const auto last =
+      std::find_if(attention.score_mods.rbegin(), attention.score_mods.rend(),
+                   [](const auto& mod) { return mod.kind != ScoreMod::Kind::kRound; });
   const bool hides = last != attention.score_mods.rend() && last->reads_mask() &&
                      (last->kind == ScoreMod::Kind::kAdd || last->number <= kHidingBias);
   return hides ? &*last : nullptr;

@@ -19,7 +19,8 @@ std::optional<prim::expr::Value> RecogniseNorm(Term term);
 std::optional<prim::expr::Value> RecogniseAttention(Term term);
 
 // A kernel on f16 or bf16 that the backend lacks runs in f32, between casts that fuse with the
-// elementwise ops on either side. Where the backend has one, it replaces an f32 kernel and its casts.
+// elementwise ops on either side. Where the backend has one, it replaces an f32 kernel and its
+// casts.
 prim::Graph ChoosePrecision(prim::Graph graph, const prim::Supports& supports);
 
 // Has attention read a key and value that heads share only once, and a KV cache only as far as its

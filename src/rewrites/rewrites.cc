@@ -81,7 +81,8 @@ std::optional<Value> Recognise(Term term) {
 
 }  // namespace
 
-Rewritten Rewrite(prim::Graph graph, const schedule::Preferences& preferences, const prim::Supports& supports, WeightCache& cache) {
+Rewritten Rewrite(prim::Graph graph, const schedule::Preferences& preferences,
+                  const prim::Supports& supports, WeightCache& cache) {
   Rewritten result = {EliminateCommonSubexpressions(std::move(graph))};
   result.graph = GraphRewriter(result.graph).Run(Recognise);
   result.graph = ChoosePrecision(std::move(result.graph), supports);

@@ -26,7 +26,8 @@ std::optional<int64_t> CacheGrowth::Length(const State& state) const {
   for (const Carry::Input& input : carry_.inputs()) {
     if (input.length_axis) {
       const auto kept = state.carried.find(input.name);
-      const bool is_kept = kept != state.carried.end() && *input.length_axis < kept->second.shape.size();
+      const bool is_kept =
+          kept != state.carried.end() && *input.length_axis < kept->second.shape.size();
       const int64_t own = is_kept ? kept->second.shape[*input.length_axis] : 0;
       if (length.value_or(own) != own) {
         return std::nullopt;
@@ -46,7 +47,8 @@ std::optional<Padding> CacheGrowth::ChoosePadding(const Slots& inputs, const Sta
   const size_t count = function_.body().inputs.size();
   bool is_steady = last_growth_ > 0;
   for (size_t i = 0; i < count && is_steady; ++i) {
-    is_steady = !IsGiven(inputs, i) || IsAsBefore(inputs, i) || AxisOfSize(inputs, i, length + last_growth_);
+    is_steady = !IsGiven(inputs, i) || IsAsBefore(inputs, i) ||
+                AxisOfSize(inputs, i, length + last_growth_);
   }
   const int64_t room = is_steady ? last_growth_ : 1;
   const int64_t step = CapacityStep(length + room);

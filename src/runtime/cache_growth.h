@@ -13,7 +13,8 @@ namespace gconv::runtime {
 // them. A wrong guess costs only time, since a padded plan is made only where it is right.
 class CacheGrowth {
  public:
-  CacheGrowth(const ir::Function& function, const Carry& carry) : function_(function), carry_(carry) {}
+  CacheGrowth(const ir::Function& function, const Carry& carry)
+      : function_(function), carry_(carry) {}
 
   // The length that all the caches have, if they have one.
   std::optional<int64_t> Length(const State& state) const;

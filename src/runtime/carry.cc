@@ -35,7 +35,8 @@ std::optional<int64_t> AppendedAxis(const ir::Function& function, ir::ValueId id
       return *axis->value.As<int64_t>();
     }
     if ((node.op.name == "GroupQueryAttention" && (has_at(3) || has_at(4))) ||
-        (node.op.name == "Attention" && node.op.domain == ir::kOnnxDomain && (has_at(4) || has_at(5)))) {
+        (node.op.name == "Attention" && node.op.domain == ir::kOnnxDomain &&
+         (has_at(4) || has_at(5)))) {
       return 2;
     }
   }
@@ -53,7 +54,8 @@ std::optional<size_t> FindLengthAxis(const ir::Function& function, size_t positi
     const size_t index = (*axis + rank) % rank;
     return FixedSize(dims[index]) ? std::nullopt : std::optional(index);
   }
-  for (size_t axis = 1; axis < dims.size() && result.shape && result.shape->size() == dims.size(); ++axis) {
+  for (size_t axis = 1; axis < dims.size() && result.shape && result.shape->size() == dims.size();
+       ++axis) {
     if (!FixedSize(dims[axis]) && dims[axis] != (*result.shape)[axis]) {
       return axis;
     }
@@ -126,7 +128,8 @@ Carry::Carry(const ir::Function& function, const CarryNames& names) : function_(
     Input& input = inputs_.emplace_back(Input{name, *position, result});
     if (result) {
       const ir::Result& declared = function.body().results[*result];
-      const ir::Type& next = declared.type.shape ? declared.type : function.values[declared.value].type;
+      const ir::Type& next =
+          declared.type.shape ? declared.type : function.values[declared.value].type;
       if (next.dtype != DType::kUndefined && next.dtype != type.dtype) {
         Fail(ErrorCode::kInvalidInput, "cannot carry {}, which is {}, to {}, which is {}",
              Quote(output), ToString(next), Quote(name), ToString(type));
@@ -145,8 +148,8 @@ NamedArrays Carry::Complete(NamedArrays given, const State& state) const {
   NamedArrays carried;
   for (const Input& input : inputs_) {
     if (std::ranges::count(given, input.name, &NamedArray::name) > 0) {
-      Fail(ErrorCode::kInvalidInput, "input {} is carried by the session. Leave it out of the call.",
-           Quote(input.name));
+      Fail(ErrorCode::kInvalidInput,
+           "input {} is carried by the session. Leave it out of the call.", Quote(input.name));
     }
     if (const auto kept = state.carried.find(input.name); kept != state.carried.end()) {
       carried.push_back({input.name, {kept->second.slot.type().dtype, kept->second.shape}});
@@ -165,7 +168,8 @@ Array Carry::FirstValue(const Input& input, const NamedArrays& given) const {
     const size_t axis = shape.size();
     std::optional<int64_t> size = axis == input.length_axis ? 0 : FixedSize(dim);
     size = size ? size : SizeNamed(dim, function_, given);
-    if (!size && axis == 0 && input.length_axis && !given.empty() && !given[0].array.shape.empty()) {
+    if (!size && axis == 0 && input.length_axis && !given.empty() &&
+        !given[0].array.shape.empty()) {
       size = given[0].array.shape[0];  // Exporters often give each input's batch a name of its own.
     }
     if (!size && !input.length_axis) {

@@ -14,8 +14,8 @@ namespace gconv::runtime {
 // The name of the input that each of these outputs becomes in the next call.
 using CarryNames = std::map<std::string, std::string>;
 
-// Throws kInvalidInput unless each name is that of a tensor of some method, and no two outputs go to
-// one input.
+// Throws kInvalidInput unless each name is that of a tensor of some method, and no two outputs go
+// to one input.
 void CheckCarryNames(const ir::Module& module, const CarryNames& names);
 
 // The inputs and outputs of one function that the session carries. A method may have only one of a
@@ -25,7 +25,7 @@ class Carry {
   struct Input {
     std::string name;
     size_t position;
-    std::optional<size_t> result;  // The position of its next value.
+    std::optional<size_t> result;       // The position of its next value.
     std::optional<size_t> length_axis;  // That along which it grows, as a KV cache does.
   };
 

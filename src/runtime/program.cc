@@ -59,8 +59,12 @@ std::vector<std::optional<prim::TensorType>> TypesOf(const Slots& inputs) {
 
 }  // namespace
 
-Program::Program(trace::Scope scope, schedule::Backend& backend, IrPrinter print_ir, std::vector<prim::Donation> donations)
-    : scope_(std::move(scope)), backend_(backend), print_ir_(std::move(print_ir)), donations_(std::move(donations)) {
+Program::Program(trace::Scope scope, schedule::Backend& backend, IrPrinter print_ir,
+                 std::vector<prim::Donation> donations)
+    : scope_(std::move(scope)),
+      backend_(backend),
+      print_ir_(std::move(print_ir)),
+      donations_(std::move(donations)) {
   trace::RequireSupport(scope_);
 }
 
@@ -87,7 +91,8 @@ std::vector<Slot> Program::RunPadded(const Slots& inputs, const Padding& padding
   return ResultsOf(scope_.function().body(), frame);
 }
 
-const Segment* Program::PlanPadded(const Slots& inputs, const Padding& padding, const Frame& frame) {
+const Segment* Program::PlanPadded(const Slots& inputs, const Padding& padding,
+                                   const Frame& frame) {
   PaddedPlan wanted = {padding, TypesOf(inputs)};
   const auto fits = [&](const PaddedPlan& plan) {
     return plan.padding == padding && plan.types == wanted.types &&

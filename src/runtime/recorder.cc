@@ -12,7 +12,8 @@ namespace {
 // plan what follows a branch or a size that depends on data.
 class Recorder final : public schedule::Backend {
  public:
-  Recorder(std::vector<schedule::Schedule>& schedules, prim::Supports supports, std::unique_ptr<schedule::Backend> cpu)
+  Recorder(std::vector<schedule::Schedule>& schedules, prim::Supports supports,
+           std::unique_ptr<schedule::Backend> cpu)
       : schedules_(schedules), supports_(std::move(supports)), cpu_(std::move(cpu)) {}
 
   bool Supports(const prim::Op& op, std::span<const DType> operands) const override {
@@ -85,7 +86,8 @@ class Recorder final : public schedule::Backend {
 }  // namespace
 
 std::vector<schedule::Schedule> RecordSchedules(const Runnable& runnable, const NamedArrays& inputs,
-  prim::Supports supports, std::unique_ptr<schedule::Backend> cpu) {
+                                                prim::Supports supports,
+                                                std::unique_ptr<schedule::Backend> cpu) {
   std::vector<schedule::Schedule> schedules;
   Recorder recorder(schedules, std::move(supports), std::move(cpu));
   Runner runner(runnable, recorder);

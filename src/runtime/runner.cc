@@ -127,8 +127,9 @@ std::optional<std::vector<Slot>> Runner::RunPadded(Slots& slots, const Padding& 
   for (const auto [position, axis, is_cache] : padding.inputs) {
     prim::TensorType type = slots[position]->type();
     type.shape[axis] = padding.capacity;
-    padded[position] = is_cache ? Slot(type, nullptr)
-                                : Slot(PaddedWithZeros(slots[position]->OnHost(backend_), axis, padding.capacity));
+    padded[position] =
+        is_cache ? Slot(type, nullptr)
+                 : Slot(PaddedWithZeros(slots[position]->OnHost(backend_), axis, padding.capacity));
   }
   if (!program_.CanRunPadded(padded, padding)) {
     return std::nullopt;

@@ -56,7 +56,8 @@ class Segment::Planner {
         frame_(frame),
         builder_(std::bind_front(&schedule::Backend::Supports, &segment.backend_)),
         padding_(TrackPadding()),
-        tracer_(start.scope, builder_, [this](ir::ValueId id) { return Import(id); },
+        tracer_(
+            start.scope, builder_, [this](ir::ValueId id) { return Import(id); },
             padding_ ? &*padding_ : nullptr) {}
 
   // Returns whether the node joined the segment.
@@ -94,7 +95,8 @@ class Segment::Planner {
           return MapTo<Origin>(*elements, [&](trace::Value element) { return OriginOf(element); });
         }};
     segment_.outputs_.push_back({id, std::visit(origins, *tracer_.Find(id))});
-    if (const auto* computed = std::get_if<Computed>(std::get_if<Origin>(&segment_.outputs_.back().origin))) {
+    if (const auto* computed =
+            std::get_if<Computed>(std::get_if<Origin>(&segment_.outputs_.back().origin))) {
       computed_at_.emplace(id, computed->index);
     }
   }
@@ -112,7 +114,8 @@ class Segment::Planner {
       const auto computed = computed_at_.find(start_.graph.results[result].value);
       if (place != segment_.inputs_.end() && computed != computed_at_.end() &&
           !passed_on_.contains(id) && CountResults(id) == 0) {
-        donations.push_back({static_cast<size_t>(place - segment_.inputs_.begin()), computed->second});
+        donations.push_back(
+            {static_cast<size_t>(place - segment_.inputs_.begin()), computed->second});
       }
     }
     std::ranges::sort(donations, {}, &prim::Donation::output);

@@ -41,7 +41,8 @@ Slot Kept::As(const Shape& wanted, schedule::Backend& backend) const {
   }
   return Transform(slot, backend, [&](Value x) {
     for (size_t axis = 0; axis < shape.size(); ++axis) {
-      x = Pad(Slice(x, axis, 0, shape[axis]), axis, 0, wanted[axis] - shape[axis], ScalarLike(x, 0));
+      x = Pad(Slice(x, axis, 0, shape[axis]), axis, 0, wanted[axis] - shape[axis],
+              ScalarLike(x, 0));
     }
     return x;
   });
@@ -66,7 +67,8 @@ NamedArrays State::Export(schedule::Backend& backend) const {
     arrays.push_back({name, Slot(kept.slot).Take(backend)});
   }
   for (const auto& [name, kept] : carried) {
-    arrays.push_back({name + std::string(kCarriedSuffix), kept.As(kept.shape, backend).Take(backend)});
+    arrays.push_back(
+        {name + std::string(kCarriedSuffix), kept.As(kept.shape, backend).Take(backend)});
   }
   return arrays;
 }

@@ -11,8 +11,8 @@
 namespace gconv::schedule {
 
 // An address on a backend's device, aligned for any dtype. It is released with its last owner, on
-// any thread, and perhaps after the backend is gone. Once it holds a tensor, it is written only as a
-// schedule's state.
+// any thread, and perhaps after the backend is gone. Once it holds a tensor, it is written only as
+// a schedule's state.
 using Memory = std::shared_ptr<const void>;
 
 // A schedule made ready for one backend, which must outlive it.
@@ -25,7 +25,7 @@ class Executable {
   // front of prim::ThrowRuntimeError's message. The executable can run again afterwards.
   virtual std::vector<Memory> Run(std::span<const Memory> inputs) = 0;
 
-  // After Run has thrown, whether it may have written part of the state.
+  // After Run has thrown, whether it may have left part of the state written.
   virtual bool wrote_state() const = 0;
 };
 

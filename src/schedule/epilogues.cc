@@ -67,8 +67,7 @@ class Fuser {
         step.inputs, {}, [&](const View& view) { return usage_[view.buffer].last_writer; });
     const Usage& usage = usage_[last->buffer];
     if (!usage.last_writer || usage.reads > 1 || !CoversBuffer(*last) ||
-        last->dtype != DType::kFloat32 ||
-        schedule_.buffers[last->buffer].space != Space::kArena) {
+        last->dtype != DType::kFloat32 || schedule_.buffers[last->buffer].space != Space::kArena) {
       return std::nullopt;
     }
     Step& producer = schedule_.steps[*usage.last_writer];

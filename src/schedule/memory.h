@@ -19,8 +19,8 @@ using Allocator = std::function<Block(size_t size)>;
 
 // A caching allocator. It keeps released blocks for the next request of the same size, so that
 // repeated calls allocate nothing. A large block of a size that has not come up again, such as a
-// prompt's logits, gives way to any request that finds none. If the allocator throws, the pool frees
-// its blocks and retries.
+// prompt's logits, gives way to any request that finds none. If the allocator throws, the pool
+// frees its blocks and retries.
 class MemoryPool {
  public:
   explicit MemoryPool(Allocator allocate);

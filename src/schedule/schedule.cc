@@ -88,7 +88,8 @@ class Scheduler {
       const auto id = static_cast<NodeId>(expressions_.size());
       expressions_.push_back(std::visit([&](const auto& op) { return Add(op, node); }, node.op));
       // An output that is a view is made at once, or all that it is part of would live to the end.
-      if (const auto output = outputs.find(id); output != outputs.end() && expressions_[id].AsView() != nullptr) {
+      if (const auto output = outputs.find(id);
+          output != outputs.end() && expressions_[id].AsView() != nullptr) {
         AddOutput(output->second);
       }
       // Dead expressions are freed, since each op in a chain holds a copy of the program before it.
@@ -112,7 +113,8 @@ class Scheduler {
 
  private:
   Expression Add(const prim::Input& op, const prim::Node& node) {
-    return Expression::Of(NewBuffer(node.type, op.is_state ? Space::kState : Space::kInput, op.index));
+    return Expression::Of(
+        NewBuffer(node.type, op.is_state ? Space::kState : Space::kInput, op.index));
   }
 
   Expression Add(const prim::Constant& op, const prim::Node& node) {
@@ -188,7 +190,8 @@ class Scheduler {
 
   Expression Add(const prim::Scatter& op, const prim::Node& node) {
     std::vector inputs = {Dense(node.operands[1], RowMajor), Dense(node.operands[2], RowMajor)};
-    const View output = op.in_place ? Dense(node.operands[0], RowMajor) : NewTensor(node.type, RowMajor(2));
+    const View output =
+        op.in_place ? Dense(node.operands[0], RowMajor) : NewTensor(node.type, RowMajor(2));
     if (!op.in_place) {
       Emit(Fusable(node.operands[0]), output, node.label);
     }

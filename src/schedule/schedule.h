@@ -74,10 +74,10 @@ struct Elementwise {
   std::vector<Instruction> program;
 };
 
-using Kernel = std::variant<Elementwise, prim::Gather, prim::Scatter, prim::Scan, prim::ArgSort,
-                            prim::Reduce, prim::ArgReduce, prim::MatMul, prim::Conv, prim::Pool,
-                            prim::Softmax, prim::Norm, prim::Attention, prim::QuantizedMatMul,
- prim::IntegerMatMul, prim::IntegerConv>;
+using Kernel =
+    std::variant<Elementwise, prim::Gather, prim::Scatter, prim::Scan, prim::ArgSort, prim::Reduce,
+                 prim::ArgReduce, prim::MatMul, prim::Conv, prim::Pool, prim::Softmax, prim::Norm,
+                 prim::Attention, prim::QuantizedMatMul, prim::IntegerMatMul, prim::IntegerConv>;
 
 // Views have the shapes that prim/ops.h gives, and are row-major, except that:
 //   Elementwise  All have one shape, of rank 1 or more, with any strides. Axes are merged where
@@ -99,8 +99,8 @@ struct Step {
   View output;
   std::string label;  // Names the step in runtime errors and in profiles.
 
-  // Elementwise ops that a matmul or convolution applies to its f32 result before storing it. Load 0
-  // reads that result. Other loads read the last inputs, which have ResultMatrix's shape and any
+  // Elementwise ops that a matmul or convolution applies to its f32 result before storing it. Load
+  // 0 reads that result. Other loads read the last inputs, which have ResultMatrix's shape and any
   // strides. The last instruction is f32, or after an integer kernel may be u8 or i8.
   std::vector<Instruction> epilogue;
   size_t epilogue_inputs = 0;

@@ -42,7 +42,8 @@ std::vector<std::optional<Value>> Tensors(const TracedInputs& inputs, bool allow
 
 }  // namespace
 
-Tracer::Tracer(const Scope& scope, prim::expr::Builder& builder, Source source, PaddingTracker* padding)
+Tracer::Tracer(const Scope& scope, prim::expr::Builder& builder, Source source,
+               PaddingTracker* padding)
     : scope_(scope), builder_(builder), source_(std::move(source)), padding_(padding) {}
 
 void Tracer::Trace(const ir::Node& node) {

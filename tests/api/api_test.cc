@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <filesystem>
 #include <thread>
 #include <vector>
@@ -152,6 +153,40 @@ TEST(Methods, RunByNameOrAsAModelOfTheirOwn) {
   EXPECT_THAT(Compare(session.Run(x), get("forward", "output_0")), IsEmpty());
   EXPECT_THAT(Compare(Session(module.Method("encode")).Run(x), get("code", "output_0")), IsEmpty());
   EXPECT_TRUE(Fails(ErrorCode::kInvalidInput, "no method", [&] { session.Run("decode", x); }));
+}
+
+Tensor Integers(const std::vector<int64_t>& shape, const std::vector<int64_t>& values) {
+  return {DType::kInt64, shape, std::as_bytes(std::span(values))};
+}
+
+template <typename T>
+std::vector<T> ElementsOf(const Tensor& tensor) {
+  std::vector<T> values(tensor.bytes().size() / sizeof(T));
+  std::memcpy(values.data(), tensor.bytes().data(), tensor.bytes().size());
+  return values;
+}
+
+TEST(Carry, KeepsADecodersCacheUntilReset) {
+  const std::filesystem::path folder = GCONV_TESTDATA "/compat/features";
+  const NamedTensors stored = Module::Load(folder / "transformers.expected").State();
+  const auto tokens =
+      ElementsOf<int64_t>(std::ranges::find(stored, "tokens", &NamedTensor::name)->tensor);
+  constexpr int64_t kPromptLength = 3;
+  Session session(Module::Load(folder / "transformers.gmod"),
+                  {.carry = {{"present_0", "past_0"}, {"present_1", "past_1"}}});
+  for (int round = 0; round < 2; ++round, session.Reset()) {
+    for (int64_t length = 1; length < std::ssize(tokens); ++length) {
+      const NamedTensors outputs = session.Run(
+          "step", {{"inputs_input_ids", Integers({1, 1}, {tokens[length - 1]})},
+                   {"inputs_attention_mask", Integers({1, length}, std::vector(length, 1L))},
+                   {"inputs_position_ids", Integers({1, 1}, {length - 1})},
+                   {"inputs_logits_to_keep", Integers({1}, {0})}});
+      const auto logits = ElementsOf<float>(outputs.at(0).tensor);
+      if (length >= kPromptLength) {
+        EXPECT_EQ(std::ranges::max_element(logits) - logits.begin(), tokens[length]);
+      }
+    }
+  }
 }
 
 TEST(StoredFiles, AreListedAndRead) {

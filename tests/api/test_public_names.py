@@ -25,7 +25,7 @@ def cpp_names():
     for header in (ROOT / "include/gconv").glob("*.h"):
         code = re.sub(r"//.*", "", header.read_text())
         for kind, name, body in re.findall(
-            r"^(struct|enum class) (\w+)[^;{]*\{(.*?)\};", code, re.M | re.S
+            r"^(struct|enum class) (\w+)[^;{]*\{(.*?)(?<!= \{)\};", code, re.M | re.S
         ):
             member = r"(\w+)(?: = [^;]*)?;" if kind == "struct" else r"(k\w+(?: = \d+)?)"
             declared |= {f"gconv::{name}::{found}" for found in re.findall(member, body)}

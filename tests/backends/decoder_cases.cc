@@ -31,7 +31,8 @@ struct QuantizedLayer {
 };
 
 Value QuantizedLinear(Sketch& s, DType levels, const QuantizedLayer& layer) {
-  const auto& [rows, depth, columns, block_size, by_columns, has_zero_points, is_constant, scales] = layer;
+  const auto& [rows, depth, columns, block_size, by_columns, has_zero_points, is_constant, scales] =
+      layer;
   const Shape blocks = {columns, (depth + block_size - 1) / block_size};
   std::vector operands = {s.Input({1, rows, depth}),
                           RandomBytes(s, {ByteCount(levels, depth * columns)}, 256, is_constant),
@@ -39,7 +40,8 @@ Value QuantizedLinear(Sketch& s, DType levels, const QuantizedLayer& layer) {
   if (has_zero_points) {
     operands.push_back(RandomBytes(s, blocks, 1 << BitWidth(levels), is_constant));
   }
-  const prim::QuantizedMatMul op = {levels, block_size, by_columns ? 1 : columns, by_columns ? depth : 1};
+  const prim::QuantizedMatMul op = {levels, block_size, by_columns ? 1 : columns,
+                                    by_columns ? depth : 1};
   return s.builder().Add(op, operands, {kF32, {1, rows, columns}});
 }
 
@@ -55,16 +57,19 @@ std::vector<Value> QuantizedLinears(Sketch& s, DType levels) {
 std::vector<Value> HalfPrecisionLinears(Sketch& s, DType dtype) {
   const Value by_columns = Widen(Permute(s.Weight({75, 66}, dtype), {1, 0}));
   const Value by_rows = Widen(s.Weight({61, 130}, dtype));
-  return {MatMul(s.Input({1, 66}), by_columns), MatMul(s.Input({15, 66}), by_columns) + s.Weight({75}),
+  return {MatMul(s.Input({1, 66}), by_columns),
+          MatMul(s.Input({15, 66}), by_columns) + s.Weight({75}),
           MatMul(Permute(s.Input({61, 4}), {1, 0}), by_rows)};
 }
 
 // Six heads in two groups, over keys of which each query sees a number of its own, or none.
-Value LimitedAttention(Sketch& s, DType dtype, int64_t queries, int64_t keys, int64_t size, bool is_masked) {
+Value LimitedAttention(Sketch& s, DType dtype, int64_t queries, int64_t keys, int64_t size,
+                       bool is_masked) {
   const Shape rows = {2, 6, queries};
   std::vector operands = {s.Input({2, 6, queries, size}, dtype), s.Input({2, 2, keys, size}, dtype),
                           s.Input({2, 2, keys, size}, dtype, 0.5, 1)};
-  prim::Attention op = {{{prim::ScoreMod::Kind::kScale, 0.5}}, prim::MaskedRowGuard::kZeroMaskedRows, true};
+  prim::Attention op = {
+      {{prim::ScoreMod::Kind::kScale, 0.5}}, prim::MaskedRowGuard::kZeroMaskedRows, true};
   if (is_masked) {
     op.score_mods.push_back({prim::ScoreMod::Kind::kAdd});
     operands.push_back(BroadcastTo(s.Input({2, 1, queries, keys}), {2, 6, queries, keys}));
@@ -75,13 +80,15 @@ Value LimitedAttention(Sketch& s, DType dtype, int64_t queries, int64_t keys, in
 }
 
 std::vector<Value> LimitedAttentions(Sketch& s, DType dtype) {
-  return {LimitedAttention(s, dtype, 1, 301, 32, false), LimitedAttention(s, dtype, 2, 19, 12, true),
-          LimitedAttention(s, dtype, 1, 5, 3, true), LimitedAttention(s, dtype, 7, 270, 8, false)};
+  return {LimitedAttention(s, dtype, 1, 301, 32, false),
+          LimitedAttention(s, dtype, 2, 19, 12, true), LimitedAttention(s, dtype, 1, 5, 3, true),
+          LimitedAttention(s, dtype, 7, 270, 8, false)};
 }
 
 // A cache is written, and then read through a mask that hides its end, or all of it.
 std::vector<Value> AttentionOverAWrittenCache(Sketch& s) {
-  const Value cache = Put(s.Input({40, 8}), s.Input({2}, kI64, 0, 9), s.Input({2, 8}), std::nullopt);
+  const Value cache =
+      Put(s.Input({40, 8}), s.Input({2}, kI64, 0, 9), s.Input({2, 8}), std::nullopt);
   const Value lengths = s.Given(MakeArray<int64_t>(kI64, {3, 1}, {11, 0, 40}));
   const Value is_seen = Less(Iota(s.builder(), 40), lengths);
   const Value scores = MatMul(s.Input({3, 8}), Permute(cache, {1, 0}));

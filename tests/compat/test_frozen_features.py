@@ -85,6 +85,16 @@ def test_machine_code():
         assert_near(gconv.load(path, trust_kernels=True)(expected["x"]), expected["eval"])
 
 
+@pytest.mark.parametrize("runtime", ["gconv", "torch"])
+def test_a_transformers_model(runtime):
+    from gconv import transformers
+
+    path, expected = FOLDER / "transformers.gmod", load_file(FOLDER / "transformers.expected")
+    assert hashlib.sha256(path.read_bytes()).hexdigest().startswith("560bb3dd6b246c90")
+    model = transformers.load(path, runtime=runtime)
+    assert model.generate(expected["prompt"], max_new_tokens=12).equal(expected["tokens"])
+
+
 class Coder(nn.Module):
     def __init__(self):
         super().__init__()

@@ -14,8 +14,14 @@ import gconv.transformers  # isort: skip
 
 RUNTIMES = "gconv", "torch"
 SMALL = {
-    **{"vocab_size": 97, "hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2},
-    **{"num_attention_heads": 4, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": None},
+    "vocab_size": 97,
+    "hidden_size": 32,
+    "intermediate_size": 48,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "pad_token_id": 0,
+    "bos_token_id": 1,
+    "eos_token_id": None,
 }
 GROUPED = {**SMALL, "num_key_value_heads": 2}
 LLAMA = "LlamaForCausalLM"
@@ -28,7 +34,8 @@ MODELS = {
     "Gemma2ForCausalLM": {**GROUPED, "head_dim": 16, "sliding_window": 6},
     "Gemma3ForCausalLM": {
         **GROUPED,
-        **{"head_dim": 16, "sliding_window": 6},
+        "head_dim": 16,
+        "sliding_window": 6,
         "layer_types": ["sliding_attention", "full_attention"],
     },
     "PhiForCausalLM": SMALL,
@@ -36,10 +43,20 @@ MODELS = {
     "GPT2LMHeadModel": SMALL,
     "GPTNeoXForCausalLM": SMALL,
     "OPTForCausalLM": {**SMALL, "ffn_dim": 48, "word_embed_proj_dim": 32},
-    "T5ForConditionalGeneration": {**SMALL, "d_kv": 8, "d_ff": 48, "num_decoder_layers": 2, "decoder_start_token_id": 0},
+    "T5ForConditionalGeneration": {
+        **SMALL,
+        "d_kv": 8,
+        "d_ff": 48,
+        "num_decoder_layers": 2,
+        "decoder_start_token_id": 0,
+    },
     "BartForConditionalGeneration": {
-        **{**SMALL, "decoder_layers": 2, "decoder_attention_heads": 4, "forced_eos_token_id": None},
-        **{"encoder_ffn_dim": 48, "decoder_ffn_dim": 48},
+        **SMALL,
+        "decoder_layers": 2,
+        "decoder_attention_heads": 4,
+        "forced_eos_token_id": None,
+        "encoder_ffn_dim": 48,
+        "decoder_ffn_dim": 48,
     },
 }
 FAST = LLAMA, "T5ForConditionalGeneration"
@@ -61,7 +78,10 @@ def build(name, **options):
 def saved(tmp_path_factory):
     @functools.cache
     def saved(name, dtype=torch.float32):
-        model, path = build(name, **MODELS[name]).to(dtype), tmp_path_factory.mktemp(name) / "model.gmod"
+        model, path = (
+            build(name, **MODELS[name]).to(dtype),
+            tmp_path_factory.mktemp(name) / "model.gmod",
+        )
         gconv.transformers.save(model, path)
         return model, path
 
@@ -92,7 +112,9 @@ def test_generate_gives_the_originals_tokens(saved, name, runtime):
     for lengths in (9,), (1,), (1, 1), (4, 11, 1):
         assert_same_tokens(loaded, model, prompts(*lengths))
     assert_same_tokens(loaded, model, prompts(5, 8), num_beams=3, max_new_tokens=16)
-    assert_same_tokens(loaded, model, prompts(5), do_sample=True, num_return_sequences=2, max_new_tokens=8)
+    assert_same_tokens(
+        loaded, model, prompts(5), do_sample=True, num_return_sequences=2, max_new_tokens=8
+    )
     assert_same_tokens(loaded, model, prompts(5), use_cache=False, max_new_tokens=4)
 
 
@@ -161,7 +183,10 @@ def test_what_the_graphs_lack_is_refused(saved, tmp_path):
 def test_half_precision_is_as_close_to_f32_as_the_original(saved, dtype):
     model, path = saved(LLAMA, dtype)
     loaded, ids = gconv.transformers.load(path), prompts(24)["input_ids"]
-    cache, exact = loaded(ids[:, :4]).past_key_values, copy.deepcopy(model).float()(ids).logits[:, 4:]
+    cache, exact = (
+        loaded(ids[:, :4]).past_key_values,
+        copy.deepcopy(model).float()(ids).logits[:, 4:],
+    )
     steps = [loaded(ids[:, 4:5], past_key_values=cache).logits]
     with counted_work() as work:
         steps += [loaded(ids[:, i : i + 1], past_key_values=cache).logits for i in range(5, 24)]
@@ -185,7 +210,11 @@ def test_an_encoder_in_a_folder_just_runs(path, tmp_path):
 def test_other_models_and_files_are_refused_by_name(path, tmp_path):
     with raises(4, "MambaForCausalLM cannot be saved"):
         gconv.transformers.save(build("MambaForCausalLM", **SMALL), path)
-    config = {"model_type": "llama", "architectures": ["Custom"], "auto_map": {"AutoModel": "code.Custom"}}
+    config = {
+        "model_type": "llama",
+        "architectures": ["Custom"],
+        "auto_map": {"AutoModel": "code.Custom"},
+    }
     (tmp_path / "config.json").write_text(json.dumps(config))
     with raises(4, "Custom is no model of transformers"):
         gconv.transformers.save(tmp_path, path)
@@ -231,7 +260,9 @@ PUBLISHED = {
 
 @pytest.mark.full
 @pytest.mark.parametrize("name", PUBLISHED)
-def test_a_published_model_generates_in_a_new_process_with_no_hub(name, path, tmp_path, monkeypatch):
+def test_a_published_model_generates_in_a_new_process_with_no_hub(
+    name, path, tmp_path, monkeypatch
+):
     original = f"""
 import gconv.transformers
 model = transformers.{PUBLISHED[name]}.from_pretrained(sys.argv[1], dtype="float32")

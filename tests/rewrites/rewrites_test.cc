@@ -62,7 +62,8 @@ INSTANTIATE_TEST_SUITE_P(, Patterns, testing::ValuesIn(test::Patterns()),
 
 class RewriteTest : public testing::Test {
  protected:
-  Rewritten Of(Value output, const schedule::Preferences& preferences = {}, const prim::Supports& supports = HasOneDType) {
+  Rewritten Of(Value output, const schedule::Preferences& preferences = {},
+               const prim::Supports& supports = HasOneDType) {
     return Rewrite(sketch.builder().Finish({&output, 1}), preferences, supports, cache_);
   }
 
@@ -126,8 +127,7 @@ TEST_F(RewriteTest, ACausalMaskOfALongSequenceIsNeverWhole) {
 TEST_F(RewriteTest, OnlyABackendThatAsksHasItsKernelsWidened) {
   const Value y = Softmax(sketch.Input({3, 4}, DType::kFloat16), 1, false);
   EXPECT_EQ(schedule::MakeSchedule(Of(y).graph).steps.size(), 1);
-  const schedule::Schedule widened =
-      schedule::MakeSchedule(Of(y, {}, TakesF32).graph);
+  const schedule::Schedule widened = schedule::MakeSchedule(Of(y, {}, TakesF32).graph);
   EXPECT_EQ(widened.steps.at(1).output.dtype, DType::kFloat32);
 }
 
@@ -140,9 +140,11 @@ TEST_F(RewriteTest, AHalfPrecisionWeightIsReadAsItIsStored) {
 }
 
 TEST_F(RewriteTest, HeadsThatShareAKeyDoNotCopyIt) {
-  const Value shared = Reshape(BroadcastTo(sketch.Input({2, 2, 1, 9, 4}), {2, 2, 3, 9, 4}), {2, 6, 9, 4});
+  const Value shared =
+      Reshape(BroadcastTo(sketch.Input({2, 2, 1, 9, 4}), {2, 2, 3, 9, 4}), {2, 6, 9, 4});
   const Value scores = MatMul(sketch.Input({2, 6, 5, 4}), Permute(shared, {0, 1, 3, 2}));
-  const schedule::Schedule schedule = schedule::MakeSchedule(Of(MatMul(Softmax(scores, 3, false), shared)).graph);
+  const schedule::Schedule schedule =
+      schedule::MakeSchedule(Of(MatMul(Softmax(scores, 3, false), shared)).graph);
   ASSERT_EQ(schedule.steps.size(), 1);
   EXPECT_EQ(schedule.steps[0].inputs[1].shape, (Shape{2, 2, 9, 4}));
 }

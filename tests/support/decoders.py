@@ -18,7 +18,8 @@ PROJECTIONS = """
     v = MatMul(x, wv)
 """
 HEADS = "".join(
-    f"{x}_split = Reshape({x}, in_heads) {x}4 = Transpose<perm=[0,2,1,3]>({x}_split)\n" for x in "qkv"
+    f"{x}_split = Reshape({x}, in_heads) {x}4 = Transpose<perm=[0,2,1,3]>({x}_split)\n"
+    for x in "qkv"
 )
 LENGTHS = """
     past_shape = Shape(past_k)
@@ -82,14 +83,17 @@ GROUP_QUERY = """
 IN_PLACE = {
     "ranges": spelled_out(RANGES),
     "sliced_table": spelled_out(SLICED_TABLE),
-    "nan_guard": spelled_out(RANGES, "", "nan = IsNaN(softmax) weights = Where(nan, nought, softmax)"),
+    "nan_guard": spelled_out(
+        RANGES, "", "nan = IsNaN(softmax) weights = Where(nan, nought, softmax)"
+    ),
     "length_as_a_number": spelled_out(
         RANGES, "real = Cast<to=1>(end) factor = Log(real) changed = Mul(biased, factor)"
     ),
     "weights_without_zeros": spelled_out(RANGES, "", "weights = Cos(softmax)"),
     "last_key": spelled_out(
         RANGES,
-        "newest = Gather<axis=3>(biased, minus_ones) before = Slice(biased, minus_ones, far, threes)"
+        "newest = Gather<axis=3>(biased, minus_ones)"
+        " before = Slice(biased, minus_ones, far, threes)"
         " both = Mul(newest, before) squashed = Tanh(both) changed = Mul(biased, squashed)",
     ).replace("nought, lowest", "nought, small"),
     "group_query": GROUP_QUERY.format(window=-1),
@@ -106,9 +110,12 @@ EXACT = {
     "parity_of_length": spelled_out(
         RANGES,
         "odd = Mod(end, two) size = Unsqueeze(odd, zeros) fill = ConstantOfShape(size)"
-        " filled = Size(fill) shift = Cast<to=1>(filled) factor = Exp(shift) changed = Mul(biased, factor)",
+        " filled = Size(fill) shift = Cast<to=1>(filled)"
+        " factor = Exp(shift) changed = Mul(biased, factor)",
     ),
-    "reversed_keys": spelled_out(RANGES, "changed = Slice(biased, minus_ones, before_all, threes, minus_ones)"),
+    "reversed_keys": spelled_out(
+        RANGES, "changed = Slice(biased, minus_ones, before_all, threes, minus_ones)"
+    ),
 }
 
 
@@ -129,14 +136,27 @@ def write(body, path):
         "lowest": np.finfo(np.float32).min,
     }
     integers = {
-        **{"zero": 0, "one": 1, "two": 2, "zeros": [0], "ones": [1], "twos": [2], "threes": [3]},
-        **{"minus_ones": [-1], "far": [2**62], "before_all": [-(2**62)], "ones_and_twos": [1, 2]},
-        **{"in_heads": [0, 0, -1, 8], "repeats": [1, 1, 2, 1, 1], "all_heads": [0, 4, -1, 8]},
+        "zero": 0,
+        "one": 1,
+        "two": 2,
+        "zeros": [0],
+        "ones": [1],
+        "twos": [2],
+        "threes": [3],
+        "minus_ones": [-1],
+        "far": [2**62],
+        "before_all": [-(2**62)],
+        "ones_and_twos": [1, 2],
+        "in_heads": [0, 0, -1, 8],
+        "repeats": [1, 1, 2, 1, 1],
+        "all_heads": [0, 4, -1, 8],
     }
     weights |= {name: np.array(value, np.int64) for name, value in integers.items()}
     used = {name for node in model.graph.node for name in node.input}
     for name in used & weights.keys():
-        model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(weights[name]), name))
+        model.graph.initializer.append(
+            onnx.numpy_helper.from_array(np.asarray(weights[name]), name)
+        )
     onnx.save(model, path)
     return path
 

@@ -23,7 +23,16 @@ sys.path.insert(0, str(BUILD / "python"))
 
 import gconv
 
-__all__ = ["assert_near", "assert_same", "counted_work", "gconv", "plain", "raises", "run_python", "training_step"]
+__all__ = [
+    "assert_near",
+    "assert_same",
+    "counted_work",
+    "gconv",
+    "plain",
+    "raises",
+    "run_python",
+    "training_step",
+]
 
 
 def run_python(*arguments):

@@ -35,7 +35,8 @@ def without_carried(
     parameters = [
         replace(each, tree=tree)
         for each in function.signature.parameters
-        if (tree := _pruned(each.tree, (value in hidden for value in _leaves(each.tree)))) is not _GONE
+        if (tree := _pruned(each.tree, (value in hidden for value in _leaves(each.tree))))
+        is not _GONE
     ]
     result = _pruned(function.signature.result, iter(is_carried))
     if isinstance(result, ir.Collection) and result.kind == Kind.TUPLE and len(result.items) == 1:

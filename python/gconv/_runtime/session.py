@@ -252,14 +252,18 @@ def _make_method(
     if len(positions) == 1:
         return _generate(name, functions[positions[0]], positions[0])
     found = [
-        _Variant(_generate(name, functions[i], i, only_checks=True), _generate(name, functions[i], i))
+        _Variant(
+            _generate(name, functions[i], i, only_checks=True), _generate(name, functions[i], i)
+        )
         for i in positions
     ]
     remedy = variants.advice(name)
     return lambda *args, **kwargs: variants.run_first_fitting(found, name, remedy, args, kwargs)
 
 
-def _generate(method: str, function: ir.Function, position: int, *, only_checks: bool = False) -> Callable[..., Any]:
+def _generate(
+    method: str, function: ir.Function, position: int, *, only_checks: bool = False
+) -> Callable[..., Any]:
     from gconv._runtime import arrays
 
     source, inputs = SourceBuilder(), function.body.inputs

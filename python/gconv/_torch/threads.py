@@ -13,7 +13,10 @@ def single_threaded() -> Iterator[None]:
     if not torch.backends.openmp.is_available():
         yield
         return
-    before, set_threads = torch.get_num_threads(), ctypes.CDLL(torch._C.__file__).omp_set_num_threads
+    before, set_threads = (
+        torch.get_num_threads(),
+        ctypes.CDLL(torch._C.__file__).omp_set_num_threads,
+    )
     set_threads(1)
     try:
         yield

@@ -78,7 +78,11 @@ class Layer(CacheLayerMixin):  # type: ignore[misc]
 
 def new_cache(manifest: Manifest) -> Any:
     own = transformers.DynamicCache()
-    return transformers.EncoderDecoderCache(own, transformers.DynamicCache()) if manifest.cross else own
+    return (
+        transformers.EncoderDecoderCache(own, transformers.DynamicCache())
+        if manifest.cross
+        else own
+    )
 
 
 def adopt(cache: Any, owner: str, runner: Runner, manifest: Manifest) -> Contents:

@@ -49,10 +49,14 @@ class Calls:
         manifest, names = self.manifest, self.manifest.inputs[STEP]
         taken = [*names, *manifest.inputs.get(ENCODE, ()), *self._ignored(), "past_key_values"]
         self._refuse_others(given, taken)
-        kv_cache = given["past_key_values"] if "past_key_values" in given else cache.new_cache(manifest)
+        kv_cache = (
+            given["past_key_values"] if "past_key_values" in given else cache.new_cache(manifest)
+        )
         contents = cache.adopt(kv_cache, self._identity, self.runner, manifest)
         prefix = inputs.decoder_prefix(self._config)
-        completed = inputs.complete_for_decoder(names, given, prefix, contents.length, manifest.positions)
+        completed = inputs.complete_for_decoder(
+            names, given, prefix, contents.length, manifest.positions
+        )
         results = {}
         if ENCODED in names:
             encoded = given[ENCODED][0] if ENCODED in given else self._encoded(given)
@@ -67,14 +71,22 @@ class Calls:
 
     def _refuse_others(self, given: Arguments, names: Collection[str]) -> None:
         for name, value in given.items():
-            is_off = value is False or (name == inputs.KEPT and isinstance(value, int) and not value)
+            is_off = value is False or (
+                name == inputs.KEPT and isinstance(value, int) and not value
+            )
             if name not in names and name not in ("return_dict", "use_cache") and not is_off:
                 problem = f"the saved {self.manifest.architecture} does not take {name}"
-                raise Error(Code.UNSUPPORTED, f"{problem}. It takes {', '.join(dict.fromkeys(names))}.")
+                raise Error(
+                    Code.UNSUPPORTED, f"{problem}. It takes {', '.join(dict.fromkeys(names))}."
+                )
 
     def _packed(self, output: Any, arguments: Arguments) -> Any:
         as_dict = arguments.get("return_dict")
-        return output if (self._config.return_dict if as_dict is None else as_dict) else output.to_tuple()
+        return (
+            output
+            if (self._config.return_dict if as_dict is None else as_dict)
+            else output.to_tuple()
+        )
 
 
 def _given(arguments: Arguments) -> Arguments:

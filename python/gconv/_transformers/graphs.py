@@ -11,7 +11,16 @@ from gconv._error import Code, Error
 from gconv._torch import symbolic
 from gconv._transformers import inputs as examples
 from gconv._transformers.inputs import KEPT, Tensors
-from gconv._transformers.manifest import CROSS, ENCODE, ENCODED, LENGTH_AXIS, PRESENT, START, STEP, Manifest
+from gconv._transformers.manifest import (
+    CROSS,
+    ENCODE,
+    ENCODED,
+    LENGTH_AXIS,
+    PRESENT,
+    START,
+    STEP,
+    Manifest,
+)
 
 Examples = dict[str, tuple[Any, ...]]  # The arguments of each method.
 
@@ -59,13 +68,20 @@ class Generator(nn.Module):
             raise Error(Code.UNSUPPORTED, "it takes no KV cache, or no attention mask")
         source: Tensors = {}
         if model.config.is_encoder_decoder:
-            calls[ENCODE] = (encoded := _on_device(model, examples.for_encoder(model.get_encoder())),)
-            source = self.encode(encoded) | {k: v for k, v in encoded.items() if k == "attention_mask"}
+            calls[ENCODE] = (
+                encoded := _on_device(model, examples.for_encoder(model.get_encoder())),
+            )
+            source = self.encode(encoded) | {
+                k: v for k, v in encoded.items() if k == "attention_mask"
+            }
         ids = examples.tokens(model.config, examples.PROMPT + examples.STEP).to(model.device)
 
         def inputs_for(begin: int, end: int) -> Tensors:
             # These positions exist at any length that a trace tries.
-            given = {f"{prefix}input_ids": ids[:, begin:end].clone(), KEPT: ids.new_tensor([0, 0, 0, -1])}
+            given = {
+                f"{prefix}input_ids": ids[:, begin:end].clone(),
+                KEPT: ids.new_tensor([0, 0, 0, -1]),
+            }
             completed = examples.complete_for_decoder(names, given, prefix, begin, "count")
             return {name: value.contiguous() for name, value in completed.items()} | source
 
@@ -103,13 +119,20 @@ class Generator(nn.Module):
             arguments[ENCODED] = BaseModelOutput(last_hidden_state=inputs[ENCODED])
         return self.model(**arguments, **options, return_dict=True)
 
-    def _tie_sizes(self, inputs: Tensors, past: list[torch.Tensor], cross: list[torch.Tensor]) -> None:
+    def _tie_sizes(
+        self, inputs: Tensors, past: list[torch.Tensor], cross: list[torch.Tensor]
+    ) -> None:
         """A trace that knows which sizes go together has few guards, and no needless variants."""
         prefix = examples.decoder_prefix(self.model.config)
         batch, count = inputs[f"{prefix}input_ids"].shape
         length = past[0].shape[LENGTH_AXIS] if past else 0
         source = inputs[ENCODED].shape[1] if ENCODED in inputs else None
-        wanted = {"attention_mask": source, f"{prefix}attention_mask": length + count, f"{prefix}position_ids": count, ENCODED: source}
+        wanted = {
+            "attention_mask": source,
+            f"{prefix}attention_mask": length + count,
+            f"{prefix}position_ids": count,
+            ENCODED: source,
+        }
         ties = [(inputs[name], 1, size) for name, size in wanted.items() if name in inputs]
         ties += [(x, LENGTH_AXIS, length) for x in past] + [(x, LENGTH_AXIS, source) for x in cross]
         for tensor, axis, size in ties:

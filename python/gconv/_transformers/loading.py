@@ -49,7 +49,9 @@ class LoadedModel:
 
     def _refuse(self, *args: Any, **kwargs: Any) -> Any:
         remedy = "gconv.load(path).model has them."
-        raise Error(Code.UNSUPPORTED, f"this model only runs, and does not show its weights. {remedy}")
+        raise Error(
+            Code.UNSUPPORTED, f"this model only runs, and does not show its weights. {remedy}"
+        )
 
     state_dict = load_state_dict = save_pretrained = resize_token_embeddings = _refuse
     get_input_embeddings = get_output_embeddings = __reduce_ex__ = _refuse
@@ -121,4 +123,6 @@ def _processor(stored: Mapping[str, bytes]) -> Any:
         for name, contents in stored.items():
             Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
             Path(folder, name).write_bytes(contents)
-        return transformers.AutoProcessor.from_pretrained(folder, trust_remote_code=False, local_files_only=True)
+        return transformers.AutoProcessor.from_pretrained(
+            folder, trust_remote_code=False, local_files_only=True
+        )

@@ -12,7 +12,7 @@ from gconv._transformers.manifest import CROSS, LENGTH_AXIS, PRESENT, STEP, Mani
 
 
 class KvCache(Protocol):
-    """The keys and values of every layer: those of self-attention, and then any of cross-attention."""
+    """Every layer's keys and values: those of self-attention, and then any of cross-attention."""
 
     def tensors(self) -> list[torch.Tensor]: ...
     def select_rows(self, rows: torch.Tensor) -> None: ...
@@ -62,7 +62,9 @@ class SessionRunner:
 
     device = torch.device("cpu")
 
-    def __init__(self, path: files.Readable, manifest: Manifest, device: str, trust_kernels: bool) -> None:
+    def __init__(
+        self, path: files.Readable, manifest: Manifest, device: str, trust_kernels: bool
+    ) -> None:
         self.past = [f"past_{i}" for i in range(manifest.present)]
         self.cross = [f"{CROSS}_{i}" for i in range(manifest.cross)]
         carry = {f"{PRESENT}_{i}": name for i, name in enumerate(self.past)}
@@ -113,7 +115,9 @@ class SessionCache:
 
     def __deepcopy__(self, memo: object) -> "SessionCache":
         other = SessionCache(self._runner)
-        stored: list[Any] = [(k, (t, shape, _native.Storage(x))) for k, (t, shape, x) in self._export()]
+        stored: list[Any] = [
+            (k, (t, shape, _native.Storage(x))) for k, (t, shape, x) in self._export()
+        ]
         with self._runner.lock.held():
             self._runner.session.import_state(stored, other.changed())
         return other

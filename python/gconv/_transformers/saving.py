@@ -28,7 +28,9 @@ _PROCESSOR_FILES = (
 )
 
 
-def save(write: Any, source: Any, path: files.Writable, processor: Any, options: dict[str, Any]) -> None:
+def save(
+    write: Any, source: Any, path: files.Writable, processor: Any, options: dict[str, Any]
+) -> None:
     """`write` is gconv.save."""
     model = _open(source) if isinstance(source, str | os.PathLike) else _checked(source)
     processor = _find_processor(model.name_or_path) if processor is None else processor
@@ -42,7 +44,9 @@ def save(write: Any, source: Any, path: files.Writable, processor: Any, options:
         described.has_processor = processor is not None
         stored = _files_of(model, processor) | {manifest.FILE_NAME: described.to_json()}
         if taken := stored.keys() & options.get("files", {}):
-            raise Error(Code.INVALID_INPUT, f"the model has files of its own called {sorted(taken)}")
+            raise Error(
+                Code.INVALID_INPUT, f"the model has files of its own called {sorted(taken)}"
+            )
         options = options | {"files": stored | dict(options.get("files", {}))}
         methods = {name: InferenceExample(arguments) for name, arguments in calls.items()}
         try:

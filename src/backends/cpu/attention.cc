@@ -33,7 +33,8 @@ void AttendByRows(const schedule::Step& step, Addresses inputs, std::byte* outpu
   const int64_t share = CeilDiv(CeilDiv(rows, cuts), kTileRows) * kTileRows;
   const int64_t shares = CeilDiv(rows, share);
   const auto run = [&](int64_t group, int64_t part) {
-    AttentionJob(step, inputs, output, group).Run({part * share, std::min((part + 1) * share, rows)});
+    AttentionJob(step, inputs, output, group)
+        .Run({part * share, std::min((part + 1) * share, rows)});
   };
   const ThreadLimit limit(groups * rows * step.inputs[1].shape[2] < 2 * kElementsPerThread ? 1 : 0);
   // The last queries see the most keys, so they go first.

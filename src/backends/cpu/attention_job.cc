@@ -187,7 +187,8 @@ void AttentionJob::RunPacked(Interval rows, Partial partial, float* scratch) {
   }
 }
 
-AttentionJob::Matrix AttentionJob::AsFloatMatrix(size_t input, Interval keys, float* scratch) const {
+AttentionJob::Matrix AttentionJob::AsFloatMatrix(size_t input, Interval keys,
+                                                 float* scratch) const {
   const Matrix matrix = KeysFrom(input, keys.begin);
   const schedule::View& view = step_.inputs[input];
   if (view.dtype == DType::kFloat32) {
@@ -243,7 +244,8 @@ void AttentionJob::Weigh(Interval rows, Interval keys, bool has_sums, Partial pa
     }
     size_t next_mask = prim::Attention::kFirstMask;
     for (const prim::ScoreMod& mod : kernel_.score_mods) {
-      ApplyScoreMod(mod, seen.size(), mod.reads_mask() ? Mask(next_mask++, row, seen) : nullptr, scores);
+      ApplyScoreMod(mod, seen.size(), mod.reads_mask() ? Mask(next_mask++, row, seen) : nullptr,
+                    scores);
     }
     const float decay = ExtendSoftmax(partial.softmaxes[i], seen.size(), scores);
     if (has_sums && decay != 1) {

@@ -131,7 +131,8 @@ std::span<const AttentionKernel> AttentionKernels(DType dtype) {
   if (dtype == DType::kFloat32) {
     return ListAttentionKernels<float>();
   }
-  return dtype == DType::kFloat16 ? ListAttentionKernels<Float16>() : ListAttentionKernels<Bfloat16>();
+  return dtype == DType::kFloat16 ? ListAttentionKernels<Float16>()
+                                  : ListAttentionKernels<Bfloat16>();
 }
 
 }  // namespace gconv::cpu

@@ -13,10 +13,10 @@ namespace {
 // The elements after the last whole vector are taken one at a time.
 struct OneLane : VectorTypes<sizeof(float)> {
   static void Splat(Words& result, uint32_t word) { result[0] = word; }
-  static void Lower(Floats& x, const Floats& bound) { x = bound < x ? bound : x; }
-  static void Raise(Floats& x, const Floats& bound) { x = bound > x ? bound : x; }
   static void Round(Floats& x) { x[0] = std::nearbyint(x[0]); }
-  static void LoadBytes(Ints& result, const void* source) { result[0] = *static_cast<const uint8_t*>(source); }
+  static void LoadBytes(Ints& result, const void* source) {
+    result[0] = *static_cast<const uint8_t*>(source);
+  }
   static void StoreBytes(void* target, const Ints& x) { *static_cast<uint8_t*>(target) = x[0]; }
 };
 
@@ -100,9 +100,9 @@ class Strip {
       case kDiv:
         return With(link, [](Floats& x, const Floats& y) { x /= y; });
       case kMin:
-        return With(link, [](Floats& x, const Floats& y) { Isa::Lower(x, y); });
+        return With(link, [](Floats& x, const Floats& y) { x = x >= y ? y : x; });
       case kMax:
-        return With(link, [](Floats& x, const Floats& y) { Isa::Raise(x, y); });
+        return With(link, [](Floats& x, const Floats& y) { x = x <= y ? y : x; });
       case kRound:
         return ForEach([](Floats& x, int64_t) { Isa::Round(x); });
       case kThroughUInt8:
@@ -121,7 +121,9 @@ class Strip {
         std::memcpy(target + at * sizeof(float), &value, sizeof(value));
       });
     } else {
-      ForEach([&](const Floats& x, int64_t at) { Isa::StoreBytes(target + at, __builtin_convertvector(x, Ints)); });
+      ForEach([&](const Floats& x, int64_t at) {
+        Isa::StoreBytes(target + at, __builtin_convertvector(x, Ints));
+      });
     }
   }
 
@@ -142,7 +144,8 @@ void RunChain(const Chain& chain) {
 std::span<const ChainLoop> ChainLoops() {
   static const std::vector<ChainLoop> loops = [] {
     std::vector<ChainLoop> usable;
-    ForEachFloatIsa([&]<typename Isa>(Isa) { usable.push_back(Isa::template Run<RunChain<Isa>, Chain>); });
+    ForEachFloatIsa(
+        [&]<typename Isa>(Isa) { usable.push_back(Isa::template Run<RunChain<Isa>, Chain>); });
     return usable;
   }();
   return loops;

@@ -6,8 +6,9 @@
 
 #include "gconv/dtype.h"
 
-// A chain is a run of cheap f32 operations, each on the result of the one before. It is applied to as
-// many elements at a time as the registers hold, so that no intermediate result passes through memory.
+// A chain is a run of cheap f32 operations, each on the result of the one before. It is applied to
+// as many elements at a time as the registers hold, so that no intermediate result passes through
+// memory.
 
 namespace gconv::cpu {
 

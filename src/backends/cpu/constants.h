@@ -39,8 +39,8 @@ class PackedWeight {
   struct Recipe {
     int64_t size;
     std::function<void(const std::byte* original, std::byte* copy)> fill;
-    // Set if packing only moves the words of 4 bytes about. Given the offset of one in the original,
-    // it returns that in the copy.
+    // Set if packing only moves the words of 4 bytes about. Given the offset of one in the
+    // original, it returns that in the copy.
     std::function<int64_t(int64_t offset)> locate;
   };
 

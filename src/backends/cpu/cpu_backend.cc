@@ -7,6 +7,7 @@
 
 #include "backends/cpu/constants.h"
 #include "backends/cpu/task.h"
+#include "backends/cpu/undo_log.h"
 #include "base/cancellation.h"
 #include "base/dtype.h"
 #include "base/error.h"
@@ -29,6 +30,7 @@ struct Resources {
   schedule::ConstantCache<Constant> constants;
   schedule::MemoryPool pool{Allocate};
   schedule::Scratch arena{pool};
+  UndoLog undo_log;
 };
 
 // `weights` are the constants that the task reads itself.
@@ -44,7 +46,8 @@ Task MakeTask(const schedule::Step& step, std::span<Constant* const> weights) {
     return prim::expr::IsHalfPrecision(view.dtype);
   };
   const auto has_half_mask = [&] {
-    return std::any_of(step.inputs.begin() + prim::Attention::kFirstMask, step.inputs.end(), is_half);
+    return std::any_of(step.inputs.begin() + prim::Attention::kFirstMask, step.inputs.end(),
+                       is_half);
   };
   // An empty task means that no optimised kernel takes the step.
   const Overloaded optimised = {
@@ -56,7 +59,9 @@ Task MakeTask(const schedule::Step& step, std::span<Constant* const> weights) {
       [&](const prim::Scatter& op) { return MakeScatter(step, op); },
       [&](const prim::Softmax& op) { return f32 ? MakeSoftmax(step, op) : Task(); },
       [&](const prim::Norm& op) { return f32 ? MakeNorm(step, op) : Task(); },
-      [&](const prim::Attention&) { return f32 && !has_half_mask() ? MakeAttention(step) : Task(); },
+      [&](const prim::Attention&) {
+        return f32 && !has_half_mask() ? MakeAttention(step) : Task();
+      },
       [&](const prim::Pool& op) { return is_half(step.output) ? Task() : MakePool(step, op); },
       [&](const prim::MatMul&) { return wide ? MakeMatMul(step, weight) : Task(); },
       [&](const prim::Conv& op) { return wide ? MakeConv(step, op, weight) : Task(); },
@@ -105,7 +110,21 @@ class Executable final : public schedule::Executable {
   }
 
   std::vector<Memory> Run(std::span<const Memory> inputs) override {
-    started_steps_ = 0;
+    try {
+      std::vector<Memory> outputs = RunSteps(inputs);
+      resources_.undo_log.Clear();
+      return outputs;
+    } catch (...) {
+      resources_.undo_log.Undo();
+      resources_.undo_log.Clear();
+      throw;
+    }
+  }
+
+  bool wrote_state() const override { return false; }
+
+ private:
+  std::vector<Memory> RunSteps(std::span<const Memory> inputs) {
     if (++runs_ == 2) {
       PackLargeWeights();
     }
@@ -149,17 +168,16 @@ class Executable final : public schedule::Executable {
                                  ? nullptr
                                  : readable(step, input) + offset(step.inputs[input]));
       }
-      ++started_steps_;
-      WithContext(step.label,
-                  [&] { tasks_[i](addresses_, writable(step.output) + offset(step.output)); });
+      std::byte* const output = writable(step.output) + offset(step.output);
+      if (schedule_.buffers[step.output.buffer].space == Space::kState) {
+        resources_.undo_log.Record(step, addresses_[0], output);
+      }
+      WithContext(step.label, [&] { tasks_[i](addresses_, output); });
     }
     resources_.weight_memory.FreeScratch();
     return outputs;
   }
 
-  bool wrote_state() const override { return FirstWriteToState(schedule_) < started_steps_; }
-
- private:
   std::vector<Constant*> WeightsOf(const schedule::Step& step) const {
     std::vector<Constant*> weights;
     for (size_t input = 0; input < step.inputs.size(); ++input) {
@@ -167,7 +185,8 @@ class Executable final : public schedule::Executable {
         weights.push_back(ConstantOf(step.inputs[input]));
       }
     }
-    const bool reads_itself = (PacksWeight(step) || IsLookup(step)) && std::ranges::count(weights, nullptr) == 0;
+    const bool reads_itself =
+        (PacksWeight(step) || IsLookup(step)) && std::ranges::count(weights, nullptr) == 0;
     return reads_itself ? weights : std::vector<Constant*>();
   }
 
@@ -224,7 +243,6 @@ class Executable final : public schedule::Executable {
   std::vector<std::vector<Constant*>> weights_;
   std::vector<Task> tasks_;
   int64_t runs_ = 0;
-  size_t started_steps_ = 0;  // In the last run.
   // These belong to one run, and are members only so that the next run allocates nothing.
   std::vector<const std::byte*> addresses_;
   std::vector<std::byte*> outputs_;
@@ -235,9 +253,7 @@ class Backend final : public schedule::Backend {
   // Weights are not derived: the first run reads them as stored, and a copy would cost more than it
   // saves.
   schedule::Preferences preferences() const override {
-    return {.derived_weights = false,
-            .epilogues = true,
-            .column_reductions = true};
+    return {.derived_weights = false, .epilogues = true, .column_reductions = true};
   }
 
   // It computes in f32, but reads weights, keys and values as narrow as they are.

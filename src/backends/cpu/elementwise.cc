@@ -1,5 +1,5 @@
-// A fused program runs a tile at a time: each operation, or chain of them, is one loop over a tile, and the
-// intermediate tiles stay in the first-level cache. A tile is part of the last two axes.
+// A fused program runs a tile at a time: each operation, or chain of them, is one loop over a tile,
+// and the intermediate tiles stay in the first-level cache. A tile is part of the last two axes.
 
 #include "backends/cpu/elementwise.h"
 
@@ -34,8 +34,9 @@ class FusedElementwise::Evaluator {
     for (size_t i = 0; i < fused.operations_.size(); ++i) {
       const TileOperation& operation = fused.operations_[i];
       registers_[i] = {.buffer = next};
-      next +=
-          std::holds_alternative<TileOperation::Unused>(operation.action) ? 0 : kTileElements * operation.width;
+      next += std::holds_alternative<TileOperation::Unused>(operation.action)
+                  ? 0
+                  : kTileElements * operation.width;
     }
   }
 
@@ -88,15 +89,16 @@ class FusedElementwise::Evaluator {
   const std::byte* Value(size_t i) const { return registers_[i].value; }
 
   void RunChain(const TileOperation::Linked& chain, DType dtype, int64_t count, std::byte* place) {
-    const Overloaded address = {
-        [](std::monostate) -> const float* { return nullptr; },
-        [&](size_t tile) { return AsFloats(Value(tile)); }, [](const float& number) { return &number; },
-        [&](schedule::Load load) { return AsFloats(inputs_[load.input]); }};
+    const Overloaded address = {[](std::monostate) -> const float* { return nullptr; },
+                                [&](size_t tile) { return AsFloats(Value(tile)); },
+                                [](const float& number) { return &number; },
+                                [&](schedule::Load load) { return AsFloats(inputs_[load.input]); }};
     for (size_t i = 0; i < chain.links.size(); ++i) {
       const auto& [kind, operand] = chain.links[i];
       links_[i] = {kind, !std::holds_alternative<size_t>(operand), std::visit(address, operand)};
     }
-    ChainLoops()[0]({chain.from, dtype, std::span(links_).first(chain.links.size()), count, Value(chain.source), place});
+    ChainLoops()[0]({chain.from, dtype, std::span(links_).first(chain.links.size()), count,
+                     Value(chain.source), place});
   }
 
   void Fetch(size_t i, Extent tile, const std::byte* source, Pitch pitch) {
@@ -123,7 +125,9 @@ class FusedElementwise::Evaluator {
 FusedElementwise::FusedElementwise(std::span<const schedule::Instruction> program,
                                    std::span<const schedule::View> inputs,
                                    const schedule::View& output)
-    : operations_(TileOperationsOf(program, inputs)), output_(PlacementOf(output)), shape_(output.shape) {
+    : operations_(TileOperationsOf(program, inputs)),
+      output_(PlacementOf(output)),
+      shape_(output.shape) {
   std::ranges::transform(inputs, std::back_inserter(inputs_), PlacementOf);
   transposes_ = std::ranges::any_of(inputs_, [](const Placement& input) {
     return input.pitch.row == 1 && input.pitch.column > 1;

@@ -52,7 +52,8 @@ bool IsBounded(const Linked& chain) {
 
 class ChainFinder {
  public:
-  ChainFinder(std::span<const schedule::Instruction> program, std::span<const schedule::View> inputs)
+  ChainFinder(std::span<const schedule::Instruction> program,
+              std::span<const schedule::View> inputs)
       : program_(program), inputs_(inputs), reads_(program.size()) {
     for (const schedule::Instruction& instruction : program) {
       for (const size_t operand : OperandsOf(instruction)) {
@@ -66,7 +67,9 @@ class ChainFinder {
       TileOperation operation = {TileOperation::Unused{}, dtype, ByteWidth(dtype)};
       if (const auto* apply = std::get_if<schedule::Apply>(&action)) {
         const DType from = program_[OperandsOf(*apply).back()].dtype;
-        if (std::optional<Linked> chain = apply->op == ElementwiseOp::kCast ? LinkCast(*apply, from, dtype) : LinkArithmetic(*apply, dtype)) {
+        if (std::optional<Linked> chain = apply->op == ElementwiseOp::kCast
+                                              ? LinkCast(*apply, from, dtype)
+                                              : LinkArithmetic(*apply, dtype)) {
           operation.action = *std::move(chain);
         } else {
           operation.action = TileOperation::Call{*apply, from};
@@ -121,7 +124,8 @@ class ChainFinder {
       }
       return chain;
     }
-    if (from == DType::kFloat32 && IsByte(to) && OpenChain(x) != nullptr && IsBounded(*OpenChain(x))) {
+    if (from == DType::kFloat32 && IsByte(to) && OpenChain(x) != nullptr &&
+        IsBounded(*OpenChain(x))) {
       return ChainFrom(x);
     }
     return std::nullopt;

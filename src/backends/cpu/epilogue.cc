@@ -111,7 +111,8 @@ std::vector<Instruction> WithReciprocals(std::span<const Instruction> program) {
           apply->op == ElementwiseOp::kDiv ? NumberOf(program[apply->operands[1]]) : std::nullopt;
       std::ranges::transform(apply->operands, apply->operands.begin(),
                              [&](size_t operand) { return moved[operand]; });
-      if (divisor && std::isnormal(1 / *divisor) && result.size() + program.size() - i < schedule::kMaxInstructions) {
+      if (divisor && std::isnormal(1 / *divisor) &&
+          result.size() + program.size() - i < schedule::kMaxInstructions) {
         *apply = {ElementwiseOp::kMul, {apply->operands[0], result.size()}};
         const std::array reciprocal = {1 / *divisor, 0.0F};
         result.push_back({std::bit_cast<schedule::Literal>(reciprocal), DType::kFloat32});

@@ -77,7 +77,7 @@ class GemmWorker {
                                                : gemm.taps * SlabDepth(gemm) * width_ * sizeof(T)),
         scratch_(ThreadScratch(copy_bytes_ + LeftRows<T>::Bytes(gemm, jobs.most_tiles()))),
         left_(gemm, jobs.most_tiles(), scratch_ + copy_bytes_, T{0},
- /*may_join=*/SlabDepth(gemm) == gemm.depth) {}
+              /*may_join=*/SlabDepth(gemm) == gemm.depth) {}
 
   void Run(int64_t begin, int64_t end) {
     for (int64_t job = begin; job < end; ++job) {
@@ -185,10 +185,12 @@ void PackPanels(const Gemm& gemm, const std::byte* right, const Microkernel<T>& 
   });
 }
 
-int64_t PanelIndex(const Gemm& gemm, const Microkernel<float>& kernel, int64_t row, int64_t column) {
+int64_t PanelIndex(const Gemm& gemm, const Microkernel<float>& kernel, int64_t row,
+                   int64_t column) {
   const int64_t width = kernel.PanelWidth(gemm.columns);
   const int64_t first = column / width * width;
-  return first * gemm.depth + row * kernel.Padded(std::min(width, gemm.columns - first)) + column - first;
+  return first * gemm.depth + row * kernel.Padded(std::min(width, gemm.columns - first)) + column -
+         first;
 }
 
 template void RunGemm(const Gemm&, const GemmOperands<float>&, const Microkernel<float>&);

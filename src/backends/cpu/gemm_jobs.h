@@ -21,7 +21,8 @@ inline constexpr int64_t kMaxJobTiles = 128;
 inline bool IsWorthThreads(const Gemm& gemm) {
   constexpr double kFewestMultiplies = 1 << 17;
   return static_cast<double>(gemm.batch * gemm.rows * gemm.columns) *
-             static_cast<double>(gemm.taps * gemm.depth) >= kFewestMultiplies;
+             static_cast<double>(gemm.taps * gemm.depth) >=
+         kFewestMultiplies;
 }
 
 // Splits each result matrix into jobs. Jobs that share rows have consecutive numbers.

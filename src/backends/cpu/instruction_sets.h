@@ -17,7 +17,6 @@
 //   Splat         One word in every lane, which GCC would otherwise build in memory.
 //   Widen         A vector of floats, from f16 or bf16 in memory.
 //   LoadBytes     A byte into each lane. StoreBytes stores the low byte of each.
-//   Lower, Raise  To a bound that is not NaN. NaN stays.
 //   Round         To the nearest whole number, and halves to even.
 //   Dot           Adds to each lane the products of its four unsigned and four signed bytes.
 //   DotSmall      The same, for unsigned bytes below 128.
@@ -74,9 +73,6 @@ struct Portable : VectorTypes<16> {
     Unroll<kLanes>([&](int i) { static_cast<uint8_t*>(target)[i] = x[i]; });
   }
 
-  static void Lower(Floats& x, const Floats& bound) { x = bound < x ? bound : x; }
-  static void Raise(Floats& x, const Floats& bound) { x = bound > x ? bound : x; }
-
   static void Round(Floats& x) {
     Unroll<kLanes>([&](int i) { x[i] = std::nearbyint(x[i]); });
   }
@@ -123,7 +119,9 @@ struct Avx2 : VectorTypes<32> {
                     : _mm256_maskstore_ps(floats, Mask(bytes), part);
   }
 
-  [[gnu::target("avx2")]] static void Splat(Words& result, uint32_t word) { result = Words{} + word; }
+  [[gnu::target("avx2")]] static void Splat(Words& result, uint32_t word) {
+    result = Words{} + word;
+  }
 
   [[gnu::target("avx2,f16c")]] static void Widen(Float16, Floats& result, const void* source) {
     result = _mm256_cvtph_ps(_mm_loadu_si128(static_cast<const __m128i*>(source)));
@@ -135,18 +133,20 @@ struct Avx2 : VectorTypes<32> {
   }
 
   [[gnu::target("avx2")]] static void LoadBytes(Ints& result, const void* source) {
-    result = reinterpret_cast<Ints>(_mm256_cvtepu8_epi32(_mm_loadl_epi64(static_cast<const __m128i*>(source))));
+    result = reinterpret_cast<Ints>(
+        _mm256_cvtepu8_epi32(_mm_loadl_epi64(static_cast<const __m128i*>(source))));
   }
 
   [[gnu::target("avx2")]] static void StoreBytes(void* target, const Ints& x) {
     const auto low = reinterpret_cast<__m256i>(x & 0xff);
-    const __m128i halves = _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1));
+    const __m128i halves =
+        _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1));
     _mm_storel_epi64(static_cast<__m128i*>(target), _mm_packus_epi16(halves, halves));
   }
 
-  [[gnu::target("avx2")]] static void Lower(Floats& x, const Floats& bound) { x = _mm256_min_ps(bound, x); }
-  [[gnu::target("avx2")]] static void Raise(Floats& x, const Floats& bound) { x = _mm256_max_ps(bound, x); }
-  [[gnu::target("avx2")]] static void Round(Floats& x) { x = _mm256_round_ps(x, _MM_FROUND_NEARBYINT); }
+  [[gnu::target("avx2")]] static void Round(Floats& x) {
+    x = _mm256_round_ps(x, _MM_FROUND_NEARBYINT);
+  }
 
   // The instruction that DotSmall uses would saturate, so the bytes are widened first.
   [[gnu::target("avx2")]] static void Dot(Ints& sums, const Words& unsigned_bytes,
@@ -176,9 +176,9 @@ struct Avx2 : VectorTypes<32> {
 struct AvxVnni : Avx2 {
   [[gnu::target("avx2,avxvnni")]] static void Dot(Ints& sums, const Words& unsigned_bytes,
                                                   const Words& signed_bytes) {
-    sums = reinterpret_cast<Ints>(_mm256_dpbusd_avx_epi32(
-        reinterpret_cast<__m256i>(sums), reinterpret_cast<__m256i>(unsigned_bytes),
-        reinterpret_cast<__m256i>(signed_bytes)));
+    sums = reinterpret_cast<Ints>(_mm256_dpbusd_avx_epi32(reinterpret_cast<__m256i>(sums),
+                                                          reinterpret_cast<__m256i>(unsigned_bytes),
+                                                          reinterpret_cast<__m256i>(signed_bytes)));
   }
 
   static void DotSmall(Ints& sums, const Words& unsigned_bytes, const Words& signed_bytes) {
@@ -208,7 +208,9 @@ struct Avx512 : VectorTypes<64> {
     _mm512_mask_storeu_ps(target, Mask(bytes), part);
   }
 
-  [[gnu::target("avx512f")]] static void Splat(Words& result, uint32_t word) { result = Words{} + word; }
+  [[gnu::target("avx512f")]] static void Splat(Words& result, uint32_t word) {
+    result = Words{} + word;
+  }
 
   [[gnu::target("avx512f")]] static void Widen(Float16, Floats& result, const void* source) {
     const __m256i halves = _mm256_loadu_si256(static_cast<const __m256i*>(source));
@@ -227,12 +229,13 @@ struct Avx512 : VectorTypes<64> {
   }
 
   [[gnu::target("avx512f")]] static void StoreBytes(void* target, const Ints& x) {
-    _mm_storeu_si128(static_cast<__m128i*>(target), _mm512_maskz_cvtepi32_epi8(kAllLanes, reinterpret_cast<__m512i>(x)));
+    _mm_storeu_si128(static_cast<__m128i*>(target),
+                     _mm512_maskz_cvtepi32_epi8(kAllLanes, reinterpret_cast<__m512i>(x)));
   }
 
-  [[gnu::target("avx512f")]] static void Lower(Floats& x, const Floats& bound) { x = _mm512_maskz_min_ps(kAllLanes, bound, x); }
-  [[gnu::target("avx512f")]] static void Raise(Floats& x, const Floats& bound) { x = _mm512_maskz_max_ps(kAllLanes, bound, x); }
-  [[gnu::target("avx512f")]] static void Round(Floats& x) { x = _mm512_maskz_roundscale_ps(kAllLanes, x, _MM_FROUND_NEARBYINT); }
+  [[gnu::target("avx512f")]] static void Round(Floats& x) {
+    x = _mm512_maskz_roundscale_ps(kAllLanes, x, _MM_FROUND_NEARBYINT);
+  }
 
   template <auto Loop, typename Arguments>
   [[gnu::flatten, gnu::target("avx512f")]] static void Run(const Arguments& arguments) {

@@ -48,8 +48,8 @@ void ReadRows(const Storage& table, size_t first_row, size_t row_size,
   });
 }
 
-void ReadPacked(const PackedWeight& packed, const schedule::View& table, std::span<const int64_t> indices,
-                std::byte* output) {
+void ReadPacked(const PackedWeight& packed, const schedule::View& table,
+                std::span<const int64_t> indices, std::byte* output) {
   constexpr int64_t kWordBytes = 4;
   const int64_t run = ByteCount(table.dtype, table.shape[2]);
   const auto read = [&](int64_t begin, int64_t end) {
@@ -83,10 +83,12 @@ Task MakeLookup(const schedule::Step& step, Constant& table) {
   const int64_t first_row = step.inputs[0].offset * width;
   const int64_t row_size = step.output.shape[2] * width;
   const int64_t count = step.output.shape[1];
-  return [=, &table, &view = step.inputs[0], gather = MakeGather(step)](Addresses inputs, std::byte* output) {
+  return [=, &table, &view = step.inputs[0], gather = MakeGather(step)](Addresses inputs,
+                                                                        std::byte* output) {
     const std::span indices(reinterpret_cast<const int64_t*>(inputs[1]), count);
     const bool is_in_file = table.source().on_demand();
-    const auto tied = is_in_file && first_row == 0 && row_size % 4 == 0 ? table.FindWholeCopy() : nullptr;
+    const auto tied =
+        is_in_file && first_row == 0 && row_size % 4 == 0 ? table.FindWholeCopy() : nullptr;
     if (tied != nullptr) {
       tied->PackIfReused();
     }

@@ -63,12 +63,14 @@ std::string PanelsKey(const schedule::View& weight, const Gemm& gemm) {
 std::function<int64_t(int64_t)> WordLocator(const schedule::Step& step, const Gemm& gemm) {
   const bool by_rows = gemm.right_row_step == gemm.columns && gemm.right_column_step == 1;
   const bool by_columns = gemm.right_row_step == 1 && gemm.right_column_step == gemm.depth;
-  if (step.output.dtype != DType::kFloat32 || gemm.batch != 1 || gemm.taps != 1 || (!by_rows && !by_columns)) {
+  if (step.output.dtype != DType::kFloat32 || gemm.batch != 1 || gemm.taps != 1 ||
+      (!by_rows && !by_columns)) {
     return nullptr;
   }
   return [gemm, by_rows](int64_t offset) {
     const auto [major, minor] = std::div(offset / kFloatBytes, by_rows ? gemm.columns : gemm.depth);
-    return kFloatBytes * PanelIndex(gemm, Microkernels<float>()[0], by_rows ? major : minor, by_rows ? minor : major);
+    return kFloatBytes * PanelIndex(gemm, Microkernels<float>()[0], by_rows ? major : minor,
+                                    by_rows ? minor : major);
   };
 }
 
@@ -82,8 +84,9 @@ class GemmTask {
       const auto fill = [gemm](const std::byte* original, std::byte* copy) {
         PackPanels(gemm, original, Microkernels<T>()[0], reinterpret_cast<T*>(copy));
       };
-      panels_ = weight->Packed(PanelsKey(step.inputs[1], gemm), step.inputs[1],
-                               {PanelBytes(gemm, Microkernels<T>()[0]), fill, WordLocator(step, gemm)});
+      panels_ =
+          weight->Packed(PanelsKey(step.inputs[1], gemm), step.inputs[1],
+                         {PanelBytes(gemm, Microkernels<T>()[0]), fill, WordLocator(step, gemm)});
     }
   }
 

@@ -1,5 +1,6 @@
 #include "backends/cpu/microkernel.h"
 
+#include <bit>
 #include <cstring>
 #include <type_traits>
 #include <vector>
@@ -86,6 +87,16 @@ class Registers {
     }
   }
 
+  static void Splat(Vector& vector, T number) {
+    if constexpr (std::is_same_v<T, float>) {
+      typename Isa::Words words;
+      Isa::Splat(words, std::bit_cast<uint32_t>(number));
+      vector = reinterpret_cast<Vector>(words);
+    } else {
+      vector = number - Vector{};
+    }
+  }
+
   // Combines the sums with a matrix, if there is one.
   template <typename Combine>
   void With(const T* matrix, int64_t step, Combine combine) {
@@ -108,11 +119,13 @@ class Registers {
     With(post_ops.bias, 0, add);
     With(post_ops.addend, post_ops.addend_step, add);
     if (post_ops.low != nullptr) {
-      const Vector low = *post_ops.low - Vector{};
+      Vector low;
+      Splat(low, *post_ops.low);
       ForEach([&](Vector& sum, int, int) { sum = sum <= low ? low : sum; });
     }
     if (post_ops.high != nullptr) {
-      const Vector high = *post_ops.high - Vector{};
+      Vector high;
+      Splat(high, *post_ops.high);
       ForEach([&](Vector& sum, int, int) { sum = sum >= high ? high : sum; });
     }
     ForEach([&](const Vector& sum, int row, int i) {

@@ -16,8 +16,9 @@ int64_t RowBytes(const NarrowWeight& weight) {
   if (HasRoundedRows(weight.format)) {
     return weight.blocks() * (weight.block_size + int64_t{sizeof(RoundedBlock)});
   }
-  return weight.format == NarrowFormat::kIntegers ? weight.depth
-                                                  : weight.blocks() * weight.block_size * kFloatBytes;
+  return weight.format == NarrowFormat::kIntegers
+             ? weight.depth
+             : weight.blocks() * weight.block_size * kFloatBytes;
 }
 
 // One thread's share of a matmul. Its Gemm counts the left matrix in bytes.
@@ -32,7 +33,8 @@ class NarrowWorker {
         jobs_(jobs),
         copies_rows_(HasRoundedRows(weight.format) || weight.depth % weight.block_size != 0),
         scratch_(Reserve()),
-        left_(gemm, jobs.most_tiles(), scratch_.tables, operands.left_zero_point, /*may_join=*/true) {}
+        left_(gemm, jobs.most_tiles(), scratch_.tables, operands.left_zero_point,
+              /*may_join=*/true) {}
 
   void Run(int64_t begin, int64_t end) {
     for (int64_t job = begin; job < end; ++job) {
@@ -59,11 +61,15 @@ class NarrowWorker {
 
   Scratch Reserve() const {
     const int64_t rows = std::min(jobs_.most_tiles() * kTileRows, gemm_.rows);
-    const auto aligned = [](bool needed, int64_t size) { return needed ? CeilDiv(size, 64) * 64 : 0; };
+    const auto aligned = [](bool needed, int64_t size) {
+      return needed ? CeilDiv(size, 64) * 64 : 0;
+    };
     const int64_t sums = aligned(operands_.result == nullptr, rows * weight_.columns * kFloatBytes);
-    const int64_t padded = aligned(copies_rows_, weight_.blocks() * weight_.block_size * kFloatBytes);
+    const int64_t padded =
+        aligned(copies_rows_, weight_.blocks() * weight_.block_size * kFloatBytes);
     const int64_t copies = aligned(copies_rows_, rows * gemm_.depth);
-    std::byte* const memory = ThreadScratch(sums + padded + copies + LeftRows<std::byte>::Bytes(gemm_, jobs_.most_tiles()));
+    std::byte* const memory = ThreadScratch(sums + padded + copies +
+                                            LeftRows<std::byte>::Bytes(gemm_, jobs_.most_tiles()));
     return {memory, memory + sums, memory + sums + padded, memory + sums + padded + copies};
   }
 
@@ -89,8 +95,8 @@ class NarrowWorker {
     left_.Locate(scratch_.rows, 0, part.end_row - part.first_row);
   }
 
-  // If a job's panels stay in the second-level cache, it takes so few rows at a time that their sums
-  // are still in the first for the epilogue.
+  // If a job's panels stay in the second-level cache, it takes so few rows at a time that their
+  // sums are still in the first for the epilogue.
   int64_t BandRows(Block part) const {
     constexpr int64_t kPanelBytes = int64_t{256} << 10;
     constexpr int64_t kBandBytes = int64_t{16} << 10;

@@ -65,7 +65,8 @@ class NarrowLoop {
   }
 
   static void LoadZeroPoints(const NarrowTile& tile, int64_t block, Ints (&zeros)[kVectors]) {
-    const std::byte* row = tile.panel + tile.blocks * (tile.steps + 1) * kStepBytes + block * kWidth;
+    const std::byte* row =
+        tile.panel + tile.blocks * (tile.steps + 1) * kStepBytes + block * kWidth;
     Unroll<kVectors>([&](int i) { Isa::LoadBytes(zeros[i], row + i * Isa::kLanes); });
   }
 
@@ -110,7 +111,8 @@ class NarrowLoop {
           } else if constexpr (Format == NarrowFormat::kBFloat16) {
             weights = reinterpret_cast<Floats>(part == 0 ? words[i] << 16 : words[i] & 0xffff0000);
           } else {
-            const auto levels = reinterpret_cast<Ints>(words[i] >> part * kBits & ((1 << kBits) - 1));
+            const auto levels =
+                reinterpret_cast<Ints>(words[i] >> part * kBits & ((1 << kBits) - 1));
             weights = __builtin_convertvector(levels - zeros[i], Floats) * scales[i];
           }
           Unroll<Rows>([&](int row) { sums[row * kVectors + i] += left[row][k + part] * weights; });
@@ -151,7 +153,8 @@ class NarrowLoop {
       Ints dots[Rows * kVectors];
       Unroll<Rows * kVectors>([&](int i) {
         Words sum;
-        Isa::Splat(sum, ReadAs<uint32_t>(left[i / kVectors] + header + offsetof(RoundedBlock, negated_sum)));
+        Isa::Splat(sum, ReadAs<uint32_t>(left[i / kVectors] + header +
+                                         offsetof(RoundedBlock, negated_sum)));
         dots[i] = reinterpret_cast<Ints>(sum);
       });
       if (tile.has_zero_points) {
@@ -168,7 +171,8 @@ class NarrowLoop {
       Floats scales[kVectors];
       LoadStep(scales, panel);
       Unroll<Rows * kVectors>([&](int i) {
-        const auto scale = ReadAs<float>(left[i / kVectors] + header + offsetof(RoundedBlock, scale));
+        const auto scale =
+            ReadAs<float>(left[i / kVectors] + header + offsetof(RoundedBlock, scale));
         sums[i] += __builtin_convertvector(dots[i], Floats) * (scales[i % kVectors] * scale);
       });
     }
@@ -181,14 +185,16 @@ class NarrowLoop {
     LoadStep(words, panel);
     Ints sums[Rows * kVectors];
     Unroll<Rows * kVectors>([&](int i) {
-      sums[i] = reinterpret_cast<Ints>(words[i % kVectors] * static_cast<uint32_t>(-tile.left_zero_point));
+      sums[i] = reinterpret_cast<Ints>(words[i % kVectors] *
+                                       static_cast<uint32_t>(-tile.left_zero_point));
     });
     panel = tile.panel;
     Words sign_bits;
     Isa::Splat(sign_bits, tile.left_sign_bits);
     for (int64_t tap = 0; tap < tile.blocks; ++tap) {
       const std::byte* left[Rows];
-      Unroll<Rows>([&](int row) { left[row] = tile.left[tap * kTileRows + row] + tile.left_offset; });
+      Unroll<Rows>(
+          [&](int row) { left[row] = tile.left[tap * kTileRows + row] + tile.left_offset; });
       for (int64_t k = 0; k < tile.steps * kPerWord; k += kPerWord) {
         LoadStep(words, panel);
         Unroll<Rows>([&](int row) {
@@ -273,8 +279,9 @@ std::span<const NarrowKernel> NarrowKernels(NarrowFormat format) {
       }
       // Each half gathers its own four bytes, and the halves are then joined.
       const auto spread = reinterpret_cast<Levels>(levels);
-      const auto halves = reinterpret_cast<Ints>(__builtin_shufflevector(
-          spread, spread, 0, 4, 8, 12, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 16, 20, 24, 28, 16, 16, 16, 16, 16, 16, 16, 16, 16, 16, 16, 16));
+      const auto halves = reinterpret_cast<Ints>(
+          __builtin_shufflevector(spread, spread, 0, 4, 8, 12, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+                                  16, 20, 24, 28, 16, 16, 16, 16, 16, 16, 16, 16, 16, 16, 16, 16));
       const Ints joined = __builtin_shufflevector(halves, halves, 0, 4, 0, 0, 0, 0, 0, 0);
       std::memcpy(row + sizeof(RoundedBlock) + i, &joined, kLanes);
     }

@@ -12,8 +12,8 @@
 //
 // A panel has a fixed number of columns, and consists of 32-bit words. A word holds consecutive
 // elements of one column, and a step is a row of words. The panel of a quantised weight is cut into
-// blocks, each followed by a row of f32 scales, and ends with a row of u8 zero points for each block,
-// if it has any. That of an integer weight ends with each column's sum, in i32.
+// blocks, each followed by a row of f32 scales, and ends with a row of u8 zero points for each
+// block, if it has any. That of an integer weight ends with each column's sum, in i32.
 
 namespace gconv::cpu {
 

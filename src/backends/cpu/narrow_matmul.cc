@@ -50,7 +50,9 @@ NarrowWeight NarrowWeightOf(const schedule::Step& step) {
   using enum NarrowFormat;
   const auto& [buffer, dtype, shape, strides, offset] = step.inputs[1];
   const bool is_conv = schedule::IsAnyOf<prim::IntegerConv>(step);
-  const NarrowFormat format = IsInteger(dtype) ? kIntegers : dtype == DType::kFloat16 ? kFloat16 : kBFloat16;
+  const NarrowFormat format = IsInteger(dtype)           ? kIntegers
+                              : dtype == DType::kFloat16 ? kFloat16
+                                                         : kBFloat16;
   return {.format = format,
           .dtype = dtype,
           .columns = shape[is_conv ? 0 : 2],
@@ -64,15 +66,18 @@ NarrowWeight NarrowWeightOf(const schedule::Step& step) {
 // Steps with equal keys pack the same panels from one constant, and so can share them.
 std::string NarrowKey(const schedule::Step& step, const NarrowWeight& weight,
                       std::span<Constant* const> parts) {
-  std::string key = Format("narrow {} {} {} {} {} {} {} {} {}", static_cast<int>(weight.format),
-                           DTypeName(weight.dtype), step.inputs[1].offset, weight.columns, weight.taps,
-                           weight.depth, weight.row_step, weight.column_step, weight.block_size);
+  std::string key =
+      Format("narrow {} {} {} {} {} {} {} {} {}", static_cast<int>(weight.format),
+             DTypeName(weight.dtype), step.inputs[1].offset, weight.columns, weight.taps,
+             weight.depth, weight.row_step, weight.column_step, weight.block_size);
   for (size_t i = 1; i < parts.size(); ++i) {
     const schedule::View& view = step.inputs[i + 1];
-    key += Format(" {} {} {} ", ToString(view.dtype, view.shape), ToString(view.strides), view.offset);
+    key +=
+        Format(" {} {} {} ", ToString(view.dtype, view.shape), ToString(view.strides), view.offset);
     // Each plan folds small constants anew, so they are identified by value.
     const Storage& source = parts[i]->source();
-    const bool is_small = std::ssize(source) <= ByteCount(view.dtype, prim::expr::Builder::kFoldLimit);
+    const bool is_small =
+        std::ssize(source) <= ByteCount(view.dtype, prim::expr::Builder::kFoldLimit);
     key += is_small ? std::string(AsText(Loaded(source).bytes())) : Format("{}", source.id());
   }
   return key;
@@ -130,8 +135,8 @@ class NarrowTask {
       const schedule::View& view = step_.inputs[i + 1];
       parameters.emplace_back(parts[i]->source(), view.offset * ByteWidth(view.dtype));
     }
-    const auto fill = [parameters, weight = weight_, width = kernel_.width](
-                          const std::byte* levels, std::byte* panels) {
+    const auto fill = [parameters, weight = weight_, width = kernel_.width](const std::byte* levels,
+                                                                            std::byte* panels) {
       std::vector<Storage> loaded;
       WeightParts addresses = {levels};
       for (const auto& [source, offset] : parameters) {

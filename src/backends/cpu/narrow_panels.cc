@@ -64,10 +64,12 @@ class PanelPacker {
     return word ^ sign_bits_;
   }
 
-  double Parameter(size_t part, const BlockParameters& layout, int64_t column, int64_t block) const {
+  double Parameter(size_t part, const BlockParameters& layout, int64_t column,
+                   int64_t block) const {
     const int64_t index = column * layout.column_step + block * layout.block_step;
     double number = 0;
-    LoadElements<double>(layout.dtype, parts_[part] + index * ByteWidth(layout.dtype), {&number, 1});
+    LoadElements<double>(layout.dtype, parts_[part] + index * ByteWidth(layout.dtype),
+                         {&number, 1});
     return number;
   }
 
@@ -105,8 +107,8 @@ class PanelPacker {
       append(sum);
     }
     for (int64_t block = 0; weight_.zero_points && block < weight_.blocks(); ++block) {
-      panel[block * width_ + place] =
-          static_cast<std::byte>(static_cast<int>(Parameter(2, *weight_.zero_points, column, block)));
+      panel[block * width_ + place] = static_cast<std::byte>(
+          static_cast<int>(Parameter(2, *weight_.zero_points, column, block)));
     }
   }
 
@@ -130,7 +132,8 @@ int64_t NarrowWeight::PanelBytes(int64_t width) const {
 
 std::function<int64_t(int64_t)> NarrowWordLocator(const NarrowWeight& weight, int64_t width) {
   if (weight.format == NarrowFormat::kFloat16 || SignBitsToFlip(weight) != 0 || weight.taps != 1 ||
-      weight.row_step != 1 || weight.column_step != weight.depth || weight.depth % weight.block_size != 0) {
+      weight.row_step != 1 || weight.column_step != weight.depth ||
+      weight.depth % weight.block_size != 0) {
     return nullptr;
   }
   return [width, steps = weight.steps(), words = weight.blocks() * weight.steps(),

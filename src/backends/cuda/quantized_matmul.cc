@@ -6,7 +6,8 @@ namespace {
 
 // The scales or zero points, as matrices with a row for each block.
 Matrices ParametersOf(const schedule::View& view) {
-  return {.row_stride = view.shape[1] > 1 ? view.strides[1] : 0, .column_stride = view.shape[0] > 1 ? view.strides[0] : 0};
+  return {.row_stride = view.shape[1] > 1 ? view.strides[1] : 0,
+          .column_stride = view.shape[0] > 1 ? view.strides[0] : 0};
 }
 
 Command PrepareQuantizedMatMul(const Sources& sources, const schedule::Step& step,

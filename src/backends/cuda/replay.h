@@ -19,8 +19,8 @@ struct Placement {
 };
 
 // Runs a schedule as one CUDA graph. A graph's addresses are fixed, so it works on copies of the
-// inputs and outputs in the staging memory. State is used where it lies. The graph is captured again
-// if that or any scratch memory has moved.
+// inputs and outputs in the staging memory. State is used where it lies. The graph is captured
+// again if that or any scratch memory has moved.
 class GraphReplay {
  public:
   using Enqueue = std::function<void(const Placement&)>;

@@ -20,14 +20,16 @@ std::vector<int64_t> IntegersOf(Value x) {
 // The sign of each difference between the first two inputs, or of the only one.
 std::vector<int64_t> SignsOf(Call& call) {
   const std::optional<Value> second = call.Optional(1);
-  return IntegersOf(Apply(ElementwiseOp::kSign, {second ? call.Input(0) - *second : call.Input(0)}));
+  return IntegersOf(
+      Apply(ElementwiseOp::kSign, {second ? call.Input(0) - *second : call.Input(0)}));
 }
 
 // Whether neither input passes the other, anywhere between the shortest and the longest.
 bool KeepsOrder(PaddedNode& node) {
   return node.inputs().size() <= 2 &&
-         std::ranges::equal(SignsOf(node.call()), SignsOf(node.shortest_call()),
-                            [](int64_t longest, int64_t shortest) { return longest * shortest >= 0; });
+         std::ranges::equal(
+             SignsOf(node.call()), SignsOf(node.shortest_call()),
+             [](int64_t longest, int64_t shortest) { return longest * shortest >= 0; });
 }
 
 bool IsLinear(PaddedNode& node) {

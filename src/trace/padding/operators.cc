@@ -79,9 +79,8 @@ Values CountUp(PaddedNode& node) {
 Shape StartsOf(Call& call, const PaddedAxes& padding) {
   const Shape& shape = call.Input(0).shape();
   const Shape given = Required(call.IntsOrInput("starts", 10, 1), "starts");
-  const auto axes =
-      Axes(call.IntsOrInput("axes", 10, 3).value_or(prim::expr::FirstAxes(given.size())),
-           shape.size());
+  const auto axes = Axes(
+      call.IntsOrInput("axes", 10, 3).value_or(prim::expr::FirstAxes(given.size())), shape.size());
   const Shape steps = call.Optional(4) ? call.KnownInts(4) : Shape(given.size(), 1);
   Shape starts(shape.size());
   for (size_t i = 0; i < axes.size(); ++i) {
@@ -122,7 +121,8 @@ Values SliceAtLength(PaddedNode& node) {
   Value x = node.tracker().TrueValue(node.call().Input(0));
   if (starts == earliest) {
     const auto is_whole = [&](size_t axis) { return longest.shape()[axis] == x.shape()[axis]; };
-    return {node.Mark(longest, shortest, padding.zeros && std::ranges::all_of(padding.axes, is_whole))};
+    return {
+        node.Mark(longest, shortest, padding.zeros && std::ranges::all_of(padding.axes, is_whole))};
   }
   RequireUnitSteps(node.call());
   for (size_t axis = 0; axis < x.rank(); ++axis) {
@@ -142,7 +142,8 @@ Values SliceAtLength(PaddedNode& node) {
 Value AppendToPadded(const PaddingTracker& tracker, Value past, Value fresh, size_t axis) {
   const int64_t count = fresh.shape()[axis];
   const auto* cache = past.builder().NoteOn<GrowingCache>(past);
-  const bool has_room = cache != nullptr && cache->buffer.shape()[axis] == past.shape()[axis] + count;
+  const bool has_room =
+      cache != nullptr && cache->buffer.shape()[axis] == past.shape()[axis] + count;
   return WriteAlong(has_room ? cache->buffer : PadWithZeros(past, axis, 0, count), fresh,
                     Iota(past.builder(), count) + tracker.TrueSize(past, axis), axis);
 }
@@ -158,7 +159,8 @@ Values Concatenate(PaddedNode& node) {
   const Value shortest = node.RunShortest()[0];
   const auto rest = MapTo<Value>(std::span(parts).subspan(1),
                                  [&](Value x) { return node.tracker().TrueValue(x); });
-  const Value joined = AppendToPadded(node.tracker(), parts[0], prim::expr::Concat(rest, axis), axis);
+  const Value joined =
+      AppendToPadded(node.tracker(), parts[0], prim::expr::Concat(rest, axis), axis);
   return {node.Mark(joined, shortest, node.PaddingOf(0).zeros)};
 }
 
@@ -191,7 +193,8 @@ Values Normalize(PaddedNode& node) {
 template <Reduction Kind>
 Values ReducePadded(PaddedNode& node) {
   const Value x = node.call().Input(0);
-  node.Replace(0, node.tracker().Filled(x, x.builder().Constant(prim::IdentityOf(Kind, x.dtype()))));
+  node.Replace(0,
+               node.tracker().Filled(x, x.builder().Constant(prim::IdentityOf(Kind, x.dtype()))));
   return node.RunPadded();
 }
 
@@ -244,15 +247,17 @@ Values Attend(PaddedNode& node) {
       const Value fresh = SplitHeads(call.Input(kKey + i), call.Int("kv_num_heads", 0));
       const int64_t queries = query.shape()[query.rank() - 2];
       RequirePaddable(!IsPadded(node, kKey + i) && fresh.shape()[kLengthAxis] == queries);
-      node.Replace(kKey + i, AppendToPadded(node.tracker(), call.Input(first + i), fresh, kLengthAxis));
+      node.Replace(kKey + i,
+                   AppendToPadded(node.tracker(), call.Input(first + i), fresh, kLengthAxis));
       node.Replace(first + i, std::nullopt);
       count = i == 0 ? count + IntegerLike(count, queries) : count;
     }
   }
   if (const std::optional<Value> mask = call.Optional(kMask)) {
     // A short mask is taken to hide the keys past its end, which the padding would move.
-    const bool is_whole = mask->rank() > 0 && node.PaddingOf(kMask).contains(mask->rank() - 1) &&
-                          node.shortest_call().Input(kMask).shape().back() == shortest[1].shape()[kLengthAxis];
+    const bool is_whole =
+        mask->rank() > 0 && node.PaddingOf(kMask).contains(mask->rank() - 1) &&
+        node.shortest_call().Input(kMask).shape().back() == shortest[1].shape()[kLengthAxis];
     RequirePaddable(is_whole || !IsPadded(node, kMask));
   }
   node.Replace(kKeyCounts, BroadcastTo(count, {query.shape()[0]}));
@@ -275,7 +280,8 @@ Values AttendInGroups(PaddedNode& node) {
     const Value past = node.call().Input(input);
     const auto* cache = past.builder().NoteOn<GrowingCache>(past);
     RequirePaddable(cache != nullptr && node.PaddingOf(input) == cache_padding &&
-                    cache->buffer.shape()[2] == past.shape()[2] + node.call().Input(0).shape().at(1));
+                    cache->buffer.shape()[2] ==
+                        past.shape()[2] + node.call().Input(0).shape().at(1));
   }
   Values results = node.RunReplaced();
   for (size_t i = 1; i < results.size(); ++i) {
@@ -313,11 +319,25 @@ std::map<std::string_view, PaddedRule> ListPaddedRules() {
       {"Unsqueeze", KeepAxes},
       {"Where", Where},
   };
-  for (const std::string_view name :
-       {"Abs", "Add", "And", "BitwiseAnd", "BitwiseNot", "BitwiseOr", "CastLike", "Ceil", "Clip",
-        "ConstantOfShape", "Cos", "Equal", "Exp", "Floor", "Greater", "GreaterOrEqual", "IsInf",
-        "IsNaN", "Less", "LessOrEqual", "Log", "Max", "Min", "Mul", "Neg", "Not", "Or", "Pow",
-        "Reciprocal", "Sigmoid", "Sign", "Sin", "Sqrt", "Sub", "Tanh", "Trilu", "Xor"}) {
+  for (const std::string_view name : {"Abs",        "Add",
+                                      "And",        "BitwiseAnd",
+                                      "BitwiseNot", "BitwiseOr",
+                                      "CastLike",   "Ceil",
+                                      "Clip",       "ConstantOfShape",
+                                      "Cos",        "Equal",
+                                      "Exp",        "Floor",
+                                      "Greater",    "GreaterOrEqual",
+                                      "IsInf",      "IsNaN",
+                                      "Less",       "LessOrEqual",
+                                      "Log",        "Max",
+                                      "Min",        "Mul",
+                                      "Neg",        "Not",
+                                      "Or",         "Pow",
+                                      "Reciprocal", "Sigmoid",
+                                      "Sign",       "Sin",
+                                      "Sqrt",       "Sub",
+                                      "Tanh",       "Trilu",
+                                      "Xor"}) {
     rules.emplace(name, ByElement);
   }
   return rules;

@@ -68,7 +68,8 @@ Value PaddingTracker::TrueSize(Value x, size_t axis) const {
 Value PaddingTracker::Filled(Value x, Value filler) const {
   Value filled = x;
   for (const size_t axis : PaddingOf(x).axes) {
-    filled = Select(Less(Positions(x.builder(), x.shape(), axis), TrueSize(x, axis)), filled, filler);
+    filled =
+        Select(Less(Positions(x.builder(), x.shape(), axis), TrueSize(x, axis)), filled, filler);
   }
   return filled;
 }

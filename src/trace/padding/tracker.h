@@ -15,8 +15,8 @@
 //   A padded tensor has axes whose last `slack` positions are padding, and may hold anything.
 //   A length is a constant that comes from such a tensor's shape, and is linear in the slack.
 //
-// A node that reads either is traced twice, at the longest and at the shortest. The difference shows
-// which of its results are padded, or are lengths.
+// A node that reads either is traced twice, at the longest and at the shortest. The difference
+// shows which of its results are padded, or are lengths.
 
 namespace gconv::trace {
 

@@ -129,7 +129,8 @@ Results ColumnsToImage(Call& call) {
 
 Value Convolve(Call& call, Value image, Value weight) {
   const SlidingWindow window = ReadConvWindow(call, image, weight);
-  return WithChannelBias(ConvOnLevels(image, weight, window, call.Int("group", 1)), call.Optional(2));
+  return WithChannelBias(ConvOnLevels(image, weight, window, call.Int("group", 1)),
+                         call.Optional(2));
 }
 
 Value WithChannelBias(Value image, std::optional<Value> bias) {

@@ -42,8 +42,7 @@ Value CheckPositions(Value indices, int64_t size) {
 Value CheckPositions(Value indices, Value size) {
   const Value wide = Cast(indices, DType::kInt64);
   const Value zero = IntegerLike(wide, 0);
-  return Apply(ElementwiseOp::kIndex,
-               {wide, Select(Less(wide, zero), zero, size)});
+  return Apply(ElementwiseOp::kIndex, {wide, Select(Less(wide, zero), zero, size)});
 }
 
 Value LookUpRows(Value table, Value positions) {

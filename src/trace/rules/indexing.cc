@@ -105,8 +105,8 @@ Results ScatterElements(Call& call) {
                  x.shape());
 }
 
-// Exporters move the indexed axes to the front, and back afterwards. This writes into the tensor from
-// before that, so that nothing is moved, and a KV cache can be written in place.
+// Exporters move the indexed axes to the front, and back afterwards. This writes into the tensor
+// from before that, so that nothing is moved, and a KV cache can be written in place.
 Results ScatterNd(Call& call) {
   const Value x = call.Input(0);
   const Value indices = call.Input(1);
@@ -123,7 +123,8 @@ Results ScatterNd(Call& call) {
   const auto split = source.shape().begin() + static_cast<int64_t>(outer);
   const Shape strides = ContiguousStrides({source.shape().begin(), split});
   const size_t last = indices.rank() - 1;
-  const Shape points(updates.shape().begin(), updates.shape().end() - (source.shape().end() - split));
+  const Shape points(updates.shape().begin(),
+                     updates.shape().end() - (source.shape().end() - split));
   Value rows = Integer(call.builder(), 0);
   for (size_t axis = 0; axis < outer; ++axis) {
     Value position = axis < depth ? Pick(indices, last, static_cast<int64_t>(axis))

@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 import torch
+import transformers
 from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 import gconv
+import gconv.transformers
 
 FOLDER = Path(__file__).parent
 
@@ -142,8 +144,21 @@ def write_methods_files_and_checkpoint() -> None:
     )
 
 
+def write_transformers() -> None:
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
+    config = transformers.LlamaConfig(
+        vocab_size=32, num_hidden_layers=1, initializer_range=0.5, eos_token_id=None, **sizes
+    )
+    model, prompt = transformers.LlamaForCausalLM(config).eval(), torch.tensor([[3, 9, 4]])
+    gconv.transformers.save(model, FOLDER / "transformers.gmod", compress=True)
+    tokens = model.generate(prompt, max_new_tokens=12, do_sample=False)
+    save_file({"prompt": prompt, "tokens": tokens}, FOLDER / "transformers.expected")
+
+
 if __name__ == "__main__":
     write_methods_files_and_checkpoint()
     write_module_tree()
     write_gradients()
     write_precompiled()
+    write_transformers()

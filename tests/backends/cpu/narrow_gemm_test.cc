@@ -54,10 +54,11 @@ class NarrowGemmTest : public testing::Test {
 TEST_F(NarrowGemmTest, HalfPrecisionWeights) {
   for (int64_t rows = 1; rows <= kTileRows + 1; ++rows) {
     for (const auto& [format, dtype] : {std::pair(NarrowFormat::kFloat16, DType::kFloat16),
-                                       std::pair(NarrowFormat::kBFloat16, DType::kBFloat16)}) {
-      const std::array given = {Random({1, rows, kDepth}, test::kF32, -1, 1), Random({1, kDepth, kColumns}, dtype, -1, 1)};
-      ExpectOnEveryKernel({format, dtype, kColumns, 1, kDepth, kColumns, 1, kDepth}, {AddressOf(given[1])},
-                          {rows, AddressOf(given[0])},
+                                        std::pair(NarrowFormat::kBFloat16, DType::kBFloat16)}) {
+      const std::array given = {Random({1, rows, kDepth}, test::kF32, -1, 1),
+                                Random({1, kDepth, kColumns}, dtype, -1, 1)};
+      ExpectOnEveryKernel({format, dtype, kColumns, 1, kDepth, kColumns, 1, kDepth},
+                          {AddressOf(given[1])}, {rows, AddressOf(given[0])},
                           prim::Evaluate(prim::MatMul{}, given, {test::kF32, {1, rows, kColumns}}));
     }
   }
@@ -77,12 +78,14 @@ TEST_F(NarrowGemmTest, QuantizedWeights) {
       std::vector given = {MakeArray(test::kF32, {1, rows, kDepth}, x),
                            Random({ByteCount(dtype, kDepth * kColumns)}, DType::kUInt8, 0, 256),
                            Random({kColumns, 3}, test::kF32, -1, 1)};
-      NarrowWeight weight = {format, dtype, kColumns, 1, kDepth, 1, kDepth, kBlock, {test::kF32, 3, 1}};
+      NarrowWeight weight = {format, dtype,  kColumns,          1, kDepth, 1,
+                             kDepth, kBlock, {test::kF32, 3, 1}};
       if (rows % 2 == 0) {
         given.push_back(Random({kColumns, 3}, DType::kUInt8, 0, 1 << BitWidth(dtype)));
         weight.zero_points = {DType::kUInt8, 3, 1};
       }
-      ExpectOnEveryKernel(weight, {AddressOf(given[1]), AddressOf(given[2]), AddressOf(given.back())},
+      ExpectOnEveryKernel(weight,
+                          {AddressOf(given[1]), AddressOf(given[2]), AddressOf(given.back())},
                           {rows, AddressOf(given[0])},
                           prim::Evaluate(prim::QuantizedMatMul{dtype, kBlock, 1, kDepth}, given,
                                          {test::kF32, {1, rows, kColumns}}));
@@ -95,9 +98,11 @@ TEST_F(NarrowGemmTest, IntegerWeightsNeverSaturate) {
     for (const DType left : {DType::kUInt8, DType::kInt8}) {
       const DType right = rows % 2 == 0 ? DType::kUInt8 : DType::kInt8;
       const std::array given = {Random({1, rows, kDepth}, left, 0, 256),
-                                Random({1, kDepth, kColumns}, right, 0, 256), Random({}, left, 0, 256)};
+                                Random({1, kDepth, kColumns}, right, 0, 256),
+                                Random({}, left, 0, 256)};
       ExpectOnEveryKernel(
-          {NarrowFormat::kIntegers, right, kColumns, 1, kDepth, kColumns, 1, kDepth}, {AddressOf(given[1])},
+          {NarrowFormat::kIntegers, right, kColumns, 1, kDepth, kColumns, 1, kDepth},
+          {AddressOf(given[1])},
           {rows, AddressOf(given[0]), nullptr, left == DType::kInt8, *AddressOf(given[2]), false},
           prim::Evaluate(prim::IntegerMatMul{}, given, {DType::kInt32, {1, rows, kColumns}}));
     }
@@ -123,7 +128,8 @@ TEST_F(NarrowGemmTest, AttentionKernelsScoreKeysAndAddValues) {
       std::iota(vectors.begin(), vectors.end(), 0);
       const std::vector<float> queries = vectors;
       std::vector<float> scores(2 * kRoom);
-      const KeyBlock block = {AddressOf(keys), ByteCount(dtype, kSize), kKeys, kSize, 2, vectors.data(), scores.data(), kRoom};
+      const KeyBlock block = {AddressOf(keys), ByteCount(dtype, kSize), kKeys, kSize, 2,
+                              vectors.data(),  scores.data(),           kRoom};
       kernel.score(block);
       kernel.add_values(block);
       std::vector<double> sums(queries.begin(), queries.end());
@@ -135,8 +141,9 @@ TEST_F(NarrowGemmTest, AttentionKernelsScoreKeysAndAddValues) {
           sums[i / kKeys * kSize + j] += score * key[j];
         }
       }
-      test::ExpectClose(MakeArray(test::kF32, {2 * kSize}, std::vector<double>(vectors.begin(), vectors.end())),
-                        MakeArray(test::kF32, {2 * kSize}, sums));
+      test::ExpectClose(
+          MakeArray(test::kF32, {2 * kSize}, std::vector<double>(vectors.begin(), vectors.end())),
+          MakeArray(test::kF32, {2 * kSize}, sums));
     }
   }
 }
@@ -144,15 +151,19 @@ TEST_F(NarrowGemmTest, AttentionKernelsScoreKeysAndAddValues) {
 TEST(IntegerConvTest, PadsWithTheZeroPointAndRequantises) {
   const auto build = [](test::Sketch& s) {
     const auto convolve = [&](const prim::SlidingWindow& window, int64_t size) {
-      const std::array operands = {s.Input({2, 8, 15, 15}, DType::kInt8, -128, 128),
-                                   s.Input({70, 8, window.sizes[0], window.sizes[1]}, DType::kInt8, -128, 128),
-                                   s.Input({}, DType::kInt8, -50, -5)};
-      return s.builder().Add(prim::IntegerConv{window}, operands, {DType::kInt32, {2, 70, size, size}});
+      const std::array operands = {
+          s.Input({2, 8, 15, 15}, DType::kInt8, -128, 128),
+          s.Input({70, 8, window.sizes[0], window.sizes[1]}, DType::kInt8, -128, 128),
+          s.Input({}, DType::kInt8, -50, -5)};
+      return s.builder().Add(prim::IntegerConv{window}, operands,
+                             {DType::kInt32, {2, 70, size, size}});
     };
     const Value sums = convolve({{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}}, 15);
     const Value steps = Cast(sums, test::kF32) * (1.0 / 1024);
-    const Value levels = Cast(Min(Max(steps, ScalarLike(steps, 0)), ScalarLike(steps, 255)), DType::kUInt8);
-    return std::vector{Permute(levels, {0, 2, 3, 1}), convolve({{1, 1}, {1, 1}, {1, 1}, {0, 0}, {0, 0}}, 15),
+    const Value levels =
+        Cast(Min(Max(steps, ScalarLike(steps, 0)), ScalarLike(steps, 255)), DType::kUInt8);
+    return std::vector{Permute(levels, {0, 2, 3, 1}),
+                       convolve({{1, 1}, {1, 1}, {1, 1}, {0, 0}, {0, 0}}, 15),
                        convolve({{3, 3}, {2, 2}, {2, 2}, {0, 0}, {0, 0}}, 6)};
   };
   test::CheckCase(*MakeBackend(), {"", build});

@@ -167,22 +167,19 @@ def test_buffers_are_written_in_place_and_results_stay(path, static, tmp_path):
         torch.testing.assert_close(result, model(*each))
     listing = harness.gconv("run", path, "--repeat", 1, "--print-ir")
     text = listing.stdout + listing.stderr
-    assert (text.count(" to state "), text.count("has_lengths")) == (2, 1)
+    assert (text.count(" to state "), text.count("has_lengths")) == (2, 2)
 
 
-def test_a_call_that_fails_after_a_write_asks_for_a_reset(static):
+def test_a_call_that_fails_after_a_write_is_undone(static):
     model, session = static
-    first = arguments(0)
-    session(*first)
-    with raises(2, "index 16"):
-        session(*arguments(16))
-    session(*arguments(1))
-    with raises(2, "index 7"):
-        session(*arguments(2, kind=7))
-    with raises(2, "Reset the session"):
-        session(*arguments(2))
+    for at in range(3):
+        call = arguments(at)
+        torch.testing.assert_close(session(*call), model(*call))
+        for wrong in arguments(16), arguments(0, kind=7):
+            with raises(2, "index (16|7)"):
+                session(*wrong)
     session.reset()
-    torch.testing.assert_close(session(*first), model(*first))
+    assert not session(*arguments(0))[1][:, :, 1:].any()
 
 
 class Appending(nn.Module):
@@ -224,5 +221,10 @@ for at in range(6):
     if at > 0:
         with pytest.raises(gconv.Error, match="index 16"):
             gpu(x[0] + 1, [16], 0)
+for message in "index 7", "Reset the session":
+    with pytest.raises(gconv.Error, match=message):
+        gpu(x[0], [0], 7)
+gpu.reset()
+assert not gpu(x[0], [0], 0)[1][:, :, 1:].any()
 """
     run_python("-c", code, path, tmp_path / "decoder.onnx")

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import onnx
 import pytest
-from harness import check_session
+from harness import check_session, gconv
 from onnx_cases import parse, rand
 from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
@@ -119,9 +119,28 @@ def test_the_difference_is_small_beside_the_error_of_quantising(op, tmp_path):
     assert np.linalg.norm(actual - expected) < 0.2 * np.linalg.norm(expected - unquantised)
 
 
-def test_plans_for_all_shapes_share_one_unpacked_weight(tmp_path):
+@pytest.mark.parametrize(
+    ("op", "primitive"),
+    [
+        ("MatMulNBits", "quantized_matmul"),
+        ("DequantizeLinear", "quantized_matmul"),
+        ("QuantizeLinear", "integer_conv"),
+        ("QuantizeLinear", "integer_matmul"),
+        ("QLinearConv", "integer_conv"),
+    ],
+)
+def test_kernels_read_the_levels_as_they_are_stored(op, primitive, tmp_path):
+    assert f" = {primitive}(" in gconv("run", write(op, tmp_path)[1], "--print-ir").stderr
+
+
+def test_plans_for_all_shapes_share_one_copy_of_a_weight(tmp_path):
     _, target, inputs = write("MatMulNBits", tmp_path)
     lengths = [{"ids": inputs["ids"][:length]} for length in (7, 3, 7, 5)]
     assert check_session(target, lengths, tmp_path) == 3
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
-    assert sum(event["name"] == "unpack a weight" for event in events) == 1
+    names = [event["name"] for event in events]
+    counts = names.count("pack a weight"), names.count("unpack a weight")
+    assert check_session(target, lengths[:1] * 2, tmp_path) == 1
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    names = [event["name"] for event in events]
+    assert counts == (names.count("pack a weight"), 0)

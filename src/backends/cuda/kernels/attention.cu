@@ -112,7 +112,8 @@ class Attender {
     for (I64 start = 0; start < depth; start += kSpan) {
       __syncthreads();
       if (first_key == 0 || depth > kSpan) {
-        Stage(arguments_.query, head_, first_query_, arguments_.queries, start, depth, shared_.queries);
+        Stage(arguments_.query, head_, first_query_, arguments_.queries, start, depth,
+              shared_.queries);
       }
       Stage(arguments_.key, group_, first_key, keys_, start, depth, shared_.keys);
       if (start == 0) {

@@ -95,7 +95,8 @@ std::optional<Value> TakeDequantizedRows(Value table, Value indices) {
   const Value levels = Take(source->levels, rows, 0);
   const QuantParams params = source->params.Arranged([&](Value x) {
     x = Widen(x.shape()[0] == 1 ? x : Take(x, rows / IntegerLike(rows, source->blocks[0]), 0));
-    return x.shape()[1] == 1 ? x : Slice(RepeatEach(x, 1, source->blocks[1]), 1, 0, table.shape()[1]);
+    return x.shape()[1] == 1 ? x
+                             : Slice(RepeatEach(x, 1, source->blocks[1]), 1, 0, table.shape()[1]);
   });
   Shape shape = indices.shape();
   shape.push_back(table.shape()[1]);

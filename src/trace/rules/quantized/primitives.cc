@@ -113,9 +113,11 @@ std::optional<Value> TryIntegerConv(const QuantizedTensor& image, const Quantize
   const auto as_floats = [](Value levels) {
     return BroadcastTo(Scalar(levels.builder(), DType::kFloat32, 0), levels.shape());
   };
-  const Shape shape = Conv(as_floats(image.levels), as_floats(weight.levels), window, groups).shape();
+  const Shape shape =
+      Conv(as_floats(image.levels), as_floats(weight.levels), window, groups).shape();
   const prim::IntegerConv op = {window};
-  const auto operands = groups == 1 ? IntegerOperands(op, image, 1, weight.levels, 1) : std::nullopt;
+  const auto operands =
+      groups == 1 ? IntegerOperands(op, image, 1, weight.levels, 1) : std::nullopt;
   if (!operands || !IsNatural(weight.params.zero_point, weight.levels.dtype())) {
     return std::nullopt;
   }

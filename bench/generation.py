@@ -65,7 +65,9 @@ def print_table(paths: dict[str, Path], threads: int, rounds: int) -> None:
         ]
         cells = (f"{ours:.0f} | {theirs:.0f} | {ours / theirs:.2f} |" for ours, theirs in medians)
         share = medians[0][0] * bytes_read / bandwidth
-        print(f"| {name} | {length} |", *cells, f"{share:.0%} of {bandwidth / 1e9:.0f} |", flush=True)
+        print(
+            f"| {name} | {length} |", *cells, f"{share:.0%} of {bandwidth / 1e9:.0f} |", flush=True
+        )
 
 
 def read_bandwidth(threads: int) -> float:

@@ -85,8 +85,9 @@ Value Permute(Value x, const Shape& order) {
          ToString(x));
   }
   // Consecutive permutations merge, so that one undoes the other.
-  if (const auto [source, first] = StripPermute(x); source.id() != x.id()) {
-    return Permute(source, MapTo<int64_t>(order, [&](int64_t axis) { return first[axis]; }));
+  if (const auto [source, inner] = StripPermute(x); source.id() != x.id()) {
+    const auto compose = [&axes = inner](int64_t axis) { return axes[axis]; };
+    return Permute(source, MapTo<int64_t>(order, compose));
   }
   Shape shape;
   for (const int64_t axis : order) {

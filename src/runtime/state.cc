@@ -28,7 +28,7 @@ Slot Transform(const Slot& slot, schedule::Backend& backend,
   if (result.count() == 0) {
     return Slot(builder.Fold(result));
   }
-  const schedule::Memory input = slot.OnDevice(backend);
+  const schedule::Memory& input = slot.OnDevice(backend);
   schedule::Schedule schedule = schedule::MakeSchedule(builder.Finish({&result, 1}));
   return {result.type(), backend.Compile(std::move(schedule))->Run({&input, 1})[0]};
 }

@@ -1,6 +1,7 @@
 """Tells whether two exported programs compute alike."""
 
 import hashlib
+import sys
 from collections.abc import Collection
 from typing import Any
 
@@ -55,6 +56,8 @@ def _changes_no_value(node: fx.Node) -> bool:
         return bool(node.args[1] == 0 or not node.args[2])
     if node.target is _aten.view_as.default:  # As autograd makes, for a result that is an operand.
         return node.args[0] is node.args[1]
+    if node.target is _aten.slice.Tensor:  # Indexing leaves this out along a size that it knows.
+        return node.args[2:] == (0, sys.maxsize)
     return node.target in (_aten.alias.default, _aten.contiguous.default)
 
 

@@ -77,9 +77,9 @@ def capture(
         graphs = [_complete(tracer, first, arguments, writer.fork())]
         for other in others:
             with _left_out_on_failure():
-                _refuse_changed_tensor_attributes(module, other)
-                if probes.follow_eager(tracer, other, compiled=compiled) is other:
-                    graphs.append(_complete(tracer, other, arguments, graphs[-1].writer.fork()))
+                followed = probes.follow_eager(tracer, other, compiled=compiled)
+                _refuse_changed_tensor_attributes(module, followed)
+                graphs.append(_complete(tracer, followed, arguments, graphs[-1].writer.fork()))
         return graphs
 
     def complete(trace: Trace) -> list[CapturedGraph]:

@@ -153,6 +153,8 @@ class Generator(nn.Module):
 class _Layer(transformers.DynamicLayer):  # type: ignore[misc]
     """Its base class starts by appending to an empty vector, which would be a copy in the graph."""
 
+    is_initialized: bool
+
     def update(self, keys: torch.Tensor, values: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
         if self.is_initialized:
             return super().update(keys, values, *args, **kwargs)

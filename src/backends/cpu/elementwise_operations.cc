@@ -38,16 +38,12 @@ std::optional<Kind> KindOfLink(ElementwiseOp op) {
 // Whether the chain's result is known to be small enough to cast to 8 bits.
 bool IsBounded(const Linked& chain) {
   constexpr float kHighest = 0x1p30F;
-  for (auto link = chain.links.rbegin(); link != chain.links.rend(); ++link) {
-    const auto* bound = std::get_if<float>(&link->operand);
-    if ((link->kind != Kind::kMin && link->kind != Kind::kMax) || *bound > kHighest) {
-      return false;
-    }
-    if (link->kind == Kind::kMin) {
-      return true;
-    }
-  }
-  return false;
+  const auto is_floor = [&](const auto& link) {
+    return link.kind == Kind::kMax && std::get<float>(link.operand) <= kHighest;
+  };
+  const auto last = std::find_if_not(chain.links.rbegin(), chain.links.rend(), is_floor);
+  return last != chain.links.rend() && last->kind == Kind::kMin &&
+         std::get<float>(last->operand) <= kHighest;
 }
 
 class ChainFinder {

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstdlib>
 #include <cstring>
+#include <numeric>
 
 #include "backends/cpu/narrow_gemm.h"
 #include "base/elements.h"
@@ -94,9 +95,8 @@ class PanelPacker {
         }
         append(word);
         if (weight_.format == NarrowFormat::kIntegers) {
-          for (const int level : std::bit_cast<std::array<int8_t, 4>>(word)) {
-            sum += level;
-          }
+          const auto levels = std::bit_cast<std::array<int8_t, 4>>(word);
+          sum = std::accumulate(levels.begin(), levels.end(), sum);
         }
       }
       if (HasScales(weight_.format)) {

@@ -82,6 +82,7 @@ template <size_t Size>
   constexpr float kLowest = -86.9F;
   constexpr float kRounder = 0x1.8p23F + 127;
   constexpr std::array<float, 6> kFit = {
+      // NOLINTNEXTLINE(modernize-use-std-numbers): it is fitted, and only near ln 2.
       1, 0.693146978F, 0.240222421F, 0.0555073374F, 0.00967151281F, 0.00132647272F};
   const float shifted = x * std::numbers::log2e_v<float> + kRounder;
   const float rest = x * std::numbers::log2e_v<float> - (shifted - kRounder);

@@ -151,6 +151,13 @@ void AddCompile(CLI::App& app, Arguments& arguments) {
   });
 }
 
+void AddDevices(CLI::App& app, Arguments& arguments) {
+  CLI::App& command = *app.add_subcommand("devices", "Show the GPUs and CUDA's libraries");
+  command.footer("Example: gconv devices");
+  command.add_flag("--json", arguments.json, "Print JSON");
+  command.callback([&] { std::fputs(DescribeDevices(arguments.format()).text.c_str(), stdout); });
+}
+
 void AddInspect(CLI::App& app, Arguments& arguments) {
   CLI::App& command = *app.add_subcommand("inspect", "Show what a model holds");
   command.footer("Example: gconv inspect model.gmod");
@@ -248,7 +255,7 @@ int Dispatch(int count, const char* const* words) {
   app.require_subcommand(0, 1);
   Arguments arguments;
   for (const auto add : {AddConvert, AddRun, AddInspect, AddExamine, AddVerify, AddDiff, AddExtract,
-                         AddCompile, AddRepro}) {
+                         AddCompile, AddDevices, AddRepro}) {
     add(app, arguments);
   }
   try {

@@ -31,6 +31,7 @@ struct Times {
 // Listings go to standard error, which keeps standard output for the results.
 SessionOptions SessionOptionsOf(const RunOptions& options) {
   SessionOptions session = options.session;
+  session.capture = true;  // Nothing else in this process uses the GPU.
   if (const std::vector<std::string>& stages = options.print_ir; !stages.empty()) {
     session.print_ir = [stages](std::string_view stage, std::string_view listing) {
       if (std::ranges::count(stages, stage) > 0 || std::ranges::count(stages, "all") > 0) {

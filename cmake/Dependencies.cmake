@@ -4,10 +4,11 @@
 find_package(Threads REQUIRED)
 find_program(FLATC flatc REQUIRED)
 
-# gconv_find(<name> HEADER <file> [LIBRARY <name>] [DEFINES <definition>...] [NEEDS <target>...])
+# gconv_find(<name> HEADER <file> [FOLDER <under include>] [LIBRARY <name>]
+#            [DEFINES <definition>...] [NEEDS <target>...])
 function(gconv_find name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "HEADER;LIBRARY" "DEFINES;NEEDS")
-  find_path(${name}_INCLUDE_DIR ${arg_HEADER} REQUIRED)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "HEADER;FOLDER;LIBRARY" "DEFINES;NEEDS")
+  find_path(${name}_INCLUDE_DIR ${arg_HEADER} PATH_SUFFIXES ${arg_FOLDER} REQUIRED)
   add_library(deps::${name} INTERFACE IMPORTED)
   target_include_directories(deps::${name} INTERFACE ${${name}_INCLUDE_DIR})
   target_compile_definitions(deps::${name} INTERFACE ${arg_DEFINES})
@@ -31,6 +32,10 @@ gconv_find(protobuf HEADER google/protobuf/message_lite.h LIBRARY gconv_protobuf
            DEFINES google=gconv_google)
 gconv_find(onnx HEADER onnx/onnx_pb.h LIBRARY gconv_onnx NEEDS deps::protobuf
            DEFINES ONNX_ML=1 ONNX_NAMESPACE=gconv_onnx ONNX_USE_LITE_PROTO=1 __ONNX_NO_DOC_STRINGS)
+
+if(GCONV_CUDA)
+  gconv_find(cuda HEADER cublasLt.h FOLDER nvidia)
+endif()
 
 # The licence texts of all those, which installed copies carry.
 find_path(licences_DIR onnx/LICENSE PATH_SUFFIXES share/licences REQUIRED)

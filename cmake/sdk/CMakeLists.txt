@@ -1,6 +1,6 @@
-# Assembles the prefix that gconv builds against, from conda-forge's packages (CONDA) and the C++
-# sources in ONNX's wheel (ONNX_SITE). The conda prefix is not used as it is, because its lib/ holds
-# a libstdc++ that must stay off every rpath.
+# Assembles the prefix that gconv builds against, from conda-forge's packages (CONDA and CUDA) and
+# the C++ sources in ONNX's wheel (ONNX_SITE). The conda prefix is not used as it is, because its
+# lib/ holds a libstdc++ that must stay off every rpath.
 cmake_minimum_required(VERSION 3.20)
 project(gconv_sdk CXX)
 
@@ -74,6 +74,7 @@ install(DIRECTORY ${ONNX_SITE}/onnx ${generated}/onnx DESTINATION include
 foreach(headers CLI dlpack flatbuffers fmt gmock google gtest nlohmann openssl)
   install(DIRECTORY ${CONDA}/include/${headers} DESTINATION include)
 endforeach()
+install(DIRECTORY ${CUDA}/targets/x86_64-linux/include/ ${CUDA}/include/ DESTINATION include/nvidia)
 foreach(header xxhash.h zconf.h zlib.h zstd.h zstd_errors.h)
   install(FILES ${CONDA}/include/${header} DESTINATION include)
 endforeach()

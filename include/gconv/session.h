@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -12,7 +13,7 @@
 namespace gconv {
 
 struct SessionOptions {
-  std::string device = "cpu";  // "cpu", "cuda" or "cuda:N".
+  std::string device = "cpu";  // "cpu", "cuda:N", or "cuda" for this thread's current GPU.
   int threads = 0;             // On the CPU; 0 is one for each core.
   // Run the GPU kernels that the archive holds. They are machine code, which gconv cannot check.
   bool trust_kernels = false;
@@ -25,7 +26,16 @@ struct SessionOptions {
   // decoder's present becomes its past. Both leave the call. Such an input starts empty along the
   // axis that grows, or as zeros if none does.
   std::map<std::string, std::string> carry = {};
+  // If set, it takes the place of `tf32` for convolutions. PyTorch's default is true.
+  std::optional<bool> tf32_convolutions = std::nullopt;
+  // On a GPU, replay the calls of cuBLAS and cuDNN as a CUDA graph too. While one is captured, no
+  // other thread may synchronise the device.
+  bool capture = false;
 };
+
+// The GPUs, the driver and the libraries that a session would use, with a remedy for each that is
+// missing. It has passed if a session can run on a GPU.
+Report DescribeDevices(ReportFormat format = ReportFormat::kText);
 
 // Runs a module on one device. The first call with new input shapes plans for them, and later ones
 // reuse the plan. Several threads may call Run, and take turns.

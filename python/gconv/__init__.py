@@ -13,10 +13,12 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from gconv import _native
 from gconv._backend.recorder import Recorder
 from gconv._error import Code as _Code
 from gconv._error import Error
 from gconv._model.example import Example
+from gconv._runtime import gpu as _gpu
 from gconv._runtime.session import Session
 from gconv._storage import files as _files
 from gconv._storage import stored_files as _stored_files
@@ -32,6 +34,7 @@ __all__ = [
     "Session",
     "State",
     "convert",
+    "devices",
     "diff",
     "examine",
     "files",
@@ -178,6 +181,13 @@ def _torch_version() -> str | None:
 def examine(path: _files.Readable, *, target: str = "cpu") -> dict[str, Any]:
     """Return what `gconv examine --json` prints, for "cpu", "cuda", "onnx" or "python"."""
     report: dict[str, Any] = json.loads(_files.open_model(path, whole=False).examine(target))
+    return report
+
+
+def devices() -> dict[str, Any]:
+    """Return what `gconv devices --json` prints: the GPUs, the libraries, and what is missing."""
+    _gpu.find_libraries()
+    report: dict[str, Any] = json.loads(_native.describe_devices())
     return report
 
 

@@ -82,7 +82,16 @@ class Session:
     """A method that is given no `state` works on the session's own."""
 
     def __init__(
-        self, module: Module, device: str, threads: int, trust_kernels: bool, tf32: bool, /, carry: dict[str, str] = ...
+        self,
+        module: Module,
+        /,
+        device: str,
+        threads: int,
+        trust_kernels: bool = False,
+        tf32: bool = False,
+        tf32_convolutions: bool | None = None,
+        capture: bool = False,
+        carry: dict[str, str] = ...,
     ) -> None: ...
     def run(
         self, inputs: _Tensors[Storage], /, function: int | str = 0, state: SessionState | None = None
@@ -102,6 +111,7 @@ def copy_storages(pairs: Sequence[tuple[Storage, object]], /) -> None:
 def import_program(program: str, module: ir.Module, /) -> ir.Function:
     """Import torch's JSON, whose weights name entries of the module's state."""
 
+def describe_devices() -> str: ...
 def start_trace() -> None: ...
 def save_trace(path: str, /) -> None: ...
 def parse_formula(text: str, /) -> _Tree | None: ...
@@ -119,7 +129,7 @@ def plan_guards(
 def upload(device: int, transfers: list[tuple[Storage, int]], /) -> None:
     """Stream each storage to an address on the GPU, and wait for them all."""
 
-def search_for_libraries_in(folder: str, /) -> None: ...
+def search_for_libraries_in(site_packages: bytes, /) -> None: ...
 def missing_features(features: list[str], /) -> list[str]: ...
 def is_archive(start: bytes, /) -> bool: ...
 def write_archive(

@@ -79,9 +79,9 @@ def bootstrap() -> Path:
     return cached("bootstrap", [RECIPES / "bootstrap.txt"], install_bootstrap) / "site"
 
 
-def conda_install(prefix: Path, recipe: str) -> None:
-    script = Path(__file__).with_name("conda_install.py")
-    run(sys.executable, script, prefix, CACHE / "packages", *packages(recipe), path=bootstrap())
+def conda_install(prefix: Path, recipe: str, *options: str) -> None:
+    command = sys.executable, Path(__file__).with_name("conda_install.py"), *options
+    run(*command, prefix, CACHE / "packages", *packages(recipe), path=bootstrap())
 
 
 def collect_licences(conda: Path, folder: Path) -> None:
@@ -97,12 +97,14 @@ def collect_licences(conda: Path, folder: Path) -> None:
 def install_sdk(folder: Path) -> None:
     conda = folder / "conda"
     conda_install(conda, "sdk.txt")
+    conda_install(folder / "cuda", "cuda-headers.txt", "--no-deps")
     build = folder / "build"
     run(
         *("cmake", "-S", ROOT / "cmake" / "sdk", "-B", build, "-G", "Ninja"),
         f"-DCMAKE_MAKE_PROGRAM={conda / 'bin' / 'ninja'}",
         f"-DCMAKE_INSTALL_PREFIX={folder}",
         f"-DCONDA={conda}",
+        f"-DCUDA={folder / 'cuda'}",
         f"-DONNX_SITE={bootstrap()}",
         f"-DPYTHON={sys.executable}",
     )
@@ -112,7 +114,7 @@ def install_sdk(folder: Path) -> None:
 
 
 def sdk() -> Path:
-    inputs = [RECIPES / "sdk.txt", RECIPES / "bootstrap.txt"]
+    inputs = [RECIPES / name for name in ("sdk.txt", "cuda-headers.txt", "bootstrap.txt")]
     return cached("sdk", [*inputs, *sorted((ROOT / "cmake" / "sdk").iterdir())], install_sdk)
 
 

@@ -22,7 +22,7 @@ Module Module::WithKernels(const std::string& architecture, const NamedTensors& 
     });
     DropUnusedStorages(module);
     const std::vector<schedule::Schedule> schedules = runtime::RecordSchedules(
-        MakeRunnable(*this), Internals::ArraysOf(inputs), cuda::Supports, cpu::MakeBackend());
+        MakeRunnable(*this, {.has_f16 = true}), Internals::ArraysOf(inputs), cuda::Supports, cpu::MakeBackend());
     for (const cuda::StoredKernel& kernel : cuda::Precompile(schedules, architecture)) {
       module.kernels.push_back({kernel.key, architecture, module.state.storages.Add(kernel.cubin)});
     }

@@ -49,6 +49,10 @@ Report Module::Diff(const Module& other, ReportFormat format) const {
   return Guarded([&] { return reports::Diff(impl_->module, other.impl_->module, format); });
 }
 
+Report DescribeDevices(ReportFormat format) {
+  return reports::DescribeDevices(cuda::SurveyMachine(), format);
+}
+
 std::string Describe(const NamedTensor& tensor) {
   return reports::Describe({tensor.name, Internals::Of(tensor.tensor)});
 }

@@ -33,7 +33,7 @@ std::optional<int> GpuNumber(std::string_view device) {
     return std::nullopt;
   }
   if (device == "cuda") {
-    return 0;
+    return cuda::CurrentDevice();
   }
   constexpr std::string_view kPrefix = "cuda:";
   if (device.starts_with(kPrefix)) {
@@ -47,7 +47,9 @@ std::optional<int> GpuNumber(std::string_view device) {
 }
 
 cuda::Options GpuOptions(const ir::Module& module, const SessionOptions& options) {
-  cuda::Options chosen = {.tf32 = options.tf32};
+  cuda::Options chosen = {.tf32_matmuls = options.tf32,
+                          .tf32_convolutions = options.tf32_convolutions.value_or(options.tf32),
+                          .capture = options.capture};
   if (options.trust_kernels) {
     for (const ir::Kernel& kernel : module.kernels) {
       if (!kernel.from_inductor()) {

@@ -1,6 +1,7 @@
 #include "base/shared_library.h"
 
 #include <dlfcn.h>
+#include <link.h>
 
 #include "base/error.h"
 
@@ -19,6 +20,16 @@ SharedLibrary::SharedLibrary(std::span<const std::string> candidates, std::strin
     }
   }
   Fail(ErrorCode::kDevice, "cannot load {}. {}", first_error, remedy);
+}
+
+bool SharedLibrary::IsLoaded(const std::string& name) {
+  return dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD) != nullptr;
+}
+
+std::string SharedLibrary::path() const {
+  const link_map* map = nullptr;
+  dlinfo(handle_, RTLD_DI_LINKMAP, static_cast<void*>(&map));
+  return map->l_name;
 }
 
 void* SharedLibrary::Find(const char* symbol) const {

@@ -12,6 +12,11 @@ class SharedLibrary {
   // Loads the first of `candidates` that will load. `remedy` ends the message if none does.
   SharedLibrary(std::span<const std::string> candidates, std::string_view remedy);
 
+  // Whether the process has a library with this soname, from whichever folder.
+  static bool IsLoaded(const std::string& name);
+
+  std::string path() const;
+
   template <typename Function>
   void Bind(const char* symbol, Function*& pointer) const {
     pointer = reinterpret_cast<Function*>(Find(symbol));

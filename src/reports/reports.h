@@ -18,6 +18,10 @@
 // What gconv tells about modules, tensors and runs. The public function of the same name says what
 // each report holds.
 
+namespace gconv::cuda {
+struct Survey;
+}
+
 namespace gconv::reports {
 
 // The file that a module was read from.
@@ -37,6 +41,7 @@ Report Examine(const std::shared_ptr<const ir::Module>& whole, const std::filesy
                std::string_view target, ReportFormat format);
 Report Diff(const ir::Module& a, const ir::Module& b, ReportFormat format);
 
+Report DescribeDevices(const cuda::Survey& survey, ReportFormat format);
 std::string Describe(const NamedArray& tensor);
 std::vector<std::string> Compare(std::span<const NamedArray> actual,
                                  std::span<const NamedArray> expected);

@@ -6,9 +6,11 @@
 #include <tuple>
 #include <utility>
 
+#include "base/elements.h"
 #include "prim/compute.h"
 #include "prim/elementwise.h"
 #include "prim/layout.h"
+#include "rewrites/causal_masks.h"
 #include "rewrites/passes.h"
 
 namespace gconv::rewrites {
@@ -16,9 +18,6 @@ namespace {
 
 using prim::ScoreMod;
 using prim::expr::Value;
-
-// A bias near or below this leaves its key a weight of 0, beside any key that has a small bias.
-constexpr double kHidingBias = -1e9;
 
 // A key or value, from before each of its heads was repeated.
 struct SharedHeads {
@@ -102,11 +101,43 @@ class AttentionTrimmer {
         operands[1].shape()[2] <= kExactInF32) {
       operands.push_back(LengthsOf(*mod, term.operand(operands.size() - 1)));
       attention.has_lengths = true;
+    } else if (mod != nullptr && !attention.has_lengths) {
+      ReplaceCausalMask(attention, mod - attention.score_mods.data(),
+                        term.operand(operands.size() - 1), operands);
     }
     return term.builder().Add(std::move(attention), operands, term.node().type);
   }
 
  private:
+  // Has lengths hide what the causal part of the last mask did.
+  void ReplaceCausalMask(prim::Attention& attention, ptrdiff_t position, Term mask,
+                         std::vector<Value>& operands) {
+    const auto mod = attention.score_mods.begin() + position;
+    const auto [known, is_new] = causal_.try_emplace(
+        {mask.StripReshapes().id(), mask.shape(), mod->kind, mod->number});
+    if (is_new) {
+      known->second = SplitCausalMask(*mod, mask);
+    }
+    const std::optional<CausalMask>& causal = known->second;
+    const bool is_alone = attention.end_of_masks() == prim::Attention::kFirstMask + 1;
+    const bool vanishes = causal && !causal->rest && is_alone;
+    if (!causal || !(causal->is_absolute || (vanishes && std::ranges::min(causal->lengths) > 0))) {
+      return;
+    }
+    if (vanishes) {
+      attention.score_mods.erase(mod);
+      operands.pop_back();
+    } else {
+      const double neutral = mod->kind == ScoreMod::Kind::kFillUnless ? 1 : 0;
+      operands.back() = causal->rest.value_or(
+          BroadcastTo(Scalar(mask.builder(), mask.dtype(), neutral), mask.shape()));
+    }
+    const Shape rows(mask.shape().begin(), mask.shape().end() - 1);
+    const Array lengths = MakeArray(DType::kInt64, {rows.back()}, causal->lengths);
+    operands.push_back(BroadcastTo(mask.builder().Constant(lengths), rows));
+    attention.has_lengths = true;
+  }
+
   // Layers that share a mask share its lengths.
   Value LengthsOf(const ScoreMod& mod, Term mask) {
     const Term repeated = mask.StripReshapes();
@@ -125,6 +156,7 @@ class AttentionTrimmer {
   }
 
   std::map<std::tuple<prim::NodeId, ScoreMod::Kind, double>, Value> lengths_;
+  std::map<std::tuple<prim::NodeId, Shape, ScoreMod::Kind, double>, std::optional<CausalMask>> causal_;
 };
 
 }  // namespace

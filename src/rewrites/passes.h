@@ -23,8 +23,8 @@ std::optional<prim::expr::Value> RecogniseAttention(Term term);
 // casts.
 prim::Graph ChoosePrecision(prim::Graph graph, const prim::Supports& supports);
 
-// Has attention read a key and value that heads share only once, and a KV cache only as far as its
-// mask shows it.
+// Has attention read a key and value that heads share only once, and only those keys that a causal
+// mask, or that of a KV cache, shows.
 prim::Graph TrimAttention(prim::Graph graph);
 
 // Merges matmuls that share their left operand, and folds the scales that follow a convolution into

@@ -120,7 +120,7 @@ WeightCache::Lease Compute(const prim::Graph& part, schedule::Backend& backend,
     const ProfileSpan span("load", "unpack a weight");
     const auto& [dtype, shape] = part.nodes.back().type;
     const schedule::Memory memory = backend.Compile(schedule::MakeSchedule(part))->Run({})[0];
-    return Array{dtype, shape, backend.Download(memory, ByteCount(dtype, ElementCount(shape)))};
+    return Array{dtype, shape, backend.AsConstant(memory, ByteCount(dtype, ElementCount(shape)))};
   });
 }
 

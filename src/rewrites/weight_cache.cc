@@ -1,8 +1,9 @@
 #include "rewrites/weight_cache.h"
 
-#include <cstring>
+#include <algorithm>
 #include <utility>
 
+#include "base/elements.h"
 #include "base/format.h"
 #include "base/profiler.h"
 #include "prim/interpreter.h"
@@ -23,13 +24,11 @@ WeightCache::Lease WeightCache::Scaled(const Array& weight, const std::vector<do
   const auto fill = [=](std::span<std::byte> bytes) {
     const std::byte* source = weight.data.bytes().data();
     const size_t run = bytes.size() / factors.size();
-    for (size_t slice = 0; slice < factors.size(); ++slice) {
-      for (size_t at = slice * run; at < (slice + 1) * run; at += sizeof(float)) {
-        float element = 0;
-        std::memcpy(&element, source + at, sizeof(float));  // The source may be misaligned.
-        element = static_cast<float>(element * factors[slice]);
-        std::memcpy(&bytes[at], &element, sizeof(float));
-      }
+    std::vector<double> slice(run / ByteWidth(weight.dtype));
+    for (size_t i = 0; i < factors.size(); ++i) {
+      LoadElements<double>(weight.dtype, source + i * run, slice);
+      std::ranges::transform(slice, slice.begin(), [&](double x) { return x * factors[i]; });
+      StoreElements<double>(weight.dtype, slice, &bytes[i * run]);
     }
   };
   return FindOrInsertLazy(Format("scaled {}", AsText(std::as_bytes(std::span(factors)))), {weight},

@@ -156,12 +156,26 @@ struct ScaledConvolution {
   std::vector<double> offsets;
 };
 
+// A scaled weight could leave the range of f16.
+bool CanScale(DType dtype) {
+  return dtype == DType::kFloat32 || dtype == DType::kBFloat16;
+}
+
 // Matches a convolution followed by a batch norm, or by any short chain of arithmetic with one
 // constant for each feature.
 std::optional<ScaledConvolution> MatchScaledConvolution(Term term, int steps_left) {
+  if (!CanScale(term.dtype())) {
+    return std::nullopt;
+  }
   if (term.As<prim::Conv>() != nullptr) {
     const auto features = static_cast<size_t>(term.shape()[1]);
     return ScaledConvolution{term, std::vector(features, 1.0), std::vector(features, 0.0)};
+  }
+  if (term.Is(ElementwiseOp::kCast) && steps_left > 0) {
+    // An f32 convolution must keep any rounding that follows it.
+    const std::optional<Term> inner = term.operand(0).IfSingleUse();
+    auto match = inner ? MatchScaledConvolution(*inner, steps_left - 1) : std::nullopt;
+    return match && match->convolution.dtype() == DType::kBFloat16 ? match : std::nullopt;
   }
   const bool commutes = term.Is(ElementwiseOp::kAdd) || term.Is(ElementwiseOp::kMul);
   const size_t sides = commutes                                                       ? 2
@@ -196,11 +210,11 @@ std::optional<ScaledConvolution> MatchScaledConvolution(Term term, int steps_lef
 }
 
 std::optional<Value> FoldIntoConvolution(Term term, WeightCache& cache, Leases& leases) {
-  constexpr int kMaxSteps = 5;
-  const auto match =
-      term.dtype() == DType::kFloat32 ? MatchScaledConvolution(term, kMaxSteps) : std::nullopt;
+  constexpr int kMaxSteps = 8;
+  const auto match = MatchScaledConvolution(term, kMaxSteps);
   const auto finite = [](double x) { return std::isfinite(static_cast<float>(x)); };
-  if (!match || std::ranges::count(match->factors, 1.0) == std::ssize(match->factors) ||
+  if (!match || match->convolution.dtype() != term.dtype() ||
+      std::ranges::count(match->factors, 1.0) == std::ssize(match->factors) ||
       !std::ranges::all_of(match->factors, finite) ||
       !std::ranges::all_of(match->offsets, finite)) {
     return std::nullopt;

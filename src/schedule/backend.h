@@ -43,6 +43,9 @@ class Backend {
   virtual Memory Upload(const Storage& bytes) = 0;
   virtual Storage Download(const Memory& memory, size_t size) = 0;
 
+  // Returns the bytes as a constant for later schedules, which need not pass through the host.
+  virtual Storage AsConstant(const Memory& memory, size_t size) { return Download(memory, size); }
+
   // Throws kUnsupported for a step that the device cannot run. Executables share the device's
   // copy of a constant, which is identified by its Storage::id.
   virtual std::unique_ptr<Executable> Compile(Schedule schedule) = 0;

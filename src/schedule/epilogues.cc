@@ -23,7 +23,8 @@ bool CanFail(const Instruction& instruction) {
 
 class Fuser {
  public:
-  explicit Fuser(Schedule& schedule) : schedule_(schedule), usage_(schedule.buffers.size()) {
+  Fuser(Schedule& schedule, bool (*accepts)(const Step&))
+      : schedule_(schedule), accepts_(accepts), usage_(schedule.buffers.size()) {
     for (const Step& step : schedule.steps) {
       for (const View& input : step.inputs) {
         ++usage_[input.buffer].reads;
@@ -49,11 +50,6 @@ class Fuser {
                           ByteCount(view.dtype, ElementCount(view.shape)));
   }
 
-  static bool CanStore(const Step& producer, DType dtype) {
-    return dtype == DType::kFloat32 || (IsAnyOf<prim::IntegerMatMul, prim::IntegerConv>(producer) &&
-                                        (dtype == DType::kUInt8 || dtype == DType::kInt8));
-  }
-
   // Returns the index of the matmul or convolution that absorbed this step, if any did.
   std::optional<size_t> Fuse(const Step& step) {
     const auto* kernel = std::get_if<Elementwise>(&step.kernel);
@@ -67,14 +63,20 @@ class Fuser {
         step.inputs, {}, [&](const View& view) { return usage_[view.buffer].last_writer; });
     const Usage& usage = usage_[last->buffer];
     if (!usage.last_writer || usage.reads > 1 || !CoversBuffer(*last) ||
-        last->dtype != DType::kFloat32 || schedule_.buffers[last->buffer].space != Space::kArena) {
+        schedule_.buffers[last->buffer].space != Space::kArena) {
       return std::nullopt;
     }
     Step& producer = schedule_.steps[*usage.last_writer];
-    const bool fits = IsMatMulOrConv(producer) && producer.output.dtype == DType::kFloat32 &&
-                      producer.epilogue.empty() && CanStore(producer, step.output.dtype);
-    return fits && Attach(step, last - step.inputs.begin(), producer) ? usage.last_writer
-                                                                      : std::nullopt;
+    if (!IsMatMulOrConv(producer) || producer.output.dtype != last->dtype ||
+        !producer.epilogue.empty()) {
+      return std::nullopt;
+    }
+    Step fused = producer;
+    if (!Attach(step, last - step.inputs.begin(), fused) || !accepts_(fused)) {
+      return std::nullopt;
+    }
+    producer = std::move(fused);
+    return usage.last_writer;
   }
 
   static bool Attach(const Step& step, size_t result, Step& producer) {
@@ -105,13 +107,21 @@ class Fuser {
   }
 
   Schedule& schedule_;
+  bool (*accepts_)(const Step&);
   std::vector<Usage> usage_;
 };
 
 }  // namespace
 
-void FuseEpilogues(Schedule& schedule) {
-  Fuser(schedule).Run();
+void FuseEpilogues(Schedule& schedule, bool (*accepts)(const Step& fused)) {
+  Fuser(schedule, accepts).Run();
+}
+
+DType ResultType(const Step& step) {
+  const auto load = std::ranges::find_if(step.epilogue, [](const Instruction& instruction) {
+    return instruction.action == decltype(instruction.action)(Load{0});
+  });
+  return load != step.epilogue.end() ? load->dtype : step.output.dtype;
 }
 
 View ResultMatrix(const Step& step) {

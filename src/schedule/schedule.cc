@@ -104,8 +104,8 @@ class Scheduler {
         AddOutput(i);
       }
     }
-    if (preferences_.epilogues) {
-      FuseEpilogues(schedule_);
+    if (preferences_.takes_epilogue != nullptr) {
+      FuseEpilogues(schedule_, preferences_.takes_epilogue);
     }
     LayOutArena(schedule_);
     return std::move(schedule_);

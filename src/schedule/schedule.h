@@ -99,9 +99,9 @@ struct Step {
   View output;
   std::string label;  // Names the step in runtime errors and in profiles.
 
-  // Elementwise ops that a matmul or convolution applies to its f32 result before storing it. Load
-  // 0 reads that result. Other loads read the last inputs, which have ResultMatrix's shape and any
-  // strides. The last instruction is f32, or after an integer kernel may be u8 or i8.
+  // Elementwise ops that a matmul or convolution applies to its result before storing it. Load 0
+  // reads that result, perhaps before it is rounded. Other loads read the last inputs, which have
+  // ResultMatrix's shape and any strides.
   std::vector<Instruction> epilogue;
   size_t epilogue_inputs = 0;
 };
@@ -119,8 +119,8 @@ struct Preferences {
   // Whether to copy weights where that saves work: to merge matmuls of one input, and to fold
   // scales into convolutions.
   bool derived_weights = true;
-  // Whether steps may have epilogues.
-  bool epilogues = false;
+  // Whether the backend takes this step with its epilogue. Null means that it takes none.
+  bool (*takes_epilogue)(const Step& step) = nullptr;
   // Whether the input of an f32 Reduce, other than kProduct, may be column-major.
   bool column_reductions = false;
 };

@@ -54,7 +54,7 @@ def test_a_rehearsal_carries_on_past_a_failure_and_claims_nothing(bundle):
 
 
 def test_a_report_is_written_without_a_gpu_or_without_time(bundle):
-    code, report = check(bundle, CUDA_STANDIN_HAS_DEVICE="0")
+    code, report = check(bundle, CUDA_STANDIN_DEVICES="0")
     assert code == 1 and "Card: none" in report
     code, report = check(bundle, "--seconds", "0")
     assert code == 1 and "ran out of time" in report

@@ -14,6 +14,8 @@
 namespace gconv::schedule {
 namespace {
 
+constexpr Preferences kEveryEpilogue = {.takes_epilogue = [](const Step&) { return true; }};
+
 TEST(ScheduleText, ShowsAnEpilogueAndWhereEachBufferLives) {
   test::Sketch sketch;
   auto x = sketch.Input({2, 4});
@@ -23,7 +25,7 @@ TEST(ScheduleText, ShowsAnEpilogueAndWhereEachBufferLives) {
   x = Max(x, ScalarLike(x, 0));
   sketch.builder().SetLabel("");
   x = Softmax(x, 1, false);
-  EXPECT_EQ(ToText(MakeSchedule(sketch.builder().Finish({&x, 1}), {.epilogues = true})),
+  EXPECT_EQ(ToText(MakeSchedule(sketch.builder().Finish({&x, 1}), kEveryEpilogue)),
             R"(arena: 256 bytes
 step 0:  # fc
   in0 = input 0 as f32[1, 2, 4]
@@ -65,7 +67,7 @@ TEST(ScheduleText, EveryBackendCaseCanBePrinted) {
     test::Sketch sketch;
     const prim::Graph graph = sketch.builder().Finish(test_case.build(sketch));
     EXPECT_EQ(std::ranges::count(prim::ToText(graph), '\n'), graph.nodes.size() + 1);
-    const Schedule schedule = MakeSchedule(graph, {.epilogues = true});
+    const Schedule schedule = MakeSchedule(graph, kEveryEpilogue);
     EXPECT_THAT(ToText(schedule),
                 testing::HasSubstr("step " + std::to_string(schedule.steps.size() - 1) + ":"))
         << test_case;

@@ -13,6 +13,7 @@ from gconv._backend.runner import Runner
 from gconv._error import Code, Error
 from gconv._torch import backends, symbolic
 
+_CAPTURING_MODE = "reduce-overhead"
 _REMEDY = 'To run such graphs in another way, pass options={"fallback": "inductor"} or the like.'
 
 
@@ -39,14 +40,16 @@ class _Backend:
         options: Mapping[str, Any] | None = None,
     ) -> Callable[..., Any]:
         given = options or {}
-        if mode or given.keys() - {"fallback"}:
-            raise Error(Code.INVALID_INPUT, 'gconv has no modes, and one option, "fallback"')
+        if mode not in (None, _CAPTURING_MODE) or given.keys() - {"fallback", "capture"}:
+            known = f'one mode, "{_CAPTURING_MODE}", and the options "fallback" and "capture"'
+            raise Error(Code.INVALID_INPUT, f"gconv has {known}")
         fallback = given.get("fallback")
         compiler = None if fallback is None else backends.bind_backend(fallback)
         try:
             runner = Runner(
                 DynamoGraph(module, decompositions.BY_NAME),
                 [symbolic.concrete(v) for v in example_inputs],
+                capture=mode == _CAPTURING_MODE or bool(given.get("capture")),
             )
         except Error as error:
             self._refuse(error, given)

@@ -21,9 +21,10 @@ _Outcome = tuple[list[Any], dict[int, torch.Tensor]]
 
 
 class Runner:
-    """One graph on gconv's runtime. Weights are inputs like any other, so a change is seen."""
+    """One graph on gconv's runtime. Weights are inputs, which are read where they lie."""
 
-    def __init__(self, graph: DynamoGraph, examples: Sequence[Any]) -> None:
+    def __init__(self, graph: DynamoGraph, examples: Sequence[Any], *, capture: bool) -> None:
+        self._capture = capture
         self._graph, self._grad_enabled = graph, graph.grad_enabled_afterwards()
         self._result_devices = [
             getattr(fx_nodes.example_of(n), "device", None) for n in graph.outputs
@@ -79,8 +80,10 @@ class Runner:
         return self._program((*numbers, *sizes, "fixed"), inputs, dynamic=False)(inputs)
 
     def _program(self, key: tuple[Any, ...], inputs: Sequence[Any], *, dynamic: bool) -> "_Program":
+        options = {} if self._device == "cpu" else {**_tf32_options(), "capture": self._capture}
+        key += tuple(options.values())
         cached = self._programs.pop(key, None)
-        program = cached or _Program(self._graph, inputs, self._device, dynamic=dynamic)
+        program = cached or _Program(self._graph, inputs, self._device, options, dynamic=dynamic)
         self._programs[key] = program
         if len(self._programs) > _MAX_CACHED_PROGRAMS:
             del self._programs[next(iter(self._programs))]
@@ -91,7 +94,13 @@ class _Program:
     """A session, called as Dynamo calls the graph."""
 
     def __init__(
-        self, graph: DynamoGraph, inputs: Sequence[Any], device: str, *, dynamic: bool
+        self,
+        graph: DynamoGraph,
+        inputs: Sequence[Any],
+        device: str,
+        options: Mapping[str, Any],
+        *,
+        dynamic: bool,
     ) -> None:
         record, self._positions = graph.capture(inputs, dynamic=dynamic)
         function = record.functions[0]
@@ -99,10 +108,8 @@ class _Program:
         self._results = [result.value for result in function.body.results]
         self._numbers = {v for v in self._results if function.values[v].type.kind in ir.NUMBERS}
         self._tree = function.signature.result.items
-        if device != "cpu":
-            gpu.find_libraries()
         module, threads = _native.Module.of(record), torch.get_num_threads()
-        self._session = _native.Session(module, device, threads, False, False)
+        self._session = _native.Session(module, gpu.prepare(device), threads, **options)
 
     def __call__(self, inputs: Sequence[Any]) -> _Outcome:
         flat: Any = [
@@ -117,6 +124,14 @@ class _Program:
         }
         results = [values[item] if isinstance(item, ir.ValueId) else item for item in self._tree]
         return results, {self._positions[name]: v for name, v in outputs[len(self._results) :]}
+
+
+def _tf32_options() -> dict[str, bool]:
+    """Dynamo does not guard the flag for convolutions, so each call reads both."""
+    return {
+        "tf32": torch.backends.cuda.matmul.fp32_precision == "tf32",
+        "tf32_convolutions": torch.backends.cudnn.conv.fp32_precision == "tf32",
+    }
 
 
 def _tensors_of(nodes: Sequence[fx.Node]) -> list[torch.Tensor]:

@@ -1,9 +1,7 @@
 """Tensors on a GPU, which pass to and from other libraries by DLPack and never through the host."""
 
-import functools
-import importlib.machinery
+import os
 import sys
-from pathlib import Path
 from typing import Any
 
 from gconv import _native
@@ -13,13 +11,20 @@ DEFAULT_STREAM = 1  # CUDA's legacy one, to both DLPack and the driver.
 DLPACK_VERSION = (1, 0)
 
 
-@functools.cache
 def find_libraries() -> None:
     """Let the backend load the CUDA libraries that pip installed."""
-    package = importlib.machinery.PathFinder.find_spec("nvidia")
-    for root in (package and package.submodule_search_locations) or ():
-        for folder in ("cu13/lib", "cudnn/lib"):
-            _native.search_for_libraries_in(str(Path(root, folder)))
+    for folder in sys.path:
+        _native.search_for_libraries_in(os.fsencode(folder))
+
+
+def prepare(device: str) -> str:
+    """Return the device for a new session. torch may have a current GPU before it has a context."""
+    if device != "cpu":
+        find_libraries()
+    torch = sys.modules.get("torch")
+    if device == "cuda" and torch is not None and torch.cuda.is_initialized():
+        return f"cuda:{torch.cuda.current_device()}"
+    return device
 
 
 def is_on_gpu(value: Any) -> bool:

@@ -34,7 +34,9 @@ class Session:
     A copy or a pickle has the same model, and all that calls have written or carried so far.
 
     `trust_kernels` runs the machine code that `gconv compile` stored in the archive. `tf32` lets
-    a GPU's f32 matmuls and convolutions round their operands to 10 bits of mantissa.
+    a GPU's f32 matmuls and convolutions round their operands to 10 bits of mantissa, and
+    `tf32_convolutions` decides that for convolutions alone. `capture` replays cuBLAS's and cuDNN's
+    calls as a CUDA graph too; while one is captured, no other thread may synchronise the device.
     """
 
     __module__ = "gconv"
@@ -48,9 +50,18 @@ class Session:
         trust_kernels: bool = False,
         tf32: bool = False,
         carry: Mapping[str, str] | None = None,
+        tf32_convolutions: bool | None = None,
+        capture: bool = False,
     ) -> None:
-        options = str(device), threads or 0, trust_kernels, tf32, carried.checked(carry)
-        self._runtime = _Runtime(_Model(path), *options)
+        options = {
+            "threads": threads or 0,
+            "trust_kernels": trust_kernels,
+            "tf32": tf32,
+            "tf32_convolutions": tf32_convolutions,
+            "capture": capture,
+            "carry": carried.checked(carry),
+        }
+        self._runtime = _Runtime(_Model(path), str(device), options)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._runtime.call(ir.FORWARD, *args, **kwargs)
@@ -88,22 +99,11 @@ class _Model:
 
 
 class _Runtime:
-    def __init__(
-        self,
-        model: _Model,
-        device: str,
-        threads: int,
-        trust_kernels: bool,
-        tf32: bool,
-        carry: dict[str, str] | None = None,
-    ) -> None:
-        options, carry = (device, threads, trust_kernels, tf32), carry or {}
-        self._arguments, self._lock = (model, *options, carry), forks.Lock()
-        self._carries = bool(carry)
-        if device != "cpu":
-            gpu.find_libraries()
+    def __init__(self, model: _Model, device: str, options: dict[str, Any]) -> None:
+        self._arguments, self._lock = (model, device, options), forks.Lock()
+        self._carries = bool(carry := options["carry"])
         with self._lock.held():
-            self._session = _native.Session(model.module, *options, carry)
+            self._session = _native.Session(model.module, gpu.prepare(device), **options)
         self._functions = functions = [
             carried.without_carried(each, model.module.result_names(i), carry) if carry else each
             for i, each in enumerate(model.module.interfaces())

@@ -69,12 +69,10 @@ class SessionRunner:
         self.cross = [f"{CROSS}_{i}" for i in range(manifest.cross)]
         carry = {f"{PRESENT}_{i}": name for i, name in enumerate(self.past)}
         carry |= {name: name for name in self.cross}
-        if device != "cpu":
-            gpu.find_libraries()
-        self.lock, threads = forks.Lock(), torch.get_num_threads()
+        self.lock, options = forks.Lock(), (gpu.prepare(device), torch.get_num_threads())
         with self.lock.held():
             module = files.open_model(path)
-            self.session = _native.Session(module, device, threads, trust_kernels, False, carry)
+            self.session = _native.Session(module, *options, trust_kernels, carry=carry)
 
     def new_cache(self) -> "SessionCache":
         return SessionCache(self)

@@ -15,6 +15,7 @@
 #include "base/parallel.h"
 #include "base/profiler.h"
 #include "prim/elementwise.h"
+#include "schedule/epilogues.h"
 #include "schedule/instructions.h"
 #include "schedule/memory.h"
 
@@ -248,12 +249,20 @@ class Executable final : public schedule::Executable {
   std::vector<std::byte*> outputs_;
 };
 
+// An epilogue runs on f32. After an integer kernel it may also store bytes.
+bool TakesEpilogue(const schedule::Step& step) {
+  const DType dtype = step.output.dtype;
+  const bool stores_levels = schedule::IsAnyOf<prim::IntegerMatMul, prim::IntegerConv>(step) &&
+                             (dtype == DType::kUInt8 || dtype == DType::kInt8);
+  return ResultType(step) == DType::kFloat32 && (dtype == DType::kFloat32 || stores_levels);
+}
+
 class Backend final : public schedule::Backend {
  public:
   // Weights are not derived: the first run reads them as stored, and a copy would cost more than it
   // saves.
   schedule::Preferences preferences() const override {
-    return {.derived_weights = false, .epilogues = true, .column_reductions = true};
+    return {.derived_weights = false, .takes_epilogue = TakesEpilogue, .column_reductions = true};
   }
 
   // It computes in f32, but reads weights, keys and values as narrow as they are.

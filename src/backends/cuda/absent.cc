@@ -4,10 +4,13 @@
 namespace gconv::cuda {
 namespace {
 
+constexpr const char* kAbsent =
+    "this gconv was built without its CUDA backend. Build it again with -DGCONV_CUDA=ON, or run on "
+    "the CPU.";
+
 [[noreturn]] void FailAbsent() {
   Fail(ErrorCode::kDevice,
-       "this gconv was built without its CUDA backend: GCONV_CUDA was off, or the CUDA 13 Toolkit "
-       "was not found. Build it again with -DGCONV_CUDA=ON and CUDA_HOME set, or run on the CPU.");
+       "{}", kAbsent);
 }
 
 }  // namespace
@@ -18,6 +21,14 @@ std::unique_ptr<Backend> MakeBackend(int /*device*/, const Options& /*options*/)
 
 std::vector<std::string> Architectures() {
   FailAbsent();
+}
+
+int CurrentDevice() {
+  return 0;
+}
+
+Survey SurveyMachine() {
+  return {.components = {{.name = "backend", .problem = kAbsent}}};
 }
 
 std::vector<StoredKernel> Precompile(std::span<const schedule::Schedule> /*schedules*/,
@@ -37,6 +48,6 @@ schedule::Memory Lend(const SharedBytes& /*bytes*/, Stream /*reader*/) {
   FailAbsent();
 }
 
-void SearchForLibrariesIn(const std::string& /*folder*/) {}
+void SearchForLibrariesIn(const std::string& /*site_packages*/) {}
 
 }  // namespace gconv::cuda

@@ -2,8 +2,11 @@
 #include <bit>
 #include <limits>
 #include <string>
+#include <utility>
 
 #include "backends/cuda/command.h"
+#include "backends/cuda/dnn_attention.h"
+#include "backends/cuda/tuning.h"
 #include "base/format.h"
 
 namespace gconv::cuda {
@@ -104,21 +107,65 @@ AttentionArguments ArgumentsOf(const Attention& kernel, const schedule::Step& st
   return arguments;
 }
 
+// The heads of a group that each have one query become the queries of one head, and so read their
+// keys and values once.
+schedule::Step WithGroupsAsQueries(schedule::Step step) {
+  const int64_t groups = step.inputs[1].shape[1];
+  const auto regroup = [&](schedule::View& view) {
+    view.shape[2] = std::exchange(view.shape[1], groups) / groups;
+    view.strides[2] = view.strides[1];
+    view.strides[1] *= view.shape[2];
+  };
+  if (step.output.shape[2] == 1) {
+    regroup(step.inputs[0]);
+    std::ranges::for_each(std::span(step.inputs).subspan(Attention::kFirstMask), regroup);
+    regroup(step.output);
+  }
+  return step;
+}
+
+// With too few jobs to fill the GPU, as in decoding, the keys are split between blocks.
+int64_t PartsOf(const AttentionArguments& arguments, const Device& device) {
+  constexpr int64_t kMaxParts = 32;
+  const int64_t wanted = tuning::kAttentionBlocks() * device.processors() / arguments.jobs;
+  return std::clamp<int64_t>(std::min<int64_t>(wanted, arguments.keys / kMaxKeysInTile), 1, kMaxParts);
+}
+
 Command PrepareAttention(const Sources& sources, const schedule::Step& step, Resources& resources) {
   CUfunction function = resources.kernels.Get(sources[0]);
   const Device& device = *resources.device;
-  const AttentionArguments prototype = ArgumentsOf(std::get<Attention>(step.kernel), step);
-  const Grid grid = {
-      static_cast<unsigned>(std::min<I64>(prototype.jobs, std::numeric_limits<int>::max())),
-      kAttentionThreads};
-  return {[=, &device](const Operands& operands) {
+  AttentionArguments prototype =
+      ArgumentsOf(std::get<Attention>(step.kernel), WithGroupsAsQueries(step));
+  const int64_t parts = PartsOf(prototype, device);
+  prototype.parts = DivisorOf(parts);
+  const auto grid = [](int64_t jobs) {
+    return Grid{static_cast<unsigned>(std::min<int64_t>(jobs, std::numeric_limits<int>::max())),
+                kAttentionThreads};
+  };
+  Command command = {[=, &device](const Operands& operands) {
     AttentionArguments arguments = prototype;
     for (size_t i = 0; i < operands.inputs.size(); ++i) {
       InputOf(arguments, i).address = operands.inputs[i];
     }
     arguments.output.address = operands.output;
-    device.Launch(function, grid, arguments);
+    arguments.partials = operands.workspace;
+    device.Launch(function, grid(arguments.jobs * parts), arguments);
+    if (parts > 1) {
+      arguments.has_partials = true;
+      device.Launch(function, grid(arguments.jobs), arguments);
+    }
   }};
+  if (parts > 1) {
+    const int64_t rows = std::min<int64_t>(prototype.queries, kAttentionQueries);
+    command.workspace_size =
+        prototype.jobs * parts * rows * (SpanOf(step) + kPartialHeader) * sizeof(float);
+  }
+  if (SuitsCudnnAttention(step)) {
+    command.upgrade = [step, &device] { return AttendWithCudnn(step, device); };
+    command.operations =
+        4 * static_cast<double>(ElementCount(step.output.shape)) * static_cast<double>(prototype.keys);
+  }
+  return command;
 }
 
 }  // namespace

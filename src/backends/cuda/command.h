@@ -32,7 +32,21 @@ struct Command {
   // If set, this copies the step's weight (input 1) into another order, and `enqueue` must be given
   // that copy instead. Its own operands are the weight and the copy.
   std::function<void(const Operands&)> pack_weight;
+  // Otherwise `enqueue` makes only the calls that BuildGraph allows.
+  bool calls_library = false;
+  // If set, it makes the command that takes over for good if `enqueue` throws.
+  std::function<Command()> successor;
+  // If set, it may find a faster command. That takes long, and so waits until this one has done
+  // many of its `operations`.
+  std::function<std::optional<Command>()> upgrade;
+  double operations = 0;
 };
+
+// Returns `first` if there is one, with `rest` for its successor.
+Command OrElse(std::optional<Command> first, const std::function<Command()>& rest);
+
+// Returns a command that `wrap` has built around `inner`, and likewise around each successor.
+Command Wrap(const Command& inner, const std::function<Command(Command)>& wrap);
 
 inline int64_t CountPacks(int64_t elements) {
   return (elements + kPackSize - 1) / kPackSize;
@@ -60,10 +74,16 @@ using Sources = std::vector<KernelSource>;
 
 // How the backend runs one step. Choosing this needs no device, so that kernels can be precompiled.
 struct Implementation {
-  Sources sources;  // Every kernel that `prepare` may load.
+  Sources sources;  // The kernels that `prepare` loads.
   // It is given `sources`. The resources must outlive the command.
   Command (*prepare)(const Sources& sources, const schedule::Step& step, Resources& resources);
+  Sources spares;  // Those that it loads only if a library is missing, declines or fails.
 };
+
+inline Sources operator+(Sources first, const Sources& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
 
 // There is one overload for each schedule::Kernel that the backend supports.
 Implementation Implement(const schedule::Elementwise& kernel, const schedule::Step& step);
@@ -81,23 +101,12 @@ Implementation Implement(const prim::QuantizedMatMul& kernel, const schedule::St
 Implementation Implement(const prim::Conv& kernel, const schedule::Step& step);
 Implementation Implement(const prim::Pool& kernel, const schedule::Step& step);
 
+Implementation Implement(const schedule::Step& step);
 Command Prepare(const schedule::Step& step, Resources& resources);
 
-// Lists each kernel that running the schedule may load, whether or not cuDNN turns out to be there.
-// It needs no device. Throws kUnsupported for a step that the backend cannot run.
+// Lists the kernels that running the schedule loads, and then those that it may fall back on. It
+// needs no device. Throws kUnsupported for a step that the backend cannot run.
 Sources SourcesOf(const schedule::Schedule& schedule);
-
-// Prepares a convolution with cuDNN. Its weight must be channels-last, like its input. Returns
-// nothing if gconv was built without cuDNN, if cuDNN will not start, or if it has no engine that is
-// exact enough.
-std::optional<Command> PrepareWithCudnn(const prim::Conv& conv, const schedule::Step& step,
-                                        Resources& resources);
-
-// Whether the step is a convolution that should be offered to cuDNN.
-bool WantsCudnn(const schedule::Step& step);
-
-// Has cuDNN plan those steps ahead of Prepare, which reuses the plans while the result lives. It
-// changes only `resources.dnn`, and so may run while the other resources load.
-std::vector<Command> PlanConvolutions(const schedule::Schedule& schedule, Resources& resources);
+Sources SparesOf(const schedule::Schedule& schedule);
 
 }  // namespace gconv::cuda

@@ -3,10 +3,16 @@
 #include <algorithm>
 #include <future>
 #include <thread>
+#include <unordered_map>
 #include <utility>
 
 #include "backends/cuda/command.h"
+#include "backends/cuda/convolution.h"
+#include "backends/cuda/driver/blas.h"
 #include "backends/cuda/driver/event.h"
+#include "backends/cuda/epilogue.h"
+#include "backends/cuda/matmul.h"
+#include "backends/cuda/tuning.h"
 #include "backends/cuda/executable.h"
 #include "backends/cuda/resources.h"
 #include "base/dtype.h"
@@ -16,17 +22,39 @@
 namespace gconv::cuda {
 namespace {
 
-bool IsFloatMatMul(const schedule::Step& step) {
-  return std::holds_alternative<prim::MatMul>(step.kernel) && IsFloat(step.output.dtype);
+// Has cuDNN plan its steps ahead of Prepare, which reuses the plans while the result lives.
+std::vector<std::optional<Command>> PlanConvolutions(const schedule::Schedule& schedule,
+                                                     Resources& resources) {
+  std::vector<std::optional<Command>> commands;
+  for (const schedule::Step& step : schedule.steps) {
+    if (WantsCudnn(step)) {
+      commands.push_back(ConvolveWithCudnn(step, tuning::kConvolutionRank(), resources));
+    }
+  }
+  return commands;
+}
+
+// Waiting for such a stream would draw the session's into the capture, and spoil it.
+void RequireNotCapturing(CUstream stream) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  Driver().is_capturing(stream, &status);
+  if (status != CU_STREAM_CAPTURE_STATUS_NONE) {
+    Fail(ErrorCode::kUnsupported,
+         "its stream is being captured, as in torch.cuda.graph(), and a session cannot be part of "
+         "a CUDA graph. Call it outside the capture: with its own option `capture`, it replays a "
+         "graph of its own");
+  }
 }
 
 class CudaBackend final : public Backend {
  public:
   CudaBackend(int number, const Options& options)
       : resources_(number), device_(*resources_.device) {
-    resources_.tf32 = options.tf32;
+    resources_.options = options;
     resources_.kernels.Trust(options.trusted);
   }
+
+  schedule::Preferences preferences() const override { return {.takes_epilogue = TakesEpilogue}; }
 
   schedule::Memory Upload(const Storage& bytes) override {
     const Device::Scope scope(device_);
@@ -41,6 +69,14 @@ class CudaBackend final : public Backend {
         size, [&](std::span<std::byte> bytes) { device_.Read(AddressOf(memory), bytes); });
   }
 
+  Storage AsConstant(const schedule::Memory& memory, size_t size) override {
+    const SharedBytes bytes = {device(), memory, size, device_.stream(), resources_.device};
+    Storage constant = Storage::Lazy(size, [bytes] { return cuda::Download(bytes); });
+    std::erase_if(resident_, [](const auto& entry) { return entry.second.expired(); });
+    resident_[constant.id()] = memory;
+    return constant;
+  }
+
   // Weights, libraries and kernels load concurrently, before the executable is made.
   std::unique_ptr<schedule::Executable> Compile(schedule::Schedule schedule) override {
     const Device::Scope scope(device_);
@@ -48,17 +84,23 @@ class CudaBackend final : public Backend {
     std::vector<Transfer> transfers;
     const auto constants =
         resources_.constants.Share(schedule.constants, [&](const Storage& bytes) {
-          schedule::Memory memory = resources_.pool.TakeFresh(bytes.size());
-          transfers.push_back({bytes, memory.get()});
+          const auto found = resident_.find(bytes.id());
+          schedule::Memory memory = found != resident_.end() ? found->second.lock() : nullptr;
+          if (memory == nullptr) {
+            memory = resources_.pool.TakeFresh(bytes.size());
+            transfers.push_back({bytes, memory.get()});
+          }
           return memory;
         });
     std::future weights = Start(!transfers.empty(), [&] {
       const ProfileSpan span("load", "weights");
       cuda::Upload(device(), transfers);
     });
-    std::future blas = Start(!resources_.blas && std::ranges::any_of(schedule.steps, IsFloatMatMul),
-                             [&] { resources_.blas.emplace(device_, resources_.pool); });
-    std::vector<Command> convolutions;
+    std::future blas = Start(!has_blas_ && std::ranges::any_of(schedule.steps, WantsBlas), [&] {
+      device_.Shared<Blas>();
+      has_blas_ = true;
+    });
+    std::vector<std::optional<Command>> convolutions;
     std::future dnn = Start(std::ranges::any_of(schedule.steps, WantsCudnn),
                             [&] { convolutions = PlanConvolutions(schedule, resources_); });
     resources_.kernels.Load(sources);
@@ -75,6 +117,7 @@ class CudaBackend final : public Backend {
            bytes.device, device());
     }
     if (bytes.writer) {
+      RequireNotCapturing(static_cast<CUstream>(*bytes.writer));
       const Event written;
       written.Record(static_cast<CUstream>(*bytes.writer));
       written.MakeStreamWait(device_.stream());
@@ -119,6 +162,9 @@ class CudaBackend final : public Backend {
 
   Resources resources_;
   const Device& device_;
+  bool has_blas_ = false;
+  // The memory of each constant that AsConstant gave, by its id.
+  std::unordered_map<const void*, std::weak_ptr<const void>> resident_;
 };
 
 }  // namespace

@@ -45,17 +45,48 @@ struct StoredKernel {
 
 struct Options {
   std::vector<StoredKernel> trusted;  // Used instead of compiling, where they match.
-  bool tf32 = false;  // Whether matmuls and convolutions may round f32 operands to TF32.
+  // Whether each may round f32 operands to TF32.
+  bool tf32_matmuls = false;
+  bool tf32_convolutions = false;
+  // Whether a schedule that calls libraries may become a graph too. See CaptureGraph.
+  bool capture = false;
 };
 
 // A backend on the GPU with this number, in the primary context that it shares with any other user
 // of CUDA in the process.
 std::unique_ptr<Backend> MakeBackend(int device, const Options& options = {});
 
+// The GPU of this thread's current context, or else 0. It starts nothing.
+int CurrentDevice();
+
+// What a session would find. A problem is empty, or gives a cause and its remedy.
+struct Survey {
+  struct Gpu {
+    std::string name;
+    std::string architecture;
+    size_t bytes = 0;
+    std::string problem;
+  };
+  struct Component {
+    std::string name;
+    std::string version;
+    std::string path;
+    std::string problem;
+    bool is_optional = false;
+  };
+
+  std::vector<Gpu> gpus;
+  std::vector<Component> components;
+};
+
+// It starts no context, and never throws kDevice.
+Survey SurveyMachine();
+
 // That of each GPU, such as "sm_90".
 std::vector<std::string> Architectures();
 
-// The kernels that the schedules need on an architecture such as "sm_90". It needs only NVRTC.
+// The kernels that the schedules need on an architecture such as "sm_90", once they have their
+// epilogues. It needs only NVRTC.
 std::vector<StoredKernel> Precompile(std::span<const schedule::Schedule> schedules,
                                      const std::string& architecture);
 
@@ -68,7 +99,7 @@ struct Transfer {
 // device copies them. It returns when all have arrived.
 void Upload(int device, std::span<const Transfer> transfers);
 
-// Adds to the folders in which CUDA's libraries are looked for, after the loader's path.
-void SearchForLibrariesIn(const std::string& folder);
+// Has the libraries looked for first among the wheels that pip installed into this folder.
+void SearchForLibrariesIn(const std::string& site_packages);
 
 }  // namespace gconv::cuda

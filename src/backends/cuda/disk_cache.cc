@@ -62,7 +62,10 @@ std::optional<std::vector<char>> DiskCache::Find(const std::string& name) const 
   std::string digest(kDigestSize, '\0');
   std::ifstream file(folder_ / name, std::ios::binary);
   file.read(cubin.data(), std::ssize(cubin)).read(digest.data(), kDigestSize);
-  return digest == EntryDigest(name, cubin) ? std::optional(std::move(cubin)) : std::nullopt;
+  if (digest != EntryDigest(name, cubin)) {
+    return std::nullopt;
+  }
+  return cubin;
 }
 
 void DiskCache::Put(const std::string& name, const std::vector<char>& cubin) const {

@@ -1,3 +1,5 @@
+#include "backends/cuda/elementwise.h"
+
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
@@ -6,7 +8,6 @@
 #include <string>
 #include <variant>
 
-#include "backends/cuda/command.h"
 #include "base/format.h"
 #include "base/multi_index.h"
 #include "base/overloaded.h"
@@ -88,16 +89,8 @@ bool IsEven(const schedule::Step& step) {
   return is_even(step.output) && std::ranges::all_of(step.inputs, is_even);
 }
 
-KernelSource SourceOf(const Expression& expression, const schedule::Step& step) {
-  return {"elementwise",
-          Format("{}constexpr int kInputs = {};\n"
-                 "constexpr int kEvenPackSize = {};\n"
-                 "template <typename Cursor>\n"
-                 "__device__ auto Evaluate(const ElementwiseArguments& arguments, "
-                 "const Cursor& cursor) {{\n"
-                 "{}  return MakePack<Element, Cursor::kSize>([&](int i) {{\n{}  }});\n}}\n",
-                 DefineElement(step.output.dtype), step.inputs.size(), EvenPackSize(step),
-                 expression.loads, expression.statements)};
+Expression ExpressionOf(const schedule::Step& step) {
+  return Translate(std::get<schedule::Elementwise>(step.kernel).program);
 }
 
 // The arguments for the last `rank` axes, without addresses.
@@ -124,7 +117,7 @@ ElementwiseArguments ArgumentsOf(const Expression& expression, const schedule::S
 
 Command PrepareElementwise(const Sources& sources, const schedule::Step& step,
                            Resources& resources) {
-  const Expression expression = Translate(std::get<schedule::Elementwise>(step.kernel).program);
+  const Expression expression = ExpressionOf(step);
   CUfunction function = resources.kernels.Get(sources[0]);
   const Device& device = *resources.device;
 
@@ -155,8 +148,24 @@ Command PrepareElementwise(const Sources& sources, const schedule::Step& step,
 
 }  // namespace
 
-Implementation Implement(const schedule::Elementwise& kernel, const schedule::Step& step) {
-  return {{SourceOf(Translate(kernel.program), step)}, PrepareElementwise};
+std::string DefineEvaluate(const schedule::Step& step) {
+  const Expression expression = ExpressionOf(step);
+  return Format(
+      "{}template <typename Cursor>\n"
+      "__device__ auto Evaluate(const ElementwiseArguments& arguments, const Cursor& cursor) {{\n"
+      "{}  return MakePack<Element, Cursor::kSize>([&](int i) {{\n{}  }});\n}}\n",
+      DefineElement(step.output.dtype), expression.loads, expression.statements);
+}
+
+ElementwiseArguments ElementwiseArgumentsOf(const schedule::Step& step) {
+  return ArgumentsOf(ExpressionOf(step), step, step.output.shape.size());
+}
+
+Implementation Implement(const schedule::Elementwise& /*kernel*/, const schedule::Step& step) {
+  const std::string definitions = DefineNumber("kInputs", std::ssize(step.inputs)) +
+                                  DefineNumber("kEvenPackSize", EvenPackSize(step)) +
+                                  DefineEvaluate(step);
+  return {{{"elementwise", definitions}}, PrepareElementwise};
 }
 
 }  // namespace gconv::cuda

@@ -8,6 +8,7 @@
 #include "backends/cuda/command.h"
 #include "backends/cuda/replay.h"
 #include "backends/cuda/step_timer.h"
+#include "backends/cuda/tuning.h"
 #include "base/error.h"
 #include "base/profiler.h"
 #include "base/ranges.h"
@@ -37,19 +38,20 @@ class CudaExecutable final : public schedule::Executable {
         replay_(schedule_, resources) {
     for (const schedule::Step& step : schedule_.steps) {
       commands_.push_back(WithContext(step.label, [&] { return Prepare(step, resources); }));
-      workspace_size_ = std::max(workspace_size_, commands_.back().workspace_size);
+      upgradable_operations_ += commands_.back().operations;
     }
     if (std::ranges::any_of(commands_, &Command::can_fail)) {
       fault_ = resources.pool.TakeFresh(sizeof(Fault));
     }
-    PlacePackedWeights();
+    PackConstants();
+    Assess();
   }
   CudaExecutable(const CudaExecutable&) = delete;
   CudaExecutable& operator=(const CudaExecutable&) = delete;
 
   // The last run may still be using the constants and the libraries' plans.
   ~CudaExecutable() override {
-    const Device::Scope scope(device_);
+    const Device::Scope scope(device_, std::nothrow);
     Driver().synchronize.Unchecked(device_.stream());
     commands_.clear();  // cuDNN's plans go while the context is current.
   }
@@ -57,23 +59,27 @@ class CudaExecutable final : public schedule::Executable {
   // Waits for the device only if a step can raise a runtime error, or to profile.
   std::vector<schedule::Memory> Run(std::span<const schedule::Memory> inputs) override {
     const Device::Scope scope(device_);
+    failed_step_ = 0;
+    UpgradeIfDue();
     auto outputs = MapTo<schedule::Memory>(schedule_.output_sizes,
                                            [&](size_t size) { return resources_.pool.Take(size); });
-    const Placement placement = {
+    Placement placement = {
         .inputs = AddressesOf(inputs),
         .outputs = AddressesOf(outputs),
         .arena = AddressOf(resources_.arena.Reserve(schedule_.arena_size)),
         .workspace = AddressOf(resources_.workspace.Reserve(workspace_size_))};
     ClearFault();
+    replay_.Observe(placement);
     failed_step_ = commands_.size();
     if (IsProfiling()) {
       StepTimer timer(device_);
-      Enqueue(placement, &timer);
+      LaunchPlainly(placement, &timer);
       timer.Report();
-    } else if (!warm_ || !replay_.Run(placement, [&](const Placement& at) { Enqueue(at); })) {
-      Enqueue(placement);
+    } else if (!Replay(placement)) {
+      LaunchPlainly(placement);
     }
     warm_ = true;
+    ++runs_;
     CheckFault();
     return outputs;
   }
@@ -83,22 +89,61 @@ class CudaExecutable final : public schedule::Executable {
  private:
   // A constant weight is packed once, for all executables. Any other weight is packed on each run,
   // into the workspace after its command's part.
-  void PlacePackedWeights() {
+  void PackConstants() {
     std::erase_if(resources_.packed_weights,
                   [](const auto& entry) { return entry.second.expired(); });
     packed_weights_.resize(commands_.size());
     for (size_t i = 0; i < commands_.size(); ++i) {
-      const Command& command = commands_[i];
-      if (!command.pack_weight) {
-        continue;
-      }
-      const schedule::View& view = schedule_.steps[i].inputs[1];
-      if (schedule_.buffers[view.buffer].space == schedule::Space::kConstant) {
-        packed_weights_[i] = PackConstant(view, command);
-      } else {
-        workspace_size_ = std::max(workspace_size_, Aligned(command.workspace_size) + SizeOf(view));
+      const auto& inputs = schedule_.steps[i].inputs;
+      if (commands_[i].pack_weight &&
+          schedule_.buffers[inputs[1].buffer].space == schedule::Space::kConstant) {
+        packed_weights_[i] = PackConstant(inputs[1], commands_[i]);
       }
     }
+  }
+
+  // Finds what the commands need together.
+  void Assess() {
+    for (size_t i = 0; i < commands_.size(); ++i) {
+      size_t size = commands_[i].workspace_size;
+      if (commands_[i].pack_weight && packed_weights_[i] == nullptr) {
+        size = Aligned(size) + SizeOf(schedule_.steps[i].inputs[1]);
+      }
+      workspace_size_ = std::max(workspace_size_, size);
+    }
+    calls_library_ = std::ranges::any_of(commands_, &Command::calls_library);
+  }
+
+  void Replace(size_t i, Command command) {
+    device_.Synchronize();  // Queued work may use the old command's plan.
+    command.pack_weight = commands_[i].pack_weight;
+    commands_[i] = std::move(command);
+    replay_.DropGraph();
+    Assess();
+  }
+
+  void UpgradeIfDue() {
+    const double done = static_cast<double>(runs_) * upgradable_operations_;
+    if (done == 0 || done < 1e9 * static_cast<double>(tuning::kUpgradeAfter())) {
+      return;
+    }
+    upgradable_operations_ = 0;
+    warm_ = false;
+    for (size_t i = 0; i < commands_.size(); ++i) {
+      if (auto faster = commands_[i].upgrade ? commands_[i].upgrade() : std::nullopt) {
+        Replace(i, OrElse(std::move(faster), [slower = commands_[i]] { return slower; }));
+      }
+    }
+  }
+
+  bool Replay(const Placement& placement) {
+    return warm_ && (!calls_library_ || resources_.options.capture) &&
+           replay_.Run(placement, calls_library_ ? CaptureGraph : BuildGraph,
+                       [&](const Placement& fixed) {
+                         for (size_t i = 0; i < commands_.size(); ++i) {
+                           EnqueueStep(i, fixed);
+                         }
+                       });
   }
 
   schedule::Memory PackConstant(const schedule::View& view, const Command& command) {
@@ -132,13 +177,28 @@ class CudaExecutable final : public schedule::Executable {
     return Advance(Locate(schedule_.buffers[view.buffer], placement), view.dtype, view.offset);
   }
 
-  void Enqueue(const Placement& placement, StepTimer* timer = nullptr) const {
+  void LaunchPlainly(Placement& placement, StepTimer* timer = nullptr) {
     for (size_t i = 0; i < commands_.size(); ++i) {
       const std::string& label = schedule_.steps[i].label;
-      WithContext(label, [&] { EnqueueStep(i, placement); });
+      WithContext(label, [&] { EnqueueOrSucceed(i, placement); });
       if (timer != nullptr) {
         timer->EndStep(label);
       }
+    }
+  }
+
+  void EnqueueOrSucceed(size_t i, Placement& placement) {
+    while (true) {
+      try {
+        EnqueueStep(i, placement);
+        return;
+      } catch (const Error&) {
+        if (!commands_[i].successor) {
+          throw;
+        }
+      }
+      Replace(i, commands_[i].successor());
+      placement.workspace = AddressOf(resources_.workspace.Reserve(workspace_size_));
     }
   }
 
@@ -166,7 +226,7 @@ class CudaExecutable final : public schedule::Executable {
 
   void ClearFault() {
     if (fault_ != nullptr && !std::exchange(fault_is_clear_, false)) {
-      device_.Clear(AddressOf(fault_), sizeof(Fault));
+      device_.Fill(AddressOf(fault_), 0, sizeof(Fault));
     }
   }
 
@@ -193,10 +253,13 @@ class CudaExecutable final : public schedule::Executable {
   Constants constants_;
   std::vector<schedule::Memory> packed_weights_;  // For each step, its packed constant or null.
   size_t workspace_size_ = 0;
+  bool calls_library_ = false;
+  double upgradable_operations_ = 0;  // In each run.
+  int64_t runs_ = 0;
   schedule::Memory fault_;  // Null if no step can raise a runtime error.
   bool fault_is_clear_ = false;
   size_t failed_step_ = 0;  // No scatter from here on was made in the last run.
-  // The first run is not captured: libraries load their kernels in it, and it may be the only one.
+  // The first run is no graph: commands load their kernels or fail in it, and it may be the only one.
   bool warm_ = false;
   GraphReplay replay_;
 };

@@ -13,7 +13,7 @@ namespace {
 
 // Returns null if the driver refuses the cubin. If the cause lies elsewhere, loading a freshly
 // compiled one reports it.
-CUmodule TryToLoad(const std::vector<char>& cubin) {
+CUmodule TryToLoad(std::span<const char> cubin) {
   CUmodule module = nullptr;
   const bool loaded =
       !cubin.empty() && Driver().load_module.Unchecked(&module, cubin.data()) == CUDA_SUCCESS;
@@ -45,7 +45,7 @@ KernelCache::Kernel KernelCache::LoadKernel(const KernelSource& source) const {
   const Device::Scope scope(device_);
   Kernel kernel;
   kernel.module.reset(LoadModule(source), [&device = device_](CUmodule module) {
-    const Device::Scope unloading(device);
+    const Device::Scope unloading(device, std::nothrow);
     Driver().unload_module.Unchecked(module);
   });
   Driver().get_function(&kernel.function, kernel.module.get(), DeviceName(source.name).c_str());
@@ -59,15 +59,16 @@ CUmodule KernelCache::LoadModule(const KernelSource& source) const {
   for (const StoredKernel& stored : stored_) {
     const std::optional<int> target = ParseArchitecture(stored.architecture);
     if (stored.key == key && target && RunsOn(*target, architecture)) {
-      const std::string_view cubin = AsText(stored.cubin.bytes());
-      if (CUmodule module = TryToLoad({cubin.begin(), cubin.end()})) {
+      // The copy is aligned, as an ELF file must be.
+      if (CUmodule module = TryToLoad(std::string(AsText(stored.cubin.bytes())))) {
         return module;
       }
     }
   }
 
   const std::string name = Format("{}.sm_{}", key, architecture);
-  if (CUmodule module = TryToLoad(disk_.Find(name).value_or(std::vector<char>()))) {
+  const std::optional<std::vector<char>> cached = disk_.Find(name);
+  if (CUmodule module = cached ? TryToLoad(*cached) : nullptr) {
     return module;
   }
 

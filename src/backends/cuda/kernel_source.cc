@@ -31,7 +31,7 @@ void RequireArithmetic(DType dtype) {
 std::string TextOf(const KernelSource& source) {
   std::string text;
   for (const char* shared : {"arguments.h", "elements.cuh", "operations.cuh", "loops.cuh",
-                             "packs.cuh", "rows.cuh", "fragments.cuh", "tiles.cuh"}) {
+                             "packs.cuh", "rows.cuh", "fragments.cuh", "tiles.cuh", "weights.cuh"}) {
     text += FileText(shared);
   }
   return text + "#line 1 \"definitions\"\n" + source.definitions + FileText(source.name + ".cu");

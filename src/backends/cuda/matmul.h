@@ -1,21 +1,22 @@
 #pragma once
 
-#include <functional>
-
 #include "backends/cuda/command.h"
 
-// Matmuls run on cuBLAS where it supports them, and otherwise on a kernel of our own.
+// A matmul of a few rows runs on the matrix-vector kernel, and a tiny one on a plain kernel. Any
+// other is given to cuBLASLt, with the plain kernel as its last successor.
 
 namespace gconv::cuda {
 
-// Queues matmuls that have the strides and sizes of `prototype`, except that they may have fewer
-// rows.
-using MatMulLauncher = std::function<void(const MatMulArguments&)>;
-MatMulLauncher PrepareMatMulLauncher(DType dtype, const MatMulArguments& prototype,
-                                     Resources& resources);
-Sources MatMulSources(DType dtype, const MatMulArguments& prototype);
+// As Prepare does, for a matmul step whose output may have any batch and row strides.
+Command PrepareMatMul(const schedule::Step& step, bool tf32, Resources& resources);
 
-// Multiplies a step's two inputs into its output, all laid out as in `prototype`.
-Command MatMulCommand(DType dtype, const MatMulArguments& prototype, Resources& resources);
+// These take a quantised matmul too.
+bool MatMulTakesEpilogue(const schedule::Step& step);
+bool WantsBlas(const schedule::Step& step);
+
+// Whether the step, which may be of any kind, suits the matrix-vector kernel. That reads each weight
+// as it is stored, and runs any epilogue.
+bool IsMatVec(const schedule::Step& step);
+Implementation ImplementMatVec(const schedule::Step& step);
 
 }  // namespace gconv::cuda

@@ -3,10 +3,12 @@
 #include "backends/cuda/command.h"
 #include "backends/cuda/cuda_backend.h"
 #include "backends/cuda/driver/compiler.h"
+#include "backends/cuda/epilogue.h"
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/profiler.h"
 #include "base/text.h"
+#include "schedule/epilogues.h"
 
 namespace gconv::cuda {
 
@@ -19,8 +21,10 @@ std::vector<StoredKernel> Precompile(std::span<const schedule::Schedule> schedul
   }
   RequireTarget(*target);
   std::set<KernelSource> distinct;
-  for (const schedule::Schedule& schedule : schedules) {
-    const std::vector<KernelSource> needed = SourcesOf(schedule);
+  for (schedule::Schedule schedule : schedules) {
+    // That leaves the arena's layout stale, which no kernel depends on.
+    FuseEpilogues(schedule, TakesEpilogue);
+    const Sources needed = SourcesOf(schedule) + SparesOf(schedule);
     distinct.insert(needed.begin(), needed.end());
   }
   const std::vector sources(distinct.begin(), distinct.end());

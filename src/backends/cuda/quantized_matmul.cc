@@ -1,49 +1,73 @@
-#include "backends/cuda/command.h"
-#include "prim/levels.h"
+// With more rows than the matrix-vector kernel takes, the weight is dequantised into the workspace,
+// a band of columns at a time, for a plain matmul.
+
+#include <utility>
+
+#include "backends/cuda/bands.h"
+#include "backends/cuda/matmul.h"
+#include "backends/cuda/weights.h"
 
 namespace gconv::cuda {
 namespace {
 
-// The scales or zero points, as matrices with a row for each block.
-Matrices ParametersOf(const schedule::View& view) {
-  return {.row_stride = view.shape[1] > 1 ? view.strides[1] : 0,
-          .column_stride = view.shape[0] > 1 ? view.strides[0] : 0};
+// It stays in the L2 cache of a large GPU.
+constexpr int64_t kMaxDequantizedBytes = int64_t{16} << 20;
+
+Bands ColumnBandsOf(const Weights& weights) {
+  return {weights.columns, kMaxDequantizedBytes / ByteCount(DType::kFloat32, weights.rows)};
 }
 
-Command PrepareQuantizedMatMul(const Sources& sources, const schedule::Step& step,
-                               Resources& resources) {
-  const auto& kernel = std::get<prim::QuantizedMatMul>(step.kernel);
-  const QuantizedMatMulArguments prototype = {
-      .levels = {.row_stride = kernel.row_step, .column_stride = kernel.column_step},
-      .scales = ParametersOf(step.inputs[2]),
-      .zero_points = ParametersOf(step.inputs.back()),
-      .m = step.output.shape[1],
-      .n = step.output.shape[2],
-      .k = step.inputs[0].shape[2],
-      .block_size = DivisorOf(kernel.block_size)};
+schedule::Step BandMatMulOf(const schedule::Step& step) {
+  const Weights weights = WeightsOf(step);
+  const Bands bands = ColumnBandsOf(weights);
+  const Shape strides = RunsDown(weights) ? Shape{0, 1, weights.rows} : Shape{0, bands.size(), 1};
+  schedule::Step matmul = {
+      prim::MatMul{},
+      {step.inputs[0],
+       {.dtype = DType::kFloat32, .shape = {1, weights.rows, bands.size()}, .strides = strides}},
+      step.output};
+  matmul.output.shape[2] = bands.size();
+  matmul.output.offset = std::gcd(matmul.output.offset, bands.grain());
+  return matmul;
+}
+
+Command PrepareInBands(const Sources& sources, const schedule::Step& step, Resources& resources) {
+  const Weights weights = WeightsOf(step);
+  const Bands bands = ColumnBandsOf(weights);
+  DequantizeArguments prototype = {.weights = weights, .columns = bands.size()};
+  prototype.weights.even &= RunsDown(weights) || bands.grain() % kRun == 0;
+  const size_t band_bytes = Aligned(ByteCount(DType::kFloat32, weights.rows * bands.size()));
   CUfunction function = resources.kernels.Get(sources[0]);
   const Device& device = *resources.device;
-  const int64_t bands = (prototype.m + kQuantizedRows - 1) / kQuantizedRows;
-  const Grid grid = device.GridForRows(bands * prototype.n, prototype.k);
-  return {[=, &device](const Operands& operands) {
-    QuantizedMatMulArguments arguments = prototype;
-    arguments.input = operands.inputs[0];
-    arguments.levels.address = operands.inputs[1];
-    arguments.scales.address = operands.inputs[2];
-    arguments.zero_points.address = operands.inputs.back();
-    arguments.output = operands.output;
-    device.Launch(function, grid, arguments);
-  }};
+  const Grid grid = device.GridForItems(weights.rows * bands.size() / (kRun * kRuns) + 1);
+
+  return Wrap(Prepare(BandMatMulOf(step), resources), [=, &device](Command command) {
+    command.workspace_size += band_bytes;
+    command.enqueue = [=, &device, multiply = std::move(command.enqueue)](const Operands& operands) {
+      DequantizeArguments arguments = prototype;
+      Locate(arguments.weights, operands);
+      arguments.output = operands.workspace;
+      bands.ForEachStart([&](int64_t first) {
+        arguments.first = first;
+        device.Launch(function, grid, arguments);
+        multiply({{operands.inputs[0], arguments.output},
+                  Advance(operands.output, DType::kFloat32, first),
+                  operands.workspace + band_bytes});
+      });
+    };
+    return command;
+  });
 }
 
 }  // namespace
 
-Implementation Implement(const prim::QuantizedMatMul& kernel, const schedule::Step& step) {
-  const std::string definitions =
-      DefineElement(step.inputs[2].dtype) + DefineNumber("kBits", BitWidth(kernel.levels)) +
-      DefineNumber("kLevelSignBit", prim::SignBit(kernel.levels)) +
-      DefineFlag("kHasZeroPoints", step.inputs.size() > prim::QuantizedMatMul::kZeroPoints);
-  return {{{"quantized_mat_mul", definitions}}, PrepareQuantizedMatMul};
+Implementation Implement(const prim::QuantizedMatMul& /*kernel*/, const schedule::Step& step) {
+  if (IsMatVec(step)) {
+    return ImplementMatVec(step);
+  }
+  const Implementation matmul = Implement(BandMatMulOf(step));
+  return {Sources{{"dequantize", DefineReader(step)}} + matmul.sources, PrepareInBands,
+          matmul.spares};
 }
 
 }  // namespace gconv::cuda

@@ -1,118 +1,118 @@
 #include "backends/cuda/replay.h"
 
 #include <algorithm>
-#include <exception>
+#include <utility>
 
 #include "gconv/error.h"
 
 namespace gconv::cuda {
 namespace {
 
-// A failure may be temporary, as when another thread synchronises the device during the capture.
+// A failure may be temporary, as when another thread synchronises the device during a capture.
 constexpr int kMaxFailures = 3;
-
-// Records what `enqueue` puts on the device's stream, and runs none of it. `enqueue` must not
-// allocate, load or wait. Returns null if anything fails, which leaves the stream usable.
-std::shared_ptr<CUgraphExec_st> CaptureGraph(const Device& device,
-                                             const std::function<void()>& enqueue) {
-  const std::scoped_lock lock(device.capture_mutex());
-  // The default mode would forbid every other thread to allocate meanwhile.
-  if (Driver().begin_capture.Unchecked(device.stream(), CU_STREAM_CAPTURE_MODE_THREAD_LOCAL) !=
-      CUDA_SUCCESS) {
-    return nullptr;
-  }
-  bool whole = true;
-  try {
-    enqueue();
-  } catch (const std::exception&) {
-    whole = false;  // If capturing was not the cause, plain launches will meet it again.
-  }
-  CUgraph graph = nullptr;
-  if (Driver().end_capture.Unchecked(device.stream(), &graph) != CUDA_SUCCESS) {
-    return nullptr;
-  }
-  CUgraphExec instance = nullptr;
-  whole = whole && Driver().instantiate_graph.Unchecked(&instance, graph, 0) == CUDA_SUCCESS;
-  Driver().destroy_graph.Unchecked(graph);
-  const auto destroy = [&device](CUgraphExec owned) {
-    const Device::Scope scope(device);
-    Driver().destroy_graph_instance.Unchecked(owned);  // A launch that is under way completes.
-  };
-  return whole ? std::shared_ptr<CUgraphExec_st>(instance, destroy) : nullptr;
-}
+// Beyond these, copying the inputs costs more than a graph saves. They are probably the weights of
+// several modules that share a plan.
+constexpr size_t kMaxStagedInputs = 8;
+constexpr size_t kMaxStagedBytes = size_t{32} << 20;
 
 }  // namespace
 
 GraphReplay::GraphReplay(const schedule::Schedule& schedule, Resources& resources)
     : resources_(resources) {
-  for (const schedule::Buffer& buffer : schedule.buffers) {
-    if (buffer.space == schedule::Space::kInput) {
-      inputs_.resize(std::max(inputs_.size(), buffer.place + 1));
-      inputs_[buffer.place] = Stage(buffer.size);
-    } else if (buffer.space == schedule::Space::kState) {
-      inputs_.resize(std::max(inputs_.size(), buffer.place + 1));
-      state_.push_back(buffer.place);
+  for (const auto& [space, place, size] : schedule.buffers) {
+    if (space == schedule::Space::kInput || space == schedule::Space::kState) {
+      inputs_.resize(std::max(inputs_.size(), place + 1));
+      is_read_.resize(inputs_.size());
+      inputs_[place].size = space == schedule::Space::kInput ? size : 0;
+      is_read_[place] = true;
     }
   }
   for (const size_t size : schedule.output_sizes) {
-    outputs_.push_back(Stage(size));
+    outputs_.push_back({size});
   }
 }
 
-GraphReplay::Copy GraphReplay::Stage(size_t size) {
-  const Copy copy = {staging_size_, size};
-  staging_size_ += Aligned(size);
-  return copy;
+void GraphReplay::Port::MoveTo(Address target) {
+  constexpr int64_t kMaxPatience = 1 << 20;
+  const Address last = std::exchange(address, target);
+  if (size > 0 && last != 0 && last != target) {
+    patience = staged_runs == 0 ? std::min(8 * patience, kMaxPatience) : patience;
+    staged_runs = patience;
+  } else if (staged_runs > 0) {
+    --staged_runs;
+  }
 }
 
-bool GraphReplay::Run(const Placement& placement, const Enqueue& enqueue) {
-  if (failures_ == kMaxFailures) {
+void GraphReplay::Observe(const Placement& placement) {
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    inputs_[i].MoveTo(placement.inputs[i]);
+  }
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    outputs_[i].MoveTo(placement.outputs[i]);
+  }
+}
+
+bool GraphReplay::Run(const Placement& placement, MakeGraph make, const Enqueue& enqueue) {
+  if (failures_ == kMaxFailures || !IsWorthStaging()) {
     return false;
   }
-  failures_ = Refresh(placement, enqueue) ? 0 : failures_ + 1;
-  if (failures_ > 0) {
+  try {
+    if (Placement staged = Staged(placement); graph_ == nullptr || staged != fixed_) {
+      graph_.reset();
+      fixed_ = std::move(staged);
+      graph_ = make(*resources_.device, [&] { enqueue(fixed_); });
+    }
+    failures_ = 0;
+  } catch (const Error&) {
+    ++failures_;  // If the graph was not the cause, plain launches will meet it again.
     return false;
   }
   CUstream stream = resources_.device->stream();
   for (size_t i = 0; i < inputs_.size(); ++i) {
-    if (inputs_[i].size > 0) {
-      Driver().copy_on_device(captured_.inputs[i], placement.inputs[i], inputs_[i].size, stream);
+    if (inputs_[i].staged_runs > 0) {
+      Driver().copy_on_device(fixed_.inputs[i], placement.inputs[i], inputs_[i].size, stream);
     }
   }
   Driver().launch_graph(graph_.get(), stream);
   for (size_t i = 0; i < outputs_.size(); ++i) {
-    Driver().copy_on_device(placement.outputs[i], captured_.outputs[i], outputs_[i].size, stream);
+    if (outputs_[i].staged_runs > 0) {
+      Driver().copy_on_device(placement.outputs[i], fixed_.outputs[i], outputs_[i].size, stream);
+    }
   }
   return true;
 }
 
-bool GraphReplay::Refresh(const Placement& placement, const Enqueue& enqueue) {
-  Address staging = 0;
-  try {
-    staging = AddressOf(resources_.staging.Reserve(staging_size_));
-  } catch (const Error&) {
-    return false;
+bool GraphReplay::IsWorthStaging() const {
+  size_t count = 0;
+  size_t bytes = 0;
+  for (const Port& input : inputs_) {
+    count += input.staged_runs > 0 ? 1 : 0;
+    bytes += input.staged_runs > 0 ? input.size : 0;
   }
-  const auto stayed = [&](size_t i) { return captured_.inputs[i] == placement.inputs[i]; };
-  if (graph_ != nullptr && captured_.arena == placement.arena &&
-      captured_.workspace == placement.workspace && captured_staging_ == staging &&
-      std::ranges::all_of(state_, stayed)) {
-    return true;
-  }
-  graph_.reset();
-  captured_staging_ = staging;
-  const auto locate = [&](const std::vector<Copy>& copies) {
-    std::vector<Address> addresses(copies.size());
-    std::ranges::transform(copies, addresses.begin(),
-                           [&](const Copy& copy) { return staging + copy.offset; });
-    return addresses;
+  return count <= kMaxStagedInputs && bytes <= kMaxStagedBytes;
+}
+
+Placement GraphReplay::Staged(Placement placement) const {
+  placement.inputs.resize(inputs_.size());
+  std::vector<std::pair<Address*, size_t>> offsets;
+  size_t total = 0;
+  const auto stage = [&](const Port& port, Address& address) {
+    if (port.staged_runs > 0) {
+      offsets.emplace_back(&address, std::exchange(total, total + Aligned(port.size)));
+    }
   };
-  captured_ = {locate(inputs_), locate(outputs_), placement.arena, placement.workspace};
-  for (const size_t i : state_) {
-    captured_.inputs[i] = placement.inputs[i];
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    placement.inputs[i] = is_read_[i] ? placement.inputs[i] : 0;
+    stage(inputs_[i], placement.inputs[i]);
   }
-  graph_ = CaptureGraph(*resources_.device, [&] { enqueue(captured_); });
-  return graph_ != nullptr;
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    stage(outputs_[i], placement.outputs[i]);
+  }
+  const Address staging = AddressOf(resources_.staging.Reserve(total));
+  for (const auto& [address, offset] : offsets) {
+    *address = staging + offset;
+  }
+  return placement;
 }
 
 }  // namespace gconv::cuda

@@ -3,16 +3,15 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <string>
 #include <tuple>
 
-#include "backends/cuda/driver/blas.h"
+#include "backends/cuda/cuda_backend.h"
 #include "backends/cuda/driver/device.h"
 #include "backends/cuda/driver/memory.h"
 #include "backends/cuda/kernel_cache.h"
 
 namespace gconv::cuda {
-
-class Dnn;
 
 // What a backend's executables share.
 struct Resources {
@@ -28,9 +27,9 @@ struct Resources {
   schedule::Scratch workspace{pool};
   schedule::Scratch staging{pool};  // For the inputs and outputs of a graph.
   KernelCache kernels{*device};
-  std::optional<Blas> blas;                 // Started by the first step that needs it.
-  std::optional<std::shared_ptr<Dnn>> dnn;  // Likewise, and then null if it would not start.
-  bool tf32 = false;
+  // Whether the ReLU in each of the libraries' kernels keeps a NaN, once that has been tried.
+  std::map<std::string, std::optional<bool>> keeps_nan;
+  Options options;
 };
 
 }  // namespace gconv::cuda

@@ -33,7 +33,7 @@ Storage Download(const SharedBytes& bytes) {
 
 schedule::Memory Lend(const SharedBytes& bytes, Stream reader) {
   const auto release = [device = Await(bytes), memory = bytes.memory, reader](const void*) {
-    const Device::Scope scope(*device);
+    const Device::Scope scope(*device, std::nothrow);
     Driver().synchronize.Unchecked(static_cast<CUstream>(reader));
   };
   return {bytes.memory.get(), release};

@@ -37,8 +37,8 @@ std::optional<Value> Bias(std::optional<Value> mask, bool is_causal, Value score
 Results ScaledDotProductAttention(Call& call) {
   const Value original_query = call.Tensor(0, "query");
   const Value query = Upcast(original_query);
-  Value key = Upcast(call.Tensor(1, "key"));
-  Value value = Upcast(call.Tensor(2, "value"));
+  Value key = call.Tensor(1, "key");
+  Value value = call.Tensor(2, "value");
   const std::optional<Value> mask = call.OptionalTensor(3, "attn_mask");
   if (call.Float(4, "dropout_p", 0) != 0) {
     Fail(ErrorCode::kUnsupported, "attention with dropout is random; export in eval mode");
@@ -47,6 +47,9 @@ Results ScaledDotProductAttention(Call& call) {
     key = RepeatKeyValueHeads(key, query);
     value = RepeatKeyValueHeads(value, query);
   }
+  // These come last, so that a fused kernel can take all three operands in half precision.
+  key = Upcast(key);
+  value = Upcast(value);
   const Value scale = call.Has(kKeyword, "scale")
                           ? Cast(call.TensorOrNumber(kKeyword, "scale").value, query.dtype())
                           : 1 / Op("Sqrt", {CountAlong(query, {-1})});

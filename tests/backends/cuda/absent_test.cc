@@ -12,7 +12,7 @@ TEST(CudaAbsent, AskingForTheBackendSaysWhyItIsMissing) {
 }
 
 TEST(CudaAbsent, EveryOtherCudaTest) {
-  GTEST_SKIP() << "GCONV_CUDA was off, or the CUDA 13 Toolkit was not found.";
+  GTEST_SKIP() << "GCONV_CUDA was off.";
 }
 
 }  // namespace

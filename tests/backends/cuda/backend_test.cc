@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <numeric>
+#include <set>
 #include <thread>
 #include <vector>
 
@@ -12,6 +13,7 @@
 #include "backends/cuda/command.h"
 #include "backends/cuda/cuda_backend.h"
 #include "backends/cuda/driver/compiler.h"
+#include "backends/cuda/epilogue.h"
 #include "base/elements.h"
 #include "base/error.h"
 #include "prim/compute.h"
@@ -42,13 +44,13 @@ Storage Zeros(size_t size) {
 }
 
 TEST(CudaStart, AnOldDriverIsRefused) {
-  const Setting version("CUDA_STANDIN_DRIVER_VERSION", 12080);
-  EXPECT_TRUE(Fails(ErrorCode::kDevice, "supports CUDA 12.8, and gconv needs 13. Install",
+  const Setting version("CUDA_STANDIN_DRIVER_VERSION", 11080);
+  EXPECT_TRUE(Fails(ErrorCode::kDevice, "supports CUDA 11.8, and gconv needs 12. Install",
                     [] { cuda::MakeBackend(0); }));
 }
 
 TEST(CudaStart, AMachineWithoutAGpuIsRefused) {
-  const Setting device("CUDA_STANDIN_HAS_DEVICE", 0);
+  const Setting device("CUDA_STANDIN_DEVICES", 0);
   EXPECT_TRUE(Fails(ErrorCode::kDevice, "Check that nvidia-smi", [] { cuda::MakeBackend(0); }));
 }
 
@@ -77,6 +79,12 @@ TEST(CudaStart, AnArchitectureThatNvrtcLacksIsRefused) {
   EXPECT_TRUE(Fails(ErrorCode::kDevice, "Install a newer", [&] { run(200); }));
 }
 
+TEST(CudaStart, ADriverForCuda12TakesNoLaterLibrary) {
+  EXPECT_THAT(cuda::UsableNames("libnvrtc"), ElementsAre("libnvrtc.so.13", "libnvrtc.so.12"));
+  const Setting version("CUDA_STANDIN_DRIVER_VERSION", 12020);
+  EXPECT_THAT(cuda::UsableNames("libnvrtc"), ElementsAre("libnvrtc.so.12"));
+}
+
 TEST(CudaCompiler, AFailureCarriesTheLog) {
   EXPECT_TRUE(Fails(ErrorCode::kDevice, "\"missing\" is undefined",
                     [] { cuda::CompileCubin("__device__ int x = missing;", 90); }));
@@ -86,7 +94,9 @@ class Cuda : public testing::Test {
  protected:
   void TearDown() override {
     backend_.reset();
-    EXPECT_EQ(ReadCounters().context_references, 0);
+    // Each library's handle keeps the context.
+    EXPECT_EQ(ReadCounters().context_references, ReadCounters().handles);
+    EXPECT_EQ(ReadCounters().bytes_in_use, start_.bytes_in_use);
     EXPECT_EQ(ReadCounters().leaks, start_.leaks);
   }
 
@@ -149,6 +159,7 @@ TEST_F(Cuda, AnyByteButZeroIsTrue) {
 }
 
 TEST_F(Cuda, ANewShapeCompilesNothing) {
+  const Setting tiny("GCONV_CUDA_TINY_MATMUL", 0);
   const auto check = [&](int64_t batch, int64_t length) {
     CheckCase(backend(),
               {"", [=](Sketch& s) {
@@ -163,24 +174,26 @@ TEST_F(Cuda, ANewShapeCompilesNothing) {
   };
   check(2, 5);
   const int64_t modules = ReadCounters().modules_loaded;
-  check(1, 9);
+  check(3, 9);
   check(11, 200);
   EXPECT_EQ(ReadCounters().modules_loaded, modules);
 }
 
 // Otherwise stored kernels would not be enough.
 TEST(CudaSources, EveryKernelThatIsLoadedWasListed) {
-  const Setting cudnn("CUDA_STANDIN_HAS_CUDNN", 0);
   for (const Case& test_case : BackendCases()) {
     if (test_case.name.find("Maps_") != std::string::npos) {
       continue;  // They are many, and all alike.
     }
     Sketch sketch;
-    const schedule::Schedule schedule =
-        schedule::MakeSchedule(sketch.builder().Finish(test_case.build(sketch)));
+    const schedule::Schedule schedule = schedule::MakeSchedule(
+        sketch.builder().Finish(test_case.build(sketch)), {.takes_epilogue = cuda::TakesEpilogue});
+    const Setting cudnn("CUDA_STANDIN_CUDNN_PLANS", 0);
+    const Setting blas("CUDA_STANDIN_BLAS_ALGORITHMS", 0);
+    const cuda::Sources listed = cuda::SourcesOf(schedule) + cuda::SparesOf(schedule);
     const int64_t before = ReadCounters().modules_loaded;
     cuda::MakeBackend(0)->Compile(schedule);
-    EXPECT_EQ(ReadCounters().modules_loaded - before, cuda::SourcesOf(schedule).size())
+    EXPECT_EQ(ReadCounters().modules_loaded - before, std::set(listed.begin(), listed.end()).size())
         << test_case;
   }
 }
@@ -201,6 +214,18 @@ TEST_F(Cuda, ExecutablesShareAConstantUntilTheLastIsGone) {
   EXPECT_EQ(ReadCounters().bytes_in_use, before.bytes_in_use);
 }
 
+TEST_F(Cuda, AConstantThatTheDeviceComputedStaysThere) {
+  const Array weight = {kI64, {3}, backend().AsConstant(Upload({1, 2, 3}), 24)};
+  const schedule::Memory input = Upload({10, 20, 30});
+  const standin::Counters before = ReadCounters();
+  const auto executable = backend().Compile(
+      ScheduleOf([&](Builder& b) { return b.Input({kI64, {3}}) + b.Constant(weight); }));
+  EXPECT_EQ(ReadCounters().bytes_downloaded, before.bytes_downloaded);
+  EXPECT_EQ(ReadCounters().bytes_uploaded, before.bytes_uploaded);
+  EXPECT_THAT(Download(executable->Run({&input, 1})[0], 3), ElementsAre(11, 22, 33));
+  EXPECT_THAT(ToVector<int64_t>(weight), ElementsAre(1, 2, 3));
+}
+
 TEST_F(Cuda, ADamagedConstantKeepsItsOwnError) {
   const Storage damaged =
       Storage::Lazy(kMebibyte, []() -> Storage { Fail(ErrorCode::kBadFile, "it is damaged"); });
@@ -215,19 +240,20 @@ TEST(CudaMatMul, Tf32IsUsedOnlyOnRequest) {
   const auto run = [&](const cuda::Options& options) {
     const auto backend = cuda::MakeBackend(0, options);
     const auto executable = backend->Compile(ScheduleOf([](Builder& b) {
-      const Value ones = b.Constant(MakeArray(kF32, {4, 2}, std::vector(8, 1.0)));
-      return MatMul(b.Input({kF32, {1, 4}}), ones);
+      const Value ones = b.Constant(MakeArray(kF32, {64, 64}, std::vector(4096, 1.0)));
+      return MatMul(b.Input({kF32, {64, 64}}), ones);
     }));
-    const Array x = MakeArray(kF32, {4}, std::vector(4, kBeyondTf32));
+    const Array x = MakeArray(kF32, {4096}, std::vector(4096, kBeyondTf32));
     const auto outputs = executable->Run(std::vector{backend->Upload(x.data)});
     return ToVector<double>({kF32, {2}, backend->Download(outputs[0], 8)});
   };
-  EXPECT_THAT(run({}), testing::Each(4 * kBeyondTf32));
-  EXPECT_THAT(run({.tf32 = true}), testing::Each(4));
+  EXPECT_THAT(run({}), testing::Each(64 * kBeyondTf32));
+  EXPECT_THAT(run({.tf32_convolutions = true}), testing::Each(64 * kBeyondTf32));
+  EXPECT_THAT(run({.tf32_matmuls = true}), testing::Each(64));
 }
 
 TEST_F(Cuda, ALargeConvolutionIsUnfoldedInBands) {
-  const Setting cudnn("CUDA_STANDIN_HAS_CUDNN", 0);
+  const Setting cudnn("CUDA_STANDIN_CUDNN_PLANS", 0);
   const int64_t before = ReadCounters().bytes_in_use;
   // Unfolded whole, the input would take 78 MiB.
   CheckCase(backend(), {"", [](Sketch& s) {
@@ -235,8 +261,7 @@ TEST_F(Cuda, ALargeConvolutionIsUnfoldedInBands) {
                           return Values{Conv(s.Input({2, 2, 5000}, DType::kFloat64),
                                              s.Weight({2, 1, 512}, DType::kFloat64), window, 2)};
                         }});
-  // The workspace, cuBLAS's own, and the tensors.
-  EXPECT_LT(ReadCounters().bytes_in_use - before, (64 + 32 + 2) * kMebibyte);
+  EXPECT_LT(ReadCounters().bytes_in_use - before, 64 * kMebibyte);
 }
 
 TEST_F(Cuda, TheEarliestFaultIsReportedAndTheNextRunIsClean) {
@@ -266,7 +291,7 @@ TEST_F(Cuda, RunningOutOfMemoryLeavesTheBackendUsable) {
   const std::vector inputs = {
       backend().Upload(MakeArray(kF32, {1024}, std::vector(1024, 1.0)).data)};
   {
-    const Setting memory("CUDA_STANDIN_MEMORY_MIB", 34);
+    const Setting memory("CUDA_STANDIN_MEMORY_MIB", 2);
     EXPECT_TRUE(Fails(ErrorCode::kDevice, "cuda:0 is out of memory: 4.0 MiB more are needed",
                       [&] { executable->Run(inputs); }));
   }

@@ -46,6 +46,8 @@ class WithoutArena final : public schedule::Backend {
  public:
   explicit WithoutArena(schedule::Backend& inner) : inner_(inner) {}
 
+  schedule::Preferences preferences() const override { return inner_.preferences(); }
+
   bool Supports(const prim::Op& op, std::span<const DType> operands) const override {
     return inner_.Supports(op, operands);
   }
@@ -108,6 +110,34 @@ std::vector<Case> OwnCases() {
        [](Sketch& s) { return AttentionOfEachSpan(s, DType::kFloat16); }},
       {"AttentionOfEachSpanInBf16",
        [](Sketch& s) { return AttentionOfEachSpan(s, DType::kBFloat16); }},
+      {"FewRowsByEachLayoutOfWeight",
+       [](Sketch& s) {
+         Values results;
+         for (const DType dtype : {DType::kFloat32, DType::kBFloat16}) {
+           for (const auto& [m, k, n] : {std::array<int64_t, 3>{1, 1064, 72}, {6, 520, 24}, {1, 37, 13}, {3, 70, 67}}) {
+             results.push_back(MatMul(s.Input({m, k}, dtype, 0, 1), s.Weight({k, n}, dtype)));
+             results.push_back(MatMul(s.Input({m, k}, dtype, 0, 1), Permute(s.Weight({n + 1, k}, dtype), {1, 0})));
+           }
+         }
+         return results;
+       }},
+      {"MatMulsThatRepeatOneMatrix",
+       [](Sketch& s) {
+         return Values{MatMul(s.Input({33, 35}), s.Input({3, 35, 31})),
+                       MatMul(s.Input({20, 11}), s.Input({40, 11, 13}))};
+       }},
+      {"OneQueryOnManyKeys",
+       [](Sketch& s) {
+         Values results;
+         for (const DType dtype : {DType::kFloat32, DType::kBFloat16}) {
+           const Value lengths = BroadcastTo(s.Input({2, 1, 1}, DType::kInt64, 1, 300), {2, 6, 1});
+           const std::array operands = {s.Input({2, 6, 1, 64}, dtype), s.Input({2, 2, 300, 64}, dtype),
+                                        s.Input({2, 2, 300, 64}, dtype, 0, 2), s.Input({2, 6, 1, 300}), lengths};
+           const prim::Attention attention = {.score_mods = {{prim::ScoreMod::Kind::kAdd}}, .has_lengths = true};
+           results.push_back(s.builder().Add(attention, operands, {dtype, {2, 6, 1, 64}}));
+         }
+         return results;
+       }},
       {"IntegerMatMul",
        [](Sketch& s) {
          const Value x = s.Input({2, 5, 7}, DType::kInt32, -1e9, 1e9);
@@ -208,15 +238,16 @@ std::vector<Case> EveryDtype() {
 
 class CudaCase : public testing::TestWithParam<Case> {};
 
-bool Convolves(const Case& test_case) {
+template <typename... Ops>
+bool Has(const Case& test_case) {
   Sketch sketch;
   return std::ranges::any_of(
       sketch.builder().Finish(test_case.build(sketch)).nodes,
-      [](const prim::Node& node) { return std::holds_alternative<prim::Conv>(node.op); });
+      [](const prim::Node& node) { return prim::IsAnyOf<Ops...>(node.op); });
 }
 
 void CheckWithAndWithoutAnArena(const Case& test_case) {
-  const auto backend = cuda::MakeBackend(0);
+  const auto backend = cuda::MakeBackend(0, {.capture = true});
   CheckCase(*backend, test_case);
   SCOPED_TRACE("without an arena");
   WithoutArena without_arena(*backend);
@@ -225,9 +256,20 @@ void CheckWithAndWithoutAnArena(const Case& test_case) {
 
 TEST_P(CudaCase, MatchesTheInterpreter) {
   CheckWithAndWithoutAnArena(GetParam());
-  if (Convolves(GetParam())) {
-    SCOPED_TRACE("on a stand-in without cuDNN");
-    const Setting cudnn("CUDA_STANDIN_HAS_CUDNN", 0);
+  if (Has<prim::MatMul, prim::QuantizedMatMul, prim::Conv>(GetParam())) {
+    SCOPED_TRACE("with even the smallest matmuls on cuBLASLt");
+    const Setting rows("GCONV_CUDA_MAT_VEC_ROWS", 0);
+    const Setting tiny("GCONV_CUDA_TINY_MATMUL", 0);
+    CheckWithAndWithoutAnArena(GetParam());
+  }
+  if (Has<prim::Conv>(GetParam())) {
+    SCOPED_TRACE("with none of cuDNN's plans");
+    const Setting rank("GCONV_CUDA_CONVOLUTION_RANK", 1000);
+    CheckWithAndWithoutAnArena(GetParam());
+  }
+  if (Has<prim::Attention, prim::Softmax>(GetParam())) {
+    SCOPED_TRACE("with the keys in many parts");
+    const Setting blocks("GCONV_CUDA_ATTENTION_BLOCKS", 1000);
     CheckWithAndWithoutAnArena(GetParam());
   }
 }

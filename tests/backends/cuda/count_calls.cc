@@ -16,7 +16,7 @@ int main(int count, char** words) try {
   const gconv::Module module = gconv::Module::Load(arguments.at(0));
   const gconv::NamedTensors inputs = module.LoadInputs(arguments.at(1));
   const gconv::NamedTensors expected = module.LoadOutputs(arguments.at(2));
-  gconv::Session session(module, {.device = "cuda"});
+  gconv::Session session(module, {.device = "cuda", .capture = true});
   Counters before;
   int status = 0;
   for (int run = 0; run < 3; ++run) {

@@ -1,12 +1,13 @@
 // Convolution by cuDNN, and the stand-in for cuDNN.
 
+#include <array>
 #include <memory>
 #include <vector>
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "backends/cuda/command.h"
+#include "backends/cuda/convolution.h"
 #include "backends/cuda/cuda_backend.h"
 #include "base/elements.h"
 #include "prim/compute.h"
@@ -15,12 +16,6 @@
 #include "standin/context.h"
 #include "tests/backends/cases.h"
 #include "tests/support/errors.h"
-
-// Without a GPU, the real cuDNN fails to start cuBLASLt, which leaks.
-// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
-extern "C" [[gnu::visibility("default")]] const char* __lsan_default_suppressions() {
-  return "leak:libcublasLt.so";
-}
 
 namespace gconv::test {
 namespace {
@@ -56,6 +51,52 @@ TEST(CudaConvolution, CudnnTakesEveryFloat) {
 TEST(CudaConvolution, ItIsUnfoldedIfCudnnDeclines) {
   const Setting plans("CUDA_STANDIN_CUDNN_PLANS", 0);
   EXPECT_EQ(CudnnCalls(Layer(kF32)), 0);
+}
+
+TEST(CudaConvolution, APlanThatFailsHasASuccessor) {
+  const auto fail = [](int times) {
+    const Setting failures("CUDA_STANDIN_CUDNN_FAILURES",
+                           static_cast<int>(ReadCounters().cudnn_executions) + times);
+    return CudnnCalls(Layer(kF32));
+  };
+  EXPECT_EQ(fail(1), 1);
+  EXPECT_EQ(fail(1000), 0);
+}
+
+Case Attends(DType dtype, int64_t groups) {
+  return {"", [=](Sketch& s) {
+            const auto heads = [&](int64_t length, int64_t count) {
+              return Permute(s.Input({1, length, count, 64}, dtype), {0, 2, 1, 3});
+            };
+            const std::array operands = {heads(70, 4), heads(90, groups), heads(90, groups)};
+            const prim::Attention attention = {{{prim::ScoreMod::Kind::kScale, 0.3}}};
+            return std::vector{s.builder().Add(attention, operands, {dtype, {1, 4, 70, 64}})};
+          }};
+}
+
+TEST(CudaAttention, CudnnTakesOverOnlyAfterMuchWork) {
+  const auto calls = [](const Case& test_case) {
+    const int64_t before = ReadCounters().cudnn_calls;
+    CheckCase(*cuda::MakeBackend(0), test_case);
+    return ReadCounters().cudnn_calls - before;
+  };
+  EXPECT_EQ(calls(Attends(DType::kBFloat16, 4)), 0);
+  const Setting soon("GCONV_CUDA_UPGRADE_AFTER", 0);
+  EXPECT_EQ(calls(Attends(DType::kBFloat16, 4)), 2) << "all runs but the first";
+  EXPECT_EQ(calls(Attends(DType::kFloat16, 2)), 2);
+  EXPECT_EQ(calls(Attends(kF32, 4)), 0);
+  const Setting failures("CUDA_STANDIN_CUDNN_FAILURES", 1000);
+  EXPECT_EQ(calls(Attends(DType::kBFloat16, 4)), 0);
+}
+
+TEST(CudaLibraries, BackendsShareTheHandles) {
+  const Case both = {"", [](Sketch& s) {
+                       return std::vector{Layer(kF32).build(s)[0], MatMul(s.Input({64, 64}), s.Input({64, 64}))};
+                     }};
+  const auto first = cuda::MakeBackend(0);
+  CheckCase(*first, both);
+  CheckCase(*cuda::MakeBackend(0), both);
+  EXPECT_EQ(ReadCounters().handles, 2);
 }
 
 TEST(CudaConvolution, AlignmentIsPartOfAPlan) {
@@ -99,8 +140,8 @@ TEST(CudaConvolution, Tf32IsUsedOnlyOnRequest) {
     const auto outputs = backend->Compile(WideLayer())->Run(std::vector{backend->Upload(x.data)});
     return ToVector<double>({kF32, {100}, backend->Download(outputs[0], 400)});
   };
-  EXPECT_THAT(run({}), Each(64 * 9 * kBeyondTf32));
-  EXPECT_THAT(run({.tf32 = true}), Each(64 * 9));
+  EXPECT_THAT(run({.tf32_matmuls = true}), Each(64 * 9 * kBeyondTf32));
+  EXPECT_THAT(run({.tf32_convolutions = true}), Each(64 * 9));
 }
 
 // Plants bugs in the use of a plan: two channels of three positions, by one filter of two taps.
@@ -127,10 +168,11 @@ class StandinDnn : public testing::Test {
   cuda::Device::Scope scope{*resources.device};
   std::vector<schedule::Memory> memories;
   schedule::Step step = {
+      .kernel = prim::Conv{{{2}, {1}, {1}, {0}, {0}}, 1},
       .inputs = {{.dtype = kF32, .shape = {1, 2, 3}}, {.dtype = kF32, .shape = {1, 2, 2}}},
       .output = {.dtype = kF32, .shape = {1, 1, 2}}};
   cuda::Command command =
-      cuda::PrepareWithCudnn({{{2}, {1}, {1}, {0}, {0}}, 1}, step, resources).value();
+      cuda::ConvolveWithCudnn(step, 0, resources).value();
   cuda::Operands operands = {
       .inputs = {Upload({1, 2, 3, 4, 5, 6}), Upload({1, 10, 100, 1000})},
       .output = Upload({0, 0}),

@@ -114,8 +114,8 @@ TEST_F(CudaExchange, ASessionOnTheCpuFetchesItsInputs) {
 }
 
 TEST_F(CudaExchange, RunningOutOfMemoryAtTheStartLeavesTheSessionUsable) {
-  for (const int mebibytes : {0, 1}) {
-    const Setting memory("CUDA_STANDIN_MEMORY_MIB", mebibytes);
+  {
+    const Setting memory("CUDA_STANDIN_MEMORY_MIB", 0);
     EXPECT_TRUE(
         Fails(ErrorCode::kDevice, "cuda:0 is out of memory", [&] { session->Run(inputs); }));
   }

@@ -9,6 +9,7 @@
 #include <gtest/gtest.h>
 
 #include "backends/cuda/cuda_backend.h"
+#include "backends/cuda/driver/device.h"
 #include "base/elements.h"
 #include "base/profiler.h"
 #include "prim/compute.h"
@@ -85,7 +86,9 @@ class CudaGraph : public testing::Test {
   }
 
   Counters start = ReadCounters();
-  std::unique_ptr<schedule::Backend> backend = cuda::MakeBackend(0);
+  Setting rows = {"GCONV_CUDA_MAT_VEC_ROWS", 0};
+  Setting tiny = {"GCONV_CUDA_TINY_MATMUL", 0};
+  std::unique_ptr<schedule::Backend> backend = cuda::MakeBackend(0, {.capture = true});
 };
 
 TEST_F(CudaGraph, ASteadyCallIsOneLaunchThatNeitherAllocatesNorWaits) {
@@ -106,6 +109,55 @@ TEST_F(CudaGraph, ASteadyCallIsOneLaunchThatNeitherAllocatesNorWaits) {
   EXPECT_EQ(Since(&Counters::calls), 2);
 }
 
+TEST_F(CudaGraph, WhatStaysIsReadWhereItLiesAndWhatMovesIsCopied) {
+  const Square square(*backend, 4);
+  const std::vector inputs = {square.Filled(1), square.Filled(2)};
+  const auto run = [&](size_t input, int times) {
+    for (int i = 0; i < times; ++i) {
+      EXPECT_THAT(square.Read(square.Run(inputs[input])), Each(input == 0 ? 5 : 17));
+    }
+  };
+  run(0, 4);
+  EXPECT_EQ(Since(&Counters::bytes_copied), 0);
+  for (size_t i = 1; i <= 10; ++i) {
+    run(i % 2, 1);
+  }
+  EXPECT_EQ(Since(&Counters::bytes_copied), 10 * 64);
+  EXPECT_EQ(Since(&Counters::captures), 2);
+  run(0, 20);
+  Restart();
+  run(0, 4);
+  EXPECT_EQ(Since(&Counters::bytes_copied), 0);
+  EXPECT_EQ(Since(&Counters::graph_launches), 4);
+}
+
+TEST_F(CudaGraph, UnlessAskedNothingIsCapturedAndOwnKernelsAreStillOneLaunch) {
+  backend = cuda::MakeBackend(0);
+  Square(*backend, 4).Check(1, 3);
+  EXPECT_EQ(Since(&Counters::graph_launches), 0);
+  const Setting own("GCONV_CUDA_MAT_VEC_ROWS", 8);
+  Square(*backend, 4).Check(1, 3);
+  EXPECT_EQ(Since(&Counters::graph_launches), 2);
+  EXPECT_EQ(Since(&Counters::captures), 0);
+}
+
+TEST_F(CudaGraph, AnotherLibrarysCaptureIsNeitherSpoiledNorJoined) {
+  const cuda::Device other(0);
+  const auto in_context = [&](const auto& call) {
+    const cuda::Device::Scope scope(other);
+    EXPECT_EQ(call(), CUDA_SUCCESS);
+  };
+  in_context([&] { return cuStreamBeginCapture(other.stream(), CU_STREAM_CAPTURE_MODE_GLOBAL); });
+  const auto own = cuda::MakeBackend(0);
+  const Square square(*own, 4);
+  square.Check(1, 3);
+  EXPECT_TRUE(Fails(ErrorCode::kUnsupported, "Call it outside the capture",
+                    [&] { own->Import({0, square.Filled(1), 64, other.stream()}); }));
+  CUgraph graph = nullptr;
+  in_context([&] { return cuStreamEndCapture(other.stream(), &graph); });
+  cuGraphDestroy(graph);
+}
+
 TEST_F(CudaGraph, ResultsSurviveLaterCallsOfAnyPlan) {
   const Square large(*backend, 8);
   const Square small(*backend, 4);
@@ -120,7 +172,7 @@ TEST_F(CudaGraph, ResultsSurviveLaterCallsOfAnyPlan) {
     EXPECT_THAT(large.Read(results[first + 2]), Each(73));
     EXPECT_THAT(small.Read(results[first + 3]), Each(65));
   }
-  EXPECT_EQ(Since(&Counters::captures), 2);
+  EXPECT_EQ(Since(&Counters::graph_launches), 6);
 }
 
 TEST_F(CudaGraph, ItIsCapturedAgainWhenSharedMemoryGrows) {
@@ -159,10 +211,11 @@ TEST_F(CudaGraph, ACaptureThatKeepsFailingIsGivenUp) {
 
 TEST_F(CudaGraph, WithNoRoomForTheCopiesItLaunchesPlainly) {
   const Square square(*backend, 512);
-  square.Check(1);
+  const std::vector inputs = {square.Filled(1), square.Filled(2)};
+  square.Run(inputs[0]);
   const Setting memory("CUDA_STANDIN_MEMORY_MIB",
                        static_cast<int>(ReadCounters().bytes_in_use >> 20));
-  square.Check(2);
+  EXPECT_THAT(square.Read(square.Run(inputs[1])), Each(2049));
   EXPECT_EQ(Since(&Counters::graph_launches), 0);
 }
 
@@ -202,7 +255,7 @@ TEST_F(CudaGraph, AFaultInAGraphIsReportedAndTheNextLaunchIsClean) {
 
 TEST_F(CudaGraph, BackendsCaptureSideBySide) {
   const auto work = [](double value) {
-    const auto own = cuda::MakeBackend(0);
+    const auto own = cuda::MakeBackend(0, {.capture = true});
     for (int64_t size = 1; size <= 10; ++size) {
       Square(*own, size).Check(value, 3);
     }

@@ -12,7 +12,9 @@
 
 #include "backends/cuda/cuda_backend.h"
 #include "backends/cuda/driver/compiler.h"
+#include "backends/cuda/driver/driver.h"
 #include "backends/cuda/kernel_source.h"
+#include "setting.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"
 
@@ -20,18 +22,38 @@ namespace gconv::test {
 namespace {
 
 TEST(CudaLibraries, AMissingLibraryIsNamedWithTheRemedy) {
-  const auto load = [] { cuda::LoadToolkitLibrary("libgconv_absent.so.13"); };
+  const auto load = [] { cuda::LoadToolkitLibrary({"libgconv_absent.so.13"}); };
   EXPECT_TRUE(Fails(ErrorCode::kDevice, "cannot load libgconv_absent.so.13", load));
-  EXPECT_TRUE(Fails(ErrorCode::kDevice, "set CUDA_HOME", load));
+  EXPECT_TRUE(Fails(ErrorCode::kDevice, R"(pip install "gconv[cuda]")", load));
 }
 
-TEST(CudaLibraries, AnAddedFolderIsSearched) {
-  Dl_info known = {};
-  ASSERT_NE(dladdr(dlsym(RTLD_DEFAULT, "gnu_get_libc_version"), &known), 0);
+// Any small library will do as each copy.
+std::filesystem::path Install(const std::filesystem::path& path) {
+  std::filesystem::create_directories(path.parent_path());
+  std::filesystem::copy_file(GCONV_EMPTY_LIBRARY, path);
+  return path;
+}
+
+TEST(CudaLibraries, PipsComeBeforeAToolkitsOfAnyVersion) {
   const ScratchFolder folder;
-  std::filesystem::create_symlink(known.dli_fname, folder / "libgconv_added.so.13");
-  cuda::SearchForLibrariesIn(folder.path());
-  EXPECT_NO_THROW(cuda::LoadToolkitLibrary("libgconv_added.so.13"));
+  const Setting home("CUDA_HOME", folder / "toolkit");
+  Install(folder / "toolkit/lib64/libgconv_first.so.13");
+  const auto toolkits = Install(folder / "toolkit/lib64/libgconv_second.so.13");
+  const auto pips = Install(folder / "site/nvidia/cublas/lib/libgconv_first.so.12");
+  cuda::SearchForLibrariesIn(folder / "site");
+  EXPECT_EQ(cuda::LoadToolkitLibrary(cuda::UsableNames("libgconv_first")).path(), pips);
+  EXPECT_EQ(cuda::LoadToolkitLibrary(cuda::UsableNames("libgconv_second")).path(), toolkits);
+}
+
+TEST(CudaLibraries, OneThatIsLoadedComesFirst) {
+  const ScratchFolder folder;
+  const std::string name = std::filesystem::path(GCONV_EMPTY_LIBRARY).filename();
+  const auto loaded = Install(folder / "elsewhere" / name);
+  Install(folder / "site/nvidia/cu13/lib/libgconv_newer.so.13");
+  const Setting sites("GCONV_SITE_PACKAGES", "/absent:" + (folder / "site").string());
+  ASSERT_NE(dlopen(loaded.c_str(), RTLD_LAZY), nullptr);
+  EXPECT_EQ(cuda::LoadToolkitLibrary({"libgconv_newer.so.13", name}).path(), loaded);
+  EXPECT_THAT(cuda::LoadToolkitLibrary({"libgconv_newer.so.13"}).path(), testing::HasSubstr("cu13"));
 }
 
 TEST(CudaLibraries, AMissingDriverIsNamedWithTheRemedy) {
@@ -50,7 +72,7 @@ TEST(CudaLibraries, NvrtcCompilesWithoutADriver) {
 
 // It also shows that every symbol in the driver's table is one that NVIDIA exports.
 TEST(CudaLibraries, TheToolkitsStubIsRecognised) {
-  const auto stub = std::filesystem::path(GCONV_CUDA_INCLUDE) / "../lib64/stubs/libcuda.so";
+  const auto stub = std::filesystem::path(GCONV_NVRTC).parent_path() / "stubs/libcuda.so";
   if (dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD) != nullptr ||
       dlopen(stub.c_str(), RTLD_LAZY) == nullptr) {
     GTEST_SKIP() << "A driver is loaded already, or the toolkit has no stub.";

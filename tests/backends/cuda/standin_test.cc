@@ -1,5 +1,6 @@
 // The stand-in's own tests. Each plants a bug that a GPU would punish, and sees it caught.
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <functional>
@@ -7,7 +8,7 @@
 #include <thread>
 #include <vector>
 
-#include <cublas_v2.h>
+#include <cublasLt.h>
 #include <cuda.h>
 #include <dlfcn.h>
 #include <gmock/gmock.h>
@@ -331,14 +332,14 @@ TEST_F(StandinCapture, WhatACaptureForbidsMakesItFail) {
   CUdeviceptr address = Allocate(1);
   const std::vector<char> cubin = Compile(kStore);
   CUmodule module = nullptr;
-  cublasHandle_t handle = nullptr;
+  cublasLtHandle_t handle = nullptr;
   float host = 0;
   const std::vector<std::function<void()>> mistakes = {
       [&] { cuStreamSynchronize(stream()); },
       [&] { cuMemAlloc(&address, 4); },
       [&] { cuMemFree(address); },
       [&] { cuModuleLoadData(&module, cubin.data()); },
-      [&] { cublasCreate(&handle); },
+      [&] { cublasLtCreate(&handle); },
       [&] { cuMemcpyDtoHAsync(&host, address, 4, stream()); },
       [&] {
         std::thread([&] {
@@ -370,48 +371,75 @@ TEST_F(StandinCapture, AFrozenAddressThatHasBeenFreedIsCaught) {
   EXPECT_EQ(Replay(), CUDA_ERROR_ILLEGAL_ADDRESS);
 }
 
+TEST_F(StandinCapture, AnotherThreadThatSynchronisesTheDeviceFailsAndSpoilsIt) {
+  const auto intrude = [&] {
+    cuCtxPushCurrent(context());
+    EXPECT_EQ(cuCtxSynchronize(), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  };
+  EXPECT_EQ(Capture([&] { std::thread(intrude).join(); }), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+}
+
 class StandinBlas : public Standin {
  protected:
-  // [1 3 5; 2 4 6] times [1 0; 0 1; 1 1], into a C that has a spare row.
-  struct Product {
-    cublasOperation_t a_operation = CUBLAS_OP_N;
-    std::vector<float> a = {1, 2, 3, 4, 5, 6};
-    int a_leading = 2;
-    cublasOperation_t b_operation = CUBLAS_OP_N;
-    std::vector<float> b = {1, 0, 1, 0, 1, 1};
-    int b_leading = 3;
-    float alpha = 1;
-    float beta = 0;
-    long long c_stride = 0;
-    int count = 1;
-    cublasComputeType_t compute = CUBLAS_COMPUTE_32F;
+  struct Operand {
+    std::vector<float> elements;
+    uint64_t rows;
+    uint64_t columns;
+    int64_t leading;
+    cublasOperation_t operation = CUBLAS_OP_N;
   };
 
-  void SetUp() override {
-    Standin::SetUp();
-    ASSERT_EQ(cublasCreate(&handle_), CUBLAS_STATUS_SUCCESS);
-    ASSERT_EQ(cublasSetStream(handle_, stream()), CUBLAS_STATUS_SUCCESS);
-    ASSERT_EQ(cublasSetWorkspace(handle_, Pointer(Allocate(64)), 256), CUBLAS_STATUS_SUCCESS);
-    c_ = Upload(std::vector<float>(5, 10));
-  }
+  // [1 3 5; 2 4 6] times [1 0; 0 1; 1 1], into a C of tens that has a spare row.
+  struct Product {
+    Operand a = {{1, 2, 3, 4, 5, 6}, 2, 3, 2};
+    Operand b = {{1, 0, 1, 0, 1, 1}, 3, 2, 3};
+    float alpha = 1;
+    float beta = 0;
+    std::vector<float> bias;
+    int32_t count = 1;
+    uint64_t shift = 0;  // Of A, in bytes.
+    uint32_t reductions = CUBLASLT_REDUCTION_SCHEME_NONE;
+  };
 
-  void TearDown() override {
-    cublasDestroy(handle_);
-    Standin::TearDown();
-  }
-
-  cublasHandle_t handle() const { return handle_; }
   std::vector<float> Result() const { return Download(c_, 5); }
 
-  cublasStatus_t Multiply(const Product& p) const {
-    return cublasGemmStridedBatchedEx(
-        handle_, p.a_operation, p.b_operation, 2, 2, 3, &p.alpha, Pointer(Upload(p.a)), CUDA_R_32F,
-        p.a_leading, 0, Pointer(Upload(p.b)), CUDA_R_32F, p.b_leading, 0, &p.beta, Pointer(c_),
-        CUDA_R_32F, 3, p.c_stride, p.count, p.compute, CUBLAS_GEMM_DEFAULT);
+  cublasStatus_t Multiply(const Product& p) {
+    c_ = Upload(std::vector<float>(5, 10));
+    cublasLtMatmulDesc_t operation = nullptr;
+    cublasLtMatmulDescCreate(&operation, CUBLAS_COMPUTE_32F, CUDA_R_32F);
+    const auto set = [&](cublasLtMatmulDescAttributes_t name, auto value) {
+      cublasLtMatmulDescSetAttribute(operation, name, &value, sizeof(value));
+    };
+    set(CUBLASLT_MATMUL_DESC_TRANSA, p.a.operation);
+    set(CUBLASLT_MATMUL_DESC_TRANSB, p.b.operation);
+    if (!p.bias.empty()) {
+      set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_RELU_BIAS);
+      set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, Upload(p.bias));
+    }
+    std::vector<cublasLtMatrixLayout_t> layouts;
+    for (const Operand& x : {p.a, p.b, Operand{{}, 2, 2, 3}}) {
+      cublasLtMatrixLayoutCreate(&layouts.emplace_back(), CUDA_R_32F, x.rows, x.columns, x.leading);
+      cublasLtMatrixLayoutSetAttribute(layouts.back(), CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &p.count, 4);
+    }
+    cublasLtMatmulPreference_t preference = nullptr;
+    cublasLtMatmulPreferenceCreate(&preference);
+    cublasLtMatmulPreferenceSetAttribute(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, &p.reductions, 4);
+    cublasLtMatmulHeuristicResult_t found = {};
+    int count = 0;
+    cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
+        nullptr, operation, layouts[0], layouts[1], layouts[2], layouts[2], preference, 1, &found, &count);
+    if (status == CUBLAS_STATUS_SUCCESS) {
+      status = cublasLtMatmul(nullptr, operation, &p.alpha, Pointer(Upload(p.a.elements) + p.shift),
+                              layouts[0], Pointer(Upload(p.b.elements)), layouts[1], &p.beta, Pointer(c_),
+                              layouts[2], Pointer(c_), layouts[2], &found.algo, nullptr, 0, stream());
+    }
+    cublasLtMatmulPreferenceDestroy(preference);
+    std::ranges::for_each(layouts, cublasLtMatrixLayoutDestroy);
+    cublasLtMatmulDescDestroy(operation);
+    return status;
   }
 
  private:
-  cublasHandle_t handle_ = nullptr;
   CUdeviceptr c_ = 0;
 };
 
@@ -421,30 +449,28 @@ TEST_F(StandinBlas, MatricesAreColumnMajor) {
 }
 
 TEST_F(StandinBlas, TransposesLeadingDimensionsAndScalarsApply) {
-  ASSERT_EQ(Multiply({.a_operation = CUBLAS_OP_T,
-                      .a = {1, 3, 5, NAN, 2, 4, 6},
-                      .a_leading = 4,
-                      .b_operation = CUBLAS_OP_T,
-                      .b = {1, 0, 0, 1, 1, 1},
-                      .b_leading = 2,
+  ASSERT_EQ(Multiply({.a = {{1, 3, 5, NAN, 2, 4, 6}, 3, 2, 4, CUBLAS_OP_T},
+                      .b = {{1, 0, 0, 1, 1, 1}, 2, 3, 2, CUBLAS_OP_T},
                       .alpha = 2,
                       .beta = -1}),
             CUBLAS_STATUS_SUCCESS);
   EXPECT_THAT(Result(), ElementsAre(2, 6, 10, 6, 10));
 }
 
-TEST_F(StandinBlas, WrongMatMulsAreRefused) {
-  EXPECT_EQ(Multiply({.b_leading = 2}), CUBLAS_STATUS_INVALID_VALUE);
-  EXPECT_EQ(Multiply({.a_leading = 3}), CUBLAS_STATUS_INVALID_VALUE);
-  EXPECT_EQ(Multiply({.count = 2}), CUBLAS_STATUS_INVALID_VALUE);
-  EXPECT_EQ(Multiply({.c_stride = 5, .count = 2}), CUBLAS_STATUS_INVALID_VALUE);
-  EXPECT_EQ(Multiply({.compute = CUBLAS_COMPUTE_32F_FAST_16F}), CUBLAS_STATUS_NOT_SUPPORTED);
-  EXPECT_THAT(Result(), Each(10));
+TEST_F(StandinBlas, ABiasGoesDownEachColumnAfterCAndBeforeTheRelu) {
+  ASSERT_EQ(Multiply({.beta = 1, .bias = {-17, 100}}), CUBLAS_STATUS_SUCCESS);
+  EXPECT_THAT(Result(), ElementsAre(0, 118, 10, 1, 120));
 }
 
-TEST_F(StandinBlas, SettingTheStreamDiscardsTheWorkspace) {
-  ASSERT_EQ(cublasSetStream(handle(), stream()), CUBLAS_STATUS_SUCCESS);
-  EXPECT_EQ(Multiply({}), CUBLAS_STATUS_NOT_SUPPORTED);
+TEST_F(StandinBlas, WrongMatMulsAreRefused) {
+  EXPECT_EQ(Multiply({.b = {{1, 0, 1, 0, 1, 1}, 3, 2, 2}}), CUBLAS_STATUS_INVALID_VALUE);
+  EXPECT_EQ(Multiply({.b = {{1, 0, 1, 0, 1, 1}, 2, 3, 2}}), CUBLAS_STATUS_INVALID_VALUE);
+  EXPECT_EQ(Multiply({.a = {{1, 2, 3, 4, 5, 6}, 2, 3, 3}}), CUBLAS_STATUS_INVALID_VALUE);
+  EXPECT_EQ(Multiply({.bias = {1}}), CUBLAS_STATUS_INVALID_VALUE);
+  EXPECT_EQ(Multiply({.count = 2}), CUBLAS_STATUS_NOT_SUPPORTED);
+  EXPECT_EQ(Multiply({.a = {{0, 1, 2, 3, 4, 5, 6}, 2, 3, 2}, .shift = 4}), CUBLAS_STATUS_NOT_SUPPORTED);
+  EXPECT_EQ(Multiply({.reductions = CUBLASLT_REDUCTION_SCHEME_MASK}), CUBLAS_STATUS_NOT_SUPPORTED);
+  EXPECT_THAT(Result(), Each(10));
 }
 
 }  // namespace

@@ -7,18 +7,19 @@
 
 #include <nvrtc.h>
 
-#include "backends/cuda/driver/libraries.h"
+#include "backends/cuda/driver/driver.h"
 #include "base/error.h"
 #include "base/hash.h"
 
 namespace gconv::cuda {
 namespace {
 
-constexpr const char* kLibrary = "libnvrtc.so.13";
+// The kernels take their arguments as __grid_constant__, which nothing older has.
+constexpr int kOldestArchitecture = 70;
 constexpr const char* kDialect = "--std=c++20";
 
 struct NvrtcApi {
-  SharedLibrary library = LoadToolkitLibrary(kLibrary);
+  SharedLibrary library = LoadToolkitLibrary(UsableNames("libnvrtc"));
 
   GCONV_CUDA_FUNCTION(get_error_string, nvrtcGetErrorString);
   GCONV_CUDA_FUNCTION(get_version, nvrtcVersion);
@@ -33,15 +34,19 @@ struct NvrtcApi {
   GCONV_CUDA_FUNCTION(get_cubin, nvrtcGetCUBIN);
 };
 
+std::string VersionOf(const NvrtcApi& api) {
+  int major = 0;
+  int minor = 0;
+  api.get_version.Unchecked(&major, &minor);
+  return Format("{}.{}", major, minor);
+}
+
 // NVRTC opens its builtins by their bare name, which fails where the toolkit is off the loader's
 // path, unless they are loaded already.
 NvrtcApi LoadNvrtc() {
   NvrtcApi api;
-  int major = 0;
-  int minor = 0;
-  api.get_version.Unchecked(&major, &minor);
   try {
-    LoadToolkitLibrary(Format("libnvrtc-builtins.so.{}.{}", major, minor));
+    LoadToolkitLibrary({"libnvrtc-builtins.so." + VersionOf(api)});
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it may have a run path of its own.
   }
   return api;
@@ -67,8 +72,19 @@ std::vector<int> AscendingTargets() {
   Nvrtc().count_architectures(&count);
   std::vector<int> ascending(count);
   Nvrtc().get_architectures(ascending.data());
+  std::erase_if(ascending, [](int target) { return target < kOldestArchitecture; });
   return ascending;
 }
+
+std::string LogOf(nvrtcProgram program) {
+  size_t size = 0;  // With the terminator.
+  Nvrtc().get_log_size(program, &size);
+  std::vector<char> log(size + 1);
+  Nvrtc().get_log(program, log.data());
+  return log.data();
+}
+
+}  // namespace
 
 int ChooseTarget(int architecture) {
   const std::vector<int> ascending = AscendingTargets();
@@ -82,20 +98,10 @@ int ChooseTarget(int architecture) {
     Fail(ErrorCode::kDevice, "the GPU is an sm_{}, and this NVRTC compiles for sm_{} to sm_{}. {}",
          architecture, ascending.front(), ascending.back(),
          architecture < ascending.front() ? "Use a newer GPU, or run on the CPU."
-                                          : "Install a newer CUDA 13 Toolkit.");
+                                          : "Install a newer NVRTC.");
   }
   return chosen;
 }
-
-std::string LogOf(nvrtcProgram program) {
-  size_t size = 0;  // With the terminator.
-  Nvrtc().get_log_size(program, &size);
-  std::vector<char> log(size + 1);
-  Nvrtc().get_log(program, log.data());
-  return log.data();
-}
-
-}  // namespace
 
 std::vector<char> CompileCubin(const std::string& source, int architecture) {
   const std::string target = Format("--gpu-architecture=sm_{}", ChooseTarget(architecture));
@@ -133,8 +139,12 @@ void RequireTarget(int architecture) {
   }
 }
 
+Installation NvrtcInstallation() {
+  return {VersionOf(Nvrtc()), Nvrtc().library.path()};
+}
+
 std::string KeyOf(const std::string& source) {
-  return HexDigest(std::array{AsBytes(kLibrary), AsBytes(kDialect), AsBytes(source)});
+  return HexDigest(std::array{AsBytes(kDialect), AsBytes(source)});
 }
 
 std::optional<int> ParseArchitecture(std::string_view name) {

@@ -5,14 +5,21 @@
 #include <string_view>
 #include <vector>
 
+#include "backends/cuda/driver/libraries.h"
+
 namespace gconv::cuda {
 
 // Compiles CUDA source with NVRTC into a cubin that runs on `architecture`, which is 90 for sm_90.
 // It needs no driver. Failures throw kDevice.
 std::vector<char> CompileCubin(const std::string& source, int architecture);
 
+// Returns the architecture that is compiled for such a GPU. Throws kDevice if there is none.
+int ChooseTarget(int architecture);
+
 // Throws kInvalidInput unless NVRTC compiles for exactly this architecture.
 void RequireTarget(int architecture);
+
+Installation NvrtcInstallation();
 
 // The rest do not load NVRTC.
 

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "backends/cuda/cuda_backend.h"
+#include "backends/cuda/driver/graph.h"
 #include "base/error.h"
 
 namespace gconv::cuda {
@@ -11,6 +12,14 @@ namespace {
 
 // Enough to fill a processor several times over. Kernels loop over whatever work is left.
 constexpr int64_t kThreadsPerProcessor = 8192;
+
+int Attribute(CUdevice device, CUdevice_attribute attribute) {
+  int value = 0;
+  Driver().get_attribute(&value, attribute, device);
+  return value;
+}
+
+}  // namespace
 
 CUdevice FindDevice(int number) {
   int count = 0;
@@ -26,18 +35,10 @@ CUdevice FindDevice(int number) {
   return handle;
 }
 
-int Attribute(CUdevice device, CUdevice_attribute attribute) {
-  int value = 0;
-  Driver().get_attribute(&value, attribute, device);
-  return value;
-}
-
 int ArchitectureOf(CUdevice device) {
   return 10 * Attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
          Attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
 }
-
-}  // namespace
 
 std::vector<std::string> Architectures() {
   StartDriver();
@@ -50,11 +51,22 @@ std::vector<std::string> Architectures() {
   return architectures;
 }
 
-Device::Scope::Scope(const Device& device) noexcept
-    : pushed_(Driver().push_context.Unchecked(device.context_) == CUDA_SUCCESS) {}
+Device::Scope::Scope(const Device& device) : Scope(device, std::nothrow) {
+  if (pushed_ != CUDA_SUCCESS) {
+    ThrowFailure("cuCtxPushCurrent", pushed_);
+  }
+}
+
+Device::Scope::Scope(const Device& device, std::nothrow_t) noexcept
+    : pushed_(Driver().push_context.Unchecked(device.context_)) {
+  if (pushed_ == CUDA_SUCCESS) {
+    Driver().exchange_capture_mode.Unchecked(&outer_mode_);
+  }
+}
 
 Device::Scope::~Scope() {
-  if (pushed_) {
+  if (pushed_ == CUDA_SUCCESS) {
+    Driver().exchange_capture_mode.Unchecked(&outer_mode_);
     CUcontext popped = nullptr;
     Driver().pop_context.Unchecked(&popped);
   }
@@ -77,7 +89,7 @@ Device::Device(int number) : number_(number) {
 
 Device::~Device() {
   {
-    const Scope scope(*this);
+    const Scope scope(*this, std::nothrow);
     Driver().destroy_stream.Unchecked(stream_);
   }
   Driver().release_context.Unchecked(handle_);
@@ -102,12 +114,16 @@ void Device::Launch(CUfunction kernel, Grid grid, void* arguments, size_t size) 
   // Unlike an array of pointers, a buffer tells the driver how many bytes we mean to pass.
   auto buffer = std::to_array<void*>({CU_LAUNCH_PARAM_BUFFER_POINTER, arguments,
                                       CU_LAUNCH_PARAM_BUFFER_SIZE, &size, CU_LAUNCH_PARAM_END});
+  if (GraphBuilder* builder = GraphBuilder::Current()) {
+    builder->Append(kernel, grid, buffer.data());
+    return;
+  }
   Driver().launch(kernel, grid.blocks, 1, 1, grid.threads, 1, 1, /*sharedMemBytes=*/0, stream_,
                   /*kernelParams=*/nullptr, buffer.data());
 }
 
-void Device::Clear(Address target, size_t size) const {
-  Driver().fill(target, 0, size, stream_);
+void Device::Fill(Address target, unsigned char byte, size_t size) const {
+  Driver().fill(target, byte, size, stream_);
 }
 
 void Device::Write(Address target, Bytes source) const {

@@ -1,10 +1,17 @@
 #include "backends/cuda/driver/dnn_api.h"
 
 #include <algorithm>
+#include <atomic>
+#include <cstdlib>
 
 #include "base/error.h"
 
 namespace gconv::cuda {
+namespace {
+
+std::atomic<bool> is_exiting = false;
+
+}  // namespace
 
 template <>
 void ThrowFailure(const char* function, cudnnStatus_t status) {
@@ -21,8 +28,12 @@ const CudnnApi& Cudnn() {
   return *api;
 }
 
+void AbandonDescriptorsAtExit() {
+  std::atexit([] { is_exiting = true; });
+}
+
 Descriptor::State::~State() {
-  if (handle != nullptr) {
+  if (handle != nullptr && !is_exiting) {
     Cudnn().destroy_descriptor.Unchecked(handle);
   }
 }
@@ -31,10 +42,14 @@ Descriptor::Descriptor(cudnnBackendDescriptorType_t type) {
   Cudnn().create_descriptor(type, &state_->handle);
 }
 
-Descriptor& Descriptor::Set(Name name, const Descriptor& part) {
-  Cudnn().set_attribute(get(), name, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
-                        static_cast<const void*>(&part.state_->handle));
-  state_->needs.push_back(part.state_);
+Descriptor& Descriptor::Set(Name name, const std::vector<Descriptor>& parts) {
+  std::vector<cudnnBackendDescriptor_t> handles;
+  for (const Descriptor& part : parts) {
+    handles.push_back(part.get());
+    state_->needs.push_back(part.state_);
+  }
+  Cudnn().set_attribute(get(), name, CUDNN_TYPE_BACKEND_DESCRIPTOR, std::ssize(handles),
+                        static_cast<const void*>(handles.data()));
   return *this;
 }
 

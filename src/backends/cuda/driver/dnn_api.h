@@ -17,12 +17,12 @@ template <>
 [[noreturn]] void ThrowFailure(const char* function, cudnnStatus_t status);
 
 struct CudnnApi {
-  SharedLibrary library = LoadToolkitLibrary("libcudnn.so.9");
+  SharedLibrary library = LoadToolkitLibrary({"libcudnn.so.9"});
 
   GCONV_CUDA_FUNCTION(get_error_string, cudnnGetErrorString);
+  GCONV_CUDA_FUNCTION(get_version, cudnnGetVersion);
   GCONV_CUDA_FUNCTION(get_cuda_version, cudnnGetCudartVersion);
   GCONV_CUDA_FUNCTION(create, cudnnCreate);
-  GCONV_CUDA_FUNCTION(destroy, cudnnDestroy);
   GCONV_CUDA_FUNCTION(set_stream, cudnnSetStream);
   GCONV_CUDA_FUNCTION(create_descriptor, cudnnBackendCreateDescriptor);
   GCONV_CUDA_FUNCTION(destroy_descriptor, cudnnBackendDestroyDescriptor);
@@ -35,17 +35,24 @@ struct CudnnApi {
 // Loads cuDNN on first use.
 const CudnnApi& Cudnn();
 
+// From the start of the process's exit, descriptors are left undestroyed. Call this once cuDNN has
+// loaded a part of itself, since exit handlers run in the reverse order of their registration.
+void AbandonDescriptorsAtExit();
+
 // What cuDNN calls the type of an attribute's elements.
 template <typename T>
 constexpr std::nullptr_t kAttributeType = nullptr;
 // clang-format off
 template <> inline constexpr auto kAttributeType<int64_t> = CUDNN_TYPE_INT64;
+template <> inline constexpr auto kAttributeType<bool> = CUDNN_TYPE_BOOLEAN;
 template <> inline constexpr auto kAttributeType<float> = CUDNN_TYPE_FLOAT;
 template <> inline constexpr auto kAttributeType<double> = CUDNN_TYPE_DOUBLE;
 template <> inline constexpr auto kAttributeType<void*> = CUDNN_TYPE_VOID_PTR;
 template <> inline constexpr auto kAttributeType<cudnnHandle_t> = CUDNN_TYPE_HANDLE;
 template <> inline constexpr auto kAttributeType<cudnnDataType_t> = CUDNN_TYPE_DATA_TYPE;
 template <> inline constexpr auto kAttributeType<cudnnConvolutionMode_t> = CUDNN_TYPE_CONVOLUTION_MODE;
+template <> inline constexpr auto kAttributeType<cudnnPointwiseMode_t> = CUDNN_TYPE_POINTWISE_MODE;
+template <> inline constexpr auto kAttributeType<cudnnNanPropagation_t> = CUDNN_TYPE_NAN_PROPOGATION;
 template <> inline constexpr auto kAttributeType<cudnnBackendHeurMode_t> = CUDNN_TYPE_HEUR_MODE;
 template <> inline constexpr auto kAttributeType<cudnnBackendNumericalNote_t> = CUDNN_TYPE_NUMERICAL_NOTE;
 template <> inline constexpr auto kAttributeType<cudnnBackendBehaviorNote_t> = CUDNN_TYPE_BEHAVIOR_NOTE;
@@ -68,9 +75,11 @@ class Descriptor {
   }
   template <typename T>
   Descriptor& Set(Name name, T value) {
-    return Set(name, std::vector{value});
+    Cudnn().set_attribute(get(), name, kAttributeType<T>, 1, static_cast<const void*>(&value));
+    return *this;
   }
-  Descriptor& Set(Name name, const Descriptor& part);
+  Descriptor& Set(Name name, const std::vector<Descriptor>& parts);
+  Descriptor& Set(Name name, const Descriptor& part) { return Set(name, std::vector{part}); }
 
   // Ends the setting of attributes, and allows their reading.
   Descriptor& Finalize();

@@ -1,16 +1,20 @@
 #include "backends/cuda/driver/driver.h"
 
 #include <array>
+#include <numeric>
 #include <string>
 #include <string_view>
 
+#include "backends/cuda/cuda_backend.h"
 #include "base/error.h"
+#include "base/ranges.h"
 
 namespace gconv::cuda {
 namespace {
 
+constexpr const char* kDriver = "libcuda.so.1";
 constexpr std::string_view kInstallDriver =
-    "Install NVIDIA's driver, release 580 or later (in a container, pass the GPU in), or run on "
+    "Install NVIDIA's driver, release 525 or later (in a container, pass the GPU in), or run on "
     "the CPU.";
 
 struct Remedy {
@@ -29,7 +33,33 @@ constexpr auto kRemedies = std::to_array<Remedy>({
     {CUDA_ERROR_DEVICE_UNAVAILABLE, "Another process has the GPU to itself: choose another GPU."},
     {CUDA_ERROR_OUT_OF_MEMORY, "Free some of the GPU's memory, or choose another GPU."},
     {CUDA_ERROR_ILLEGAL_ADDRESS, "CUDA cannot be used again until the process is restarted."},
+    {CUDA_ERROR_NOT_INITIALIZED,
+     "CUDA does not work in a process that was forked after CUDA started. Start workers with "
+     "\"spawn\" or \"forkserver\"."},
 });
+
+SharedLibrary LoadDriver() {
+  return {std::array{std::string(kDriver)}, kInstallDriver};
+}
+
+// It is asked apart from the table, since an old driver lacks some of that.
+int DriverVersion() {
+  int version = 0;
+  Function<decltype(cuDriverGetVersion)>(LoadDriver(), "cuDriverGetVersion").Unchecked(&version);
+  return version;
+}
+
+std::string VersionText(int version) {
+  return Format("{}.{}", version / 1000, version % 1000 / 10);
+}
+
+// The toolkit's stub gives no version, and is left for cuInit to report.
+void RequireNewDriver() {
+  if (const int version = DriverVersion(); version > 0 && version / 1000 < kOldestVersion) {
+    Fail(ErrorCode::kDevice, "the NVIDIA driver supports CUDA {}, and gconv needs {}. {}",
+         VersionText(version), kOldestVersion, kInstallDriver);
+  }
+}
 
 }  // namespace
 
@@ -49,20 +79,45 @@ void ThrowFailure(const char* function, CUresult status) {
 
 const DriverApi& Driver() {
   // Never destroyed, since memory may be released while the process exits.
-  static const DriverApi* const api =
-      new DriverApi{SharedLibrary(std::array{std::string("libcuda.so.1")}, kInstallDriver)};
+  static const DriverApi* const api = [] {
+    RequireNewDriver();
+    return new DriverApi{LoadDriver()};
+  }();
   return *api;
 }
 
+Installation DriverInstallation() {
+  RequireNewDriver();
+  return {"CUDA " + VersionText(DriverVersion()), Driver().library.path()};
+}
+
 void StartDriver() {
-  int version = 0;
-  Driver().get_version(&version);
-  // A cubin loads on any driver of its toolkit's major version.
-  if (version / 1000 < CUDA_VERSION / 1000) {
-    Fail(ErrorCode::kDevice, "the NVIDIA driver supports CUDA {}.{}, and gconv needs {}. {}",
-         version / 1000, version % 1000 / 10, CUDA_VERSION / 1000, kInstallDriver);
-  }
+  RequireNewDriver();
   Driver().initialize(0);
+}
+
+int CurrentDevice() {
+  // Nothing has chosen a GPU unless it has loaded the driver and made a context current.
+  CUdevice device = 0;
+  const bool is_chosen = SharedLibrary::IsLoaded(kDriver) &&
+                         Driver().get_current_device.Unchecked(&device) == CUDA_SUCCESS;
+  return is_chosen ? device : 0;
+}
+
+std::vector<int> UsableVersions() {
+  int newest = kNewestVersion;
+  try {
+    newest = DriverVersion() / 1000 == kOldestVersion ? kOldestVersion : newest;
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): NVRTC needs no driver.
+  }
+  std::vector<int> versions(newest - kOldestVersion + 1);
+  std::iota(versions.rbegin(), versions.rend(), kOldestVersion);
+  return versions;
+}
+
+std::vector<std::string> UsableNames(std::string_view library) {
+  return MapTo<std::string>(UsableVersions(),
+                            [&](int major) { return Format("{}.so.{}", library, major); });
 }
 
 }  // namespace gconv::cuda

@@ -1,5 +1,9 @@
 #pragma once
 
+#include <string>
+#include <string_view>
+#include <vector>
+
 #include <cuda.h>
 
 #include "backends/cuda/driver/libraries.h"
@@ -12,18 +16,20 @@ template <>
 struct DriverApi {
   SharedLibrary library;
 
-  GCONV_CUDA_FUNCTION(get_version, cuDriverGetVersion);
   GCONV_CUDA_FUNCTION(get_error_string, cuGetErrorString);
   GCONV_CUDA_FUNCTION(initialize, cuInit);
 
   GCONV_CUDA_FUNCTION(count_devices, cuDeviceGetCount);
   GCONV_CUDA_FUNCTION(get_device, cuDeviceGet);
   GCONV_CUDA_FUNCTION(get_attribute, cuDeviceGetAttribute);
+  GCONV_CUDA_FUNCTION(get_name, cuDeviceGetName);
+  GCONV_CUDA_FUNCTION(get_total_memory, cuDeviceTotalMem);
 
   GCONV_CUDA_FUNCTION(retain_context, cuDevicePrimaryCtxRetain);
   GCONV_CUDA_FUNCTION(release_context, cuDevicePrimaryCtxRelease);
   GCONV_CUDA_FUNCTION(push_context, cuCtxPushCurrent);
   GCONV_CUDA_FUNCTION(pop_context, cuCtxPopCurrent);
+  GCONV_CUDA_FUNCTION(get_current_device, cuCtxGetDevice);
 
   GCONV_CUDA_FUNCTION(create_stream, cuStreamCreate);
   GCONV_CUDA_FUNCTION(destroy_stream, cuStreamDestroy);
@@ -34,8 +40,7 @@ struct DriverApi {
   GCONV_CUDA_FUNCTION(record_event, cuEventRecord);
   GCONV_CUDA_FUNCTION(synchronize_event, cuEventSynchronize);
   GCONV_CUDA_FUNCTION(wait_for_event, cuStreamWaitEvent);
-  // Its _v2 is absent from drivers before CUDA 12.8, which must load to be told that they are old.
-  Function<decltype(cuEventElapsedTime)> time_events{library, "cuEventElapsedTime"};
+  GCONV_CUDA_FUNCTION(time_events, cuEventElapsedTime);
 
   GCONV_CUDA_FUNCTION(allocate, cuMemAlloc);
   GCONV_CUDA_FUNCTION(free, cuMemFree);
@@ -54,16 +59,32 @@ struct DriverApi {
 
   GCONV_CUDA_FUNCTION(begin_capture, cuStreamBeginCapture);
   GCONV_CUDA_FUNCTION(end_capture, cuStreamEndCapture);
+  GCONV_CUDA_FUNCTION(is_capturing, cuStreamIsCapturing);
+  GCONV_CUDA_FUNCTION(exchange_capture_mode, cuThreadExchangeStreamCaptureMode);
+  GCONV_CUDA_FUNCTION(create_graph, cuGraphCreate);
+  GCONV_CUDA_FUNCTION(add_kernel_node, cuGraphAddKernelNode);
   GCONV_CUDA_FUNCTION(destroy_graph, cuGraphDestroy);
   GCONV_CUDA_FUNCTION(instantiate_graph, cuGraphInstantiate);
   GCONV_CUDA_FUNCTION(launch_graph, cuGraphLaunch);
   GCONV_CUDA_FUNCTION(destroy_graph_instance, cuGraphExecDestroy);
 };
 
+// Major versions of CUDA.
+inline constexpr int kOldestVersion = 12;
+inline constexpr int kNewestVersion = 13;
+
 // Loads the driver on first use.
 const DriverApi& Driver();
+Installation DriverInstallation();
 
 // Initialises the driver, having checked that it is new enough. It may be called again.
 void StartDriver();
+
+// The major versions whose libraries and cubins the driver can run, newest first. Without a driver
+// that gconv can use, it is all of them.
+std::vector<int> UsableVersions();
+
+// The sonames of a library, such as "libnvrtc", in those versions.
+std::vector<std::string> UsableNames(std::string_view library);
 
 }  // namespace gconv::cuda

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "base/shared_library.h"
 
@@ -9,9 +10,16 @@
 
 namespace gconv::cuda {
 
-// Loads one of the toolkit's libraries, such as "libnvrtc.so.13", from the loader's path or else
-// from the toolkit's usual folders.
-SharedLibrary LoadToolkitLibrary(const std::string& name);
+// Loads one of the toolkit's libraries, under any of these sonames. A process can have only one
+// library of each name, and torch refuses a cuDNN that is older than its own. So this takes the one
+// that is loaded, else pip's as torch would, else that on the loader's path or in a toolkit.
+SharedLibrary LoadToolkitLibrary(const std::vector<std::string>& names);
+
+// What one of the libraries is, for the user to see.
+struct Installation {
+  std::string version;
+  std::string path;
+};
 
 // Throws kDevice. Each library specialises it for its own status type.
 template <typename Status>

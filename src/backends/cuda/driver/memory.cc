@@ -27,7 +27,7 @@ schedule::Block AllocateOn(const std::shared_ptr<const Device>& device, size_t s
     ThrowFailure("cuMemAlloc", status);
   }
   return {Pointer(address), [device](void* pointer) {
-            const Device::Scope scope(*device);
+            const Device::Scope scope(*device, std::nothrow);
             // Queued work may still use the memory, and cuMemFree does not promise to wait.
             const std::scoped_lock lock(device->capture_mutex());
             Driver().synchronize.Unchecked(device->stream());

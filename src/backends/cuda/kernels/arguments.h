@@ -136,19 +136,42 @@ struct MatMulArguments {
   I64 k;
 };
 
-inline constexpr int kQuantizedRows = 8;
+// A thread reads a weight in patches: kRuns runs, each of kRun elements that are neighbours.
+inline constexpr int kRun = 8;
+inline constexpr int kRuns = 4;
 
-// [m, k] times a weight [k, n], whose scales and zero points have a row for each block.
-struct QuantizedMatMulArguments {
-  Address input;
-  Matrices levels;
+// A matrix of floats, or of levels whose scales and zero points have a row for each block.
+struct Weights {
+  I64 rows;
+  I64 columns;
+  Matrices elements;
+  int parameters;  // 1 with scales, and 2 with zero points as well.
   Matrices scales;
   Matrices zero_points;
-  Address output;
-  I64 m;
-  I64 n;
-  I64 k;
   Divisor block_size;
+  bool even;  // Whether every run is whole and aligned, and no patch passes the last row.
+};
+
+inline constexpr int kMatVecBand = 4;
+// Where runs go across a weight, so many threads of a block take neighbouring ones.
+inline constexpr int kThreadsAcross = 8;
+
+// [m, k], with dense rows, times a weight. Where the weight is even, so are those rows.
+struct MatVecArguments {
+  Matrices left;
+  Weights weights;
+  I64 m;
+  Divisor bands;
+  I64 jobs;
+  ElementwiseArguments epilogue;  // Of rank 2. Its first input is the product.
+};
+
+// Some columns of a weight, as a dense matrix of f32 whose runs go the same way.
+struct DequantizeArguments {
+  Weights weights;
+  Address output;
+  I64 first;
+  I64 columns;
 };
 
 // [batch, heads, rows, columns].
@@ -166,6 +189,9 @@ inline constexpr int kBandRows = 16;
 inline constexpr int kAttentionThreads = 128;
 inline constexpr int kAttentionQueries = kAttentionThreads / kWarpSize * kBandRows;
 inline constexpr int kMaxSpanBytes = 256;
+inline constexpr int kMaxKeysInTile = 64;
+// A partial is a query's peak and total, and then its sums, all in f32.
+inline constexpr int kPartialHeader = 2;
 
 struct AttentionArguments {
   Heads query;
@@ -185,6 +211,11 @@ struct AttentionArguments {
   I64 depth;
   I64 width;
   I64 jobs;
+  // With the keys in more than one part, a first launch writes a partial for each part of each
+  // query, and a second merges them.
+  Divisor parts;
+  Address partials;
+  bool has_partials;
 };
 
 inline constexpr int kWindowAxes = 3;

@@ -3,11 +3,12 @@
 // which calls a Score's methods in turn.
 //
 // A block takes kAttentionQueries queries of one head, a band to each warp, and kSpan columns of
-// their result. It goes through the keys a tile at a time, keeping a running softmax for each
-// query.
+// their result. It goes through its part of the keys a tile at a time, keeping a running softmax for
+// each query. A tile's values arrive while its scores are computed, and the next keys while those
+// values are summed.
 
 // As many as leave the tiles within the 48 KiB that any kernel may have.
-constexpr int kKeys = kSpan * sizeof(Element) < kMaxSpanBytes ? 64 : 32;
+constexpr int kKeys = kSpan * sizeof(Element) < kMaxSpanBytes ? kMaxKeysInTile : kMaxKeysInTile / 2;
 
 __device__ inline I64 OffsetOf(const Heads& heads, I64 batch, I64 head, I64 row, I64 column) {
   return batch * heads.strides[0] + head * heads.strides[1] + row * heads.strides[2] +
@@ -59,27 +60,67 @@ struct Shared {
 class Attender {
  public:
   __device__ Attender(const AttentionArguments& arguments, Shared& shared, I64 job)
-      : arguments_(arguments), shared_(shared) {
+      : arguments_(arguments), shared_(shared), job_(job) {
     first_column_ = TakeIndex(job, arguments.slices) * kSpan;
-    first_query_ = TakeIndex(job, arguments.bands) * kAttentionQueries;
+    // Under a causal mask the last queries take longest, so they start first.
+    first_query_ = (arguments.bands.value - 1 - TakeIndex(job, arguments.bands)) * kAttentionQueries;
     head_ = TakeIndex(job, arguments.heads);
     batch_ = job;
     group_ = head_;
     TakeIndex(group_, arguments.heads_per_group);
-    const I64 end = Min<I64>(first_query_ + kAttentionQueries, arguments.queries);
-#pragma unroll 1
-    for (I64 query = first_query_; query < end && keys_ < arguments.keys; ++query) {
-      keys_ = Max(keys_, LengthOf(query));
+    static_assert(kAttentionQueries == 2 * kWarpSize);
+    const I64 query = first_query_ + threadIdx.x % kWarpSize;
+    keys_ = ReduceWarp<Maximum<I64>>(Max(LengthOf(query), LengthOf(query + kWarpSize)));
+  }
+
+  __device__ void Attend(I64 part) {
+    const I64 begin = part * PartSize();
+    const I64 end = Min(begin + PartSize(), keys_);
+    __syncthreads();  // The last job has done with the tiles.
+    if (begin < end) {
+      StageFactors(begin, 0, /*with_queries=*/true);
+    }
+    for (I64 first_key = begin; first_key < end; first_key += kKeys) {
+      Scores scores = Multiply(first_key);
+      if (first_key + kKeys < end) {
+        StageFactors(first_key + kKeys, 0, arguments_.depth > kSpan);
+      }
+      if (HasQueries()) {
+        Edit(scores, first_key);
+        Weigh(scores);
+        __syncwarp();
+        sums_.AddProduct</*kTranspose=*/false>(shared_.weights, shared_.values);
+      }
+    }
+#pragma unroll
+    for (float& total : totals_) {
+      total = Sums::ReduceAcross<Sum<float>>(total);
+    }
+    if (arguments_.parts.value == 1) {
+      Finish();
+    } else if (begin < end) {
+      WritePartials(part);
     }
   }
 
-  __device__ void Run() {
-    for (I64 first_key = 0; first_key < keys_; first_key += kKeys) {
-      Scores scores = Multiply(first_key);
-      Edit(scores, first_key);
-      Weigh(scores);
-      __syncwarp();
-      sums_.AddProduct</*kTranspose=*/false>(shared_.weights, shared_.values);
+  __device__ void Merge() {
+#pragma unroll 1
+    for (I64 part = 0; part * PartSize() < keys_; ++part) {
+#pragma unroll
+      for (int i = 0; i < Sums::kRows; ++i) {
+        if (const float* partial = PartialOf(part, i)) {
+          const float peak = fmax(peaks_[i], partial[0]);
+          const float shift = peak == Lowest<float>() ? 0 : peak;
+          const float own = exp(peaks_[i] - shift);
+          const float other = exp(partial[0] - shift);
+          peaks_[i] = peak;
+          totals_[i] = totals_[i] * own + partial[1] * other;
+#pragma unroll
+          for (int j = 0; j < Sums::kOwn; ++j) {
+            sums_.at[i][j] = sums_.at[i][j] * own + partial[kPartialHeader + Sums::Column(j)] * other;
+          }
+        }
+      }
     }
     Finish();
   }
@@ -87,6 +128,43 @@ class Attender {
  private:
   using Scores = Band<kKeys>;
   using Sums = Band<kSpan>;
+
+  // Whether this thread's warp has any.
+  __device__ bool HasQueries() const {
+    return first_query_ + threadIdx.x / kWarpSize * kBandRows < arguments_.queries;
+  }
+
+  // Only the keys that are in use are shared out, in whole tiles.
+  __device__ I64 PartSize() const {
+    I64 tiles = (Max<I64>(keys_, 0) + kKeys - 1) / kKeys + arguments_.parts.value - 1;
+    TakeIndex(tiles, arguments_.parts);
+    return tiles * kKeys;
+  }
+
+  // Null if this thread's row `i` is past the last query.
+  __device__ float* PartialOf(I64 part, int i) const {
+    const I64 rows = Min<I64>(arguments_.queries, kAttentionQueries);
+    const I64 row = (job_ * arguments_.parts.value + part) * rows + Sums::Row(i);
+    return first_query_ + Sums::Row(i) < arguments_.queries
+               ? &At<float>(arguments_.partials, row * (kPartialHeader + kSpan))
+               : nullptr;
+  }
+
+  __device__ void WritePartials(I64 part) const {
+#pragma unroll
+    for (int i = 0; i < Sums::kRows; ++i) {
+      if (float* partial = PartialOf(part, i)) {
+        if (Sums::Column(0) == 0) {
+          partial[0] = peaks_[i];
+          partial[1] = totals_[i];
+        }
+#pragma unroll
+        for (int j = 0; j < Sums::kOwn; ++j) {
+          partial[kPartialHeader + Sums::Column(j)] = sums_.at[i][j];
+        }
+      }
+    }
+  }
 
   __device__ I64 LengthOf(I64 query) const {
     const Heads& lengths = arguments_.lengths;
@@ -105,23 +183,31 @@ class Attender {
                                             source.strides[2], columns - column, source.strides[3]);
   }
 
-  // Also fetches the tile's values.
+  __device__ void StageFactors(I64 first_key, I64 start, bool with_queries) const {
+    const I64 depth = arguments_.depth;
+    if (with_queries) {
+      Stage(arguments_.query, head_, first_query_, arguments_.queries, start, depth,
+            shared_.queries);
+    }
+    Stage(arguments_.key, group_, first_key, keys_, start, depth, shared_.keys);
+  }
+
+  // The first factors must be on their way. Afterwards their tiles are free, and the values are in.
   __device__ Scores Multiply(I64 first_key) const {
     Scores scores;
-    const I64 depth = arguments_.depth;
-    for (I64 start = 0; start < depth; start += kSpan) {
-      __syncthreads();
-      if (first_key == 0 || depth > kSpan) {
-        Stage(arguments_.query, head_, first_query_, arguments_.queries, start, depth,
-              shared_.queries);
+    for (I64 start = 0; start < arguments_.depth; start += kSpan) {
+      if (start > 0) {
+        StageFactors(first_key, start, /*with_queries=*/true);
       }
-      Stage(arguments_.key, group_, first_key, keys_, start, depth, shared_.keys);
+      AwaitTiles();
       if (start == 0) {
         Stage(arguments_.value, group_, first_key, keys_, first_column_, arguments_.width,
               shared_.values);
       }
+      if (HasQueries()) {
+        scores.AddProduct</*kTranspose=*/true>(shared_.queries, shared_.keys);
+      }
       AwaitTiles();
-      scores.AddProduct</*kTranspose=*/true>(shared_.queries, shared_.keys);
     }
     return scores;
   }
@@ -189,7 +275,7 @@ class Attender {
     const int columns = static_cast<int>(Min<I64>(arguments_.width - first_column_, kSpan));
 #pragma unroll
     for (int i = 0; i < Sums::kRows; ++i) {
-      const float total = Sums::ReduceAcross<Sum<float>>(totals_[i]);
+      const float total = totals_[i];
       const I64 query = first_query_ + Sums::Row(i);
       if (query >= arguments_.queries) {
         continue;
@@ -212,10 +298,11 @@ class Attender {
 
   const AttentionArguments& arguments_;
   Shared& shared_;
+  I64 job_;
   I64 batch_;
   I64 head_;
   I64 group_;     // The head of the key and value.
-  I64 keys_ = 0;  // The most that any of the block's queries sees.
+  I64 keys_;  // The most that any of the block's queries sees.
   I64 first_query_;
   I64 first_column_;
   float peaks_[Sums::kRows] = {Lowest<float>(), Lowest<float>()};
@@ -225,5 +312,12 @@ class Attender {
 
 extern "C" __global__ void Attention(const __grid_constant__ AttentionArguments arguments) {
   __shared__ Shared shared;
-  ForEachRow(arguments.jobs, [&](I64 job) { Attender(arguments, shared, job).Run(); });
+  if (arguments.has_partials) {
+    ForEachRow(arguments.jobs, [&](I64 job) { Attender(arguments, shared, job).Merge(); });
+    return;
+  }
+  ForEachRow(arguments.jobs * arguments.parts.value, [&](I64 job) {
+    const I64 part = TakeIndex(job, arguments.parts);
+    Attender(arguments, shared, job).Attend(part);
+  });
 }

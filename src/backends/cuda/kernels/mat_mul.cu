@@ -1,11 +1,10 @@
 // Given: Element.
 
 __device__ inline I64 OffsetIn(const Matrices& matrices, I64 batch, I64 row, I64 column) {
-  return batch * matrices.batch_stride + row * matrices.row_stride +
-         column * matrices.column_stride;
+  return batch * matrices.batch_stride + OffsetIn(matrices, row, column);
 }
 
-// For the products that cuBLAS does not take.
+// For the products that are tiny, or that cuBLASLt does not take.
 extern "C" __global__ void MatMul(const __grid_constant__ MatMulArguments arguments) {
   ForEachItem(arguments.batch * arguments.m * arguments.n, [&](I64 item) {
     const I64 column = item % arguments.n;

@@ -2,6 +2,7 @@
 
 #include "standin/capture.h"
 
+#include <bit>
 #include <map>
 #include <memory>
 #include <thread>
@@ -21,6 +22,7 @@ struct Graph {
 };
 
 struct Capture {
+  CUstreamCaptureMode mode;
   std::thread::id thread = std::this_thread::get_id();
   Graph graph;
   bool valid = true;
@@ -35,7 +37,7 @@ class Graphs {
     return graphs_.emplace(added.get(), added).first->second.get();
   }
 
-  std::shared_ptr<const Graph> Find(const void* handle) const {
+  std::shared_ptr<Graph> Find(const void* handle) const {
     Require(graphs_.contains(handle), CUDA_ERROR_INVALID_VALUE, "there is no such graph");
     return graphs_.at(handle);
   }
@@ -53,6 +55,8 @@ class Graphs {
 auto& captures = *new std::map<CUstream, Capture>;
 auto& graphs = *new Graphs;
 auto& instances = *new Graphs;
+
+thread_local CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
 [[noreturn]] void Invalidate(Capture& capture) {
   capture.valid = false;
@@ -96,12 +100,39 @@ void RequireNotCapturing(CUstream stream) {
   }
 }
 
+// Relaxed mode would allow these calls in gconv's own captures too, but they would be mistakes.
 void RequireThreadNotCapturing() {
+  RequireNoGlobalCapture();
   for (auto& [stream, capture] : captures) {
-    if (capture.thread == std::this_thread::get_id()) {
+    if (capture.thread == std::this_thread::get_id() &&
+        capture.mode == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL) {
       Invalidate(capture);
     }
   }
+}
+
+void RequireNoGlobalCapture() {
+  for (auto& [stream, capture] : captures) {
+    if (capture.mode == CU_STREAM_CAPTURE_MODE_GLOBAL && thread_mode == capture.mode) {
+      Invalidate(capture);
+    }
+  }
+}
+
+void RequireNoCapture() {
+  if (!captures.empty()) {
+    Invalidate(captures.begin()->second);
+  }
+}
+
+CUgraphNode AddNode(CUgraph graph, std::span<const CUgraphNode> dependencies,
+                    std::function<void()> work) {
+  auto& nodes = graphs.Find(graph)->work;
+  const auto last = [&] { return std::bit_cast<CUgraphNode>(nodes.size()); };
+  Require(nodes.empty() ? dependencies.empty() : dependencies.size() == 1 && dependencies[0] == last(),
+          CUDA_ERROR_NOT_SUPPORTED, "only a chain of nodes is modelled");
+  nodes.push_back(std::move(work));
+  return last();
 }
 
 }  // namespace gconv::standin
@@ -115,11 +146,10 @@ using standin::Require;
 
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
   return Enter(__func__, [&] {
-    Require(mode == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, CUDA_ERROR_NOT_SUPPORTED,
-            "only thread-local capture is modelled");
+    Require(mode != CU_STREAM_CAPTURE_MODE_RELAXED, CUDA_ERROR_NOT_SUPPORTED, "it is not modelled");
     Require(!standin::IsCapturing(stream), CUDA_ERROR_ILLEGAL_STATE, "it is capturing already");
     Context::Current().Enqueue(stream, [] {});  // Refuses the legacy stream, and any unknown one.
-    standin::captures.try_emplace(stream);
+    standin::captures.emplace(stream, standin::Capture{mode});
   });
 }
 
@@ -136,6 +166,24 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
   });
 }
 
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  return Enter(__func__, [&] {
+    *status = standin::IsCapturing(stream) ? CU_STREAM_CAPTURE_STATUS_ACTIVE
+                                           : CU_STREAM_CAPTURE_STATUS_NONE;
+  });
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  return Enter(__func__, [&] { std::swap(*mode, standin::thread_mode); });
+}
+
+CUresult cuGraphCreate(CUgraph* graph, unsigned flags) {
+  return Enter(__func__, [&] {
+    Require(flags == 0, CUDA_ERROR_INVALID_VALUE, "the flags must be 0");
+    *graph = static_cast<CUgraph>(standin::graphs.Add({}));
+  });
+}
+
 CUresult cuGraphDestroy(CUgraph graph) {
   return Enter(__func__, [&] { standin::graphs.Remove(graph); });
 }
@@ -144,6 +192,7 @@ CUresult cuGraphInstantiate(CUgraphExec* instance, CUgraph graph, unsigned long 
   return Enter(__func__, [&] {
     Require(flags == 0, CUDA_ERROR_NOT_SUPPORTED, "no flag is modelled");
     *instance = static_cast<CUgraphExec>(standin::instances.Add(*standin::graphs.Find(graph)));
+    ++Context::Current().counters().instantiations;
   });
 }
 

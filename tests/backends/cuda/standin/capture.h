@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 
 #include <cuda.h>
 
@@ -21,5 +22,13 @@ void NoteUse(Range bytes);
 void RequireNotCapturing(CUstream stream);
 // For a call that allocates, frees or loads.
 void RequireThreadNotCapturing();
+// For a call that waits. Unless this thread is in relaxed mode, it spoils a global capture anywhere.
+void RequireNoGlobalCapture();
+// For synchronising the device, which spoils every capture, whatever its mode.
+void RequireNoCapture();
+
+// A node must depend on just the one before it.
+CUgraphNode AddNode(CUgraph graph, std::span<const CUgraphNode> dependencies,
+                    std::function<void()> work);
 
 }  // namespace gconv::standin

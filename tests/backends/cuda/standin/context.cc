@@ -1,10 +1,13 @@
 #include "standin/context.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
 #include <memory>
 #include <mutex>
 #include <utility>
+
+#include <unistd.h>
 
 #include "standin/capture.h"
 #include "standin/violation.h"
@@ -13,7 +16,10 @@ namespace gconv::standin {
 namespace {
 
 std::mutex entry_mutex;
-thread_local int push_depth = 0;
+pid_t starter = 0;
+// This thread's stack of contexts. It has no destructor, since a program may call the driver at exit.
+thread_local std::array<CUdevice, 16> pushed;
+thread_local size_t push_depth = 0;
 
 template <typename T>
 auto Find(std::list<T>& list, const void* handle, const char* kind) {
@@ -31,9 +37,14 @@ Counters ReadCounters() {
   return counters;
 }
 
+void NoteStart() {
+  starter = getpid();
+}
+
 CUresult Enter(const char* function, const std::function<void()>& body) {
   const std::scoped_lock lock(entry_mutex);
   try {
+    Require(starter == 0 || starter == getpid(), CUDA_ERROR_NOT_INITIALIZED, "the process was forked after cuInit");
     body();
     return CUDA_SUCCESS;
   } catch (const Violation& violation) {
@@ -67,14 +78,18 @@ void Context::Release() {
   }
 }
 
-void Context::Push() const {
+void Context::Push(CUdevice device) const {
   Require(counters_.context_references > 0, CUDA_ERROR_INVALID_CONTEXT, "it is not retained");
-  ++push_depth;
+  pushed.at(push_depth++) = device;
 }
 
-void Context::Pop() {
+CUdevice Context::Pop() {
   Require(push_depth > 0, CUDA_ERROR_INVALID_CONTEXT, "no context is current on this thread");
-  --push_depth;
+  return pushed[--push_depth];
+}
+
+std::optional<CUdevice> Context::CurrentDevice() {
+  return push_depth > 0 ? std::optional(pushed[push_depth - 1]) : std::nullopt;
 }
 
 CUstream Context::CreateStream() {
@@ -95,14 +110,19 @@ void Context::Enqueue(CUstream stream, std::function<void()> work) {
 }
 
 void Context::EnqueueCall(CUstream stream, std::function<void()> work) {
-  Enqueue(stream, [this, work = std::move(work)] {
-    ++counters_.calls;
-    work();
-  });
+  Enqueue(stream, Counted(std::move(work)));
   counters_.plain_calls += IsCapturing(stream) ? 0 : 1;
 }
 
+std::function<void()> Context::Counted(std::function<void()> work) {
+  return [this, work = std::move(work)] {
+    ++counters_.calls;
+    work();
+  };
+}
+
 void Context::Synchronize(CUstream stream) {
+  RequireNoGlobalCapture();
   Drain(FindStreamOrLegacy(stream));
   ++counters_.synchronisations;
 }

@@ -6,6 +6,7 @@
 #include <functional>
 #include <list>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,7 @@ struct Counters {
   int64_t modules_loaded = 0;
   int64_t bytes_uploaded = 0;
   int64_t bytes_downloaded = 0;
+  int64_t bytes_copied = 0;  // On the device.
   int64_t bytes_pinned = 0;
   int64_t events_and_pins = 0;  // Those that exist now.
   int64_t bytes_in_use = 0;
@@ -31,15 +33,23 @@ struct Counters {
 
   int64_t synchronisations = 0;
   int64_t captures = 0;
+  int64_t instantiations = 0;
   int64_t graphs = 0;  // Those that exist now, and their instances.
   int64_t graph_launches = 0;
   int64_t calls = 0;        // Kernels and library calls that have run.
   int64_t plain_calls = 0;  // Those that were queued outside a graph.
   int64_t cudnn_plans = 0;  // Those that were asked for.
+  int64_t cudnn_executions = 0;  // Likewise.
   int64_t cudnn_calls = 0;
+  int64_t blas_calls = 0;
+  int64_t handles = 0;      // Of cuBLASLt and cuDNN.
+  int64_t last_device = 0;  // That of the latest allocation.
 };
 
-Counters ReadCounters();
+extern "C" Counters ReadCounters();
+
+// From now on, the driver fails in a forked child.
+void NoteStart();
 
 // Runs the body of an entry point under the one lock, and reports its Violation if it throws one.
 CUresult Enter(const char* function, const std::function<void()>& body);
@@ -58,14 +68,16 @@ class Context {
 
   void Retain() { ++counters_.context_references; }
   void Release();
-  void Push() const;
-  static void Pop();
+  void Push(CUdevice device) const;
+  static CUdevice Pop();
+  static std::optional<CUdevice> CurrentDevice();
 
   CUstream CreateStream();
   void DestroyStream(CUstream stream);
   // Work waits for the next synchronisation. If it throws, the context is ruined until released.
   void Enqueue(CUstream stream, std::function<void()> work);
   void EnqueueCall(CUstream stream, std::function<void()> work);  // Also counts it.
+  std::function<void()> Counted(std::function<void()> work);
   void Synchronize(CUstream stream);
   void SynchronizeAll();
   // A function that does the work which is on the stream now, and how another stream waits for it.

@@ -12,12 +12,6 @@ namespace {
 
 constexpr int64_t kPadding = -1;
 
-std::vector<double> Load(DType dtype, const StridedTensor& tensor) {
-  std::vector<double> values(tensor.extent());
-  LoadElements<double>(dtype, tensor.data, values);
-  return values;
-}
-
 std::span<const int64_t> Spatial(const Shape& values) {
   return std::span(values).subspan(2);
 }
@@ -73,10 +67,16 @@ int64_t StridedTensor::extent() const {
   return last + 1;
 }
 
-void Convolve(const Convolution& conv) {
+std::vector<double> Load(DType dtype, const StridedTensor& tensor) {
+  std::vector<double> values(tensor.extent());
+  LoadElements<double>(dtype, tensor.data, values);
+  return values;
+}
+
+std::vector<double> Convolve(const Convolution& conv) {
   const std::vector<double> x = Load(conv.dtype, conv.x);
   const std::vector<double> w = Load(conv.dtype, conv.w);
-  std::vector<double> y = Load(conv.dtype, conv.y);
+  std::vector<double> y(conv.y.extent());
   const Shape sources = SourcesOf(conv);
   const Shape taps = OffsetsOf(conv.w);
   const Shape targets = OffsetsOf(conv.y);
@@ -104,8 +104,8 @@ void Convolve(const Convolution& conv) {
         Columns(&x[image * conv.x.strides[0] + group * channels * conv.x.strides[1]], sources,
                 std::ssize(taps), channels, conv.x.strides[1]);
     std::vector<double> product(features * positions);
-    Gemm<double>(DType::kFloat64, 1, {bytes(filters), depth, features, depth, true, conv.tf32},
-                 {bytes(patches), depth, positions, depth, false, conv.tf32}, 0,
+    Gemm<double>(DType::kFloat64, {bytes(filters), depth, features, depth, true, conv.tf32},
+                 {bytes(patches), depth, positions, depth, false, conv.tf32},
                  {bytes(product), features, positions, features, false});
     for (int64_t i = 0; i < std::ssize(product); ++i) {
       const int64_t feature = group * features + i % features;
@@ -113,7 +113,7 @@ void Convolve(const Convolution& conv) {
           product[i];
     }
   });
-  StoreElements<double>(conv.dtype, y, conv.y.data);
+  return y;
 }
 
 }  // namespace gconv::standin

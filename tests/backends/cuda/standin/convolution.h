@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <vector>
 
 #include "base/shape.h"
 #include "gconv/dtype.h"
@@ -28,7 +29,10 @@ struct Convolution {
   bool tf32;
 };
 
-// y = the cross-correlation of x with w.
-void Convolve(const Convolution& convolution);
+// All the elements from the first to the last.
+std::vector<double> Load(DType dtype, const StridedTensor& tensor);
+
+// Returns the cross-correlation of x with w, as Load would return y. That needs no data.
+std::vector<double> Convolve(const Convolution& convolution);
 
 }  // namespace gconv::standin

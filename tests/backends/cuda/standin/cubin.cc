@@ -6,6 +6,7 @@
 
 #include <elf.h>
 
+#include "standin/setting.h"
 #include "standin/violation.h"
 
 namespace gconv::standin {
@@ -55,7 +56,11 @@ Cubin ReadCubin(const void* image) {
   const auto sections = ReadAll<Elf64_Shdr>(file + header.e_shoff, header.e_shnum);
   const auto contents = [&](size_t section) { return file + sections.at(section).sh_offset; };
 
-  Cubin cubin = {.architecture = static_cast<int>((header.e_flags >> 8) & 0xff)};
+  // Version 8 of the format came with CUDA 13, and in 12 is only for sm_100 and later.
+  const bool is_newer = header.e_ident[EI_ABIVERSION] >= 8;
+  Cubin cubin = {.architecture = static_cast<int>(header.e_flags >> (is_newer ? 8 : 0) & 0xff)};
+  Require(!is_newer || cubin.architecture >= 100 || DriverVersion() >= 13000,
+          CUDA_ERROR_INVALID_IMAGE, "the cubin is for a later driver");
   for (const Elf64_Shdr& section : sections) {
     constexpr std::string_view kInfo = ".nv.info.";
     const std::string name = contents(header.e_shstrndx) + section.sh_name;

@@ -2,6 +2,7 @@
 // so looking up a plain name that has been superseded fails.
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
 #include <cstring>
 #include <map>
@@ -41,13 +42,20 @@ size_t Available() {
   return Capacity() - std::min(Capacity(), Context::Current().memory().used());
 }
 
-void RequireDevice(CUdevice device) {
-  Require(initialized, CUDA_ERROR_NOT_INITIALIZED, "cuInit has not been called");
-  Require(device == 0, CUDA_ERROR_INVALID_DEVICE, "there is no device {}", device);
+int CountDevices() {
+  return Setting("CUDA_STANDIN_DEVICES", 1);
 }
 
-CUcontext PrimaryHandle() {
-  return reinterpret_cast<CUcontext>(&Context::Primary());
+void RequireDevice(CUdevice device) {
+  Require(initialized, CUDA_ERROR_NOT_INITIALIZED, "cuInit has not been called");
+  Require(device >= 0 && device < CountDevices(), CUDA_ERROR_INVALID_DEVICE, "there is no device {}", device);
+}
+
+// The devices differ only in their handles, and share one context's memory and streams.
+std::array<char, 8> contexts;
+
+CUcontext HandleOf(CUdevice device) {
+  return reinterpret_cast<CUcontext>(&contexts.at(device));
 }
 
 void RequireWithin(Dimensions size, Dimensions limit, const char* kind) {
@@ -71,6 +79,25 @@ std::vector<char> CopyArguments(const HostKernel& kernel, void** extra) {
   return {bytes, bytes + size};
 }
 
+// Checks a launch, and copies its arguments.
+std::function<void()> WorkOf(const CUDA_KERNEL_NODE_PARAMS& launch) {
+  constexpr unsigned kThreads = gconv::standin::kMaxBlockThreads;
+  const Dimensions grid = {launch.gridDimX, launch.gridDimY, launch.gridDimZ};
+  const Dimensions block = {launch.blockDimX, launch.blockDimY, launch.blockDimZ};
+  RequireWithin(grid, {0x7fffffff, 0xffff, 0xffff}, "grid");
+  RequireWithin(block, {kThreads, kThreads, 64}, "block");
+  Require(block.x * block.y * block.z <= kThreads, CUDA_ERROR_INVALID_VALUE,
+          "a block cannot have more than {} threads", kThreads);
+  Require(launch.sharedMemBytes == 0 && launch.kernelParams == nullptr && launch.extra != nullptr,
+          CUDA_ERROR_NOT_SUPPORTED,
+          "only static shared memory and a buffer of arguments are modelled");
+  Context& context = Context::Current();
+  return [=, &context, function = launch.func,
+          arguments = CopyArguments(context.FindKernel(launch.func), launch.extra)] {
+    context.FindKernel(function).Run(grid, block, arguments.data(), context.memory());
+  };
+}
+
 }  // namespace
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
@@ -87,22 +114,23 @@ CUresult cuGetErrorString(CUresult status, const char** text) {
 }
 
 CUresult cuDriverGetVersion(int* version) {
-  *version = Setting("CUDA_STANDIN_DRIVER_VERSION", CUDA_VERSION);
+  *version = gconv::standin::DriverVersion();
   return CUDA_SUCCESS;
 }
 
 CUresult cuInit(unsigned flags) {
   return Enter(__func__, [&] {
     Require(flags == 0, CUDA_ERROR_INVALID_VALUE, "the flags must be 0");
-    Require(Setting("CUDA_STANDIN_HAS_DEVICE", 1) != 0, CUDA_ERROR_NO_DEVICE, "there is no device");
+    Require(CountDevices() > 0, CUDA_ERROR_NO_DEVICE, "there is no device");
     initialized = true;
+    gconv::standin::NoteStart();
   });
 }
 
 CUresult cuDeviceGetCount(int* count) {
   return Enter(__func__, [&] {
     RequireDevice(0);
-    *count = 1;
+    *count = CountDevices();
   });
 }
 
@@ -120,13 +148,20 @@ CUresult cuDeviceGetName(char* name, int size, CUdevice device) {
   });
 }
 
+CUresult cuDeviceTotalMem(size_t* bytes, CUdevice device) {
+  return Enter(__func__, [&] {
+    RequireDevice(device);
+    *bytes = Capacity();
+  });
+}
+
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
   return Enter(__func__, [&] {
     RequireDevice(device);
     const std::map<CUdevice_attribute, int> attributes = {
         {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, Architecture() / 10},
         {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, Architecture() % 10},
-        {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, kProcessors}};
+        {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, Setting("CUDA_STANDIN_PROCESSORS", kProcessors)}};
     Require(attributes.contains(attribute), CUDA_ERROR_NOT_SUPPORTED, "it is not modelled");
     *value = attributes.at(attribute);
   });
@@ -136,7 +171,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
   return Enter(__func__, [&] {
     RequireDevice(device);
     Context::Primary().Retain();
-    *context = PrimaryHandle();
+    *context = HandleOf(device);
   });
 }
 
@@ -149,17 +184,35 @@ CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
 
 CUresult cuCtxPushCurrent(CUcontext context) {
   return Enter(__func__, [&] {
-    Require(context == PrimaryHandle(), CUDA_ERROR_INVALID_CONTEXT, "there is no such context");
-    Context::Primary().Push();
+    CUdevice device = 0;
+    while (device < CountDevices() && HandleOf(device) != context) {
+      ++device;
+    }
+    Require(device < CountDevices(), CUDA_ERROR_INVALID_CONTEXT, "there is no such context");
+    Context::Primary().Push(device);
   });
 }
 
 CUresult cuCtxPopCurrent(CUcontext* context) {
   return Enter(__func__, [&] {
-    Context::Pop();
+    const CUdevice device = Context::Pop();
     if (context != nullptr) {
-      *context = PrimaryHandle();
+      *context = HandleOf(device);
     }
+  });
+}
+
+// Asking is no mistake, so a failure is not reported.
+CUresult cuCtxGetDevice(CUdevice* device) {
+  const std::optional<CUdevice> current = Context::CurrentDevice();
+  *device = current.value_or(0);
+  return current ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+CUresult cuCtxSynchronize() {
+  return Enter(__func__, [&] {
+    gconv::standin::RequireNoCapture();
+    Context::Current().SynchronizeAll();
   });
 }
 
@@ -192,7 +245,9 @@ CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
     Require(size > 0, CUDA_ERROR_INVALID_VALUE, "an allocation cannot be empty");
     Require(size <= Available(), CUDA_ERROR_OUT_OF_MEMORY, "there is no room for {} bytes", size);
     *address = Context::Current().memory().Allocate(size);
-    ++Context::Current().counters().allocations;
+    gconv::standin::Counters& counters = Context::Current().counters();
+    ++counters.allocations;
+    counters.last_device = Context::CurrentDevice().value_or(0);
   });
 }
 
@@ -228,6 +283,7 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr target, CUdeviceptr source, size_t size, 
     const std::byte* from = Context::Current().memory().Resolve(source, size);
     std::byte* to = Context::Current().memory().Resolve(target, size);
     Context::Current().Enqueue(stream, [=] { std::memcpy(to, from, size); });
+    Context::Current().counters().bytes_copied += static_cast<int64_t>(size);
   });
 }
 
@@ -267,21 +323,14 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
                         unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                         CUstream stream, void** parameters, void** extra) {
   return Enter(__func__, [&] {
-    constexpr unsigned kThreads = gconv::standin::kMaxBlockThreads;
-    const Dimensions grid = {grid_x, grid_y, grid_z};
-    const Dimensions block = {block_x, block_y, block_z};
-    RequireWithin(grid, {0x7fffffff, 0xffff, 0xffff}, "grid");
-    RequireWithin(block, {kThreads, kThreads, 64}, "block");
-    Require(block_x * block_y * block_z <= kThreads, CUDA_ERROR_INVALID_VALUE,
-            "a block cannot have more than {} threads", kThreads);
-    Require(shared_bytes == 0 && parameters == nullptr && extra != nullptr,
-            CUDA_ERROR_NOT_SUPPORTED,
-            "only static shared memory and a buffer of arguments are modelled");
-    Context& context = Context::Current();
-    const std::vector<char> arguments = CopyArguments(context.FindKernel(function), extra);
-    context.EnqueueCall(stream, [=, &context] {
-      context.FindKernel(function).Run(grid, block, arguments.data(), context.memory());
-    });
+    Context::Current().EnqueueCall(stream, WorkOf({function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, parameters, extra}));
+  });
+}
+
+CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* dependencies,
+                              size_t count, const CUDA_KERNEL_NODE_PARAMS* launch) {
+  return Enter(__func__, [&] {
+    *node = gconv::standin::AddNode(graph, {dependencies, count}, Context::Current().Counted(WorkOf(*launch)));
   });
 }
 

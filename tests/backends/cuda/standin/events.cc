@@ -122,10 +122,3 @@ CUresult cuMemFreeHost(void* address) {
 }
 
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
-
-// A driver keeps a function's first symbol beside its later ones.
-#undef cuEventElapsedTime
-// NOLINTNEXTLINE(readability-identifier-naming): the name is the driver's.
-extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
-  return cuEventElapsedTime_v2(milliseconds, start, end);
-}

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <span>
 #include <vector>
 
 #include "base/elements.h"
+#include "standin/setting.h"
 
 namespace gconv::standin {
 namespace {
@@ -67,15 +69,15 @@ template <typename T>
 }  // namespace
 
 template <typename T>
-void Gemm(DType dtype, T alpha, const Matrix& a, const Matrix& b, T beta, const Matrix& c) {
+void Gemm(DType dtype, const Matrix& a, const Matrix& b, const Matrix& d, const Finish& finish) {
   const int64_t depth = a.transposed ? a.rows : a.columns;
   const std::vector<T> left = Pack<T, kTileRows>(dtype, a, !a.transposed);
   const std::vector<T> right = Pack<T, kTileColumns>(dtype, b, b.transposed);
 
-  const int64_t height = RoundUp(c.rows, kTileRows);
-  std::vector<T> product(height * RoundUp(c.columns, kTileColumns));
-  for (int64_t i = 0; i < c.rows; i += kTileRows) {
-    for (int64_t j = 0; j < c.columns; j += kTileColumns) {
+  const int64_t height = RoundUp(d.rows, kTileRows);
+  std::vector<T> product(height * RoundUp(d.columns, kTileColumns));
+  for (int64_t i = 0; i < d.rows; i += kTileRows) {
+    for (int64_t j = 0; j < d.columns; j += kTileColumns) {
       const Tile<T> tile = MultiplyTile(left.data() + i * depth, right.data() + j * depth, depth);
       for (int64_t column = 0; column < kTileColumns; ++column) {
         std::ranges::copy(tile[column], &product[i + (j + column) * height]);
@@ -83,19 +85,21 @@ void Gemm(DType dtype, T alpha, const Matrix& a, const Matrix& b, T beta, const 
     }
   }
 
-  std::vector<double> column(c.rows);
-  for (int64_t j = 0; j < c.columns; ++j) {
-    if (beta != 0) {
-      LoadElements<double>(dtype, ColumnOf(dtype, c, j), column);
+  std::vector<double> column(d.rows);
+  for (int64_t j = 0; j < d.columns; ++j) {
+    std::copy_n(&product[j * height], d.rows, column.begin());
+    if (finish) {
+      finish(j, column);
     }
-    for (int64_t i = 0; i < c.rows; ++i) {
-      column[i] = alpha * product[i + j * height] + (beta != 0 ? beta * column[i] : 0);
-    }
-    StoreElements<double>(dtype, column, ColumnOf(dtype, c, j));
+    StoreElements<double>(dtype, column, ColumnOf(dtype, d, j));
   }
 }
 
-template void Gemm(DType, float, const Matrix&, const Matrix&, float, const Matrix&);
-template void Gemm(DType, double, const Matrix&, const Matrix&, double, const Matrix&);
+template void Gemm<float>(DType, const Matrix&, const Matrix&, const Matrix&, const Finish&);
+template void Gemm<double>(DType, const Matrix&, const Matrix&, const Matrix&, const Finish&);
+
+double Relu(double x) {
+  return x > 0 || (std::isnan(x) && Setting("CUDA_STANDIN_RELU_KEEPS_NAN", 1) != 0) ? x : 0;
+}
 
 }  // namespace gconv::standin

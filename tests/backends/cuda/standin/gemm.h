@@ -2,6 +2,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <span>
 
 #include "gconv/dtype.h"
 
@@ -17,8 +19,15 @@ struct Matrix {
   bool tf32 = false;  // Whether its elements are read with only 10 bits of mantissa.
 };
 
-// c = alpha * op(a) * op(b) + beta * c, computed in T. With a beta of 0, c is not read.
+// Changes a column of the product, whose number it is given, before that is rounded.
+using Finish = std::function<void(int64_t number, std::span<double> column)>;
+
+// d = op(a) * op(b), computed in T.
 template <typename T>
-void Gemm(DType dtype, T alpha, const Matrix& a, const Matrix& b, T beta, const Matrix& c);
+void Gemm(DType dtype, const Matrix& a, const Matrix& b, const Matrix& d,
+          const Finish& finish = nullptr);
+
+// max(x, 0). For a NaN, the libraries' kernels may give either operand, so a setting chooses.
+double Relu(double x);
 
 }  // namespace gconv::standin

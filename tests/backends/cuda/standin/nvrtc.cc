@@ -2,23 +2,21 @@
 // That is how the source reaches the driver's stand-in, which is given only the cubin. On
 // request, a kernel that spills registers is an error.
 
-#include <array>
 #include <string>
 #include <vector>
 
 #include <nvrtc.h>
 
 #include "base/format.h"
-#include "base/shared_library.h"
 #include "standin/cubin.h"
+#include "standin/real.h"
 #include "standin/setting.h"
 
 namespace {
 
 template <typename Function>
 Function* Real(Function* /*ours*/, const char* name) {
-  static const gconv::SharedLibrary library(std::array{std::string(STANDIN_REAL_NVRTC)},
-                                            "The stand-in needs the real NVRTC.");
+  static const auto library = gconv::standin::LoadReal("CUDA_STANDIN_NVRTC", STANDIN_REAL_NVRTC);
   Function* real = nullptr;
   library.Bind(name, real);
   return real;
@@ -80,6 +78,23 @@ nvrtcResult nvrtcGetCUBINSize(nvrtcProgram program, size_t* size) {
 
 nvrtcResult nvrtcGetCUBIN(nvrtcProgram program, char* cubin) {
   return Real(nvrtcGetCUBIN, __func__)(program, cubin);
+}
+
+// Only cuDNN asks for the rest. The first is in no header, and resolves to the real function.
+extern "C" {
+using Undeclared = void();
+Undeclared* FindCpEx() {
+  return Real<Undeclared>(nullptr, "__nvrtcCPEx");
+}
+[[gnu::ifunc("FindCpEx")]] void CpEx() asm("__nvrtcCPEx");
+}
+
+nvrtcResult nvrtcGetPTXSize(nvrtcProgram program, size_t* size) {
+  return Real(nvrtcGetPTXSize, __func__)(program, size);
+}
+
+nvrtcResult nvrtcGetPTX(nvrtcProgram program, char* text) {
+  return Real(nvrtcGetPTX, __func__)(program, text);
 }
 
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

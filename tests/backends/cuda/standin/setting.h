@@ -10,4 +10,8 @@ inline int Setting(const char* name, int usual) {
   return text != nullptr ? static_cast<int>(std::strtol(text, nullptr, 10)) : usual;
 }
 
+inline int DriverVersion() {
+  return Setting("CUDA_STANDIN_DRIVER_VERSION", 13000);
+}
+
 }  // namespace gconv::standin

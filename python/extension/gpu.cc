@@ -104,10 +104,12 @@ void BindGpu(nb::module_& scope) {
       .def_prop_ro("dtype", [](const Tensor& tensor) { return static_cast<int>(tensor.dtype()); })
       .def_prop_ro("shape", &Tensor::shape)
       .def_prop_ro("device", [](const Tensor& tensor) { return Internals::OnGpu(tensor)->device; });
-  scope.def("describe_devices", [] { return DescribeDevices(ReportFormat::kJson).text; }, WithoutGil());
+  scope.def(
+      "describe_devices", [] { return DescribeDevices(ReportFormat::kJson).text; }, WithoutGil());
   scope.def("upload", Upload, WithoutGil());
   scope.def("search_for_libraries_in", [](const nb::bytes& site_packages) {
- cuda::SearchForLibrariesIn(site_packages.c_str()); });
+    cuda::SearchForLibrariesIn(site_packages.c_str());
+  });
 }
 
 }  // namespace gconv::extension

@@ -75,12 +75,15 @@ auto UnlessNested(const Body& body) {
 }
 
 void Construct(Session* self, const Module& module, std::string device, int threads,
-               bool trust_kernels, bool tf32, std::optional<bool> tf32_convolutions, bool capture, runtime::CarryNames carry) {
+               bool trust_kernels, bool tf32, std::optional<bool> tf32_convolutions, bool capture,
+               runtime::CarryNames carry) {
   new (self) Session(module, {.device = std::move(device),
                               .threads = threads,
                               .trust_kernels = trust_kernels,
                               .tf32 = tf32,
-                              .carry = std::move(carry), .tf32_convolutions = tf32_convolutions, .capture = capture});
+                              .carry = std::move(carry),
+                              .tf32_convolutions = tf32_convolutions,
+                              .capture = capture});
 }
 
 Tensors<NumpyBytes> Run(Session& session, const Tensors<Storage>& given,
@@ -131,7 +134,9 @@ void BindSession(nb::module_& scope) {
   nb::class_<runtime::State>(scope, "SessionState").def(nb::init());
   const auto state = nb::arg("state") = nb::none();
   nb::class_<Session>(scope, "Session")
-      .def("__init__", Construct, nb::arg(), nb::arg("device"), nb::arg("threads"), nb::arg("trust_kernels") = false, nb::arg("tf32") = false, nb::arg("tf32_convolutions") = nb::none(), nb::arg("capture") = false,
+      .def("__init__", Construct, nb::arg(), nb::arg("device"), nb::arg("threads"),
+           nb::arg("trust_kernels") = false, nb::arg("tf32") = false,
+           nb::arg("tf32_convolutions") = nb::none(), nb::arg("capture") = false,
            nb::arg("carry") = runtime::CarryNames(), WithoutGil())
       .def("run", Run, nb::arg(), nb::arg("function") = 0, state)
       .def("check", Check)

@@ -80,8 +80,8 @@ def bootstrap() -> Path:
 
 
 def conda_install(prefix: Path, recipe: str, *options: str) -> None:
-    command = sys.executable, Path(__file__).with_name("conda_install.py"), *options
-    run(*command, prefix, CACHE / "packages", *packages(recipe), path=bootstrap())
+    script, cache = Path(__file__).with_name("conda_install.py"), CACHE / "packages"
+    run(sys.executable, script, *options, prefix, cache, *packages(recipe), path=bootstrap())
 
 
 def collect_licences(conda: Path, folder: Path) -> None:

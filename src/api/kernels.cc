@@ -21,8 +21,9 @@ Module Module::WithKernels(const std::string& architecture, const NamedTensors& 
       return !kernel.from_inductor() && kernel.architecture == architecture;
     });
     DropUnusedStorages(module);
-    const std::vector<schedule::Schedule> schedules = runtime::RecordSchedules(
-        MakeRunnable(*this, {.has_f16 = true}), Internals::ArraysOf(inputs), cuda::Supports, cpu::MakeBackend());
+    const std::vector<schedule::Schedule> schedules =
+        runtime::RecordSchedules(MakeRunnable(*this, {.has_f16 = true}),
+                                 Internals::ArraysOf(inputs), cuda::Supports, cpu::MakeBackend());
     for (const cuda::StoredKernel& kernel : cuda::Precompile(schedules, architecture)) {
       module.kernels.push_back({kernel.key, architecture, module.state.storages.Add(kernel.cubin)});
     }

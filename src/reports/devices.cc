@@ -23,7 +23,8 @@ Json TextOrNull(const std::string& text) {
 }
 
 std::string SurveyJson(const Survey& survey) {
-  Json report = {{"usable", IsUsable(survey)}, {"gpus", Json::array()}, {"components", Json::array()}};
+  Json report = {
+      {"usable", IsUsable(survey)}, {"gpus", Json::array()}, {"components", Json::array()}};
   for (const Survey::Gpu& gpu : survey.gpus) {
     report["gpus"].push_back({{"name", gpu.name},
                               {"architecture", gpu.architecture},

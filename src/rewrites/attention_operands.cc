@@ -113,8 +113,8 @@ class AttentionTrimmer {
   void ReplaceCausalMask(prim::Attention& attention, ptrdiff_t position, Term mask,
                          std::vector<Value>& operands) {
     const auto mod = attention.score_mods.begin() + position;
-    const auto [known, is_new] = causal_.try_emplace(
-        {mask.StripReshapes().id(), mask.shape(), mod->kind, mod->number});
+    const auto [known, is_new] =
+        causal_.try_emplace({mask.StripReshapes().id(), mask.shape(), mod->kind, mod->number});
     if (is_new) {
       known->second = SplitCausalMask(*mod, mask);
     }
@@ -156,7 +156,8 @@ class AttentionTrimmer {
   }
 
   std::map<std::tuple<prim::NodeId, ScoreMod::Kind, double>, Value> lengths_;
-  std::map<std::tuple<prim::NodeId, Shape, ScoreMod::Kind, double>, std::optional<CausalMask>> causal_;
+  std::map<std::tuple<prim::NodeId, Shape, ScoreMod::Kind, double>, std::optional<CausalMask>>
+      causal_;
 };
 
 }  // namespace

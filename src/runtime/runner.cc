@@ -141,6 +141,14 @@ std::optional<std::vector<Slot>> Runner::RunPadded(Slots& slots, const Padding& 
       padded[input.position] = kept.slot;
     }
   }
+  for (const auto [position, axis, is_cache] : padding.inputs) {
+    if (!is_cache) {
+      if (auto last = last_padded_.extract(position)) {
+        padded[position]->UploadOver(std::move(last.mapped()), backend_);
+      }
+      last_padded_.emplace(position, *padded[position]);
+    }
+  }
   slots = std::move(padded);
   const int64_t slack = padding.capacity - padding.room - *growth_.Length(state);
   return program_.RunPadded(slots, padding, slack);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -74,6 +75,7 @@ class Runner {
   schedule::Backend& backend_;
   Carry carry_;
   CacheGrowth growth_;
+  std::map<size_t, Slot> last_padded_;  // Inputs such as a mask, which a step changes little.
   Program program_;
 };
 

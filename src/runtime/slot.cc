@@ -50,6 +50,13 @@ Array Slot::OnHost(schedule::Backend& backend) const {
   return {type().dtype, type().shape, BytesOnHost(backend)};
 }
 
+void Slot::UploadOver(Slot earlier, schedule::Backend& backend) const {
+  const std::shared_ptr<Contents> old = std::move(earlier.contents_);
+  if (old.use_count() == 1 && old->device.use_count() == 1 && old->host && old->type == type()) {
+    tensor().device = backend.Reupload(old->device, old->host->bytes(), BytesOnHost(backend));
+  }
+}
+
 const schedule::Memory& Slot::OnDevice(schedule::Backend& backend) const {
   Contents& contents = tensor();
   if (contents.device == nullptr && contents.host->size() > 0) {

@@ -43,6 +43,10 @@ class Slot {
   Array OnHost(schedule::Backend& backend) const;
   const schedule::Memory& OnDevice(schedule::Backend& backend) const;
 
+  // If nothing else refers to the device's copy of `earlier`, this tensor takes it over, and only
+  // the bytes that differ cross. `earlier` must own those that it has on the host.
+  void UploadOver(Slot earlier, schedule::Backend& backend) const;
+
   // The elements, in memory that nothing else refers to. Those that a segment computed are handed
   // over if this is their last holder, and any others are copied.
   Array Take(schedule::Backend& backend) &&;

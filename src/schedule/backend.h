@@ -43,6 +43,11 @@ class Backend {
   virtual Memory Upload(const Storage& bytes) = 0;
   virtual Storage Download(const Memory& memory, size_t size) = 0;
 
+  // As Upload, given the last owner of memory that holds `before`. It may send just what differs.
+  virtual Memory Reupload(const Memory& /*memory*/, Bytes /*before*/, const Storage& bytes) {
+    return Upload(bytes);
+  }
+
   // Returns the bytes as a constant for later schedules, which need not pass through the host.
   virtual Storage AsConstant(const Memory& memory, size_t size) { return Download(memory, size); }
 

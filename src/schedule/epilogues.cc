@@ -50,7 +50,7 @@ class Fuser {
                           ByteCount(view.dtype, ElementCount(view.shape)));
   }
 
-  // Returns the index of the matmul or convolution that absorbed this step, if any did.
+  // Returns the index of the step that absorbed this one, if any did.
   std::optional<size_t> Fuse(const Step& step) {
     const auto* kernel = std::get_if<Elementwise>(&step.kernel);
     if (kernel == nullptr || step.inputs.empty() || !CoversBuffer(step.output) ||
@@ -67,8 +67,8 @@ class Fuser {
       return std::nullopt;
     }
     Step& producer = schedule_.steps[*usage.last_writer];
-    if (!IsMatMulOrConv(producer) || producer.output.dtype != last->dtype ||
-        !producer.epilogue.empty()) {
+    if (!(IsMatMulOrConv(producer) || IsAnyOf<prim::Reduce>(producer)) ||
+        producer.output.dtype != last->dtype || !producer.epilogue.empty()) {
       return std::nullopt;
     }
     Step fused = producer;
@@ -126,7 +126,8 @@ DType ResultType(const Step& step) {
 
 View ResultMatrix(const Step& step) {
   const View& output = step.output;
-  const int64_t columns = output.shape[IsAnyOf<prim::Conv, prim::IntegerConv>(step) ? 1 : 2];
+  const int64_t columns =
+      IsAnyOf<prim::Conv, prim::IntegerConv>(step) ? output.shape[1] : output.shape.back();
   return {
       output.buffer, output.dtype, {ElementCount(output.shape) / columns, columns}, {columns, 1}};
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/dtype.h"
+
 namespace gconv::schedule {
 namespace {
 
@@ -74,22 +76,38 @@ const View* Expression::AsView() const {
 }
 
 std::vector<View> Expression::AsSum() const {
-  const auto load = [&](size_t i) { return std::get_if<Load>(&program[i].action); };
+  const DType dtype = inputs.empty() ? DType::kUndefined : inputs[0].dtype;
+  const auto keeps_precision = [&](const Instruction& instruction) {
+    return instruction.dtype == dtype ||
+           (IsFloat(dtype) && BitWidth(dtype) == 16 && instruction.dtype == DType::kFloat32);
+  };
+  if (std::ranges::count(inputs, dtype, &View::dtype) != std::ssize(inputs) ||
+      !std::ranges::all_of(program, keeps_precision)) {
+    return {};
+  }
+  const auto uncast = [&](size_t i) {
+    for (const Apply* cast = nullptr; (cast = std::get_if<Apply>(&program[i].action)) != nullptr &&
+                                      cast->op == prim::ElementwiseOp::kCast;) {
+      i = cast->operands[0];
+    }
+    return &program[i].action;
+  };
   std::vector<View> terms;
-  size_t rest = program.size() - 1;
-  while (load(rest) == nullptr) {
-    const auto* sum = std::get_if<Apply>(&program[rest].action);
+  const auto* rest = uncast(program.size() - 1);
+  while (!std::holds_alternative<Load>(*rest)) {
+    const auto* sum = std::get_if<Apply>(rest);
     if (sum == nullptr || sum->op != prim::ElementwiseOp::kAdd) {
       return {};
     }
-    const size_t side = load(sum->operands[1]) != nullptr ? 1 : 0;
-    if (load(sum->operands[side]) == nullptr) {
+    const size_t side = std::holds_alternative<Load>(*uncast(sum->operands[1])) ? 1 : 0;
+    const auto* load = std::get_if<Load>(uncast(sum->operands[side]));
+    if (load == nullptr) {
       return {};
     }
-    terms.push_back(inputs[load(sum->operands[side])->input]);
-    rest = sum->operands[1 - side];
+    terms.push_back(inputs[load->input]);
+    rest = uncast(sum->operands[1 - side]);
   }
-  terms.push_back(inputs[load(rest)->input]);
+  terms.push_back(inputs[std::get<Load>(*rest).input]);
   std::ranges::reverse(terms);
   return terms;
 }

@@ -30,7 +30,8 @@ struct Expression {
   // Returns the input if the program only loads it, and null otherwise.
   const View* AsView() const;
 
-  // Returns the inputs if the program only adds them up in order, and nothing otherwise.
+  // Returns the inputs if the program only adds them up in order, and nothing otherwise. It looks
+  // through casts to f32 and back, whose rounding is then lost.
   std::vector<View> AsSum() const;
 
   // Given the tensor's shape, returns it with size 1 for each axis along which nothing varies.

@@ -15,6 +15,7 @@
 #include "schedule/arena.h"
 #include "schedule/epilogues.h"
 #include "schedule/expression.h"
+#include "schedule/instructions.h"
 #include "schedule/view.h"
 
 namespace gconv::schedule {
@@ -125,6 +126,9 @@ class Scheduler {
   }
 
   Expression Add(const prim::Elementwise& op, const prim::Node& node) {
+    if (preferences_.takes_epilogue != nullptr && node.operands.size() == 2) {
+      FinishEarlierProduct(node.operands[0], node.operands[1]);
+    }
     while (true) {
       const auto operands = MapTo<const Expression*>(
           node.operands, [&](NodeId operand) { return &Fusable(operand); });
@@ -254,7 +258,8 @@ class Scheduler {
     }
     const auto has_rows = [](const View& view) { return view.strides[1] == 1; };
     if (terms.size() < 2 || terms.size() > 1 + prim::Norm::kMaxAddends ||
-        !IsDense(terms[0], RowMajor(2)) || !std::ranges::all_of(terms, has_rows)) {
+        terms[0].dtype != node.type.dtype || !IsDense(terms[0], RowMajor(2)) ||
+        !std::ranges::all_of(terms, has_rows)) {
       terms = {Dense(x, RowMajor)};
     }
     terms[0].strides = ContiguousStrides(node.type.shape);
@@ -363,6 +368,40 @@ class Scheduler {
     return *AsMatrices(Store(id, column_major ? ColumnMajor(3) : RowMajor(3)));
   }
 
+  // The position of the step whose product an expression only adds a bias to, if it is such a sum.
+  std::optional<size_t> BiasedProduct(NodeId id) const {
+    const std::vector<View> terms = expressions_[id].AsSum();
+    const bool is_biased =
+        terms.size() == 2 && schedule_.buffers[terms[1].buffer].space == Space::kConstant;
+    const auto product = is_biased ? products_.find(terms[0].buffer) : products_.end();
+    return product != products_.end() ? std::optional(product->second) : std::nullopt;
+  }
+
+  // Where two products meet, as a ResNet's branches do, only the later can take what follows as its
+  // epilogue. So the earlier is stored with its bias, which then becomes its own.
+  void FinishEarlierProduct(NodeId first, NodeId second) {
+    const std::array products = {BiasedProduct(first), BiasedProduct(second)};
+    if (!products[0] || !products[1] || products[0] == products[1]) {
+      return;
+    }
+    const prim::Node& node = graph_.nodes[products[0] < products[1] ? first : second];
+    Expression& sum = expressions_[products[0] < products[1] ? first : second];
+    // A sum in half precision is stored before it is widened.
+    const bool is_widened = sum.inputs[0].dtype != node.type.dtype;
+    if (is_widened) {
+      const size_t last = sum.program.size() - 1;
+      const auto& cast = std::get<Apply>(sum.program[last].action);
+      if (cast.op != prim::ElementwiseOp::kCast || cast.operands[0] != last - 1) {
+        return;
+      }
+      sum.program.pop_back();
+    }
+    const Expression stored = Expression::Of(Compact(sum, node.type.shape, node.label));
+    sum = is_widened
+              ? Expression::Of(prim::ElementwiseOp::kCast, node.type.dtype, std::array{&stored})
+              : stored;
+  }
+
   void StoreForReuse(NodeId id) {
     if (expressions_[id].computed() && !expressions_[id].ShouldRecompute()) {
       StoreCompactly(id);
@@ -417,6 +456,9 @@ class Scheduler {
                   Layout (*layout_for)(size_t rank)) {
     const View output = NewTensor(node.type, layout_for(node.type.shape.size()));
     schedule_.steps.push_back({std::move(kernel), std::move(inputs), output, node.label});
+    if (IsMatMulOrConv(schedule_.steps.back())) {
+      products_[output.buffer] = schedule_.steps.size();
+    }
     return Expression::Of(output);
   }
 
@@ -445,6 +487,8 @@ class Scheduler {
   std::vector<bool> shared_;
   std::vector<Expression> expressions_;
   std::unordered_map<const void*, size_t> constants_;
+  std::unordered_map<size_t, size_t>
+      products_;  // The order of matmuls and convolutions, by buffer.
   Schedule schedule_;
 };
 

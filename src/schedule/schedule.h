@@ -99,9 +99,9 @@ struct Step {
   View output;
   std::string label;  // Names the step in runtime errors and in profiles.
 
-  // Elementwise ops that a matmul or convolution applies to its result before storing it. Load 0
-  // reads that result, perhaps before it is rounded. Other loads read the last inputs, which have
-  // ResultMatrix's shape and any strides.
+  // Elementwise ops that a matmul, convolution or reduction applies to its result before storing
+  // it. Load 0 reads that result, perhaps before it is rounded. Other loads read the last inputs,
+  // which have ResultMatrix's shape and any strides.
   std::vector<Instruction> epilogue;
   size_t epilogue_inputs = 0;
 };

@@ -11,9 +11,11 @@ namespace {
 TEST(Options, KeepTheirOrder) {
   const SaveOptions save = {true, false, 18, "old.gmod", [](double) {}};
   EXPECT_TRUE(save.compress && !save.allow_loss && save.opset == 18 && save.base && save.progress);
-  const SessionOptions session = {"cuda", 2, true, false, [](auto, auto) {}, {{"y", "x"}}, false, true};
+  const SessionOptions session = {"cuda",       2,     true, false, [](auto, auto) {},
+                                  {{"y", "x"}}, false, true};
   EXPECT_TRUE(session.device == "cuda" && session.threads == 2 && session.trust_kernels &&
-              !session.tf32 && session.print_ir && session.carry.size() == 1 && session.tf32_convolutions == false && session.capture);
+              !session.tf32 && session.print_ir && session.carry.size() == 1 &&
+              session.tf32_convolutions == false && session.capture);
   const ReproOptions repro = {NamedTensors(), [](const auto&, size_t) { return true; }};
   EXPECT_TRUE(repro.inputs && repro.fails);
 }
@@ -23,7 +25,8 @@ TEST(Options, KeepTheirDefaults) {
   EXPECT_FALSE(save.compress || save.allow_loss || save.opset != 0 || save.base || save.progress);
   const SessionOptions session = {.device = SessionOptions().device};
   EXPECT_FALSE(session.device != "cpu" || session.threads != 0 || session.trust_kernels ||
-               session.tf32 || session.print_ir || !session.carry.empty() || session.tf32_convolutions || session.capture);
+               session.tf32 || session.print_ir || !session.carry.empty() ||
+               session.tf32_convolutions || session.capture);
   const ReproOptions repro = {.inputs = ReproOptions().inputs};
   EXPECT_FALSE(repro.inputs || repro.fails);
 }

@@ -8,7 +8,7 @@ from pathlib import Path
 import onnx
 import pytest
 import torch
-from harness import DIGITS, ROOT, gconv
+from harness import DIGITS, ROOT, gconv, on_device
 from onnx_cases import parse
 from package import gconv as package
 from torch.export import Dim
@@ -47,8 +47,8 @@ def walk(value, path):
             yield from walk(item, f"{path}.{'*' if key in MAPS else name}")
 
 
-def report(*arguments):
-    return json.loads(gconv(*arguments, "--json", code=None).stdout)
+def report(*arguments, env=None):
+    return json.loads(gconv(*arguments, "--json", code=None, env=env).stdout)
 
 
 def for_another_processor(path):
@@ -82,6 +82,9 @@ def calls(tmp_path_factory):
 def test_the_keys_are_the_pinned_ones(calls):
     reports = [(words[0], report(*words)) for words in calls]
     reports.append(("gconv.verify", package.verify(FROZEN / "pytorch_graph.gmod")))
+    too_old = on_device("cuda") | {"CUDA_STANDIN_ARCHITECTURE": "61"}
+    without_gpu = too_old | {"CUDA_STANDIN_DEVICES": "0"}
+    reports += [("devices", report("devices", env=env)) for env in (too_old, without_gpu)]
     types = defaultdict(set)
     for name, value in reports:
         for path, kind in walk(value, name):

@@ -51,6 +51,16 @@ def test_the_model_is_unchanged_and_the_result_repeatable(compiled, tmp_path):
     assert (tmp_path / "AGAIN.GMOD").read_bytes() == compiled.read_bytes()
 
 
+def test_a_pytorch_model_in_f16_needs_no_other_kernels(tmp_path):
+    import torch
+
+    layers = torch.nn.Linear(8, 16), torch.nn.GELU(), torch.nn.LayerNorm(16)
+    program = torch.export.export(torch.nn.Sequential(*layers).half(), (torch.ones(2, 8).half(),))
+    torch.export.save(program, tmp_path / "model.pt2")
+    compile_for(tmp_path / "model.pt2", tmp_path / "model.gmod", "--arch", "sm_90")
+    assert not run(tmp_path / "model.gmod", tmp_path, "--trust-kernels")
+
+
 def test_kernels_survive_compression(compiled, tmp_path):
     gconv("convert", compiled, tmp_path / "small.gmod", "--compress")
     assert not run(tmp_path / "small.gmod", tmp_path, "--trust-kernels", *CHECKED)

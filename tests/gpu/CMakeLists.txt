@@ -1,6 +1,6 @@
 # The programs in the bundle that scripts/gpu-check packs. They link no stand-in.
 
-if(NOT TARGET cuda_cases)
+if(NOT GCONV_CUDA)
   return()
 endif()
 

@@ -63,6 +63,7 @@ def pack(archive):
         sources = shutil.ignore_patterns("__pycache__", "*.so")
         shutil.copytree(Path(__file__).with_name("bundle"), folder, ignore=sources)
         shutil.copytree(ROOT / "python/gconv", folder / "gconv", ignore=sources)
+        shutil.copytree(BUILD / "python/gconv.dist-info", folder / "gconv.dist-info")
         (libraries := folder / "lib").mkdir()
         for program in PROGRAMS:
             add_binary(program, folder / "bin" / program.name, libraries)

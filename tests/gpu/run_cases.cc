@@ -28,7 +28,8 @@ std::string Check(const fs::path& folder, const std::string& device,
     return fs::exists(folder / file) ? folder / file : folder / "test_data_set_0";
   };
   const gconv::Module module = gconv::Module::Load(folder / "model.onnx");
-  gconv::Session& session = previous.emplace(gconv::Session(module, {.device = device, .capture = true}));
+  gconv::Session& session =
+      previous.emplace(gconv::Session(module, {.device = device, .capture = true}));
   const gconv::NamedTensors inputs = module.LoadInputs(data("inputs.safetensors"));
   const gconv::NamedTensors expected = module.LoadOutputs(data("expected.safetensors"));
   for (int run = 0; run < kRuns; ++run) {

@@ -1,16 +1,11 @@
 """pip gives a package and a command that work alone, and beside PyPI's or conda-forge's torch."""
 
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
 from harness import DIGITS, ROOT
-from installed import assert_self_contained, run, run_main_job
-
-PIP = "-m", "pip", "--quiet", "--no-cache-dir"
-# With the tests' own flags, the build finds their objects in the compiler's cache.
-STRICT = "--config-settings", "cmake.define.GCONV_WERROR=ON"
+from installed import PIP, STRICT, assert_self_contained, new_environment, run, run_main_job
 
 ALONE = """
 import importlib.util, sys, gconv, numpy
@@ -58,18 +53,6 @@ gconv.save(lambda x: reverse(x), "reversed.gmod", (x.requires_grad_(),))
 gconv.load("reversed.gmod")(x).sum().backward()
 assert x.grad.eq(-1).all()
 """
-
-
-def new_environment(folder, *options):
-    run(sys.executable, "-m", "venv", *options, folder)
-    return folder / "bin/python"
-
-
-@pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wheel")
-    run(new_environment(folder), *PIP, "wheel", *STRICT, "--no-deps", "--wheel-dir", folder, ROOT)
-    return next(folder.glob("gconv-*.whl"))
 
 
 @pytest.mark.parametrize("route", ["wheel", "git"])

@@ -1,1 +1,1 @@
-gconv_add_test(rewrites_test SOURCES rewrites_test.cc NEEDS gconv_backend_cases)
+gconv_add_test(rewrites_test SOURCES causal_masks_test.cc rewrites_test.cc NEEDS gconv_backend_cases)

@@ -1,7 +1,11 @@
 """Another library's GPU tensors, made with the driver alone. For a process on the stand-in."""
 
+import collections
+import contextlib
 import ctypes
+import re
 from ctypes import byref, c_char_p, c_int32, c_size_t, c_uint64, c_void_p, py_object
+from pathlib import Path
 
 import numpy as np
 
@@ -23,6 +27,22 @@ call("cuInit", 0)
 call("cuDevicePrimaryCtxRetain", byref(context), 0)
 call("cuCtxPushCurrent_v2", context)
 call("cuStreamCreate", byref(own_stream), 1)
+
+
+def counters():
+    """Return the stand-in's totals by name."""
+    header = (Path(__file__).parents[1] / "backends/cuda/standin/context.h").read_text()
+    names = re.findall(r"int64_t (\w+) = 0;", header)
+    driver.ReadCountersInto(values := (ctypes.c_int64 * len(names))())
+    return collections.Counter(dict(zip(names, values, strict=True)))
+
+
+@contextlib.contextmanager
+def counted():
+    """Yield a Counter that, afterwards, says by how much each total grew."""
+    before, growth = counters(), collections.Counter()
+    yield growth
+    growth.update(counters() - before)
 
 
 def tensor_in(capsule):

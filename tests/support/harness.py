@@ -66,7 +66,7 @@ def on_device(device):
     if device == "cpu":
         return {}
     if not (STAND_IN / "libcuda.so.1").exists():
-        pytest.skip("gconv was built without the CUDA toolkit's headers")
+        pytest.skip("there is no stand-in, which needs CUDA 13 and cuDNN 9 in CUDA_HOME")
     return {
         "LD_LIBRARY_PATH": str(STAND_IN),
         "XDG_CACHE_HOME": str(BUILD / "tests" / "user-cache"),

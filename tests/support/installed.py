@@ -3,9 +3,14 @@
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 from harness import DIGITS
+
+PIP = "-m", "pip", "--quiet", "--no-cache-dir"
+# With the tests' own flags, the build finds their objects in the compiler's cache.
+STRICT = "--config-settings", "cmake.define.GCONV_WERROR=ON"
 
 # What any Linux has.
 SYSTEM = "libc", "libm", "libdl", "libpthread", "librt", "libgcc_s", "libstdc++"
@@ -17,6 +22,11 @@ def run(*command, cwd="/", code=0):
     result = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
     assert result.returncode == code, result.stdout + result.stderr
     return result.stdout
+
+
+def new_environment(folder, *options):
+    run(sys.executable, "-m", "venv", *options, folder)
+    return folder / "bin/python"
 
 
 def run_main_job(command, folder):

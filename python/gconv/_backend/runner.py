@@ -128,9 +128,10 @@ class _Program:
 
 def _tf32_options() -> dict[str, bool]:
     """Dynamo does not guard the flag for convolutions, so each call reads both."""
+    flags: Any = torch.backends
     return {
-        "tf32": torch.backends.cuda.matmul.fp32_precision == "tf32",
-        "tf32_convolutions": torch.backends.cudnn.conv.fp32_precision == "tf32",
+        "tf32": flags.cuda.matmul.fp32_precision == "tf32",
+        "tf32_convolutions": flags.cudnn.conv.fp32_precision == "tf32",
     }
 
 

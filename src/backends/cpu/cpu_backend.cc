@@ -254,7 +254,8 @@ bool TakesEpilogue(const schedule::Step& step) {
   const DType dtype = step.output.dtype;
   const bool stores_levels = schedule::IsAnyOf<prim::IntegerMatMul, prim::IntegerConv>(step) &&
                              (dtype == DType::kUInt8 || dtype == DType::kInt8);
-  return ResultType(step) == DType::kFloat32 && (dtype == DType::kFloat32 || stores_levels);
+  return IsMatMulOrConv(step) && ResultType(step) == DType::kFloat32 &&
+         (dtype == DType::kFloat32 || stores_levels);
 }
 
 class Backend final : public schedule::Backend {

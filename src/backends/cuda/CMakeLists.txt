@@ -15,9 +15,9 @@ gconv_add_layer(gconv_cuda
   PRIVATE deps::cuda)
 
 gconv_embed(gconv_cuda gconv::cuda::KernelFiles
-  kernels/arguments.h kernels/elements.cuh kernels/fragments.cuh kernels/loops.cuh
-  kernels/operations.cuh kernels/packs.cuh kernels/rows.cuh kernels/tiles.cuh kernels/weights.cuh
-  kernels/arg_reduce.cu kernels/arg_sort.cu kernels/attention.cu kernels/dequantize.cu
-  kernels/elementwise.cu kernels/gather.cu kernels/mat_mul.cu kernels/mat_vec.cu kernels/norm.cu
-  kernels/pool.cu kernels/reduce.cu kernels/scan.cu kernels/scatter.cu kernels/softmax.cu
-  kernels/unfold.cu)
+  kernels/arguments.h kernels/elements.cuh kernels/epilogue.cuh kernels/fragments.cuh
+  kernels/loops.cuh kernels/operations.cuh kernels/packs.cuh kernels/rows.cuh kernels/tiles.cuh
+  kernels/weights.cuh kernels/arg_reduce.cu kernels/arg_sort.cu kernels/attention.cu
+  kernels/dequantize.cu kernels/elementwise.cu kernels/gather.cu kernels/mat_mul.cu
+  kernels/mat_vec.cu kernels/norm.cu kernels/pool.cu kernels/reduce.cu kernels/scan.cu
+  kernels/scatter.cu kernels/softmax.cu kernels/unfold.cu)

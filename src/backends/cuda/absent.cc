@@ -9,8 +9,7 @@ constexpr const char* kAbsent =
     "the CPU.";
 
 [[noreturn]] void FailAbsent() {
-  Fail(ErrorCode::kDevice,
-       "{}", kAbsent);
+  Fail(ErrorCode::kDevice, "{}", kAbsent);
 }
 
 }  // namespace

@@ -67,8 +67,7 @@ KernelSource SourceOf(const Attention& kernel, const schedule::Step& step) {
   return {"attention",
           DefineElement(step.output.dtype) + DefineNumber("kSpan", SpanOf(step)) +
               DefineFlag("kZeroWeights", kernel.guard == MaskedRowGuard::kZeroWeights) +
-              DefineFlag("kZeroHiddenRows", zeroes_rows) +
-              Format("using LastMask = {};\n", DeviceType(last_mask)) +
+              DefineFlag("kZeroHiddenRows", zeroes_rows) + DefineType("LastMask", last_mask) +
               DefineScoreMods(kernel, step)};
 }
 
@@ -128,7 +127,8 @@ schedule::Step WithGroupsAsQueries(schedule::Step step) {
 int64_t PartsOf(const AttentionArguments& arguments, const Device& device) {
   constexpr int64_t kMaxParts = 32;
   const int64_t wanted = tuning::kAttentionBlocks() * device.processors() / arguments.jobs;
-  return std::clamp<int64_t>(std::min<int64_t>(wanted, arguments.keys / kMaxKeysInTile), 1, kMaxParts);
+  return std::clamp<int64_t>(std::min<int64_t>(wanted, arguments.keys / kMaxKeysInTile), 1,
+                             kMaxParts);
 }
 
 Command PrepareAttention(const Sources& sources, const schedule::Step& step, Resources& resources) {
@@ -162,8 +162,8 @@ Command PrepareAttention(const Sources& sources, const schedule::Step& step, Res
   }
   if (SuitsCudnnAttention(step)) {
     command.upgrade = [step, &device] { return AttendWithCudnn(step, device); };
-    command.operations =
-        4 * static_cast<double>(ElementCount(step.output.shape)) * static_cast<double>(prototype.keys);
+    command.operations = 4 * static_cast<double>(ElementCount(step.output.shape)) *
+                         static_cast<double>(prototype.keys);
   }
   return command;
 }

@@ -91,22 +91,24 @@ Command PrepareUnfolded(const schedule::Step& step, Resources& resources) {
                                         CountPacks(prototype.channels / prototype.groups));
 
   const bool tf32 = resources.options.tf32_convolutions;
-  return Wrap(PrepareMatMul(UnfoldedMatMulOf(step), tf32, resources), [=, &device](Command command) {
-    command.workspace_size += band_bytes;
-    command.enqueue = [=, &device, multiply = std::move(command.enqueue)](const Operands& operands) {
-      WindowArguments window = prototype;
-      window.input = operands.inputs[0];
-      window.output = operands.workspace;
-      bands.ForEachStart([&](int64_t first) {
-        window.first = first;
-        device.Launch(unfold, grid, window);
-        multiply({{window.output, operands.inputs[1]},
-                  operands.output + first * output_row_bytes,
-                  operands.workspace + band_bytes});
+  return Wrap(
+      PrepareMatMul(UnfoldedMatMulOf(step), tf32, resources), [=, &device](Command command) {
+        command.workspace_size += band_bytes;
+        command.enqueue = [=, &device,
+                           multiply = std::move(command.enqueue)](const Operands& operands) {
+          WindowArguments window = prototype;
+          window.input = operands.inputs[0];
+          window.output = operands.workspace;
+          bands.ForEachStart([&](int64_t first) {
+            window.first = first;
+            device.Launch(unfold, grid, window);
+            multiply({{window.output, operands.inputs[1]},
+                      operands.output + first * output_row_bytes,
+                      operands.workspace + band_bytes});
+          });
+        };
+        return command;
       });
-    };
-    return command;
-  });
 }
 
 // cuDNN's plans from this rank on, then those without the epilogue, and last im2col.

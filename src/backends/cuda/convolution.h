@@ -4,8 +4,8 @@
 
 #include "backends/cuda/command.h"
 
-// A pointwise convolution is one matmul. Any other is given to cuDNN, or failing that runs as im2col
-// and a matmul.
+// A pointwise convolution is one matmul. Any other is given to cuDNN, or failing that runs as
+// im2col and a matmul.
 
 namespace gconv::cuda {
 

@@ -11,10 +11,10 @@
 #include "backends/cuda/driver/blas.h"
 #include "backends/cuda/driver/event.h"
 #include "backends/cuda/epilogue.h"
-#include "backends/cuda/matmul.h"
-#include "backends/cuda/tuning.h"
 #include "backends/cuda/executable.h"
+#include "backends/cuda/matmul.h"
 #include "backends/cuda/resources.h"
+#include "backends/cuda/tuning.h"
 #include "base/dtype.h"
 #include "base/error.h"
 #include "base/profiler.h"
@@ -67,6 +67,19 @@ class CudaBackend final : public Backend {
     const Device::Scope scope(device_);
     return Storage::Build(
         size, [&](std::span<std::byte> bytes) { device_.Read(AddressOf(memory), bytes); });
+  }
+
+  schedule::Memory Reupload(const schedule::Memory& memory, Bytes before,
+                            const Storage& bytes) override {
+    const Bytes after = bytes.bytes();
+    const size_t begin = std::ranges::mismatch(before, after).in1 - before.begin();
+    const size_t end =
+        before.rend() - std::mismatch(before.rbegin(), before.rend(), after.rbegin()).first;
+    if (begin < end) {
+      const Device::Scope scope(device_);
+      device_.Write(AddressOf(memory) + begin, after.subspan(begin, end - begin));
+    }
+    return memory;
   }
 
   Storage AsConstant(const schedule::Memory& memory, size_t size) override {
@@ -173,7 +186,7 @@ std::unique_ptr<Backend> MakeBackend(int device, const Options& options) {
   const ProfileSpan span("cuda", "start the driver");
   // Nearly every model needs cuBLAS, which loads in less time than the driver takes to start. The
   // driver is loaded first, since the loader does one thing at a time.
-  Driver();
+  RequireNewDriver();
   const std::jthread blas(Blas::Preload);
   return std::make_unique<CudaBackend>(device, options);
 }

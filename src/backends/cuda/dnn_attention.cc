@@ -39,7 +39,8 @@ std::vector<Descriptor> DescribeAttention(const schedule::Step& step) {
 
 // cuDNN wants a stride for an axis of size 1 too.
 schedule::Step WithPositiveStrides(schedule::Step step) {
-  for (schedule::View* view : {step.inputs.data(), &step.inputs[1], &step.inputs[2], &step.output}) {
+  for (schedule::View* view :
+       {step.inputs.data(), &step.inputs[1], &step.inputs[2], &step.output}) {
     const int64_t reach = std::inner_product(view->shape.begin(), view->shape.end(),
                                              view->strides.begin(), int64_t{0});
     for (size_t axis = 0; axis + 1 < view->shape.size(); ++axis) {
@@ -72,8 +73,8 @@ bool SuitsCudnnAttention(const schedule::Step& step) {
 
 std::optional<Command> AttendWithCudnn(const schedule::Step& step, const Device& device) {
   const schedule::Step described = WithPositiveStrides(step);
-  std::string key = Format("attention {} {}", DTypeName(step.output.dtype),
-                           ToString(described.output.strides));
+  std::string key =
+      Format("attention {} {}", DTypeName(step.output.dtype), ToString(described.output.strides));
   for (const schedule::View& view : described.inputs) {
     key += ToString(view.shape) + ToString(view.strides);
   }

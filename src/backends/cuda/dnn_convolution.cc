@@ -73,7 +73,8 @@ class ConvolutionGraph {
 
   // Only the last result is stored, and those before it are in f32.
   Descriptor NextResult() {
-    DnnTensor tensor = ChannelsLast(kResultId + remaining_, step_.output.shape, step_.output.offset);
+    DnnTensor tensor =
+        ChannelsLast(kResultId + remaining_, step_.output.shape, step_.output.offset);
     tensor.is_virtual = remaining_-- > 0;
     tensor.dtype = tensor.is_virtual ? DType::kFloat32 : tensor.dtype;
     return result_.emplace(tensor.Describe());
@@ -159,7 +160,8 @@ std::optional<Command> ConvolveWithCudnn(const schedule::Step& step, int64_t ran
   }
   const auto enqueue = [=, &device](const Operands& operands) {
     std::map<int64_t, Address> addresses = {{kResultId, operands.output}};
-    for (const size_t i : {size_t{0}, size_t{1}, pattern.residual.value_or(0), pattern.bias.value_or(0)}) {
+    for (const size_t i :
+         {size_t{0}, size_t{1}, pattern.residual.value_or(0), pattern.bias.value_or(0)}) {
       addresses[static_cast<int64_t>(i)] = operands.inputs[i];
     }
     dnn->Enqueue(*plan, addresses, operands.workspace, device.stream());

@@ -14,6 +14,9 @@
 namespace gconv::cuda {
 
 bool TakesEpilogue(const schedule::Step& step) {
+  if (schedule::IsAnyOf<prim::Reduce>(step)) {
+    return true;
+  }
   return schedule::IsAnyOf<prim::Conv>(step) ? ConvolutionTakesEpilogue(step)
                                              : MatMulTakesEpilogue(step);
 }
@@ -41,6 +44,14 @@ schedule::Step EpilogueOf(const schedule::Step& step) {
   }
   epilogue.kernel = schedule::Elementwise{std::move(program)};
   return epilogue;
+}
+
+void LocateEpilogue(ElementwiseArguments& epilogue, size_t inputs, const Operands& operands) {
+  const size_t first = operands.inputs.size() - inputs;
+  for (size_t i = 0; i < inputs; ++i) {
+    epilogue.inputs[i + 1].address = operands.inputs[first + i];
+  }
+  epilogue.output.address = operands.output;
 }
 
 // It runs in place, which is safe because a thread reads only the elements that it then writes.

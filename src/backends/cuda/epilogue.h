@@ -18,6 +18,9 @@ schedule::Step CoreOf(schedule::Step step);
 // epilogue, that step is a copy.
 schedule::Step EpilogueOf(const schedule::Step& step);
 
+// For a kernel that runs the epilogue itself, adds the addresses of its `inputs` and its output.
+void LocateEpilogue(ElementwiseArguments& epilogue, size_t inputs, const Operands& operands);
+
 // Follows a command for the step's core with a kernel for its epilogue, if it has one.
 Command ThenEpilogue(const Command& core, const schedule::Step& step, Resources& resources);
 Sources EpilogueSources(const schedule::Step& step);

@@ -56,7 +56,8 @@ Polynomial Times(const Polynomial& x, const Polynomial& y) {
 // Returns the empty polynomial for anything that is no part of an activation.
 Polynomial ApplyToPolynomials(ElementwiseOp op, Polynomial x, const Polynomial& y) {
   constexpr size_t kMaxTerms = 4;
-  if (x.empty() || std::max(x.size(), y.size()) > kMaxTerms || (InfoOf(op).arity > 1 && y.empty())) {
+  if (x.empty() || std::max(x.size(), y.size()) > kMaxTerms ||
+      (InfoOf(op).arity > 1 && y.empty())) {
     return {};
   }
   switch (op) {

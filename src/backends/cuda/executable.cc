@@ -63,11 +63,10 @@ class CudaExecutable final : public schedule::Executable {
     UpgradeIfDue();
     auto outputs = MapTo<schedule::Memory>(schedule_.output_sizes,
                                            [&](size_t size) { return resources_.pool.Take(size); });
-    Placement placement = {
-        .inputs = AddressesOf(inputs),
-        .outputs = AddressesOf(outputs),
-        .arena = AddressOf(resources_.arena.Reserve(schedule_.arena_size)),
-        .workspace = AddressOf(resources_.workspace.Reserve(workspace_size_))};
+    Placement placement = {.inputs = AddressesOf(inputs),
+                           .outputs = AddressesOf(outputs),
+                           .arena = AddressOf(resources_.arena.Reserve(schedule_.arena_size)),
+                           .workspace = AddressOf(resources_.workspace.Reserve(workspace_size_))};
     ClearFault();
     replay_.Observe(placement);
     failed_step_ = commands_.size();
@@ -139,11 +138,13 @@ class CudaExecutable final : public schedule::Executable {
   bool Replay(const Placement& placement) {
     return warm_ && (!calls_library_ || resources_.options.capture) &&
            replay_.Run(placement, calls_library_ ? CaptureGraph : BuildGraph,
-                       [&](const Placement& fixed) {
-                         for (size_t i = 0; i < commands_.size(); ++i) {
-                           EnqueueStep(i, fixed);
-                         }
-                       });
+                       [&](const Placement& fixed) { EnqueueAll(fixed); });
+  }
+
+  void EnqueueAll(const Placement& placement) const {
+    for (size_t i = 0; i < commands_.size(); ++i) {
+      EnqueueStep(i, placement);
+    }
   }
 
   schedule::Memory PackConstant(const schedule::View& view, const Command& command) {
@@ -259,7 +260,8 @@ class CudaExecutable final : public schedule::Executable {
   schedule::Memory fault_;  // Null if no step can raise a runtime error.
   bool fault_is_clear_ = false;
   size_t failed_step_ = 0;  // No scatter from here on was made in the last run.
-  // The first run is no graph: commands load their kernels or fail in it, and it may be the only one.
+  // The first run is no graph: commands load their kernels or fail in it, and it may be the only
+  // one.
   bool warm_ = false;
   GraphReplay replay_;
 };

@@ -30,8 +30,9 @@ void RequireArithmetic(DType dtype) {
 
 std::string TextOf(const KernelSource& source) {
   std::string text;
-  for (const char* shared : {"arguments.h", "elements.cuh", "operations.cuh", "loops.cuh",
-                             "packs.cuh", "rows.cuh", "fragments.cuh", "tiles.cuh", "weights.cuh"}) {
+  for (const char* shared :
+       {"arguments.h", "elements.cuh", "operations.cuh", "loops.cuh", "packs.cuh", "rows.cuh",
+        "fragments.cuh", "tiles.cuh", "weights.cuh", "epilogue.cuh"}) {
     text += FileText(shared);
   }
   return text + "#line 1 \"definitions\"\n" + source.definitions + FileText(source.name + ".cu");
@@ -54,8 +55,12 @@ std::string DeviceType(DType dtype) {
   return DeviceName(DTypeName(dtype));
 }
 
+std::string DefineType(std::string_view name, DType dtype) {
+  return Format("using {} = {};\n", name, DeviceType(dtype));
+}
+
 std::string DefineElement(DType dtype) {
-  return Format("using Element = {};\n", DeviceType(dtype));
+  return DefineType("Element", dtype);
 }
 
 std::string DefineOpaqueElement(DType dtype) {
@@ -63,9 +68,9 @@ std::string DefineOpaqueElement(DType dtype) {
   return Format("using Element = U{};\n", BitWidth(dtype));
 }
 
-std::string DefineReduction(prim::Reduction kind) {
+std::string DefineReduction(prim::Reduction kind, std::string_view type) {
   static constexpr std::array kClasses = {"Sum", "Product", "Minimum", "Maximum"};
-  return Format("using Reduction = {}<Value<Element>>;\n", kClasses.at(static_cast<size_t>(kind)));
+  return Format("using Reduction = {}<Value<{}>>;\n", kClasses.at(static_cast<size_t>(kind)), type);
 }
 
 std::string DefineNumber(std::string_view name, int64_t value) {

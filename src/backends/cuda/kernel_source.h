@@ -31,10 +31,12 @@ std::string DeviceName(std::string_view name);
 // Returns the name of a dtype in device code. Throws kUnsupported unless the dtype is arithmetic.
 std::string DeviceType(DType dtype);
 
+std::string DefineType(std::string_view name, DType dtype);
 std::string DefineElement(DType dtype);
 // For kernels that only move elements, and so can serve every dtype of one width.
 std::string DefineOpaqueElement(DType dtype);
-std::string DefineReduction(prim::Reduction kind);
+// On the values of the type with this name.
+std::string DefineReduction(prim::Reduction kind, std::string_view type = "Element");
 std::string DefineNumber(std::string_view name, int64_t value);
 std::string DefineFlag(std::string_view name, bool value);
 

@@ -25,25 +25,22 @@ Command PrepareMatVec(const Sources& sources, const schedule::Step& step, Resour
   prototype.epilogue.output.strides[1] = step.output.strides[1];
 
   const bool runs_down = RunsDown(prototype.weights);
-  const int64_t columns = runs_down ? kRuns : kRun * kThreadsAcross;
+  const int64_t columns = runs_down ? kRuns : int64_t{kRun} * kThreadsAcross;
   const int64_t bands = (prototype.m + BandOf(step) - 1) / BandOf(step);
   prototype.bands = DivisorOf(bands);
   prototype.jobs = bands * ((prototype.weights.columns + columns - 1) / columns);
   // Each thread has at least two turns, whose loads overlap.
-  const int64_t per_warp = 2 * (runs_down ? kWarpSize * kRun : kWarpSize / kThreadsAcross * kRuns);
+  const int per_warp = 2 * (runs_down ? kWarpSize * kRun : kWarpSize / kThreadsAcross * kRuns);
   const int64_t warps = std::clamp<int64_t>(left.shape[2] / per_warp, 1, kMaxThreads / kWarpSize);
 
   const Device& device = *resources.device;
   const Grid grid = device.Bounded(prototype.jobs, warps * kWarpSize);
   CUfunction function = resources.kernels.Get(sources[0]);
-  return {[=, &device, first = OperandsOf(step).size()](const Operands& operands) {
+  return {[=, &device, inputs = step.epilogue_inputs](const Operands& operands) {
     MatVecArguments arguments = prototype;
     arguments.left.address = operands.inputs[0];
     Locate(arguments.weights, operands);
-    for (size_t i = first; i < operands.inputs.size(); ++i) {
-      arguments.epilogue.inputs[i - first + 1].address = operands.inputs[i];
-    }
-    arguments.epilogue.output.address = operands.output;
+    LocateEpilogue(arguments.epilogue, inputs, operands);
     device.Launch(function, grid, arguments);
   }};
 }
@@ -60,8 +57,8 @@ bool IsMatVec(const schedule::Step& step) {
 }
 
 Implementation ImplementMatVec(const schedule::Step& step) {
-  const std::string definitions = Format("using Left = {};\n", DeviceType(step.inputs[0].dtype)) +
-                                  DefineReader(step) + DefineNumber("kRows", BandOf(step)) +
+  const std::string definitions = DefineType("Left", step.inputs[0].dtype) + DefineReader(step) +
+                                  DefineNumber("kRows", BandOf(step)) +
                                   DefineEvaluate(EpilogueOf(step));
   return {{{"mat_vec", definitions}}, PrepareMatVec};
 }

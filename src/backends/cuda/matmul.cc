@@ -64,9 +64,12 @@ Gemm GemmOf(const schedule::Step& step, const EpiloguePattern& pattern, bool tf3
   const auto address = [&](std::optional<size_t> input) {
     return input ? std::optional(AlignedAs(step.inputs[*input])) : std::nullopt;
   };
-  Gemm gemm = {step.output.dtype,     MatMulOf(step),
-               tf32,                  address(pattern.residual),
-               address(pattern.bias), kActivations.at(static_cast<size_t>(pattern.activation))};
+  Gemm gemm = {step.output.dtype,
+               MatMulOf(step),
+               tf32,
+               address(pattern.residual),
+               address(pattern.bias),
+               kActivations.at(static_cast<size_t>(pattern.activation))};
   if (RepeatsAMatrix(gemm.matmul)) {
     gemm.matmul.batch = 1;
     for (Matrices* each : {&gemm.matmul.left, &gemm.matmul.right, &gemm.matmul.output}) {

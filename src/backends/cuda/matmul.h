@@ -14,8 +14,8 @@ Command PrepareMatMul(const schedule::Step& step, bool tf32, Resources& resource
 bool MatMulTakesEpilogue(const schedule::Step& step);
 bool WantsBlas(const schedule::Step& step);
 
-// Whether the step, which may be of any kind, suits the matrix-vector kernel. That reads each weight
-// as it is stored, and runs any epilogue.
+// Whether the step, which may be of any kind, suits the matrix-vector kernel. That reads each
+// weight as it is stored, and runs any epilogue.
 bool IsMatVec(const schedule::Step& step);
 Implementation ImplementMatVec(const schedule::Step& step);
 

@@ -39,11 +39,12 @@ Command PrepareInBands(const Sources& sources, const schedule::Step& step, Resou
   const size_t band_bytes = Aligned(ByteCount(DType::kFloat32, weights.rows * bands.size()));
   CUfunction function = resources.kernels.Get(sources[0]);
   const Device& device = *resources.device;
-  const Grid grid = device.GridForItems(weights.rows * bands.size() / (kRun * kRuns) + 1);
+  const Grid grid = device.GridForItems(weights.rows * bands.size() / kRun / kRuns + 1);
 
   return Wrap(Prepare(BandMatMulOf(step), resources), [=, &device](Command command) {
     command.workspace_size += band_bytes;
-    command.enqueue = [=, &device, multiply = std::move(command.enqueue)](const Operands& operands) {
+    command.enqueue = [=, &device,
+                       multiply = std::move(command.enqueue)](const Operands& operands) {
       DequantizeArguments arguments = prototype;
       Locate(arguments.weights, operands);
       arguments.output = operands.workspace;

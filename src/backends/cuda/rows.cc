@@ -4,6 +4,8 @@
 #include <string>
 
 #include "backends/cuda/command.h"
+#include "backends/cuda/elementwise.h"
+#include "backends/cuda/epilogue.h"
 
 namespace gconv::cuda {
 namespace {
@@ -57,14 +59,16 @@ PartArguments CutIntoParts(int64_t rows, int64_t size) {
 Command PrepareParts(const Sources& sources, const schedule::Step& step, Resources& resources) {
   CUfunction function = resources.kernels.Get(sources[0]);
   const Device& device = *resources.device;
-  const PartArguments prototype = CutIntoParts(step.inputs[0].shape[0], step.inputs[0].shape[1]);
+  PartArguments prototype = CutIntoParts(step.inputs[0].shape[0], step.inputs[0].shape[1]);
+  prototype.epilogue = ElementwiseArgumentsOf(EpilogueOf(step));
   const int64_t blocks = prototype.rows * prototype.parts;
   const Grid grid = device.GridForRows(blocks, prototype.part_size);
-  const auto enqueue = [=, &device](const Operands& operands) {
+  const auto enqueue = [=, &device, inputs = step.epilogue_inputs](const Operands& operands) {
     PartArguments arguments = prototype;
     arguments.input = operands.inputs[0];
     arguments.output = operands.output;
     arguments.partials = operands.workspace;
+    LocateEpilogue(arguments.epilogue, inputs, operands);
     device.Launch(function, grid, arguments);
     if (arguments.parts > 1) {
       arguments.has_partials = true;
@@ -83,7 +87,10 @@ Implementation Implement(const prim::Scan& kernel, const schedule::Step& step) {
 }
 
 Implementation Implement(const prim::Reduce& kernel, const schedule::Step& step) {
-  return {RowSource("reduce", DefineReduction(kernel.kind), step), PrepareParts};
+  const std::string definitions = DefineType("Input", step.inputs[0].dtype) +
+                                  DefineReduction(kernel.kind, "Input") +
+                                  DefineEvaluate(EpilogueOf(step));
+  return {{{"reduce", definitions}}, PrepareParts};
 }
 
 Implementation Implement(const prim::ArgReduce& kernel, const schedule::Step& step) {

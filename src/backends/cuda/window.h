@@ -6,7 +6,8 @@ namespace gconv::cuda {
 
 // Returns the arguments for all of the step's positions, except for the addresses. Missing axes
 // come first, and have size 1.
-inline WindowArguments WindowArgumentsOf(const prim::SlidingWindow& window, const schedule::Step& step) {
+inline WindowArguments WindowArgumentsOf(const prim::SlidingWindow& window,
+                                         const schedule::Step& step) {
   const Shape& input = step.inputs[0].shape;
   const Shape& output = step.output.shape;
   WindowArguments arguments = {.positions = ElementCount(output) / output[1], .channels = input[1]};

@@ -1,5 +1,8 @@
+# Its own definitions keep the library's out of the link, so that every build tests them.
+gconv_add_test(cuda_absent_test
+  SOURCES absent_test.cc ${PROJECT_SOURCE_DIR}/src/backends/cuda/absent.cc NEEDS gconv_cuda)
 if(NOT GCONV_CUDA)
-  gconv_add_test(cuda_absent_test SOURCES absent_test.cc NEEDS gconv_cuda)
+  message(WARNING "The CUDA backend will not be tested: GCONV_CUDA is off")
   return()
 endif()
 

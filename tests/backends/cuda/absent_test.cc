@@ -11,8 +11,10 @@ TEST(CudaAbsent, AskingForTheBackendSaysWhyItIsMissing) {
       Fails(ErrorCode::kDevice, "built without its CUDA backend", [] { cuda::MakeBackend(0); }));
 }
 
-TEST(CudaAbsent, EveryOtherCudaTest) {
-  GTEST_SKIP() << "GCONV_CUDA was off.";
+TEST(CudaAbsent, TheSurveySaysSoToo) {
+  const cuda::Survey survey = cuda::SurveyMachine();
+  EXPECT_TRUE(survey.gpus.empty());
+  EXPECT_NE(survey.components.at(0).problem.find("-DGCONV_CUDA=ON"), std::string::npos);
 }
 
 }  // namespace

@@ -114,9 +114,11 @@ std::vector<Case> OwnCases() {
        [](Sketch& s) {
          Values results;
          for (const DType dtype : {DType::kFloat32, DType::kBFloat16}) {
-           for (const auto& [m, k, n] : {std::array<int64_t, 3>{1, 1064, 72}, {6, 520, 24}, {1, 37, 13}, {3, 70, 67}}) {
+           for (const auto& [m, k, n] :
+                {std::array<int64_t, 3>{1, 1064, 72}, {6, 520, 24}, {1, 37, 13}, {3, 70, 67}}) {
              results.push_back(MatMul(s.Input({m, k}, dtype, 0, 1), s.Weight({k, n}, dtype)));
-             results.push_back(MatMul(s.Input({m, k}, dtype, 0, 1), Permute(s.Weight({n + 1, k}, dtype), {1, 0})));
+             results.push_back(MatMul(s.Input({m, k}, dtype, 0, 1),
+                                      Permute(s.Weight({n + 1, k}, dtype), {1, 0})));
            }
          }
          return results;
@@ -131,9 +133,11 @@ std::vector<Case> OwnCases() {
          Values results;
          for (const DType dtype : {DType::kFloat32, DType::kBFloat16}) {
            const Value lengths = BroadcastTo(s.Input({2, 1, 1}, DType::kInt64, 1, 300), {2, 6, 1});
-           const std::array operands = {s.Input({2, 6, 1, 64}, dtype), s.Input({2, 2, 300, 64}, dtype),
-                                        s.Input({2, 2, 300, 64}, dtype, 0, 2), s.Input({2, 6, 1, 300}), lengths};
-           const prim::Attention attention = {.score_mods = {{prim::ScoreMod::Kind::kAdd}}, .has_lengths = true};
+           const std::array operands = {
+               s.Input({2, 6, 1, 64}, dtype), s.Input({2, 2, 300, 64}, dtype),
+               s.Input({2, 2, 300, 64}, dtype, 0, 2), s.Input({2, 6, 1, 300}), lengths};
+           const prim::Attention attention = {.score_mods = {{prim::ScoreMod::Kind::kAdd}},
+                                              .has_lengths = true};
            results.push_back(s.builder().Add(attention, operands, {dtype, {2, 6, 1, 64}}));
          }
          return results;
@@ -241,9 +245,8 @@ class CudaCase : public testing::TestWithParam<Case> {};
 template <typename... Ops>
 bool Has(const Case& test_case) {
   Sketch sketch;
-  return std::ranges::any_of(
-      sketch.builder().Finish(test_case.build(sketch)).nodes,
-      [](const prim::Node& node) { return prim::IsAnyOf<Ops...>(node.op); });
+  return std::ranges::any_of(sketch.builder().Finish(test_case.build(sketch)).nodes,
+                             [](const prim::Node& node) { return prim::IsAnyOf<Ops...>(node.op); });
 }
 
 void CheckWithAndWithoutAnArena(const Case& test_case) {

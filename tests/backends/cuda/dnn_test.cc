@@ -91,7 +91,8 @@ TEST(CudaAttention, CudnnTakesOverOnlyAfterMuchWork) {
 
 TEST(CudaLibraries, BackendsShareTheHandles) {
   const Case both = {"", [](Sketch& s) {
-                       return std::vector{Layer(kF32).build(s)[0], MatMul(s.Input({64, 64}), s.Input({64, 64}))};
+                       return std::vector{Layer(kF32).build(s)[0],
+                                          MatMul(s.Input({64, 64}), s.Input({64, 64}))};
                      }};
   const auto first = cuda::MakeBackend(0);
   CheckCase(*first, both);
@@ -171,8 +172,7 @@ class StandinDnn : public testing::Test {
       .kernel = prim::Conv{{{2}, {1}, {1}, {0}, {0}}, 1},
       .inputs = {{.dtype = kF32, .shape = {1, 2, 3}}, {.dtype = kF32, .shape = {1, 2, 2}}},
       .output = {.dtype = kF32, .shape = {1, 1, 2}}};
-  cuda::Command command =
-      cuda::ConvolveWithCudnn(step, 0, resources).value();
+  cuda::Command command = cuda::ConvolveWithCudnn(step, 0, resources).value();
   cuda::Operands operands = {
       .inputs = {Upload({1, 2, 3, 4, 5, 6}), Upload({1, 10, 100, 1000})},
       .output = Upload({0, 0}),

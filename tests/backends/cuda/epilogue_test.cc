@@ -39,10 +39,13 @@ Value GeluWith(Value x, double cubic) {
   return Cast(wide * 0.5 * (Apply(ElementwiseOp::kTanh, {inner}) + 1), x.dtype());
 }
 
-const Tail kWhole = [](Value y, Value bias, Value residual) { return Rectified(residual + (y + bias)); };
+const Tail kWhole = [](Value y, Value bias, Value residual) {
+  return Rectified(residual + (y + bias));
+};
 
 // Without `convolves` it is a matmul, which is too large for the backend's own kernels.
-Value LayerWith(const Tail& tail, bool convolves, const std::function<Value(const Shape&)>& operand) {
+Value LayerWith(const Tail& tail, bool convolves,
+                const std::function<Value(const Shape&)>& operand) {
   if (!convolves) {
     return tail(MatMul(operand({40, 32}), operand({32, 48})), operand({48}), operand({40, 48}));
   }
@@ -55,13 +58,18 @@ Value LayerWith(const Tail& tail, bool convolves, const std::function<Value(cons
 // Checks the results, and returns how many calls a steady run makes besides packing a weight.
 int64_t CallsFor(const Tail& tail, DType dtype, bool convolves = false) {
   const Case test_case = {"", [=](Sketch& s) {
-    // No sum nearly cancels: the operands are positive, and each bias is either so or far below 0.
-    return std::vector{LayerWith(tail, convolves, [&](const Shape& shape) {
-      std::vector<double> bias(shape[0]);
-      std::ranges::generate(bias, [i = 0]() mutable { return ++i % 3 == 0 ? -20.0 - i : i / 8.0; });
-      return shape.size() % 2 == 1 ? s.builder().Constant(MakeArray(dtype, shape, bias)) : s.Input(shape, dtype, 0, 0.5);
-    })};
-  }};
+                            // No sum nearly cancels: the operands are positive, and each bias is
+                            // either so or far below 0.
+                            return std::vector{LayerWith(tail, convolves, [&](const Shape& shape) {
+                              std::vector<double> bias(shape[0]);
+                              std::ranges::generate(bias, [i = 0]() mutable {
+                                return ++i % 3 == 0 ? -20.0 - i : i / 8.0;
+                              });
+                              return shape.size() % 2 == 1
+                                         ? s.builder().Constant(MakeArray(dtype, shape, bias))
+                                         : s.Input(shape, dtype, 0, 0.5);
+                            })};
+                          }};
   const int64_t before = ReadCounters().calls;
   CheckCase(*cuda::MakeBackend(0), test_case);
   constexpr int kRuns = 3;  // The first may also try its ReLU.

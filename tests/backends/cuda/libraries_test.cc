@@ -53,7 +53,8 @@ TEST(CudaLibraries, OneThatIsLoadedComesFirst) {
   const Setting sites("GCONV_SITE_PACKAGES", "/absent:" + (folder / "site").string());
   ASSERT_NE(dlopen(loaded.c_str(), RTLD_LAZY), nullptr);
   EXPECT_EQ(cuda::LoadToolkitLibrary({"libgconv_newer.so.13", name}).path(), loaded);
-  EXPECT_THAT(cuda::LoadToolkitLibrary({"libgconv_newer.so.13"}).path(), testing::HasSubstr("cu13"));
+  EXPECT_THAT(cuda::LoadToolkitLibrary({"libgconv_newer.so.13"}).path(),
+              testing::HasSubstr("cu13"));
 }
 
 TEST(CudaLibraries, AMissingDriverIsNamedWithTheRemedy) {

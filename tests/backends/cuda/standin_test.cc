@@ -419,19 +419,23 @@ class StandinBlas : public Standin {
     std::vector<cublasLtMatrixLayout_t> layouts;
     for (const Operand& x : {p.a, p.b, Operand{{}, 2, 2, 3}}) {
       cublasLtMatrixLayoutCreate(&layouts.emplace_back(), CUDA_R_32F, x.rows, x.columns, x.leading);
-      cublasLtMatrixLayoutSetAttribute(layouts.back(), CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &p.count, 4);
+      cublasLtMatrixLayoutSetAttribute(layouts.back(), CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &p.count,
+                                       4);
     }
     cublasLtMatmulPreference_t preference = nullptr;
     cublasLtMatmulPreferenceCreate(&preference);
-    cublasLtMatmulPreferenceSetAttribute(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, &p.reductions, 4);
+    cublasLtMatmulPreferenceSetAttribute(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+                                         &p.reductions, 4);
     cublasLtMatmulHeuristicResult_t found = {};
     int count = 0;
-    cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
-        nullptr, operation, layouts[0], layouts[1], layouts[2], layouts[2], preference, 1, &found, &count);
+    cublasStatus_t status =
+        cublasLtMatmulAlgoGetHeuristic(nullptr, operation, layouts[0], layouts[1], layouts[2],
+                                       layouts[2], preference, 1, &found, &count);
     if (status == CUBLAS_STATUS_SUCCESS) {
       status = cublasLtMatmul(nullptr, operation, &p.alpha, Pointer(Upload(p.a.elements) + p.shift),
-                              layouts[0], Pointer(Upload(p.b.elements)), layouts[1], &p.beta, Pointer(c_),
-                              layouts[2], Pointer(c_), layouts[2], &found.algo, nullptr, 0, stream());
+                              layouts[0], Pointer(Upload(p.b.elements)), layouts[1], &p.beta,
+                              Pointer(c_), layouts[2], Pointer(c_), layouts[2], &found.algo,
+                              nullptr, 0, stream());
     }
     cublasLtMatmulPreferenceDestroy(preference);
     std::ranges::for_each(layouts, cublasLtMatrixLayoutDestroy);
@@ -468,7 +472,8 @@ TEST_F(StandinBlas, WrongMatMulsAreRefused) {
   EXPECT_EQ(Multiply({.a = {{1, 2, 3, 4, 5, 6}, 2, 3, 3}}), CUBLAS_STATUS_INVALID_VALUE);
   EXPECT_EQ(Multiply({.bias = {1}}), CUBLAS_STATUS_INVALID_VALUE);
   EXPECT_EQ(Multiply({.count = 2}), CUBLAS_STATUS_NOT_SUPPORTED);
-  EXPECT_EQ(Multiply({.a = {{0, 1, 2, 3, 4, 5, 6}, 2, 3, 2}, .shift = 4}), CUBLAS_STATUS_NOT_SUPPORTED);
+  EXPECT_EQ(Multiply({.a = {{0, 1, 2, 3, 4, 5, 6}, 2, 3, 2}, .shift = 4}),
+            CUBLAS_STATUS_NOT_SUPPORTED);
   EXPECT_EQ(Multiply({.reductions = CUBLASLT_REDUCTION_SCHEME_MASK}), CUBLAS_STATUS_NOT_SUPPORTED);
   EXPECT_THAT(Result(), Each(10));
 }

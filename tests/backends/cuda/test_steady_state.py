@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 import reference_models
-from harness import BUILD, DIGITS, STAND_IN, gconv, on_device
+from harness import BUILD, DIGITS, gconv, on_device
 from onnx_cases import parse
 from safetensors.numpy import load_file, save_file
 
@@ -17,7 +17,7 @@ MODELS = [
     *(f"{name}.onnx" for name in reference_models.MODELS),
     *(f"{name}.pt2" for name in PROGRAMS),
 ]
-MOST_CALLS = {"bert": 85, "minilm": 85, "resnet18": 45, "resnet18_a1": 45}
+MOST_CALLS = {"bert": 54, "minilm": 54, "resnet18": 25, "resnet18_a1": 25}
 CONVOLUTIONS = {"resnet18": 20, "resnet18_a1": 20, "vit_tiny": 1}
 
 
@@ -55,12 +55,32 @@ def test_a_steady_call_is_one_graph():
 def test_a_reference_model_is_one_graph_of_few_calls(model):
     name = model.split(".")[0]
     counts = count_calls(path_of(model))
-    if (STAND_IN / "libcudnn.so.9").exists():
-        # The stand-in runs a convolution only if the real cuDNN has planned it.
-        assert counts["cudnn_calls"] == CONVOLUTIONS.get(name, 0)
-    elif name in CONVOLUTIONS:
-        pytest.skip("gconv was built without cuDNN's headers, so its convolutions take more calls")
+    # The stand-in runs a convolution only if the real cuDNN has planned it, with its epilogue.
+    assert counts["cudnn_calls"] == CONVOLUTIONS.get(name, 0)
     assert name not in MOST_CALLS or counts["calls"] <= MOST_CALLS[name]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", ["resnet18", "bert"])
+def test_bf16_takes_no_more_calls_and_is_as_near_to_f32_as_eager(name, tmp_path):
+    import seeded_models
+    import torch
+    from safetensors import torch as files
+
+    module, inputs = seeded_models.build(name)
+    module.requires_grad_(False).bfloat16()
+    inputs = {k: x.bfloat16() if x.is_floating_point() else x for k, x in inputs.items()}
+    model, given, found = (tmp_path / x for x in ("m.pt2", "x.safetensors", "y.safetensors"))
+    torch.export.save(torch.export.export(module, (*inputs.values(),)), model)
+    files.save_file(inputs, given)
+    gconv(
+        "run", model, "--device=cuda", "--inputs", given, "--outputs", found, env=on_device("cuda")
+    )
+    assert json.loads(run_program("count_calls", model, given, found))["calls"] <= MOST_CALLS[name]
+
+    eager = module(**inputs)
+    exact = module.float()(*(x.float() if x.is_floating_point() else x for x in inputs.values()))
+    assert (files.load_file(found)["output_0"] - exact).norm() < 1.5 * (eager - exact).norm()
 
 
 @pytest.mark.full
@@ -103,7 +123,7 @@ PRODUCT = "g (float[m,k] a, float[k,n] b) => (float[m,n] y) { y = MatMul(a, b) }
 
 @pytest.mark.parametrize(("options", "expected"), [([], 1 + 2**-12), (["--tf32"], 1)])
 def test_tf32_is_used_only_on_request(options, expected, tmp_path):
-    inputs = {"a": np.full((2, 2), 1 + 2**-12, np.float32), "b": np.eye(2, dtype=np.float32)}
+    inputs = {"a": np.full((64, 64), 1 + 2**-12, np.float32), "b": np.eye(64, dtype=np.float32)}
     run_text(PRODUCT, inputs, tmp_path, "--outputs", tmp_path / "y.safetensors", *options)
     assert (load_file(tmp_path / "y.safetensors")["y"] == expected).all()
 

@@ -1,4 +1,4 @@
-"""The checks of correctness, which run side by side in the first part of the time."""
+"""The checks of correctness, which but for the main job run side by side."""
 
 import re
 import shutil
@@ -6,12 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 from machine import HERE
 
-UNTIL = 0.45
 SAMPLE = 30  # The stand-in takes one case in so many.
 
 
 def in_parallel(function, items):
-    with ThreadPoolExecutor(len(items)) as pool:
+    with ThreadPoolExecutor(max(len(items), 1)) as pool:
         return list(pool.map(function, items))
 
 
@@ -21,7 +20,9 @@ def run_table(machine, shards, prefix=()):
     def run(shard):
         total = SAMPLE if machine.stand_in else shards
         env = {"GTEST_TOTAL_SHARDS": str(total), "GTEST_SHARD_INDEX": str(shard)}
-        outcome = machine.run(*prefix, HERE / "bin/operator_table", until=UNTIL, env=env)
+        outcome = machine.run(
+            *prefix, HERE / "bin/operator_table", until=machine.shared_until, env=env
+        )
         ended = re.findall(
             r"\[ RUN +\] (\S+)\n([^\0]*?)\[ +(OK|FAILED|SKIPPED) +\]", outcome.output
         )
@@ -69,7 +70,9 @@ def onnx_cases(machine, report):
     def run(pending):
         verdicts = []
         while pending:
-            outcome = machine.run(HERE / "bin/run_cases", "cuda", *pending, until=UNTIL)
+            outcome = machine.run(
+                HERE / "bin/run_cases", "cuda", *pending, until=machine.shared_until
+            )
             lines = outcome.output.splitlines()
             if outcome.code is None:
                 lines += ["ran out of time"] * (len(pending) - len(lines))
@@ -85,8 +88,29 @@ def onnx_cases(machine, report):
     report.count("ONNX's cases", len(cases) - len(problems), problems)
 
 
+def main_job(machine, report):
+    """The command on a small model, and then what most users do first."""
+    case = HERE / "cases/digits"
+    data = "--inputs", case / "inputs.safetensors", "--expect", case / "expected.safetensors"
+    outcomes = (
+        machine.run(HERE / "bin/gconv", "run", case / "model.onnx", "--device=cuda", *data),
+        machine.python("tasks.py", "main_job", machine.scratch),
+    )
+    problems = [outcome.problem() for outcome in outcomes if outcome.code != 0]
+    report.count("The main job", len(outcomes) - len(problems), problems)
+
+
+def large_indices(machine, report):
+    outcome = machine.python(
+        "tasks.py", "large_indices", machine.scratch, until=machine.shared_until
+    )
+    note = "A rehearsal's tensor is small." if machine.stand_in else ""
+    problems = [outcome.problem()] if outcome.code != 0 else []
+    report.count("A tensor that needs 64-bit indices", 1 - len(problems), problems, note)
+
+
 def exchange(machine, report):
-    outcome = machine.python("exchange.py", machine.scratch, until=UNTIL)
+    outcome = machine.python("exchange.py", machine.scratch, until=machine.shared_until)
     verdicts = re.findall(r"^(ok|skipped|failed) (.*)", outcome.output, re.MULTILINE)
     named = {kind: [t for k, t in verdicts if k == kind] for kind in ("ok", "skipped", "failed")}
     problems = named["failed"] + ([] if outcome.code == 0 else [outcome.problem()])

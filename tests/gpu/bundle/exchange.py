@@ -5,6 +5,7 @@ Usage: exchange.py DEVICE FOLDER     DEVICE is torch's: cuda, or cpu in a rehear
 
 import functools
 import sys
+import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,7 +16,7 @@ from torch import nn
 import gconv
 
 DEVICE, FOLDER = sys.argv[1], Path(sys.argv[2])
-WIDTH = 256
+ROWS, WIDTH = 16, 256
 CHECKS = {}
 
 close = functools.partial(torch.testing.assert_close, rtol=1e-3, atol=1e-4)
@@ -34,7 +35,7 @@ def export(module, x, name):
 @functools.cache
 def saved():
     module = nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.Tanh()).requires_grad_(False)
-    path = export(module, torch.randn(8, WIDTH), "exchange")
+    path = export(module, torch.randn(ROWS, WIDTH), "exchange")
     return path, module.to(DEVICE)
 
 
@@ -48,7 +49,7 @@ def start():
 
 
 def sample():
-    return torch.randn(8, WIDTH, device=DEVICE)
+    return torch.randn(ROWS, WIDTH, device=DEVICE)
 
 
 def stall():
@@ -69,7 +70,7 @@ def results_stay_on_the_device_and_survive_later_calls():
 @check()
 def strided_misaligned_and_host_inputs():
     session, module = start()
-    shifted = torch.randn(8 * WIDTH + 1, device=DEVICE)[1:].view(8, WIDTH)
+    shifted = torch.randn(ROWS * WIDTH + 1, device=DEVICE)[1:].view(ROWS, WIDTH)
     for x in (sample().T.contiguous().T, shifted, sample().requires_grad_()):
         close(session(x), module(x).detach())
     close(session(shifted.cpu()), module(shifted).cpu())
@@ -113,6 +114,36 @@ def sessions_share_the_device_from_several_threads():
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(4)))
+
+
+@check(needs_gpu=True)
+def another_thread_may_synchronise_and_torchs_capture_is_refused():
+    saved()
+    done = threading.Event()
+
+    def synchronise():
+        while not done.is_set():
+            torch.cuda.synchronize()
+
+    with ThreadPoolExecutor(1) as pool:
+        other = pool.submit(synchronise)
+        try:
+            for _ in range(8):
+                session = start()[0]
+        finally:
+            done.set()
+        other.result()
+    x = sample()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        doubled = x * 2
+        try:
+            session(x)
+        except gconv.Error as error:
+            assert "outside the capture" in str(error), error
+        else:
+            raise AssertionError("the call was not refused")
+    graph.replay()
+    close(doubled, x * 2)
 
 
 @check()

@@ -3,9 +3,9 @@
 import contextlib
 import ctypes
 import dataclasses
-import importlib.machinery
 import importlib.metadata
 import os
+import re
 import select
 import signal
 import subprocess
@@ -33,12 +33,6 @@ def ask_driver():
     return card, f"CUDA {version.value // 1000}.{version.value % 1000 // 10}"
 
 
-def pips_libraries():
-    package = importlib.machinery.PathFinder.find_spec("nvidia")
-    roots = package.submodule_search_locations if package else ()
-    return [f"{root}/{part}/lib" for root in roots for part in ("cu13", "cudnn")]
-
-
 @dataclasses.dataclass
 class Outcome:
     code: int | None  # None if the time ran out.
@@ -58,10 +52,12 @@ class Machine:
         self.card, self.driver = ask_driver()
         self.stand_in = self.card == "stand-in"
         self.cores = len(os.sched_getaffinity(0))
-        libraries = [os.environ.get("LD_LIBRARY_PATH"), *pips_libraries()]
+        self.shared_until = (
+            1  # The share of the time after which checks no longer run side by side.
+        )
         self.environment = {
             **os.environ,
-            "LD_LIBRARY_PATH": ":".join(filter(None, libraries)),
+            "GCONV_SITE_PACKAGES": os.pathsep.join(sys.path),
             # Every cache starts empty, and the user's own are left alone.
             "XDG_CACHE_HOME": str(scratch / "cache"),
             "TORCHINDUCTOR_CACHE_DIR": str(scratch / "inductor"),
@@ -76,11 +72,14 @@ class Machine:
         query = self.run("nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader")
         release = query.output.split()[:1] if query.code == 0 and not self.stand_in else []
         torch = next((d.version for d in importlib.metadata.distributions(name="torch")), "missing")
+        devices = self.run(HERE / "bin/gconv", "devices").output
+        found = re.findall(r"^(NVRTC|cuBLASLt|cuDNN) +(.*?)(?:, in /.*)?$", devices, re.MULTILINE)
         return {
             "Card": self.card,
             "Driver": ", ".join([*release, self.driver]),
             "Commit": (HERE / "COMMIT").read_text(),
             "Host": f"{self.cores} cores, Python {sys.version.split()[0]}, PyTorch {torch}",
+            **dict(found),
         }
 
     def run(self, *command, until=1.0, env=None, await_answer=False):

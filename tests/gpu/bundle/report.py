@@ -1,5 +1,6 @@
 """The one report, which is written again whenever it grows, in case the run is cut short."""
 
+import csv
 import threading
 
 REHEARSAL = (
@@ -7,12 +8,16 @@ REHEARSAL = (
     "of the cases and small models, PyTorch runs on the CPU, and no timing is given."
 )
 PROBLEMS_SHOWN = 30
+SLOWEST_SHOWN = 10
+SLOWEST = "The slowest steps of a steady call, in microseconds"
 
 
 class Report:
     def __init__(self, path, facts, stand_in):
         self.path, self.facts, self.stand_in = path, facts, stand_in
         self.checks, self.tables, self.lock = {}, {}, threading.Lock()
+        self.steps_path = path.with_suffix(".csv")
+        self.steps_path.unlink(missing_ok=True)
         self.ending = "The run did not finish."
         self.write()
 
@@ -29,6 +34,14 @@ class Report:
         with self.lock:
             self.tables.setdefault(title, []).append({**labels, **cells})
             self.write()
+
+    def add_steps(self, labels, steps):
+        """Name the ten slowest of (name, microseconds), and list them all in a file beside this."""
+        for name, time in sorted(steps, key=lambda step: -step[1])[:SLOWEST_SHOWN]:
+            self.add_row(SLOWEST, {**labels, "Step": name.replace("|", "/")}, {"Time": time})
+        with self.lock, self.steps_path.open("a", newline="") as file:
+            rows = ([*labels.values(), name, "" if self.stand_in else time] for name, time in steps)
+            csv.writer(file).writerows(rows)
 
     def finish(self, seconds):
         """Return whether all went well."""

@@ -1,4 +1,4 @@
-"""The benchmark's work in PyTorch, a process a task. One that measures ends by printing JSON.
+"""The benchmark's work in PyTorch, a process a task.
 
 Usage: tasks.py DEVICE TASK ARGUMENT...     DEVICE is torch's: cuda, or cpu in a rehearsal
 """
@@ -6,25 +6,18 @@ Usage: tasks.py DEVICE TASK ARGUMENT...     DEVICE is torch's: cuda, or cpu in a
 import copy
 import importlib.util
 import json
-import statistics
-import sys
 import time
+import warnings
 from pathlib import Path
 
 import models
 import torch
+from measuring import DEVICE, REHEARSAL, median_ms, run_task, synchronize, tuned
 from torch import nn
 
 import gconv
 
-DEVICE = sys.argv[1]
-REHEARSAL = DEVICE == "cpu"
 LARGE_LAYERS, LARGE_WIDTH = (2, 1024) if REHEARSAL else (120, 4096)
-
-
-def synchronize():
-    if not REHEARSAL:
-        torch.cuda.synchronize()
 
 
 def build(name, batch, dtype):
@@ -47,7 +40,7 @@ def write_input(x, path):
 
 def prepare(folder, *setting):
     """Save a model, and require gconv to be about as near to the exact result as eager is."""
-    (folder := Path(folder)).mkdir()
+    (folder := Path(folder)).mkdir(exist_ok=True)
     module, x = build(*setting)
     write_input(x, folder / "inputs.safetensors")
     torch.save(module.state_dict(), folder / "state.pt")
@@ -58,7 +51,7 @@ def prepare(folder, *setting):
     exact = copy.deepcopy(module).double()(x.double() if x.is_floating_point() else x)
     eager = module(x)
     allowed = 4 * (eager - exact).abs().max() + 1e-4 * exact.abs().max()
-    session = gconv.Session(folder / "model.gmod", device="cuda")
+    session = gconv.Session(folder / "model.gmod", device="cuda", capture=True)
     for call, result in enumerate([session(x) for _ in range(3)]):
         assert (result.dtype, result.shape) == (eager.dtype, eager.shape)
         error = (result - exact).abs().max()
@@ -68,16 +61,6 @@ def prepare(folder, *setting):
 def warm(*setting):
     module, x = build(*setting)
     compiled(module.to(DEVICE))(x.to(DEVICE))
-
-
-def median_ms(function, x):
-    times = []
-    for _ in range(3 if REHEARSAL else 60):
-        start = time.perf_counter()
-        function(x)
-        synchronize()
-        times.append(1000 * (time.perf_counter() - start))
-    return statistics.median(times[len(times) // 6 :])
 
 
 def measure(folder, name, batch, dtype):
@@ -90,9 +73,93 @@ def measure(folder, name, batch, dtype):
     fast(x)
     synchronize()
     times = {"first_result_at": time.time(), "first_call": 1000 * (time.time() - start)}
-    session = gconv.Session(f"{folder}/model.gmod", device="cuda")
-    functions = {"reduce-overhead": fast, "eager": module, "gconv": session}
-    print(json.dumps(times | {key: median_ms(function, x) for key, function in functions.items()}))
+    functions = {"reduce-overhead": fast, "eager": module, "gconv": session_of(folder)}
+    functions["gconv, no capture"] = session_of(folder, capture=False)
+    return times | {key: median_ms(function, x) for key, function in functions.items()}
+
+
+def session_of(folder, capture=True, **options):
+    return gconv.Session(f"{folder}/model.gmod", device="cuda", capture=capture, **options)
+
+
+def tune(folder, name, batch, dtype, *candidates):
+    x, times = build(name, batch, dtype)[1].to(DEVICE), {}
+    expected = session_of(folder)(x).float()
+    for candidate in "usual", *candidates:
+        with tuned(candidate):
+            times[candidate] = median_ms(session := session_of(folder), x)
+            assert (session(x) - expected).norm() <= 0.05 * expected.norm(), candidate
+    return times
+
+
+def measure_tf32(folder, *setting):
+    module, x = (each.to(DEVICE) for each in build(*setting))
+    torch.backends.cudnn.allow_tf32 = True
+    functions = {"Eager": module, "gconv": session_of(folder)}
+    functions["gconv, tf32_convolutions"] = session_of(folder, tf32_convolutions=True)
+    return {key: median_ms(function, x) for key, function in functions.items()}
+
+
+def measure_onnxruntime(folder, *setting):
+    import onnxruntime
+
+    gconv.convert(f"{folder}/model.gmod", path := f"{folder}/model.onnx")
+    provider = "CPUExecutionProvider" if REHEARSAL else ("CUDAExecutionProvider", {"use_tf32": 0})
+    peer, x = onnxruntime.InferenceSession(path, providers=[provider]), build(*setting)[1].numpy()
+    assert REHEARSAL or provider[0] in peer.get_providers(), "it has no CUDA provider"
+    return {
+        "gconv": median_ms(session_of(folder), x),
+        "onnxruntime": median_ms(peer.run, None, {"x": x}),
+    }
+
+
+def precompile(folder, *setting):
+    Path(folder).mkdir(exist_ok=True)
+    module, x = (each.to(DEVICE) for each in build(*setting))
+    path, fixed = f"{folder}/precompiled.gmod", (None,)
+    gconv.save(torch.compile(module), path, (x,), dynamic_shapes=fixed, precompile=True)
+
+
+def measure_precompiled(folder, *setting):
+    module, x = (each.to(DEVICE) for each in build(*setting))
+    synchronize()
+    start = time.perf_counter()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "the stored code")
+        loaded = gconv.load(f"{folder}/precompiled.gmod", trust_kernels=True)
+        result = loaded(x).float()
+    synchronize()
+    first = 1000 * (time.perf_counter() - start)
+    assert (result - module(x)).norm() <= 0.05 * result.norm()
+    return {"First result": first, "Steady": median_ms(loaded, x), "Eager": median_ms(module, x)}
+
+
+def main_job(folder):
+    """Save a compiled module, and run it in each way."""
+    layers = nn.Conv2d(3, 16, 3), nn.ReLU(), nn.Flatten(), nn.Linear(576, 64), nn.LayerNorm(64)
+    module, x = nn.Sequential(*layers).eval().to(DEVICE), torch.randn(16, 3, 8, 8, device=DEVICE)
+    gconv.save(torch.compile(module, backend="eager"), f"{folder}/model.gmod", (x,))
+    loaded = gconv.load(f"{folder}/model.gmod")
+    backend = torch.compile(module, backend="gconv", mode="reduce-overhead")
+    for run in [session_of(folder, capture=False), session_of(folder), loaded, backend] * 3:
+        torch.testing.assert_close(run(x), module(x), atol=1e-3, rtol=1e-3)
+
+
+class Wide(nn.Module):
+    def forward(self, x, vector):
+        return x + 1, x.T.contiguous()[-1], x.amax(1), x.softmax(1)[-1], vector @ x.T, x[[0, -1]]
+
+
+def large_indices(folder):
+    """Its last rows lie past 2³¹ elements, and past 2³² bytes."""
+    rows, columns = (70, 64) if REHEARSAL else (2**18 + 64, 2**13)
+    inputs = [torch.randn(n, columns, dtype=torch.bfloat16, device=DEVICE) for n in (rows, 1)]
+    examples = tuple(x[:5].cpu() for x in inputs)
+    gconv.save(Wide(), f"{folder}/wide.gmod", examples)
+    results = gconv.Session(f"{folder}/wide.gmod", device="cuda")(*inputs)
+    for actual, expected in zip(results, Wide()(*inputs), strict=True):
+        for part in slice(128), slice(-128, None):
+            torch.testing.assert_close(actual[part], expected[part], atol=0.05, rtol=0.02)
 
 
 def large_module(device):
@@ -116,8 +183,7 @@ def write_large(folder):
 
 def load_large(folder, loader):
     if not importlib.util.find_spec(loader):
-        print("{}")
-        return
+        return {}
     if loader == "safetensors":
         from safetensors.torch import load_file
     expected = large_module(DEVICE).state_dict()
@@ -129,13 +195,15 @@ def load_large(folder, loader):
     else:
         state = load_file(f"{folder}/large.safetensors", device=DEVICE)
     synchronize()
-    print(json.dumps({loader: 1000 * (time.perf_counter() - start)}))
+    milliseconds = 1000 * (time.perf_counter() - start)
     assert all(torch.equal(state[name], tensor) for name, tensor in expected.items())
+    return {loader: milliseconds}
 
 
 if __name__ == "__main__":
     # gconv uses no TF32 unless it is asked to, so neither does its peer.
     torch.backends.cudnn.allow_tf32 = False
-    tasks = {task.__name__: task for task in (prepare, warm, measure, write_large, load_large)}
-    with torch.no_grad():
-        tasks[sys.argv[2]](*sys.argv[3:])
+    run_task(
+        *(main_job, large_indices, prepare, warm, precompile, write_large, load_large, tune),
+        *(measure, measure_tf32, measure_onnxruntime, measure_precompiled),
+    )

@@ -15,7 +15,7 @@ namespace gconv::cuda {
 struct Gemm {
   DType dtype;
   MatMulArguments matmul;
-  bool tf32 = false;  // Whether f32 operands may be rounded to TF32.
+  bool tf32 = false;                // Whether f32 operands may be rounded to TF32.
   std::optional<Address> residual;  // Of a matrix that is laid out as the output is.
   std::optional<Address> bias;      // Of a dense vector, with an element for each column.
   cublasLtEpilogue_t activation = CUBLASLT_EPILOGUE_DEFAULT;

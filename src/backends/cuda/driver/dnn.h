@@ -29,7 +29,7 @@ struct DnnTensor {
 };
 
 struct DnnRequest {
-  std::string key;  // Equal for requests that can share a plan.
+  std::string key;                                    // Equal for requests that can share a plan.
   std::function<std::vector<Descriptor>()> describe;  // The operations.
   bool allows_tensor_cores = true;
   bool allows_compiling = false;

@@ -53,14 +53,6 @@ std::string VersionText(int version) {
   return Format("{}.{}", version / 1000, version % 1000 / 10);
 }
 
-// The toolkit's stub gives no version, and is left for cuInit to report.
-void RequireNewDriver() {
-  if (const int version = DriverVersion(); version > 0 && version / 1000 < kOldestVersion) {
-    Fail(ErrorCode::kDevice, "the NVIDIA driver supports CUDA {}, and gconv needs {}. {}",
-         VersionText(version), kOldestVersion, kInstallDriver);
-  }
-}
-
 }  // namespace
 
 template <>
@@ -79,11 +71,16 @@ void ThrowFailure(const char* function, CUresult status) {
 
 const DriverApi& Driver() {
   // Never destroyed, since memory may be released while the process exits.
-  static const DriverApi* const api = [] {
-    RequireNewDriver();
-    return new DriverApi{LoadDriver()};
-  }();
+  static const DriverApi* const api = new DriverApi{LoadDriver()};
   return *api;
+}
+
+// The toolkit's stub gives no version, and is left for cuInit to report.
+void RequireNewDriver() {
+  if (const int version = DriverVersion(); version > 0 && version / 1000 < kOldestVersion) {
+    Fail(ErrorCode::kDevice, "the NVIDIA driver supports CUDA {}, and gconv needs {}. {}",
+         VersionText(version), kOldestVersion, kInstallDriver);
+  }
 }
 
 Installation DriverInstallation() {
@@ -98,10 +95,12 @@ void StartDriver() {
 
 int CurrentDevice() {
   // Nothing has chosen a GPU unless it has loaded the driver and made a context current.
+  if (!SharedLibrary::IsLoaded(kDriver)) {
+    return 0;
+  }
+  RequireNewDriver();
   CUdevice device = 0;
-  const bool is_chosen = SharedLibrary::IsLoaded(kDriver) &&
-                         Driver().get_current_device.Unchecked(&device) == CUDA_SUCCESS;
-  return is_chosen ? device : 0;
+  return Driver().get_current_device.Unchecked(&device) == CUDA_SUCCESS ? device : 0;
 }
 
 std::vector<int> UsableVersions() {

@@ -77,6 +77,9 @@ inline constexpr int kNewestVersion = 13;
 const DriverApi& Driver();
 Installation DriverInstallation();
 
+// Loads the driver too. Call it first, since an old one lacks some functions of the table.
+void RequireNewDriver();
+
 // Initialises the driver, having checked that it is new enough. It may be called again.
 void StartDriver();
 

@@ -102,6 +102,7 @@ struct PartArguments {
   I64 parts;
   I64 part_size;
   bool has_partials;
+  ElementwiseArguments epilogue;  // For Reduce alone, whose results are one row.
 };
 
 inline constexpr int kMaxPartialSize = 16;

@@ -3,9 +3,9 @@
 // which calls a Score's methods in turn.
 //
 // A block takes kAttentionQueries queries of one head, a band to each warp, and kSpan columns of
-// their result. It goes through its part of the keys a tile at a time, keeping a running softmax for
-// each query. A tile's values arrive while its scores are computed, and the next keys while those
-// values are summed.
+// their result. It goes through its part of the keys a tile at a time, keeping a running softmax
+// for each query. A tile's values arrive while its scores are computed, and the next keys while
+// those values are summed.
 
 // As many as leave the tiles within the 48 KiB that any kernel may have.
 constexpr int kKeys = kSpan * sizeof(Element) < kMaxSpanBytes ? kMaxKeysInTile : kMaxKeysInTile / 2;
@@ -63,7 +63,8 @@ class Attender {
       : arguments_(arguments), shared_(shared), job_(job) {
     first_column_ = TakeIndex(job, arguments.slices) * kSpan;
     // Under a causal mask the last queries take longest, so they start first.
-    first_query_ = (arguments.bands.value - 1 - TakeIndex(job, arguments.bands)) * kAttentionQueries;
+    first_query_ =
+        (arguments.bands.value - 1 - TakeIndex(job, arguments.bands)) * kAttentionQueries;
     head_ = TakeIndex(job, arguments.heads);
     batch_ = job;
     group_ = head_;
@@ -117,7 +118,8 @@ class Attender {
           totals_[i] = totals_[i] * own + partial[1] * other;
 #pragma unroll
           for (int j = 0; j < Sums::kOwn; ++j) {
-            sums_.at[i][j] = sums_.at[i][j] * own + partial[kPartialHeader + Sums::Column(j)] * other;
+            sums_.at[i][j] =
+                sums_.at[i][j] * own + partial[kPartialHeader + Sums::Column(j)] * other;
           }
         }
       }
@@ -301,8 +303,8 @@ class Attender {
   I64 job_;
   I64 batch_;
   I64 head_;
-  I64 group_;     // The head of the key and value.
-  I64 keys_;  // The most that any of the block's queries sees.
+  I64 group_;  // The head of the key and value.
+  I64 keys_;   // The most that any of the block's queries sees.
   I64 first_query_;
   I64 first_column_;
   float peaks_[Sums::kRows] = {Lowest<float>(), Lowest<float>()};

@@ -1,4 +1,5 @@
-// Given: Left, the type of the left operand; Reader; kRows; and the epilogue's Element and Evaluate.
+// Given: Left, the type of the left operand; Reader; kRows; and the epilogue's Element and
+// Evaluate.
 //
 // A block takes kRows rows and a few columns. Its threads share out the depth, a patch at a time,
 // and then add up their sums.
@@ -8,32 +9,12 @@ constexpr int kAcross = Reader::kRunsDown ? 1 : kThreadsAcross;
 constexpr int kBlockColumns = kAcross * OwnPatch::kColumns;
 using Sums = float[kRows][OwnPatch::kColumns];
 
-// One element of each of the epilogue's inputs. The first is the sum, which is not rounded.
-struct EpilogueCursor {
-  static constexpr int kSize = 1;
-
-  const ElementwiseArguments& arguments;
-  I64 row;
-  I64 column;
-  float sum;
-
-  template <typename Type>
-  __device__ Type& In(const Strided& matrix) const {
-    return At<Type>(matrix.address, row * matrix.strides[1] + column * matrix.strides[0]);
-  }
-
-  template <typename Type>
-  __device__ Pack<Value<Type>, 1> Load(int input) const {
-    return {input == 0 ? static_cast<Value<Type>>(sum) : Widen(In<Type>(arguments.inputs[input]))};
-  }
-};
-
 template <bool kEven>
 __device__ void Accumulate(const MatVecArguments& arguments, I64 first_row, I64 first_column,
                            Sums& sums) {
   const Weights& weights = arguments.weights;
   const int step = blockDim.x / kAcross * OwnPatch::kRows;
-#pragma unroll(kEven && kRows == 1 ? 2 : 1)
+#pragma unroll(kEven&& kRows == 1 ? 2 : 1)
   for (I64 top = threadIdx.x / kAcross * OwnPatch::kRows; top < weights.rows; top += step) {
     const OwnPatch patch = Reader::template Read<kEven>(weights, top, first_column);
 #pragma unroll
@@ -42,7 +23,8 @@ __device__ void Accumulate(const MatVecArguments& arguments, I64 first_row, I64 
 #pragma unroll
       for (int pack = 0; pack < OwnPatch::kRows; pack += kPackSize) {
         const I64 k = kEven ? top + pack : Min(top + pack, weights.rows - 1);
-        const auto left = LoadPack<Left, kEven>({arguments.left.address, start + k, weights.rows - k});
+        const auto left =
+            LoadPack<Left, kEven>({arguments.left.address, start + k, weights.rows - k});
 #pragma unroll
         for (int i = 0; i < kPackSize; ++i) {
           const float x = kEven || top + pack + i < weights.rows ? left[i] : 0;
@@ -86,15 +68,14 @@ extern "C" __global__ void MatVec(const __grid_constant__ MatVecArguments argume
     __syncthreads();
 
     ForEachColumn(kRows * kBlockColumns, [&](I64 i) {
-      EpilogueCursor cursor = {arguments.epilogue, first_row + i / kBlockColumns,
-                               first_column + i % kBlockColumns, totals[0][i]};
+      EpilogueCursor<float> cursor = {arguments.epilogue, first_row + i / kBlockColumns,
+                                      first_column + i % kBlockColumns, totals[0][i]};
       if (cursor.row < arguments.m && cursor.column < arguments.weights.columns) {
 #pragma unroll 1
         for (unsigned warp = 1; warp < blockDim.x / kWarpSize; ++warp) {
-          cursor.sum += totals[warp][i];
+          cursor.result += totals[warp][i];
         }
-        cursor.In<Element>(arguments.epilogue.output) =
-            Evaluate(arguments.epilogue, cursor).elements[0];
+        cursor.Store(Evaluate(arguments.epilogue, cursor));
       }
     });
     __syncthreads();  // The next job overwrites `totals`.

@@ -1,7 +1,10 @@
-// Given: Element and Reduction.
+// Given: Input; Reduction; and the epilogue's Element and Evaluate.
 
 extern "C" __global__ void Reduce(const __grid_constant__ PartArguments arguments) {
-  ReduceRows<Element, Reduction>(
-      arguments, [](Value<Element> value, I64) { return value; },
-      [&](I64 row, Value<Element> total) { Store<Element>(arguments.output, row, total); });
+  ReduceRows<Input, Reduction>(
+      arguments, [](Value<Input> value, I64) { return value; },
+      [&](I64 row, Value<Input> total) {
+        const EpilogueCursor<Value<Input>> cursor = {arguments.epilogue, 0, row, total};
+        cursor.Store(Evaluate(arguments.epilogue, cursor));
+      });
 }

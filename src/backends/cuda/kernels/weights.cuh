@@ -72,7 +72,8 @@ struct LevelReader {
 #pragma unroll
       for (int run = 0; run < kRuns; ++run) {
         const I64 start = patch.StartOfRun(weights, top, left, run) / kPerWord;
-        const auto words = Pack<U32, kRun / kPerWord>::From(At<U32>(weights.elements.address, start));
+        const auto words =
+            Pack<U32, kRun / kPerWord>::From(At<U32>(weights.elements.address, start));
 #pragma unroll
         for (int i = 0; i < kRun; ++i) {
           patch.OfRun(run, i) = Biased(words[i / kPerWord] >> (i % kPerWord * kBits));
@@ -90,7 +91,8 @@ struct LevelReader {
 #pragma unroll
     for (int j = 0; j < patch.kColumns; ++j) {
       const I64 column = Min(left + j, weights.columns - 1);
-      const float scale = Load<Scale>(weights.scales.address, OffsetIn(weights.scales, block, column));
+      const float scale =
+          Load<Scale>(weights.scales.address, OffsetIn(weights.scales, block, column));
       const Matrices& zero_points = weights.zero_points;
       const U32 zero_point = zero_points.address != 0
                                  ? At<U8>(zero_points.address, OffsetIn(zero_points, block, column))
@@ -98,7 +100,8 @@ struct LevelReader {
       const float biased_zero = __uint_as_float(kTwoTo23 | zero_point);
 #pragma unroll
       for (int i = 0; i < patch.kRows; ++i) {
-        patch.at[i][j] = kEven || top + i < weights.rows ? (patch.at[i][j] - biased_zero) * scale : 0;
+        patch.at[i][j] =
+            kEven || top + i < weights.rows ? (patch.at[i][j] - biased_zero) * scale : 0;
       }
     }
     return patch;

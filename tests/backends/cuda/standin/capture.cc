@@ -129,8 +129,9 @@ CUgraphNode AddNode(CUgraph graph, std::span<const CUgraphNode> dependencies,
                     std::function<void()> work) {
   auto& nodes = graphs.Find(graph)->work;
   const auto last = [&] { return std::bit_cast<CUgraphNode>(nodes.size()); };
-  Require(nodes.empty() ? dependencies.empty() : dependencies.size() == 1 && dependencies[0] == last(),
-          CUDA_ERROR_NOT_SUPPORTED, "only a chain of nodes is modelled");
+  Require(
+      nodes.empty() ? dependencies.empty() : dependencies.size() == 1 && dependencies[0] == last(),
+      CUDA_ERROR_NOT_SUPPORTED, "only a chain of nodes is modelled");
   nodes.push_back(std::move(work));
   return last();
 }

@@ -22,7 +22,8 @@ void NoteUse(Range bytes);
 void RequireNotCapturing(CUstream stream);
 // For a call that allocates, frees or loads.
 void RequireThreadNotCapturing();
-// For a call that waits. Unless this thread is in relaxed mode, it spoils a global capture anywhere.
+// For a call that waits. Unless this thread is in relaxed mode, it spoils a global capture
+// anywhere.
 void RequireNoGlobalCapture();
 // For synchronising the device, which spoils every capture, whatever its mode.
 void RequireNoCapture();

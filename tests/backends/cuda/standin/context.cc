@@ -17,7 +17,8 @@ namespace {
 
 std::mutex entry_mutex;
 pid_t starter = 0;
-// This thread's stack of contexts. It has no destructor, since a program may call the driver at exit.
+// This thread's stack of contexts. It has no destructor, since a program may call the driver at
+// exit.
 thread_local std::array<CUdevice, 16> pushed;
 thread_local size_t push_depth = 0;
 
@@ -37,6 +38,10 @@ Counters ReadCounters() {
   return counters;
 }
 
+void ReadCountersInto(Counters* counters) {
+  *counters = ReadCounters();
+}
+
 void NoteStart() {
   starter = getpid();
 }
@@ -44,7 +49,8 @@ void NoteStart() {
 CUresult Enter(const char* function, const std::function<void()>& body) {
   const std::scoped_lock lock(entry_mutex);
   try {
-    Require(starter == 0 || starter == getpid(), CUDA_ERROR_NOT_INITIALIZED, "the process was forked after cuInit");
+    Require(starter == 0 || starter == getpid(), CUDA_ERROR_NOT_INITIALIZED,
+            "the process was forked after cuInit");
     body();
     return CUDA_SUCCESS;
   } catch (const Violation& violation) {

@@ -36,9 +36,9 @@ struct Counters {
   int64_t instantiations = 0;
   int64_t graphs = 0;  // Those that exist now, and their instances.
   int64_t graph_launches = 0;
-  int64_t calls = 0;        // Kernels and library calls that have run.
-  int64_t plain_calls = 0;  // Those that were queued outside a graph.
-  int64_t cudnn_plans = 0;  // Those that were asked for.
+  int64_t calls = 0;             // Kernels and library calls that have run.
+  int64_t plain_calls = 0;       // Those that were queued outside a graph.
+  int64_t cudnn_plans = 0;       // Those that were asked for.
   int64_t cudnn_executions = 0;  // Likewise.
   int64_t cudnn_calls = 0;
   int64_t blas_calls = 0;
@@ -46,7 +46,8 @@ struct Counters {
   int64_t last_device = 0;  // That of the latest allocation.
 };
 
-extern "C" Counters ReadCounters();
+Counters ReadCounters();
+extern "C" void ReadCountersInto(Counters* counters);  // For Python.
 
 // From now on, the driver fails in a forked child.
 void NoteStart();

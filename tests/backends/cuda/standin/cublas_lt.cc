@@ -1,4 +1,5 @@
-// libcublasLt.so.13: the entry points that gconv uses, with the semantics that cublasLt.h documents.
+// libcublasLt.so.13: the entry points that gconv uses, with the semantics that cublasLt.h
+// documents.
 
 #include <algorithm>
 #include <array>
@@ -13,13 +14,13 @@
 #include <vector>
 
 #include <cublasLt.h>
-#include <dlfcn.h>
 
 #include "base/dtype.h"
 #include "base/elements.h"
 #include "standin/capture.h"
 #include "standin/context.h"
 #include "standin/gemm.h"
+#include "standin/real.h"
 #include "standin/setting.h"
 #include "standin/violation.h"
 
@@ -118,9 +119,9 @@ Matrix MatrixOf(const Fields& layout, const void* pointer, int64_t instance, DTy
   Require(leading >= rows, CUDA_ERROR_INVALID_VALUE, "{} rows have a leading dimension of {}", rows,
           leading);
   const int64_t offset = instance * layout[CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET];
-  std::byte* data =
-      Context::Current().memory().Resolve(std::bit_cast<Address>(pointer) + ByteCount(dtype, offset),
-                                          ByteCount(dtype, (columns - 1) * leading + rows));
+  std::byte* data = Context::Current().memory().Resolve(
+      std::bit_cast<Address>(pointer) + ByteCount(dtype, offset),
+      ByteCount(dtype, (columns - 1) * leading + rows));
   return {data, rows, columns, leading};
 }
 
@@ -150,11 +151,12 @@ double TanhGelu(double x) {
 
 // alpha * product + beta * C, then the bias, and then the activation. With a beta of 0, C is not
 // read.
-Finish EpilogueOf(const Fields& operation, DType dtype, double alpha, double beta, const Matrix& c) {
+Finish EpilogueOf(const Fields& operation, DType dtype, double alpha, double beta,
+                  const Matrix& c) {
   const int64_t epilogue = operation[CUBLASLT_MATMUL_DESC_EPILOGUE];
-  constexpr std::array kModelled = {CUBLASLT_EPILOGUE_DEFAULT,   CUBLASLT_EPILOGUE_BIAS,
-                                    CUBLASLT_EPILOGUE_RELU,      CUBLASLT_EPILOGUE_RELU_BIAS,
-                                    CUBLASLT_EPILOGUE_GELU,      CUBLASLT_EPILOGUE_GELU_BIAS};
+  constexpr std::array kModelled = {CUBLASLT_EPILOGUE_DEFAULT, CUBLASLT_EPILOGUE_BIAS,
+                                    CUBLASLT_EPILOGUE_RELU,    CUBLASLT_EPILOGUE_RELU_BIAS,
+                                    CUBLASLT_EPILOGUE_GELU,    CUBLASLT_EPILOGUE_GELU_BIAS};
   Require(std::ranges::count(kModelled, epilogue) > 0, CUDA_ERROR_NOT_SUPPORTED,
           "epilogue {} is not modelled", epilogue);
   const std::byte* bias =
@@ -205,10 +207,8 @@ size_t cublasLtGetVersion() {
 }
 
 cublasStatus_t cublasLtCreate(cublasLtHandle_t* handle) {
-  // The real cuDNN asks too, and does without.
-  Dl_info caller = {};
-  if (dladdr(__builtin_return_address(0), &caller) != 0 && std::strstr(caller.dli_fname, "/libcudnn") != nullptr) {
-    return CUBLAS_STATUS_NOT_INITIALIZED;
+  if (standin::IsInCudnn(__builtin_return_address(0))) {
+    return CUBLAS_STATUS_NOT_INITIALIZED;  // It does without.
   }
   return EnterBlas(__func__, [&] {
     static cublasLtContext shared;
@@ -218,37 +218,42 @@ cublasStatus_t cublasLtCreate(cublasLtHandle_t* handle) {
   });
 }
 
-cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* operation, cublasComputeType_t compute,
-                                        cudaDataType_t scale) {
-  return standin::CreateFields(operation, {{CUBLASLT_MATMUL_DESC_COMPUTE_TYPE, {4, compute}},
-                                     {CUBLASLT_MATMUL_DESC_SCALE_TYPE, {4, scale}},
-                                     {CUBLASLT_MATMUL_DESC_TRANSA, {4, CUBLAS_OP_N}},
-                                     {CUBLASLT_MATMUL_DESC_TRANSB, {4, CUBLAS_OP_N}},
-                                     {CUBLASLT_MATMUL_DESC_EPILOGUE, {4, CUBLASLT_EPILOGUE_DEFAULT}},
-                                     {CUBLASLT_MATMUL_DESC_BIAS_POINTER, {8, 0}}});
+cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* operation,
+                                        cublasComputeType_t compute, cudaDataType_t scale) {
+  return standin::CreateFields(operation,
+                               {{CUBLASLT_MATMUL_DESC_COMPUTE_TYPE, {4, compute}},
+                                {CUBLASLT_MATMUL_DESC_SCALE_TYPE, {4, scale}},
+                                {CUBLASLT_MATMUL_DESC_TRANSA, {4, CUBLAS_OP_N}},
+                                {CUBLASLT_MATMUL_DESC_TRANSB, {4, CUBLAS_OP_N}},
+                                {CUBLASLT_MATMUL_DESC_EPILOGUE, {4, CUBLASLT_EPILOGUE_DEFAULT}},
+                                {CUBLASLT_MATMUL_DESC_BIAS_POINTER, {8, 0}}});
 }
 
 cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout, cudaDataType type,
                                           uint64_t rows, uint64_t columns, int64_t leading) {
-  return standin::CreateFields(layout, {{CUBLASLT_MATRIX_LAYOUT_TYPE, {4, type}},
-                                  {CUBLASLT_MATRIX_LAYOUT_ROWS, {8, rows}},
-                                  {CUBLASLT_MATRIX_LAYOUT_COLS, {8, columns}},
-                                  {CUBLASLT_MATRIX_LAYOUT_LD, {8, static_cast<uint64_t>(leading)}},
-                                  {CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, {4, 1}},
-                                  {CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, {8, 0}}});
+  return standin::CreateFields(layout,
+                               {{CUBLASLT_MATRIX_LAYOUT_TYPE, {4, type}},
+                                {CUBLASLT_MATRIX_LAYOUT_ROWS, {8, rows}},
+                                {CUBLASLT_MATRIX_LAYOUT_COLS, {8, columns}},
+                                {CUBLASLT_MATRIX_LAYOUT_LD, {8, static_cast<uint64_t>(leading)}},
+                                {CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, {4, 1}},
+                                {CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, {8, 0}}});
 }
 
 cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t* preference) {
   return standin::CreateFields(
-      preference, {{CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, {8, 0}},
-                   {CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, {4, CUBLASLT_REDUCTION_SCHEME_MASK}},
-                   {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, {4, 256}},
-                   {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, {4, 256}},
-                   {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, {4, 256}},
-                   {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, {4, 256}}});
+      preference,
+      {{CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, {8, 0}},
+       {CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, {4, CUBLASLT_REDUCTION_SCHEME_MASK}},
+       {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, {4, 256}},
+       {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, {4, 256}},
+       {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, {4, 256}},
+       {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, {4, 256}}});
 }
 
-cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t descriptor, cublasLtMatmulDescAttributes_t name, const void* value, size_t size) {
+cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t descriptor,
+                                              cublasLtMatmulDescAttributes_t name,
+                                              const void* value, size_t size) {
   return EnterBlas(__func__, [&] { Fields::Of(descriptor).Set(name, value, size); });
 }
 
@@ -256,7 +261,9 @@ cublasStatus_t cublasLtMatmulDescDestroy(cublasLtMatmulDesc_t descriptor) {
   return standin::DestroyFields(descriptor);
 }
 
-cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t descriptor, cublasLtMatrixLayoutAttribute_t name, const void* value, size_t size) {
+cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t descriptor,
+                                                cublasLtMatrixLayoutAttribute_t name,
+                                                const void* value, size_t size) {
   return EnterBlas(__func__, [&] { Fields::Of(descriptor).Set(name, value, size); });
 }
 
@@ -264,7 +271,9 @@ cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t descriptor) {
   return standin::DestroyFields(descriptor);
 }
 
-cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t descriptor, cublasLtMatmulPreferenceAttributes_t name, const void* value, size_t size) {
+cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t descriptor,
+                                                    cublasLtMatmulPreferenceAttributes_t name,
+                                                    const void* value, size_t size) {
   return EnterBlas(__func__, [&] { Fields::Of(descriptor).Set(name, value, size); });
 }
 
@@ -272,16 +281,24 @@ cublasStatus_t cublasLtMatmulPreferenceDestroy(cublasLtMatmulPreference_t descri
   return standin::DestroyFields(descriptor);
 }
 
-// Each algorithm takes all that the preference allows, but for a workspace that grows with its rank.
-cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t operation,
-    cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t b, cublasLtMatrixLayout_t c,
-    cublasLtMatrixLayout_t d, cublasLtMatmulPreference_t preference, int most,
-    cublasLtMatmulHeuristicResult_t* results, int* count) {
+// Each algorithm takes all that the preference allows, but for a workspace that grows with its
+// rank.
+cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t /*handle*/,
+                                              cublasLtMatmulDesc_t operation,
+                                              cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t b,
+                                              cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d,
+                                              cublasLtMatmulPreference_t preference, int most,
+                                              cublasLtMatmulHeuristicResult_t* results,
+                                              int* count) {
   return EnterBlas(__func__, [&] {
     Context::Current();
-    standin::CheckedType(Fields::Of(operation), {&Fields::Of(a), &Fields::Of(b), &Fields::Of(c), &Fields::Of(d)});
-    const auto allowed = [&](int name) { return static_cast<uint64_t>(Fields::Of(preference)[name]); };
-    const auto bias = static_cast<uint64_t>(Fields::Of(operation)[CUBLASLT_MATMUL_DESC_BIAS_POINTER]);
+    standin::CheckedType(Fields::Of(operation),
+                         {&Fields::Of(a), &Fields::Of(b), &Fields::Of(c), &Fields::Of(d)});
+    const auto allowed = [&](int name) {
+      return static_cast<uint64_t>(Fields::Of(preference)[name]);
+    };
+    const auto bias =
+        static_cast<uint64_t>(Fields::Of(operation)[CUBLASLT_MATMUL_DESC_BIAS_POINTER]);
     *count = std::min(most, standin::Setting("CUDA_STANDIN_BLAS_ALGORITHMS", 2));
     for (uint64_t rank = 0; std::cmp_less(rank, *count); ++rank) {
       const standin::Choice choice = {
@@ -292,7 +309,8 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t /*handle*/, cubla
            allowed(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES)},
           std::gcd(bias, uint64_t{256}),
           std::min(allowed(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES), (rank + 1) << 12),
-          allowed(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK) & ~CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE};
+          allowed(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK) &
+              ~CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE};
       results[rank] = {std::bit_cast<cublasLtMatmulAlgo_t>(choice), choice.workspace_size,
                        CUBLAS_STATUS_SUCCESS};
     }
@@ -303,8 +321,9 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
                               const void* alpha, const void* a, cublasLtMatrixLayout_t a_layout,
                               const void* b, cublasLtMatrixLayout_t b_layout, const void* beta,
                               const void* c, cublasLtMatrixLayout_t c_layout, void* d,
-                              cublasLtMatrixLayout_t d_layout, const cublasLtMatmulAlgo_t* algorithm,
-                              void* workspace, size_t workspace_size, cudaStream_t stream) {
+                              cublasLtMatrixLayout_t d_layout,
+                              const cublasLtMatmulAlgo_t* algorithm, void* workspace,
+                              size_t workspace_size, cudaStream_t stream) {
   return EnterBlas(__func__, [&] {
     Context& context = Context::Current();
     const Fields& operation = Fields::Of(descriptor);
@@ -319,13 +338,19 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
             CUDA_ERROR_LAUNCH_FAILED, "this algorithm was told to fail");
     Require(choice.sums_in_output_type == 0, CUDA_ERROR_NOT_SUPPORTED,
             "partial sums in the output's type are not modelled");
-    Require(workspace_size >= choice.workspace_size, CUDA_ERROR_INVALID_VALUE, "the workspace is too small");
+    Require(workspace_size >= choice.workspace_size, CUDA_ERROR_INVALID_VALUE,
+            "the workspace is too small");
     standin::RequireAligned(workspace, 256);
-    standin::RequireAligned(std::bit_cast<void*>(operation[CUBLASLT_MATMUL_DESC_BIAS_POINTER]), choice.bias_alignment);
+    standin::RequireAligned(std::bit_cast<void*>(operation[CUBLASLT_MATMUL_DESC_BIAS_POINTER]),
+                            choice.bias_alignment);
     for (size_t i = 0; i < pointers.size(); ++i) {
       standin::RequireAligned(pointers[i], choice.alignments[i]);
     }
-    const std::span scratch(workspace_size > 0 ? context.memory().Resolve(std::bit_cast<standin::Address>(workspace), workspace_size) : nullptr, workspace_size);
+    const std::span scratch(
+        workspace_size > 0
+            ? context.memory().Resolve(std::bit_cast<standin::Address>(workspace), workspace_size)
+            : nullptr,
+        workspace_size);
 
     // Alpha and beta are on the host, and are read at once.
     const bool is_f64 = dtype == gconv::DType::kFloat64;
@@ -340,10 +365,12 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
       }
       x[0].transposed = operation[CUBLASLT_MATMUL_DESC_TRANSA] != CUBLAS_OP_N;
       x[1].transposed = operation[CUBLASLT_MATMUL_DESC_TRANSB] != CUBLAS_OP_N;
-      x[0].tf32 = x[1].tf32 = operation[CUBLASLT_MATMUL_DESC_COMPUTE_TYPE] == CUBLAS_COMPUTE_32F_FAST_TF32;
+      x[0].tf32 = x[1].tf32 =
+          operation[CUBLASLT_MATMUL_DESC_COMPUTE_TYPE] == CUBLAS_COMPUTE_32F_FAST_TF32;
       standin::RequireFit(x[0], x[1], x[2], x[3]);
-      instances.emplace_back(std::bind_front(is_f64 ? standin::Gemm<double> : standin::Gemm<float>,
-          dtype, x[0], x[1], x[3], EpilogueOf(operation, dtype, scalar(alpha), scalar(beta), x[2])));
+      instances.emplace_back(
+          std::bind_front(is_f64 ? standin::Gemm<double> : standin::Gemm<float>, dtype, x[0], x[1],
+                          x[3], EpilogueOf(operation, dtype, scalar(alpha), scalar(beta), x[2])));
     }
     context.EnqueueCall(stream, [=, &context] {
       std::ranges::fill(scratch, std::byte{0xff});

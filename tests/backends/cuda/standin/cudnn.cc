@@ -234,9 +234,11 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, Handle plan, Handle pack
     const auto addresses = RecordOf(pack);
     Require(planned->finalized && addresses->finalized, CUDA_ERROR_INVALID_VALUE,
             "the plan or the variant pack is not finalized");
-    const auto work = WorkOfGraph(planned->Part(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG), *addresses);
-    Require(context.counters().cudnn_executions++ >= standin::Setting("CUDA_STANDIN_CUDNN_FAILURES", 0),
-            CUDA_ERROR_LAUNCH_FAILED, "this execution was told to fail");
+    const auto work =
+        WorkOfGraph(planned->Part(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG), *addresses);
+    Require(
+        context.counters().cudnn_executions++ >= standin::Setting("CUDA_STANDIN_CUDNN_FAILURES", 0),
+        CUDA_ERROR_LAUNCH_FAILED, "this execution was told to fail");
     const std::span<std::byte> workspace = standin::WorkspaceOf(*addresses, size, context.memory());
     context.EnqueueCall(handle->stream, [=, &context, needed = std::weak_ptr(planned)] {
       Require(!needed.expired(), CUDA_ERROR_LAUNCH_FAILED, "a plan was destroyed before it ran");

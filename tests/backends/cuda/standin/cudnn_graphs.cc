@@ -42,7 +42,8 @@ StridedTensor Bind(const Record& tensor, DType dtype, const Record& pack) {
   Require(DTypeOf(tensor) == dtype, CUDA_ERROR_NOT_SUPPORTED, "mixed types are not modelled");
   const Address address = AddressIn(pack, tensor);
   Require(address % tensor.One<int64_t>(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT) == 0,
-          CUDA_ERROR_INVALID_VALUE, "tensor {} is aligned less than its plan was told", IdOf(tensor));
+          CUDA_ERROR_INVALID_VALUE, "tensor {} is aligned less than its plan was told",
+          IdOf(tensor));
   StridedTensor bound = {tensor.All<int64_t>(CUDNN_ATTR_TENSOR_DIMENSIONS),
                          tensor.All<int64_t>(CUDNN_ATTR_TENSOR_STRIDES)};
   bound.data = Context::Current().memory().Resolve(address, ByteCount(dtype, bound.extent()));
@@ -50,15 +51,16 @@ StridedTensor Bind(const Record& tensor, DType dtype, const Record& pack) {
 }
 
 // Returns what a pointwise operation does to the elements of y, which it is given in f64.
-std::function<void(std::vector<double>&)> PointwiseOf(const Record& operation, const Convolution& conv,
-                                                      const Record& pack) {
+std::function<void(std::vector<double>&)> PointwiseOf(const Record& operation,
+                                                      const Convolution& conv, const Record& pack) {
   const Record& function = operation.Part(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR);
   const auto mode = function.One<cudnnPointwiseMode_t>(CUDNN_ATTR_POINTWISE_MODE);
   if (mode == CUDNN_POINTWISE_RELU_FWD) {
     return [](std::vector<double>& y) { std::ranges::transform(y, y.begin(), Relu); };
   }
   Require(mode == CUDNN_POINTWISE_ADD, CUDA_ERROR_NOT_SUPPORTED, "mode {} is not modelled", +mode);
-  const StridedTensor b = Bind(operation.Part(CUDNN_ATTR_OPERATION_POINTWISE_BDESC), conv.dtype, pack);
+  const StridedTensor b =
+      Bind(operation.Part(CUDNN_ATTR_OPERATION_POINTWISE_BDESC), conv.dtype, pack);
   Shape broadcast = b.strides;
   for (size_t axis = 0; axis < broadcast.size(); ++axis) {
     broadcast[axis] = b.shape[axis] == 1 ? 0 : broadcast[axis];
@@ -121,7 +123,8 @@ std::function<void()> AttentionWork(const Record& operation, const Record& pack)
   const StridedTensor v = Bind(operation.Part(CUDNN_ATTR_OPERATION_SDPA_FWD_VDESC), dtype, pack);
   const StridedTensor o = Bind(operation.Part(CUDNN_ATTR_OPERATION_SDPA_FWD_ODESC), dtype, pack);
   const Record& by_value = operation.Part(CUDNN_ATTR_OPERATION_SDPA_FWD_SCALEDESC);
-  Require(by_value.One<char>(CUDNN_ATTR_TENSOR_IS_BY_VALUE) != 0 && DTypeOf(by_value) == DType::kFloat32,
+  Require(by_value.One<char>(CUDNN_ATTR_TENSOR_IS_BY_VALUE) != 0 &&
+              DTypeOf(by_value) == DType::kFloat32,
           CUDA_ERROR_NOT_SUPPORTED, "only an f32 scale on the host is modelled");
   const float scale = *std::bit_cast<const float*>(AddressIn(pack, by_value));
   return [=] {
@@ -135,15 +138,18 @@ std::function<void()> AttentionWork(const Record& operation, const Record& pack)
       std::vector<double> weights(k.shape[2]);
       for (int64_t key = 0; key < k.shape[2]; ++key) {
         const double* query = &queries[start(q, row[2])];
-        weights[key] = scale * std::inner_product(query, query + q.shape[3], &keys[start(k, key)], 0.0);
+        weights[key] =
+            scale * std::inner_product(query, query + q.shape[3], &keys[start(k, key)], 0.0);
       }
       const double peak = std::ranges::max(weights);
-      std::ranges::transform(weights, weights.begin(), [&](double x) { return std::exp(x - peak); });
+      std::ranges::transform(weights, weights.begin(),
+                             [&](double x) { return std::exp(x - peak); });
       const double total = std::reduce(weights.begin(), weights.end());
       std::vector<double> result(o.shape[3]);
       for (int64_t key = 0; key < k.shape[2]; ++key) {
-        std::transform(result.begin(), result.end(), &values[start(v, key)], result.begin(),
-                       [&](double sum, double value) { return sum + weights[key] / total * value; });
+        std::transform(
+            result.begin(), result.end(), &values[start(v, key)], result.begin(),
+            [&](double sum, double value) { return sum + weights[key] / total * value; });
       }
       StoreElements<double>(dtype, result, o.data + ByteCount(dtype, start(o, row[2])));
     });

@@ -48,7 +48,8 @@ int CountDevices() {
 
 void RequireDevice(CUdevice device) {
   Require(initialized, CUDA_ERROR_NOT_INITIALIZED, "cuInit has not been called");
-  Require(device >= 0 && device < CountDevices(), CUDA_ERROR_INVALID_DEVICE, "there is no device {}", device);
+  Require(device >= 0 && device < CountDevices(), CUDA_ERROR_INVALID_DEVICE,
+          "there is no device {}", device);
 }
 
 // The devices differ only in their handles, and share one context's memory and streams.
@@ -161,7 +162,8 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
     const std::map<CUdevice_attribute, int> attributes = {
         {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, Architecture() / 10},
         {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, Architecture() % 10},
-        {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, Setting("CUDA_STANDIN_PROCESSORS", kProcessors)}};
+        {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
+         Setting("CUDA_STANDIN_PROCESSORS", kProcessors)}};
     Require(attributes.contains(attribute), CUDA_ERROR_NOT_SUPPORTED, "it is not modelled");
     *value = attributes.at(attribute);
   });
@@ -323,14 +325,17 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
                         unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                         CUstream stream, void** parameters, void** extra) {
   return Enter(__func__, [&] {
-    Context::Current().EnqueueCall(stream, WorkOf({function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, parameters, extra}));
+    Context::Current().EnqueueCall(
+        stream, WorkOf({function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes,
+                        parameters, extra}));
   });
 }
 
 CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* dependencies,
                               size_t count, const CUDA_KERNEL_NODE_PARAMS* launch) {
   return Enter(__func__, [&] {
-    *node = gconv::standin::AddNode(graph, {dependencies, count}, Context::Current().Counted(WorkOf(*launch)));
+    *node = gconv::standin::AddNode(graph, {dependencies, count},
+                                    Context::Current().Counted(WorkOf(*launch)));
   });
 }
 

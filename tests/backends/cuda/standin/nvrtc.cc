@@ -14,6 +14,8 @@
 
 namespace {
 
+using gconv::standin::IsInCudnn;
+
 template <typename Function>
 Function* Real(Function* /*ours*/, const char* name) {
   static const auto library = gconv::standin::LoadReal("CUDA_STANDIN_NVRTC", STANDIN_REAL_NVRTC);
@@ -31,8 +33,9 @@ nvrtcResult nvrtcCreateProgram(nvrtcProgram* program, const char* source, const 
                                const char* const* header_names) {
   const std::string text = gconv::Format("{0}\n__device__ char {1}[] = R\"standin({0})standin\";\n",
                                          source, gconv::standin::kSourceSymbol);
-  return Real(nvrtcCreateProgram, __func__)(program, text.c_str(), name, header_count, headers,
-                                            header_names);
+  return Real(nvrtcCreateProgram, __func__)(
+      program, IsInCudnn(__builtin_return_address(0)) ? source : text.c_str(), name, header_count,
+      headers, header_names);
 }
 
 const char* nvrtcGetErrorString(nvrtcResult status) {
@@ -57,7 +60,8 @@ nvrtcResult nvrtcDestroyProgram(nvrtcProgram* program) {
 
 nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char* const* options) {
   std::vector<const char*> all(options, options + count);
-  if (gconv::standin::Setting("CUDA_STANDIN_REFUSE_SPILLS", 0) != 0) {
+  if (gconv::standin::Setting("CUDA_STANDIN_REFUSE_SPILLS", 0) != 0 &&
+      !IsInCudnn(__builtin_return_address(0))) {
     all.push_back("--ptxas-options=--warn-on-spills");
     all.push_back("--ptxas-options=--warning-as-error");
   }

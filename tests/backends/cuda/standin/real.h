@@ -2,7 +2,10 @@
 
 #include <array>
 #include <cstdlib>
+#include <cstring>
 #include <string>
+
+#include <dlfcn.h>
 
 #include "base/shared_library.h"
 
@@ -12,6 +15,12 @@ namespace gconv::standin {
 inline SharedLibrary LoadReal(const char* setting, const char* usual) {
   const char* path = std::getenv(setting);
   return {std::array{std::string(path != nullptr ? path : usual)}, "The stand-in needs it."};
+}
+
+// The real cuDNN opens cuBLASLt and NVRTC by name, and so may call their stand-ins.
+inline bool IsInCudnn(const void* code) {
+  Dl_info info = {};
+  return dladdr(code, &info) != 0 && std::strstr(info.dli_fname, "/libcudnn") != nullptr;
 }
 
 }  // namespace gconv::standin

@@ -17,7 +17,10 @@ import pytest
 from harness import BUILD, DIGITS, GCONV, ROOT, convert, gconv
 from safetensors.numpy import load_file, save_file
 
-COMMANDS = "convert", "run", "inspect", "examine", "verify", "diff", "extract", "compile", "repro"
+COMMANDS = (
+    *("convert", "run", "inspect", "examine", "verify", "diff", "extract"),
+    *("compile", "devices", "repro"),
+)
 
 
 @pytest.fixture

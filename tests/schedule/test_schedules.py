@@ -48,8 +48,21 @@ def test_the_attention_operator_never_holds_a_matrix_of_scores(attributes, tmp_p
 
 
 def test_a_mask_that_is_computed_in_bands_gives_the_same_results(tmp_path):
+    text = """g (float[2,4,n,8] q, float[2,2,n,8] k, float[2,2,n,8] v) => (float[2,4,n,8] y)
+        <int64 zero = {0}, int64 one = {1}, int64 length = {1500}, int64[1] last = {1}> {
+        keys = Range(zero, length, one)
+        queries = Unsqueeze(keys, last)
+        not_before = GreaterOrEqual(keys, queries)
+        y = Attention(q, k, v, not_before)
+    }"""
     inputs = attention_inputs(1500)
-    assert describe_onnx(attention_operator("is_causal = 1"), inputs, tmp_path)["attentions"] > 1
+    assert describe_onnx(parse(text, opset=23), inputs, tmp_path)["attentions"] > 1
+    check_session(tmp_path / "model.onnx", [inputs], tmp_path)
+
+
+def test_a_causal_mask_is_not_computed_at_all(tmp_path):
+    inputs = attention_inputs(1500)
+    assert describe_onnx(attention_operator("is_causal = 1"), inputs, tmp_path)["steps"] == 1
     check_session(tmp_path / "model.onnx", [inputs], tmp_path)
 
 

@@ -208,7 +208,7 @@ def test_a_refusal_lists_every_reason():
     with torch.enable_grad(), pytest.raises(RuntimeError, match=reasons) as caught:
         on_gconv(function)(torch.eye(2, requires_grad=True))
     assert caught.value.inner_exception.code == 4
-    with pytest.raises(RuntimeError, match="one option"):
+    with pytest.raises(RuntimeError, match='the options "fallback"'):
         on_gconv(function, options={"fall_back": "eager"})(torch.eye(2))
     with pytest.raises(gconv.Error, match="out of range"):
         on_gconv(lambda x, i: x[i])(torch.ones(2), torch.tensor([5]))

@@ -65,7 +65,7 @@ def test_help_is_data_only_if_it_is_asked_for():
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_has_an_example_that_works(command, folder):
     result = gconv(command, "--help")
-    (example,) = re.findall(rf"^Example: gconv ({command} .*)", result.stdout, re.M)
+    (example,) = re.findall(rf"^Example: gconv ({command}\b.*)", result.stdout, re.M)
     assert result.stderr == ""
     if command in ("compile", "repro"):
         # These need NVRTC and a faulty compiler, so they go only as far as opening the model.

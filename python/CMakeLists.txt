@@ -12,15 +12,17 @@ nanobind_add_module(gconv_python NB_SUPPRESS_WARNINGS extension/formulas.cc exte
                     extension/module.cc extension/records.cc extension/remote.cc
                     extension/session.cc extension/storages.cc)
 target_link_libraries(gconv_python PRIVATE gconv::gconv deps::dlpack gconv_archive gconv_cuda
-                                           gconv_ir gconv_pt2_converter gconv_repro gconv_runtime)
+                                           gconv_ir gconv_pt2_converter gconv_readable_onnx
+                                           gconv_repro gconv_runtime)
 # torch, onnx and onnxruntime each bring other versions of the libraries that are linked in here.
 target_link_options(gconv_python PRIVATE -Wl,--exclude-libs,ALL)
 set_target_properties(gconv_python PROPERTIES OUTPUT_NAME _native
                                               LIBRARY_OUTPUT_DIRECTORY ${package})
 target_compile_options(nanobind-static PRIVATE -w)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} gconv/*.py
-     gconv/*.pyi gconv/py.typed)
+# gconv/_onnx/support is a link to the operators that readable code embeds.
+file(GLOB_RECURSE sources FOLLOW_SYMLINKS CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+     gconv/*.py gconv/*.pyi gconv/py.typed)
 foreach(source ${sources})
   get_filename_component(folder ${source} DIRECTORY)
   file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${folder})

@@ -170,6 +170,7 @@ def test_the_guide(inductor_options):
 
         assert_close(run_onnxruntime("model.onnx", {"x": x.numpy()})["output_0"], expected)
         assert_close(gconv.Session("imported.gmod")(x), expected)
+        assert_close(gconv.Session("trained.onnx")(x), names["imported"](x))
         assert_close(load_file("weights.safetensors")["head.weight"], original.head.weight.detach())
         assert torch.equal(names["bias"], original.head.bias)
         assert torch.equal(names["resumed"].head.weight, original.head.weight)

@@ -1,5 +1,6 @@
 // gconv._native, which _native.pyi describes. Whatever reads, writes or computes releases the GIL.
 
+#include <algorithm>
 #include <memory>
 #include <tuple>
 #include <utility>
@@ -23,6 +24,7 @@
 #include "base/ranges.h"
 #include "bindings.h"
 #include "converters/pt2/pt2.h"
+#include "converters/readable/onnx/buffers.h"
 #include "interruptible.h"
 #include "ir/methods.h"
 #include "ir/trim.h"
@@ -87,6 +89,25 @@ Module ModuleOf(nb::handle record) {
   auto module = FromRecord<ir::Module>(record);
   ir::Verify(module);
   return Internals::Adopt(std::move(module));
+}
+
+// A record has no notes but the module's, so the graphs and their notes do not go through one.
+Module Revised(const Module& module, nb::handle record) {
+  const ir::Module& source = Internals::Of(module)->module;
+  auto revised = FromRecord<ir::Module>(record);
+  revised.functions = source.functions;
+  revised.notes.onnx_residue = source.notes.onnx_residue;
+  for (size_t i = 0; i < std::min(source.state.tensors.size(), revised.state.tensors.size()); ++i) {
+    const auto id = static_cast<ir::TensorId>(i);
+    revised.state.tensors[id].notes = source.state.tensors[id].notes;
+  }
+  ir::Verify(revised);
+  return Internals::Adopt(std::move(revised));
+}
+
+std::vector<size_t> OnnxBuffers(const Module& module) {
+  return MapTo<size_t>(readable::onnx::FindBuffers(Internals::Of(module)->module),
+                       [](ir::EntryId entry) { return Index(entry); });
 }
 
 std::optional<archive::Archive> OpenBase(const std::optional<Module>& base) {
@@ -200,6 +221,8 @@ void BindModule(nb::module_& scope) {
           [](const Module& a, const Module& b) { return a.Diff(b, ReportFormat::kJson).text; },
           WithoutGil())
       .def("record", [](const Module& module) { return ToRecord(Internals::Of(module)->module); })
+      .def("revised", Revised)
+      .def("onnx_buffers", OnnxBuffers)
       .def("function_hash",
            [](const Module& module, size_t position) {
              return archive::FunctionHash(Internals::Of(module)->module, position);

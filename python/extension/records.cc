@@ -65,9 +65,11 @@ template <> constexpr Class kClass<Parameter>{"Parameter",
     &Parameter::donated};
 template <> constexpr Class kClass<Signature>{"Signature",
     &Signature::parameters, &Signature::result, &Signature::written, &Signature::module_calls};
+template <> constexpr Class kClass<Opset>{"Opset", &Opset::domain, &Opset::version};
 template <> constexpr Class kClass<Function>{"Function",
     &Function::name, &Function::role, &Function::mode, &Function::values, &Function::graphs,
-    &Function::symbols, &Function::guards, &Function::signature};
+    &Function::symbols, &Function::guards, &Function::signature, &Function::opsets,
+    &Function::attributes};
 template <> constexpr Class kClass<Tensor>{"Tensor",
     &Tensor::dtype, &Tensor::sizes, &Tensor::strides, &Tensor::offset, &Tensor::storage,
     &Tensor::requires_grad, &Tensor::device};

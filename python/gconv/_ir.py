@@ -222,6 +222,12 @@ class Signature:
     module_calls: Datum = ABSENT
 
 
+@dataclass(frozen=True)
+class Opset:
+    domain: str
+    version: int
+
+
 @dataclass
 class Function:
     name: OpName
@@ -232,6 +238,8 @@ class Function:
     symbols: list[SizeSymbol]
     guards: list[str]
     signature: Signature | None
+    opsets: list[Opset] = field(default_factory=list)
+    attributes: list[Attribute] = field(default_factory=list)
 
     @property
     def body(self) -> Graph:

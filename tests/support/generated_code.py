@@ -9,7 +9,12 @@ import sys
 import onnx
 import torch
 from harness import assert_close, convert, gconv, run_onnxruntime
+from onnx import numpy_helper
 from onnx_equality import assert_same_model
+
+# Of these test models, the stored outputs are one draw.
+# The distributions are checked in test_onnx_helpers.py.
+RANDOM = re.compile(r"test_(bernoulli.*|training_dropout(_default)?(_mask)?)")
 
 
 def load(path):
@@ -56,6 +61,20 @@ def to_torch(value):
         return torch.empty(value.shape, dtype=getattr(torch, name))
     data = bytearray(value.tobytes())
     return torch.frombuffer(data, dtype=getattr(torch, name)).reshape(value.shape)
+
+
+def read_values(folder, prefix, declarations):
+    readers = {
+        "tensor_type": (onnx.TensorProto, numpy_helper.to_array),
+        "sequence_type": (onnx.SequenceProto, numpy_helper.to_list),
+        "optional_type": (onnx.OptionalProto, numpy_helper.to_optional),
+    }
+    values = []
+    for i, declaration in enumerate(declarations):
+        message, to_numpy = readers[declaration.type.WhichOneof("value")]
+        data = (folder / f"{prefix}_{i}.pb").read_bytes()
+        values.append(to_torch(to_numpy(message.FromString(data))))
+    return tuple(values)
 
 
 def assert_same(actual, expected):

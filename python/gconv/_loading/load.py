@@ -15,8 +15,9 @@ from gconv._error import Code, Error
 from gconv._loading import building, checkpoint, into_module, into_state_dict
 from gconv._loading.precompiled import methods as precompiled
 from gconv._model import checkpoints, compile_settings, machine_code, module_state
+from gconv._onnx import module as onnx_module
 from gconv._storage import files, tensor_codec
-from gconv._torch import aot_inductor, dispatcher
+from gconv._torch import aot_inductor, dispatcher, wrappers
 
 
 @contextlib.contextmanager
@@ -66,6 +67,8 @@ def load(
             return into_state_dict.restore(into, record, target)
         settings = record.compile_settings
         compilers = compile_settings.resolve(settings, backend, allowed) if compile else {}
+        if into is None and onnx_module.is_onnx(record):
+            return _build_onnx(stored, record, compilers, target, mapped)
         # Tensors made in inference mode could never be trained.
         with torch.inference_mode(False), reader.batch():
             tree = module_state.read(record.state, reader)
@@ -109,6 +112,20 @@ def _build(
     program.pieces, program.trusts_pieces = pieces, runs_code
     if runs_code:
         precompiled.install(root, stored)
+    return root
+
+
+def _build_onnx(
+    stored: _native.Module,
+    record: ir.Module,
+    compilers: dict[str, compile_settings.Compiler],
+    device: torch.device | None,
+    mapped: list[Any],
+) -> nn.Module:
+    with torch.inference_mode(False):
+        root = onnx_module.build(stored, record, device, mapped)
+    if "" in compilers:
+        wrappers.wrap_call(root, compilers[""])
     return root
 
 

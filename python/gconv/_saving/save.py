@@ -11,12 +11,14 @@ import torch
 
 from gconv import _ir as ir
 from gconv import _native
+from gconv._capture import tracing
 from gconv._capture.arguments import Call, Flattener
 from gconv._error import Code, Error
 from gconv._loading import program
 from gconv._model import machine_code, module_state
 from gconv._model.machine_code import Piece
-from gconv._saving import checkpoint, precompile
+from gconv._onnx.module import OnnxModule
+from gconv._saving import checkpoint, onnx_graph, precompile
 from gconv._saving.capture import CapturedModel, capture
 from gconv._storage import files, stored_files
 from gconv._torch import wrappers
@@ -41,6 +43,17 @@ def save(target: Any, path: files.Writable, calls: list[Call], options: Options)
     base = files.open_base(options.base)
     carried = stored_files.read_all(options.files)
 
+    onnx_module = onnx_graph.find(target)
+    if onnx_module is not None and _keeps_onnx_graph(target, onnx_module, calls, options):
+        record, omitted = onnx_graph.describe(target, onnx_module)
+        _warn_of(omitted, files.name_of(path))
+        record.notes.metadata = _updated(record.notes.metadata, options.metadata)
+        stored_files.add(record, carried)
+        whole = onnx_module._gconv_program.complete(record)
+        with files.destination(path, base) as local:
+            whole.save(local, options.compress, False, 0, base, not files.is_uploaded(path))
+        return
+
     is_checkpoint = not callable(target) and not calls
     if options.precompile and is_checkpoint:
         raise Error(
@@ -55,11 +68,8 @@ def save(target: Any, path: files.Writable, calls: list[Call], options: Options)
 
     _check_loadable(model)
     outputs = [] if options.outputs is None else _check_outputs(model, options.outputs)
-    if model.omitted:
-        listed = ", ".join(dict.fromkeys(model.omitted))
-        # Python shows equal warnings once, and a run saves many checkpoints.
-        name = "a checkpoint" if is_checkpoint else files.name_of(path)
-        warnings.warn(f"{name} does not keep: {listed}", stacklevel=3)
+    # Python shows equal warnings once, and a run saves many checkpoints.
+    _warn_of(model.omitted, "a checkpoint" if is_checkpoint else files.name_of(path))
 
     record = _describe(model, outputs, options)
     stored_files.add(record, carried)
@@ -68,6 +78,30 @@ def save(target: Any, path: files.Writable, calls: list[Call], options: Options)
     with files.destination(path, base) as local:
         link_base = not files.is_uploaded(path)
         _native.write_archive(record, local, options.compress, base, link_base=link_base)
+
+
+def _keeps_onnx_graph(target: Any, module: OnnxModule, calls: list[Call], options: Options) -> bool:
+    """If it does not, the module is traced on its examples, as any other is."""
+    declares_more = any(call.dynamic_shapes or call.donate for call in calls)
+    if calls and (options.retrace or declares_more or tracing.outer_autocasts()):
+        return False
+    reason = onnx_graph.why_stale(target, module)
+    if options.precompile:
+        reason = "only a graph from PyTorch can be precompiled"
+    if reason is not None and not calls:
+        problem = f"the module cannot be saved as its ONNX graph, since {reason}"
+        raise Error(Code.INVALID_INPUT, f"{problem}. Give example inputs to capture it.")
+    return reason is None
+
+
+def _updated(pairs: list[tuple[str, str]], changes: Mapping[str, str]) -> list[tuple[str, str]]:
+    return [*(pair for pair in pairs if pair[0] not in changes), *changes.items()]
+
+
+def _warn_of(omitted: list[str], name: str) -> None:
+    if omitted:
+        listed = ", ".join(dict.fromkeys(omitted))
+        warnings.warn(f"{name} does not keep: {listed}", stacklevel=4)
 
 
 def _validate_arguments(path: files.Writable, calls: list[Call], options: Options) -> None:

@@ -65,6 +65,18 @@ def decode_constant(datum: ir.Datum) -> Any:
     raise Error(Code.UNSUPPORTED, f"{datum!r} has no meaning in PyTorch")
 
 
+def require_storable(tensor: torch.Tensor) -> None:
+    kind = type(tensor)
+    unstorable = {
+        f"a {plain_data.type_name(kind)}": kind not in (torch.Tensor, torch.nn.Parameter),
+        f"a {tensor.layout} tensor": tensor.layout != torch.strided,
+        "a nested tensor": tensor.is_nested,
+        "a tensor on the meta device": tensor.is_meta,
+    }
+    for what in filter(unstorable.get, unstorable):
+        raise Error(Code.UNSUPPORTED, f"{what} cannot be stored")
+
+
 def row_major_bytes(tensor: torch.Tensor) -> torch.Tensor:
     flat = tensor.detach().resolve_conj().resolve_neg().cpu().contiguous()
     return flat.as_strided([flat.numel()], [1]).view(torch.uint8)
@@ -131,15 +143,7 @@ class Writer:
         )
 
     def _describe(self, tensor: torch.Tensor) -> ir.Tensor:
-        kind = type(tensor)
-        unstorable = {
-            f"a {plain_data.type_name(kind)}": kind not in (torch.Tensor, torch.nn.Parameter),
-            f"a {tensor.layout} tensor": tensor.layout != torch.strided,
-            "a nested tensor": tensor.is_nested,
-            "a tensor on the meta device": tensor.is_meta,
-        }
-        for what in filter(unstorable.get, unstorable):
-            raise Error(Code.UNSUPPORTED, f"{what} cannot be stored")
+        require_storable(tensor)
         dtype = encode_dtype(tensor.dtype)
         data = tensor.detach().resolve_conj().resolve_neg()
         return ir.Tensor(

@@ -12,6 +12,15 @@ def concrete(value: Any) -> Any:
     return value.node.pytype(value.node.hint) if symbolic else value
 
 
+def is_static(size: Any) -> bool:
+    """Whether it is no symbolic number. Dynamo tells `isinstance` that one is an int."""
+    if not torch.compiler.is_compiling():
+        return not isinstance(size, torch.SymInt)
+    from torch.fx.experimental.symbolic_shapes import has_static_value
+
+    return has_static_value(size)
+
+
 def symbols_in(size: Any) -> set[str]:
     return set(map(str, size.node.expr.free_symbols)) if hasattr(size, "node") else set()
 

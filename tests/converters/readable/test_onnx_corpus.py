@@ -1,43 +1,26 @@
 """ONNX's own test models, as generated code: each gives the right outputs, or else raises."""
 
 import os
-import re
 from concurrent.futures import ThreadPoolExecutor
 
 import onnx
 import onnx_corpus
 import pytest
 from generated_code import (
+    RANDOM,
     assert_examine_foresees,
     assert_same,
     call,
     load,
+    read_values,
     round_trip,
     ruff,
-    to_torch,
 )
-from onnx import numpy_helper
 
 pytestmark = pytest.mark.usefixtures("light_python")
 
 # How many of each suite's models run. The rest raise, and examine must say that they will.
 RUNNING = {"node": 1643, "simple": 15, "pytorch-converted": 81, "pytorch-operator": 30}
-# Their stored outputs are one draw. The distributions are checked in test_onnx_helpers.py.
-RANDOM = re.compile(r"test_(bernoulli.*|training_dropout(_default)?(_mask)?)")
-
-
-def read_values(folder, prefix, declarations):
-    readers = {
-        "tensor_type": (onnx.TensorProto, numpy_helper.to_array),
-        "sequence_type": (onnx.SequenceProto, numpy_helper.to_list),
-        "optional_type": (onnx.OptionalProto, numpy_helper.to_optional),
-    }
-    values = []
-    for i, declaration in enumerate(declarations):
-        message, to_numpy = readers[declaration.type.WhichOneof("value")]
-        data = (folder / f"{prefix}_{i}.pb").read_bytes()
-        values.append(to_torch(to_numpy(message.FromString(data))))
-    return tuple(values)
 
 
 def run_on_test_data(source, code):

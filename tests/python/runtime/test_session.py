@@ -156,5 +156,3 @@ def test_convert_inspect_and_verify(path):
         gconv.verify(path)
     copy = pickle.loads(pickle.dumps(caught.value))
     assert (copy.code, str(copy)) == (3, str(caught.value))
-    with raises(4, "does not come from PyTorch"):
-        gconv.load(DIGITS)

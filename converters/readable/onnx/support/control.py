@@ -16,7 +16,9 @@ def Identity(x: Any) -> Any:
 
 
 @helper
-def If(condition: Tensor, *, then_branch: Callable[[], Any], else_branch: Callable[[], Any]) -> Any:
+def If(
+    condition: Tensor | int, *, then_branch: Callable[[], Any], else_branch: Callable[[], Any]
+) -> Any:
     return then_branch() if condition else else_branch()
 
 

@@ -50,7 +50,9 @@ def EyeLike(x: Tensor, *, dtype: torch.dtype | int | None = None, k: int = 0) ->
 
 
 @helper
-def OneHot(indices: Tensor, depth: Tensor, values: Tensor, *, opset: int, axis: int = -1) -> Tensor:
+def OneHot(
+    indices: Tensor, depth: Tensor | int, values: Tensor, *, opset: int, axis: int = -1
+) -> Tensor:
     indices, count = indices.long(), int(depth)
     if opset >= 11:
         indices = torch.where(indices < 0, indices + count, indices)

@@ -18,7 +18,7 @@ def reduced(
     if not chosen and not noop:
         chosen = list(range(x.dim()))
     kept = [axis for axis in range(x.dim()) if axis not in chosen]
-    sizes = [x.shape[axis] for axis in kept] + [math.prod(x.shape[axis] for axis in chosen)]
+    sizes = [x.shape[axis] for axis in kept] + [math.prod([x.shape[axis] for axis in chosen])]
     y = function(computable(x).permute(kept + chosen).reshape(sizes)).to(x.dtype)
     return y.reshape([1 if i in chosen else n for i, n in enumerate(x.shape)]) if keepdims else y
 
@@ -162,12 +162,12 @@ def accumulated(
 
 
 @helper
-def CumSum(x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
+def CumSum(x: Tensor, axis: Tensor | int, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
     return accumulated(torch.cumsum, 0, x, int(axis), exclusive, reverse)
 
 
 @helper
-def CumProd(x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
+def CumProd(x: Tensor, axis: Tensor | int, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
     return accumulated(torch.cumprod, 1, x, int(axis), exclusive, reverse)
 
 

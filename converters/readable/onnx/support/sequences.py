@@ -21,7 +21,7 @@ def SequenceConstruct(*xs: Tensor) -> list[Tensor]:
 
 
 @helper
-def SequenceAt(xs: list[Tensor], position: Tensor) -> Tensor:
+def SequenceAt(xs: list[Tensor], position: Tensor | int) -> Tensor:
     return xs[int(position)]
 
 

@@ -94,7 +94,7 @@ def SpaceToDepth(x: Tensor, *, blocksize: int) -> Tensor:
 
 @helper
 @with_unsigned
-def Trilu(x: Tensor, k: Tensor | None = None, *, upper: int = 1) -> Tensor:
+def Trilu(x: Tensor, k: Tensor | int | None = None, *, upper: int = 1) -> Tensor:
     diagonal = 0 if k is None else int(k)
     return x.triu(diagonal) if upper else x.tril(diagonal)
 

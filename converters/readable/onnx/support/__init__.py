@@ -1,0 +1,1 @@
+"""The operators of ONNX in PyTorch. Readable code embeds them, and the Python package has them."""

@@ -1,5 +1,5 @@
 gconv_add_layer(gconv_commands
-  SOURCES progress.cc repro.cc run.cc signals.cc
+  SOURCES progress.cc repro.cc run.cc signals.cc view.cc
   PUBLIC gconv::gconv
   PRIVATE gconv_files)
 

@@ -16,6 +16,7 @@
 #include "cli/repro.h"
 #include "cli/run.h"
 #include "cli/signals.h"
+#include "cli/view.h"
 #include "gconv/gconv.h"
 
 namespace gconv::cli {
@@ -32,6 +33,7 @@ struct Arguments {
   std::optional<std::string> base;
   RunOptions run;
   ReproArguments repro;
+  ViewArguments view;
   std::string target = "cpu";
   bool json = false;
   bool dot = false;
@@ -171,6 +173,27 @@ void AddInspect(CLI::App& app, Arguments& arguments) {
   });
 }
 
+void AddView(CLI::App& app, Arguments& arguments) {
+  CLI::App& command = *app.add_subcommand("view", "Explore a model's graph in a browser");
+  command.footer("Example: gconv view model.gmod --for cuda");
+  ViewArguments& view = arguments.view;
+  command.add_option("MODEL", arguments.model, "A model in any format")->required();
+  CLI::Option* target =
+      command.add_option("--for", view.target, "Colour what this target does not support")
+          ->option_text("cpu|cuda|onnx|python");
+  CLI::Option* trace =
+      command.add_option("--trace", view.trace, "Colour by the times that run --trace wrote")
+          ->option_text("FILE");
+  command.add_option("--diff", view.other, "Show this model too, and colour where they differ")
+      ->excludes(target, trace)
+      ->option_text("OTHER");
+  command.add_option("--port", view.port, "The default is any that is free")
+      ->check(CLI::Range(1, 65535))
+      ->option_text("N");
+  command.add_flag("--no-browser", view.no_browser, "Only print the address");
+  command.callback([&] { View(arguments.model, arguments.view); });
+}
+
 void AddExamine(CLI::App& app, Arguments& arguments) {
   CLI::App& command = *app.add_subcommand("examine", "List what a target does not support");
   command.footer("Example: gconv examine model.gmod --for onnx");
@@ -254,8 +277,8 @@ int Dispatch(int count, const char* const* words) {
   app.footer("gconv COMMAND --help lists a command's options, and gives an example.");
   app.require_subcommand(0, 1);
   Arguments arguments;
-  for (const auto add : {AddConvert, AddRun, AddInspect, AddExamine, AddVerify, AddDiff, AddExtract,
-                         AddCompile, AddDevices, AddRepro}) {
+  for (const auto add : {AddConvert, AddRun, AddInspect, AddView, AddExamine, AddVerify, AddDiff,
+                         AddExtract, AddCompile, AddDevices, AddRepro}) {
     add(app, arguments);
   }
   try {

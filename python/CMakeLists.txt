@@ -22,7 +22,7 @@ target_compile_options(nanobind-static PRIVATE -w)
 
 # gconv/_onnx/support is a link to the operators that readable code embeds.
 file(GLOB_RECURSE sources FOLLOW_SYMLINKS CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
-     gconv/*.py gconv/*.pyi gconv/py.typed)
+     gconv/*.py gconv/*.js gconv/*.pyi gconv/py.typed)
 foreach(source ${sources})
   get_filename_component(folder ${source} DIRECTORY)
   file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${folder})

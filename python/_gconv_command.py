@@ -11,5 +11,7 @@ def main() -> None:
         signal.signal(number, signal.SIG_DFL)
     # The command then finds the CUDA libraries that pip installed, as the package does.
     os.environ.setdefault("GCONV_SITE_PACKAGES", os.pathsep.join(sys.path))
+    # `gconv view` goes on in this Python.
+    os.environ.setdefault("GCONV_PYTHON", sys.executable)
     folder = __file__.rpartition(os.sep)[0]
     os.execv(f"{folder}/gconv/gconv", ["gconv", *sys.argv[1:]])

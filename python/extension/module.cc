@@ -31,6 +31,7 @@
 #include "ir/verify.h"
 #include "records.h"
 #include "remote.h"
+#include "reports/graphs.h"
 #include "repro/script.h"
 #include "storages.h"
 
@@ -220,6 +221,23 @@ void BindModule(nb::module_& scope) {
           "diff",
           [](const Module& a, const Module& b) { return a.Diff(b, ReportFormat::kJson).text; },
           WithoutGil())
+      .def(
+          "graphs",
+          [](const Module& module) { return reports::ListGraphs(Internals::Of(module)->module); },
+          WithoutGil())
+      .def(
+          "graphs_as_compared",
+          [](const Module& a, const Module& b) {
+            return reports::ListGraphsAsCompared(Internals::Of(a)->module,
+                                                 Internals::Of(b)->module);
+          },
+          WithoutGil())
+      .def(
+          "origins",
+          [](const Module& module, bool in_session) {
+            return reports::ListOrigins(Internals::Of(module)->module, in_session);
+          },
+          nb::arg("in_session"), WithoutGil())
       .def("record", [](const Module& module) { return ToRecord(Internals::Of(module)->module); })
       .def("revised", Revised)
       .def("onnx_buffers", OnnxBuffers)

@@ -1,6 +1,6 @@
 """Install what gconv is built, tested and linted with, and print where it is.
 
-Usage: provision.py {sdk,python,llvm,peers,benchmarks}
+Usage: provision.py {sdk,python,llvm,peers,benchmarks,browser}
 
 Each component lives in the user's cache, in a folder named after its recipe, so checkouts share
 it and a changed recipe installs afresh. Nothing outside that cache is touched.
@@ -139,6 +139,18 @@ def benchmarks() -> Path:
     )
 
 
+def install_browser(folder: Path) -> None:
+    conda_install(folder, "browser.txt")
+    interpreter = python() / "bin" / "python"
+    pip_install(interpreter, "--target", folder / "driver", *packages("browser-pypi.txt"))
+    pip_install(interpreter, "--no-deps", "--target", folder / "viewer", *packages("viewer.txt"))
+
+
+def browser() -> Path:
+    recipes = "browser.txt", "browser-pypi.txt", "viewer.txt", "python.txt"
+    return cached("browser", [RECIPES / name for name in recipes], install_browser)
+
+
 def from_conda(name: str) -> Path:
     recipe = f"{name}.txt"
     return cached(name, [RECIPES / recipe], lambda folder: conda_install(folder, recipe))
@@ -150,6 +162,7 @@ COMPONENTS: dict[str, Callable[[], Path]] = {
     "llvm": lambda: from_conda("llvm"),
     "peers": lambda: from_conda("peers"),
     "benchmarks": benchmarks,
+    "browser": browser,
 }
 
 

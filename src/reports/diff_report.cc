@@ -3,9 +3,8 @@
 #include <optional>
 #include <utility>
 
-#include "base/error.h"
+#include "base/format.h"
 #include "base/text.h"
-#include "lower/lower.h"
 #include "reports/diff/diff.h"
 #include "reports/rendering.h"
 #include "reports/reports.h"
@@ -15,32 +14,6 @@ namespace {
 
 constexpr size_t kDifferencesShown = 50;
 constexpr size_t kLongestDiffLine = 400;
-
-// ONNX keeps only a weight's name and elements.
-ir::Module WithPlainWeights(ir::Module module) {
-  ir::State& state = module.state;
-  for (ir::Entry& entry : state.entries) {
-    entry = {entry.name, AddTensor(state, ToArray(state, entry.tensor))};
-  }
-  state.submodules.clear();
-  return module;
-}
-
-// A PyTorch module as it would be exported, if `other` is ONNX and it can be.
-std::optional<ir::Module> ExportedLike(const ir::Module& module, const ir::Module& other) {
-  if (!lower::NeedsLowering(module) || other.main() == nullptr || lower::NeedsLowering(other)) {
-    return std::nullopt;
-  }
-  try {
-    const std::optional<int64_t> opset = OpsetVersion(*other.main(), ir::kOnnxDomain);
-    return WithPlainWeights(lower::Lower(module, {opset.value_or(lower::kDefaultOpset)}).module);
-  } catch (const Error& error) {
-    if (error.code() != ErrorCode::kUnsupported) {
-      throw;
-    }
-    return std::nullopt;
-  }
-}
 
 std::string AsLines(const std::vector<diff::Difference>& differences) {
   if (differences.empty()) {
@@ -71,8 +44,8 @@ std::string AsJson(const std::vector<diff::Difference>& differences) {
 }  // namespace
 
 Report Diff(const ir::Module& a, const ir::Module& b, ReportFormat format) {
-  const std::optional<ir::Module> exported_a = ExportedLike(a, b);
-  const std::optional<ir::Module> exported_b = ExportedLike(b, a);
+  const std::optional<ir::Module> exported_a = diff::ExportedLike(a, b);
+  const std::optional<ir::Module> exported_b = diff::ExportedLike(b, a);
   const std::vector<diff::Difference> differences =
       diff::Diff(exported_a ? *exported_a : a, exported_b ? *exported_b : b);
   return {differences.empty(), (format == ReportFormat::kJson ? AsJson : AsLines)(differences)};

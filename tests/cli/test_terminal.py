@@ -18,7 +18,7 @@ from harness import BUILD, DIGITS, GCONV, ROOT, convert, gconv
 from safetensors.numpy import load_file, save_file
 
 COMMANDS = (
-    *("convert", "run", "inspect", "examine", "verify", "diff", "extract"),
+    *("convert", "run", "inspect", "view", "examine", "verify", "diff", "extract"),
     *("compile", "devices", "repro"),
 )
 
@@ -71,6 +71,10 @@ def test_help_has_an_example_that_works(command, folder):
         # These need NVRTC and a faulty compiler, so they go only as far as opening the model.
         (folder / "model.gmod").unlink()
         assert "No such file" in gconv(*shlex.split(example), cwd=folder, code=3).stderr
+    elif command == "view":
+        # It would serve for ever, so it goes only as far as starting Python.
+        env = {"GCONV_PYTHON": "absent"}
+        assert "cannot start" in gconv(*shlex.split(example), cwd=folder, env=env, code=4).stderr
     else:
         gconv(*shlex.split(example), cwd=folder)
 

@@ -244,6 +244,12 @@ class Comparison {
   std::unordered_map<ir::ValueId, ir::ValueId> partner_in_a_;
 };
 
+}  // namespace
+
+std::vector<ir::GraphId> RegionsOf(const ir::Node& node) {
+  return ArgumentsOf<ir::GraphId>(WithSortedAttributes(node));
+}
+
 std::map<std::string, const ir::Function*> FunctionsByName(const ir::Module& module) {
   std::map<std::string, const ir::Function*> functions;
   for (const ir::Function& function : module.functions) {
@@ -259,8 +265,6 @@ std::map<std::string, const ir::Function*> FunctionsByName(const ir::Module& mod
   }
   return functions;
 }
-
-}  // namespace
 
 void CompareFunctions(const ir::Module& a, const ir::Module& b,
                       std::vector<Difference>& differences) {

@@ -13,7 +13,7 @@ nanobind_add_module(gconv_python NB_SUPPRESS_WARNINGS extension/formulas.cc exte
                     extension/session.cc extension/storages.cc)
 target_link_libraries(gconv_python PRIVATE gconv::gconv deps::dlpack gconv_archive gconv_cuda
                                            gconv_ir gconv_pt2_converter gconv_readable_onnx
-                                           gconv_repro gconv_runtime)
+                                           gconv_reports gconv_repro gconv_runtime)
 # torch, onnx and onnxruntime each bring other versions of the libraries that are linked in here.
 target_link_options(gconv_python PRIVATE -Wl,--exclude-libs,ALL)
 set_target_properties(gconv_python PROPERTIES OUTPUT_NAME _native

@@ -28,15 +28,21 @@ using Annotator = std::function<void(ir::Module&)>;
 // code has been edited, since its annotations may then be missing or stale.
 ir::Module Read(const Storage& file, const std::filesystem::path& path, const Annotator& annotate);
 
+enum class Style {
+  kClasses,  // A class for each kind of submodule, unless that cannot mean the same.
+  kFlat,     // One statement for each operator, with its very overload and arguments.
+};
+
 // Throws kUnsupported, and writes nothing, unless the code would give the module's graphs back. A
 // PyTorch module with no tensors has no weights file. Throws kInvalidInput if there is a file at
 // `path` that gconv did not write.
 //
-// `appendix` is further support code for the end of the file. For a PyTorch module, it gets the
+// `appendix` is further support code for the end of a flat file. For a PyTorch module, it gets the
 // imports that aten/support.cc lists and the definitions in aten/support by mentioning them.
 // `side_files` are those that it names.
 void Write(const ir::Module& source, const std::filesystem::path& path, const LossHandler& on_loss,
-           std::string_view appendix = "", SideFiles side_files = {});
+           Style style = Style::kClasses, std::string_view appendix = "",
+           SideFiles side_files = {});
 
 // Why the generated code for a node would raise, as far as can be known without running it. Nothing
 // for a call of a local function.

@@ -122,8 +122,8 @@ void WriteScript(Case reproduced, const fs::path& path) {
   const auto on_loss = [](const std::string& what) {
     Fail(ErrorCode::kUnsupported, "a reproducer has no place for {}", what);
   };
-  readable::Write(reproduced.module, path, on_loss, Appendix(reproduced, values),
-                  std::move(side_files));
+  readable::Write(reproduced.module, path, on_loss, readable::Style::kFlat,
+                  Appendix(reproduced, values), std::move(side_files));
 }
 
 std::optional<std::vector<Input>> ReadInputs(const Storage& file, const fs::path& path) {

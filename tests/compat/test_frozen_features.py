@@ -62,6 +62,16 @@ def test_a_module_tree(name):
     assert_near(loaded.train()(x), expected["train"])
 
 
+@pytest.mark.parametrize("name", ["classes.gmod", "onnx-classes.onnx"])
+def test_readable_classes(name):
+    expected, code = load_file(FOLDER / "classes.expected"), (FOLDER / name).with_suffix(".txt")
+    assert "GCONV_FORMAT = 2" in code.read_text()
+    assert gconv.diff(FOLDER / name, code) == []
+    assert_near(
+        [gconv.Session(code)(expected["x"]), gconv.load(code)(expected["x"])], [expected["y"]] * 2
+    )
+
+
 @pytest.mark.parametrize("name", ["gradients.gmod", "gradients.txt"])
 def test_gradients_and_found_variants(name):
     expected, loaded = load_file(FOLDER / "gradients.expected"), gconv.load(FOLDER / name)

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "converters/readable/aten/declaration.h"
+#include "converters/readable/aten/exact_call.h"
 #include "converters/readable/aten/operators.h"
 #include "converters/readable/aten/signature_printer.h"
 #include "converters/readable/syntax/lexer.h"
@@ -86,15 +87,6 @@ std::string Printable(std::string_view text) {
   return literal.substr(start, literal.size() - start - 1);
 }
 
-bool HasRegions(const ir::Node& node, std::string_view first, std::string_view second) {
-  const auto is = [&](size_t position, std::string_view name) {
-    return node.attributes[position].name == name &&
-           node.attributes[position].value.Is<ir::GraphId>();
-  };
-  return node.op.domain == ir::kRegionDomain && node.attributes.size() == 2 && is(0, first) &&
-         is(1, second);
-}
-
 class BodyPrinter {
  public:
   BodyPrinter(const ir::Function& function, const ir::State& state, Variables& variables,
@@ -123,8 +115,7 @@ class BodyPrinter {
       return collection != nullptr ? substitutes_.Construct(*collection, result) : Variable(datum);
     };
     const ir::Datum& tree = function_.signature->result;
-    const std::string exemption = tree.Is<ir::None>() ? "  # noqa: PLR1711, RET501" : "";
-    Emit(DataCode(tree, result).Between("return ", exemption));
+    Emit(DataCode(tree, result).Between("return "));
     return std::move(code_);
   }
 
@@ -175,27 +166,6 @@ class BodyPrinter {
     origin_ = std::move(origin);
   }
 
-  static Code Context(const ir::Node& mode) {
-    const std::vector<ir::Datum>& settings = mode.inputs;
-    if (mode.op.name == "grad_mode") {
-      return {settings[0] == ir::Datum(true) ? "torch.enable_grad()" : "torch.no_grad()"};
-    }
-    if (mode.op.name == "checkpoint") {
-      return {"checkpointed(", {DataCode(settings[0]), DataCode(settings[1])}, ")"};
-    }
-    Code call{"torch.autocast(", {DataCode(settings[0])}, ")"};
-    if (!settings[1].Is<ir::None>()) {
-      call.items.push_back(DataCode(settings[1]));
-    }
-    if (settings[2] != ir::Datum(true)) {
-      call.items.push_back(DataCode(settings[2]).Between("enabled="));
-    }
-    if (!settings[3].Is<ir::None>()) {
-      call.items.push_back(DataCode(settings[3]).Between("cache_enabled="));
-    }
-    return call;
-  }
-
   const ir::Graph& BodyOf(const ir::Node& mode) const { return function_.graphs[BlockOf(mode)]; }
 
   // Whether each of the block's outputs is in the variable of its result.
@@ -218,13 +188,13 @@ class BodyPrinter {
   // A block that is the only statement in another is printed in the same `with`.
   void PrintMode(const ir::Node& outermost) {
     const ir::Node* mode = &outermost;
-    Code header = Context(*mode);
+    Code header = ContextCode(*mode);
     RecordMode(*mode);
     std::vector<const ir::Node*> joined;
     while (BodyOf(*mode).nodes.size() == 1 && IsWithBlock(BodyOf(*mode).nodes[0]) &&
            SharesResults(*mode)) {
       mode = joined.emplace_back(BodyOf(*mode).nodes.data());
-      header = Context(*mode).Between(OneLine(header) + ", ");
+      header = ContextCode(*mode).Between(OneLine(header) + ", ");
       RecordMode(*mode);
     }
     Emit(std::move(header).Between("with ", ":"));
@@ -245,10 +215,8 @@ class BodyPrinter {
     std::ranges::for_each(joined, [&](const ir::Node* inner) { PrintDeletions(inner); });
   }
 
-  // Prints a region as a nested function, and returns its name. With `bare`, one result is
-  // returned alone.
-  Code PrintRegion(const ir::Datum& region, const std::string& hint, bool bare) {
-    const ir::Graph& graph = function_.graphs[*region.As<ir::GraphId>()];
+  Code PrintRegion(ir::GraphId region, const std::string& hint, bool bare) {
+    const ir::Graph& graph = function_.graphs[region];
     const std::string name = variables_.Claim(hint);
     Code header{Format("def {}(", name), {}, "):"};
     for (const ir::ValueId input : graph.inputs) {
@@ -270,80 +238,10 @@ class BodyPrinter {
     return {name};
   }
 
-  Code Argument(const ir::Datum& datum) {
-    return DataCode(datum, [&](const ir::Datum& part) {
-      if (part.Is<ir::TensorId>()) {
-        Fail(ErrorCode::kUnsupported, "an operator's tensor must be a value, not a literal");
-      }
-      return part.Is<ir::GraphId>() ? PrintRegion(part, "region", false) : Variable(part);
-    });
-  }
-
-  bool IsNumber(ir::ValueId id) const { return ir::IsNumber(function_.values[id].type); }
-
-  // Python's own operator, if what it is given makes that mean the same.
-  std::optional<Code> InfixCode(const ir::Node& node) {
-    const Infix* infix = FindInfix(node.op);
-    if (infix == nullptr || infix->operands != node.inputs.size() || !node.attributes.empty() ||
-        node.outputs.empty() || std::ranges::none_of(node.inputs, &ir::Datum::Is<ir::ValueId>)) {
-      return std::nullopt;
-    }
-    std::string left = OneLine(Argument(node.inputs[0]));
-    if (infix->operands == 1) {
-      return Code{Format("{}{}{}", infix->symbol, infix->symbol == "not" ? " " : "", left)};
-    }
-    left = left.starts_with('-') && infix->symbol == "**" ? "(" + left + ")" : left;
-    return Code{Format("{} {} {}", left, infix->symbol, OneLine(Argument(node.inputs[1])))};
-  }
-
-  Code Call(const ir::Node& node) {
-    std::string callee = CalleeCode(node.op);
-    // `.default` goes without saying if no other overload would take the arguments.
-    if (FindOverload(node.op) != nullptr && callee.ends_with(".default")) {
-      const std::vector<ir::Node> candidates =
-          Candidates(node, CallStyle::kPacket, [&](ir::ValueId id) { return IsNumber(id); });
-      if (candidates.size() == 1 && candidates[0].op == node.op) {
-        callee.erase(callee.rfind('.'));
-      }
-    }
-    Code call{callee + "(", {}, ")"};
-    for (const ir::Datum& input : node.inputs) {
-      call.items.push_back(Argument(input));
-    }
-    for (const ir::Attribute& attribute : node.attributes) {
-      Code value = Argument(attribute.value);
-      const bool plain = IsIdentifier(attribute.name) && !attribute.name.starts_with("__");
-      call.items.push_back(plain ? std::move(value).Between(attribute.name + "=")
-                                 : std::move(value).Between(
-                                       Format("**{{{}: ", OneLine(DataCode(attribute.name))), "}"));
-    }
-    return call;
-  }
-
   void PrintAssignment(const ir::Node& node) {
-    const std::vector<ir::Attribute>& regions = node.attributes;
-    const Returns returns = ReturnsOf(node.op);
-    bool unpack = returns == Returns::kList || returns == Returns::kTuple;
-    Code value;
-    if (node.op.name == "cond" && node.inputs.size() == 1 &&
-        HasRegions(node, "then", "otherwise")) {
-      value = {"run_cond(",
-               {Argument(node.inputs[0]), PrintRegion(regions[0].value, "then", true),
-                PrintRegion(regions[1].value, "otherwise", true)},
-               ")"};
-    } else if (node.op.name == "while_loop" && HasRegions(node, "condition", "body")) {
-      value = {"run_while_loop(",
-               {PrintRegion(regions[0].value, "condition", true),
-                PrintRegion(regions[1].value, "body", false), Argument(MakeTuple(node.inputs))},
-               ")"};
-      unpack = true;
-    } else if (std::optional<Code> infix = InfixCode(node)) {
-      value = *std::move(infix);
-    } else if (returns == Returns::kUnknown && node.outputs.size() == 1) {
-      value = {"sole_result(", {Call(node)}, ")"};
-    } else {
-      value = Call(node);
-    }
+    const auto variable = [&](ir::ValueId id) { return variables_.Of(id); };
+    auto [value, unpack] =
+        ExactCall(function_, node, variable, std::bind_front(&BodyPrinter::PrintRegion, this));
     std::vector<Target> targets;
     std::string place;
     for (const std::optional<ir::ValueId> output : node.outputs) {

@@ -98,9 +98,9 @@ bool Fits(const ir::Tensor& tensor, const ir::Type& type) {
          (type.dtype == tensor.dtype && std::ranges::equal(*type.shape, tensor.sizes, fits));
 }
 
-// After an edit, an example's outputs are not to be expected, and its inputs may no longer fit.
-// `names` are those of the methods that there were.
-void ReviseExamples(std::span<const std::string> names, ir::Module& module) {
+}  // namespace
+
+void ReviseExamples(std::span<const std::optional<size_t>> positions, ir::Module& module) {
   const auto still_fits = [&](const ir::Example& example) {
     const ir::Function& function = module.functions[example.function];
     const auto fits = [&](const std::pair<std::string, ir::TensorId>& given, ir::ValueId input) {
@@ -110,20 +110,15 @@ void ReviseExamples(std::span<const std::string> names, ir::Module& module) {
     };
     return std::ranges::equal(example.inputs, function.body().inputs, fits);
   };
-  const std::vector<std::string> kept = ir::MethodNames(module);
+  std::erase_if(module.examples, [&](const ir::Example& example) {
+    return example.function >= positions.size() || !positions[example.function];
+  });
   for (ir::Example& example : module.examples) {
-    const auto method = example.function < names.size()
-                            ? std::ranges::find(kept, names[example.function])
-                            : kept.end();
-    example.function = method - kept.begin();
+    example.function = *positions[example.function];
     example.outputs.clear();
   }
-  std::erase_if(module.examples, [&](const ir::Example& example) {
-    return example.function == kept.size() || !still_fits(example);
-  });
+  std::erase_if(module.examples, std::not_fn(still_fits));
 }
-
-}  // namespace
 
 bool AddMethods(const Class& model, size_t code_size, const Record& record, WeightsReader& weights,
                 ir::Module& module) {
@@ -151,7 +146,11 @@ bool AddMethods(const Class& model, size_t code_size, const Record& record, Weig
     }
   }
   if (edited) {
-    ReviseExamples(names, module);
+    const auto position = [&](const std::string& name) {
+      const auto found = std::ranges::find(methods, name, &Definition::name);
+      return found == methods.end() ? std::nullopt : std::optional<size_t>(found - methods.begin());
+    };
+    ReviseExamples(MapTo<std::optional<size_t>>(names, position), module);
   }
   return edited;
 }

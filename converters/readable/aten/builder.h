@@ -12,4 +12,8 @@ namespace gconv::readable::aten {
 bool AddMethods(const Class& model, size_t code_size, const Record& record, WeightsReader& weights,
                 ir::Module& module);
 
+// After an edit, an example's outputs are not to be expected, and its inputs may no longer fit.
+// `positions` say where each function that there was is now.
+void ReviseExamples(std::span<const std::optional<size_t>> positions, ir::Module& module);
+
 }  // namespace gconv::readable::aten

@@ -87,7 +87,9 @@ ir::Datum Interpreter::RunBody(const Definition& definition, size_t skipped,
   Environment* const outer = std::exchange(environment_, &environment);
   auto outer_declared = std::exchange(declared_, {});
   const size_t open_calls = open_calls_.size();
+  const std::string origin = builder_.origin();
   RunBlock(std::span(definition.body).subspan(skipped));
+  builder_.set_origin(origin);
   ir::Datum result = Data(definition.result);
   RequireLeft(open_calls, true);
   declared_ = std::move(outer_declared);
@@ -98,7 +100,13 @@ ir::Datum Interpreter::RunBody(const Definition& definition, size_t skipped,
 
 void Interpreter::RunBlock(std::span<const Statement> statements) {
   for (const Statement& statement : statements) {
+    if (!in_wrapper_) {
+      builder_.set_origin(statement.origin);
+    }
     switch (statement.kind) {
+      case Statement::Kind::kFor:
+      case Statement::Kind::kIf:
+        FailAt(statement.offset, "flat code has no `for` or `if`");
       case Statement::Kind::kDefinition:
         environment_->variables[statement.definition[0].name] =
             Closure{statement.definition.data(), environment_};
@@ -143,7 +151,7 @@ void Interpreter::RunAssignment(const Statement& statement) {
 void Interpreter::ApplyRecord(NodeRef at, const Record& record) {
   ir::Node& node = builder_.node(at);
   node.name = record.Get("name");
-  node.module_path = record.Get("module");
+  node.module_path = node.module_path.empty() ? record.Get("module") : node.module_path;
   node.source = record.Get("source");
   node.notes = record.GetNotes();
 }

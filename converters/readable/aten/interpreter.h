@@ -15,6 +15,9 @@
 
 namespace gconv::readable::aten {
 
+// One of the functions in wrappers.py, or null.
+const Definition* FindWrapper(std::string_view name);
+
 // Walks `forward` as Python would, but adds a node wherever Python would compute. What it cannot
 // follow exactly throws SourceError.
 class Interpreter {

@@ -43,44 +43,6 @@ constexpr auto kNamespaces = std::to_array<Namespace>({
     {"torch.", CallStyle::kFunction, "function_"},
 });
 
-const Definition* FindWrapper(std::string_view name) {
-  static const std::vector<Definition> wrappers = [] {
-    std::vector<Definition> all;
-    const std::vector<Token> tokens = Tokenize(WrapperFiles()[0].text);
-    for (const Tokens statement : SplitStatements(tokens)) {
-      if (statement[0].text == "def") {
-        all.push_back(std::move(ParseModel(statement).methods[0]));
-      }
-    }
-    return all;
-  }();
-  const auto found = std::ranges::find(wrappers, name, &Definition::name);
-  return found == wrappers.end() ? nullptr : &*found;
-}
-
-// The dtype that `torch.tensor` gives these elements.
-std::string_view DefaultDType(const Expression& elements) {
-  if (elements.form != Form::kList) {
-    const Datum element = ReadData(elements);
-    return element.Is<bool>() ? "bool" : element.Is<int64_t>() ? "int64" : "float32";
-  }
-  std::string_view widest = elements.items.empty() ? "float32" : "bool";
-  for (const Expression& item : elements.items) {
-    const std::string_view dtype = DefaultDType(item);
-    widest = widest == "float32" || dtype == "bool" ? widest : dtype;
-  }
-  return widest;
-}
-
-Array ReadTensorCall(Expression call) {
-  if (call.items.size() == 2) {
-    const Expression dtype{
-        Form::kMember, call.offset, std::string(DefaultDType(call.items[1])), {{.text = "torch"}}};
-    call.items.push_back({Form::kKeyword, call.offset, "dtype", {dtype}});
-  }
-  return *ReadTensorLiteral(call);
-}
-
 // `refused_operator("domain", "name", "overload")`.
 ir::OpName ReadRefused(const Expression& callee) {
   std::vector<std::string> parts;
@@ -95,6 +57,21 @@ ir::OpName ReadRefused(const Expression& callee) {
 }
 
 }  // namespace
+
+const Definition* FindWrapper(std::string_view name) {
+  static const std::vector<Definition> wrappers = [] {
+    std::vector<Definition> all;
+    const std::vector<Token> tokens = Tokenize(WrapperFiles()[0].text);
+    for (const Tokens statement : SplitStatements(tokens)) {
+      if (statement[0].text == "def") {
+        all.push_back(std::move(ParseModel(statement).methods[0]));
+      }
+    }
+    return all;
+  }();
+  const auto found = std::ranges::find(wrappers, name, &Definition::name);
+  return found == wrappers.end() ? nullptr : &*found;
+}
 
 Object Interpreter::Call(const Expression& call) {
   const Expression& callee = call.items[0];
@@ -194,7 +171,7 @@ std::optional<Object> Interpreter::CallBuiltin(const std::string& name, const Ex
                                      : MakeTuple(list->items);
   }
   if (name == "torch.tensor" && call.items[0].IsMember("torch", "tensor")) {
-    const ir::ValueId constant = builder_.AddConstant(ReadTensorCall(call));
+    const ir::ValueId constant = builder_.AddConstant(*ReadTensorLiteral(call));
     return Datum(operations_.Apply("clone", {constant}, call.offset));
   }
   return std::nullopt;

@@ -58,6 +58,7 @@ void IrBuilder::AddResult(ir::ValueId id) {
 
 NodeRef IrBuilder::Append(ir::Node added) {
   ir::ForEachArgument<ir::ValueId>(added, [&](ir::ValueId& id) { id = Visible(id); });
+  added.module_path = origin_;
   function_.graphs[current()].nodes.push_back(std::move(added));
   return *LastNode();
 }

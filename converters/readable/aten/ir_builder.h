@@ -30,6 +30,9 @@ class IrBuilder {
   ir::Node& node(NodeRef at) { return function_.graphs[at.graph].nodes[at.position]; }
   ir::GraphId current() const { return open_.back(); }
 
+  // The path of the module that the next nodes come from.
+  const std::string& origin() const { return origin_; }
+  void set_origin(std::string origin) { origin_ = std::move(origin); }
   // The node that was last added to the current graph.
   std::optional<NodeRef> LastNode() const;
 
@@ -98,6 +101,7 @@ class IrBuilder {
   std::unordered_map<ir::GraphId, NodeRef> modes_;  // By body.
   std::unordered_map<std::string, ir::EntryId> entries_;
   std::unordered_map<std::string, ir::ValueId> weights_;
+  std::string origin_;
   size_t constants_ = 0;
 };
 

@@ -3,7 +3,7 @@
 Each line is an operator: its name, where Python exposes it unchanged (`f` in `torch`, `m` as a
 tensor's method, `n` in `torch.nn.functional`), and its overloads, with `|` before each. An overload
 has a name, what it returns, and parameters as `name:type`, where a tensor's type is left out and
-`=` marks a default. Those that follow `*` are keywords.
+`=` marks a default, which follows it if it is plain. Those that follow `*` are keywords.
 """
 
 # mypy: disable-error-code="attr-defined"
@@ -33,10 +33,16 @@ TYPES = {
 }
 
 
+# The others are names of C++'s constants.
+PLAIN_DEFAULT = re.compile(r'None|True|False|-?\d[\d.e-]*|\[[\d,-]*\]|"\w*"')
+
+
 def parameter(text: str) -> str:
     if text == "*":
         return text
-    declared, equals, _ = text.partition("=")
+    declared, equals, default = text.partition("=")
+    default = default.replace(" ", "")
+    equals += default if PLAIN_DEFAULT.fullmatch(default) else ""
     kind, name = re.sub(r"\(.*\)", "", declared).split()
     kind = re.sub(r"^\w+", lambda word: TYPES.get(word[0], word[0]), kind)
     return name + ("" if kind == "Tensor" else f":{kind}") + equals
@@ -57,7 +63,10 @@ def overload(schema: Any) -> str:
     return " ".join(["|", schema.overload_name or "default", result(schema), *parameters])
 
 
-def exposure(name: str) -> str:
+def exposure(name: str, overloads: list[str]) -> str:
+    # The functions in `torch` take a missing reduction as "none", where their schemas say "mean".
+    if any("reduction:int=1" in each for each in overloads):
+        return "-"
     native = getattr(torch._C._VariableFunctions, name, NotImplemented)
     method = getattr(torch._C.TensorBase, name, NotImplemented)
     layer = getattr(torch._C._nn, name, NotImplemented)
@@ -88,7 +97,9 @@ def main() -> None:
             overloads[name].append(overload(schema))
     # The default overload is tried first.
     lines = [
-        " ".join([name, exposure(name), *sorted(found, key=lambda o: (o[2:10] != "default ", o))])
+        " ".join(
+            [name, exposure(name, found), *sorted(found, key=lambda o: (o[2:10] != "default ", o))]
+        )
         for name, found in sorted(overloads.items())
     ]
     Path(__file__).with_name("schemas.txt").write_text("\n".join(lines) + "\n")

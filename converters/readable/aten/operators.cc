@@ -98,6 +98,10 @@ bool MayDispatch(const ir::OpName& op) {
 
 }  // namespace
 
+std::span<const Infix> Infixes() {
+  return kInfixes;
+}
+
 const Infix* FindInfix(std::string_view symbol, size_t operands) {
   const auto* row = std::ranges::find_if(kInfixes, [&](const Infix& infix) {
     return infix.symbol == symbol && infix.operands == operands;

@@ -23,6 +23,7 @@ struct Infix {
   std::string_view mirrored;    // In ATen, with the operands swapped, if a number comes first.
 };
 
+std::span<const Infix> Infixes();
 // Null if there is none.
 const Infix* FindInfix(std::string_view symbol, size_t operands);
 const Infix* FindInfix(const ir::OpName& op);

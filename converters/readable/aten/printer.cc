@@ -77,48 +77,10 @@ void RecordFunction(const ir::Function& function, const ir::State& state,
   }
 }
 
-// The mode that an operator such as dropout was traced in, or nothing if it has none.
-std::optional<bool> TrainingFlag(const ir::Node& node) {
-  if (node.op.name.ends_with("_no_training")) {
-    return false;
-  }
-  const Overload* overload = FindOverload(node.op);
-  for (size_t i = 0; overload != nullptr && i < overload->formals.size(); ++i) {
-    if (const std::string_view name = overload->formals[i].name;
-        name == "train" || name == "training") {
-      const ir::Datum* flag = FindArgument(node, i, name);
-      return flag != nullptr && flag->Is<bool>() ? std::optional(*flag->As<bool>()) : std::nullopt;
-    }
-  }
-  return std::nullopt;
-}
-
-// A .pt2 file has no training flags, but its dropouts and batch norms tell the mode.
-ir::Mode TracedMode(const ir::Function& function, const ir::State& state) {
-  ir::Mode mode = function.mode;
-  if (!state.submodules.empty()) {
-    return mode;
-  }
-  for (const ir::Graph& graph : function.graphs) {
-    for (const ir::Node& node : graph.nodes) {
-      if (const std::optional<bool> flag = TrainingFlag(node); flag && mode != ir::Mode::kTrain) {
-        mode = *flag ? ir::Mode::kTrain : ir::Mode::kEval;
-      }
-    }
-  }
-  return mode;
-}
-
 // Whether the graph assumes anything of the module that `load` returns.
 bool DependsOnModule(const ir::Function& function, const ir::State& state) {
   return !state.storages.empty() || !state.submodules.empty() ||
          TracedMode(function, state) != ir::Mode::kAny;
-}
-
-void Exempt(std::string_view rules, Sections& sections) {
-  if (sections.lint_exemptions.find(rules) == std::string::npos) {
-    sections.lint_exemptions += rules;
-  }
 }
 
 // Adds a method to the class, and the definitions that are made for it. Returns its header.
@@ -145,17 +107,8 @@ std::string PrintMethod(const ir::Function& function, bool is_for_other_mode,
   const std::string check = DependsOnModule(function, state) ? Lines({call}, kBodyIndent) : "";
   sections.model += signature.header + check + signature.prologue +
                     PrintBody(function, state, variables, substitutes, weights);
-  const auto has_compound_default = [](const ir::Parameter& parameter) {
-    const ir::Datum value = parameter.default_value.value_or(ir::None());
-    return value.Is<ir::Collection>() || value.Is<ir::Device>();
-  };
-  if (std::ranges::any_of(function.signature->parameters, has_compound_default)) {
-    Exempt(", B006, B008", sections);
-  }
-  // The linter would spell a name such as "größe" as a member, and the parser reads only ASCII.
-  if (sections.model.find("getattr(") != std::string::npos &&
-      sections.model.find('\\') != std::string::npos) {
-    Exempt(", B009", sections);
+  if (!signature.size_check.statements.empty()) {
+    definitions.push_back(signature.size_check.Definition());
   }
   definitions.insert(definitions.end(), signature.definitions.begin(), signature.definitions.end());
   definitions.insert(definitions.end(), substitutes.definitions().begin(),
@@ -187,15 +140,6 @@ SupportDefinition Loader(const ir::Module& module) {
   return {"load", text, Mentions(text)};
 }
 
-// The global names that the model's code refers to.
-Names GlobalsIn(std::string_view code, const std::vector<SupportDefinition>& definitions) {
-  Names names = Mentions(code);
-  std::erase_if(names, [&](const std::string& name) {
-    return !IsGlobal(name) && std::ranges::count(definitions, name, &SupportDefinition::name) == 0;
-  });
-  return names;
-}
-
 }  // namespace
 
 bool IsFromPyTorch(const ir::Module& module) {
@@ -221,10 +165,8 @@ Sections Print(const ir::Module& module, std::string_view appendix, const LossHa
                           sections, definitions);
   }
   std::ranges::move(VariantChoices(module), std::back_inserter(definitions));
-  if (!module.compile_settings.empty()) {
-    sections.compile_settings =
-        Lines(DataCode(DescribeCompileSettings(module.compile_settings)).Between("COMPILE = "), 0);
-  }
+  sections.lint_exemptions = LintExemptions(module, sections.model);
+  sections.compile_settings = CompileStatement(module);
   Names late = GlobalsIn(sections.model, definitions);
   late.merge(Mentions(appendix));
   late.emplace("load");

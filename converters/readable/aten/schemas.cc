@@ -47,14 +47,13 @@ Overload ParseOverload(std::span<const std::string_view> words) {
         std::ranges::find(kReturns, words[1], [](auto row) { return row.first; })->second;
   }
   bool keyword_only = false;
-  for (std::string_view word : words.subspan(2)) {
+  for (const std::string_view word : words.subspan(2)) {
     keyword_only = keyword_only || word == "*";
-    const bool has_default = word.ends_with('=');
-    word.remove_suffix(has_default ? 1 : 0);
-    const std::vector<std::string_view> parts = Split(word, ':');
+    const std::vector<std::string_view> sides = Split(word, '=');
+    const std::vector<std::string_view> parts = Split(sides[0], ':');
     if (!word.empty() && word != "*") {
-      overload.formals.push_back(
-          {parts[0], parts.size() > 1 ? parts[1] : "Tensor", keyword_only, has_default});
+      overload.formals.push_back({parts[0], parts.size() > 1 ? parts[1] : "Tensor", keyword_only,
+                                  sides.size() > 1, sides.size() > 1 ? sides[1] : ""});
     }
   }
   return overload;

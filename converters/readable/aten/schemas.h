@@ -18,6 +18,7 @@ struct FormalParameter {
   std::string_view type;
   bool keyword_only = false;
   bool has_default = false;
+  std::string_view default_value;  // As Python spells it. Empty if the table does not say.
 };
 
 struct Overload {

@@ -6,7 +6,6 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "converters/readable/aten/declaration.h"
-#include "converters/readable/aten/size_checks.h"
 #include "converters/readable/file/annotation.h"
 #include "converters/readable/syntax/literals.h"
 
@@ -203,7 +202,7 @@ class SignaturePrinter {
 
   void PrintSizeChecks() {
     std::vector<std::string> inputs;
-    Code call{SizeCheckName(function_) + "(", {}, ")"};
+    Code call{"(", {}, ")"};
     for (const ir::ValueId input : function_.body().inputs) {
       if (variables_.Of(input).empty()) {
         Fail(ErrorCode::kUnsupported, "the graph has an input that no argument supplies");
@@ -211,14 +210,9 @@ class SignaturePrinter {
       inputs.push_back(variables_.Of(input));
       call.items.push_back({inputs.back()});
     }
-    const std::string text = SizeChecks(function_, inputs);
-    if (!text.empty()) {
-      Emit(call);
-      Names needs = Mentions(text);
-      std::erase_if(needs, [](const auto& name) {
-        return name != "expect_tensor" && name != "require" && name != "math";
-      });
-      printed_.definitions.push_back({SizeCheckName(function_), text, std::move(needs)});
+    printed_.size_check = SizeCheckOf(function_, inputs);
+    if (!printed_.size_check.statements.empty()) {
+      Emit(std::move(call).Between(printed_.size_check.name));
     }
   }
 

@@ -1,9 +1,12 @@
 #include "converters/readable/aten/size_checks.h"
 
+#include <algorithm>
 #include <map>
 #include <optional>
 
 #include "base/error.h"
+#include "base/ranges.h"
+#include "base/text.h"
 #include "converters/readable/syntax/layout.h"
 #include "converters/readable/syntax/literals.h"
 #include "converters/readable/syntax/names.h"
@@ -29,7 +32,7 @@ class SizeCheckPrinter {
   SizeCheckPrinter(const ir::Function& function, const std::vector<std::string>& variables)
       : function_(function) {
     for (const char* word : {"abs", "expect_tensor", "float", "int", "math", "max", "min",
-                             "require", "round", "torch"}) {
+                             "require", "round", "torch", "training"}) {
       namer_.Reserve(word);
     }
     for (const std::string& variable : variables) {
@@ -37,7 +40,7 @@ class SizeCheckPrinter {
     }
   }
 
-  std::string Run() {
+  SizeCheck Run() {
     for (size_t i = 0; i < inputs_.size(); ++i) {
       CheckTensor(inputs_[i], function_.values[function_.body().inputs[i]].type);
     }
@@ -46,22 +49,18 @@ class SizeCheckPrinter {
     } else {
       Require("False", "a guard that gconv cannot check does");
     }
-    if (body_.empty()) {
-      return "";
-    }
-    Code header{Format("def {}(", SizeCheckName(function_)), {}, "):"};
-    for (const std::string& input : inputs_) {
-      header.items.push_back({input});
-    }
-    body_.pop_back();
-    return Lines(header, 0) + body_;
+    const std::string& method = function_.name.name;
+    return {method == ir::kForward ? "check_sizes" : "check_sizes_of_" + method, inputs_, body_};
   }
 
  private:
-  void Emit(const Code& code) { body_ += Lines(code, kIndentWidth); }
+  void Emit(const Code& code) { body_.push_back(Lines(code, kIndentWidth)); }
 
+  // A long condition is not repeated as the message, since the traceback shows it.
   void Require(const std::string& condition, const std::string& text) {
-    Emit({"require(", {{condition}, {StringLiteral(text)}}, ")"});
+    Code call{"require(", {{condition}, {StringLiteral(text)}}, ")"};
+    call.items.resize(kIndentWidth + OneLine(call).size() <= kLineWidth ? 2 : 1);
+    Emit(call);
   }
 
   // The dtype, the rank and the fixed sizes.
@@ -87,6 +86,10 @@ class SizeCheckPrinter {
     }
     const auto spell = [&](const std::string& symbol) { return code.at(symbol); };
     for (const ir::Guards::Definition& definition : guards.definitions) {
+      if (definition.value.symbol() != nullptr) {
+        code[definition.symbol] = spell(*definition.value.symbol());
+        continue;
+      }
       code[definition.symbol] = namer_.Claim(CleanName(definition.symbol, "size"));
       Emit({Format("{} = {}", spell(definition.symbol), ToString(definition.value, spell))});
     }
@@ -99,18 +102,43 @@ class SizeCheckPrinter {
   const ir::Function& function_;
   Namer namer_;
   std::vector<std::string> inputs_;
-  std::string body_;
+  std::vector<std::string> body_;
 };
 
 }  // namespace
 
-std::string SizeChecks(const ir::Function& function, const std::vector<std::string>& variables) {
+SupportDefinition SizeCheck::Definition() const {
+  const Code header{Format("def {}(", name),
+                    MapTo<Code>(parameters, [](auto& each) { return Code{each}; }), "):"};
+  std::string text = Lines(header, 0) + Join(statements, "");
+  text.pop_back();
+  Names needs = Mentions(text);
+  std::erase_if(needs, [](const auto& word) {
+    return word != "expect_tensor" && word != "require" && word != "math";
+  });
+  return {name, std::move(text), std::move(needs)};
+}
+
+SizeCheck SizeCheckOf(const ir::Function& function, const std::vector<std::string>& variables) {
   return SizeCheckPrinter(function, variables).Run();
 }
 
-std::string SizeCheckName(const ir::Function& function) {
-  const std::string& method = function.name.name;
-  return method == ir::kForward ? "check_sizes" : "check_sizes_of_" + method;
+SizeCheck ForBothModes(std::string name, const SizeCheck& training, const SizeCheck& evaluating) {
+  const auto [in_training, in_evaluating] =
+      std::ranges::mismatch(training.statements, evaluating.statements);
+  SizeCheck both{std::move(name), training.parameters, {training.statements.begin(), in_training}};
+  both.parameters.emplace_back("training");
+  const auto add_branch = [&](const std::string& condition, std::span<const std::string> rest) {
+    for (const std::string& statement : rest) {
+      both.statements.push_back(&statement == rest.data() ? Lines({condition}, kIndentWidth) : "");
+      for (const std::string_view line : Split(statement, '\n')) {
+        both.statements.back() += line.empty() ? "" : Lines({std::string(line)}, kIndentWidth);
+      }
+    }
+  };
+  add_branch("if training:", {in_training, training.statements.end()});
+  add_branch("if not training:", {in_evaluating, evaluating.statements.end()});
+  return both;
 }
 
 bool IsSizeCheck(std::string_view name) {

@@ -312,8 +312,8 @@ void ReadState(WeightsReader& weights, ir::Module& module) {
        [&](const Row& row) { module.kernels.push_back(ReadKernel(row, arrays.size())); });
 }
 
-Datum DescribeCompileSettings(const std::vector<ir::CompileSettings>& all) {
-  return ListOf(all, [](const ir::CompileSettings& settings) {
+std::string CompileStatement(const ir::Module& module) {
+  const Datum all = ListOf(module.compile_settings, [](const ir::CompileSettings& settings) {
     return MakeDict({{"module", settings.module_path},
                      {"backend", settings.backend},
                      {"mode", settings.mode},
@@ -325,6 +325,7 @@ Datum DescribeCompileSettings(const std::vector<ir::CompileSettings>& all) {
                         return MakeTuple({wrapper.name, wrapper.state});
                       })}});
   });
+  return module.compile_settings.empty() ? "" : Lines(DataCode(all).Between("COMPILE = "), 0);
 }
 
 std::vector<ir::CompileSettings> ReadCompileSettings(const Expression& setting) {

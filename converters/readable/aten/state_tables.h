@@ -16,7 +16,8 @@ void WriteState(const ir::Module& module, WeightsWriter& weights);
 // Fills in the state, the examples and the kernels. Damage throws kBadFile.
 void ReadState(WeightsReader& weights, ir::Module& module);
 
-ir::Datum DescribeCompileSettings(const std::vector<ir::CompileSettings>& all);
+// The statement `COMPILE = ...`, or nothing if there are no settings.
+std::string CompileStatement(const ir::Module& module);
 
 // Throws SourceError.
 std::vector<ir::CompileSettings> ReadCompileSettings(const Expression& setting);

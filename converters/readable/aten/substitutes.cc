@@ -17,10 +17,6 @@ using ir::CollectionKind;
 constexpr auto kBases =
     std::to_array<std::string_view>({"list", "tuple", "set", "Fields", "typing.NamedTuple", ""});
 
-// The file's own names that start with a capital.
-constexpr auto kTaken =
-    std::to_array<std::string_view>({"COMPILE", "METADATA", "Model", "WEIGHTS"});
-
 bool HasFields(const ir::Collection& collection) {
   return collection.kind > CollectionKind::kDict;
 }
@@ -36,9 +32,7 @@ std::string FieldName(const ir::Collection& collection, size_t position) {
 std::string ClassName(std::string_view type_name) {
   std::string name = CleanName(type_name.substr(type_name.rfind('.') + 1), "Record");
   name[0] = static_cast<char>(name[0] & ~0x20);
-  const bool taken = IsInLibrary(name) || std::ranges::count(kTaken, name) > 0 ||
-                     name.starts_with("GCONV") || name.ends_with("Error");
-  return taken ? name + "Record" : name;
+  return IsTakenClassName(name) ? name + "Record" : name;
 }
 
 }  // namespace

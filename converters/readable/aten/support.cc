@@ -13,8 +13,11 @@ std::span<const EmbeddedFile> SupportFiles();
 
 namespace {
 
-constexpr auto kGlobals = std::to_array<std::string_view>({"aten",
+constexpr auto kGlobals = std::to_array<std::string_view>({"F",
+                                                           "aten",
+                                                           "check_mode",
                                                            "check_module",
+                                                           "check_unchanged",
                                                            "checkpointed",
                                                            "complex",
                                                            "decode_text",
@@ -22,7 +25,9 @@ constexpr auto kGlobals = std::to_array<std::string_view>({"aten",
                                                            "expect_length",
                                                            "from_bits",
                                                            "getattr",
+                                                           "is_same",
                                                            "math",
+                                                           "nn",
                                                            "operator",
                                                            "predispatch",
                                                            "refused_operator",
@@ -37,6 +42,10 @@ constexpr auto kGlobals = std::to_array<std::string_view>({"aten",
                                                            "torch",
                                                            "torch_symbol",
                                                            "typed_data"});
+
+// The file's own names that start with a capital.
+constexpr auto kTaken =
+    std::to_array<std::string_view>({"COMPILE", "METADATA", "Model", "WEIGHTS"});
 
 // In the order that linters want.
 constexpr auto kImports = std::to_array<Import>({
@@ -56,6 +65,8 @@ constexpr auto kImports = std::to_array<Import>({
     {"", ""},
     {"safetensors", "import safetensors"},
     {"", "import torch"},
+    {"F", "import torch.nn.functional as F"},
+    {"nn", "from torch import nn"},
     {"predispatch", "from torch._functorch import predispatch"},
 });
 
@@ -70,10 +81,34 @@ bool IsGlobal(std::string_view word) {
   return std::ranges::binary_search(kGlobals, word) || IsCheck(word) || IsSizeCheck(word);
 }
 
-bool IsInLibrary(std::string_view word) {
-  return std::ranges::any_of(Library(), [&](const SupportDefinition& definition) {
-    return definition.needs.contains(word);
+bool IsTakenClassName(std::string_view word) {
+  return std::ranges::count(kTaken, word) > 0 || word.starts_with("GCONV") ||
+         word.ends_with("Error") ||
+         std::ranges::any_of(Library(), [&](const SupportDefinition& definition) {
+           return definition.needs.contains(word);
+         });
+}
+
+Names GlobalsIn(std::string_view code, const std::vector<SupportDefinition>& own) {
+  Names names = Mentions(code);
+  std::erase_if(names, [&](const std::string& name) {
+    return !IsGlobal(name) && std::ranges::count(own, name, &SupportDefinition::name) == 0;
   });
+  return names;
+}
+
+std::string LintExemptions(const ir::Module& module, std::string_view code) {
+  const auto has_compound_default = [](const ir::Function& function) {
+    return std::ranges::any_of(function.signature->parameters, [](const ir::Parameter& parameter) {
+      const ir::Datum value = parameter.default_value.value_or(ir::None());
+      return value.Is<ir::Collection>() || value.Is<ir::Device>();
+    });
+  };
+  const auto has = [&](std::string_view text) { return code.find(text) != code.npos; };
+  // The linter would spell a name such as "größe" as a member, and the parser reads only ASCII.
+  return Format("{}{}{}",
+                std::ranges::any_of(module.functions, has_compound_default) ? ", B006, B008" : "",
+                has("getattr(") ? ", B009" : "", has("return None\n") ? ", PLR1711, RET501" : "");
 }
 
 void AddSupport(const Names& early, const Names& late, const std::vector<SupportDefinition>& own,

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "converters/readable/aten/schemas.h"
 #include "converters/readable/syntax/layout.h"
 #include "converters/readable/syntax/literals.h"
 #include "ir/methods.h"
@@ -52,6 +53,36 @@ SupportDefinition Assignment(const std::string& method, const std::string& helpe
 }
 
 }  // namespace
+
+std::optional<bool> TrainingFlag(const ir::Node& node) {
+  if (node.op.name.ends_with("_no_training")) {
+    return false;
+  }
+  const Overload* overload = FindOverload(node.op);
+  for (size_t i = 0; overload != nullptr && i < overload->formals.size(); ++i) {
+    if (const std::string_view name = overload->formals[i].name;
+        name == "train" || name == "training") {
+      const ir::Datum* flag = FindArgument(node, i, name);
+      return flag != nullptr && flag->Is<bool>() ? std::optional(*flag->As<bool>()) : std::nullopt;
+    }
+  }
+  return std::nullopt;
+}
+
+ir::Mode TracedMode(const ir::Function& function, const ir::State& state) {
+  ir::Mode mode = function.mode;
+  if (!state.submodules.empty()) {
+    return mode;
+  }
+  for (const ir::Graph& graph : function.graphs) {
+    for (const ir::Node& node : graph.nodes) {
+      if (const std::optional<bool> flag = TrainingFlag(node); flag && mode != ir::Mode::kTrain) {
+        mode = *flag ? ir::Mode::kTrain : ir::Mode::kEval;
+      }
+    }
+  }
+  return mode;
+}
 
 ir::Module WithDistinctMethodNames(const ir::Module& module) {
   ir::Module renamed = module;

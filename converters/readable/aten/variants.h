@@ -11,6 +11,12 @@
 
 namespace gconv::readable::aten {
 
+// The mode that an operator such as dropout was traced in, or nothing if it has none.
+std::optional<bool> TrainingFlag(const ir::Node& node);
+
+// A .pt2 file has no training flags, but its dropouts and batch norms tell the mode.
+ir::Mode TracedMode(const ir::Function& function, const ir::State& state);
+
 // Returns a copy with those names. Throws kUnsupported if a method already has such a name.
 ir::Module WithDistinctMethodNames(const ir::Module& module);
 

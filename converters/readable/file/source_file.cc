@@ -18,7 +18,8 @@ constexpr auto kKnownModules =
 // The name of a statement that is parsed, or "" for any other.
 std::string_view ParsedName(Tokens statement) {
   const std::string_view first = statement[0].text;
-  if (first == "class" && statement[1].text == kModelClass) {
+  if ((first == "class" && statement[1].text == kModelClass) ||
+      (first == kModelClass && statement[1].text == "=")) {
     return kModelClass;
   }
   return std::ranges::count(kSettings, first) > 0 ? first : "";
@@ -51,10 +52,6 @@ bool IsKnownImport(Tokens statement) {
              : FirstLine(statement) == "aten=torch.ops.aten";
 }
 
-bool IsListed(Tokens statement) {
-  return ParsedName(statement) != kCompileSetting && !IsScript(statement);
-}
-
 std::string EntryOf(Tokens statement) {
   const std::string_view name = ParsedName(statement);
   return name.empty() ? Digest(statement) : std::string(name);
@@ -63,7 +60,24 @@ std::string EntryOf(Tokens statement) {
 }  // namespace
 
 SourceFile::SourceFile(std::string_view text)
-    : end_(text.size()), tokens_(Tokenize(text)), statements_(SplitStatements(tokens_)) {}
+    : end_(text.size()), tokens_(Tokenize(text)), statements_(SplitStatements(tokens_)) {
+  if (const std::optional<Tokens> model = Find(kModelClass)) {
+    model_offset_ = model->front().offset;
+  }
+}
+
+std::vector<Tokens> SourceFile::Classes() const {
+  std::vector<Tokens> classes;
+  std::ranges::copy_if(statements_, std::back_inserter(classes), [&](Tokens statement) {
+    return statement[0].text == "class" && statement[0].offset <= model_offset_;
+  });
+  return classes;
+}
+
+bool SourceFile::IsListed(Tokens statement) const {
+  const bool is_submodule = statement[0].text == "class" && statement[0].offset < model_offset_;
+  return ParsedName(statement) != kCompileSetting && !IsScript(statement) && !is_submodule;
+}
 
 std::optional<Tokens> SourceFile::Find(std::string_view name) const {
   const auto found = std::ranges::find(statements_.rbegin(), statements_.rend(), name, ParsedName);
@@ -99,7 +113,7 @@ void SourceFile::Check(const std::vector<std::string>& expected) const {
     } else if (IsListed(statement) && !IsKnownImport(statement)) {
       FailAt(statement[0].offset,
              "this statement is not as gconv wrote it, and the change would be lost. Only the "
-             "methods of Model may be edited");
+             "model's classes may be edited");
     }
   }
   if (wanted != expected.end()) {

@@ -30,6 +30,10 @@ class SourceFile {
   std::optional<Tokens> Find(std::string_view name) const;
   Tokens Get(std::string_view name) const;
 
+  // The classes that come before `Model`, and that itself if it is a class rather than a name for
+  // one. They are parsed too.
+  std::vector<Tokens> Classes() const;
+
   // For each statement, its name if it is parsed, and otherwise its digest.
   std::vector<std::string> Entries() const;
 
@@ -41,7 +45,11 @@ class SourceFile {
   Tokens SoleDefinition() const;
 
  private:
+  // Whether Entries has it.
+  bool IsListed(Tokens statement) const;
+
   size_t end_;
+  size_t model_offset_ = 0;
   std::vector<Token> tokens_;
   std::vector<Tokens> statements_;
 };

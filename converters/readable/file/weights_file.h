@@ -90,6 +90,8 @@ class WeightsReader {
 
   // Adds the tensor to `state` the first time that it is asked for.
   ir::TensorId GetTensor(const std::string& path, ir::State& state);
+  // Those that GetTensor has added, by path.
+  const std::unordered_map<std::string, ir::TensorId>& added() const { return added_; }
 
  private:
   ir::TensorId AddDense(const std::string& path, ir::State& state);

@@ -15,24 +15,6 @@
 namespace gconv::readable::onnx {
 namespace {
 
-ir::Function BuildMethod(ModuleContext& module, const Definition& definition) {
-  const Parameter* self = definition.parameters.empty() ? nullptr : definition.parameters.data();
-  if (self == nullptr || self->name != "self" || self->default_value || self->annotation) {
-    FailAt(definition.offset, "a method's first parameter must be plain `self`");
-  }
-  MethodContext method{module, definition.name, {.name = {.name = definition.name}}};
-  if (const auto found = module.methods.find(definition.name); found != module.methods.end()) {
-    const DeclaredMethod& declared = found->second;
-    method.function = {.name = declared.name, .role = ir::Role::kOperator, .notes = declared.notes};
-  } else {
-    method.function.notes = module.weights.Take(subject::kFunction, definition.name).GetNotes();
-  }
-  GraphBuilder(method, definition, nullptr).Build();
-  NameNewValues(method.function, method.unrecorded);
-  ++module.functions;
-  return std::move(method.function);
-}
-
 void DeclareMethod(ModuleContext& module, const Definition& definition) {
   const Record record = module.weights.Take(subject::kFunction, definition.name);
   ir::OpName name{record.Get("domain"), record.Get("name"), record.Get("overload")};
@@ -49,6 +31,26 @@ void DeclareMethod(ModuleContext& module, const Definition& definition) {
   }
   module.methods[definition.name] = {name, Items(definition.result).size(), recorded,
                                      record.GetNotes()};
+}
+
+}  // namespace
+
+ir::Function BuildMethod(ModuleContext& module, const Definition& definition) {
+  const Parameter* self = definition.parameters.empty() ? nullptr : definition.parameters.data();
+  if (self == nullptr || self->name != "self" || self->default_value || self->annotation) {
+    FailAt(definition.offset, "a method's first parameter must be plain `self`");
+  }
+  MethodContext method{module, definition.name, {.name = {.name = definition.name}}};
+  if (const auto found = module.methods.find(definition.name); found != module.methods.end()) {
+    const DeclaredMethod& declared = found->second;
+    method.function = {.name = declared.name, .role = ir::Role::kOperator, .notes = declared.notes};
+  } else {
+    method.function.notes = module.weights.Take(subject::kFunction, definition.name).GetNotes();
+  }
+  GraphBuilder(method, definition, nullptr).Build();
+  NameNewValues(method.function, method.unrecorded);
+  ++module.functions;
+  return std::move(method.function);
 }
 
 void AnnotateAndCheck(const std::function<void(ir::Module&)>& annotate,
@@ -71,8 +73,6 @@ void AnnotateAndCheck(const std::function<void(ir::Module&)>& annotate,
     CheckConstraint(constraint, module);
   }
 }
-
-}  // namespace
 
 void AddFunctions(const Class& model, std::string_view fingerprint, WeightsReader& weights,
                   const std::function<void(ir::Module&)>& annotate, ir::Module& module) {

@@ -195,7 +195,8 @@ void GraphBuilder::AddWeights(const std::vector<std::string>& paths) {
   for (const std::string& path : paths) {
     if (const auto found = defaults.find(path); found != defaults.end()) {
       graph_.weights.push_back(defaults.extract(found).mapped());
-    } else if (!weights_.contains(path)) {
+    } else if (!weights_.contains(path) &&
+               (!module_.declared || module_.declared->contains(path))) {
       AddWeight(path, module_.weights.Take(subject::kWeight, path), definition_.offset);
     }
   }

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -39,6 +40,10 @@ struct TypeConstraint {
 
 void CheckConstraint(const TypeConstraint& constraint, const ir::Module& module);
 
+// One of Python's operations that means the operator, for floats of one dtype.
+std::optional<Expression> OperationFor(const ir::OpName& op, int64_t opset,
+                                       std::vector<Expression> operands);
+
 // What the methods of a module share.
 struct ModuleContext {
   WeightsReader& weights;
@@ -48,7 +53,16 @@ struct ModuleContext {
   std::unordered_map<std::string, ir::EntryId> entries;  // By path.
   size_t functions = 0;                                  // How many have been built.
   std::vector<TypeConstraint> constraints;
+  // For code that was expanded from classes, the paths of the tensors which those have. The records
+  // of nodes are not for such code.
+  std::optional<std::set<std::string>> declared;
 };
+
+ir::Function BuildMethod(ModuleContext& module, const Definition& definition);
+
+// Infers the types of an edited module, and checks the constraints on them.
+void AnnotateAndCheck(const std::function<void(ir::Module&)>& annotate,
+                      const std::vector<TypeConstraint>& constraints, ir::Module& module);
 
 // What the graphs of a method share.
 struct MethodContext {
@@ -100,6 +114,7 @@ class GraphBuilder {
   void AddOpset(const Statement& statement);
   void AddDefault(const Statement& statement, const Expression& fallback);
   void AddNode(const Statement& statement);
+  Record TakeIfFlat(std::string_view subject, const std::string& place);
 
   // If a variable is assigned several times, the last value gets its record. So an output keeps its
   // name when a step is added to it.

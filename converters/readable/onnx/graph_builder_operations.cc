@@ -10,6 +10,7 @@
 #include "converters/readable/onnx/graph_builder.h"
 #include "converters/readable/syntax/literals.h"
 #include "converters/readable/syntax/source_error.h"
+#include "converters/readable/syntax/unparser.h"
 
 namespace gconv::readable::onnx {
 namespace {
@@ -77,6 +78,22 @@ ir::OpName OnnxOp(std::string_view name) {
 
 }  // namespace
 
+std::optional<Expression> OperationFor(const ir::OpName& op, int64_t opset,
+                                       std::vector<Expression> operands) {
+  const auto* row = std::ranges::find_if(kRows, [&](const Row& each) {
+    return OnnxOp(each.op) == op && each.operands == operands.size() && opset >= each.since &&
+           each.constraint != Kind::kBools;
+  });
+  if (row == kRows.end() || (row->symbol.empty() && operands.size() > 1)) {
+    return std::nullopt;
+  }
+  if (row->symbol.empty()) {
+    return CallOf(AttributeOf(operands[0], std::string(row->function)), {});
+  }
+  return Expression{operands.size() == 1 ? Form::kNegation : Form::kOperation, 0,
+                    std::string(row->symbol), std::move(operands)};
+}
+
 bool GraphBuilder::IsOperation(const Expression& expression) const {
   if (expression.form != Form::kCall || expression.items[0].form != Form::kMember) {
     return expression.form == Form::kOperation || expression.form == Form::kNegation;
@@ -94,6 +111,9 @@ bool GraphBuilder::IsOperation(const Expression& expression) const {
 }
 
 ir::Node GraphBuilder::ReadOperation(const Expression& expression) {
+  if (std::optional<Array> array = ReadTensorLiteral(expression)) {
+    return {OnnxOp("Constant"), {}, {{"value", AddTensor(module_.state, *std::move(array))}}};
+  }
   const bool is_call = expression.form == Form::kCall;
   auto operands =
       MapTo<const Expression*>(expression.items, [&](const Expression& item) { return &item; });

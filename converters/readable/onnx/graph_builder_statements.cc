@@ -21,14 +21,16 @@ const std::string& SoleTarget(const Statement& statement) {
 }  // namespace
 
 void GraphBuilder::AddStatement(const Statement& statement) {
-  if (statement.kind == Statement::Kind::kWith || statement.kind == Statement::Kind::kDelete) {
-    FailAt(statement.offset, "a graph of ONNX's operators has no `with` or `del`");
+  if (statement.kind != Statement::Kind::kSimple && statement.definition.empty()) {
+    FailAt(statement.offset,
+           "a graph of ONNX's operators has no `with` or `del`, and flat code no `for` or `if`");
   }
   if (statement.annotation &&
       !declared_.emplace(SoleTarget(statement), &*statement.annotation).second) {
     FailAt(statement.offset, "this variable's type is given twice");
   }
-  const bool is_opset = statement.value && statement.value->IsCallOf("Opset");
+  const bool is_opset = IsOpset(statement);
+  const size_t first_node = graph_.nodes.size();
   if (!statement.definition.empty()) {
     const Definition& nested = statement.definition[0];
     scope_.Bind(nested.name, nested.offset, UnusedFunction{&nested});
@@ -43,6 +45,9 @@ void GraphBuilder::AddStatement(const Statement& statement) {
   } else {
     const std::string& alias = SoleTarget(statement);
     scope_.Bind(alias, statement.offset, Operand(*statement.value));
+  }
+  for (ir::Node& node : std::span(graph_.nodes).subspan(first_node)) {
+    node.module_path = statement.origin;
   }
   past_opsets_ = !is_opset;
   CheckDeclarationsAreUsed();
@@ -106,7 +111,7 @@ void GraphBuilder::AddNode(const Statement& statement) {
   const std::string place =
       PlaceOf(first == targets.end() ? std::to_string(nameless_++) : first->text);
   ir::Node node = ReadCall(*statement.value, targets.size(), starred, place);
-  const Record record = module_.weights.Take(subject::kNode, place);
+  const Record record = TakeIfFlat(subject::kNode, place);
   node.name = record.Get("name");
   node.notes = record.GetNotes();
   for (const Expression& target : targets) {
@@ -115,11 +120,14 @@ void GraphBuilder::AddNode(const Statement& statement) {
   graph_.nodes.push_back(std::move(node));
 }
 
+Record GraphBuilder::TakeIfFlat(std::string_view subject, const std::string& place) {
+  return module_.declared ? Record() : module_.weights.Take(subject, place);
+}
+
 ir::ValueId GraphBuilder::Assign(const Expression& target) {
   const bool last = scope_.BindsOnceMore(target.text);
   auto declared = declared_.extract(target.text);
-  const Record record =
-      last ? module_.weights.Take(subject::kValue, PlaceOf(target.text)) : Record();
+  const Record record = last ? TakeIfFlat(subject::kValue, PlaceOf(target.text)) : Record();
   const ir::ValueId id = AddValue(
       record, target.text, declared ? ReadAnnotation(*declared.mapped()) : RecordedType(record));
   scope_.Bind(target.text, target.offset, id);

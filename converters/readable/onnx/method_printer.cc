@@ -184,7 +184,9 @@ void MethodPrinter::PrintPrologue(size_t indent) {
 std::string MethodPrinter::StoreWeight(const ir::Weight& weight) {
   const ir::Value& value = function_.values[weight.value];
   const ir::Entry& entry = context_.state.entries[weight.entry];
-  const std::string path = context_.paths.ClaimWeight(entry.name);
+  const auto given = context_.given_paths.find(weight.entry);
+  const std::string path =
+      given != context_.given_paths.end() ? given->second : context_.paths.ClaimWeight(entry.name);
   Record record;
   AddType(record.Add("name", value.name), value.type);
   weights_.Put(subject::kWeight, path, record.AddNotes(value.notes));

@@ -28,6 +28,7 @@ struct PrintContext {
   WeightsWriter& weights;
   std::unordered_set<ir::EntryId> buffers;
   PathNamer paths;
+  std::unordered_map<ir::EntryId, std::string> given_paths;  // That `paths` has handed out already.
   std::map<ir::OpName, PrintedMethod> methods;
   std::string code;  // The statement `class Model(torch.nn.Module): ...`.
   Names operators;   // The names of the helpers that it calls.

@@ -114,20 +114,25 @@ std::string PathNamer::ClaimConstant(std::string_view name) {
   return ClaimPart(Format("{}.", kConstants), CleanName(name, "tensor"));
 }
 
+std::string PathNamer::ClaimChild(const std::string& module, std::string_view name) {
+  return ClaimPart(module.empty() ? "" : module + ".", name);
+}
+
+std::string PathNamer::ClaimModule(std::string_view name) {
+  std::string path;
+  for (const std::string_view part :
+       name.empty() ? std::vector<std::string_view>() : Split(name, '.')) {
+    const auto [child, added] = children_.try_emplace(Format("{}/{}", path, part));
+    path = child->second =
+        added ? ClaimChild(path, path.empty() ? CleanName(part, "layer") : std::string(part))
+              : child->second;
+  }
+  return path;
+}
+
 std::string PathNamer::ClaimWeight(std::string_view name) {
-  std::vector<std::string_view> parts = Split(name, '.');
-  if (parts.size() > kDeepestPath) {
-    parts = {name};
-  }
-  std::string parent;
-  for (const std::string_view part : std::span(parts).first(parts.size() - 1)) {
-    const auto [child, added] = children_.try_emplace(Format("{}.{}", parent, part));
-    if (added) {
-      child->second = ClaimPart(parent, part) + ".";
-    }
-    parent = child->second;
-  }
-  return ClaimPart(parent, parts.back());
+  const size_t dot = Split(name, '.').size() > kDeepestPath ? name.npos : name.rfind('.');
+  return ClaimChild(dot == name.npos ? "" : ClaimModule(name.substr(0, dot)), name.substr(dot + 1));
 }
 
 std::string PathExpression(std::string_view path) {

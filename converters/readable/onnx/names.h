@@ -25,14 +25,19 @@ class PathNamer {
   std::string ClaimMethod(std::string_view name);
   std::string ClaimConstant(std::string_view name);
 
+  // The path for a module of this dotted name, which is the same each time.
+  std::string ClaimModule(std::string_view name);
+  // A new path within a module's.
+  std::string ClaimChild(const std::string& module, std::string_view name);
   // Such as "layer1.0.conv1.weight". No path is a prefix of another.
   std::string ClaimWeight(std::string_view name);
 
  private:
   std::string ClaimPart(const std::string& parent, std::string_view part);
 
-  std::unordered_map<std::string, Namer> namers_;          // By the parent's path and a dot.
-  std::unordered_map<std::string, std::string> children_;  // By that and the name in the model.
+  std::unordered_map<std::string, Namer> namers_;  // By the parent's path and a dot.
+  std::unordered_map<std::string, std::string>
+      children_;  // By the parent's path and the name in the model.
 };
 
 // The expression for a path, such as `self.layer1[0].conv1.weight`.

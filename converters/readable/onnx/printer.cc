@@ -6,6 +6,7 @@
 
 #include "converters/readable/onnx/buffers.h"
 #include "converters/readable/onnx/method_printer.h"
+#include "converters/readable/onnx/outline.h"
 #include "converters/readable/onnx/support.h"
 
 namespace gconv::readable::onnx {
@@ -34,6 +35,11 @@ void NameMethods(const ir::Module& module, PrintContext& context) {
 
 Sections Print(const ir::Module& module, WeightsWriter& weights) {
   PrintContext context{module.state, weights, FindBuffers(module)};
+  if (HasOutline(module)) {
+    Outline outline = OutlineOf(module);
+    context.paths = std::move(outline.namer);
+    context.given_paths = std::move(outline.paths);
+  }
   NameMethods(module, context);
   context.code = "class Model(torch.nn.Module):\n";
   MethodPrinter(context, *module.main(), "forward").Print();
@@ -42,7 +48,7 @@ Sections Print(const ir::Module& module, WeightsWriter& weights) {
     MethodPrinter(context, function, context.methods[function.name].identifier).Print();
   }
   Sections sections{.model = std::move(context.code)};
-  AddSupport(context.operators, sections);
+  AddSupport(context.operators, Loader::kFlat, sections);
   return sections;
 }
 

@@ -20,8 +20,6 @@ namespace {
 
 using Reason = std::optional<std::string>;
 
-constexpr int64_t kNewestOpset = 27;  // As in support/core.py.
-
 // A node, and what is recorded about its arguments.
 struct Call {
   const ir::State& state;

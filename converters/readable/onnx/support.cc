@@ -11,7 +11,7 @@
 
 namespace gconv::readable::onnx {
 
-// The core is first. No two files define the same name.
+// The core is first, and then each Loader. No two others define the same name.
 std::span<const EmbeddedFile> SupportFiles();
 
 namespace {
@@ -41,7 +41,7 @@ const std::vector<SupportDefinition>& Core() {
 
 // The helpers, and what they share.
 const std::vector<SupportDefinition>& Library() {
-  static const auto library = SplitDefinitions(SupportFiles().subspan(1));
+  static const auto library = SplitDefinitions(SupportFiles().subspan(3));
   return library;
 }
 
@@ -91,7 +91,7 @@ Helper Summarize(const SupportDefinition& own) {
 
 }  // namespace
 
-void AddSupport(const Names& operators, Sections& sections) {
+void AddSupport(const Names& operators, Loader loader, Sections& sections) {
   Names needed;
   for (const SupportDefinition& definition : Library()) {
     if (IsHelper(definition) && operators.contains(definition.name)) {
@@ -99,11 +99,31 @@ void AddSupport(const Names& operators, Sections& sections) {
     }
   }
   needed = WithNeeds(std::move(needed), Library());
-  for (const SupportDefinition& definition : Core()) {
+  std::vector<SupportDefinition> first =
+      SplitDefinitions(SupportFiles().subspan(1 + static_cast<size_t>(loader), 1));
+  std::ranges::copy(Core(), std::back_inserter(first));
+  for (const SupportDefinition& definition : first) {
     needed.insert(definition.name);
   }
   sections.imports = ImportLines(kImports, needed);
-  sections.support = DefinitionsText(Core(), needed) + DefinitionsText(Library(), needed);
+  if (loader == Loader::kTree) {
+    const std::string_view before = "import Tensor";
+    sections.imports.insert(sections.imports.find(before) + before.size(), ", nn");
+  }
+  sections.support = DefinitionsText(first, needed) + DefinitionsText(Library(), needed);
+}
+
+bool IsSupportName(std::string_view word) {
+  static const Names names = [] {
+    Names all = {"GCONV_FORMAT", "Path", "WEIGHTS"};
+    for (const auto* definitions : {&Core(), &Library()}) {
+      for (const SupportDefinition& definition : *definitions) {
+        all.insert(definition.needs.begin(), definition.needs.end());
+      }
+    }
+    return all;
+  }();
+  return word[0] >= 'A' && word[0] <= 'Z' && names.contains(word);
 }
 
 std::string HelperName(const ir::OpName& op) {

@@ -12,9 +12,17 @@
 
 namespace gconv::readable::onnx {
 
-// Fills in the imports and the support code: the core, the helpers that there are of the names in
-// `operators`, and all that those need.
-void AddSupport(const Names& operators, Sections& sections);
+inline constexpr int64_t kNewestOpset = 27;  // As in support/core.py.
+
+// The file that has `load`, by its position after the core.
+enum class Loader { kFlat, kTree };
+
+// Fills in the imports and the support code: the loader, the core, the helpers that there are of
+// the names in `operators`, and all that those need.
+void AddSupport(const Names& operators, Loader loader, Sections& sections);
+
+// Whether the support code may have a use of its own for this name of a class.
+bool IsSupportName(std::string_view word);
 
 // What the helper of one of ONNX's operators is called, if it has one.
 std::string HelperName(const ir::OpName& op);

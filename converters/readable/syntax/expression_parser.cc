@@ -12,7 +12,6 @@ namespace {
 
 // Room for the most deeply nested type, inside a call or two.
 constexpr int kMaxDepth = ir::kMaxNesting + 16;
-constexpr int kComparisonPrecedence = 4;
 
 struct Binding {
   std::string_view symbol;
@@ -20,9 +19,9 @@ struct Binding {
 };
 
 constexpr auto kBindings = std::to_array<Binding>({
-    {"or", 1}, {"and", 2}, {"==", 4}, {"!=", 4},  {"<", 4},  {"<=", 4}, {">", 4},
-    {">=", 4}, {"|", 5},   {"^", 6},  {"&", 7},   {"<<", 8}, {">>", 8}, {"+", 9},
-    {"-", 9},  {"*", 10},  {"/", 10}, {"//", 10}, {"%", 10}, {"@", 10}, {"**", 12},
+    {"or", 1}, {"and", 2}, {"==", 4}, {"!=", 4}, {"<", 4},   {"<=", 4}, {">", 4},      {">=", 4},
+    {"|", 5},  {"^", 6},   {"&", 7},  {"<<", 8}, {">>", 8},  {"+", 9},  {"-", 9},      {"*", 10},
+    {"/", 10}, {"//", 10}, {"%", 10}, {"@", 10}, {"**", 12}, {"is", 4}, {"is not", 4},
 });
 
 Expression Wrap(Form form, size_t offset, std::string_view text, Expression inner) {
@@ -128,7 +127,8 @@ Expression ExpressionParser::Operation(int weakest, int depth) {
     height = (height == 0 ? Height(left) : height) + 1;
     CheckDepth(height, symbol.offset);
     ++next_;
-    left = Wrap(Form::kOperation, symbol.offset, symbol.text, std::move(left));
+    const std::string_view text = symbol.text == "is" && Accept("not") ? "is not" : symbol.text;
+    left = Wrap(Form::kOperation, symbol.offset, text, std::move(left));
     left.items.push_back(
         Operation(symbol.text == "**" ? kSignPrecedence : precedence + 1, depth + 1));
     if (precedence == kComparisonPrecedence && Precedence(Peek().text) == precedence) {
@@ -238,7 +238,15 @@ void ExpressionParser::Item(int depth, Expression& into) {
     Unexpected("a keyword argument, since one comes before it");
   }
   into.items.push_back(into.form == Form::kSubscript ? Index(depth) : Single(depth));
-  if (into.form == Form::kDict && into.items.size() == 1 && Peek().text != ":") {
+  if (into.form == Form::kList && into.items.size() == 1 && Accept("for")) {
+    into.form = Form::kComprehension;
+    into.text = Name();
+    Expect("in");
+    into.items.push_back(Operation(1, depth));
+    if (Peek().text != "]") {
+      Unexpected("`]`");
+    }
+  } else if (into.form == Form::kDict && into.items.size() == 1 && Peek().text != ":") {
     into.form = Form::kSet;
   } else if (into.form == Form::kDict) {
     Expect(":");

@@ -14,6 +14,7 @@ using Tokens = std::span<const Token>;
 // How tightly an operator binds: higher is tighter, and 0 is for what is no binary operator.
 int Precedence(std::string_view symbol);
 inline constexpr int kNotPrecedence = 3;
+inline constexpr int kComparisonPrecedence = 4;
 inline constexpr int kSignPrecedence = 11;
 
 // A cursor over tokens that reads expressions. It checks the grammar alone, and throws SourceError.

@@ -163,6 +163,20 @@ Array ReadElements(DType dtype, const Shape& shape,
   return array;
 }
 
+// The dtype that `torch.tensor` gives these elements.
+std::string_view DefaultDType(const Expression& elements) {
+  if (elements.form != Form::kList) {
+    const bool is_flag = elements.IsName("True") || elements.IsName("False");
+    return is_flag ? "bool" : ReadInteger(elements) ? "int64" : "float32";
+  }
+  std::string_view widest = elements.items.empty() ? "float32" : "bool";
+  for (const Expression& item : elements.items) {
+    const std::string_view dtype = DefaultDType(item);
+    widest = widest == "float32" || dtype == "bool" ? widest : dtype;
+  }
+  return widest;
+}
+
 }  // namespace
 
 std::string StringLiteral(std::string_view text, char quote) {
@@ -278,6 +292,15 @@ std::optional<Code> TensorLiteral(const Array& array) {
 std::optional<Array> ReadTensorLiteral(const Expression& expression) {
   if (expression.form != Form::kCall || !expression.items[0].IsMember("torch", "tensor")) {
     return std::nullopt;
+  }
+  if (expression.items.size() == 2) {
+    Expression typed = expression;
+    const Expression dtype{Form::kMember,
+                           typed.offset,
+                           std::string(DefaultDType(typed.items[1])),
+                           {{.text = "torch"}}};
+    typed.items.push_back({Form::kKeyword, typed.offset, "dtype", {dtype}});
+    return ReadTensorLiteral(typed);
   }
   const Expression& last = expression.items.back();
   const bool well_formed =

@@ -36,6 +36,7 @@ std::optional<DType> ReadDType(const Expression& expression);
 
 // `torch.tensor([1, 2], dtype=torch.int64)`, if the array is small and that gives its very bytes.
 std::optional<Code> TensorLiteral(const Array& array);
+// Without a dtype, it has the one that torch gives its elements.
 std::optional<Array> ReadTensorLiteral(const Expression& expression);
 
 }  // namespace gconv::readable

@@ -24,6 +24,16 @@ bool IsAugmentation(std::string_view symbol) {
          Precedence(symbol.substr(0, symbol.size() - 1)) != 0;
 }
 
+// Makes the block's `return`, if it has one, an assignment that is the result of `outer`.
+std::vector<Statement> Within(Block& outer, Block inner) {
+  if (inner.result) {
+    outer.result = {Form::kName, inner.result->offset, std::string(kReturned)};
+    inner.statements.push_back(
+        {.offset = inner.result->offset, .target = outer.result, .value = inner.result});
+  }
+  return std::move(inner.statements);
+}
+
 class Parser : ExpressionParser {
  public:
   explicit Parser(Tokens tokens) : ExpressionParser(tokens) {}
@@ -74,9 +84,10 @@ class Parser : ExpressionParser {
     if (Accept("torch")) {
       Expect(".");
     }
-    for (const char* text : {"nn", ".", "Module"}) {
-      Expect(text);
-    }
+    Expect("nn");
+    Expect(".");
+    model.base = Peek().text == "Sequential" ? "Sequential" : "Module";
+    Expect(model.base);
     Accept(",");
     Expect(")");
     Expect(":");
@@ -84,6 +95,8 @@ class Parser : ExpressionParser {
     while (Peek().kind != TokenKind::kDedent) {
       if (Peek().text == "class") {
         model.classes.push_back(ClassAt(depth + 1));
+      } else if (Accept("pass")) {
+        Expect(TokenKind::kNewline, "the end of the statement");
       } else {
         model.methods.push_back(Function(depth + 1));
       }
@@ -137,11 +150,11 @@ class Parser : ExpressionParser {
       function.annotation = Single();
     }
     Block body = Suite(depth);
-    if (!body.result) {
+    if (!body.result && function.name != "__init__") {
       FailAt(function.offset, "this function does not end with a return statement");
     }
     function.body = std::move(body.statements);
-    function.result = *std::move(body.result);
+    function.result = std::move(body.result).value_or(Expression{.text = "None"});
     return function;
   }
 
@@ -155,30 +168,68 @@ class Parser : ExpressionParser {
       return block;
     }
     OpenBlock();
+    block = RestOfBlock(depth);
+    Expect(TokenKind::kDedent, "the function to end at its return statement");
+    return block;
+  }
+
+  Block RestOfBlock(int depth) {
+    CheckNesting(depth);
+    Block block;
     while (!block.result && Peek().kind != TokenKind::kDedent) {
       if (Peek().text == "def") {
         block.statements.push_back({Kind::kDefinition, Peek().offset});
         block.statements.back().definition.push_back(Function(depth + 1));
       } else if (Accept("with")) {
         With(block, depth + 1);
+      } else if (Accept("if")) {
+        If(block, depth + 1);
+      } else if (Accept("for")) {
+        block.statements.push_back(For(depth + 1));
       } else {
         Line(block);
       }
     }
-    Expect(TokenKind::kDedent, "the function to end at its return statement");
     return block;
+  }
+
+  // If only the first branch returns, the rest of the outer block is the other branch.
+  void If(Block& outer, int depth) {
+    Statement statement{.kind = Kind::kIf, .offset = Peek().offset, .value = Single()};
+    Block then = Suite(depth);
+    Block otherwise;
+    if (Accept("elif")) {
+      If(otherwise, depth + 1);
+    } else if (Accept("else")) {
+      otherwise = Suite(depth);
+    } else if (then.result) {
+      otherwise = RestOfBlock(depth);
+    }
+    if (then.result.has_value() != otherwise.result.has_value()) {
+      FailAt(statement.offset, "if one branch returns, then so must the other");
+    }
+    statement.block = Within(outer, std::move(then));
+    statement.otherwise = Within(outer, std::move(otherwise));
+    outer.statements.push_back(std::move(statement));
+  }
+
+  Statement For(int depth) {
+    Statement loop{Kind::kFor, Peek().offset, Sequence()};
+    Expect("in");
+    loop.value = Single();
+    Block body = Suite(depth);
+    if (body.result) {
+      FailAt(body.result->offset, "a loop may not return");
+    }
+    loop.block = std::move(body.statements);
+    return loop;
   }
 
   void With(Block& outer, int depth) {
     Expression header = Sequence();
     std::vector<Expression> contexts =
         header.form == Form::kTuple ? std::move(header.items) : std::vector{std::move(header)};
-    Block inner = Suite(depth + static_cast<int>(contexts.size()) - 1);
-    if (inner.result) {
-      outer.result = {Form::kName, inner.result->offset, "return"};
-      inner.statements.push_back(
-          {.offset = inner.result->offset, .target = outer.result, .value = inner.result});
-    }
+    Block inner{Within(outer, Suite(depth + static_cast<int>(contexts.size()) - 1))};
     for (; !contexts.empty(); contexts.pop_back()) {
       Statement with{.kind = Kind::kWith,
                      .offset = contexts.back().offset,
@@ -199,7 +250,7 @@ class Parser : ExpressionParser {
       } else if (Accept("del")) {
         block.statements.push_back({Kind::kDelete, offset, Sequence()});
       } else if (IsKeyword(Peek().text) && Peek().text != "pass") {
-        Unexpected("an assignment, a call, a function, `with`, `del` or `return`");
+        Unexpected("an assignment, a call, a function, `for`, `if`, `with`, `del` or `return`");
       } else if (!Accept("pass")) {
         Assignment(block.statements);
       }

@@ -11,18 +11,19 @@
 namespace gconv::readable {
 
 enum class Form {
-  kName,         // text; also None, True, False, ... and ?
-  kNumber,       // text, as written
-  kString,       // text, decoded
-  kNegation,     // -items[0]
-  kStarred,      // *items[0]
-  kOperation,    // items[0] text items[1], or text items[0]. Its offset is the operator's.
-  kConditional,  // items[0] if items[1] else items[2]
-  kMember,       // items[0].text
-  kSubscript,    // items[0][items[1], ...]
-  kSlice,        // items[0]:items[1]:items[2], in a subscript, with None for what is left out
-  kCall,         // items[0](items[1], ...)
-  kKeyword,      // text=items[0], among a call's arguments
+  kName,           // text; also None, True, False, ... and ?
+  kNumber,         // text, as written
+  kString,         // text, decoded
+  kNegation,       // -items[0]
+  kStarred,        // *items[0]
+  kOperation,      // items[0] text items[1], or text items[0]. Its offset is the operator's.
+  kConditional,    // items[0] if items[1] else items[2]
+  kMember,         // items[0].text
+  kSubscript,      // items[0][items[1], ...]
+  kSlice,          // items[0]:items[1]:items[2], in a subscript, with None for what is left out
+  kCall,           // items[0](items[1], ...)
+  kKeyword,        // text=items[0], among a call's arguments
+  kComprehension,  // [items[0] for text in items[1]]
   kList,
   kTuple,
   kSet,
@@ -45,6 +46,10 @@ struct Expression {
   bool IsCallOf(std::string_view name) const {
     return form == Form::kCall && items[0].IsName(name);
   }
+  // Offsets make no difference.
+  bool operator==(const Expression& other) const {
+    return form == other.form && text == other.text && items == other.items && bytes == other.bytes;
+  }
 };
 
 struct Parameter {
@@ -65,6 +70,8 @@ struct Statement {
     kDefinition,  // definition[0]
     kWith,        // with value: block
     kDelete,      // del target
+    kFor,         // for target in value: block
+    kIf,          // if value: block, and else: otherwise
   };
 
   Kind kind = Kind::kSimple;
@@ -74,10 +81,16 @@ struct Statement {
   std::optional<Expression> value;
   std::vector<Definition> definition;
   std::vector<Statement> block;
+  std::vector<Statement> otherwise;
+  std::string
+      origin;  // Where calls of submodules are inlined, the path of the one that it is from.
 };
 
-// A function, whose one return statement is its last. If that is in a `with` block, it is held as
-// an assignment to a variable that is called `return`.
+// The variable that a `return` assigns to, where that is not the last line of its function.
+inline constexpr std::string_view kReturned = "return";
+
+// A function, which ends with a return statement on every path. One that is in a `with` or an `if`
+// is held as an assignment to kReturned.
 struct Definition {
   std::string name;
   size_t offset = 0;
@@ -87,9 +100,10 @@ struct Definition {
   Expression result;
 };
 
-// A subclass of torch.nn.Module. PyTorch prints a graph's regions as classes within it.
+// PyTorch prints a graph's regions as classes within a class.
 struct Class {
   std::string name;
+  std::string base;  // In torch.nn: "Module" or "Sequential".
   size_t offset = 0;
   std::vector<Definition> methods;
   std::vector<Class> classes;

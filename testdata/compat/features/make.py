@@ -144,6 +144,22 @@ def write_methods_files_and_checkpoint() -> None:
     )
 
 
+def write_classes() -> None:
+    """The readable form 2, of a PyTorch model and of its export."""
+    torch.manual_seed(0)
+    model, x = nn.Sequential(Coder(), Coder(), nn.LayerNorm(4), Tree()), torch.randn(3, 4)
+    with torch.no_grad():
+        for tensor in model.state_dict().values():
+            if tensor.is_floating_point():
+                tensor.add_(torch.rand_like(tensor) / 2)
+    gconv.save(model.eval(), FOLDER / "classes.gmod", (x,))
+    gconv.convert(FOLDER / "classes.gmod", FOLDER / "onnx-classes.onnx")
+    for source in FOLDER / "classes.gmod", FOLDER / "onnx-classes.onnx":
+        gconv.convert(source, source.with_suffix(".py"))
+        source.with_suffix(".py").rename(source.with_suffix(".txt"))
+    save_file({"x": x, "y": model(x).detach()}, FOLDER / "classes.expected")
+
+
 def write_transformers() -> None:
     torch.manual_seed(0)
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
@@ -162,3 +178,4 @@ if __name__ == "__main__":
     write_gradients()
     write_precompiled()
     write_transformers()
+    write_classes()

@@ -118,7 +118,7 @@ TEST_F(EditsTest, RefusesWhatPythonWouldTakeOtherwiseOrWhatWouldBeDropped) {
            {"y = onnx.Elu(x, alpha=1.0, alpha=2.0)", "given twice"},
            {"y = onnx.Elu(x, opset=1)", "write `opset_`"},
            {"y = onnx.Op(x, a=[1, 'b'])", "of one kind"},
-           {"y = onnx.Op(a=torch.tensor([1]))", "write a tensor like"},
+           {"y = onnx.Op(a=torch.tensor([1], 2))", "write a tensor like"},
            {"y = onnx.Op(a=torch.tensor([[1], 2], dtype=torch.int8))", "expected a list"},
            {"y = onnx.Op(a=torch.tensor(128, dtype=torch.int8))", "does not fit"},
            {"y = torch.sum(x)", "no operator of this opset"},

@@ -61,7 +61,9 @@ ReadableTest::ReadableTest() {
 }
 
 void ReadableTest::Save(const ir::Module& module) {
-  Write(module, path(), [](const std::string& what) { ADD_FAILURE() << "lost " << what; });
+  Write(
+      module, path(), [](const std::string& what) { ADD_FAILURE() << "lost " << what; },
+      Style::kFlat);
 }
 
 ir::Module ReadableTest::Load() const {

@@ -42,9 +42,9 @@ std::string DigestOf(std::string_view text) {
 TEST_F(SyntaxTest, AnErrorShowsItsLineWithACaret) {
   const std::string text = test::ReadText(path());
   const auto line = std::ranges::count(text.substr(0, text.find("return y")), '\n') + 1;
-  Replace("return y", "return y is 1");
+  Replace("return y", "return y in 1");
   EXPECT_TRUE(Refused(Format("line {}, column 18: expected the end of the statement", line)));
-  EXPECT_TRUE(Refused("\n          return y is 1\n                   ^"));
+  EXPECT_TRUE(Refused("\n          return y in 1\n                   ^"));
 }
 
 TEST_F(SyntaxTest, RefusesWhatIsOutsideTheGrammar) {
@@ -69,7 +69,7 @@ TEST_F(SyntaxTest, RefusesWhatIsOutsideTheGrammar) {
            {"with torch.no_grad():\n    y = x\nreturn y", "no `with`"},
            {"return x" + Repeated(" + x", 50000), "nests"},
            {"import os\nreturn x", "expected an assignment"},
-           {"if x:\n    x = x\nreturn x", "expected an assignment"},
+           {"if x:\n    x = x\nreturn x", "no `for` or `if`"},
            {"f'{print(1)}'\nreturn x", "no prefix"},
            {Repeated("y", 1001) + " = x\nreturn x", "at most 1000"},
            {"__y = x\nreturn __y", "two underscores"},
@@ -148,9 +148,9 @@ TEST_F(SyntaxTest, RefusesChangesOutsideTheModel) {
 }
 
 TEST_F(SyntaxTest, RefusesANewerVersionBeforeItsGrammar) {
-  Replace("GCONV_FORMAT = 1", "GCONV_FORMAT = 2");
+  Replace("GCONV_FORMAT = 1", "GCONV_FORMAT = 3");
   SetBody("with x:\n    return x");
-  EXPECT_TRUE(test::Fails(ErrorCode::kUnsupported, "version 2", [&] { Load(); }));
+  EXPECT_TRUE(test::Fails(ErrorCode::kUnsupported, "version 3", [&] { Load(); }));
 }
 
 TEST_F(SyntaxTest, TheWeightsFileMustBeBesideIt) {

@@ -23,7 +23,7 @@ from torch_cases import make
 pytestmark = pytest.mark.usefixtures("light_python")
 
 X = torch.from_numpy(rand(4, 6))
-IMPORTS = "import math\nimport torch.nn.functional as F\n"
+IMPORTS = "import math\nimport torch.nn.functional as F\naten = torch.ops.aten\n"
 
 
 def forward(self, x):
@@ -52,7 +52,8 @@ def code(source, tmp_path):
 
 @pytest.fixture
 def onnx_code(tmp_path):
-    text = "g (float[batch,6] x) => (float[batch,6] y) { h = MatMul(x, w) y = Relu(h) }"
+    text = """g (float[batch,6] x) => (float[batch,6] y)
+              { h = MatMul(x, w) r = Relu(h) y = MatMul(r, w) }"""
     model = onnx.shape_inference.infer_shapes(parse(text, {"w": rand(6, 6)}, opset=18))
     gconv.convert(save(model, tmp_path), tmp_path / "model.py")
     return tmp_path / "model.py"
@@ -64,9 +65,9 @@ def replace(code, old, new):
 
 
 def set_body(code, body):
-    """Keep the first line of `forward`, which checks its sizes or imports its opset."""
-    start = re.search(r"def forward.*\n.*\n", text := code.read_text()).end()
-    rest = text[text.index("\n\n\n# The rest") :]
+    """Keep the lines of `forward` that check its arguments."""
+    start = re.search(r"def forward.*\n( *check_.*\n)*", text := code.read_text()).end()
+    rest = text[text.index("\n\n\n", start) :]
     code.write_text(text[:start] + textwrap.indent(body, " " * 8) + rest)
     replace(code, "import torch\n", "import torch\n" + IMPORTS)
 
@@ -146,25 +147,24 @@ def test_pythons_own_ways(body, code):
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        ("aten.relu(add)", "aten.relu(add).double()"),
-        ("aten.relu(add)", "add"),
-        ("aten.sum.dim_IntList(view, [1])", "aten.sum.dim_IntList(view, [0])"),
-        (", 2, 3])", ", 3, 2])"),
+        ("F.relu(fc + x)", "F.relu(fc + x).double()"),
+        ("F.relu(fc + x)", "(fc + x)"),
+        (".sum(1)", ".sum(0)"),
+        (", 2, 3)", ", 3, 2)"),
         ('"cpu", torch.bfloat16', '"cpu", enabled=False'),
-        ("aten.linear(x,", "aten.linear(x.long().float(),"),
-        ('add: "f32[', 'add: "i8[7, '),
+        ("self.fc(x)", "self.fc(x.long().float())"),
+        ("fc = ", 'fc: "i8[7]" = '),
     ],
 )
-def test_stale_annotations_are_not_believed(old, new, code):
+def test_the_types_are_inferred_after_an_edit(old, new, code):
     replace(code, old, new)
     assert_means(code, load(code), torch.cat([X, X]))
 
 
-def test_new_lines_get_their_annotations(code):
-    set_body(code, "with torch.autocast('cpu'):\n    mine = x @ x.T\nreturn mine.argmax(0)")
-    gconv.convert(code, code.with_name("again.py"))
-    text = code.with_name("again.py").read_text()
-    assert re.search(r'mine: "bf16\[(\w+), \1\]" = aten.matmul.*\n.*: "i64\[\1\]"', text)
+def test_new_lines_get_their_types(code):
+    set_body(code, "with torch.autocast('cpu'):\n    mine = x @ x.T\nreturn mine, mine.argmax(0)")
+    product, best = (each["type"] for each in gconv.inspect(code)["outputs"])
+    assert re.fullmatch(r"bf16\[(\w+), \1\] i64\[\1\]", f"{product} {best}")
 
 
 def test_a_new_input_is_made_up_for_a_run(code):
@@ -185,7 +185,7 @@ def without_annotations(text):
         without_annotations,
         lambda text: re.sub(r"#.*", "", text),
         lambda text: "\ufeff" + text.replace("    ", "\t").replace("\n", "\r\n"),
-        lambda text: re.sub(r"\b(add|h)\b(?!\.T)", "renamed", text),
+        lambda text: re.sub(r"(?<!\.)\bfc\b", "renamed", text).replace("y = ", "z = y = ", 1),
         lambda text: text + "\n\nif __name__ == '__main__':\n    print(load())\n",
         40,
         88,
@@ -210,14 +210,16 @@ def test_changes_that_mean_nothing(dialect, change, request):
         ("return torch.load('file')", 8, "does not know which operator `torch.load`"),
         ("return x.numpy()", 8, "the method `numpy`"),
         ("return open('file')", 8, "`open` is not a function"),
-        ("return self.fc(x)", 8, "not a submodule"),
-        ("return self.fc.gain", 8, 'no tensor called "fc.gain"'),
+        ("return self.fc(x, x)", 19, "no parameter for this argument"),
+        ("return self.fc", 8, "not a module"),
+        ("return self.fc.gain", 8, 'no member called "gain"'),
         ("return x if x.sum() > 0 else -x", 21, "call run_cond"),
         ("return x and x", 10, "use run_cond"),
         ("return torch.cat(x.split(2))", 18, "unpack it"),
         ("return x.sin().dtype", 8, "only of weights and of inputs"),
         ("return F.softmax(x)", 8, "lacks its `dim`"),
-        ("for _ in x:\n    pass\nreturn x", 1, "expected an assignment"),
+        ("for _ in x:\n    pass\nreturn x", 10, "a loop goes over a list of modules"),
+        ("if x.sum() > 0:\n    x = -x\nreturn x", 12, "call run_cond"),
         ("self.fc.bias = x\nreturn x", 1, "only a variable"),
         ("with torch.inference_mode():\n    return x", 6, "expected torch.autocast"),
         ("m = torch.amp.autocast_mode._enter_autocast('cpu')\nreturn x", 5, "no `_exit_autocast`"),

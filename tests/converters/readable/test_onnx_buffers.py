@@ -15,7 +15,6 @@ NORM = """<domain: "local", opset_import: ["" : 18]>
 BRANCH = "g () => (float[2,3,4] z) { z = BatchNormalization(x, w, b, mean, var) }"
 
 CASES = {
-    "statistics": ("y = BatchNormalization(x, w, b, mean, var)", CHANNELS, "b w"),
     "copied statistics": (
         "m = Identity(mean) v = Cast<to = 1>(var) y = BatchNormalization(x, w, b, m, v)",
         CHANNELS,
@@ -65,3 +64,11 @@ def test_a_step_of_training_moves_only_the_weights(name, tmp_path):
     state = model.state_dict()
     moved = [key for key in weights if not np.array_equal(state[key], weights[key])]
     assert sorted(moved) == trained.split()
+
+
+def test_a_batch_norm_that_is_a_layer_has_its_statistics_as_buffers(tmp_path):
+    text = "g (float[2,3,4] x) => (float[2,3,4] y) { y = BatchNormalization(x, w, b, mean, var) }"
+    layer = load(round_trip(save(parse(text, CHANNELS), tmp_path), tmp_path / "code")).batchnorm
+    assert type(layer) is torch.nn.BatchNorm1d and not layer.training
+    for name, key in {"weight": "w", "bias": "b", "running_mean": "mean"}.items():
+        assert np.array_equal(getattr(layer, name).detach(), CHANNELS[key])

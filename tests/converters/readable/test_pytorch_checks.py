@@ -1,6 +1,7 @@
 """The readable form of a PyTorch graph gives the original's result, or raises."""
 
 import copy
+import re
 from pathlib import Path
 
 import pytest
@@ -28,15 +29,29 @@ def build():
     return make(forward, **members, temperature=2.0, scales=[3.0]).eval()
 
 
-def readable(folder, module, *inputs):
-    gconv.save(module, folder / "model.gmod", inputs)
-    return round_trip(folder / "model.gmod")
+def readable(folder, module, *inputs, flat=False):
+    """A model that frees its argument is written as flat code."""
+    gconv.save(module, folder / "model.gmod", inputs, donate=[0] if flat else [])
+    code = round_trip(folder / "model.gmod")
+    assert f"GCONV_FORMAT = {1 if flat else 2}" in code.read_text()
+    return code
 
 
 @pytest.fixture(scope="module")
-def saved(tmp_path_factory):
+def flat(tmp_path_factory):
     module = build()
-    return module, readable(tmp_path_factory.mktemp("checks"), module, X)
+    return module, readable(tmp_path_factory.mktemp("flat"), module, X, flat=True)
+
+
+@pytest.fixture(scope="module")
+def classes(tmp_path_factory):
+    module = build()
+    return module, readable(tmp_path_factory.mktemp("classes"), module, X)
+
+
+@pytest.fixture(params=["flat", "classes"])
+def saved(request):
+    return request.getfixturevalue(request.param)
 
 
 def swap(model):
@@ -65,14 +80,27 @@ IGNORED = {
 
 
 @pytest.mark.parametrize("name", IGNORED)
-def test_a_change_that_the_graph_would_ignore_raises(saved, name):
+def test_a_change_that_flat_code_would_ignore_raises(flat, name):
     change, message = IGNORED[name]
-    model = load(saved[1])
+    model = load(flat[1])
     changed = copy.deepcopy(model)
     change(changed)
     with pytest.raises(RuntimeError, match=message):
         changed(X)
-    assert_same(model(X), saved[0](X))
+    assert_same(model(X), flat[0](X))
+
+
+@pytest.mark.parametrize("name", IGNORED)
+def test_classes_follow_a_change_or_raise(classes, name):
+    change, message = IGNORED[name]
+    original, model = copy.deepcopy(classes[0]), copy.deepcopy(load(classes[1]))
+    change(original)
+    change(model)
+    if name in ("attribute", "item", "deleted", "half"):
+        with pytest.raises(RuntimeError, match="dtype" if name == "half" else message):
+            model(X)
+    else:
+        assert_same(training_step(model, X), training_step(original, X))
 
 
 class Doubled(nn.Module):
@@ -105,10 +133,6 @@ def test_the_checks_hold_under_torch_compile(saved):
     assert_same(compiled(X), saved[0](X))
     model.temperature = 3.0
     with pytest.raises(RuntimeError, match="temperature"):
-        compiled(X)
-    model.temperature = 2.0
-    with pytest.raises(RuntimeError, match="training"):
-        model.body[2].train()
         compiled(X)
 
 
@@ -187,7 +211,7 @@ def edited(saved, folder, statement):
     folder.mkdir(exist_ok=True)
     code = folder / "model.py"
     gconv.convert(saved[1], code)
-    line = "        check_sizes(x)\n"
+    line = re.search(r" +check_sizes\(x.*\n", code.read_text())[0]
     code.write_text(code.read_text().replace(line, f"{line}        {statement}\n"))
     gconv.convert(code, folder / "edited.gmod")
     return load(round_trip(folder / "edited.gmod"))
@@ -220,10 +244,10 @@ def test_a_graph_that_holds_only_without_autocast(saved, tmp_path):
         model(X)
 
 
-def test_a_global_hook_is_refused_unless_it_is_torchs_own(saved):
-    model = load(saved[1])
+def test_a_global_hook_is_refused_unless_it_is_torchs_own(flat):
+    model = load(flat[1])
     with FlopCounterMode(display=False):
-        assert_same(model(X), saved[0](X))
+        assert_same(model(X), flat[0](X))
     hook = torch.nn.modules.module.register_module_forward_hook(lambda *_: None)
     with hook, pytest.raises(RuntimeError, match="no global module hook"):
         model(X)
@@ -247,5 +271,5 @@ def test_a_file_of_version_1_gains_the_checks_when_it_is_converted(tmp_path):
     assert gconv.Session(released)(x, y).equal(expected) and model(x, y).equal(expected)
     with pytest.raises(ValueError, match="<= 8"):
         model(torch.ones(9, 2), torch.ones(18))
-    with pytest.raises(RuntimeError, match=r"stays torch\.float32"):
+    with pytest.raises(RuntimeError, match="dtype"):
         model.double()(x, y)

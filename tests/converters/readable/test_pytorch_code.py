@@ -110,20 +110,17 @@ def test_the_text_and_the_gradients(code_of):
     module = make(forward, encoder=nn.ModuleDict({"fc": nn.Linear(3, 3)}))
     mask, shapes = X.min(-1, keepdim=True).values + 9 < X, {"x": None, "mask": None}
     code = code_of(module, X, example_kwargs={"mask": mask}, dynamic_shapes=shapes)
-    line = forward.__code__.co_firstlineno
-    assert f"""
-class Model(torch.nn.Module):
+    assert """
+class Case(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.encoder = nn.ModuleDict({"fc": nn.Linear(3, 3)})
+
     def forward(self, x: "f32[2, 3]", *, mask: "bool[2, 3]"):
-        check_module(self)
         check_sizes(x, mask)
         with torch.autocast("cpu", torch.bfloat16, cache_enabled=False):
-            # encoder.fc (test_pytorch_code.py:{line + 2})
-            fc: "bf16[2, 3]" = aten.linear(x, self.encoder.fc.weight, self.encoder.fc.bias)
-        # test_pytorch_code.py:{line + 3}
-        add: "f32[2, 3]" = aten.add.Tensor(fc, x)
-        masked_fill: "f32[2, 3]" = aten.masked_fill.Scalar(add, mask, -math.inf)
-        softmax: "f32[2, 3]" = aten.softmax.int(masked_fill, -1)
-        return {{"probs": softmax}}
+            fc = self.encoder.fc(x)
+        return {"probs": (fc + x).masked_fill(mask, -math.inf).softmax(-1)}
 """ in code.read_text()  # fmt: skip
     loaded = load(code)
     for each in module, loaded:
@@ -146,7 +143,8 @@ def test_a_small_change_gives_a_small_diff(tmp_path):
 
     changes = difflib.unified_diff(lines(nn.ReLU()), lines(nn.Tanh()), n=0)
     added = [line for line in changes if line.startswith("+") and not line.startswith("+++")]
-    assert ["WEIGHTS" in added[0], "aten.tanh" in added[1], len(added)] == [True, True, 2]
+    assert "WEIGHTS" in added[0] and "nn.Tanh()" in "".join(added)
+    assert not any("layer(" in line or "relu" in line for line in added)
 
 
 def test_the_signature(code_of):

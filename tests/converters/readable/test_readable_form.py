@@ -114,16 +114,16 @@ def test_names_that_python_or_torch_already_uses(tmp_path):
 
 
 def test_gradients_reach_the_float_weights(tmp_path):
-    weights = {"layers.0.weight": rand(2, 3), "order": np.int64([1, 0])}
+    weights = {"layers.0.weight": rand(2, 3), "layers.order": np.int64([1, 0])}
     text = """g (float[4,3] x) => (float[4,2] y) {
         h = Gemm<transB = 1>(x, "layers.0.weight")
-        y = Gather<axis = 1>(h, order)
+        y = Gather<axis = 1>(h, "layers.order")
     }"""
     model = load(convert(save(parse(text, weights), tmp_path), tmp_path / "model.py"))
     assert [name for name, _ in model.named_parameters()] == ["layers.0.weight"]
-    assert [name for name, _ in model.named_buffers()] == ["order"]
+    assert [name for name, _ in model.named_buffers()] == ["layers.order"]
     model(torch.from_numpy(rand(4, 3))).sum().backward()
-    assert_close(model.layers[0].weight.grad, np.tile(rand(4, 3).sum(0), (2, 1)))
+    assert_close(model.get_parameter("layers.0.weight").grad, np.tile(rand(4, 3).sum(0), (2, 1)))
 
 
 def test_edited_code_means_the_same_to_python_and_to_gconv(tmp_path):

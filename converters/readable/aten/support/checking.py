@@ -6,24 +6,15 @@ from typing import Any
 import torch
 
 from converters.readable.aten.support.loading import Group
-from converters.readable.aten.support.running import UnfitCallError, is_same, require
+from converters.readable.aten.support.running import is_same, require
 
 
 def expect_tensor(name: str, given: Any, dtype: Any, sizes: list[int | None] | None) -> None:
-    """What is None may be anything."""
     require(isinstance(given, torch.Tensor), f"{name} is a tensor")
-    if dtype is not None and given.dtype != dtype:
-        raise UnfitCallError(f"this graph holds only if {name} is {dtype}, not {given.dtype}")
-    if sizes is not None and not has_sizes(given, sizes):
-        raise UnfitCallError(
-            f"this graph holds only if {name} has sizes {sizes}, not {given.shape}"
-        )
-
-
-def has_sizes(tensor: torch.Tensor, sizes: list[int | None]) -> bool:
-    if tensor.dim() != len(sizes):
-        return False
-    return all(size is None or size == tensor.shape[axis] for axis, size in enumerate(sizes))
+    require(dtype is None or given.dtype == dtype, f"{name} is {dtype}, not {given.dtype}")
+    if sizes is not None:
+        fits = all(x is None or x == y for x, y in zip(sizes, given.shape, strict=False))
+        require(fits and given.dim() == len(sizes), f"{name} has sizes {sizes}")
 
 
 def insist(holds: Any, condition: str) -> None:

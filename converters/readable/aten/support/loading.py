@@ -17,8 +17,8 @@ def read_weights(name: str) -> tuple[dict[str, torch.Tensor], dict[str, str]]:
         return {key: file.get_tensor(key) for key in keys}, file.metadata()
 
 
-def fill(root: Any, arrays: dict[str, torch.Tensor], metadata: dict[str, str]) -> Any:
-    """Give `root` the submodules, tensors and attributes that the metadata's tables describe."""
+def read_state(arrays: dict[str, torch.Tensor], metadata: dict[str, str]) -> tuple[Any, Any]:
+    """Return the rows of the metadata's tables of modules and of entries, which have tensors."""
     tensors: list[torch.Tensor] = []
     kinds = torch.dtype, torch.layout, torch.memory_format
     names: dict[str, Any] = {str(v): v for v in vars(torch).values() if type(v) in kinds}
@@ -42,9 +42,14 @@ def fill(root: Any, arrays: dict[str, torch.Tensor], metadata: dict[str, str]) -
             tensor = tensor.new_empty(0, dtype=row["dtype"]).set_(*place)
         wrap: Any = torch.nn.Parameter if index in parameters else torch.Tensor.requires_grad_
         tensors.append(wrap(tensor, row["requires_grad"]))
+    return table("modules"), [entry | {"tensor": tensors[entry["tensor"]]} for entry in entries]
 
+
+def fill(root: Any, arrays: dict[str, torch.Tensor], metadata: dict[str, str]) -> Any:
+    """Give flat code's `root` its submodules, tensors and attributes."""
+    rows, entries = read_state(arrays, metadata)
     root.training = False
-    for row in table("modules"):
+    for row in rows:
         attributes = row["attributes"] or {}
         if "_gconv_same_as" in attributes:
             parent, _, name = row["path"].rpartition(".")
@@ -60,7 +65,7 @@ def fill(root: Any, arrays: dict[str, torch.Tensor], metadata: dict[str, str]) -
             module.set_extra_state(row["extra_state"])
     for entry in entries:
         path, _, name = entry["name"].rpartition(".")
-        module, tensor = submodule(root, path), tensors[entry["tensor"]]
+        module, tensor = submodule(root, path), entry["tensor"]
         if entry["kind"] == "parameter":
             module.register_parameter(name, tensor)
         elif entry["kind"] == "attribute":

@@ -23,7 +23,7 @@ class UnfitCallError(ValueError):
     """A graph has refused a call before it ran any operator."""
 
 
-def require(holds: object, condition: str) -> None:
+def require(holds: object, condition: str = "the sizes pass its guards") -> None:
     if not holds:
         raise UnfitCallError(f"this graph holds only if {condition}")
 

@@ -71,15 +71,19 @@ NamedValue ReadValue(const Storage& file, ir::TypeKind kind) {
   }
   const auto [name, optional, present, sequence, tensors] =
       kind == ir::TypeKind::kList ? onnx::ReadSequence(file) : onnx::ReadOptional(file);
-  return {name, optional, present, sequence, tensors};
+  return {.name = name,
+          .optional = optional,
+          .present = present,
+          .sequence = sequence,
+          .tensors = tensors};
 }
 
 void WriteValue(const NamedValue& value, const fs::path& path) {
-  const auto& [name, optional, present, sequence, tensors] = value;
   if (value.is_tensor()) {
-    onnx::WriteTensor({name, tensors[0]}, path);
+    onnx::WriteTensor({value.name, value.tensors[0]}, path);
   } else {
-    onnx::WriteContainer({name, optional, present, sequence, tensors}, path);
+    onnx::WriteContainer({value.name, value.optional, value.present, value.sequence, value.tensors},
+                         path);
   }
 }
 

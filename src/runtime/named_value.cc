@@ -77,7 +77,16 @@ NamedValue TakeFirst(std::span<const NamedArray>& rest) {
 
 }  // namespace
 
+bool IsSequenceOfMaps(const ir::Type& type) {
+  return type.kind == ir::TypeKind::kList && type.element[0].kind == ir::TypeKind::kMap;
+}
+
 void Flatten(const NamedValue& value, NamedArrays& tensors) {
+  if (value.maps) {
+    tensors.push_back({value.name + "[keys]", value.tensors.at(0)});
+    tensors.push_back({value.name + "[values]", value.tensors.at(1)});
+    return;
+  }
   if (value.optional) {
     tensors.push_back(kPresent.Make(value.name, value.present ? 1 : 0));
   }

@@ -21,10 +21,14 @@ struct NamedValue {
   bool optional = false;
   bool present = true;  // Only an optional may not be.
   bool sequence = false;
+  bool maps = false;  // Whether the tensors are the keys and the values of a sequence of maps.
   std::vector<Array> tensors;
 
   bool is_tensor() const { return !optional && !sequence; }
 };
+
+// Such an output is two tensors: `NAME[keys]`, and `NAME[values]` with a row for each map.
+bool IsSequenceOfMaps(const ir::Type& type);
 
 // Appends the value's tensors, and the markers for its presence and length.
 void Flatten(const NamedValue& value, NamedArrays& tensors);

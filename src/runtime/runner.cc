@@ -218,7 +218,8 @@ NamedValue Runner::Output(size_t position, Slot result, DeviceExchange* exchange
   NamedValue value = {.name = output_names_[position],
                       .optional = !present || declared == ir::TypeKind::kOptional,
                       .present = present,
-                      .sequence = result.kind() == Slot::Kind::kSequence};
+                      .sequence = result.kind() == Slot::Kind::kSequence,
+                      .maps = IsSequenceOfMaps(method_.body().results[position].type)};
   if (value.sequence) {
     for (size_t i = 0; i < result.length(); ++i) {
       value.tensors.push_back(Take(result.Element(i), exchange));

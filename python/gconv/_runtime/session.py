@@ -233,6 +233,8 @@ def _unflatten(name: str, parts: Iterator[tuple[str, Any]]) -> Any:
     part, value = next(parts)
     if part == name:
         return value
+    if part == f"{name}[keys]":
+        return [dict(zip(value.tolist(), row, strict=True)) for row in next(parts)[1].tolist()]
     if part == f"{name}[present]":
         return _unflatten(name, parts) if value else None
     return [next(parts)[1] for _ in range(int(value))]

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <string>
 #include <unordered_map>
 #include <utility>
@@ -112,13 +113,7 @@ Array ReadDefault(trace::Call& attributes, DType dtype) {
                         : MakeArray<int64_t>(dtype, {1}, {integer});
 }
 
-HostStep LabelEncoder(const HostNode& host) {
-  trace::Call& attributes = host.attributes;
-  const Array keys =
-      ReadVector(attributes, {"keys_strings", "keys_int64s", "keys_floats", "keys_tensor"});
-  const Array values =
-      ReadVector(attributes, {"values_strings", "values_int64s", "values_floats", "values_tensor"});
-  const Array fallback = ReadDefault(attributes, values.dtype);
+HostStep LookUp(const Array& keys, const Array& values, const Array& fallback) {
   if (keys.shape != values.shape || fallback.shape[0] != 1) {
     Fail(ErrorCode::kBadFile, "it needs one value for each key, and one default");
   }
@@ -138,6 +133,51 @@ HostStep LabelEncoder(const HostNode& host) {
       positions.push_back(found != places.end() ? found->second : 0);
     }
     return std::vector{Slot(Array{table.dtype, x.shape, Pick(table, 0, positions).data})};
+  };
+}
+
+HostStep LabelEncoder(const HostNode& host) {
+  trace::Call& attributes = host.attributes;
+  const Array keys =
+      ReadVector(attributes, {"keys_strings", "keys_int64s", "keys_floats", "keys_tensor"});
+  const Array values =
+      ReadVector(attributes, {"values_strings", "values_int64s", "values_floats", "values_tensor"});
+  return LookUp(keys, values, ReadDefault(attributes, values.dtype));
+}
+
+// It maps strings to integers, or integers to strings.
+HostStep CategoryMapper(const HostNode& host) {
+  const Array strings = ReadVector(host.attributes, {.strings = "cats_strings"});
+  const Array integers = ReadVector(host.attributes, {.integers = "cats_int64s"});
+  return [to_integers = LookUp(strings, integers, ReadDefault(host.attributes, DType::kInt64)),
+          to_strings = LookUp(integers, strings, ReadDefault(host.attributes, DType::kString))](
+             const HostCall& call) {
+    return (call.Given(0).type().dtype == DType::kString ? to_integers : to_strings)(call);
+  };
+}
+
+HostStep OneHotEncoder(const HostNode& host) {
+  const Array categories = ReadVector(host.attributes, {"cats_strings", "cats_int64s"});
+  const int64_t count = categories.shape[0];
+  Shape places(count);
+  std::iota(places.begin(), places.end(), 0);
+  return [count, allows_others = host.attributes.Flag("zeros", true),
+          find = LookUp(categories, MakeArray(DType::kInt64, {count}, places),
+                        MakeArray<int64_t>(DType::kInt64, {1}, {-1}))](const HostCall& call) {
+    Array x = call.Input(0);
+    x = x.dtype == DType::kString ? x : MakeArray(DType::kInt64, x.shape, ToVector<int64_t>(x));
+    const Shape found =
+        ToVector<int64_t>(find({{Slot(x)}, call.backend, call.run_region})[0].OnHost(call.backend));
+    x.shape.push_back(count);
+    std::vector<double> ones(ResultCount(x.shape));
+    for (size_t i = 0; i < found.size(); ++i) {
+      if (found[i] >= 0) {
+        ones[i * count + found[i]] = 1;
+      } else if (!allows_others) {
+        Fail(ErrorCode::kInvalidInput, "its element {} is in none of the categories", i);
+      }
+    }
+    return std::vector{Slot(MakeArray(DType::kFloat32, x.shape, ones))};
   };
 }
 
@@ -257,7 +297,9 @@ HostStep TfIdfVectorizer(const HostNode& host) {
 const HostTable kFeatureSteps = {
     {"ArrayFeatureExtractor", Plain<ArrayFeatureExtractor>, 2, kMlDomain},
     {"Binarizer", Binarizer, 1, kMlDomain},
+    {"CategoryMapper", CategoryMapper, 1, kMlDomain},
     {"LabelEncoder", LabelEncoder, 1, kMlDomain},
+    {"OneHotEncoder", OneHotEncoder, 1, kMlDomain},
     {"TfIdfVectorizer", TfIdfVectorizer, 1},
 };
 

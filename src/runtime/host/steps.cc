@@ -7,9 +7,9 @@
 namespace gconv::runtime {
 namespace {
 
-constexpr std::array kHostTables = {&kControlSteps, &kFeatureSteps,   &kInterpretedSteps,
-                                    &kRandomSteps,  &kSelectionSteps, &kSequenceSteps,
-                                    &kStringSteps,  &kTreeSteps};
+constexpr std::array kHostTables = {
+    &kControlSteps, &kFeatureSteps,   &kInterpretedSteps, &kLinearModelSteps, &kPreprocessingSteps,
+    &kRandomSteps,  &kSelectionSteps, &kSequenceSteps,    &kStringSteps,      &kTreeSteps};
 
 }  // namespace
 

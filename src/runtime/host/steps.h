@@ -61,6 +61,8 @@ using HostTable = std::initializer_list<HostRow>;
 extern const HostTable kControlSteps;
 extern const HostTable kFeatureSteps;
 extern const HostTable kInterpretedSteps;
+extern const HostTable kLinearModelSteps;
+extern const HostTable kPreprocessingSteps;
 extern const HostTable kRandomSteps;
 extern const HostTable kSelectionSteps;
 extern const HostTable kSequenceSteps;

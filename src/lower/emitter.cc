@@ -174,8 +174,9 @@ std::vector<Value> Emitter::AddNode(std::string_view name, const Inputs& inputs,
     node.inputs.pop_back();
   }
   std::vector<Value> outputs;
+  const bool may_repeat = name != "Identity" && !name.starts_with("Random");
   auto& earlier = scopes_.back().nodes_by_inputs;
-  for (auto [at, end] = earlier.equal_range(key); at != end && name != "Identity"; ++at) {
+  for (auto [at, end] = earlier.equal_range(key); at != end && may_repeat; ++at) {
     const ir::Node& existing = graph().nodes[at->second];
     if (existing.op == node.op && existing.attributes == node.attributes &&
         existing.outputs.size() == results.size()) {

@@ -49,7 +49,8 @@ class Emitter {
   void SetDefault(Value input, ir::EntryId entry);
   Value AddConstant(const Array& array);
 
-  // If the current graph already has an equal node, returns the results of that one instead.
+  // If the current graph already has an equal node, returns the results of that one instead,
+  // unless it draws random numbers.
   std::vector<Value> AddNode(std::string_view name, const Inputs& inputs,
                              std::vector<ir::Attribute> attributes,
                              const std::vector<infer::TensorInfo>& results);

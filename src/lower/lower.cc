@@ -16,6 +16,7 @@
 #include "lower/emitter.h"
 #include "lower/guards.h"
 #include "lower/metadata.h"
+#include "lower/passes/fold_vmaps.h"
 #include "lower/passes/functionalize.h"
 #include "lower/passes/inline_modes.h"
 #include "lower/translator.h"
@@ -104,6 +105,7 @@ std::vector<ir::ValueId> MakePure(std::span<ir::Function> variants, const ir::St
   std::vector<std::vector<ir::ValueId>> written;
   for (ir::Function& variant : variants) {
     passes::InlineModes(variant);
+    passes::FoldVmaps(variant);
     written.push_back(passes::Functionalize(variant, state));
     AddSharedState(target.shared_state, state, variant, written.back());
     if (PlacesOf(written.back(), variant, state) != PlacesOf(written[0], variants[0], state)) {
@@ -214,6 +216,7 @@ std::set<ir::TensorId> WrittenWeights(const ir::Module& module) {
   for (ir::Function function : module.functions) {
     try {
       passes::InlineModes(function);
+      passes::FoldVmaps(function);
       tensors.merge(
           TensorsOf(passes::Functionalize(function, module.state), function, module.state));
     } catch (const Error& error) {

@@ -144,6 +144,7 @@ OpTraits TraitsOf(const ir::OpName& op) {
       {"gconv::check_property", {.aliasing = kMetadataOnly}},
       {"gconv::check_requires_grad", {.aliasing = kMetadataOnly}},
       {"gconv::check_strides", {.aliasing = kMetadataOnly}},
+      {"gconv::map", {.aliasing = kMayAlias}},
       {"gconv::refuse_backward", {.aliasing = kIdentity}},
       {"ge", {.layout = kLikeFirstOperand}},
       {"gelu", {.layout = kLikeFirstOperand}},
@@ -172,6 +173,7 @@ OpTraits TraitsOf(const ir::OpName& op) {
       {"leaky_relu", {.layout = kLikeFirstOperand}},
       {"lift_fresh", {.aliasing = kIdentity}},
       {"lift_fresh_copy", {.layout = kLikeFirstOperand}},
+      {"linalg_diagonal", {.aliasing = kView}},
       {"linalg_matmul", {.cpu = kResultDType, .cuda = kResultDType}},
       {"linalg_matrix_norm", {.cuda = kFloat32}},
       {"linalg_multi_dot", {.cuda = kLow}},
@@ -344,6 +346,12 @@ std::optional<ir::OpName> OutOfPlaceVariant(const ir::OpName& op) {
     }
   }
   return variant;
+}
+
+const ir::ValueId* OutArgument(const ir::Node& node) {
+  const auto found = std::ranges::find(node.attributes, "out", &ir::Attribute::name);
+  const bool is_out_form = node.op.domain == ir::kAtenDomain && node.op.overload.ends_with("out");
+  return is_out_form && found != node.attributes.end() ? found->value.As<ir::ValueId>() : nullptr;
 }
 
 }  // namespace gconv::lower

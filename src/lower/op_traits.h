@@ -74,4 +74,7 @@ OpTraits TraitsOf(const ir::OpName& op);
 // If `op` writes to its first operand, returns the operator that gives the new value instead.
 std::optional<ir::OpName> OutOfPlaceVariant(const ir::OpName& op);
 
+// The tensor that an `out=` form writes its one result to, or null.
+const ir::ValueId* OutArgument(const ir::Node& node);
+
 }  // namespace gconv::lower

@@ -409,4 +409,29 @@ Value Iota(Value count) {
   return Op("Range", {Int(count.emitter(), 0), count, Int(count.emitter(), 1)});
 }
 
+// The sign bit, so true for -0.0.
+Value IsNegative(Value x) {
+  const Value zero = ScalarLike(x, 0);
+  return Op("Or", {Less(x, zero), Less(1 / x, zero)});
+}
+
+Value CopySign(Value magnitude, Value sign) {
+  return Op("Abs", {magnitude}) *
+         Where(IsNegative(sign), ScalarLike(sign, -1), ScalarLike(sign, 1));
+}
+
+Value Atan2(Value y, Value x) {
+  const Value rise = Op("Abs", {y});
+  const Value run = Op("Abs", {x});
+  // The slope of 0 / 0 is 0, and that of infinity / infinity is 1.
+  const Value slope = Where(Equal(rise, run), Op("Sign", {rise}), rise / run);
+  const Value angle = Op("Atan", {slope});
+  return CopySign(Where(IsNegative(x), std::numbers::pi - angle, angle), y);
+}
+
+Value LogAddExp(Value a, Value b) {
+  const Value gap = Where(Equal(a, b), ScalarLike(a, 0), Op("Abs", {a - b}));
+  return Max(a, b) + Log1p(Op("Exp", {-gap}));
+}
+
 }  // namespace gconv::lower

@@ -55,6 +55,10 @@ Value Truncate(Value x);  // Towards zero, for floats.
 Value Log1p(Value x);
 Value Sinc(Value x);
 Value Hypot(Value a, Value b);
+Value Atan2(Value y, Value x);
+Value LogAddExp(Value a, Value b);
+Value IsNegative(Value x);  // For floats, of which -0 is.
+Value CopySign(Value magnitude, Value sign);
 Value Min(Value a, Value b);
 Value Max(Value a, Value b);
 Value Equal(Value a, Value b);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "base/ranges.h"
 #include "lower/ops.h"
@@ -63,6 +64,33 @@ Value CountReached(Value marks, Value total) {
   const Value tally =
       Op("ScatterElements", {Expand(zero, {total + 1}), marks, ones}, {{"reduction", "add"}});
   return Op("CumSum", {Slice(tally, 0, zero, total), zero});
+}
+
+namespace {
+
+Value TopIndices(Value keys, int64_t axis, Value count, bool largest) {
+  const Attributes attributes = {{"axis", axis}, {"largest", largest}};
+  return Op(2, "TopK", {keys, Pack(keys.emitter(), {count})}, attributes)[1];
+}
+
+}  // namespace
+
+std::vector<Value> Top(Value x, int64_t axis, Value count, bool largest) {
+  axis = Axis(axis, x.rank());
+  const auto take = [&](Value from, Value indices) {
+    return Op("GatherElements", {from, indices}, {{"axis", axis}});
+  };
+  if (!IsFloat(x.dtype())) {
+    const Value indices = TopIndices(Cast(x, DType::kInt64), axis, count, largest);
+    return {take(x, indices), indices};
+  }
+  // PyTorch puts NaN above infinity, and ONNX gives it no place. So the key of NaN is infinity,
+  // and that of infinity the largest finite f64.
+  const Value wide = Cast(x, DType::kFloat64);
+  const Value capped = Min(wide, ScalarLike(wide, std::numeric_limits<double>::max()));
+  const Value infinity = ScalarLike(wide, std::numeric_limits<double>::infinity());
+  const Value indices = TopIndices(Where(Op("IsNaN", {x}), infinity, capped), axis, count, largest);
+  return {take(x, indices), indices};
 }
 
 }  // namespace gconv::lower

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string_view>
+#include <vector>
 
 #include "lower/value.h"
 
@@ -23,5 +24,8 @@ Value CountAlong(Value x, const Shape& axes);
 // For each position below `total`, how many of `marks` are at or before it. The marks range
 // from 0 to `total`.
 Value CountReached(Value marks, Value total);
+
+// The first `count` values in order, and their indices. Equal values keep their order.
+std::vector<Value> Top(Value x, int64_t axis, Value count, bool largest);
 
 }  // namespace gconv::lower

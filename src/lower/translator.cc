@@ -36,6 +36,18 @@ void RequireRules(const ir::Function& function) {
   }
 }
 
+// Whether an operator that gives a scalar gives one for each element, if arrays replace its
+// scalars.
+bool TakesArraysForScalars(const ir::OpName& op) {
+  constexpr std::string_view kNames =
+      " __and__ __or__ __xor__ _to_copy abs add bitwise_and bitwise_not bitwise_or bitwise_xor"
+      " ceil clamp clamp_max clamp_min clone cos div eq exp exp2 floor floor_divide fmod full_like"
+      " ge gt index le log log1p log2 logical_and logical_not logical_or lt masked_fill maximum"
+      " minimum mul ne neg new_full new_ones new_zeros ones_like pow reciprocal relu remainder"
+      " rsqrt rsub sigmoid sin sqrt square sub tanh to where zeros_like ";
+  return op.domain == ir::kAtenDomain && kNames.find(" " + op.name + " ") != std::string_view::npos;
+}
+
 bool Compatible(const ir::Dim& a, const ir::Dim& b) {
   return !infer::Fixed(a) || !infer::Fixed(b) || a == b;
 }
@@ -136,6 +148,33 @@ std::vector<Value> Translator::Translate(ir::GraphId id, const std::vector<Value
                       [&](const ir::Result& result) { return Lookup(result.value); });
 }
 
+Value Translator::TranslateForEachElement(ir::GraphId id, std::vector<Value> arrays,
+                                          const std::vector<Value>& captured) {
+  const ir::Graph& graph = function_.graphs[id];
+  if (graph.inputs.size() != arrays.size() + captured.size() || graph.results.size() != 1) {
+    Fail(ErrorCode::kBadFile, "its function has the wrong number of inputs or results");
+  }
+  broadcast_.insert(graph.inputs.begin(), graph.inputs.begin() + std::ssize(arrays));
+  for (const ir::Node& node : graph.nodes) {
+    bool varies = false;
+    ForEachUse(function_, node, [&](ir::ValueId value) { varies |= broadcast_.contains(value); });
+    for (const std::optional<ir::ValueId> output : node.outputs) {
+      if (!varies || !output) {
+        continue;
+      }
+      const ir::Type& type = function_.values[*output].type;
+      if (!TakesArraysForScalars(node.op) || type.kind != ir::TypeKind::kTensor ||
+          type.shape != Dims()) {
+        Fail(ErrorCode::kUnsupported, "its function calls {}, which is not pointwise there",
+             ToString(node.op));
+      }
+      broadcast_.insert(*output);
+    }
+  }
+  arrays.insert(arrays.end(), captured.begin(), captured.end());
+  return Translate(id, arrays)[0];
+}
+
 void Translator::Refuse(const ir::Node& node, const std::string& reason) {
   refused_.insert(&node);
   refuse_(function_, node, reason);
@@ -183,7 +222,13 @@ void Translator::Translate(const ir::Node& node) {
       CheckRecordedType(results.imaginary_parts()[i], part);
       Bind(*node.outputs[i], Complex{results.values()[i], results.imaginary_parts()[i]});
     } else if (i < results.values().size() && node.outputs[i]) {
-      CheckRecordedType(results.values()[i], function_.values[*node.outputs[i]].type);
+      const Value result = results.values()[i];
+      const ir::Type& type = function_.values[*node.outputs[i]].type;
+      if (broadcast_.contains(*node.outputs[i])) {
+        CheckRecordedType(result, {type.kind, type.dtype, result.dims()});
+      } else {
+        CheckRecordedType(result, type);
+      }
       Bind(*node.outputs[i], results.values()[i]);
     } else if (call.Needs(i)) {
       Fail(ErrorCode::kUnsupported, "gconv does not compute its result {}", i);

@@ -4,6 +4,7 @@
 #include <set>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "ir/function.h"
@@ -39,6 +40,11 @@ class Translator {
   // Writes a graph's nodes into the emitter's current graph, and returns its results.
   std::vector<Value> Translate(ir::GraphId id, const std::vector<Value>& inputs = {});
 
+  // The same for a region that computes one scalar from scalars and `captured`. It is applied to
+  // all elements of `arrays` at once, which broadcast. That needs pointwise operators.
+  Value TranslateForEachElement(ir::GraphId id, std::vector<Value> arrays,
+                                const std::vector<Value>& captured);
+
  private:
   void Translate(const ir::Node& node);
   void TranslateOrRefuse(const ir::Node& node);
@@ -49,6 +55,7 @@ class Translator {
   Emitter& emitter_;
   ir::RefusalHandler refuse_;
   std::set<const ir::Node*> refused_;
+  std::unordered_set<ir::ValueId> broadcast_;  // Recorded as scalars, and computed as arrays.
   std::vector<bool> read_;
   std::vector<std::optional<Value>> values_;
   std::unordered_map<ir::ValueId, Complex> complex_values_;

@@ -15,6 +15,7 @@ namespace gconv::lower {
 
 class Emitter;
 using infer::Axis;
+using infer::AxisRange;
 using infer::Dims;
 
 // A tensor of the ONNX graph being written. A size is a Value too: an i64 of rank 0.

@@ -75,3 +75,16 @@ def test_a_write_to_one_part_is_refused(refuses):
         return z.abs()
 
     refuses(write, randn(4), "may share memory")
+
+
+def test_istft_and_angle(agrees):
+    def restored(x):
+        window = torch.hann_window(12)
+        spectrum = torch.stft(x, 16, 4, 12, window, return_complex=True)
+        changed = torch.polar(spectrum.abs().sqrt(), (spectrum * (1 + 2j)).angle())
+        return (
+            torch.istft(changed, 16, 4, 12, window),
+            torch.istft(spectrum[0], 16, 4, 12, window, normalized=True, length=30),
+        )
+
+    agrees(restored, torch.randn(2, 40))

@@ -7,15 +7,14 @@ import torch
 from torch import tensor
 
 REFUSED = {
-    "atan2.out": "an out= form may resize its argument",
-    "rand": "ONNX cannot draw PyTorch's random numbers",
-    "randn": "ONNX cannot draw PyTorch's random numbers",
-    "randperm": "ONNX cannot draw PyTorch's random numbers",
     "resize_": "it exposes memory that no tensor covers",
     "sym_is_contiguous": "the graph records no strides",
     "sym_storage_offset": "the graph records no strides",
     "sym_stride.int": "the graph records no strides",
 }
+
+# test_writes.py and test_random.py call these.
+CALLED_ELSEWHERE = {"atan2.out", "rand", "randn", "randperm"}
 
 randn = partial(torch.randn, generator=torch.Generator().manual_seed(0))
 X, IMAGE, VOLUME = randn(2, 3, 4), randn(2, 4, 5, 6), randn(1, 2, 4, 5, 6)
@@ -170,7 +169,7 @@ def test_no_core_operator_is_overlooked():
     names = {name.removeprefix("aten::") for name in registered if name.startswith("aten::")}
     core = {name for name in names if "backward" not in name and torch.Tag.core in find(name).tags}
     assert len(core) > 150
-    assert core - CALLS.keys() - SIZES.keys() == REFUSED.keys() & core
+    assert core - CALLS.keys() - SIZES.keys() - CALLED_ELSEWHERE == REFUSED.keys() & core
 
 
 @pytest.mark.parametrize("table", [POINTWISE, OTHERS], ids=["pointwise", "others"])
@@ -189,8 +188,7 @@ def test_sizes(agrees):
 
 
 def test_refused_operators_are_named(refuses):
-    refuses(lambda x: x + torch.rand(4), ROW, "random numbers")
-    refuses(lambda x: x[torch.randperm(4)] + torch.randn(4), ROW, "aten.randn, aten.randperm")
+    refuses(lambda x: x.igamma(x).nextafter(x), ROW, "aten.igamma, aten.nextafter")
 
 
 def test_a_random_number_that_nothing_reads_is_dropped(agrees):

@@ -216,5 +216,16 @@ def test_a_write_to_buffers_that_share_a_storage_is_refused(refuses):
     refuses(Halves(), randn(2), "may share memory")
 
 
-def test_out_arguments_are_refused(refuses):
-    refuses(lambda x: torch.add(x, x, out=torch.empty(3)), randn(3), "aten.add.out")
+def test_out_arguments_are_written(agrees):
+    def write(x, target):
+        row = target[0]
+        torch.matmul(x, x, out=target)
+        torch.sum(x, 0, out=target[1])
+        return torch.add(x[0], row, out=torch.empty(3)), torch.atan2(x[1], x[2], out=row) * 2
+
+    agrees(write, randn(3, 3), randn(3, 3))
+
+
+def test_an_out_argument_that_changes_the_result_is_refused(refuses):
+    refuses(lambda x: torch.add(x, x, out=torch.empty(0)), randn(3), "f32[0]")
+    refuses(lambda x: torch.cumsum(x, 0, out=torch.empty(3).double()), randn(3), "f64[3]")

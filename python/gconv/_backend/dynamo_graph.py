@@ -17,8 +17,9 @@ from torch.export import Dim
 from gconv import _ir as ir
 from gconv._capture import module_graph, to_ir, tracing
 from gconv._capture.arguments import Arguments, Call
+from gconv._error import Code, Error
 from gconv._storage import tensor_codec
-from gconv._torch import backends, exporter, fx_nodes, symbolic
+from gconv._torch import backends, dispatcher, exporter, fx_nodes, symbolic
 
 # What Dynamo puts around the user's names, as in l_self_modules_fc_parameters_weight_.
 _DECORATION = re.compile(r"^[lg]_(self_)?|(?<![^_])(modules|parameters|buffers)_|_+$")
@@ -76,12 +77,24 @@ class DynamoGraph:
             tracer = tracing.Tracer(replay, arguments)
             trace = tracer.export(tracer.declared)
             function, inputs = to_ir.to_function(trace, arguments, writer)
+        _refuse_random_numbers(function)
         for node in (node for graph in function.graphs for node in graph.nodes):
             path = _MODULE_PATH.fullmatch(node.module_path)
             node.module_path = path[1] if path else ""
             node.source = "" if node.source.startswith(Path(__file__).name) else node.source
         at = {each.name: i for each, i in zip(arguments.parameters, positions, strict=True)}
         return ir.Module([function], writer.state), {n: at[x.path[0]] for n, x in inputs.items()}
+
+
+def _refuse_random_numbers(function: ir.Function) -> None:
+    """A compiled model must obey torch.manual_seed, which gconv's generators know nothing of."""
+    nodes = [node for graph in function.graphs for node in graph.nodes]
+    used = {value for node in nodes for value in function.uses(node)}
+    used |= {result.value for graph in function.graphs for result in graph.results}
+    for node in nodes:
+        matters = node.op.name.endswith("_") or not used.isdisjoint(node.outputs)
+        if matters and dispatcher.always_draws_numbers(node.op):
+            raise Error(Code.UNSUPPORTED, f"{node.op} needs PyTorch's random numbers")
 
 
 def _is_wrapped_number(node: fx.Node) -> bool:

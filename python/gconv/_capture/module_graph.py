@@ -1,8 +1,10 @@
 """Captures a module's graph: traces it with as many dynamic sizes as it allows, and probes it."""
 
 import contextlib
+import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import torch
 from torch import nn
@@ -180,8 +182,20 @@ def reported_as_unsupported(remedy: str = "") -> Iterator[None]:
         raise
     except Exception as error:
         reason = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
-        message = f"cannot capture the graph ({reason}). {remedy}"
+        message = f"cannot capture the graph{_place_of(error)} ({reason}). {remedy}"
         raise Error(Code.UNSUPPORTED, message.rstrip()) from error
+
+
+def _place_of(error: Exception) -> str:
+    """The function that was running, if it is the model's or one of torch's public ones."""
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        module, function = frame.f_globals.get("__name__", ""), frame.f_code.co_name
+        if function == "export" and module.startswith("torch."):
+            break
+        is_library = module.partition(".")[0] in ("torch", "gconv", "sympy", "contextlib")
+        if not is_library or module == "torch.nn.functional":
+            return f" in {function}, line {line} of {Path(frame.f_code.co_filename).name}"
+    return ""
 
 
 def _refuse_changed_tensor_attributes(module: nn.Module, trace: Trace) -> None:

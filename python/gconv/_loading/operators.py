@@ -46,7 +46,7 @@ def resolve(op: ir.OpName) -> tuple[Callable[..., Any], bool]:
     if op == dispatcher.FLEX_ATTENTION:
         return dispatcher.find_flex_attention(), True
     if found := dispatcher.find_operator(op):
-        return found, dispatcher.returns_several(found)
+        return dispatcher.with_flat_results(found), dispatcher.returns_several(found)
     remedy = "If it is a custom operator, import the library that registers it first."
     raise Error(Code.UNSUPPORTED, f"gconv cannot call {str(op)!r} in PyTorch. {remedy}")
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.utils import _pytree as pytree
 
 from gconv import _ir as ir
 
@@ -31,6 +32,22 @@ def find_operator(op: ir.OpName) -> Any:
 def returns_several(function: Any) -> bool:
     returns = function._schema.returns
     return len(returns) != 1 or isinstance(returns[0].type, torch.ListType)
+
+
+def with_flat_results(function: Any) -> Any:
+    """A node has an output for each tensor, even where one of several results is a list."""
+    returns = function._schema.returns
+    if len(returns) > 1 and any(isinstance(each.type, torch.ListType) for each in returns):
+        return lambda *args, **kwargs: pytree.tree_leaves(function(*args, **kwargs))
+    return function
+
+
+def always_draws_numbers(op: ir.OpName) -> bool:
+    """Whether an operator is random, other than by an option as dropout is."""
+    found = find_operator(op)
+    if found is None or torch.Tag.nondeterministic_seeded not in found.tags:
+        return False
+    return not {"train", "training", "dropout_p"} & {each.name for each in found._schema.arguments}
 
 
 def training_flag(node: ir.Node) -> bool | None:

@@ -14,6 +14,7 @@
 #include "base/text.h"
 #include "lower/passes/aliases.h"
 #include "lower/passes/layout.h"
+#include "lower/rules/rules.h"
 
 namespace gconv::lower::passes {
 namespace {
@@ -56,6 +57,20 @@ struct Tensor {
 
 ir::Datum IntList(const Shape& numbers) {
   return ir::MakeList(std::vector<ir::Datum>(numbers.begin(), numbers.end()));
+}
+
+// Turns an `out=` form into the overload that returns its result, if that has a rule.
+bool RemoveOut(ir::Node& node) {
+  const std::string& overload = node.op.overload;
+  const std::string rest = overload.substr(0, std::max<size_t>(overload.size(), 4) - 4);
+  for (const std::string& candidate : {rest, rest.empty() ? "Tensor" : "dim_" + rest}) {
+    if (FindRule({node.op.domain, node.op.name, candidate}) != nullptr) {
+      node.op.overload = candidate;
+      std::erase_if(node.attributes, [](const ir::Attribute& each) { return each.name == "out"; });
+      return true;
+    }
+  }
+  return false;
 }
 
 class Functionalizer {
@@ -156,7 +171,13 @@ class Functionalizer {
     const bool only_views = aliasing == Aliasing::kIdentity || aliasing == Aliasing::kReshapeView ||
                             aliasing == Aliasing::kView;
     if (pure && !only_views) {
-      Write(*first, std::move(node));
+      // The out-of-place variant may promote, so its type is not the recorded one.
+      Write(*first, std::move(node), ir::Type());
+      return;
+    }
+    if (const ir::ValueId* out = OutArgument(original); out != nullptr && RemoveOut(node)) {
+      // With another dtype or shape, `out` would change how the result is computed, or be resized.
+      Write(*out, std::move(node), function_.values[*out].type);
       return;
     }
     if (pure && aliasing != Aliasing::kIdentity && BufferOf(*first).is_external &&
@@ -316,12 +337,11 @@ class Functionalizer {
   }
 
   // `node` is the out-of-place variant, with its operands already read.
-  void Write(ir::ValueId target, ir::Node node) {
+  void Write(ir::ValueId target, ir::Node node, ir::Type type) {
     const std::optional<ir::ValueId> alias = node.outputs.empty() ? std::nullopt : node.outputs[0];
     const ir::ValueId old = Read(target);
-    // The out-of-place variant may promote, so its type is not the recorded one.
     const ir::ValueId computed =
-        function_.values.Add({function_.values[alias.value_or(target)].name});
+        function_.values.Add({function_.values[alias.value_or(target)].name, std::move(type)});
     node.outputs = {computed};
     Append(node);
     const ir::ValueId written = AppendCall(node, {std::string(ir::kAtenDomain), "copy"},

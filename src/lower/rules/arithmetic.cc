@@ -118,31 +118,6 @@ Results Pow(Call& call) {
   return RoundedOnce(call, false, Power);
 }
 
-// The sign bit, so true for -0.0.
-Value IsNegative(Value x) {
-  const Value zero = ScalarLike(x, 0);
-  return Op("Or", {Less(x, zero), Less(1 / x, zero)});
-}
-
-Value CopySign(Value magnitude, Value sign) {
-  return Op("Abs", {magnitude}) *
-         Where(IsNegative(sign), ScalarLike(sign, -1), ScalarLike(sign, 1));
-}
-
-Value Atan2(Value y, Value x) {
-  const Value rise = Op("Abs", {y});
-  const Value run = Op("Abs", {x});
-  // The slope of 0 / 0 is 0, and that of infinity / infinity is 1.
-  const Value slope = Where(Equal(rise, run), Op("Sign", {rise}), rise / run);
-  const Value angle = Op("Atan", {slope});
-  return CopySign(Where(IsNegative(x), std::numbers::pi - angle, angle), y);
-}
-
-Value LogAddExp(Value a, Value b) {
-  const Value gap = Where(Equal(a, b), ScalarLike(a, 0), Op("Abs", {a - b}));
-  return Max(a, b) + Log1p(Op("Exp", {-gap}));
-}
-
 Value XLogY(Value x, Value y) {
   const Value zero = ScalarLike(x, 0);
   return Where(Op("And", {Equal(x, zero), Equal(y, y)}), zero, x * Op("Log", {y}));
@@ -193,6 +168,31 @@ Results Lerp(Call& call) {
   return Cast(Where(near_start, start + weight * span, end - span * (1 - weight)), dtype);
 }
 
+Value LogAddExp2(Value a, Value b) {
+  return LogAddExp(a * std::numbers::ln2, b * std::numbers::ln2) / std::numbers::ln2;
+}
+
+Value XLog1pY(Value x, Value y) {
+  const Value zero = ScalarLike(x, 0);
+  return Where(Op("And", {Equal(x, zero), Equal(y, y)}), zero, x * Log1p(y));
+}
+
+Value ScaleByPowerOfTwo(Value x, Value exponent) {
+  const Value power =
+      Op("Pow", {Scalar(x.emitter(), DType::kFloat64, 2), Cast(exponent, DType::kFloat64)});
+  return Cast(Cast(x, DType::kFloat64) * power, x.dtype());
+}
+
+Value Heaviside(Value x, Value at_zero) {
+  const Value zero = ScalarLike(x, 0);
+  return Where(Equal(x, zero), at_zero, Cast(Less(zero, x), x.dtype()));
+}
+
+Results FloatPower(Call& call) {
+  return Op("Pow", {Cast(call.Tensor(0, "self"), DType::kFloat64),
+                    Cast(call.Tensor(1, "exponent"), DType::kFloat64)});
+}
+
 }  // namespace
 
 std::vector<RuleRow> ArithmeticRules() {
@@ -221,16 +221,22 @@ std::vector<RuleRow> ArithmeticRules() {
       {"divide.Scalar_mode", Divide},
       {"divide.Tensor", Divide},
       {"divide.Tensor_mode", Divide},
+      {"float_power.Scalar", FloatPower},
+      {"float_power.Tensor_Scalar", FloatPower},
+      {"float_power.Tensor_Tensor", FloatPower},
       {"floor_divide", FloorDivision},
       {"floor_divide.Scalar", FloorDivision},
       {"fmax", Promoting<IgnoringNaN<Max>>},
       {"fmin", Promoting<IgnoringNaN<Min>>},
       {"fmod.Scalar", Promoting<Fmod>},
       {"fmod.Tensor", Promoting<Fmod>},
+      {"heaviside", Promoting<Heaviside>},
       {"hypot", OfFloats<Hypot>},
+      {"ldexp.Tensor", OfFloats<ScaleByPowerOfTwo>},
       {"lerp.Scalar", Lerp},
       {"lerp.Tensor", Lerp},
       {"logaddexp", OfFloats<LogAddExp>},
+      {"logaddexp2", OfFloats<LogAddExp2>},
       {"max.other", Promoting<Max>},
       {"maximum", Promoting<Max>},
       {"min.other", Promoting<Min>},
@@ -247,6 +253,12 @@ std::vector<RuleRow> ArithmeticRules() {
       {"remainder.Tensor", Promoting<Remainder>},
       {"rsub.Scalar", kSubtractFrom},
       {"rsub.Tensor", kSubtractFrom},
+      {"special_xlog1py", OfFloats<XLog1pY>},
+      {"special_xlog1py.other_scalar", OfFloats<XLog1pY>},
+      {"special_xlog1py.self_scalar", OfFloats<XLog1pY>},
+      {"special_xlogy", OfFloats<XLogY>},
+      {"special_xlogy.other_scalar", OfFloats<XLogY>},
+      {"special_xlogy.self_scalar", OfFloats<XLogY>},
       {"sub.Scalar", kSubtract},
       {"sub.Tensor", kSubtract},
       {"subtract.Scalar", kSubtract},

@@ -5,6 +5,7 @@
 #include "lower/rearrange.h"
 #include "lower/reduce.h"
 #include "lower/rules/rules.h"
+#include "lower/translator.h"
 
 namespace gconv::lower {
 namespace {
@@ -65,10 +66,40 @@ Results ScaledDotProductAttention(Call& call) {
   return Cast(result, original_query.dtype());
 }
 
+// As PyTorch's eager form, this asks the mask's function about every score, and reads no blocks.
+Results FlexAttention(Call& call) {
+  const Value query = Upcast(call.Tensor(0, "query"));
+  const Value key = Upcast(RepeatKeyValueHeads(call.Tensor(1, "key"), query));
+  const Value value = Upcast(RepeatKeyValueHeads(call.Tensor(2, "value"), query));
+  const Value raw = Op("MatMul", {query, SwapAxes(key, -2, -1)}) * call.Float(5, "scale");
+  call.Ignore(6, "kernel_options");
+
+  const auto apply = [&](const ir::Datum* function, std::vector<Value> inputs, size_t position) {
+    const auto* blocks = function != nullptr ? function->As<ir::Collection>() : nullptr;
+    function = blocks != nullptr && !blocks->items.empty() ? &blocks->items.back() : function;
+    if (function == nullptr || !function->Is<ir::GraphId>()) {
+      Fail(ErrorCode::kBadFile, "it lacks a function for its scores or its mask");
+    }
+    for (const int64_t axis : AxesFrom(raw)) {
+      inputs.push_back(AlongAxis(Cast(Iota(SizeOf(raw, axis)), DType::kInt32), axis, raw.rank()));
+    }
+    return call.translator().TranslateForEachElement(std::get<ir::GraphId>(*function), inputs,
+                                                     call.Tensors(position, "buffers"));
+  };
+  const Value masked = ScalarLike(raw, kMasked);
+  const Value changed = Cast(apply(call.Find(3, "score_mod"), {raw}, 7), raw.dtype());
+  const Value scores =
+      Where(apply(call.Find(4, "block_mask"), {}, 8), Expand(changed, SizesOf(raw)), masked);
+  const Value result = Op("MatMul", {Op("Softmax", {scores}, {{"axis", -1}}), value});
+  const Value is_masked_row = Equal(Reduce("ReduceMax", scores, {-1}, true), masked);
+  return Cast(Where(is_masked_row, ScalarLike(result, 0), result), call.Self().dtype());
+}
+
 }  // namespace
 
 std::vector<RuleRow> AttentionRules() {
   return {
+      {"higher_order::flex_attention", FlexAttention},
       {"scaled_dot_product_attention", ScaledDotProductAttention},
   };
 }

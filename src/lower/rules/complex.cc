@@ -107,6 +107,11 @@ Results OfRealPart(Call& call) {
   return FindRule(call.op())(call);
 }
 
+Results ComplexAngle(Call& call) {
+  const Complex z = Self(call);
+  return Atan2(z.imaginary, z.real);
+}
+
 }  // namespace
 
 std::vector<RuleRow> ComplexRules() {
@@ -123,6 +128,7 @@ std::vector<RuleRow> ComplexOverrides() {
       {"abs", ComplexAbs},
       {"add.Tensor", ComplexAdd<1>},
       {"alias", OnEachPart},
+      {"angle", ComplexAngle},
       {"cat", OnEachPart},
       {"chunk", OnEachPart},
       {"clone", OnEachPart},
@@ -134,6 +140,8 @@ std::vector<RuleRow> ComplexOverrides() {
       {"div.Tensor", ComplexDivide},
       {"exp", Exponential},
       {"expand", OnEachPart},
+      {"fft_fftshift", OnEachPart},
+      {"fft_ifftshift", OnEachPart},
       {"flatten.using_ints", OnEachPart},
       {"flip", OnEachPart},
       {"index.Tensor", OnEachPart},

@@ -1,5 +1,7 @@
 // New tensors, copies and casts.
 
+#include "lower/rules/creation.h"
+
 #include <cmath>
 
 #include "base/dtype.h"
@@ -20,11 +22,6 @@ void IgnorePlacement(Call& call) {
   for (const char* name : {"device", "pin_memory", "memory_format", "non_blocking", "copy"}) {
     call.Ignore(kKeyword, name);
   }
-}
-
-DType ReadDType(Call& call, DType fallback) {
-  IgnorePlacement(call);
-  return call.ElementType(kKeyword, "dtype", fallback);
 }
 
 Value Filled(Value number, DType dtype, const std::vector<Value>& sizes) {
@@ -107,19 +104,26 @@ Results ArangeFrom(Call& call) {
 }
 
 // Each half is measured from its own end, so that both ends are exact.
-Results Linspace(Call& call) {
-  const Value start = Cast(call.Tensor(0, "start"), DType::kFloat64);
-  const Value end = Cast(call.Tensor(1, "end"), DType::kFloat64);
-  const Value count = call.Size(2, "steps");
+DType ReadSpacedDType(Call& call) {
   const DType dtype = ReadDType(call, DType::kFloat32);
   if (!IsFloat(dtype)) {
     Fail(ErrorCode::kUnsupported, "gconv spaces only floating-point numbers");
   }
+  return dtype;
+}
+
+Value EvenlySpaced(Call& call) {
+  const Value start = Cast(call.Tensor(0, "start"), DType::kFloat64);
+  const Value end = Cast(call.Tensor(1, "end"), DType::kFloat64);
+  const Value count = call.Size(2, "steps");
   const Value gaps = Cast(Max(count - 1, Int(call.emitter(), 1)), DType::kFloat64);
   const Value index = Cast(Iota(count), DType::kFloat64);
   const Value step = (end - start) / gaps;
-  return Cast(Where(Less(index * 2, gaps), start + step * index, end - step * (gaps - index)),
-              dtype);
+  return Where(Less(index * 2, gaps), start + step * index, end - step * (gaps - index));
+}
+
+Results Linspace(Call& call) {
+  return Cast(EvenlySpaced(call), ReadSpacedDType(call));
 }
 
 Results Eye(Call& call) {
@@ -185,17 +189,23 @@ Results ScatterAtPositions(Call& call) {
   return Reshape(flat, SizesOf(base));
 }
 
-// Models that drop layers at random draw the number in eval mode too, and never read it.
-Results UnusedRandom(Call& call) {
-  if (call.Needs(0)) {
-    Fail(ErrorCode::kUnsupported, "ONNX cannot draw PyTorch's random numbers");
-  }
-  call.Ignore(0, "size");
-  ReadDType(call, DType::kFloat32);
-  return std::vector<Value>();
+Results Logspace(Call& call) {
+  const Value exponents = EvenlySpaced(call);
+  const Value powers = Op("Pow", {ScalarLike(exponents, call.Float(3, "base", 10)), exponents});
+  return Cast(powers, ReadSpacedDType(call));
+}
+
+Results NewEmptyStrided(Call& call) {
+  call.Ignore(2, "stride");
+  return NewFill<0>(call);
 }
 
 }  // namespace
+
+DType ReadDType(Call& call, DType fallback) {
+  IgnorePlacement(call);
+  return call.ElementType(kKeyword, "dtype", fallback);
+}
 
 std::vector<RuleRow> CreationRules() {
   return {
@@ -228,14 +238,18 @@ std::vector<RuleRow> CreationRules() {
       {"lift_fresh", PassThrough},
       {"lift_fresh_copy", PassThrough},
       {"linspace", Linspace},
+      {"logspace", Logspace},
+      {"logspace.Scalar_Tensor", Logspace},
+      {"logspace.Tensor_Scalar", Logspace},
+      {"logspace.Tensor_Tensor", Logspace},
       {"new_empty", NewFill<0>},
+      {"new_empty_strided", NewEmptyStrided},
       {"new_full", NewFull},
       {"new_ones", NewFill<1>},
       {"new_zeros", NewFill<0>},
       {"ones", Fill<1>},
       {"ones_like", FillLike<1>},
       {"positive", PassThrough},
-      {"rand", UnusedRandom},
       {"real", PassThrough},
       {"requires_grad", RequiresGrad},
       {"resolve_conj", PassThrough},

@@ -6,8 +6,10 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "lower/emitter.h"
 #include "lower/ops.h"
 #include "lower/rearrange.h"
+#include "lower/reduce.h"
 #include "lower/rules/rules.h"
 
 namespace gconv::lower {
@@ -101,9 +103,11 @@ Scaling ReadNorm(Call& call, bool inverse) {
 
 // The functions of torch.fft. By default they take the last `kCount` axes; for 0, as many as there
 // are lengths, or else all.
-template <int64_t kCount, Signal kSignal, bool kInverse>
+// The Hermitian transform is the real inverse of the conjugate, scaled as a forward one.
+template <int64_t kCount, Signal kSignal, bool kInverse, bool kIsHermitian = false>
 Results Fourier(Call& call) {
-  const Complex z = call.ComplexOperand(0, "self").value;
+  Complex z = call.ComplexOperand(0, "self").value;
+  z.imaginary = kIsHermitian ? -ToFloat(z.imaginary) : z.imaginary;
   const std::string_view name = kCount == 1 ? "n" : "s";
   const std::vector<Value> given = call.Has(1, name) ? call.Sizes(1, name) : std::vector<Value>();
   const int64_t count = kCount > 0 ? kCount : std::ssize(given);
@@ -115,7 +119,7 @@ Results Fourier(Call& call) {
   for (size_t i = 0; i < std::min(given.size(), lengths.size()); ++i) {
     lengths[i] = given[i].AsInt() == -1 ? lengths[i] : given[i];
   }
-  return Apply(z, {axes, lengths, kInverse, ReadNorm(call, kInverse)}, kSignal);
+  return Apply(z, {axes, lengths, kInverse, ReadNorm(call, kInverse != kIsHermitian)}, kSignal);
 }
 
 // The arguments that the core operators share.
@@ -146,18 +150,23 @@ Results ComplexToReal(Call& call) {
   return Apply(z, transform, Signal::kReal);
 }
 
+// The window of stft or istft, in the middle of a frame's `length`.
+Value ReadWindow(Call& call, Value x, Value length) {
+  const Value width = call.Has(3, "win_length") ? call.Size(3, "win_length") : length;
+  const Value window = call.OptionalTensor(4, "window").value_or(Expand(ScalarLike(x, 1), {width}));
+  const Value before = (length - width) / 2;
+  return PadLast(window, {before, length - width - before}, ScalarLike(window, 0));
+}
+
 // The spectra of a real signal's frames, as [..., frequency, frame].
 Results Stft(Call& call) {
   const Value x = call.Self();
   const Value length = call.Size(1, "n_fft");
   const Value hop = call.Has(2, "hop_length") ? call.Size(2, "hop_length") : length / 4;
-  const Value width = call.Has(3, "win_length") ? call.Size(3, "win_length") : length;
   if (!call.Flag(7, "return_complex", false)) {
     Fail(ErrorCode::kUnsupported, "gconv needs return_complex=True");
   }
-  const Value window = call.OptionalTensor(4, "window").value_or(Expand(ScalarLike(x, 1), {width}));
-  const Value before = (length - width) / 2;
-  const Value centered = PadLast(window, {before, length - width - before}, ScalarLike(window, 0));
+  const Value centered = ReadWindow(call, x, length);
   const Value frames = Windows(x, -1, length, hop, Int(x.emitter(), 1)) * centered;
   const Value real = SwapAxes(frames, -1, -2);
   const Scaling scaling =
@@ -180,6 +189,40 @@ Results CosineWindow(Call& call) {
               call.ElementType(kKeyword, "dtype", DType::kFloat32));
 }
 
+// Adds up frames of [..., sample, frame] that start `hop` apart.
+Value OverlapAdd(Value frames, Value hop) {
+  const Value length = SizeOf(frames, -2);
+  const Value count = SizeOf(frames, -1);
+  const Value flat = Flatten(frames, -2);
+  const Value places = Flatten(Unsqueeze(Iota(length), {1}) + Iota(count) * hop);
+  std::vector<Value> sizes = SizesOf(flat);
+  sizes.back() = length + hop * (count - 1);
+  const Inputs inputs = {Expand(ScalarLike(flat, 0), sizes), Expand(places, SizesOf(flat)), flat};
+  return Op("ScatterElements", inputs, {{"axis", -1}, {"reduction", "add"}});
+}
+
+Results InverseStft(Call& call) {
+  const Complex z = call.ComplexOperand(0, "self").value;
+  const Value length = call.Size(1, "n_fft");
+  const Value hop = call.Has(2, "hop_length") ? call.Size(2, "hop_length") : length / 4;
+  call.Ignore(7, "onesided");  // A real signal is made from the first half in any case.
+  if (call.Flag(9, "return_complex", false)) {
+    Fail(ErrorCode::kUnsupported, "gconv needs return_complex=False");
+  }
+  const Scaling scaling =
+      call.Flag(6, "normalized", false) ? Scaling::kRootOfLength : Scaling::kLength;
+  const Value frames = Apply(z, {{-2}, {length}, true, scaling}, Signal::kReal).values()[0];
+  const Value window = Unsqueeze(Cast(ReadWindow(call, frames, length), frames.dtype()), {1});
+  const Value whole = OverlapAdd(Expand(window * window, {length, SizeOf(frames, -1)}), hop);
+  const Value start = call.Flag(5, "center", true) ? length / 2 : Int(call.emitter(), 0);
+  const Value count = call.Has(8, "length") ? call.Size(8, "length") : SizeOf(whole, 0) - start * 2;
+  const Value envelope = Slice(whole, 0, start, start + count);
+  call.emitter().Assert(Not(Any(Less(envelope, ScalarLike(envelope, 1e-11)), {0}, false)),
+                        "the windows of istft do not overlap");
+  return CropOrPad(Slice(OverlapAdd(frames * window, hop), -1, start, start + count) / envelope,
+                   count);
+}
+
 }  // namespace
 
 std::vector<RuleRow> FourierRules() {
@@ -190,6 +233,9 @@ std::vector<RuleRow> FourierRules() {
       {"fft_fft", Fourier<1, Signal::kComplex, false>},
       {"fft_fft2", Fourier<2, Signal::kComplex, false>},
       {"fft_fftn", Fourier<0, Signal::kComplex, false>},
+      {"fft_hfft", Fourier<1, Signal::kReal, true, true>},
+      {"fft_hfft2", Fourier<2, Signal::kReal, true, true>},
+      {"fft_hfftn", Fourier<0, Signal::kReal, true, true>},
       {"fft_ifft", Fourier<1, Signal::kComplex, true>},
       {"fft_ifft2", Fourier<2, Signal::kComplex, true>},
       {"fft_ifftn", Fourier<0, Signal::kComplex, true>},
@@ -203,6 +249,7 @@ std::vector<RuleRow> FourierRules() {
       {"hamming_window.periodic", CosineWindow<54>},
       {"hann_window", CosineWindow<50>},
       {"hann_window.periodic", CosineWindow<50>},
+      {"istft", InverseStft},
       {"stft", Stft},
   };
 }

@@ -208,12 +208,29 @@ Results SliceScatter(Call& call) {
   return Along(x, axis, index).Write(call.Tensor(1, "src"), "none");
 }
 
+Results Put(Call& call) {
+  const Value x = call.Self();
+  const Inputs inputs = {Flatten(x), Flatten(call.Tensor(1, "index")),
+                         Flatten(call.Tensor(2, "source"))};
+  const std::string_view reduction = call.Flag(3, "accumulate", false) ? "add" : "none";
+  return Reshape(Op("ScatterElements", inputs, {{"reduction", reduction}}), SizesOf(x));
+}
+
+Results NonzeroOfFixedCount(Call& call) {
+  const Value rows = SwapAxes(Nonzero(call).values()[0], 0, 1);
+  const Value missing = call.Size(kKeyword, "size") - SizeOf(rows, 1);
+  return SwapAxes(
+      PadLast(rows, {Int(call.emitter(), 0), missing}, call.Size(kKeyword, "fill_value", -1)), 0,
+      1);
+}
+
 }  // namespace
 
 std::vector<RuleRow> IndexingRules() {
   return {
       {"_unsafe_index.Tensor", IndexTensor},
       {"_unsafe_index_put", IndexPut},
+      {"argwhere", Nonzero},
       {"index.Tensor", IndexTensor},
       {"index_add", IndexAdd},
       {"index_copy", IndexCopyOrFill},
@@ -225,6 +242,8 @@ std::vector<RuleRow> IndexingRules() {
       {"masked_select", MaskedSelect},
       {"nonzero", Nonzero},
       {"nonzero_numpy", NonzeroByAxis},
+      {"nonzero_static", NonzeroOfFixedCount},
+      {"put", Put},
       {"select_scatter", SelectScatter},
       {"slice_scatter", SliceScatter},
       {"take", Take},

@@ -6,6 +6,8 @@
 
 #include "base/error.h"
 #include "lower/emitter.h"
+#include "lower/rearrange.h"
+#include "lower/reduce.h"
 #include "lower/rules/rules.h"
 
 namespace gconv::lower {
@@ -108,8 +110,15 @@ Results SplitWithSizes(Call& call) {
   return Pieces(call.Self(), call.Int(2, "dim", 0), call.Sizes(1, "split_sizes"));
 }
 
+// vsplit, hsplit and dsplit have an axis of their own, which for a vector is the only one.
+template <int kAxis>
+int64_t ReadSplitAxis(Call& call) {
+  return call.Int(2, "dim", std::min<int64_t>(kAxis, call.Self().rank() - 1));
+}
+
+template <int kAxis = 0>
 Results SplitInSections(Call& call) {
-  const int64_t axis = call.Int(2, "dim", 0);
+  const int64_t axis = ReadSplitAxis<kAxis>(call);
   const Value count = call.Size(1, "sections");
   const Value total = SizeOf(call.Self(), axis);
   std::vector<Value> sizes;
@@ -122,13 +131,14 @@ Results SplitInSections(Call& call) {
   return FirstPieces(call.Self(), axis, sizes, rest);
 }
 
+template <int kAxis = 0>
 Results SplitAtIndices(Call& call) {
   std::vector<Value> ends = call.Sizes(1, "indices");
   ends.push_back(Int(call.emitter(), INT64_MAX));
   std::vector<Value> pieces;
   Value start = Int(call.emitter(), 0);
   for (const Value end : ends) {
-    pieces.push_back(Slice(call.Self(), call.Int(2, "dim", 0), start, end));
+    pieces.push_back(Slice(call.Self(), ReadSplitAxis<kAxis>(call), start, end));
     start = end;
   }
   return pieces;
@@ -158,15 +168,70 @@ Results BroadcastTensors(Call& call) {
   return BroadcastTogether(call.Tensors(0, "tensors"));
 }
 
-Results Meshgrid(Call& call) {
-  std::vector<Value> lines = call.Tensors(0, "tensors");
-  const bool swaps = call.String(kKeyword, "indexing", "ij") == "xy" && lines.size() > 1;
+std::vector<Value> Grid(std::vector<Value> lines, bool swaps) {
   for (size_t i = 0; i < lines.size(); ++i) {
     Shape sizes(lines.size(), 1);
     sizes[swaps && i < 2 ? 1 - i : i] = -1;
     lines[i] = Reshape(lines[i], sizes);
   }
   return BroadcastTogether(lines);
+}
+
+Results Meshgrid(Call& call) {
+  const std::vector<Value> lines = call.Tensors(0, "tensors");
+  return Grid(lines, call.String(kKeyword, "indexing", "ij") == "xy" && lines.size() > 1);
+}
+
+// A column for each tensor's elements.
+Value AsColumns(std::vector<Value> tensors) {
+  for (Value& tensor : tensors) {
+    tensor = Unsqueeze(Flatten(tensor), {1});
+  }
+  return Concat(tensors, 1);
+}
+
+Results CartesianProduct(Call& call) {
+  const std::vector<Value> lines = Parts(call);
+  return lines.size() == 1 ? lines[0] : AsColumns(Grid(lines, false));
+}
+
+Results Combinations(Call& call) {
+  const Value x = call.Self();
+  const int64_t count = call.Int(1, "r", 2);
+  if (count < 1 || count > kMaxRank) {
+    Fail(ErrorCode::kUnsupported, "r is {}, and must be from 1 to {}", count, kMaxRank);
+  }
+  const Value all = AsColumns(Grid(std::vector(count, Iota(SizeOf(x, 0))), false));
+  const std::string_view order =
+      call.Flag(2, "with_replacement", false) ? "Greater" : "GreaterOrEqual";
+  const Value is_unordered =
+      Any(Op(order, {Slice(all, 1, 0, -1), Slice(all, 1, 1, count)}), {1}, false);
+  return Gather(x, 0, Gather(all, 0, Flatten(Op("NonZero", {Not(is_unordered)}))));
+}
+
+Results ColumnStack(Call& call) {
+  std::vector<Value> parts = Parts(call);
+  for (Value& part : parts) {
+    part = part.rank() < 2 ? AsColumns({part}) : part;
+  }
+  return Concat(parts, 1);
+}
+
+Results BlockDiagonal(Call& call) {
+  std::vector<Value> blocks = Parts(call);
+  Value after = Int(call.emitter(), 0);
+  Value before = after;
+  for (Value& block : blocks) {
+    block = AtLeast(block, 2);
+    after = after + SizeOf(block, 1);
+  }
+  for (Value& block : blocks) {
+    const Value width = SizeOf(block, 1);
+    after = after - width;
+    block = PadLast(block, {before, after}, ScalarLike(block, 0));
+    before = before + width;
+  }
+  return Concat(blocks, 0);
 }
 
 }  // namespace
@@ -176,27 +241,38 @@ std::vector<RuleRow> JoiningRules() {
       {"atleast_1d", AtLeastRank<1>},
       {"atleast_2d", AtLeastRank<2>},
       {"atleast_3d", AtLeastRank<3>},
+      {"block_diag", BlockDiagonal},
       {"broadcast_tensors", BroadcastTensors},
+      {"cartesian_prod", CartesianProduct},
       {"cat", Cat},
       {"chunk", Chunk},
+      {"column_stack", ColumnStack},
+      {"combinations", Combinations},
       {"concat", Cat},
       {"concatenate", Cat},
+      {"dsplit.array", SplitAtIndices<2>},
+      {"dsplit.int", SplitInSections<2>},
       {"dstack", StackAlong<3, 2>},
+      {"hsplit.array", SplitAtIndices<1>},
+      {"hsplit.int", SplitInSections<1>},
       {"hstack", StackAlong<1, 1>},
       {"meshgrid", Meshgrid},
       {"meshgrid.indexing", Meshgrid},
+      {"row_stack", StackAlong<2, 0>},
       {"split.Tensor", Split},
       {"split.sizes", SplitWithSizes},
       {"split_copy.Tensor", Split},
       {"split_with_sizes", SplitWithSizes},
       {"split_with_sizes_copy", SplitWithSizes},
       {"stack", Stack},
-      {"tensor_split.indices", SplitAtIndices},
-      {"tensor_split.sections", SplitInSections},
+      {"tensor_split.indices", SplitAtIndices<>},
+      {"tensor_split.sections", SplitInSections<>},
       {"unbind.int", Unbind},
       {"unbind_copy.int", Unbind},
       {"unsafe_chunk", Chunk},
       {"unsafe_split.Tensor", Split},
+      {"vsplit.array", SplitAtIndices<0>},
+      {"vsplit.int", SplitInSections<0>},
       {"vstack", StackAlong<2, 0>},
   };
 }

@@ -116,6 +116,19 @@ Results NanToNum(Call& call) {
   return Where(Equal(x, ScalarLike(x, -HUGE_VAL)), ScalarLike(x, low), result);
 }
 
+Value AngleOfReal(Value x) {
+  return Where(Equal(x, x), Cast(Less(x, ScalarLike(x, 0)), x.dtype()) * std::numbers::pi, x);
+}
+
+Results SignBit(Call& call) {
+  return IsNegative(ToFloat(call.Self()));
+}
+
+Results IsReal(Call& call) {
+  const Value imaginary = call.ComplexOperand(0, "self").value.imaginary;
+  return Equal(imaginary, ScalarLike(imaginary, 0));
+}
+
 }  // namespace
 
 std::vector<RuleRow> MathRules() {
@@ -124,6 +137,7 @@ std::vector<RuleRow> MathRules() {
       {"absolute", KeepingDType<Unary<"Abs">>},
       {"acos", Real<"Acos">},
       {"acosh", Real<"Acosh">},
+      {"angle", Composite<AngleOfReal>},
       {"arccos", Real<"Acos">},
       {"arccosh", Real<"Acosh">},
       {"arcsin", Real<"Asin">},
@@ -145,6 +159,7 @@ std::vector<RuleRow> MathRules() {
       {"fix", Rounding<Truncate>},
       {"floor", Rounding<Unary<"Floor">>},
       {"frac", KeepingDType<Fraction>},
+      {"isreal", IsReal},
       {"log", Real<"Log">},
       {"log10", Composite<Logarithm<10>>},
       {"log1p", Composite<Log1p>},
@@ -161,13 +176,17 @@ std::vector<RuleRow> MathRules() {
       {"sgn", KeepingDType<Sign>},
       {"sigmoid", Real<"Sigmoid">},
       {"sign", KeepingDType<Sign>},
+      {"signbit", SignBit},
       {"sin", Real<"Sin">},
       {"sinc", Composite<Sinc>},
       {"sinh", Real<"Sinh">},
       {"special_erf", Real<"Erf">},
+      {"special_exp2", Composite<Exp2>},
       {"special_expit", Real<"Sigmoid">},
       {"special_expm1", Composite<Expm1>},
       {"special_log1p", Composite<Log1p>},
+      {"special_logit", Logit},
+      {"special_sinc", Composite<Sinc>},
       {"sqrt", Real<"Sqrt">},
       {"square", KeepingDType<Square>},
       {"tan", Real<"Tan">},

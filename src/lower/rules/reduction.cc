@@ -1,9 +1,11 @@
+#include <functional>
 #include <limits>
 #include <vector>
 
 #include "base/dtype.h"
 #include "base/error.h"
 #include "lower/emitter.h"
+#include "lower/loops.h"
 #include "lower/rearrange.h"
 #include "lower/reduce.h"
 #include "lower/rules/rules.h"
@@ -56,38 +58,14 @@ Results CumulativeSum(Call& call) {
   return Cast(Op("CumSum", {Accumulator(x), Int(x.emitter(), Axis(axis, x.rank()))}), x.dtype());
 }
 
-// ONNX has no CumProd before opset 26. Each iteration doubles the factors in each product.
+// ONNX has no CumProd before opset 26.
 Results CumulativeProduct(Call& call) {
   const Value input = ReadSummand(call);
   const int64_t axis = call.Int(1, "dim");
   if (input.rank() == 0) {
     return input;
   }
-  Value x = Accumulator(input);
-  const Value length = SizeOf(x, axis);
-  const auto doubled = [&](Value products, Value reach) {
-    const Value sources = Iota(length) - reach;
-    const Value zero = Int(call.emitter(), 0);
-    return Where(AlongAxis(Less(sources, zero), axis, x.rank()), products,
-                 products * Gather(products, axis, Max(sources, zero)));
-  };
-  if (length.AsInt()) {
-    for (int64_t reach = 1; reach < *length.AsInt(); reach *= 2) {
-      x = doubled(x, Int(call.emitter(), reach));
-    }
-    return Cast(x, input.dtype());
-  }
-  const infer::TensorInfo products{x.dtype(), x.dims()};
-  const Region body = call.emitter().AddRegion(
-      {{DType::kInt64}, {DType::kBool}, products, {DType::kInt64}},
-      [&](const std::vector<Value>& carried) {
-        const Value reach = carried[3] * 2;
-        return std::vector{Less(reach, length), doubled(carried[2], carried[3]), reach};
-      });
-  const Value one = Int(call.emitter(), 1);
-  const Inputs inputs = {std::nullopt, Less(one, length), x, one};
-  return Cast(Op({products, {DType::kInt64}}, "Loop", inputs, {{"body", body.id}})[0],
-              input.dtype());
+  return Cast(PrefixScan(Accumulator(input), axis, std::multiplies()), input.dtype());
 }
 
 Results CountNonzero(Call& call) {
@@ -233,6 +211,59 @@ Results BothExtremes(Call& call) {
                      FindExtreme(kLargest, call.Self(), ReadAxes(call), ReadKeepDim(call))};
 }
 
+Results CumulativeLogSumExp(Call& call) {
+  const Value x = call.Self();
+  const Value sums = PrefixScan(AtLeastVector(Upcast(x)), call.Int(1, "dim"), LogAddExp);
+  return Cast(WithRankOf(sums, x), x.dtype());
+}
+
+Value NanMean(Value x, const Shape& axes, bool keep) {
+  return NanSum(x, axes, keep) / Sum(Cast(Equal(x, x), x.dtype()), axes, keep);
+}
+
+Results SumToSize(Call& call) {
+  const Value input = ReadSummand(call);
+  const std::vector<Value> sizes = call.Sizes(1, "size");
+  Value x = Sum(Accumulator(input), AxisRange(0, input.rank() - std::ssize(sizes)), false);
+  for (const int64_t axis : AxesFrom(x)) {
+    if (sizes.at(axis).AsInt() == 1) {
+      x = Sum(x, {axis}, true);
+    }
+  }
+  // A dynamic size that turns out to be 1 makes this fail.
+  return Cast(Reshape(x, sizes), input.dtype());
+}
+
+Results TraceOfMatrix(Call& call) {
+  const Value x = ReadSummand(call);
+  return Cast(Sum(Accumulator(Diagonal(x, 0, 1)), {0}, false), x.dtype());
+}
+
+Results Distance(Call& call) {
+  const std::vector<Value> both = PromoteTensors({call.Self(), call.Tensor(1, "other")});
+  const Value gaps = Upcast(both[0]) - Upcast(both[1]);
+  return Cast(VectorNorm(gaps, call.Float(2, "p", 2), AxesFrom(gaps), false), both[0].dtype());
+}
+
+// Scales down each slice whose norm is above the limit.
+Results Renormalize(Call& call) {
+  const Value x = Upcast(call.Self());
+  Shape axes = AxesFrom(x);
+  std::erase(axes, Axis(call.Int(2, "dim"), x.rank()));
+  const Value norms = VectorNorm(x, call.Float(1, "p"), axes, true);
+  const Value limit = ScalarLike(x, call.Float(3, "maxnorm"));
+  return Cast(Where(Less(limit, norms), x * (limit / (norms + 1e-7)), x), call.Self().dtype());
+}
+
+// Each column holds the next power.
+Results Vandermonde(Call& call) {
+  const Value input = ReadSummand(call);
+  const Value x = Unsqueeze(Accumulator(input), {-1});
+  const Value count = call.Has(kKeyword, "N") ? call.Size(kKeyword, "N") : SizeOf(input, -1);
+  const Value factors = Where(Equal(Iota(count), Int(call.emitter(), 0)), ScalarLike(x, 1), x);
+  return Cast(PrefixScan(factors, -1, std::multiplies()), input.dtype());
+}
+
 }  // namespace
 
 std::vector<RuleRow> ReductionRules() {
@@ -252,8 +283,11 @@ std::vector<RuleRow> ReductionRules() {
       {"count_nonzero.dim_IntList", CountNonzero},
       {"cumprod", CumulativeProduct},
       {"cumsum", CumulativeSum},
+      {"dist", Distance},
       {"linalg_norm", NormOfVectorsOrMatrices},
+      {"linalg_vander", Vandermonde},
       {"linalg_vector_norm", NormOfVectors},
+      {"logcumsumexp", CumulativeLogSumExp},
       {"logsumexp", LogSumExp},
       {"max", ExtremeValue<kLargest>},
       {"max.dim", ExtremeValueAndIndex<kLargest>},
@@ -261,11 +295,13 @@ std::vector<RuleRow> ReductionRules() {
       {"mean.dim", Accumulate<Mean>},
       {"min", ExtremeValue<kSmallest>},
       {"min.dim", ExtremeValueAndIndex<kSmallest>},
+      {"nanmean", Accumulate<NanMean>},
       {"nansum", Accumulate<NanSum>},
       {"norm.Scalar", NormOfVectors},
       {"norm.ScalarOpt_dim", NormOfVectors},
       {"prod", Accumulate<ReduceProduct>},
       {"prod.dim_int", Accumulate<ReduceProduct>},
+      {"renorm", Renormalize},
       {"std", StandardDeviation<ReadWhole>},
       {"std.correction", StandardDeviation<ReadCorrection>},
       {"std.dim", StandardDeviation<ReadDim>},
@@ -274,6 +310,8 @@ std::vector<RuleRow> ReductionRules() {
       {"std_mean.dim", StandardDeviation<ReadDim>},
       {"sum", Accumulate<Sum>},
       {"sum.dim_IntList", Accumulate<Sum>},
+      {"sum_to_size", SumToSize},
+      {"trace", TraceOfMatrix},
       {"var", Variance<ReadWhole>},
       {"var.correction", Variance<ReadCorrection>},
       {"var.dim", Variance<ReadDim>},

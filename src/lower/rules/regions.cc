@@ -67,10 +67,47 @@ Results WhileLoop(Call& call) {
   return Op(carried, "Loop", inputs, {{"body", body.id}});
 }
 
+// A `vmap`, as a loop over the slices. See passes/fold_vmaps.h.
+Results MapSlices(Call& call) {
+  const Value count = call.Size(0, "count");
+  const std::vector<Value> tensors = call.Tensors(1, "tensors");
+  const Shape in_axes = call.Ints(2, "in_dims");
+  const Shape out_axes = call.Ints(3, "out_dims");
+  if (in_axes.size() != tensors.size()) {
+    Fail(ErrorCode::kBadFile, "it needs an axis for each tensor");
+  }
+  call.emitter().Assert(Less(Int(call.emitter(), 0), count), "vmap is given no slices");
+  const Region body = call.emitter().AddRegion(
+      {{DType::kInt64}, {DType::kBool}}, [&](const std::vector<Value>& given) {
+        std::vector<Value> slices;
+        for (size_t i = 0; i < tensors.size(); ++i) {
+          slices.push_back(Gather(tensors[i], in_axes[i], given[0]));
+        }
+        std::vector<Value> results = call.translator().Translate(call.Region("body"), slices);
+        results.insert(results.begin(), given[1]);
+        return results;
+      });
+  if (out_axes.empty() || out_axes.size() + 1 != body.results.size()) {
+    Fail(ErrorCode::kUnsupported, "it needs results, and an axis for each");
+  }
+  std::vector<infer::TensorInfo> stacked;
+  for (const infer::TensorInfo& slice : std::span(body.results).subspan(1)) {
+    Dims& dims = stacked.emplace_back(infer::TensorInfo{slice.dtype, slice.dims}).dims;
+    dims.insert(dims.begin(), ir::Dim());
+  }
+  const Inputs inputs = {count, Scalar(call.emitter(), DType::kBool, 1)};
+  std::vector<Value> results = Op(stacked, "Loop", inputs, {{"body", body.id}});
+  for (size_t i = 0; i < results.size(); ++i) {
+    results[i] = MoveAxis(results[i], 0, out_axes[i]);
+  }
+  return results;
+}
+
 }  // namespace
 
 std::vector<RuleRow> RegionRules() {
   return {
+      {"gconv::map", MapSlices},
       {"torch::cond", Cond},
       {"torch::while_loop", WhileLoop},
   };

@@ -173,6 +173,19 @@ Results FillDiagonal(Call& call) {
   return Where(is_on, Cast(call.Tensor(1, "fill_value"), x.dtype()), x);
 }
 
+Results EmbedFlatDiagonal(Call& call) {
+  return OnDiagonal(Flatten(call.Self()), call.Int(1, "offset", 0));
+}
+
+Results ScatterDiagonal(Call& call) {
+  const Value x = call.Self();
+  const Value all = Reshape(Iota(Product(call.emitter(), SizesOf(x))), SizesOf(x));
+  const Value places =
+      Diagonal(all, call.Int(3, "dim1", 0), call.Int(4, "dim2", 1), call.Int(2, "offset", 0));
+  const Value source = Flatten(Cast(call.Tensor(1, "src"), x.dtype()));
+  return Reshape(Op("ScatterElements", {Flatten(x), Flatten(places), source}), SizesOf(x));
+}
+
 }  // namespace
 
 std::vector<RuleRow> ReorderingRules() {
@@ -181,6 +194,8 @@ std::vector<RuleRow> ReorderingRules() {
       {"col2im", ColumnsToImage},
       {"diag", EmbedOrTakeDiagonal},
       {"diag_embed", EmbedDiagonal},
+      {"diagflat", EmbedFlatDiagonal},
+      {"diagonal_scatter", ScatterDiagonal},
       {"diff", Difference},
       {"fill_diagonal", FillDiagonal},
       {"im2col", ImageToColumns},

@@ -13,34 +13,41 @@ namespace gconv::lower {
 namespace {
 
 constexpr std::array kFamilies = {
-    ActivationRules,     //
-    ArithmeticRules,     //
-    AttentionRules,      //
-    CheckRules,          //
-    ComplexRules,        //
-    ConvolutionRules,    //
-    CreationRules,       //
-    EinsumRules,         //
-    EmbeddingRules,      //
-    FourierRules,        //
-    IndexingRules,       //
-    JoiningRules,        //
-    LogicRules,          //
-    LossRules,           //
-    MathRules,           //
-    NormalizationRules,  //
-    NumberRules,         //
-    PaddingRules,        //
-    PoolingRules,        //
-    MatMulRules,         //
-    RecurrentRules,      //
-    ReductionRules,      //
-    RegionRules,         //
-    ReorderingRules,     //
-    ResamplingRules,     //
-    ScatterRules,        //
-    SortingRules,        //
-    ViewRules,           //
+    ActivationRules,       //
+    ArithmeticRules,       //
+    AttentionRules,        //
+    CalculusRules,         //
+    CheckRules,            //
+    ComplexRules,          //
+    ConvolutionRules,      //
+    CreationRules,         //
+    DetectionRules,        //
+    EinsumRules,           //
+    EmbeddingRules,        //
+    FourierRules,          //
+    IndexingRules,         //
+    JoiningRules,          //
+    LinearAlgebraRules,    //
+    LogicRules,            //
+    LossRules,             //
+    MathRules,             //
+    NormalizationRules,    //
+    NumberRules,           //
+    PaddingRules,          //
+    PoolingRules,          //
+    MatMulRules,           //
+    QuantizationRules,     //
+    RandomRules,           //
+    RecurrentRules,        //
+    ReductionRules,        //
+    RegionRules,           //
+    ReorderingRules,       //
+    ResamplingRules,       //
+    ScatterRules,          //
+    SortingRules,          //
+    SpecialFunctionRules,  //
+    StatisticsRules,       //
+    ViewRules,             //
 };
 
 using RuleIndex = std::unordered_map<std::string_view, Rule>;

@@ -46,15 +46,18 @@ struct RuleRow {
 std::vector<RuleRow> ActivationRules();
 std::vector<RuleRow> ArithmeticRules();
 std::vector<RuleRow> AttentionRules();
+std::vector<RuleRow> CalculusRules();
 std::vector<RuleRow> CheckRules();
 std::vector<RuleRow> ComplexRules();
 std::vector<RuleRow> ConvolutionRules();
 std::vector<RuleRow> CreationRules();
+std::vector<RuleRow> DetectionRules();
 std::vector<RuleRow> EinsumRules();
 std::vector<RuleRow> EmbeddingRules();
 std::vector<RuleRow> FourierRules();
 std::vector<RuleRow> IndexingRules();
 std::vector<RuleRow> JoiningRules();
+std::vector<RuleRow> LinearAlgebraRules();
 std::vector<RuleRow> LogicRules();
 std::vector<RuleRow> LossRules();
 std::vector<RuleRow> MathRules();
@@ -63,6 +66,8 @@ std::vector<RuleRow> NumberRules();
 std::vector<RuleRow> PaddingRules();
 std::vector<RuleRow> PoolingRules();
 std::vector<RuleRow> MatMulRules();
+std::vector<RuleRow> QuantizationRules();
+std::vector<RuleRow> RandomRules();
 std::vector<RuleRow> RecurrentRules();
 std::vector<RuleRow> ReductionRules();
 std::vector<RuleRow> RegionRules();
@@ -70,6 +75,8 @@ std::vector<RuleRow> ReorderingRules();
 std::vector<RuleRow> ResamplingRules();
 std::vector<RuleRow> ScatterRules();
 std::vector<RuleRow> SortingRules();
+std::vector<RuleRow> SpecialFunctionRules();
+std::vector<RuleRow> StatisticsRules();
 std::vector<RuleRow> ViewRules();
 
 // The rules that replace some of those above when an operand is complex.

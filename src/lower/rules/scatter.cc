@@ -132,17 +132,22 @@ Results ScatterReduce(Call& call) {
   return ScatterWith(Scatter(call), call.String(4, "reduce"), includes_self);
 }
 
+Results IndexReduce(Call& call) {
+  Scatter scatter(call);
+  scatter.source = AtLeastVector(scatter.source);
+  scatter.index =
+      Expand(AlongAxis(scatter.index, scatter.axis, scatter.data.rank()), SizesOf(scatter.source));
+  return ScatterWith(scatter, call.String(4, "reduce"), call.Flag(kKeyword, "include_self", true));
+}
+
 }  // namespace
 
 std::vector<RuleRow> ScatterRules() {
   return {
-      {"gather", GatherAlong},
-      {"scatter.reduce", ScatterAlong},
-      {"scatter.src", ScatterAlong},
-      {"scatter.value", ScatterAlong},
-      {"scatter.value_reduce", ScatterAlong},
-      {"scatter_add", ScatterAdd},
-      {"scatter_reduce.two", ScatterReduce},
+      {"gather", GatherAlong},          {"index_reduce", IndexReduce},
+      {"scatter.reduce", ScatterAlong}, {"scatter.src", ScatterAlong},
+      {"scatter.value", ScatterAlong},  {"scatter.value_reduce", ScatterAlong},
+      {"scatter_add", ScatterAdd},      {"scatter_reduce.two", ScatterReduce},
       {"take_along_dim", TakeAlongDim},
   };
 }

@@ -1,36 +1,12 @@
-#include <limits>
 #include <vector>
 
 #include "base/dtype.h"
+#include "lower/rearrange.h"
 #include "lower/reduce.h"
 #include "lower/rules/rules.h"
 
 namespace gconv::lower {
 namespace {
-
-Value TopIndices(Value keys, int64_t axis, Value count, bool largest) {
-  const Attributes attributes = {{"axis", axis}, {"largest", largest}};
-  return Op(2, "TopK", {keys, Pack(keys.emitter(), {count})}, attributes)[1];
-}
-
-// The first `count` values in order, and their indices. Equal values keep their order.
-std::vector<Value> Top(Value x, int64_t axis, Value count, bool largest) {
-  axis = Axis(axis, x.rank());
-  const auto take = [&](Value from, Value indices) {
-    return Op("GatherElements", {from, indices}, {{"axis", axis}});
-  };
-  if (!IsFloat(x.dtype())) {
-    const Value indices = TopIndices(Cast(x, DType::kInt64), axis, count, largest);
-    return {take(x, indices), indices};
-  }
-  // PyTorch puts NaN above infinity, and ONNX gives it no place. So the key of NaN is infinity,
-  // and that of infinity the largest finite f64.
-  const Value wide = Cast(x, DType::kFloat64);
-  const Value capped = Min(wide, ScalarLike(wide, std::numeric_limits<double>::max()));
-  const Value infinity = ScalarLike(wide, std::numeric_limits<double>::infinity());
-  const Value indices = TopIndices(Where(Op("IsNaN", {x}), infinity, capped), axis, count, largest);
-  return {take(x, indices), indices};
-}
 
 // The stable overloads take by name what the others take by position.
 Results Sort(Call& call) {
@@ -77,6 +53,11 @@ Results SearchSorted(Call& call) {
   return CountBefore(call, call.TensorOrNumber(1, "self"), call.Tensor(0, "sorted_sequence"));
 }
 
+Results SortRows(Call& call) {
+  const Value x = AtLeastVector(call.Self());
+  return WithRankOf(Top(x, 0, SizeOf(x, 0), false)[0], call.Self());
+}
+
 }  // namespace
 
 std::vector<RuleRow> SortingRules() {
@@ -84,6 +65,7 @@ std::vector<RuleRow> SortingRules() {
       {"argsort", ArgSort},
       {"argsort.stable", ArgSort},
       {"bucketize.Tensor", Bucketize},
+      {"msort", SortRows},
       {"searchsorted.Scalar", SearchSorted},
       {"searchsorted.Tensor", SearchSorted},
       {"sort", Sort},

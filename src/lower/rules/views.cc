@@ -247,6 +247,34 @@ Results AsStrided(Call& call) {
   return Gather(Flatten(call.Self()), 0, places);
 }
 
+Results TakeLastDiagonal(Call& call) {
+  return Diagonal(call.Self(), call.Int(kKeyword, "dim1", -2), call.Int(kKeyword, "dim2", -1),
+                  call.Int(kKeyword, "offset", 0));
+}
+
+Results QuarterTurns(Call& call) {
+  const Value x = call.Self();
+  const int64_t turns = call.Int(1, "k", 1) & 3;
+  const Shape axes = call.Ints(2, "dims", Shape{0, 1});
+  if (axes.size() != 2) {
+    Fail(ErrorCode::kBadFile, "it needs two axes");
+  }
+  if (turns % 2 == 0) {
+    return turns == 0 ? x : Reversed(x, axes);
+  }
+  return SwapAxes(Reversed(x, {axes[turns == 1 ? 1 : 0]}), axes[0], axes[1]);
+}
+
+// Moves the frequency 0 to the middle, or back.
+template <int kDirection>
+Results ShiftSpectrum(Call& call) {
+  Value x = call.Self();
+  for (const int64_t axis : call.Ints(1, "dim", AxesFrom(x))) {
+    x = Rolled(x, axis, SizeOf(x, axis) / 2 * kDirection);
+  }
+  return x;
+}
+
 }  // namespace
 
 std::vector<RuleRow> ViewRules() {
@@ -259,6 +287,8 @@ std::vector<RuleRow> ViewRules() {
       {"expand", Broadcast},
       {"expand_as", BroadcastAs},
       {"expand_copy", Broadcast},
+      {"fft_fftshift", ShiftSpectrum<1>},
+      {"fft_ifftshift", ShiftSpectrum<-1>},
       {"flatten.using_ints", FlattenAxes},
       {"flip", Flip},
       {"fliplr", FlipAxis<1>},
@@ -266,6 +296,7 @@ std::vector<RuleRow> ViewRules() {
       {"gconv::as_strided", AsStrided},
       {"gconv::check_copy", CheckCopy},
       {"gconv::check_not_contiguous", CheckNotContiguous},
+      {"linalg_diagonal", TakeLastDiagonal},
       {"mH", SwapLastAxes},
       {"mT", SwapLastAxes},
       {"matrix_H", ReverseAxes},
@@ -283,6 +314,7 @@ std::vector<RuleRow> ViewRules() {
       {"reshape", View},
       {"reshape_as", ViewAs},
       {"roll", Roll},
+      {"rot90", QuarterTurns},
       {"select.int", Select},
       {"select_copy.int", Select},
       {"slice.Tensor", SliceAxis},

@@ -32,6 +32,7 @@ struct Arguments {
   SaveOptions save;
   std::optional<std::string> base;
   RunOptions run;
+  PruneOptions prune;
   ReproArguments repro;
   ViewArguments view;
   std::string target = "cpu";
@@ -255,6 +256,30 @@ void AddExtract(CLI::App& app, Arguments& arguments) {
   });
 }
 
+void AddLog(CLI::App& app, Arguments& arguments) {
+  CLI::App& command = *app.add_subcommand("log", "List a folder's archives, oldest first");
+  command.footer("Example: gconv log checkpoints");
+  command.add_option("FOLDER", arguments.second, "A folder of archives")->required();
+  command.add_flag("--json", arguments.json, "Print JSON");
+  command.callback(
+      [&] { std::fputs(DescribeHistory(arguments.second, arguments.format()).c_str(), stdout); });
+}
+
+void AddPrune(CLI::App& app, Arguments& arguments) {
+  CLI::App& command =
+      *app.add_subcommand("prune", "Remove the older steps of each run of differences");
+  command.footer("Example: gconv prune checkpoints --keep 2");
+  command.add_option("FOLDER", arguments.second, "A folder of archives")->required();
+  command.add_option("--keep", arguments.prune.keep, "How many of each run's newest archives stay")
+      ->required()
+      ->option_text("N");
+  command.add_flag("--dry-run", arguments.prune.dry_run, "Only say what would be done");
+  command.add_flag("--json", arguments.json, "Print JSON");
+  command.callback([&] {
+    std::fputs(Prune(arguments.second, arguments.prune, arguments.format()).c_str(), stdout);
+  });
+}
+
 void AddRepro(CLI::App& app, Arguments& arguments) {
   CLI::App& command = *app.add_subcommand("repro", "Write a script that reproduces a model's call");
   command.footer(
@@ -278,7 +303,7 @@ int Dispatch(int count, const char* const* words) {
   app.require_subcommand(0, 1);
   Arguments arguments;
   for (const auto add : {AddConvert, AddRun, AddInspect, AddView, AddExamine, AddVerify, AddDiff,
-                         AddExtract, AddCompile, AddDevices, AddRepro}) {
+                         AddExtract, AddLog, AddPrune, AddCompile, AddDevices, AddRepro}) {
     add(app, arguments);
   }
   try {

@@ -174,8 +174,8 @@ def test_the_guide(inductor_options):
         assert_close(load_file("weights.safetensors")["head.weight"], original.head.weight.detach())
         assert torch.equal(names["bias"], original.head.bias)
         assert torch.equal(names["resumed"].head.weight, original.head.weight)
-        with_gelu = original.head(torch.nn.functional.gelu(original.hidden(x)))
-        assert_close(gconv.Session("edited.gmod")(x), with_gelu)
+        with_tanh = original.head(original.hidden(x).tanh())
+        assert_close(gconv.Session("edited.gmod")(x), with_tanh)
 
         assert not torch.equal(tuned.head.weight, original.head.weight)
         assert gconv.inspect("tuned.gmod")["stored_bytes"] <= tuned.head.weight.nbytes

@@ -4,6 +4,7 @@
 
 #include "gconv/dtype.h"
 #include "gconv/error.h"
+#include "gconv/history.h"
 #include "gconv/module.h"
 #include "gconv/repro.h"
 #include "gconv/session.h"

@@ -25,6 +25,7 @@
 #include "bindings.h"
 #include "converters/pt2/pt2.h"
 #include "converters/readable/onnx/buffers.h"
+#include "gconv/history.h"
 #include "interruptible.h"
 #include "ir/methods.h"
 #include "ir/trim.h"
@@ -258,17 +259,30 @@ void Bind(nb::module_& scope) {
   // Objects that a test runner or a traceback holds until exit are no leak.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(RaiseError);
-  nb::class_<Storage>(scope, "Storage").def("__init__", Borrow).def_prop_ro("size", &Storage::size);
+  nb::class_<Storage>(scope, "Storage")
+      .def("__init__", Borrow)
+      .def("copy", [](const Storage& storage) { return Storage::Copy(storage.bytes()); })
+      .def_prop_ro("size", &Storage::size);
   BindModule(scope);
   BindGpu(scope);
   BindFormulas(scope);
   BindSession(scope);
   scope.def("copy_storages", CopyStorages, nb::arg().noconvert());
+  scope.def(
+      "describe_history",
+      [](const Path& folder) { return DescribeHistory(folder, ReportFormat::kJson); },
+      WithoutGil());
   scope.def("import_program", ImportProgram);
   scope.def("is_archive", [](const nb::bytes& start) {
     return archive::Recognizes(AsBytes({start.c_str(), start.size()}));
   });
   scope.def("missing_features", MissingFeatures);
+  scope.def(
+      "prune",
+      [](const Path& folder, int keep, bool dry_run) {
+        return Prune(folder, {keep, dry_run}, ReportFormat::kJson);
+      },
+      WithoutGil());
   scope.def("save_trace", SaveTrace);
   scope.def("start_trace", StartTrace);
   scope.def("write_archive", WriteArchive, nb::arg(), nb::arg(), nb::arg(),

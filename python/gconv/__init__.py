@@ -11,6 +11,7 @@ import json
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent import futures
 from typing import TYPE_CHECKING, Any
 
 from gconv import _native
@@ -40,6 +41,8 @@ __all__ = [
     "files",
     "inspect",
     "load",
+    "log",
+    "prune",
     "save",
     "verify",
 ]
@@ -61,7 +64,8 @@ def save(
     metadata: Mapping[str, str] | None = None,
     files: Mapping[str, _stored_files.Contents] | None = None,
     precompile: bool = False,
-) -> None:
+    background: bool = False,
+) -> futures.Future[None] | None:
     """Write a module or a function, compiled or not, to a .gmod archive.
 
     The graph is captured by calling it on the examples. Without any, only the state and the
@@ -72,7 +76,8 @@ def save(
     that a call takes over. With `base`, an archive, only the difference from that is stored.
     `methods` maps the name of each further method to its arguments, an Example, or a list of those.
     `files` maps names to the paths or the bytes of files that the archive is to carry.
-    With `precompile`, it holds Inductor's machine code for this machine too.
+    With `precompile`, it holds Inductor's machine code for this machine too. With `background`, the
+    state is copied and then written by another thread, and the result is a future.
 
     Anything that is not callable is stored as a checkpoint: a tree of modules, objects with a
     `state_dict`, random number generators, tensors, NumPy arrays and plain data.
@@ -95,8 +100,9 @@ def save(
         base,
         metadata or {},
         files or {},
+        background,
     )
-    _save.save(module, path, calls, options)
+    return _save.save(module, path, calls, options)
 
 
 def load(
@@ -181,6 +187,20 @@ def _torch_version() -> str | None:
 def examine(path: _files.Readable, *, target: str = "cpu") -> dict[str, Any]:
     """Return what `gconv examine --json` prints, for "cpu", "cuda", "onnx" or "python"."""
     report: dict[str, Any] = json.loads(_files.open_model(path, whole=False).examine(target))
+    return report
+
+
+def log(folder: str | os.PathLike[str]) -> list[dict[str, Any]]:
+    """Return the `archives` of `gconv log --json`: those in the folder, oldest first."""
+    archives: list[dict[str, Any]] = json.loads(_native.describe_history(folder))["archives"]
+    return archives
+
+
+def prune(
+    folder: str | os.PathLike[str], keep: int, *, dry_run: bool = False
+) -> dict[str, list[str]]:
+    """Keep the newest archives of each run. Return what `gconv prune --json` prints."""
+    report: dict[str, list[str]] = json.loads(_native.prune(folder, keep, dry_run))
     return report
 
 

@@ -1,6 +1,6 @@
 gconv_add_layer(gconv
-  SOURCES dlpack.cc formats.cc gpu_exchange.cc kernels.cc module.cc reports.cc repro.cc save.cc
-          session.cc stored_files.cc tensor.cc tensor_files.cc verify.cc
+  SOURCES dlpack.cc formats.cc gpu_exchange.cc history.cc kernels.cc module.cc reports.cc repro.cc
+          save.cc session.cc stored_files.cc tensor.cc tensor_files.cc verify.cc
   PRIVATE gconv_archive gconv_cpu gconv_cuda gconv_ir gconv_lower gconv_numpy gconv_onnx_converter
           gconv_pt2_converter gconv_readable_converter gconv_reports gconv_repro gconv_runtime
           gconv_safetensors gconv_state_dict gconv_type_inference deps::dlpack)

@@ -40,8 +40,14 @@ ir::Module Read(const Storage& file, const std::filesystem::path& path);
 // Replaces `path` atomically, or leaves it untouched. A module and a base always give the same
 // bytes. Throws kInvalidInput if the new archive, or another in its folder, would be left without
 // its base, as can happen only where no hard link can be made, or if `path` is `base` itself.
+// Where the chain of bases would grow long, the archive follows `base` in its run, but is stored
+// against the start of the chain, or whole.
 void Write(const ir::Module& module, const std::filesystem::path& path, bool compress,
            const Archive* base = nullptr, BaseUse use = BaseUse::kLink);
+
+// Replaces the archive's own file by one that needs no base, and has the same place in its run.
+// Throws kUnsupported if that would drop what a newer gconv wrote.
+void RewriteAlone(const Archive& archive, const std::filesystem::path& path);
 
 // Checks every byte of an archive whose storages are still unused, and of its bases, in bounded
 // memory. Returns the content id. An error names the file and each damaged tensor.

@@ -83,7 +83,10 @@ BaseLinks::~BaseLinks() {
     Lock(lock_, LOCK_UN);
   }
   try {
-    RemoveUnused();
+    // Reading every index for each step of a run would make a save slower the longer the run is.
+    if (!lock_.valid() || TakesRoom()) {
+      RemoveUnused();
+    }
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next writer tries again.
   }
 }
@@ -161,6 +164,20 @@ bool BaseLinks::HideLike(const Source& base) const {
     fs::permissions(hidden_, denied, fs::perm_options::remove, error);
   }
   return !error;
+}
+
+// Whether any link is to a file that has no name in the folder itself.
+bool BaseLinks::TakesRoom() const {
+  const auto inodes = [](const fs::path& folder) {
+    std::set<ino_t> found;
+    for (const fs::path& path : ListFolder(folder).value_or(Entries())) {
+      if (struct stat status = {}; lstat(path.c_str(), &status) == 0) {
+        found.insert(status.st_ino);
+      }
+    }
+    return found;
+  };
+  return !std::ranges::includes(inodes(folder_), inodes(hidden_));
 }
 
 void BaseLinks::RemoveUnused() const {

@@ -52,6 +52,7 @@ class BaseLinks {
   bool Open();
   bool AddOne(const BaseReference& wanted, const Source& base);
   bool HideLike(const Source& base) const;
+  bool TakesRoom() const;
   void RemoveUnused() const;
 
   std::filesystem::path folder_;

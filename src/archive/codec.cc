@@ -22,6 +22,7 @@ enum class Transform : uint8_t {
   kRotateOne,  // A float's sign goes to the bottom, and its exponent fills the top byte.
   kRotateTwo,  // The exponent's highest bit follows, to make room for the mantissa's.
   kDifference,
+  kSparse,  // The differences that are not 0, and the gaps between them.
 };
 enum class Method : uint8_t { kCopied, kPacked, kFrame };
 
@@ -36,6 +37,8 @@ int Rotation(Transform transform) {
 struct Workspace {
   std::array<std::byte, kChunkSize> planes;
   std::array<std::byte, kChunkSize> differences;
+  std::array<std::byte, kChunkSize> changes;
+  std::array<std::byte, kChunkSize> gaps;
   // Room for a whole encoding and two attempts at its last plane, which is at most one chunk.
   std::array<std::byte, 2 * kChunkSize + kChunkSize / 4> encoding;
 };
@@ -112,19 +115,88 @@ std::span<std::byte> EncodePlane(Bytes plane, bool packable, bool repeats,
   return target.subspan(size);
 }
 
-// The result is in the thread's workspace.
-Bytes Encode(Bytes elements, size_t width, Transform transform, bool repeats) {
+// Returns the room that is left.
+std::span<std::byte> EncodePlanes(Bytes elements, size_t width, Transform transform, bool repeats,
+                                  std::span<std::byte> room) {
   Workspace& workspace = ThreadWorkspace();
   SplitPlanes(elements, width, Rotation(transform), workspace.planes.data());
-  workspace.encoding[0] = static_cast<std::byte>(width);
-  workspace.encoding[1] = static_cast<std::byte>(transform);
-  std::span<std::byte> room = std::span(workspace.encoding).subspan(kHeadSize);
   const size_t count = elements.size() / width;
   for (size_t plane = 0; plane < width; ++plane) {
     room = EncodePlane(Bytes(workspace.planes).subspan(plane * count, count),
                        plane == 0 && transform == Transform::kRotateTwo, repeats, room);
   }
-  return {workspace.encoding.data(), room.data()};
+  return room;
+}
+
+// The result is in the thread's workspace.
+Bytes Encode(Bytes elements, size_t width, Transform transform, bool repeats) {
+  const std::span<std::byte> encoding = ThreadWorkspace().encoding;
+  encoding[0] = static_cast<std::byte>(width);
+  encoding[1] = static_cast<std::byte>(transform);
+  return {encoding.data(),
+          EncodePlanes(elements, width, transform, repeats, encoding.subspan(kHeadSize)).data()};
+}
+
+// A gap of this much stands for as many unchanged elements, and no changed one.
+constexpr size_t kLongGap = 255;
+
+struct SparseCounts {
+  uint32_t gaps = 0;
+  uint32_t changes = 0;
+};
+
+// Fills the workspace's gaps and changes. Gives up once more than an eighth of the elements differ.
+template <typename Element>
+std::optional<SparseCounts> GatherChanges(Bytes differences, Workspace& workspace) {
+  const size_t count = differences.size() / sizeof(Element);
+  SparseCounts counts;
+  size_t next = 0;
+  for (size_t i = 0; i < count; ++i) {
+    Element difference = 0;
+    std::memcpy(&difference, &differences[i * sizeof(Element)], sizeof(Element));
+    if (difference == 0) {
+      continue;
+    }
+    if (counts.changes == count / 8) {
+      return std::nullopt;
+    }
+    for (; i - next >= kLongGap; next += kLongGap) {
+      workspace.gaps[counts.gaps++] = static_cast<std::byte>(kLongGap);
+    }
+    workspace.gaps[counts.gaps++] = static_cast<std::byte>(i - next);
+    std::memcpy(&workspace.changes[counts.changes++ * sizeof(Element)], &difference,
+                sizeof(Element));
+    next = i + 1;
+  }
+  return counts;
+}
+
+// Calls `function` with a zero of the unsigned type that has this width.
+template <typename Function>
+auto WithUnsigned(size_t width, Function function) {
+  if (width <= 2) {
+    return width == 1 ? function(uint8_t{}) : function(uint16_t{});
+  }
+  return width == 4 ? function(uint32_t{}) : function(uint64_t{});
+}
+
+std::optional<Bytes> EncodeSparse(Bytes differences, size_t width) {
+  Workspace& workspace = ThreadWorkspace();
+  const std::optional<SparseCounts> counts = WithUnsigned(width, [&]<typename Element>(Element) {
+    return GatherChanges<Element>(differences, workspace);
+  });
+  if (!counts || counts->changes == 0) {
+    return std::nullopt;
+  }
+  workspace.encoding[0] = static_cast<std::byte>(width);
+  workspace.encoding[1] = static_cast<std::byte>(Transform::kSparse);
+  std::memcpy(&workspace.encoding[kHeadSize], &*counts, sizeof(SparseCounts));
+  std::span<std::byte> room =
+      std::span(workspace.encoding).subspan(kHeadSize + sizeof(SparseCounts));
+  room = EncodePlane(Bytes(workspace.gaps).first(counts->gaps), false, false, room);
+  room = EncodePlanes(Bytes(workspace.changes).first(counts->changes * width), width,
+                      Transform::kDifference, false, room);
+  return Bytes(workspace.encoding.data(), room.data());
 }
 
 Bytes EncodeAlone(Bytes chunk, DType dtype, size_t width) {
@@ -171,6 +243,54 @@ const std::byte* DecodePlane(Bytes& stored, std::span<std::byte> room) {
   return method == Method::kCopied ? rest.data() : room.data();
 }
 
+// Returns whether `stored` is exactly the planes of `elements`.
+bool DecodePlanes(Bytes stored, size_t width, int rotation, std::span<std::byte> elements) {
+  const std::span<std::byte> room = ThreadWorkspace().planes;
+  const size_t count = elements.size() / width;
+  std::array<const std::byte*, kMostPlanes> planes = {};
+  for (size_t plane = 0; plane < width; ++plane) {
+    planes[plane] = DecodePlane(stored, room.subspan(plane * count, count));
+    if (planes[plane] == nullptr) {
+      return false;
+    }
+  }
+  MergePlanes(planes, width, rotation, elements);
+  return stored.empty();
+}
+
+// `chunk` holds the base to begin with.
+bool ApplySparse(Bytes stored, size_t width, std::span<std::byte> chunk) {
+  SparseCounts counts;
+  if (stored.size() < sizeof(counts)) {
+    return false;
+  }
+  std::memcpy(&counts, stored.data(), sizeof(counts));
+  stored = stored.subspan(sizeof(counts));
+  const size_t count = chunk.size() / width;
+  if (counts.changes == 0 || counts.changes > counts.gaps || counts.gaps > count) {
+    return false;
+  }
+  Workspace& workspace = ThreadWorkspace();
+  const std::byte* gaps = DecodePlane(stored, std::span(workspace.gaps).first(counts.gaps));
+  std::span<std::byte> changes = std::span(workspace.changes).first(counts.changes * width);
+  if (gaps == nullptr || !DecodePlanes(stored, width, 0, changes)) {
+    return false;
+  }
+  size_t position = 0;
+  for (const std::byte gap : Bytes(gaps, counts.gaps)) {
+    position += static_cast<size_t>(gap);
+    if (static_cast<size_t>(gap) == kLongGap) {
+      continue;
+    }
+    if (position >= count || changes.empty()) {
+      return false;
+    }
+    AddBack(changes.data(), width, chunk.subspan(position++ * width, width));
+    changes = changes.subspan(width);
+  }
+  return changes.empty();
+}
+
 }  // namespace
 
 size_t Compress(std::span<std::byte> chunk, DType dtype, Bytes base) {
@@ -191,8 +311,15 @@ size_t Compress(std::span<std::byte> chunk, DType dtype, Bytes base) {
   keep_if_smaller(EncodeAlone(chunk, dtype, width));
   if (!base.empty()) {
     keep_if_smaller(Encode(differences, width, Transform::kDifference, Repeats(differences)));
+    if (const std::optional<Bytes> sparse = EncodeSparse(differences, width)) {
+      keep_if_smaller(*sparse);
+    }
   }
   return size;
+}
+
+bool IsSparse(Bytes stored) {
+  return stored.size() >= kHeadSize && static_cast<Transform>(stored[1]) == Transform::kSparse;
 }
 
 bool Decompress(Bytes stored, bool has_base, std::span<std::byte> chunk) {
@@ -202,26 +329,22 @@ bool Decompress(Bytes stored, bool has_base, std::span<std::byte> chunk) {
   const auto width = static_cast<size_t>(stored[0]);
   const auto transform = static_cast<Transform>(stored[1]);
   if (!std::has_single_bit(width) || width > kMostPlanes || chunk.size() % width != 0 ||
-      transform > (has_base ? Transform::kDifference : Transform::kRotateTwo)) {
+      transform > (has_base ? Transform::kSparse : Transform::kRotateTwo)) {
     return false;
   }
   stored = stored.subspan(kHeadSize);
-  Workspace& workspace = ThreadWorkspace();
-  const size_t count = chunk.size() / width;
-  std::array<const std::byte*, kMostPlanes> planes = {};
-  for (size_t plane = 0; plane < width; ++plane) {
-    planes[plane] = DecodePlane(stored, std::span(workspace.planes).subspan(plane * count, count));
-    if (planes[plane] == nullptr) {
-      return false;
-    }
+  if (transform == Transform::kSparse) {
+    return ApplySparse(stored, width, chunk);
   }
-  if (transform == Transform::kDifference) {
-    MergePlanes(planes, width, 0, std::span(workspace.differences).first(chunk.size()));
-    AddBack(workspace.differences.data(), width, chunk);
-  } else {
-    MergePlanes(planes, width, Rotation(transform), chunk);
+  if (transform != Transform::kDifference) {
+    return DecodePlanes(stored, width, Rotation(transform), chunk);
   }
-  return stored.empty();
+  const std::span differences = std::span(ThreadWorkspace().differences).first(chunk.size());
+  if (!DecodePlanes(stored, width, 0, differences)) {
+    return false;
+  }
+  AddBack(differences.data(), width, chunk);
+  return true;
 }
 
 }  // namespace gconv::archive

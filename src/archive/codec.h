@@ -19,6 +19,9 @@ namespace gconv::archive {
 // `base` is empty or as long as `chunk`. Any `dtype` is lossless, and the right one is smallest.
 size_t Compress(std::span<std::byte> chunk, DType dtype, Bytes base = {});
 
+// Whether an encoding lists only the elements that differ from the base.
+bool IsSparse(Bytes stored);
+
 // Returns whether `stored` is an encoding of exactly the size of `chunk`, which holds the base's
 // bytes to begin with if `has_base`.
 bool Decompress(Bytes stored, bool has_base, std::span<std::byte> chunk);

@@ -365,6 +365,10 @@ class Decoder {
     return {Field(stored.file_name()), Field(stored.content_id()), stored.index_hash()};
   }
 
+  History Decode(const schema::History& stored) {
+    return {Optional(stored.previous()), stored.first_index_hash()};
+  }
+
   size_t budget_;
   std::set<std::string> extended_;
 };
@@ -375,7 +379,8 @@ DecodedIndex Decoder::DecodeRoot(const schema::Index& stored) {
   // First, because what follows may hold enum values that only a newer reader knows.
   CheckFeatures(features);
   return {Field(stored.module_()),
-          {std::move(features), Field(stored.storages()), Optional(stored.base())},
+          {std::move(features), Field(stored.storages()), Optional(stored.base()),
+           Optional(stored.history())},
           std::move(extended_)};
 }
 

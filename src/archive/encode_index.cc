@@ -352,13 +352,18 @@ class Encoder {
     return Table(schema::CreateBase, {Field(file_name), Field(content_id), index_hash});
   }
 
+  Offset<schema::History> Encode(const History& history) {
+    const auto& [previous, first_index_hash] = history;
+    return Table(schema::CreateHistory, {Field(previous), first_index_hash});
+  }
+
   FlatBufferBuilder& builder_;
 };
 
 Offset<schema::Index> Encoder::EncodeRoot(const ir::Module& module, const Layout& layout) {
-  const auto& [features, placements, base] = layout;
+  const auto& [features, placements, base, history] = layout;
   return Table(schema::CreateIndex,
-               {Field(features), Field(placements), Encode(module), Field(base)});
+               {Field(features), Field(placements), Encode(module), Field(base), Field(history)});
 }
 
 }  // namespace

@@ -46,7 +46,7 @@ class Search {
     std::vector<Archive> others;
     for (const Place& place : places) {
       std::optional<Archive> archive = NotingRefusal([&] { return Open(place()); });
-      if (archive && archive->reader->header().index_hash == wanted_.index_hash) {
+      if (archive && IsWantedFile(*archive->reader)) {
         return archive;
       }
       if (archive) {
@@ -69,6 +69,12 @@ class Search {
   }
 
  private:
+  bool IsWantedFile(const Reader& reader) const {
+    const std::optional<History>& history = reader.layout().history;
+    return reader.header().index_hash == wanted_.index_hash ||
+           (history && history->first_index_hash == wanted_.index_hash);
+  }
+
   std::optional<Archive> NotingRefusal(const std::function<std::optional<Archive>()>& attempt) {
     try {
       return attempt();

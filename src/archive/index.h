@@ -27,10 +27,11 @@ inline constexpr std::string_view kFilesFeature = "files";
 inline constexpr std::string_view kGradientsFeature = "gradients";
 inline constexpr std::string_view kMethodsFeature = "methods";
 inline constexpr std::string_view kModuleTreeFeature = "module-tree";
+inline constexpr std::string_view kSparseFeature = "sparse";
 inline constexpr std::string_view kCompressionFeature = "zstd-planes";
 inline constexpr std::array kKnownFeatures = {
-    kBaseFeature,      kCheckpointFeature, kDuplicatesFeature, kFilesFeature,
-    kGradientsFeature, kMethodsFeature,    kModuleTreeFeature, kCompressionFeature};
+    kBaseFeature,    kCheckpointFeature, kDuplicatesFeature, kFilesFeature,      kGradientsFeature,
+    kMethodsFeature, kModuleTreeFeature, kSparseFeature,     kCompressionFeature};
 
 // Stands in a node's outputs for one that is left out.
 inline constexpr uint32_t kNoValue = UINT32_MAX;
@@ -42,11 +43,18 @@ struct BaseReference {
   uint64_t index_hash = 0;
 };
 
+// The schema's History.
+struct History {
+  std::optional<BaseReference> previous;
+  std::optional<uint64_t> first_index_hash;
+};
+
 // What the index holds besides the module.
 struct Layout {
   std::vector<std::string> features;
   std::vector<Placement> placements;  // One for each of the module's storages.
   std::optional<BaseReference> base;
+  std::optional<History> history;
 };
 
 struct DecodedIndex {

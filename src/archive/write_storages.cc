@@ -1,9 +1,12 @@
 #include "archive/write_storages.h"
 
 #include <array>
+#include <deque>
+#include <map>
 #include <ranges>
 #include <string_view>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "archive/codec.h"
@@ -31,21 +34,38 @@ struct Plan {
   bool unchanged = false;
 };
 
-// Pairs each storage with the base's storage of a tensor of the same name.
-void MatchByName(const ir::State& state, const ir::Module& base, std::vector<Plan>& plans) {
+// Pairs each storage with the base's storage of a tensor of the same name. Tensors whose names are
+// new get, in order, those of their dtype and shape whose names are gone.
+void MatchByNameOrShape(const ir::State& state, const ir::Module& base, std::vector<Plan>& plans) {
   std::unordered_map<ir::StorageId, uint32_t> numbers;
   for (const ir::StorageId id : ContentStorages(base)) {
     numbers.emplace(id, static_cast<uint32_t>(numbers.size()));
   }
-  std::unordered_map<std::string_view, std::optional<ir::StorageId>> by_name;
-  for (const ir::Entry& entry : base.state.entries) {
-    by_name.emplace(entry.name, base.state.tensors[entry.tensor].storage);
+  std::unordered_set<std::string_view> names;
+  for (const ir::Entry& entry : state.entries) {
+    names.insert(entry.name);
   }
-  for (const ir::Entry& entry : std::views::reverse(state.entries)) {
-    const std::optional<ir::StorageId> ours = state.tensors[entry.tensor].storage;
-    if (const std::optional<ir::StorageId> theirs = by_name[entry.name]; ours && theirs) {
-      plans[Index(*ours)].base = numbers.at(*theirs);
-      plans[Index(*ours)].counterpart = base.state.storages[*theirs];
+  std::unordered_map<std::string_view, std::optional<ir::StorageId>> by_name;
+  std::map<std::pair<DType, Shape>, std::deque<std::optional<ir::StorageId>>> by_shape;
+  for (const ir::Entry& entry : base.state.entries) {
+    const ir::Tensor& tensor = base.state.tensors[entry.tensor];
+    by_name.emplace(entry.name, tensor.storage);
+    if (!names.contains(entry.name)) {
+      by_shape[{tensor.dtype, tensor.sizes}].push_back(tensor.storage);
+    }
+  }
+  for (const ir::Entry& entry : state.entries) {
+    const ir::Tensor& ours = state.tensors[entry.tensor];
+    std::optional<ir::StorageId> theirs;
+    if (const auto named = by_name.find(entry.name); named != by_name.end()) {
+      theirs = named->second;
+    } else if (auto& alike = by_shape[{ours.dtype, ours.sizes}]; !alike.empty()) {
+      theirs = alike.front();
+      alike.pop_front();
+    }
+    if (ours.storage && theirs && !plans[Index(*ours.storage)].base) {
+      plans[Index(*ours.storage)].base = numbers.at(*theirs);
+      plans[Index(*ours.storage)].counterpart = base.state.storages[*theirs];
     }
   }
 }
@@ -79,7 +99,7 @@ std::vector<Plan> MakePlans(const ir::State& state, const Archive* base) {
     }
   }
   if (base != nullptr) {
-    MatchByName(state, base->module, plans);
+    MatchByNameOrShape(state, base->module, plans);
   }
   MatchByContent(base != nullptr ? Base(*base).storages : std::vector<Storage>(), plans);
   return plans;
@@ -121,8 +141,8 @@ void AppendChunk(const Chunk& chunk, Bytes stored, uint64_t hash, Placement& pla
 
 }  // namespace
 
-std::vector<Placement> WriteStorages(const ir::State& state, bool compress, const Archive* base,
-                                     OutputFile& file) {
+WrittenStorages WriteStorages(const ir::State& state, bool compress, const Archive* base,
+                              OutputFile& file) {
   const std::vector<Plan> plans = MakePlans(state, base);
   std::vector<Placement> placements;
   std::vector<Chunk> chunks;
@@ -142,9 +162,11 @@ std::vector<Placement> WriteStorages(const ir::State& state, bool compress, cons
     const size_t size = EncodeChunk(plans[chunk.storage], chunk.number, compress, buffer);
     sizes_and_hashes[position] = {size, Hash(buffer.first(size))};
   };
+  bool is_sparse = false;
   const auto append = [&](size_t position, std::span<std::byte> buffer) {
     const Chunk& chunk = chunks[position];
     const auto [size, hash] = sizes_and_hashes[position];
+    is_sparse = is_sparse || (size < chunk.size && IsSparse(buffer.first(size)));
     AppendChunk(chunk, buffer.first(size), hash, placements[chunk.storage], file);
   };
   ForEachChunkInOrder(chunks, encode, append);
@@ -157,7 +179,7 @@ std::vector<Placement> WriteStorages(const ir::State& state, bool compress, cons
       placements[i].base = plans[i].base;
     }
   }
-  return placements;
+  return {std::move(placements), is_sparse};
 }
 
 }  // namespace gconv::archive

@@ -35,13 +35,9 @@ std::string NameOf(const Source& base, const fs::path& path) {
   return (beside ? target : fs::path(base.location())).filename();
 }
 
+// With no content id, which takes reading all of the base.
 BaseReference ReferTo(const Archive& base, const fs::path& path) {
   const Reader& reader = *base.reader;
-  if (reader.Bases().size() >= kLongestChain) {
-    Fail(ErrorCode::kUnsupported,
-         "a chain of bases may be {} long. Convert {} without --base, and start a new one from it.",
-         kLongestChain, Escape(reader.source()->name()));
-  }
   const std::string file_name = NameOf(*reader.source(), path);
   // The file would name itself, and be of no use without the hidden folder.
   const InputFile* file = reader.source()->file();
@@ -53,7 +49,28 @@ BaseReference ReferTo(const Archive& base, const fs::path& path) {
   if (!IsBareFileName(file_name)) {
     Fail(ErrorCode::kInvalidInput, "a base cannot be called {}. Rename it.", Quote(file_name));
   }
-  return {file_name, ContentId(base.module), reader.header().index_hash};
+  return {file_name, "", reader.header().index_hash};
+}
+
+// Reading a tensor costs a step for each base. This many keep most of what differences save.
+constexpr size_t kLongestWrittenChain = 9;
+
+// The start of a full chain, if the differences since then are small beside it, as they are when
+// most of a model is frozen. Otherwise the next archive is better off whole.
+std::optional<std::pair<BaseReference, Archive>> NearStart(const Reader& newest,
+                                                           const fs::path& path) {
+  const Reader* first_difference = &newest;
+  uint64_t differences = newest.source()->size();
+  while (first_difference->base()->reader->base() != nullptr) {
+    first_difference = first_difference->base()->reader.get();
+    differences += first_difference->source()->size();
+  }
+  const BaseReference& reference = *first_difference->layout().base;
+  const std::shared_ptr<const Source>& start = first_difference->base()->reader->source();
+  if (2 * differences >= start->size() || reference.file_name == path.filename()) {
+    return std::nullopt;
+  }
+  return std::pair(reference, Open(start));
 }
 
 bool HasOwnGradients(const ir::Function& function) {
@@ -64,7 +81,8 @@ bool HasOwnGradients(const ir::Function& function) {
   });
 }
 
-std::vector<std::string> RequiredFeatures(const ir::Module& module, const Layout& layout) {
+std::vector<std::string> RequiredFeatures(const ir::Module& module, const Layout& layout,
+                                          bool is_sparse) {
   const auto duplicate = [](const Placement& placement) { return placement.same_as.has_value(); };
   const auto compressed = [](const Placement& placement) { return !placement.ends.empty(); };
   const auto has_module_calls = [](const ir::Function& function) {
@@ -78,7 +96,8 @@ std::vector<std::string> RequiredFeatures(const ir::Module& module, const Layout
       {kFilesFeature, !module.files.empty()},
       {kGradientsFeature, std::ranges::any_of(module.functions, HasOwnGradients)},
       {kMethodsFeature, ir::HasMethods(module)},
-      {kModuleTreeFeature, std::ranges::any_of(module.functions, has_module_calls)}};
+      {kModuleTreeFeature, std::ranges::any_of(module.functions, has_module_calls)},
+      {kSparseFeature, is_sparse}};
   std::vector<std::string> features;
   for (const auto& [feature, is_used] : uses) {
     if (is_used) {
@@ -105,25 +124,21 @@ uint64_t AppendIndex(Bytes index, bool compress, OutputFile& file) {
   return header.index_hash;
 }
 
-}  // namespace
-
-void Write(const ir::Module& module, const fs::path& path, bool compress, const Archive* base,
-           BaseUse use) {
+// `layout` has its base and its history already.
+void WriteWith(Layout layout, const ir::Module& module, const fs::path& path, bool compress,
+               const Archive* base, BaseUse use) {
   const ProfileSpan span("archive", "write");
   // A module that could not be read back must not replace a file that can.
   ir::Verify(module);
   OutputFile file(path);
   BaseLinks links(FolderOf(path));
-  Layout layout;
-  if (base != nullptr) {
-    layout.base = ReferTo(*base, path);
-    if (use == BaseUse::kLink) {
-      KeepBase(*layout.base, *base->reader, path, links);
-    }
+  if (layout.base && use == BaseUse::kLink) {
+    KeepBase(*layout.base, *base->reader, path, links);
   }
   file.Append(std::array<std::byte, kHeaderSize>{});
-  layout.placements = WriteStorages(module.state, compress, base, file);
-  layout.features = RequiredFeatures(module, layout);
+  auto [placements, is_sparse] = WriteStorages(module.state, compress, base, file);
+  layout.placements = std::move(placements);
+  layout.features = RequiredFeatures(module, layout, is_sparse);
   const uint64_t index_hash =
       AppendIndex(EncodeIndex(module, layout).bytes(), compress || base != nullptr, file);
   const std::vector<BaseReference> fitted =
@@ -136,6 +151,38 @@ void Write(const ir::Module& module, const fs::path& path, bool compress, const 
       links.Add(wanted, *written.reader);
     }
   }
+}
+
+}  // namespace
+
+void Write(const ir::Module& module, const fs::path& path, bool compress, const Archive* base,
+           BaseUse use) {
+  if (base == nullptr) {
+    WriteWith({}, module, path, compress, nullptr, use);
+    return;
+  }
+  BaseReference previous = ReferTo(*base, path);
+  if (base->reader->Bases().size() < kLongestWrittenChain) {
+    previous.content_id = ContentId(base->module);
+    WriteWith({.base = previous}, module, path, compress, base, use);
+  } else if (const auto start = NearStart(*base->reader, path)) {
+    WriteWith({.base = start->first, .history = History{previous}}, module, path, compress,
+              &start->second, use);
+  } else {
+    WriteWith({.history = History{previous}}, module, path, true, nullptr, use);
+  }
+}
+
+void RewriteAlone(const Archive& archive, const fs::path& path) {
+  const Reader& reader = *archive.reader;
+  if (!reader.extended().empty()) {
+    Fail(ErrorCode::kUnsupported, "{} holds data from a newer gconv, which rewriting it would drop",
+         Escape(path.string()));
+  }
+  const History old = reader.layout().history.value_or(History());
+  const History history = {old.previous ? old.previous : reader.layout().base,
+                           old.first_index_hash.value_or(reader.header().index_hash)};
+  WriteWith({.history = history}, archive.module, path, true, nullptr, BaseUse::kLink);
 }
 
 }  // namespace gconv::archive

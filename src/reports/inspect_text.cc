@@ -15,18 +15,6 @@
 namespace gconv::reports {
 namespace {
 
-std::string SizeText(const Json& bytes) {
-  auto size = bytes.get<double>();
-  const char* unit = "bytes";
-  for (const char* larger : {"kB", "MB", "GB", "TB"}) {
-    if (size >= 999.5) {
-      size /= 1000;
-      unit = larger;
-    }
-  }
-  return Format("{:.3g} {}", size, unit);
-}
-
 // As the arguments of torch.compile, less those at their defaults, and then the wrappers.
 std::string SettingsText(const Json& settings) {
   const auto path = settings["module"].get<std::string>();

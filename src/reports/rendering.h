@@ -6,6 +6,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/format.h"
 #include "base/text.h"
 
 // Turns reports into text.
@@ -26,6 +27,18 @@ inline std::string Shortened(std::string_view text, size_t longest) {
     --length;
   }
   return std::string(text.substr(0, length)) + (length < text.size() ? "..." : "");
+}
+
+inline std::string SizeText(const Json& bytes) {
+  auto size = bytes.get<double>();
+  const char* unit = "bytes";
+  for (const char* larger : {"kB", "MB", "GB", "TB"}) {
+    if (size >= 999.5) {
+      size /= 1000;
+      unit = larger;
+    }
+  }
+  return Format("{:.3g} {}", size, unit);
 }
 
 // Renders for people the report that Inspect gives as JSON.

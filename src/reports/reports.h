@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "archive/archive.h"
+#include "archive/history.h"
 #include "base/array.h"
 #include "base/profiler.h"
 #include "gconv/module.h"
@@ -42,6 +43,10 @@ Report Examine(const std::shared_ptr<const ir::Module>& whole, const std::filesy
 Report Diff(const ir::Module& a, const ir::Module& b, ReportFormat format);
 
 Report DescribeDevices(const cuda::Survey& survey, ReportFormat format);
+std::string DescribeHistory(std::span<const archive::Step> steps, ReportFormat format);
+
+std::string DescribePruning(const archive::Pruning& plan, bool is_dry_run, ReportFormat format);
+
 std::string Describe(const NamedArray& tensor);
 std::vector<std::string> Compare(std::span<const NamedArray> actual,
                                  std::span<const NamedArray> expected);

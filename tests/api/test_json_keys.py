@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from collections import defaultdict
 from pathlib import Path
 
@@ -79,9 +80,14 @@ def calls(tmp_path_factory):
     ]
 
 
-def test_the_keys_are_the_pinned_ones(calls):
+def test_the_keys_are_the_pinned_ones(calls, tmp_path):
     reports = [(words[0], report(*words)) for words in calls]
     reports.append(("gconv.verify", package.verify(FROZEN / "pytorch_graph.gmod")))
+    shutil.copytree(FROZEN, tmp_path, dirs_exist_ok=True)
+    reports.append(("prune", report("prune", tmp_path, "--keep", 1, "--dry-run")))
+    package.save({}, tmp_path / "noted.gmod", metadata={"loss": "0.5"})
+    (tmp_path / "damaged.gmod").write_bytes(b"")
+    reports.append(("log", report("log", tmp_path)))
     too_old = on_device("cuda") | {"CUDA_STANDIN_ARCHITECTURE": "61"}
     without_gpu = too_old | {"CUDA_STANDIN_DEVICES": "0"}
     reports += [("devices", report("devices", env=env)) for env in (too_old, without_gpu)]
@@ -112,6 +118,7 @@ def test_python_returns_what_the_commands_print(calls):
 
 def test_the_manual_names_every_key():
     for line in PINNED.read_text().splitlines():
-        page = "python.md" if line.startswith("gconv.") else "cli.md"
+        pages = {"gconv": "python.md", "log": "history.md", "prune": "history.md"}
+        page = pages.get(re.match(r"\w+", line)[0], "cli.md")
         for key in re.findall(r"\.(\w+)", line.removeprefix("gconv.")):
             assert f"`{key}`" in (ROOT / "docs/reference" / page).read_text(), line

@@ -19,6 +19,7 @@ from safetensors.numpy import load_file, save_file
 
 COMMANDS = (
     *("convert", "run", "inspect", "view", "examine", "verify", "diff", "extract"),
+    *("log", "prune"),
     *("compile", "devices", "repro"),
 )
 

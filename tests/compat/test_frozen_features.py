@@ -72,6 +72,14 @@ def test_readable_classes(name):
     )
 
 
+def test_a_history():
+    expected, folder = torch.arange(5000, dtype=torch.int32) * 48271 % 65521, FOLDER / "history"
+    expected += torch.arange(5000) % 700 < 3
+    assert "sparse" in gconv.inspect(folder / "2.gmod")["features"]
+    assert torch.equal(gconv.load(folder / "2.gmod")["w"], expected)
+    assert [step["previous"] for step in gconv.log(folder)] == ["0.gmod", "1.gmod"]
+
+
 @pytest.mark.parametrize("name", ["gradients.gmod", "gradients.txt"])
 def test_gradients_and_found_variants(name):
     expected, loaded = load_file(FOLDER / "gradients.expected"), gconv.load(FOLDER / name)

@@ -7,6 +7,7 @@
 //              a number: the process gets that signal before it
 //   FAULT_LACKS   "tmpfile" for a file system without O_TMPFILE, and "links" for one that also
 //                 has no links and cannot exchange two names
+//   FAULT_REMOVES if it is set, removing a file is such a call too
 
 #include <atomic>
 #include <cerrno>
@@ -78,6 +79,7 @@ int Rename(const char* from, const char* to) asm("rename");
 int RenameAt(int from_folder, const char* from, int to_folder, const char* to,
              unsigned flags) asm("renameat2");
 int MakeFolder(const char* path, mode_t mode) asm("mkdir");
+int Remove(const char* path) asm("remove");
 
 #pragma GCC visibility pop
 
@@ -126,6 +128,14 @@ int RenameAt(int from_folder, const char* from, int to_folder, const char* to, u
 
 int Rename(const char* from, const char* to) {
   return RenameAt(AT_FDCWD, from, AT_FDCWD, to, 0);
+}
+
+int Remove(const char* path) {
+  if (!Setting("FAULT_REMOVES").empty() && Decide("remove", false) == Outcome::kFail) {
+    return -1;
+  }
+  const int result = unlink(path);
+  return result != 0 && errno == EISDIR ? rmdir(path) : result;
 }
 
 int MakeFolder(const char* path, mode_t mode) {

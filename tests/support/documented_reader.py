@@ -115,14 +115,21 @@ class Archive:
     def _decompress(self, stored, size, counterpart):
         width, transform, stored = stored[0], stored[1], stored[2:]
         self.seen |= {("width", width), ("transform", transform)}
-        planes = []
+        count, planes = size // width, []
+        if transform == 4:
+            gap_count, count = np.frombuffer(stored, "<u4", 2).tolist()
+            gaps, stored = _plane(stored[8], stored[9:], gap_count)
         for _ in range(width):
             self.seen.add(("method", stored[0]))
-            plane, stored = _plane(stored[0], stored[1:], size // width)
+            plane, stored = _plane(stored[0], stored[1:], count)
             planes.append(np.frombuffer(plane, np.uint8))
         assert not stored
         x = np.stack(planes, 1).view(f"<u{width}").ravel()
-        if transform == 3:
+        if transform == 4:
+            gaps = np.frombuffer(gaps, np.uint8).astype(int)
+            changes, x = x, np.zeros(size // width, x.dtype)
+            x[np.cumsum(gaps + (gaps < 255))[gaps < 255] - 1] = changes
+        if transform >= 3:
             x = np.frombuffer(counterpart[0], x.dtype) + ((x >> 1) ^ -(x & 1))
         elif transform:
             x = (x >> transform) | (x << (8 * width - transform))

@@ -2,7 +2,8 @@
 
 import json
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from gconv._loading import program
 from gconv._model import machine_code, module_state
 from gconv._model.machine_code import Piece
 from gconv._onnx.module import OnnxModule
-from gconv._saving import checkpoint, onnx_graph, precompile
+from gconv._saving import background, checkpoint, onnx_graph, precompile
 from gconv._saving.capture import CapturedModel, capture
 from gconv._storage import files, stored_files
 from gconv._torch import wrappers
@@ -36,10 +37,15 @@ class Options:
     base: files.PathOrUrl | None
     metadata: Mapping[str, str]
     files: Mapping[str, stored_files.Contents]
+    background: bool = False
 
 
-def save(target: Any, path: files.Writable, calls: list[Call], options: Options) -> None:
+def save(
+    target: Any, path: files.Writable, calls: list[Call], options: Options
+) -> Future[None] | None:
     _validate_arguments(path, calls, options)
+    # The base may be what is being written, and one copy of the state is enough.
+    background.wait()
     base = files.open_base(options.base)
     carried = stored_files.read_all(options.files)
 
@@ -49,10 +55,16 @@ def save(target: Any, path: files.Writable, calls: list[Call], options: Options)
         _warn_of(omitted, files.name_of(path))
         record.notes.metadata = _updated(record.notes.metadata, options.metadata)
         stored_files.add(record, carried)
-        whole = onnx_module._gconv_program.complete(record)
-        with files.destination(path, base) as local:
-            whole.save(local, options.compress, False, 0, base, not files.is_uploaded(path))
-        return
+        complete = onnx_module._gconv_program.complete
+        return _write(
+            lambda local, links: complete(record).save(
+                local, options.compress, False, 0, base, links
+            ),
+            record,
+            path,
+            base,
+            options,
+        )
 
     is_checkpoint = not callable(target) and not calls
     if options.precompile and is_checkpoint:
@@ -75,9 +87,37 @@ def save(target: Any, path: files.Writable, calls: list[Call], options: Options)
     stored_files.add(record, carried)
     machine_code.add(record, _machine_code(target, model, record, base, options))
 
-    with files.destination(path, base) as local:
-        link_base = not files.is_uploaded(path)
-        _native.write_archive(record, local, options.compress, base, link_base=link_base)
+    return _write(
+        lambda local, links: _native.write_archive(
+            record, local, options.compress, base, link_base=links
+        ),
+        record,
+        path,
+        base,
+        options,
+    )
+
+
+def _write(
+    write_file: Callable[[files.PathOrUrl, bool], object],
+    record: ir.Module,
+    path: files.Writable,
+    base: _native.Module | None,
+    options: Options,
+) -> Future[None] | None:
+    """`write_file` stores the record at a local path, and is told whether to link the base."""
+
+    def write(target: files.Writable) -> None:
+        with files.destination(target, base) as local:
+            write_file(local, not files.is_uploaded(target))
+
+    if not options.background:
+        write(path)
+        return None
+    record.state.storages = [storage.copy() for storage in record.state.storages]
+    is_local = files.is_path(path) and not files.is_url(path)
+    target = Path(path).absolute() if is_local else path  # The working folder may change.
+    return background.start(lambda: write(target), files.name_of(path))
 
 
 def _keeps_onnx_graph(target: Any, module: OnnxModule, calls: list[Call], options: Options) -> bool:

@@ -9,11 +9,13 @@
 namespace gconv::reports::diff {
 namespace {
 
-// ONNX keeps only a weight's name and elements.
+// ONNX keeps only a weight's name and elements. Its reader takes floats for parameters.
 ir::Module WithPlainWeights(ir::Module module) {
   ir::State& state = module.state;
   for (ir::Entry& entry : state.entries) {
-    entry = {entry.name, AddTensor(state, ToArray(state, entry.tensor))};
+    const Array array = ToArray(state, entry.tensor);
+    entry = {entry.name, AddTensor(state, array),
+             IsFloat(array.dtype) ? ir::EntryKind::kParameter : ir::EntryKind::kBuffer};
   }
   state.submodules.clear();
   return module;

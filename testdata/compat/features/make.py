@@ -4,6 +4,7 @@ It records how they were made, and they are never made again. Expected values ar
 It runs with build/python on PYTHONPATH.
 """
 
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -160,6 +161,18 @@ def write_classes() -> None:
     save_file({"x": x, "y": model(x).detach()}, FOLDER / "classes.expected")
 
 
+def write_history() -> None:
+    """A sparse step, whose base was rewritten to stand alone."""
+    folder, weights = FOLDER / "history", torch.arange(5000, dtype=torch.int32) * 48271 % 65521
+    folder.mkdir()
+    for step in range(3):
+        weights[step::700] += 1
+        base = folder / f"{step - 1}.gmod" if step else None
+        gconv.save({"w": weights}, folder / f"{step}.gmod", base=base)
+    gconv.prune(folder, 2)
+    shutil.rmtree(folder / ".gconv-bases")
+
+
 def write_transformers() -> None:
     torch.manual_seed(0)
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
@@ -179,3 +192,4 @@ if __name__ == "__main__":
     write_precompiled()
     write_transformers()
     write_classes()
+    write_history()

@@ -300,8 +300,8 @@ def test_readable_code_has_each_method(saved, tmp_path):
     gconv.convert(code, tmp_path / "back.gmod")
     assert gconv.verify(tmp_path / "back.gmod") == gconv.verify(saved[1])
 
-    before, _, after = code.read_text().rpartition("aten.tanh(")
-    code.write_text(f"{before}aten.relu({after}")
+    before, _, after = code.read_text().rpartition("tanh(")
+    code.write_text(f"{before}relu({after}")
     for runner in (gconv.load(code), gconv.Session(code)):
         assert_near(methods_of(runner)["encode"](X), model.encoder(X).relu())
         assert_near(runner(X), model(X))

@@ -19,7 +19,7 @@ WINDOW = 20
 def train_step(model: nn.Module, optimizer: torch.optim.Optimizer) -> None:
     x = torch.randn(64, 256)
     optimizer.zero_grad()
-    nn.functional.cross_entropy(model(x), x[:, :10].argmax(1)).backward()
+    torch.autograd.backward(nn.functional.cross_entropy(model(x), x[:, :10].argmax(1)))
     optimizer.step()
 
 
@@ -36,7 +36,8 @@ def measure_run(folder: Path, count: int) -> None:
     optimizer = torch.optim.AdamW(model.parameters(), 1e-4)
     run, peer = folder / "run", folder / "peer.pt"
     run.mkdir()
-    rows, states = [], []
+    rows: list[list[float]] = []
+    states: list[tuple[Path, Any]] = []
     for step in range(count):
         train_step(model, optimizer)
         tree: dict[str, Any] = {"model": model, "optimizer": optimizer}

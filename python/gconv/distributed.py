@@ -12,8 +12,7 @@ import pickle
 import re
 import secrets
 from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import astuple, dataclass
 from typing import Any, TypeVar
 
 import torch
@@ -42,6 +41,7 @@ from gconv import _ir as ir
 from gconv import _native
 from gconv._error import Code, Error
 from gconv._storage import files, plain_data, tensor_codec
+from gconv._storage.folders import Folder
 
 __all__ = ["Reader", "Writer"]
 
@@ -55,17 +55,21 @@ _CPU = torch.device("cpu")
 
 
 class Writer(StorageWriter):
-    """Saves to the folder `path`, which every rank must see. A checkpoint there is replaced."""
+    """Saves to the folder `path`, which every rank must see. A checkpoint there is replaced.
 
-    def __init__(self, path: _Path, *, compress: bool = False) -> None:
-        self._folder, self._compress, self._rank = _local(path), compress, 0
+    With `base`, another checkpoint or this one, each shard is a difference from that rank's there.
+    """
+
+    def __init__(self, path: _Path, *, compress: bool = False, base: _Path | None = None) -> None:
+        self._base = None if base is None else Folder(base)
+        self._folder, self._compress, self._rank = Folder(path), compress, 0
 
     def reset(self, checkpoint_id: _Path | None = None) -> None:
-        self._folder = _local(checkpoint_id or self._folder)
+        self._folder = Folder(checkpoint_id) if checkpoint_id else self._folder
 
     @classmethod
     def validate_checkpoint_id(cls, checkpoint_id: _Path) -> bool:
-        return not files.is_url(checkpoint_id)
+        return files.is_path(checkpoint_id)
 
     def set_up_storage_writer(self, is_coordinator: bool, *args: Any, **kwargs: Any) -> None:
         if not kwargs.get("use_collectives", True):
@@ -73,10 +77,7 @@ class Writer(StorageWriter):
         self._rank = kwargs.get("rank", 0)
 
     def prepare_local_plan(self, plan: SavePlan) -> SavePlan:
-        try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise Error(Code.BAD_FILE, f"cannot create {self._folder}: {error.strerror}") from None
+        self._folder.create()
         return plan
 
     def prepare_global_plan(self, plans: list[SavePlan]) -> list[SavePlan]:
@@ -86,7 +87,7 @@ class Writer(StorageWriter):
         # The name is no part of the plan, since a planner may cache that from one save to the next.
         name = f"shard-{self._rank}.{secrets.token_hex(8)}.gmod"
         items: list[ir.Datum] = []
-        writer, results = tensor_codec.Writer(), []
+        writer, sizes = tensor_codec.Writer(), []
         for item in plan.items:
             data = planner.resolve_data(item)
             if item.type == WriteItemType.BYTE_IO:
@@ -96,41 +97,62 @@ class Writer(StorageWriter):
                 assert isinstance(data, torch.Tensor)
                 size, datum = data.nbytes, writer.add(_compact(data))
                 writer.state.entries.append(ir.Entry(_label(item), datum, ir.EntryKind.BUFFER))
-            results.append(WriteResult(item.index, size, (name, len(items))))
+            sizes.append(size)
             items.append(datum)
-        if items:
-            contents = ir.Collection(ir.CollectionKind.LIST, items)
-            _write(self._folder / name, name, contents, writer.state, self._compress)
-        return _finished(results)
+        if not items:
+            return _finished([])
+        record = _record(name, ir.Collection(ir.CollectionKind.LIST, items), writer.state)
+        base, offered = self._adopt_base()
+        self._folder.write(name, record, self._compress, base)
+        needed = _shard_names(files.open_model(self._folder / name, whole=False)) if base else []
+        return _finished(
+            [
+                WriteResult(item.index, size, _Written(_Place(name, position), needed, offered))
+                for position, (item, size) in enumerate(zip(plan.items, sizes, strict=True))
+            ]
+        )
+
+    def _adopt_base(self) -> tuple[_native.Module | None, list[str]]:
+        """Return this rank's shard in the base, if it has one, and the names of its chain."""
+        names = _shards(_read_index(self._base).storage_data) if self._base else ()
+        name = next((each for each in names if each.startswith(f"shard-{self._rank}.")), None)
+        if self._base is None or name is None:
+            return None, []
+        base = files.open_model(self._base / name)
+        chain = _shard_names(base)
+        self._folder.adopt(self._base, chain)
+        return base, chain
 
     def finish(self, metadata: Metadata, results: list[list[WriteResult]]) -> None:
-        places = {result.index: result.storage_data for rank in results for result in rank}
-        writer, old = tensor_codec.Writer(), set()
+        written = {result.index: result.storage_data for rank in results for result in rank}
+        places = {index: astuple(each.place) for index, each in written.items()}
+        needed = {name for each in written.values() for name in each.needed}
+        old = {name for each in written.values() for name in each.offered}
         with contextlib.suppress(Error):
-            old = _shards(_read_index(self._folder).storage_data)
+            old |= _files_of(self._folder)
+        writer = tensor_codec.Writer()
         try:
-            index = writer.encode(_describe(metadata, places))
+            index = writer.encode(_describe(metadata, places) | {"chains": sorted(needed)})
         except plain_data.NotPlainError as error:
             raise Error(Code.UNSUPPORTED, f"the planner's data holds {error}") from None
-        _write(self._folder / _INDEX, _INDEX_TYPE, index, writer.state, compress=False)
-        for name in old:
-            with contextlib.suppress(OSError):
-                (self._folder / name).unlink()
+        self._folder.write(_INDEX, _record(_INDEX_TYPE, index, writer.state), False, None)
+        for name in old - needed:
+            self._folder.discard(name)
 
 
 class Reader(StorageReader):
     """Loads from the folder `path`, on any number of ranks. Each reads only the parts it needs."""
 
     def __init__(self, path: _Path) -> None:
-        self._folder = _local(path)
+        self._folder = Folder(path)
         self._places: dict[MetadataIndex, _Place] = {}
 
     def reset(self, checkpoint_id: _Path | None = None) -> None:
-        self._folder = _local(checkpoint_id or self._folder)
+        self._folder = Folder(checkpoint_id) if checkpoint_id else self._folder
 
     @classmethod
     def validate_checkpoint_id(cls, checkpoint_id: _Path) -> bool:
-        return not files.is_url(checkpoint_id)
+        return files.is_path(checkpoint_id)
 
     def read_metadata(self) -> Metadata:
         return _read_index(self._folder)
@@ -170,10 +192,18 @@ class _Place:
     position: int
 
 
-def _local(path: _Path) -> Path:
-    if files.is_url(files.require_path(path, "path")):
-        raise Error(Code.UNSUPPORTED, f"{os.fspath(path)}: a checkpoint needs a folder, not a URL")
-    return Path(path)
+@dataclass(frozen=True)
+class _Written:
+    """What a rank tells the one that commits the checkpoint."""
+
+    place: _Place
+    needed: list[str]  # If its shard is a difference, the files that it is read from.
+    offered: list[str]  # The files that it might have needed.
+
+
+def _shard_names(shard: _native.Module) -> list[str]:
+    """Its own name and its bases', but for those that only a hidden link keeps."""
+    return list(filter(_SHARD.fullmatch, (each.rpartition("/")[2] for each in shard.chain())))
 
 
 def _finished(result: _Result) -> Future[_Result]:
@@ -221,22 +251,21 @@ def _deliver(item: ReadItem, value: Any, planner: LoadPlanner) -> None:
         planner.load_bytes(item, io.BytesIO(pickled.getvalue()))
 
 
-def _write(path: Path, kind: str, contents: ir.Datum, state: ir.State, compress: bool) -> None:
+def _record(kind: str, contents: ir.Datum, state: ir.State) -> ir.Module:
     state.submodules.append(ir.Submodule("", kind, training=False, extra_state=contents))
-    record = ir.Module(state=state, producers=[("torch", str(torch.__version__))])
-    _native.write_archive(record, path, compress)
+    return ir.Module(state=state, producers=[("torch", str(torch.__version__))])
 
 
-def _read(path: Path, kind: str) -> tuple[ir.Datum, tensor_codec.Reader]:
-    """Open what `_write` wrote. A shard's kind is its own name, so no other can pass for it."""
-    state = _native.Module.load(path).record().state
+def _read(path: _Path, kind: str) -> tuple[ir.Datum, tensor_codec.Reader]:
+    """Open what `_record` described. A shard's kind is its name, so no other passes for it."""
+    state = files.open_model(path, whole=False).record().state
     if [submodule.type_name for submodule in state.submodules] != [kind]:
         raise Error(Code.BAD_FILE, f"{path} is no part of this checkpoint")
     return state.submodules[0].extra_state, tensor_codec.Reader(state, _CPU)
 
 
 @contextlib.contextmanager
-def _reported_as_malformed(path: Path) -> Iterator[None]:
+def _reported_as_malformed(path: _Path) -> Iterator[None]:
     try:
         yield
     except (AttributeError, LookupError, TypeError, ValueError) as error:
@@ -262,7 +291,15 @@ def _describe(metadata: Metadata, places: dict[MetadataIndex, Any]) -> dict[str,
     return {"items": items, "planner": metadata.planner_data}
 
 
-def _read_index(folder: Path) -> Metadata:
+def _files_of(folder: Folder) -> set[str]:
+    """The shards of the checkpoint in the folder, and their bases."""
+    contents, reader = _read(folder / _INDEX, _INDEX_TYPE)
+    with _reported_as_malformed(folder / _INDEX):
+        chains = set(filter(_SHARD.fullmatch, reader.decode(contents).get("chains", ())))
+    return _shards(_read_index(folder).storage_data) | chains
+
+
+def _read_index(folder: Folder) -> Metadata:
     contents, reader = _read(folder / _INDEX, _INDEX_TYPE)
     with _reported_as_malformed(folder / _INDEX):
         index = reader.decode(contents)

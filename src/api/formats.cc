@@ -5,6 +5,7 @@
 #include <cctype>
 
 #include "archive/archive.h"
+#include "archive/distributed.h"
 #include "base/error.h"
 #include "base/ranges.h"
 #include "base/text.h"
@@ -103,6 +104,11 @@ constexpr auto kFormats = std::to_array<FileFormat>({
 
 const FileFormat& ArchiveFormat() {
   return kFormats[0];
+}
+
+const FileFormat& DistributedFormat() {
+  static constexpr FileFormat kFormat = {"distributed", "", nullptr, archive::JoinShards, nullptr};
+  return kFormat;
 }
 
 const FileFormat& FormatByContent(const Storage& file) {

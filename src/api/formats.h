@@ -31,6 +31,9 @@ struct FileFormat {
 
 const FileFormat& ArchiveFormat();
 
+// It is known by being a folder, and is read from its index.
+const FileFormat& DistributedFormat();
+
 // Throws kBadFile if the content is none of the formats.
 const FileFormat& FormatByContent(const Storage& file);
 

@@ -2,6 +2,7 @@
 
 #include "api/internals.h"
 #include "archive/archive.h"
+#include "archive/distributed.h"
 #include "base/profiler.h"
 #include "ir/methods.h"
 #include "runtime/inputs.h"
@@ -22,25 +23,28 @@ Module Internals::Open(const std::shared_ptr<const archive::Source>& source) {
 
 Module Module::Load(const std::filesystem::path& path) {
   const ProfileSpan span("load", "module");
+  std::error_code ignored;
+  const bool is_distributed = std::filesystem::exists(path / archive::kDistributedIndex, ignored);
+  const std::filesystem::path main = is_distributed ? path / archive::kDistributedIndex : path;
   const auto read = [&](const std::shared_ptr<const InputFile>& input) -> Impl {
     const Storage file = ContentsOf(input);
-    const FileFormat& format = FormatByContent(file);
+    const FileFormat& format = is_distributed ? DistributedFormat() : FormatByContent(file);
     if (&format != &ArchiveFormat()) {
-      return {path, file, &format, format.read(file, path), nullptr, input};
+      return {path, file, &format, format.read(file, main), nullptr, input};
     }
     auto [module, reader] = archive::Open(archive::LocalSource(input));
     return {path, file, &format, std::move(module), std::move(reader), input};
   };
   constexpr int kAttempts = 5;
   for (int attempt = 1;; ++attempt) {
-    const auto input = std::make_shared<const InputFile>(path);
+    const auto input = std::make_shared<const InputFile>(main);
     try {
       return WithContext(Escape(path.string()), [&] {
         return Guarded([&] { return Module(std::make_shared<const Impl>(read(input))); });
       });
     } catch (const Error&) {
       // A writer that has just replaced the file removes the old one's side files.
-      if (input->IsAt(path) || attempt == kAttempts) {
+      if (input->IsAt(main) || attempt == kAttempts) {
         throw;
       }
     }

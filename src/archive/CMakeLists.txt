@@ -12,9 +12,9 @@ target_include_directories(gconv_schema SYSTEM INTERFACE ${generated})
 target_link_libraries(gconv_schema INTERFACE deps::flatbuffers)
 
 gconv_add_layer(gconv_archive
-  SOURCES base_links.cc chunks.cc codec.cc content_id.cc decode_index.cc duplicates.cc
-          encode_index.cc find_base.cc frames.cc header.cc history.cc keep_bases.cc placement.cc
-          planes.cc prune.cc reader.cc source.cc verify.cc write_storages.cc writer.cc
+  SOURCES base_links.cc chunks.cc codec.cc content_id.cc decode_index.cc distributed.cc
+          duplicates.cc encode_index.cc find_base.cc frames.cc header.cc history.cc keep_bases.cc
+          placement.cc planes.cc prune.cc reader.cc source.cc verify.cc write_storages.cc writer.cc
   PUBLIC gconv_files gconv_ir
   PRIVATE gconv_schema deps::openssl deps::zstd)
 set_source_files_properties(planes.cc PROPERTIES COMPILE_OPTIONS -O3)

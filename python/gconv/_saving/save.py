@@ -115,8 +115,8 @@ def _write(
         write(path)
         return None
     record.state.storages = [storage.copy() for storage in record.state.storages]
-    is_local = files.is_path(path) and not files.is_url(path)
-    target = Path(path).absolute() if is_local else path  # The working folder may change.
+    # The working folder may change.
+    target = Path(path).absolute() if files.is_path(path) and not files.is_url(path) else path
     return background.start(lambda: write(target), files.name_of(path))
 
 

@@ -130,6 +130,34 @@ def is_remote(url: str) -> bool:
     return _resolve(url)[0] is not None
 
 
+def copy(source: str, target: str) -> None:
+    """Copy a file within one file system, which an object store does without a download."""
+    (system, source_path), (other, target_path) = _resolve(source), _resolve(target)
+    if system is not other:
+        raise Error(Code.UNSUPPORTED, f"{source} and {target} are not on one file system")
+    with _failing_to("write", target):
+        system.cp_file(source_path, target_path)
+
+
+def make_folder(url: str) -> None:
+    """An object store has no folders, and would take this for a bucket to make."""
+    system, path = _resolve(url)
+    with _failing_to("create", url):
+        if not getattr(system, "async_impl", False):
+            system.makedirs(path, exist_ok=True)
+
+
+def remove(url: str) -> None:
+    system, path = _resolve(url)
+    with _failing_to("remove", url):
+        system.rm_file(path)
+
+
+def local_path(url: str) -> Path | None:
+    system, path = _resolve(url)
+    return Path(path) if system is None else None
+
+
 def open_model(url: str, whole: bool) -> _native.Module:
     system, path = _resolve(url)
     if system is None:

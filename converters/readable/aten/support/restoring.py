@@ -14,9 +14,10 @@ def rebuild(model: nn.Module, arrays: dict[str, torch.Tensor], metadata: dict[st
     rows, entries = read_state(arrays, metadata)
     tensors, modules = {x["name"]: x["tensor"] for x in entries}, dict(model.named_modules())
     for path, module in modules.items():
-        for store in module._parameters, module._buffers, vars(module):
+        stores: list[Any] = [module._parameters, module._buffers, vars(module)]
+        for store in stores:
             for name in [name for name, each in store.items() if torch.is_tensor(each)]:
-                key, wanted = f"{path}.{name}".lstrip("."), store[name].shape  # type: ignore[union-attr]
+                key, wanted = f"{path}.{name}".lstrip("."), store[name].shape
                 if tensors[key].shape != wanted:
                     raise RuntimeError(f"{key} has sizes {tensors[key].shape}, not {wanted}")
                 store[name] = tensors[key]
@@ -30,14 +31,14 @@ def rebuild(model: nn.Module, arrays: dict[str, torch.Tensor], metadata: dict[st
             path, _, original = first.rpartition(".")
             holder = own if path == row["path"] else vars(modules.get(path, module))
             own[name] = holder.get(original, own[name])
-        vars(module).update(own | vars(module), training=row["training"])
+        module.__dict__.update(own | vars(module), training=row["training"])
         if "extra_state" in row:
             module.__class__ = type(type(module).__name__, (ExtraState, type(module)), {})
             module.set_extra_state(row["extra_state"])
     members = ast.literal_eval(metadata["gconv.state members"])
     for path, module in modules.items():
         _, built_in = members.get(path, ({}, []))
-        vars(module)["_built_in"] = {x: outline(getattr(module, x, None)) for x in built_in}
+        module.__dict__["_built_in"] = {x: outline(getattr(module, x, None)) for x in built_in}
     return model
 
 

@@ -258,7 +258,7 @@ void AddExtract(CLI::App& app, Arguments& arguments) {
 
 void AddLog(CLI::App& app, Arguments& arguments) {
   CLI::App& command = *app.add_subcommand("log", "List a folder's archives, oldest first");
-  command.footer("Example: gconv log checkpoints");
+  command.footer("Example: gconv log .");
   command.add_option("FOLDER", arguments.second, "A folder of archives")->required();
   command.add_flag("--json", arguments.json, "Print JSON");
   command.callback(
@@ -268,7 +268,7 @@ void AddLog(CLI::App& app, Arguments& arguments) {
 void AddPrune(CLI::App& app, Arguments& arguments) {
   CLI::App& command =
       *app.add_subcommand("prune", "Remove the older steps of each run of differences");
-  command.footer("Example: gconv prune checkpoints --keep 2");
+  command.footer("Example: gconv prune . --keep 2 --dry-run");
   command.add_option("FOLDER", arguments.second, "A folder of archives")->required();
   command.add_option("--keep", arguments.prune.keep, "How many of each run's newest archives stay")
       ->required()

@@ -166,7 +166,7 @@ bool BaseLinks::HideLike(const Source& base) const {
   return !error;
 }
 
-// Whether any link is to a file that has no name in the folder itself.
+// Whether the hidden folder is there for nothing, or holds a file that has no name beside it.
 bool BaseLinks::TakesRoom() const {
   const auto inodes = [](const fs::path& folder) {
     std::set<ino_t> found;
@@ -177,7 +177,8 @@ bool BaseLinks::TakesRoom() const {
     }
     return found;
   };
-  return !std::ranges::includes(inodes(folder_), inodes(hidden_));
+  const std::set<ino_t> links = inodes(hidden_);
+  return links.empty() || !std::ranges::includes(inodes(folder_), links);
 }
 
 void BaseLinks::RemoveUnused() const {

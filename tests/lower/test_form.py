@@ -40,8 +40,8 @@ def test_names_weights_and_metadata(agrees):
 
 
 def test_one_error_lists_every_missing_operator(refuses):
-    message = "aten.lgamma, aten.rand_like"
-    refuses(lambda x: x.lgamma() + torch.rand_like(x), randn(3), message)
+    message = "aten.igammac, aten.special_airy_ai"
+    refuses(lambda x: x.igammac(x) + torch.special.airy_ai(x), randn(3), message)
 
 
 @pytest.mark.parametrize(

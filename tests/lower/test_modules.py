@@ -172,4 +172,3 @@ def test_layers(agrees_on_calls, group):
 
 def test_random_layers_are_refused(refuses):
     refuses(nn.FractionalMaxPool2d(2, 3), randn(1, 2, 5, 5), "aten.fractional_max_pool2d")
-    refuses(F.gumbel_softmax, randn(2, 3), "aten.exponential")

@@ -25,6 +25,7 @@ SAMPLERS = {
     "cauchy_": lambda x: x.clone().cauchy_(1, 2),
     "bernoulli": torch.bernoulli,
     "bernoulli_": lambda x: x.clone().bernoulli_(0.8),
+    "gumbel_softmax": lambda x: torch.nn.functional.gumbel_softmax(WEIGHTS.expand(COUNT, 4))[:, 2],
     "multinomial": lambda x: WEIGHTS.multinomial(COUNT, replacement=True),
     "without replacement": lambda x: WEIGHTS.expand(COUNT, 4).multinomial(2)[:, 1],
 }

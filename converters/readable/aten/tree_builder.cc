@@ -32,6 +32,7 @@ class TreeBuilder {
   std::optional<Edited> Run() {
     ir::Module& module = edited_.module;
     module.functions.clear();
+    reader_.RequireOnlyMethods(ir::MethodNames(stored_));
     bool differs = ApplyEdits(reader_.instances(), module);
     std::vector<std::optional<ir::Function>> functions;
     for (size_t i = 0; i < stored_.functions.size(); ++i) {

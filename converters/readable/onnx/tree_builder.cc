@@ -116,6 +116,7 @@ std::optional<ir::Module> ReadTree(const SourceFile& source, const ir::Module& s
   if (method == nullptr || !HasOutline(stored)) {
     FailAt(reader.root_class().offset, "the model has no method called forward");
   }
+  reader.RequireOnlyMethods({"forward"});
   ir::Module module{.notes = stored.notes, .producers = stored.producers};
   ModuleContext context{
       .weights = weights, .state = module.state, .declared = FitTensors(reader, weights)};

@@ -226,6 +226,13 @@ Sections PrintTree(const ir::Module& module, const Class& flat, WeightsWriter& w
   if (!HasOutline(module)) {
     Fail(ErrorCode::kUnsupported, "only flat code has regions, functions and defaults");
   }
+  const auto is_foreign = [](const ir::Node& node) {
+    const std::string& domain = node.op.domain;
+    return domain != ir::kOnnxDomain && domain != "com.microsoft" && !domain.starts_with("ai.onnx");
+  };
+  if (std::ranges::any_of(module.main()->body().nodes, is_foreign)) {
+    Fail(ErrorCode::kUnsupported, "only flat code has the types that gconv could not infer again");
+  }
   return TreePrinter(module, flat.methods[0]).Run(weights);
 }
 

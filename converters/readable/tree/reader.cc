@@ -1,14 +1,49 @@
 #include "converters/readable/tree/reader.h"
 
 #include <deque>
+#include <set>
 #include <utility>
 
+#include "base/text.h"
 #include "converters/readable/syntax/names.h"
 #include "converters/readable/syntax/parser.h"
 #include "converters/readable/syntax/source_error.h"
 #include "converters/readable/syntax/unparser.h"
 
 namespace gconv::readable::tree {
+namespace {
+
+void AddAttributes(const Expression& code, std::set<std::string>& names) {
+  if (code.form == Form::kMember) {
+    names.insert(code.text);
+  }
+  for (const Expression& item : code.items) {
+    AddAttributes(item, names);
+  }
+}
+
+void AddAttributes(const Definition& function, std::set<std::string>& names);
+
+void AddAttributes(const std::vector<Statement>& block, std::set<std::string>& names) {
+  for (const Statement& statement : block) {
+    if (statement.value) {
+      AddAttributes(*statement.value, names);
+    }
+    for (const Definition& function : statement.definition) {
+      AddAttributes(function, names);
+    }
+    AddAttributes(statement.block, names);
+    AddAttributes(statement.otherwise, names);
+  }
+}
+
+// Adds each name that follows a dot.
+void AddAttributes(const Definition& function, std::set<std::string>& names) {
+  AddAttributes(function.body, names);
+  AddAttributes(function.result, names);
+}
+
+}  // namespace
 
 Reader::Reader(const SourceFile& source, size_t extra_size, const Layers& layers)
     : code_size_(source.Get(kModelClass).back().offset + extra_size), allowance_(code_size_) {
@@ -37,6 +72,20 @@ void Reader::SetAttribute(std::string_view path, const std::string& name, Expres
     instance = instance->children.at(std::string(part)).get();
   }
   instance->attributes[name] = std::move(value);
+}
+
+void Reader::RequireOnlyMethods(const std::vector<std::string>& entry_points) const {
+  std::set<std::string> known(entry_points.begin(), entry_points.end());
+  known.insert("__init__");
+  for (const Definition& method : root_class().methods) {
+    AddAttributes(method, known);
+  }
+  for (const Definition& method : root_class().methods) {
+    if (!known.contains(method.name)) {
+      FailAt(method.offset, "nothing calls {}, and the model's methods are {}", method.name,
+             Join(entry_points, ", "));
+    }
+  }
 }
 
 Definition Reader::Expand(const Definition& method, const Path& path) {

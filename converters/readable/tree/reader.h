@@ -2,6 +2,7 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 #include "converters/readable/file/source_file.h"
 #include "converters/readable/tree/expansion.h"
@@ -23,6 +24,9 @@ class Reader {
 
   // Tells a layer something that its arguments do not say.
   void SetAttribute(std::string_view path, const std::string& name, Expression value);
+
+  // Refuses a method of the root that is none of these and that nothing calls, which would be lost.
+  void RequireOnlyMethods(const std::vector<std::string>& entry_points) const;
 
   Definition Expand(const Definition& method, const Path& path);
 

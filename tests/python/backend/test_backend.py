@@ -202,9 +202,9 @@ def test_grad_modes_in_the_graph():
 
 def test_a_refusal_lists_every_reason():
     def function(x):
-        return torch.linalg.det(x) + torch.special.i0(x)
+        return torch.linalg.matrix_exp(x) + torch.special.bessel_j0(x)
 
-    reasons = r"(?s)no training.*(?=.*linalg_det)(?=.*special_i0).*fallback"
+    reasons = r"(?s)no training.*(?=.*matrix_exp)(?=.*special_bessel_j0).*fallback"
     with torch.enable_grad(), pytest.raises(RuntimeError, match=reasons) as caught:
         on_gconv(function)(torch.eye(2, requires_grad=True))
     assert caught.value.inner_exception.code == 4
@@ -212,6 +212,14 @@ def test_a_refusal_lists_every_reason():
         on_gconv(function, options={"fall_back": "eager"})(torch.eye(2))
     with pytest.raises(gconv.Error, match="out of range"):
         on_gconv(lambda x, i: x[i])(torch.ones(2), torch.tensor([5]))
+
+
+def test_random_numbers_are_left_to_pytorch():
+    def noisy(x):
+        return x + torch.randn_like(x)
+
+    with pytest.raises(RuntimeError, match="needs PyTorch's random numbers"):
+        on_gconv(noisy)(torch.ones(3))
 
 
 def test_a_fallback_takes_only_what_gconv_cannot_run_and_warns_once():
@@ -224,7 +232,7 @@ def test_a_fallback_takes_only_what_gconv_cannot_run_and_warns_once():
     def function(x, w):
         y = x.cos()
         torch._dynamo.graph_break()
-        y = torch.special.i0(y)
+        y = torch.special.bessel_j0(y)
         torch._dynamo.graph_break()
         return (y * w).sum()
 
@@ -234,10 +242,10 @@ def test_a_fallback_takes_only_what_gconv_cannot_run_and_warns_once():
         warnings.simplefilter("always")
         compiled(x, w)
         compiled(x, w).backward()
-    torch.testing.assert_close(w.grad, torch.special.i0(x.cos()))
+    torch.testing.assert_close(w.grad, torch.special.bessel_j0(x.cos()))
     assert len(graphs) == 2
     (warning,) = [str(each.message) for each in caught if "gconv" in str(each.message)]
-    assert "special_i0" in warning
+    assert "special_bessel_j0" in warning
 
 
 def test_a_write_to_overlapping_inputs_is_not_got_wrong():

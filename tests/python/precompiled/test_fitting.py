@@ -374,7 +374,7 @@ def test_readable_code_keeps_the_code_until_it_is_edited(saved, path, no_compile
     gconv.convert(code, path)
     with runs_stored_code():
         assert_close(gconv.load(path, trust_kernels=True)(X), saved[0](X))
-    code.write_text(code.read_text().replace(", 2.0)", ", 3.0)"))
+    code.write_text(code.read_text().replace("* 2.0", "* 3.0"))
     gconv.convert(code, path)
     assert not gconv.inspect(path)["precompiled"][0]["suits"]
     with falls_back("another graph"), torch.no_grad():

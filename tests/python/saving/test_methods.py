@@ -307,7 +307,7 @@ def test_readable_code_has_each_method(saved, tmp_path):
         assert_near(runner(X), model(X))
 
     code.write_text(code.read_text().replace("def encode(", "def encoded("))
-    with raises(3, "one of each of the methods forward, encode, decode"):
+    with raises(3, "nothing calls encoded, and the model's methods are forward, encode, decode"):
         gconv.load(code)
 
 

@@ -26,7 +26,7 @@ bool HasOnlyAttributes(const ir::Node& node, std::initializer_list<std::string_v
 
 // An attribute of another type gives `invalid`.
 template <typename T>
-T AttributeOr(const ir::Node& node, std::string_view name, T usual, T invalid) {
+T AttributeOr(const ir::Node& node, std::string_view name, const T& usual, const T& invalid) {
   const ir::Datum* given = FindAttribute(node, name);
   return given == nullptr ? usual : given->Is<T>() ? *given->As<T>() : invalid;
 }
@@ -39,7 +39,7 @@ Shape IntegersOr(const ir::Node& node, std::string_view name, const Shape& usual
   if (FindAttribute(node, name) == nullptr) {
     return usual;
   }
-  const ir::Collection list = AttributeOr<ir::Collection>(node, name, {}, {});
+  const auto list = AttributeOr<ir::Collection>(node, name, {}, {});
   return MapTo<int64_t>(list.items, [](const ir::Datum& item) {
     return item.Is<int64_t>() ? *item.As<int64_t>() : -1;
   });
@@ -191,7 +191,7 @@ void GraphFacts::AddBias(int64_t features, LayerMatch& match) const {
 bool GraphFacts::MatchNorm(const ir::Node& node, LayerMatch& match) const {
   const std::string& name = node.op.name;
   const bool is_batch = name == "BatchNormalization";
-  const double epsilon = AttributeOr<double>(node, "epsilon", 1e-5F, -1);
+  const auto epsilon = AttributeOr<double>(node, "epsilon", 1e-5F, -1);
   if (!AddTensors(node, is_batch ? std::span<const char* const>(kBatchNormTensors) : kWeightAndBias,
                   match) ||
       !(epsilon >= 0 && epsilon < 1) || IntegerOr(node, "stash_type", 1) != 1 ||

@@ -193,8 +193,10 @@ class TreePrinter {
     for (const auto& [path, layer] : outline_.layers) {
       tree::Module& module = modules_.At(path);
       const auto transpose = [&] {
-        for (tree::OwnTensor& tensor :
-             layer.is_transposed ? module.tensors : std::span<tree::OwnTensor>()) {
+        if (!layer.is_transposed) {
+          return;
+        }
+        for (tree::OwnTensor& tensor : module.tensors) {
           std::ranges::reverse(tensor.shape);
         }
       };

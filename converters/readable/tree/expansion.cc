@@ -392,7 +392,7 @@ class Expander {
       code.items = {items[0]};
     }
     if (!items.empty()) {
-      code.items.push_back(calls_module ? Expression() : RequireCode(std::move(first), offset));
+      code.items.push_back(calls_module ? Expression() : RequireCode(first, offset));
     }
     AddItems(std::span(items).subspan(code.items.size()), code);
     code = Fold(std::move(code), allowance_);

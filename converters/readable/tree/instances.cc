@@ -24,7 +24,7 @@ std::string NameInNn(const Expression& callee) {
 }
 
 // Only a constant may have a name, since a module with two would be shared.
-const Expression& RequireConstant(const Expression& value) {
+Expression RequireConstant(Expression value) {
   if (!IsConstant(value)) {
     FailAt(value.offset, "expected a constant");
   }

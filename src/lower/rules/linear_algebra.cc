@@ -156,7 +156,7 @@ Results MatrixPower(Call& call) {
   std::optional<Value> product;
   for (; exponent != 0; exponent /= 2) {
     if (exponent % 2 != 0) {
-      product = product ? Op("MatMul", {*product, square}) : square;
+      product = product ? Op("MatMul", {product, square}) : square;
     }
     square = Op("MatMul", {square, square});
   }

@@ -80,6 +80,7 @@ Results MapSlices(Call& call) {
   const Region body = call.emitter().AddRegion(
       {{DType::kInt64}, {DType::kBool}}, [&](const std::vector<Value>& given) {
         std::vector<Value> slices;
+        slices.reserve(tensors.size());
         for (size_t i = 0; i < tensors.size(); ++i) {
           slices.push_back(Gather(tensors[i], in_axes[i], given[0]));
         }

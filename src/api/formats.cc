@@ -47,7 +47,11 @@ void WriteOnnx(const ir::Module& module, const Path& path, const WriteOptions& o
           Format("the variants of {} for other arguments than its first's", methods[0]));
     }
     const int64_t opset = options.opset != 0 ? options.opset : lower::kDefaultOpset;
-    onnx::Write(lower::LowerVariants(main, {opset}).module, path, options.on_loss);
+    const ir::Module lowered = lower::LowerVariants(main, {opset}).module;
+    if (lowered.main()->body().results.empty()) {
+      Fail(ErrorCode::kUnsupported, "the model returns only constants, and ONNX needs an output");
+    }
+    onnx::Write(lowered, path, options.on_loss);
     return;
   }
   if (options.opset != 0 && module.main() != nullptr &&

@@ -37,7 +37,9 @@ def refusals_of(name, path):
 
 
 def names_the_cause(message, name):
-    """By an operator of the graph, or by the entry's own function."""
+    """By an operator of the graph or the entry's own function, unless it calls none."""
+    if "returns only constants" in message:
+        return True
     own = re.sub(r"nn\.|functional\.|_", "", name).lower().split(".")
     return "aten." in message or any(part in message.replace("_", "").lower() for part in own)
 

@@ -69,17 +69,13 @@ def entries():
     return operators | layers
 
 
-def _has_results(call):
-    return any(torch.is_tensor(x) or x != () for x in seeded(call, call.inputs()))
-
-
 def sample_of(name):
     """The first sample that has results. One whose input has several elements is preferred."""
     torch.manual_seed(0)
     with warnings.catch_warnings(action="ignore"):
         samples = list(entries()[name]())
         samples.sort(key=lambda call: not all(x.numel() > 1 for x in call.inputs()[:1]))
-        return next(call for call in samples if _has_results(call))
+        return next(call for call in samples if seeded(call, call.inputs()))
 
 
 @dataclass

@@ -206,8 +206,8 @@ void Interpreter::Unpack(const Expression& targets, const Object& object) {
   if (several || is_tuple) {
     const Overload* overload = FindOverload(builder_.node(results->node).op);
     if (is_tuple && overload->fields.size() != count) {
-      FailAt(targets.offset, "there are {} variables for {} results", count,
-             overload->fields.size());
+      FailAt(targets.offset, "there are {} variables for {} results of {}", count,
+             overload->fields.size(), ToString(builder_.node(results->node).op));
     }
     auto& outputs = builder_.node(results->node).outputs;
     outputs.resize(std::max(outputs.size(), count));

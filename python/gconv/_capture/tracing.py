@@ -31,6 +31,7 @@ ROOT = "root"
 
 # An observer changes torch's classes, and two at once would not leave them as they were.
 _observing = threading.RLock()
+_COMPRESSED_LAYOUTS = torch.sparse_csr, torch.sparse_csc, torch.sparse_bsr, torch.sparse_bsc
 _SQUEEZES = torch.ops.aten.squeeze, torch.ops.aten.squeeze_, torch.ops.aten.squeeze_copy
 
 
@@ -113,6 +114,11 @@ class Tracer:
     def __init__(self, module: nn.Module, arguments: Arguments) -> None:
         self.module, self._arguments = module, arguments
         leaves = arguments.leaves
+        for leaf in leaves:
+            if torch.is_tensor(leaf.value) and leaf.value.layout in _COMPRESSED_LAYOUTS:
+                name = ".".join(map(str, leaf.path))
+                problem = f"the argument {name} is {leaf.value.layout}, which no graph can take"
+                raise Error(Code.UNSUPPORTED, problem)
         self.declared = TraceConfig([_fresh(x.value) for x in leaves], [x.dynamic for x in leaves])
 
     def attempt(self, config: TraceConfig) -> Trace | None:

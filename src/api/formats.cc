@@ -33,6 +33,15 @@ std::string LowerCase(std::string text) {
   return text;
 }
 
+bool ReturnsConstants(const ir::Function& function) {
+  if (!function.signature) {
+    return false;
+  }
+  const ir::Datum& result = function.signature->result;
+  const auto* collection = result.As<ir::Collection>();
+  return collection != nullptr ? !collection->items.empty() : !result.Is<ir::None>();
+}
+
 void WriteOnnx(const ir::Module& module, const Path& path, const WriteOptions& options) {
   if (lower::NeedsLowering(module)) {
     const std::vector<std::string> methods = ir::MethodNames(module);
@@ -48,7 +57,7 @@ void WriteOnnx(const ir::Module& module, const Path& path, const WriteOptions& o
     }
     const int64_t opset = options.opset != 0 ? options.opset : lower::kDefaultOpset;
     const ir::Module lowered = lower::LowerVariants(main, {opset}).module;
-    if (lowered.main()->body().results.empty()) {
+    if (lowered.main()->body().results.empty() && ReturnsConstants(*main.main())) {
       Fail(ErrorCode::kUnsupported, "the model returns only constants, and ONNX needs an output");
     }
     onnx::Write(lowered, path, options.on_loss);

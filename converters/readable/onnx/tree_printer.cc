@@ -192,8 +192,9 @@ class TreePrinter {
     }
     for (const auto& [path, layer] : outline_.layers) {
       tree::Module& module = modules_.At(path);
+      const bool is_transposed = layer.is_transposed;
       const auto transpose = [&] {
-        if (!layer.is_transposed) {
+        if (!is_transposed) {
           return;
         }
         for (tree::OwnTensor& tensor : module.tensors) {
@@ -202,7 +203,7 @@ class TreePrinter {
       };
       transpose();
       if (tree::MakeLayer(module, layer.constructor, OnnxLayers())) {
-        weights.PutText(kTransposedSubject, path, layer.is_transposed ? "1" : "");
+        weights.PutText(kTransposedSubject, path, is_transposed ? "1" : "");
       } else {
         transpose();
       }

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <functional>
 #include <numbers>
+#include <random>
 #include <vector>
 
 #include <gmock/gmock.h>
@@ -55,6 +56,15 @@ Value LayerWith(const Tail& tail, bool convolves,
   return Permute(tail(y, operand({16, 1, 1}), image()), {0, 2, 3, 1});
 }
 
+// Multiples of 1/128 below a half. Their products add up exactly in f32, so that a tail which
+// rounds gives the same result in any order of summation.
+Array OnAGrid(DType dtype, const Shape& shape) {
+  std::mt19937 random(ElementCount(shape));
+  std::vector<double> values(ElementCount(shape));
+  std::ranges::generate(values, [&] { return static_cast<double>(random() % 64) / 128; });
+  return MakeArray(dtype, shape, values);
+}
+
 // Checks the results, and returns how many calls a steady run makes besides packing a weight.
 int64_t CallsFor(const Tail& tail, DType dtype, bool convolves = false) {
   const Case test_case = {"", [=](Sketch& s) {
@@ -67,7 +77,7 @@ int64_t CallsFor(const Tail& tail, DType dtype, bool convolves = false) {
                               });
                               return shape.size() % 2 == 1
                                          ? s.builder().Constant(MakeArray(dtype, shape, bias))
-                                         : s.Input(shape, dtype, 0, 0.5);
+                                         : s.Given(OnAGrid(dtype, shape));
                             })};
                           }};
   const int64_t before = ReadCounters().calls;

@@ -78,6 +78,8 @@ def plain(tree):
         return {str(key): plain(item) for key, item in tree.items()}
     if dataclasses.is_dataclass(tree):
         return [type(tree).__name__, plain(vars(tree))]
+    if isinstance(tree, set | frozenset):
+        return [type(tree).__name__, *sorted(map(plain, tree), key=repr)]
     if isinstance(tree, list | tuple):
         return [type(tree).__name__, list(getattr(tree, "_fields", ())), *map(plain, tree)]
     return repr(tree)

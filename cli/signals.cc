@@ -13,7 +13,7 @@ namespace {
 
 void CleanUpAndEnd(int number) {
   // The main thread does the writing, and blocks the signal while it must not be stopped.
-  if (gettid() != getpid()) {
+  if (ThreadId() != getpid()) {
     syscall(SYS_tgkill, getpid(), getpid(), number);
     return;
   }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/cancellation.h"
+#include "base/thread_pool.h"
 
 namespace gconv::extension {
 
@@ -13,7 +14,7 @@ class Interruptible {
  private:
   // Only the main thread runs handlers, so the others need not wait for the GIL.
   static void RunSignalHandlers() {
-    if (gettid() == getpid()) {
+    if (ThreadId() == getpid()) {
       const nanobind::gil_scoped_acquire acquired;
       if (PyErr_CheckSignals() != 0) {
         throw nanobind::python_error();

@@ -18,6 +18,8 @@ namespace {
 // A smaller storage is quick to copy, and torch can then resize it.
 constexpr size_t kSmallestMapped = size_t{64} << 10;
 constexpr uintptr_t kAlignment = 64;
+// MADV_POPULATE_WRITE, which is newer than the headers that the wheels are built with.
+constexpr int kPopulateWrite = 23;
 
 // Storages, by their positions in the state.
 using Storages = std::map<size_t, Storage>;
@@ -137,7 +139,7 @@ void CopyStorages(const std::vector<std::pair<Storage, WritableBytes>>& pairs) {
   const Interruptible interruptible;
   ParallelJobs(std::ssize(runs), [&](int64_t job) {
     const auto& [storage, offset, target] = runs[job];
-    Advise(target, MADV_POPULATE_WRITE);
+    Advise(target, kPopulateWrite);
     storage->Read(offset, target);
   });
 }

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <utility>
 
-#include <unistd.h>
+#include "base/thread_pool.h"
 
 namespace gconv {
 namespace {
@@ -64,7 +64,7 @@ ProfileSpan::ProfileSpan(std::string_view category, std::string_view name)
 
 ProfileSpan::~ProfileSpan() {
   if (active_) {
-    Record(category_, name_, start_, Clock::now(), gettid());
+    Record(category_, name_, start_, Clock::now(), ThreadId());
   }
 }
 

@@ -197,4 +197,8 @@ void RunOnThreadPool(int count, const std::function<void(int)>& part) {
   Team::Reserve().Run(count, part);
 }
 
+int ThreadId() {
+  return static_cast<int>(syscall(SYS_gettid));
+}
+
 }  // namespace gconv

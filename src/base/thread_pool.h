@@ -17,4 +17,8 @@ inline constexpr std::array kTerminationSignals = {SIGHUP, SIGINT, SIGTERM};
 // by the time it is free. So a part must not wait for another to start.
 void RunOnThreadPool(int count, const std::function<void(int)>& part);
 
+// The kernel's number for this thread, which glibc before 2.30 has no function for. The main
+// thread's is that of the process.
+int ThreadId();
+
 }  // namespace gconv

@@ -1,9 +1,8 @@
 gconv_add_layer(gconv_fuzz_targets
-  SOURCES mutate.cc seal.cc seeds.cc targets.cc
+  SOURCES mutate.cc round_trips.cc seal.cc seeds.cc targets.cc
   PUBLIC gconv_ir gconv_test_support
-  PRIVATE gconv_archive gconv_numpy gconv_onnx_converter gconv_pt2_converter
-          gconv_readable_converter gconv_safetensors gconv_schema gconv_state_dict
-          gconv_type_inference)
+  PRIVATE gconv gconv_archive gconv_numpy gconv_onnx_converter gconv_pt2_converter
+          gconv_readable_converter gconv_safetensors gconv_schema gconv_state_dict)
 
 gconv_add_test(fuzz_test
   SOURCES limits_test.cc mutation_test.cc

@@ -15,6 +15,7 @@ import onnx_cases
 import onnx_corpus
 import torch
 import torch_cases
+import torch_families
 from harness import ROOT
 from safetensors.torch import save_file
 from torch import nn
@@ -71,6 +72,10 @@ def write_programs(folder):
     shapes = ({0: 2 * torch.export.Dim("half")}, {0: torch.export.Dim.DYNAMIC})
     program = torch.export.export(module, (torch.ones(6), torch.ones(5)), dynamic_shapes=shapes)
     torch.export.save(program, folder / "dynamic.pt2")
+    for name, forward in torch_families.FAMILIES.items():
+        arguments = torch.randn(2, 4, 6, 6), torch.tensor([[1, 0, 3], [2, 2, 1]])
+        program = torch.export.export(torch_cases.make(forward), arguments)
+        torch.export.save(program, folder / f"{name}.pt2")
     (folder / "printed.py").write_text(FX_CODE)
 
 
@@ -105,7 +110,7 @@ if __name__ == "__main__":
     target = Path(sys.argv[1])
     target.mkdir(parents=True)
     torch.manual_seed(0)
-    for archive in (ROOT / "testdata" / "compat").glob("*/*.gmod"):
+    for archive in (ROOT / "testdata" / "compat").rglob("*.gmod"):
         shutil.copy(archive, target)
     for write in (write_onnx, write_programs, write_weights, write_arrays):
         write(target)

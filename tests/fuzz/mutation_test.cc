@@ -20,8 +20,6 @@ namespace {
 
 using namespace std::string_literals;
 
-constexpr int kMutations = 1000;
-
 // `forward(x)` returns `x * w`.
 constexpr const char* kProgram =
     R"json({
@@ -86,9 +84,11 @@ std::string Npy(const std::string& descr, const std::string& order, const std::s
 class Mutation : public testing::TestWithParam<Target> {
  protected:
   Mutation() {
-    const std::filesystem::path frozen = GCONV_SOURCE_DIR "/testdata/compat/v1";
-    for (const char* name : {"onnx_graph.gmod", "pytorch_graph.gmod", "every_dtype.gmod"}) {
-      std::filesystem::copy(frozen / name, folder_ / name);
+    const std::filesystem::path frozen = GCONV_SOURCE_DIR "/testdata/compat";
+    for (const char* name :
+         {"v1/onnx_graph.gmod", "v1/pytorch_graph.gmod", "v1/every_dtype.gmod", "v1/checkpoint",
+          "features/methods.gmod", "features/files.gmod", "features/history"}) {
+      std::filesystem::copy(frozen / name, folder_.path());
     }
     test::WriteText(folder_ / "program.pt2", ExportedProgram());
     test::WriteText(folder_ / "checkpoint.pt", Checkpoint());
@@ -129,8 +129,10 @@ TEST_P(Mutation, GivesASoundModuleOrAPlainError) {
   for (const std::string& seed : seeds) {
     ASSERT_EQ(Read(seed), std::nullopt);
   }
+  // A conversion writes and reads four files.
+  const int mutations = GetParam().name == "convert" ? 200 : 1000;
   int accepted = 0;
-  for (int number = 0; number < kMutations; ++number) {
+  for (int number = 0; number < mutations; ++number) {
     std::mt19937 random(number);
     std::string input = seeds[number % seeds.size()];
     for (int change = 0; change <= number % 3; ++change) {
@@ -139,8 +141,8 @@ TEST_P(Mutation, GivesASoundModuleOrAPlainError) {
     ASSERT_NO_THROW(accepted += Read(input) ? 0 : 1) << "mutation " << number;
   }
   // Were the checksums to stop every change, hardly any would be accepted.
-  EXPECT_GT(accepted, kMutations / 50);
-  EXPECT_LT(accepted, kMutations);
+  EXPECT_GT(accepted, mutations / 50);
+  EXPECT_LT(accepted, mutations);
 }
 
 INSTANTIATE_TEST_SUITE_P(Parsers, Mutation, testing::ValuesIn(Targets().begin(), Targets().end()),

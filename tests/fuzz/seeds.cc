@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 #include <utility>
 
 #include "archive/archive.h"
+#include "archive/distributed.h"
 #include "archive/frames.h"
 #include "archive/header.h"
 #include "base/error.h"
@@ -16,6 +18,8 @@
 #include "converters/state_dict/state_dict.h"
 #include "files/input_file.h"
 #include "files/zip.h"
+#include "ir/formula.h"
+#include "tests/fuzz/round_trips.h"
 #include "tests/fuzz/seal.h"
 #include "tests/fuzz/targets.h"
 #include "tests/support/files.h"
@@ -106,6 +110,10 @@ constexpr auto kForms = std::to_array<Form>({
     {"pt2", ".pt2", UnsealZip, nullptr},
     {"python", ".py", UnsealPython,
      [](const ir::Module& module, const Path& path) { readable::Write(module, path, IgnoreLoss); }},
+    {"python", ".py", UnsealPython,
+     [](const ir::Module& module, const Path& path) {
+       readable::Write(module, path, IgnoreLoss, readable::Style::kFlat);
+     }},
     {"safetensors", ".safetensors", UnsealSafetensors,
      [](const ir::Module& module, const Path& path) {
        state_dict::WriteSafetensors(module, path, IgnoreLoss);
@@ -113,6 +121,50 @@ constexpr auto kForms = std::to_array<Form>({
     {"shards", ".json", test::ReadText, nullptr},
     {"torch", ".pt", UnsealZip, nullptr},
 });
+
+// Machine code is far too large for a seed, and no reader looks inside it.
+void CutKernelsShort(ir::Module& module) {
+  for (const ir::Kernel& kernel : module.kernels) {
+    Storage& code = module.state.storages[kernel.code];
+    code = Prefix(code, 64);
+  }
+}
+
+void AddConversions(const ir::Module& module, std::vector<Seed>& seeds) {
+  for (const Form& form : kForms) {
+    if (form.write == nullptr) {
+      continue;
+    }
+    const test::ScratchFolder folder;
+    const Path converted = folder / Format("converted{}", form.extension);
+    try {
+      form.write(module, converted);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kUnsupported) {
+        throw;
+      }
+      continue;
+    }
+    seeds.push_back({form.target, form.unseal(converted)});
+    if (form.target != "safetensors") {
+      seeds.push_back({"convert", seeds.back().input});
+    }
+  }
+}
+
+void AddFormulas(const ir::Function& function, std::vector<Seed>& seeds) {
+  std::set<std::string> texts(function.guards.begin(), function.guards.end());
+  for (const ir::Value& value : function.values) {
+    for (const ir::Dim& dim : value.type.shape.value_or(std::vector<ir::Dim>())) {
+      if (const auto* text = std::get_if<std::string>(&dim); text && ir::ParseFormula(*text)) {
+        texts.insert(*text);
+      }
+    }
+  }
+  for (const std::string& text : texts) {
+    seeds.push_back({"formula", text});
+  }
+}
 
 }  // namespace
 
@@ -125,20 +177,18 @@ std::vector<Seed> SeedsFrom(const Path& path) {
   if (std::string unsealed = own->unseal(path); unsealed != seeds[0].input) {
     seeds.push_back({own->target, std::move(unsealed)});
   }
-  const ir::Module module = FindTarget(own->target).read(seeds[0].input, path);
-  const test::ScratchFolder folder;
-  for (const Form& form : kForms) {
-    if (&form == own || form.write == nullptr) {
-      continue;
-    }
-    const Path converted = folder / Format("converted{}", form.extension);
-    try {
-      form.write(module, converted);
-      seeds.push_back({form.target, form.unseal(converted)});
-    } catch (const Error& error) {
-      if (error.code() != ErrorCode::kUnsupported) {
-        throw;
-      }
+  if (path.filename() == archive::kDistributedIndex) {
+    seeds.push_back({"distributed", seeds.back().input});
+  }
+  ir::Module module = FindTarget(own->target).read(seeds[0].input, path);
+  CutKernelsShort(module);
+  AddConversions(module, seeds);
+  for (const ir::Function& function : module.functions) {
+    AddFormulas(function, seeds);
+  }
+  if (!module.state.storages.empty()) {
+    for (std::string& input : ChunkInputs(module.state.storages.begin()->bytes())) {
+      seeds.push_back({"chunk", std::move(input)});
     }
   }
   return seeds;

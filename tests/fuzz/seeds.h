@@ -13,8 +13,8 @@ struct Seed {
   std::string input;
 };
 
-// The seeds that a model file gives, by its extension: itself, and its conversions to the formats
-// that can hold it. Their folder is that of `path`.
+// The seeds that a model file gives, by its extension: itself, its conversions to the formats that
+// can hold it, its formulas and a chunk of its weights. Their folder is that of `path`.
 std::vector<Seed> SeedsFrom(const std::filesystem::path& path);
 
 }  // namespace gconv::fuzz

@@ -5,21 +5,22 @@
 #include <stdexcept>
 #include <vector>
 
+#include "api/formats.h"
 #include "archive/archive.h"
+#include "archive/distributed.h"
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/text.h"
 #include "converters/numpy/numpy.h"
 #include "converters/onnx/onnx.h"
 #include "converters/pt2/pt2.h"
-#include "converters/readable/aten/printer.h"
 #include "converters/readable/readable.h"
 #include "converters/safetensors/safetensors.h"
 #include "converters/state_dict/state_dict.h"
 #include "ir/verify.h"
+#include "tests/fuzz/round_trips.h"
 #include "tests/fuzz/seal.h"
 #include "tests/support/files.h"
-#include "type_inference/type_inference.h"
 
 namespace gconv::fuzz {
 namespace {
@@ -45,23 +46,23 @@ Storage AsFile(std::string_view text) {
   return {bytes, block};
 }
 
+bool IsSmall(const ir::State& state) {
+  const auto fits = [](size_t bytes) { return bytes <= kLargestTouched; };
+  size_t total = 0;
+  for (const Storage& storage : state.storages) {
+    total += std::min(storage.size(), kLargestTouched + 1);
+  }
+  return fits(total) && std::ranges::all_of(state.tensors, [&](const ir::Tensor& tensor) {
+           return fits(ElementCount(tensor.sizes) * sizeof(double));
+         });
+}
+
 ir::Module ReadArchive(std::string_view input, const Path& path) {
   archive::Archive archive = archive::Open(archive::LocalSource(AsFile(SealArchive(input)), path));
-  size_t total = 0;
-  for (const Storage& storage : archive.module.state.storages) {
-    total += storage.size();
-  }
-  if (total <= kLargestTouched) {
+  if (IsSmall(archive.module.state)) {
     archive::Verify(archive);
   }
   return std::move(archive.module);
-}
-
-// The types in a graph from PyTorch come from the lowering rules, which are no parser.
-void Annotate(ir::Module& module) {
-  if (!readable::aten::IsFromPyTorch(module)) {
-    type_inference::InferOnnxTypes(module);
-  }
 }
 
 ir::Module ReadPython(std::string_view input, const Path& /*path*/) {
@@ -69,7 +70,31 @@ ir::Module ReadPython(std::string_view input, const Path& /*path*/) {
   const auto [code, weights] = SplitFirstPart(input);
   std::filesystem::remove(folder / kWeightsName);  // Truncating would force a write to disk.
   test::WriteText(folder / kWeightsName, SealSafetensors(weights));
-  return readable::Read(AsFile(code), folder / "model.py", Annotate);
+  const Path path = folder / "model.py";
+  return FormatByExtension(path).read(AsFile(code), path);
+}
+
+ir::Module ReadOnnx(std::string_view input, const Path& path) {
+  return onnx::Read(AsFile(input), path);
+}
+
+// It takes the inputs of three other targets. Edits to code change a graph most readily.
+ir::Module ReadAndConvert(std::string_view input, const Path& path) {
+  const auto read = archive::Recognizes(AsBytes(input))    ? ReadArchive
+                    : readable::Recognizes(AsBytes(input)) ? ReadPython
+                                                           : ReadOnnx;
+  ir::Module module = read(input, path);
+  if (IsSmall(module.state)) {
+    RoundTripModule(module);
+  }
+  return module;
+}
+
+// For a parser of less than a module.
+template <void (*kCheck)(std::string_view)>
+ir::Module ReadPart(std::string_view input, const Path& /*path*/) {
+  kCheck(input);
+  return {};
 }
 
 ir::Module ReadNumpy(std::string_view input, const Path& /*path*/) {
@@ -86,10 +111,16 @@ ir::Module ReadNumpy(std::string_view input, const Path& /*path*/) {
 }
 
 constexpr auto kTargets = std::to_array<Target>({
+    {"chunk", ReadPart<RoundTripChunk>},
+    {"convert", ReadAndConvert},
+    {"distributed",
+     [](std::string_view input, const Path& path) {
+       return archive::JoinShards(AsFile(SealArchive(input)), path);
+     }},
+    {"formula", ReadPart<RoundTripFormula>},
     {"gmod", ReadArchive},
     {"numpy", ReadNumpy},
-    {"onnx",
-     [](std::string_view input, const Path& path) { return onnx::Read(AsFile(input), path); }},
+    {"onnx", ReadOnnx},
     {"pt2", [](std::string_view input,
                const Path& path) { return pt2::Read(AsFile(SealZip(input)), path); }},
     {"python", ReadPython},

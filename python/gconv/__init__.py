@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent import futures
 from typing import TYPE_CHECKING, Any
 
-from gconv import _native
+from gconv import _extras, _native
 from gconv._backend.recorder import Recorder
 from gconv._error import Code as _Code
 from gconv._error import Error
@@ -82,6 +82,7 @@ def save(
     Anything that is not callable is stored as a checkpoint: a tree of modules, objects with a
     `state_dict`, random number generators, tensors, NumPy arrays and plain data.
     """
+    _extras.require("torch", "gconv.save")
     from gconv._saving import calls as _calls
     from gconv._saving import save as _save
 
@@ -127,6 +128,7 @@ def load(
     Of a checkpoint, return the tree, with each object's state in place of the object. `into` is
     then a tree of the objects to restore.
     """
+    _extras.require("torch", "gconv.load")
     from gconv._loading import load as _load
 
     return _load.load(path, into, device, backend, compile, allow, mmap, trust_kernels)

@@ -15,6 +15,10 @@ from collections.abc import Iterator
 from dataclasses import astuple, dataclass
 from typing import Any, TypeVar
 
+from gconv import _extras
+
+_extras.require("torch", __name__)
+
 import torch
 from torch.distributed.checkpoint.metadata import (
     BytesStorageMetadata,

@@ -11,6 +11,10 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from gconv import _extras
+
+_extras.require("onnx", __name__)
+
 import numpy as np
 import onnx
 from onnx import helper

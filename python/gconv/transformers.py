@@ -2,6 +2,10 @@
 
 from typing import Any
 
+from gconv import _extras
+
+_extras.require("transformers", __name__)
+
 import gconv
 from gconv._storage import files
 from gconv._transformers import loading, saving

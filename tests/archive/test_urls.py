@@ -161,4 +161,5 @@ try:
 except gconv.Error as error:
     print(int(error.code), error)
 """
-    assert run_python("-c", script).startswith("4 cannot open memory://model.gmod: ")
+    advice = "a URL needs fsspec. Run pip install 'gconv[urls]'."
+    assert run_python("-c", script).strip() == f"4 cannot open memory://model.gmod: {advice}"

@@ -74,7 +74,11 @@ def load(
             tree = module_state.read(record.state, reader)
         if into is None:
             runs_code = trust_kernels and compile and backend is None
-            return _build(stored, record, tree, compilers, target, runs_code=runs_code)
+            runs_code &= bool(machine_code.pieces_of(record))
+            compiles = _can_compile(compilers, runs_code=runs_code, on_cpu=on_cpu)
+            return _build(
+                stored, record, tree, compilers, target, runs_code=runs_code, compiles=compiles
+            )
         if trust_kernels and machine_code.pieces_of(record):
             warnings.warn("the stored code is not used, since `into` runs its own", stacklevel=4)
         return into_module.restore(into, tree, compilers, target)
@@ -91,6 +95,23 @@ def _parse_device(device: str | torch.device | None) -> torch.device | None:
         raise Error(Code.INVALID_INPUT, f"{device!r} is not a device") from None
 
 
+def _can_compile(
+    compilers: dict[str, compile_settings.Compiler], *, runs_code: bool, on_cpu: bool
+) -> bool:
+    """A file is often taken to a machine that has no compiler, where every call must still work."""
+    if aot_inductor.has_cpp_compiler():
+        return True
+    if runs_code:
+        return False  # A call for which the stored code does not serve warns by itself.
+    if on_cpu and any(compiler.backend == "inductor" for compiler in compilers.values()):
+        warnings.warn(
+            "the module runs without compiling, since Inductor needs g++ or the compiler in CXX",
+            stacklevel=5,
+        )
+        return False
+    return True
+
+
 def _build(
     stored: _native.Module,
     record: ir.Module,
@@ -99,17 +120,14 @@ def _build(
     device: torch.device | None,
     *,
     runs_code: bool,
+    compiles: bool,
 ) -> nn.Module:
     functions = [each for each in record.functions if each.signature] or record.functions[:1]
     if not record.state.submodules:
         _guess_mode(functions[0], tree)
-    pieces = machine_code.pieces_of(record)
-    runs_code &= bool(pieces)
-    # Stored code is often for a machine that has no compiler, where every call must still work.
-    compiles = not runs_code or aot_inductor.has_cpp_compiler()
     root = building.build(tree, functions, record.state, compilers, device, compiles=compiles)
     program = vars(root)[module_state.INFO_ATTRIBUTE].program
-    program.pieces, program.trusts_pieces = pieces, runs_code
+    program.pieces, program.trusts_pieces = machine_code.pieces_of(record), runs_code
     if runs_code:
         precompiled.install(root, stored)
     return root

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
+from gconv import _extras
 from gconv import _ir as ir
 from gconv._storage import files
 
@@ -24,6 +25,7 @@ class State(Mapping[str, "torch.Tensor"]):
         self._positions = {name: i for i, name in enumerate(self._module.entry_names())}
 
     def __getitem__(self, name: str) -> "torch.Tensor":
+        _extras.require("torch", "gconv.State")
         from gconv._storage import tensor_codec
 
         dtype, shape, data = self._module.read_entry(self._positions[name])

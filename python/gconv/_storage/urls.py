@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from gconv import _native
+from gconv import _extras, _native
 from gconv._error import Code, Error
 from gconv._storage.temporary import temporary_path
 
@@ -33,6 +33,7 @@ def _failing_to(verb: str, url: str) -> Iterator[None]:
 def _resolve(url: str) -> tuple[Any, str]:
     """Return the file system, or None for this machine's, and the path within it."""
     with _failing_to("open", url):
+        _extras.require("urls", "a URL")
         import fsspec
 
         system, path = fsspec.url_to_fs(url)

@@ -186,3 +186,15 @@ def test_inductors_options_are_allow_listed(path):
 def test_inductor_compiles_a_loaded_module(round_trip):
     module = model()
     torch.testing.assert_close(round_trip(torch.compile(module, fullgraph=True), X)(X), module(X))
+
+
+def test_without_a_cpp_compiler_it_runs_eagerly_and_keeps_its_settings(path, monkeypatch):
+    model, x = nn.Sequential(nn.Linear(3, 2), nn.Tanh()).eval(), torch.randn(4, 3)
+    gconv.save(torch.compile(model, mode="max-autotune"), path, (x,))
+    monkeypatch.setenv("CXX", str(path.with_name("absent")))
+    with pytest.warns(UserWarning, match="runs without compiling") as caught:
+        loaded = gconv.load(path)
+    assert caught[0].filename == __file__
+    assert torch.equal(loaded(x), model(x))
+    gconv.save(loaded, path)
+    assert gconv.inspect(path)["compile"][0]["mode"] == "max-autotune"

@@ -1,9 +1,9 @@
 """The manual's snippets run, and what it links to, names or quotes is there."""
 
+import itertools
 import json
 import os
 import re
-import subprocess
 import sys
 from pathlib import Path
 
@@ -11,25 +11,18 @@ import numpy as np
 import pytest
 import torch
 from harness import BUILD, GCONV, ROOT, STAND_IN, assert_close, on_device, run_onnxruntime
+from manual import blocks, follow, guide_sections
 from package import gconv
 from safetensors.numpy import load_file
 
 README = ROOT / "README.md"
-GUIDE = ROOT / "docs/guide.md"
+CHAT = "Chat with a language model"
+# These need downloads. tests/test_sharing.py has the last two.
+FULL_SECTIONS = CHAT, "Sign an archive", "Carry an archive in an OCI registry"
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 FOLDERS = "bench cli cmake converters examples include python schema scripts src testdata tests"
 
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-
-
-def blocks(page):
-    """Return the language and the text of each code block that names a language."""
-    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.M | re.S)
-
-
-def chat_snippets():
-    """These download a model."""
-    return [block for block in blocks(GUIDE) if "gconv.transformers" in block[1]]
 
 
 def prose(page):
@@ -50,41 +43,11 @@ def sources(*patterns):
     return [path.read_text() for path in paths if path.is_file()]
 
 
-def run_shell(script, check):
-    """Return what the script prints to either stream."""
+def of_the_build(script):
+    """The environment in which a script finds this build's programs."""
     folders = (GCONV.parent, BUILD / "tests/bin", Path(sys.executable).parent, os.environ["PATH"])
-    env = os.environ | on_device("cuda" if "cuda" in script else "cpu")
-    result = subprocess.run(
-        ["sh", "-e", "-c", f"exec 2>&1\n{script}"],
-        env=env | {"PATH": os.pathsep.join(map(str, folders))},
-        stdout=subprocess.PIPE,
-        text=True,
-        check=False,
-    )
-    assert not check or result.returncode == 0, script + result.stdout
-    return result.stdout
-
-
-def follow(snippets):
-    """Run snippets in order, as a reader would, and return the variables of the Python ones.
-
-    Each command in an `sh` block must succeed. A `console` block is one command after "$ ", and
-    then all that it prints, where "..." stands for any text. C++ is only quoted from built code.
-    """
-    names = {"__name__": "__main__"}
-    for language, text in snippets:
-        if language == "python":
-            exec(text, names)
-        elif language == "sh":
-            run_shell(text, check=True)
-        elif language == "console":
-            command, quoted = text.removeprefix("$ ").split("\n", 1)
-            printed = run_shell(command, check=False)
-            pattern = ".*".join(map(re.escape, quoted.split("...")))
-            assert re.fullmatch(pattern, printed, re.S), f"{command} prints:\n{printed}"
-        else:
-            assert language == "cpp"
-    return names
+    device = on_device("cuda" if "cuda" in script else "cpu")
+    return os.environ | device | {"PATH": os.pathsep.join(map(str, folders))}
 
 
 @pytest.fixture
@@ -114,10 +77,10 @@ def inductor_options(monkeypatch):
 
 @pytest.mark.usefixtures("empty_folder", "inductor_options")
 def test_the_readmes_examples():
-    (_, set_up), *snippets = blocks(README)
+    (_, set_up), *snippets = blocks(README.read_text())
     assert all(os.access(ROOT / line.split()[0], os.X_OK) for line in set_up.splitlines())
 
-    names = follow(snippets)
+    names = follow(snippets, of_the_build)
     x = names["x"]
     with torch.no_grad():
         expected, loaded = names["model"](x), names["loaded"](x)
@@ -139,8 +102,9 @@ def test_the_readmes_examples():
 @pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
 def test_the_guide(inductor_options):
     has_cuda = (STAND_IN / "libcuda.so.1").exists()
-    snippets = [block for block in blocks(GUIDE) if block not in chat_snippets()]
-    names = follow(block for block in snippets if has_cuda or "--device cuda" not in block[1])
+    left_out = FULL_SECTIONS if has_cuda else (*FULL_SECTIONS, "Run on a GPU")
+    sections = [snippets for title, snippets in guide_sections().items() if title not in left_out]
+    names = follow(itertools.chain(*sections), of_the_build)
     x, tuned, original = names["x"], names["model"], names["Classifier"]()
     original.load_state_dict(torch.load("checkpoint.pt")["model"])
 
@@ -189,7 +153,7 @@ def test_the_guide(inductor_options):
 @pytest.mark.full
 @pytest.mark.usefixtures("empty_folder")
 def test_the_guides_chat(capsys):
-    follow(chat_snippets())
+    follow(guide_sections()[CHAT], of_the_build)
     assert "Paris" in capsys.readouterr().out
 
 
@@ -220,7 +184,8 @@ def test_the_pages_that_the_code_names_exist():
 
 def test_cpp_examples_are_quoted_from_code_that_is_built():
     code = " ".join(" ".join(sources("*.cc")).split())
-    examples = [text for page in PAGES for language, text in blocks(page) if language == "cpp"]
+    snippets = [block for page in PAGES for block in blocks(page.read_text())]
+    examples = [text for language, text in snippets if language == "cpp"]
     assert examples and not [block for block in examples if " ".join(block.split()) not in code]
 
 

@@ -1,6 +1,6 @@
 """Install what gconv is built, tested and linted with, and print where it is.
 
-Usage: provision.py {sdk,python,llvm,peers,benchmarks,browser}
+Usage: provision.py COMPONENT
 
 Each component lives in the user's cache, in a folder named after its recipe, so checkouts share
 it and a changed recipe installs afresh. Nothing outside that cache is touched.
@@ -15,6 +15,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -79,9 +80,9 @@ def bootstrap() -> Path:
     return cached("bootstrap", [RECIPES / "bootstrap.txt"], install_bootstrap) / "site"
 
 
-def conda_install(prefix: Path, recipe: str, *options: str) -> None:
+def conda_install(prefix: Path, *arguments: str) -> None:
     script, cache = Path(__file__).with_name("conda_install.py"), CACHE / "packages"
-    run(sys.executable, script, *options, prefix, cache, *packages(recipe), path=bootstrap())
+    run(sys.executable, script, prefix, cache, *arguments, path=bootstrap())
 
 
 def collect_licences(conda: Path, folder: Path) -> None:
@@ -94,10 +95,10 @@ def collect_licences(conda: Path, folder: Path) -> None:
     shutil.copytree(next(bootstrap().glob("onnx-*.dist-info")) / "licenses", folder / "onnx")
 
 
-def install_sdk(folder: Path) -> None:
+def install_sdk(folder: Path, *cmake_options: str) -> None:
     conda = folder / "conda"
-    conda_install(conda, "sdk.txt")
-    conda_install(folder / "cuda", "cuda-headers.txt", "--no-deps")
+    conda_install(conda, *packages("sdk.txt"))
+    conda_install(folder / "cuda", *packages("cuda-headers.txt"), "--no-deps")
     build = folder / "build"
     run(
         *("cmake", "-S", ROOT / "cmake" / "sdk", "-B", build, "-G", "Ninja"),
@@ -107,24 +108,63 @@ def install_sdk(folder: Path) -> None:
         f"-DCUDA={folder / 'cuda'}",
         f"-DONNX_SITE={bootstrap()}",
         f"-DPYTHON={sys.executable}",
+        *cmake_options,
     )
     run("cmake", "--build", build, "--target", "install", "--parallel", str(os.cpu_count() or 1))
     shutil.rmtree(build)
     collect_licences(conda, folder / "share" / "licences")
 
 
+def sdk_inputs() -> list[Path]:
+    recipes = [RECIPES / name for name in ("sdk.txt", "cuda-headers.txt", "bootstrap.txt")]
+    return [*recipes, *sorted((ROOT / "cmake" / "sdk").iterdir())]
+
+
 def sdk() -> Path:
-    inputs = [RECIPES / name for name in ("sdk.txt", "cuda-headers.txt", "bootstrap.txt")]
-    return cached("sdk", [*inputs, *sorted((ROOT / "cmake" / "sdk").iterdir())], install_sdk)
+    return cached("sdk", sdk_inputs(), install_sdk)
 
 
-def install_python(folder: Path) -> None:
-    conda_install(folder, "python.txt")
-    pip_install(folder / "bin" / "python", *packages("python-pypi.txt"))
+def install_manylinux(folder: Path) -> None:
+    """Install the wheels' compiler as bin/c++, in an SDK that it has built."""
+    toolchain = folder / "toolchain"
+    conda_install(toolchain, *packages("manylinux.txt"))
+    # conda's specs would put the toolchain's own libraries on every program's rpath.
+    for specs in toolchain.glob("lib/gcc/*/*/specs"):
+        specs.unlink()
+    compiler = toolchain / "bin" / "x86_64-conda-linux-gnu-c++"
+    install_sdk(folder, f"-DCMAKE_CXX_COMPILER={compiler}")
+    (folder / "bin" / "c++").symlink_to(compiler)
+
+
+def manylinux() -> Path:
+    return cached("manylinux", [RECIPES / "manylinux.txt", *sdk_inputs()], install_manylinux)
+
+
+def install_packaging(folder: Path) -> None:
+    for spec in packages("packaging.txt"):
+        prefix = folder / spec.replace("=", "")
+        conda_install(prefix, spec, "pip")
+        pip_install(prefix / "bin" / "python", *packages("packaging-pypi.txt"))
+
+
+def packaging() -> Path:
+    recipes = "packaging.txt", "packaging-pypi.txt"
+    return cached("packaging", [RECIPES / name for name in recipes], install_packaging)
+
+
+def python_with(name: str) -> Path:
+    """A Python from one recipe of conda-forge's packages, with another of PyPI's on top."""
+    conda, pypi = f"{name}.txt", f"{name}-pypi.txt"
+
+    def install(folder: Path) -> None:
+        conda_install(folder, *packages(conda))
+        pip_install(folder / "bin" / "python", *packages(pypi))
+
+    return cached(name, [RECIPES / conda, RECIPES / pypi], install)
 
 
 def python() -> Path:
-    return cached("python", [RECIPES / "python.txt", RECIPES / "python-pypi.txt"], install_python)
+    return python_with("python")
 
 
 def install_benchmarks(folder: Path) -> None:
@@ -140,7 +180,7 @@ def benchmarks() -> Path:
 
 
 def install_browser(folder: Path) -> None:
-    conda_install(folder, "browser.txt")
+    conda_install(folder, *packages("browser.txt"))
     interpreter = python() / "bin" / "python"
     pip_install(interpreter, "--target", folder / "driver", *packages("browser-pypi.txt"))
     pip_install(interpreter, "--no-deps", "--target", folder / "viewer", *packages("viewer.txt"))
@@ -153,16 +193,18 @@ def browser() -> Path:
 
 def from_conda(name: str) -> Path:
     recipe = f"{name}.txt"
-    return cached(name, [RECIPES / recipe], lambda folder: conda_install(folder, recipe))
+    return cached(name, [RECIPES / recipe], lambda folder: conda_install(folder, *packages(recipe)))
 
 
 COMPONENTS: dict[str, Callable[[], Path]] = {
     "sdk": sdk,
     "python": python,
-    "llvm": lambda: from_conda("llvm"),
-    "peers": lambda: from_conda("peers"),
     "benchmarks": benchmarks,
     "browser": browser,
+    "sharing": partial(python_with, "sharing"),
+    "manylinux": manylinux,
+    "packaging": packaging,
+    **{name: partial(from_conda, name) for name in ("actionlint", "llvm", "newest", "peers")},
 }
 
 

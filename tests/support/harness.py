@@ -31,6 +31,12 @@ def gconv(*arguments, code=0, env=None, cwd=None):
     return result
 
 
+def provision(component):
+    """Install a component of scripts/tools/provision.py if need be, and return its folder."""
+    command = ["bash", "-c", f"source scripts/tools/common.sh && provision {component}"]
+    return Path(subprocess.check_output(command, cwd=ROOT, text=True).strip())
+
+
 def convert(source, *targets):
     """Convert along a chain of files, and return the last."""
     for target in targets:

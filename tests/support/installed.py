@@ -16,16 +16,16 @@ STRICT = "--config-settings", "cmake.define.GCONV_WERROR=ON"
 SYSTEM = "libc", "libm", "libdl", "libpthread", "librt", "libgcc_s", "libstdc++"
 
 
-def run(*command, cwd="/", code=0):
+def run(*command, cwd="/", code=0, **variables):
     """Run a command with no way to the checkout, and return what it prints."""
-    environment = {**os.environ, "PYTHONPATH": "", "LD_LIBRARY_PATH": ""}
+    environment = {**os.environ, "PYTHONPATH": "", "LD_LIBRARY_PATH": "", **variables}
     result = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
     assert result.returncode == code, result.stdout + result.stderr
     return result.stdout
 
 
-def new_environment(folder, *options):
-    run(sys.executable, "-m", "venv", *options, folder)
+def new_environment(folder, *options, python=sys.executable):
+    run(python, "-m", "venv", *options, folder)
     return folder / "bin/python"
 
 

@@ -7,9 +7,8 @@ import socketserver
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
-from harness import BUILD, GCONV, ROOT
+from harness import BUILD, GCONV
 
 # Firefox's own requests, of which geckodriver's defaults leave these.
 QUIET = {
@@ -58,12 +57,6 @@ def viewing(*arguments, env, cwd=None):
             assert (process.communicate(timeout=30), process.returncode) == (("", ""), 0)
         finally:
             process.kill()
-
-
-def install_browser():
-    """Return the folder of the browser, with selenium in `driver` and the extra in `viewer`."""
-    command = ["bash", "-c", "source scripts/tools/common.sh && provision browser"]
-    return Path(subprocess.check_output(command, cwd=ROOT, text=True).strip())
 
 
 @contextlib.contextmanager

@@ -6,12 +6,12 @@ import time
 import onnx
 import pytest
 import torch
-from harness import convert
+from harness import convert, provision
 from harness import gconv as command_line
 from onnx import helper
 from onnx_cases import parse
 from package import gconv
-from viewer import dead_end_proxy, environment, install_browser, start_firefox, viewing
+from viewer import dead_end_proxy, environment, start_firefox, viewing
 
 pytestmark = pytest.mark.full
 
@@ -68,7 +68,7 @@ class Browser:
 
 @pytest.fixture(scope="module")
 def browser():
-    folder = install_browser()
+    folder = provision("browser")
     with dead_end_proxy() as (port, requests), start_firefox(folder, port) as driver:
         yield Browser(driver, environment(folder / "viewer"), requests)
 

@@ -46,7 +46,7 @@ FAMILIES = {
         *x.split([1, 3], 1),
         torch.stack(x.chunk(3, 2), 1).flip(0, 2).roll(2, 3),
         x.diagonal(1, 2, 3).unsqueeze(0).expand(2, -1, -1, -1).repeat(1, 2, 1, 1),
-        x.unfold(2, 3, 2).movedim(0, 2).narrow(1, 1, 2),
+        x.unfold(2, 3, 2).movedim(0, 2).narrow(1, 1, 1),
         torch.cat([x.tril(1), x], 3).as_strided((3, 4), (5, 2), 1),
     ),
     "indexing": lambda self, x, i: (

@@ -33,9 +33,9 @@ const ir::Datum& ItemAt(const ir::Datum& list, int64_t position) {
   return items[position];
 }
 
-const ir::Datum& ItemFor(const ir::Datum& dict, const std::string& key) {
+const ir::Datum& ItemFor(const ir::Datum& dict, std::string_view key) {
   const std::vector<ir::Datum>& keys = Expect<ir::Collection>(dict).keys;
-  return ItemAt(dict, std::ranges::find(keys, ir::Datum(key)) - keys.begin());
+  return ItemAt(dict, std::ranges::find(keys, ir::Datum(std::string(key))) - keys.begin());
 }
 
 Shape ShapeOf(const ir::Datum& list) {

@@ -254,7 +254,8 @@ Object Interpreter::Subscript(const Expression& expression) {
   if (const auto* held =
           std::get_if<Datum>(owner.form == Form::kName ? FindVariable(owner) : nullptr);
       held != nullptr && held->Is<ir::Collection>()) {
-    const Datum& item = FindItem(*held, KeyIn(ReadIndex(expression)), expression.offset);
+    const Datum key = KeyIn(ReadIndex(expression));
+    const Datum& item = FindItem(*held, key, expression.offset);
     budget_.SpendOnCopy(item, expression.offset);
     return item;
   }

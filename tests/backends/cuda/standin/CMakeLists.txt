@@ -10,8 +10,9 @@ function(gconv_add_standin name suffix)
   target_include_directories(standin_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/..)
   target_link_libraries(standin_${name} PUBLIC deps::cuda PRIVATE gconv_base)
   target_compile_options(standin_${name} PRIVATE -O2)
-  # The real library of the same name may be in the process too.
-  target_link_options(standin_${name} PRIVATE -Wl,-Bsymbolic-functions)
+  # The real library of the same name may be in the process too, and would be found in place of a
+  # stand-in that cuDNN had closed.
+  target_link_options(standin_${name} PRIVATE -Wl,-Bsymbolic-functions -Wl,-z,nodelete)
   set_target_properties(standin_${name} PROPERTIES
     OUTPUT_NAME ${name} SUFFIX ${suffix} CXX_VISIBILITY_PRESET default
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/standin)

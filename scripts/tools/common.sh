@@ -8,6 +8,7 @@ if [[ ${1:-} == --help ]]; then usage && exit; fi
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 export GCONV_BUILD_CACHE=${GCONV_BUILD_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/gconv-build}
 export GCONV_BUILD_DIR=${GCONV_BUILD_DIR:-$root/build}
+export ORT_DISABLE_TELEMETRY=1 HF_HUB_DISABLE_TELEMETRY=1
 
 # provision COMPONENT: installs one of those in provision.py if need be, and prints its folder.
 provision() { python3 "$root/scripts/tools/provision.py" "$1"; }

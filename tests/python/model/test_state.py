@@ -188,7 +188,7 @@ def test_a_changed_module_is_captured_again(saved, path, round_trip):
     assert_same(round_trip(loaded, X.double())(X.double()), expected)
 
 
-def test_a_mode_that_has_no_graph_is_refused(round_trip):
+def test_a_mode_that_has_no_graph_gives_a_warning_and_is_refused(round_trip):
     uncapturable = make(lambda self, x: -x if self.training and x.sum() > 0 else x + 1)
     with pytest.warns(UserWarning, match="does not keep: forward in train mode"):
         loaded = round_trip(nn.Sequential(nn.Linear(3, 3), uncapturable).eval(), X).eval()

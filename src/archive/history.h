@@ -36,6 +36,7 @@ std::vector<Step> ListSteps(const std::filesystem::path& folder);
 struct Pruning {
   std::vector<std::string> kept;
   std::vector<std::string> rewritten;  // Those of the kept that are made to stand alone.
+  std::vector<std::string> forks;      // Those of the kept that several others follow.
   std::vector<std::string> removed;
 };
 

@@ -58,6 +58,9 @@ class Runs {
       if (!is_removed && step.base && LosesBase(*step.base, keep)) {
         plan.rewritten.push_back(step.path.filename());
       }
+      if (versions_.at(step.identity).is_fork()) {
+        plan.forks.push_back(step.path.filename());
+      }
     }
     return plan;
   }

@@ -84,7 +84,10 @@ std::string DescribeHistory(std::span<const archive::Step> steps, ReportFormat f
 
 std::string DescribePruning(const archive::Pruning& plan, bool is_dry_run, ReportFormat format) {
   if (format == ReportFormat::kJson) {
-    return JsonText({{"kept", plan.kept}, {"rewritten", plan.rewritten}, {"removed", plan.removed}},
+    return JsonText({{"kept", plan.kept},
+                     {"rewritten", plan.rewritten},
+                     {"forks", plan.forks},
+                     {"removed", plan.removed}},
                     2);
   }
   std::string text;
@@ -93,6 +96,10 @@ std::string DescribePruning(const archive::Pruning& plan, bool is_dry_run, Repor
   }
   for (const std::string& name : plan.removed) {
     text += Format("{} {}\n", is_dry_run ? "would remove" : "removed", Escape(name));
+  }
+  for (const std::string& name : plan.forks) {
+    text += Format("several archives follow {}, so each of them starts a run of its own\n",
+                   Escape(name));
   }
   return text + Format("{} {} of {} archives\n", is_dry_run ? "would keep" : "kept",
                        plan.kept.size(), plan.kept.size() + plan.removed.size());

@@ -84,8 +84,11 @@ def test_the_keys_are_the_pinned_ones(calls, tmp_path):
     reports = [(words[0], report(*words)) for words in calls]
     reports.append(("gconv.verify", package.verify(FROZEN / "pytorch_graph.gmod")))
     shutil.copytree(FROZEN, tmp_path, dirs_exist_ok=True)
+    noted = tmp_path / "noted.gmod"
+    package.save({}, noted, metadata={"loss": "0.5"})
+    for branch in "ab":
+        package.save({}, tmp_path / f"{branch}.gmod", base=noted, metadata={"loss": branch})
     reports.append(("prune", report("prune", tmp_path, "--keep", 1, "--dry-run")))
-    package.save({}, tmp_path / "noted.gmod", metadata={"loss": "0.5"})
     (tmp_path / "damaged.gmod").write_bytes(b"")
     reports.append(("log", report("log", tmp_path)))
     too_old = on_device("cuda") | {"CUDA_STANDIN_ARCHITECTURE": "61"}

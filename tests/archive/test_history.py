@@ -107,7 +107,8 @@ def test_a_dry_run_says_what_pruning_does():
     identity = gconv.verify("2.gmod")["content_id"]
     assert gconv.prune(".", 2) == plan
     assert gconv.verify("2.gmod")["content_id"] == identity
-    assert gconv.prune(".", 2) == {"kept": ["2.gmod", "3.gmod"], "rewritten": [], "removed": []}
+    nothing_to_do = {"kept": ["2.gmod", "3.gmod"], "rewritten": [], "forks": [], "removed": []}
+    assert gconv.prune(".", 2) == nothing_to_do
 
 
 def test_what_is_not_an_old_step_is_kept():
@@ -134,6 +135,24 @@ def test_each_branch_keeps_its_newest():
     assert sorted(names()) == ["1", "a4", "b5"]
     for name in names():
         assert_holds(name, int(name[-1]))
+
+
+def test_steps_that_share_a_base_are_kept_and_the_report_says_why():
+    save(0, 0)
+    for step in range(1, 4):
+        save(step, step, 0)
+    assert command("prune", ".", "--keep", 1).stdout.splitlines() == [
+        "several archives follow 0.gmod, so each of them starts a run of its own",
+        "kept 4 of 4 archives",
+    ]
+    assert gconv.prune(".", 1)["forks"] == ["0.gmod"]
+
+    before = bytes_used()
+    size = Path("1.gmod").stat().st_size
+    Path("1.gmod").unlink()
+    assert bytes_used() == before - size
+    assert_holds(2, 2)
+    assert_holds(3, 3)
 
 
 def test_a_base_in_another_folder_stays_shared():

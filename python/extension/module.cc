@@ -204,7 +204,7 @@ void BindModule(nb::module_& scope) {
   nb::class_<Module>(scope, "Module")
       .def_static("load", &Module::Load, WithoutGil())
       .def_static("of", ModuleOf)
-      .def_static("open_remote", OpenRemote)
+      .def_static("open_remote", OpenRemote, nb::arg(), nb::arg("is_index") = false)
       .def("chain", Chain)
       .def("verify", Verify, WithoutGil())
       .def("save", Save, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),

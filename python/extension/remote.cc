@@ -83,10 +83,12 @@ class RemoteSource final : public archive::Source {
 
 }  // namespace
 
-Module OpenRemote(nb::handle remote) {
+Module OpenRemote(nb::handle remote, bool is_index) {
   const auto source = std::make_shared<RemoteSource>(remote);
   const nb::gil_scoped_release released;
-  return WithContext(Escape(source->name()), [&] { return Internals::Open(source); });
+  return WithContext(Escape(source->name()), [&] {
+    return is_index ? Internals::OpenDistributed(source) : Internals::Open(source);
+  });
 }
 
 }  // namespace gconv::extension

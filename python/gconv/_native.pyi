@@ -44,8 +44,8 @@ class Module:
     @staticmethod
     def of(record: ir.Module, /) -> Module: ...
     @staticmethod
-    def open_remote(archive: object, /) -> Module:
-        """Open a gconv._storage.urls.RemoteFile."""
+    def open_remote(archive: object, /, is_index: bool = False) -> Module:
+        """Open a gconv._storage.urls.RemoteFile, or the distributed checkpoint that it indexes."""
     def chain(self) -> list[str]:
         """Find an archive's bases. Return where it is, and then where each of them is."""
     def verify(self) -> tuple[str, str, bool, list[str]]:

@@ -46,13 +46,13 @@ from gconv import _native
 from gconv._error import Code, Error
 from gconv._storage import files, plain_data, tensor_codec
 from gconv._storage.folders import Folder
+from gconv._storage.urls import INDEX
 
 __all__ = ["Reader", "Writer"]
 
 _Path = str | os.PathLike[str]
 _Result = TypeVar("_Result")
 
-_INDEX = "index.gmod"
 _INDEX_TYPE = "gconv.distributed.Index"
 _SHARD = re.compile(r"shard-\d+\.[0-9a-f]{16}\.gmod")
 _CPU = torch.device("cpu")
@@ -139,7 +139,7 @@ class Writer(StorageWriter):
             index = writer.encode(_describe(metadata, places) | {"chains": sorted(needed)})
         except plain_data.NotPlainError as error:
             raise Error(Code.UNSUPPORTED, f"the planner's data holds {error}") from None
-        self._folder.write(_INDEX, _record(_INDEX_TYPE, index, writer.state), False, None)
+        self._folder.write(INDEX, _record(_INDEX_TYPE, index, writer.state), False, None)
         for name in old - needed:
             self._folder.discard(name)
 
@@ -297,15 +297,15 @@ def _describe(metadata: Metadata, places: dict[MetadataIndex, Any]) -> dict[str,
 
 def _files_of(folder: Folder) -> set[str]:
     """The shards of the checkpoint in the folder, and their bases."""
-    contents, reader = _read(folder / _INDEX, _INDEX_TYPE)
-    with _reported_as_malformed(folder / _INDEX):
+    contents, reader = _read(folder / INDEX, _INDEX_TYPE)
+    with _reported_as_malformed(folder / INDEX):
         chains = set(filter(_SHARD.fullmatch, reader.decode(contents).get("chains", ())))
     return _shards(_read_index(folder).storage_data) | chains
 
 
 def _read_index(folder: Folder) -> Metadata:
-    contents, reader = _read(folder / _INDEX, _INDEX_TYPE)
-    with _reported_as_malformed(folder / _INDEX):
+    contents, reader = _read(folder / INDEX, _INDEX_TYPE)
+    with _reported_as_malformed(folder / INDEX):
         index = reader.decode(contents)
         places: dict[MetadataIndex, _Place] = {}
         metadata = Metadata({}, index["planner"], places)

@@ -120,7 +120,10 @@ const FileFormat& ArchiveFormat() {
 }
 
 const FileFormat& DistributedFormat() {
-  static constexpr FileFormat kFormat = {"distributed", "", nullptr, archive::JoinShards, nullptr};
+  constexpr auto kRead = [](const Storage& index, const std::filesystem::path& path) {
+    return archive::JoinShards(archive::LocalSource(index, path));
+  };
+  static constexpr FileFormat kFormat = {"distributed", "", nullptr, kRead, nullptr};
   return kFormat;
 }
 

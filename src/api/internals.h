@@ -73,6 +73,7 @@ struct Internals {
   static void WithState(Session& session,
                         const std::function<void(runtime::State&, schedule::Backend&)>& use);
   static Module Open(const std::shared_ptr<const archive::Source>& source);
+  static Module OpenDistributed(const std::shared_ptr<const archive::Source>& index);
   // For a module that comes from no file, and has been verified.
   static Module Adopt(ir::Module module) {
     return Module(std::make_shared<const Module::Impl>(

@@ -21,6 +21,12 @@ Module Internals::Open(const std::shared_ptr<const archive::Source>& source) {
       source->name(), source->contents(), &ArchiveFormat(), std::move(module), std::move(reader)}));
 }
 
+Module Internals::OpenDistributed(const std::shared_ptr<const archive::Source>& index) {
+  const std::filesystem::path folder = std::filesystem::path(index->name()).parent_path();
+  return Module(std::make_shared<const Module::Impl>(
+      Module::Impl{folder, index->contents(), &DistributedFormat(), archive::JoinShards(index)}));
+}
+
 Module Module::Load(const std::filesystem::path& path) {
   const ProfileSpan span("load", "module");
   std::error_code ignored;

@@ -127,7 +127,7 @@ void Insert(ir::Datum& tree, const std::vector<ir::Datum>& path, ir::Datum value
 
 class Joiner {
  public:
-  explicit Joiner(std::filesystem::path folder) : folder_(std::move(folder)) {}
+  explicit Joiner(std::shared_ptr<const Source> index) : index_(std::move(index)) {}
 
   ir::State Join(const ir::Datum& index) && {
     // The planner has flattened the tree, and says where each item was.
@@ -159,9 +159,11 @@ class Joiner {
     RequireWellFormed(IsBareFileName(name));
     const auto [shard, is_new] = shards_.try_emplace(name);
     if (is_new) {
-      shard->second = WithContext(Escape(name), [&] {
-        return Open(LocalSource(std::make_shared<InputFile>(folder_ / name))).module.state;
-      });
+      const std::shared_ptr<const Source> source = index_->Beside(name);
+      if (source == nullptr) {
+        Fail(ErrorCode::kBadFile, "{} is missing", Escape(name));
+      }
+      shard->second = WithContext(Escape(name), [&] { return Open(source).module.state; });
     }
     return {shard->second,
             ItemAt(ContentsOf(shard->second, name), Expect<int64_t>(ItemAt(place, 1)))};
@@ -191,18 +193,17 @@ class Joiner {
     return id;
   }
 
-  std::filesystem::path folder_;
+  std::shared_ptr<const Source> index_;
   std::map<std::string, ir::State> shards_;
   ir::State joined_;
 };
 
 }  // namespace
 
-ir::Module JoinShards(const Storage& index, const std::filesystem::path& path) {
-  const ir::Module stored = Read(index, path);
-  ir::Module joined = {
-      .state =
-          Joiner(path.parent_path()).Join(ContentsOf(stored.state, "gconv.distributed.Index"))};
+ir::Module JoinShards(const std::shared_ptr<const Source>& index) {
+  const ir::Module stored = Open(index).module;
+  ir::Module joined = {.state =
+                           Joiner(index).Join(ContentsOf(stored.state, "gconv.distributed.Index"))};
   joined.producers = stored.producers;
   ir::Verify(joined);
   return joined;

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <filesystem>
+#include <memory>
 #include <string_view>
 
-#include "base/storage.h"
+#include "archive/source.h"
 #include "ir/module.h"
 
 // The folder that python/gconv/distributed.py writes: an index, and a shard for each rank.
@@ -13,7 +13,6 @@ namespace gconv::archive {
 inline constexpr std::string_view kDistributedIndex = "index.gmod";
 
 // One checkpoint, with the tree that was saved. Each tensor is put together when it is first used.
-// `index` is the contents of the file at `path`.
-ir::Module JoinShards(const Storage& index, const std::filesystem::path& path);
+ir::Module JoinShards(const std::shared_ptr<const Source>& index);
 
 }  // namespace gconv::archive

@@ -98,6 +98,23 @@ def test_convert_joins_a_folder(tmp_path):
         gconv.load(tmp_path / "1")
 
 
+@pytest.mark.parametrize("ending", ["", "/"])
+def test_a_folder_at_a_url_is_joined(bucket, tmp_path, ending):
+    save(f"{bucket}/0", 0)
+    save(f"{bucket}/1", 1, f"{bucket}/0")
+    url = f"{bucket}/1{ending}"
+    gconv.convert(url, tmp_path / "joined.gmod")
+    assert_same(gconv.load(tmp_path / "joined.gmod"), state(1))
+    assert_same(gconv.load(url), state(1))
+    assert gconv.inspect(url)["format"] == "distributed"
+    system, path = fsspec.url_to_fs(url)
+    system.rm(system.glob(f"{path}/shard*"))
+    with raises(3, "gmod is missing"):
+        gconv.load(url)
+    with raises(3, "index.gmod: No such file"):
+        gconv.load(bucket)
+
+
 def run_rank(store, folder, step, rank, is_killed):
     from torch.distributed.tensor import Shard, distribute_tensor, init_device_mesh
 

@@ -115,7 +115,7 @@ constexpr auto kTargets = std::to_array<Target>({
     {"convert", ReadAndConvert},
     {"distributed",
      [](std::string_view input, const Path& path) {
-       return archive::JoinShards(AsFile(SealArchive(input)), path);
+       return archive::JoinShards(archive::LocalSource(AsFile(SealArchive(input)), path));
      }},
     {"formula", ReadPart<RoundTripFormula>},
     {"gmod", ReadArchive},

@@ -13,6 +13,8 @@ from gconv import _extras, _native
 from gconv._error import Code, Error
 from gconv._storage.temporary import temporary_path
 
+INDEX = "index.gmod"  # Of a distributed checkpoint's folder.
+
 
 @contextlib.contextmanager
 def _failing_to(verb: str, url: str) -> Iterator[None]:
@@ -63,8 +65,7 @@ class RemoteFile:
         with _failing_to("read", name):
             system.invalidate_cache(path)
             facts = system.info(path)
-        if facts["type"] == "directory":
-            raise Error(Code.BAD_FILE, f"cannot read {name}: it is a folder")
+        self.is_folder = facts["type"] == "directory"
         if facts["size"] is None:
             raise Error(Code.BAD_FILE, f"cannot read {name}: the server does not give its size")
         self.size = int(facts["size"])
@@ -164,6 +165,9 @@ def open_model(url: str, whole: bool) -> _native.Module:
     if system is None:
         return _native.Module.load(path)
     remote = RemoteFile(url, system, path, whole)
+    if remote.is_folder:
+        index = RemoteFile(f"{url.rstrip('/')}/{INDEX}", system, f"{path}/{INDEX}", whole)
+        return _native.Module.open_remote(index, is_index=True)
     if _native.is_archive(remote.read(0, min(remote.size, 8))):
         return _native.Module.open_remote(remote)
     # Any other format is read from a copy, which stays open once it has no name.

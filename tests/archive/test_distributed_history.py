@@ -14,6 +14,7 @@ import torch
 from harness import BUILD, ROOT
 from harness import gconv as command
 from package import assert_same, gconv, raises
+from ranks import finish_rank
 from torch import distributed
 from torch.distributed import checkpoint
 
@@ -130,7 +131,7 @@ def run_rank(store, folder, step, rank, is_killed):
         ours["model"][name] = distribute_tensor(ours["model"][name], mesh, [Shard(axis)])
     writer = (Killed if is_killed else Writer)(folder, base=folder if step else None)
     checkpoint.save(ours, storage_writer=writer)
-    distributed.destroy_process_group()
+    finish_rank()
 
 
 @pytest.mark.full

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import torch
 from package import assert_same, gconv, run_python
+from ranks import finish_rank
 from torch import distributed
 from torch.distributed import checkpoint
 
@@ -128,7 +129,7 @@ def run_rank(folder, action, rank, size):
             assert isinstance(holder[name], DTensor)
             holder[name] = holder[name].full_tensor()
         assert_same(ours, state(1))
-    distributed.destroy_process_group()
+    finish_rank()
 
 
 @pytest.mark.full

@@ -98,7 +98,7 @@ std::string DescribePruning(const archive::Pruning& plan, bool is_dry_run, Repor
     text += Format("{} {}\n", is_dry_run ? "would remove" : "removed", Escape(name));
   }
   for (const std::string& name : plan.forks) {
-    text += Format("several archives follow {}, so each of them starts a run of its own\n",
+    text += Format("{} is a fork: several archives follow it, and each branch keeps its newest\n",
                    Escape(name));
   }
   return text + Format("{} {} of {} archives\n", is_dry_run ? "would keep" : "kept",

@@ -14,7 +14,6 @@ import torch
 from harness import BUILD, ROOT
 from harness import gconv as command
 from package import assert_same, gconv, raises
-from ranks import finish_rank
 from torch import distributed
 from torch.distributed import checkpoint
 
@@ -131,7 +130,8 @@ def run_rank(store, folder, step, rank, is_killed):
         ours["model"][name] = distribute_tensor(ours["model"][name], mesh, [Shard(axis)])
     writer = (Killed if is_killed else Writer)(folder, base=folder if step else None)
     checkpoint.save(ours, storage_writer=writer)
-    finish_rank()
+    distributed.barrier()  # So that gloo frees its tensors before the interpreter shuts down.
+    distributed.destroy_process_group()
 
 
 @pytest.mark.full

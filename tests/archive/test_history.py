@@ -142,7 +142,7 @@ def test_steps_that_share_a_base_are_kept_and_the_report_says_why():
     for step in range(1, 4):
         save(step, step, 0)
     assert command("prune", ".", "--keep", 1).stdout.splitlines() == [
-        "several archives follow 0.gmod, so each of them starts a run of its own",
+        "0.gmod is a fork: several archives follow it, and each branch keeps its newest",
         "kept 4 of 4 archives",
     ]
     assert gconv.prune(".", 1)["forks"] == ["0.gmod"]

@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 import torch
 from package import assert_same, gconv, run_python
-from ranks import finish_rank
 from torch import distributed
 from torch.distributed import checkpoint
 
@@ -129,7 +128,8 @@ def run_rank(folder, action, rank, size):
             assert isinstance(holder[name], DTensor)
             holder[name] = holder[name].full_tensor()
         assert_same(ours, state(1))
-    finish_rank()
+    distributed.barrier()  # So that gloo frees its tensors before the interpreter shuts down.
+    distributed.destroy_process_group()
 
 
 @pytest.mark.full

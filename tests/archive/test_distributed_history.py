@@ -11,10 +11,10 @@ import fsspec
 import pytest
 import s3fs
 import torch
+from gloo_ranks import process_group
 from harness import BUILD, ROOT
 from harness import gconv as command
 from package import assert_same, gconv, raises
-from torch import distributed
 from torch.distributed import checkpoint
 
 # isort: split
@@ -122,23 +122,18 @@ def run_rank(store, folder, step, rank, is_killed):
         def write_data(self, plan, planner):
             os.kill(os.getpid(), signal.SIGKILL)
 
-    distributed.init_process_group(
-        "gloo", store=distributed.FileStore(store, 2), rank=rank, world_size=2
-    )
-    mesh, ours = init_device_mesh("cpu", (2,)), state(step)
-    for axis, name in enumerate(["rows", "columns"]):
-        ours["model"][name] = distribute_tensor(ours["model"][name], mesh, [Shard(axis)])
-    writer = (Killed if is_killed else Writer)(folder, base=folder if step else None)
-    checkpoint.save(ours, storage_writer=writer)
-    distributed.barrier()  # So that gloo frees its tensors before the interpreter shuts down.
-    distributed.destroy_process_group()
+    with process_group(store, rank, 2):
+        mesh, ours = init_device_mesh("cpu", (2,)), state(step)
+        for axis, name in enumerate(["rows", "columns"]):
+            ours["model"][name] = distribute_tensor(ours["model"][name], mesh, [Shard(axis)])
+        writer = (Killed if is_killed else Writer)(folder, base=folder if step else None)
+        checkpoint.save(ours, storage_writer=writer)
 
 
 @pytest.mark.full
 def test_two_ranks_of_which_one_is_killed(root, tmp_path):
     environment = os.environ | {
         "FSSPEC_S3": json.dumps(fsspec.config.conf.get("s3", {})),
-        "GLOO_SOCKET_IFNAME": "lo",
         "PYTHONPATH": os.pathsep.join(map(str, (BUILD / "python", ROOT / "tests/support"))),
     }
 

@@ -1,7 +1,6 @@
-"""Functional collectives, on two gloo ranks that meet through a file and the loopback device."""
+"""Functional collectives, on two gloo ranks."""
 
 import json
-import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,9 +8,9 @@ from pathlib import Path
 import pytest
 import torch
 from generated_code import load
+from gloo_ranks import process_group
 from package import gconv, run_python
 from pytorch_code import round_trip
-from torch import distributed
 from torch.distributed._functional_collectives import all_reduce
 
 
@@ -20,14 +19,11 @@ def reduce_twice(x):
 
 
 def run_rank(folder, rank):
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    store = distributed.FileStore(str(folder / "store"), 2)
-    distributed.init_process_group("gloo", store=store, rank=rank, world_size=2)
-    path, x = folder / f"{rank}.gmod", torch.tensor([1.0, 2.0]) + 10 * rank
-    gconv.save(reduce_twice, path, (x,))
-    modules = gconv.load(path), load(round_trip(path))
-    print(json.dumps([module(x).tolist() for module in modules]))
-    distributed.destroy_process_group()
+    with process_group(folder / "store", rank, 2):
+        path, x = folder / f"{rank}.gmod", torch.tensor([1.0, 2.0]) + 10 * rank
+        gconv.save(reduce_twice, path, (x,))
+        modules = gconv.load(path), load(round_trip(path))
+        print(json.dumps([module(x).tolist() for module in modules]))
 
 
 @pytest.mark.full

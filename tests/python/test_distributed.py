@@ -1,7 +1,6 @@
-"""Checkpoints of .gmod shards. Ranks meet through a file and the loopback device."""
+"""Checkpoints of .gmod shards."""
 
 import argparse
-import os
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -9,8 +8,8 @@ from pathlib import Path
 
 import pytest
 import torch
+from gloo_ranks import process_group
 from package import assert_same, gconv, run_python
-from torch import distributed
 from torch.distributed import checkpoint
 
 # isort: split
@@ -110,26 +109,22 @@ def test_an_object_that_is_not_plain_data_is_refused(tmp_path):
 def run_rank(folder, action, rank, size):
     from torch.distributed.tensor import DTensor, Shard, distribute_tensor, init_device_mesh
 
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    store = distributed.FileStore(str(folder / f"store{size}"), size)
-    distributed.init_process_group("gloo", store=store, rank=rank, world_size=size)
-    mesh = init_device_mesh("cpu", (size,))
-    ours = state(1 if action == "save" else 2)
-    # Loading splits the moments along another axis than saving did.
-    sharded = [(ours["model"], "rows", 0), (ours["model"], "columns", 1), (ours["model"], "one", 0)]
-    sharded.append((ours["optimizer"]["state"][0], "exp_avg", int(action == "load")))
-    for holder, name, axis in sharded:
-        holder[name] = distribute_tensor(holder[name], mesh, [Shard(axis)])
-    if action == "save":
-        save(folder / "checkpoint", ours, compress=True)
-    else:
-        load(folder / "checkpoint", ours)
-        for holder, name, _ in sharded:
-            assert isinstance(holder[name], DTensor)
-            holder[name] = holder[name].full_tensor()
-        assert_same(ours, state(1))
-    distributed.barrier()  # So that gloo frees its tensors before the interpreter shuts down.
-    distributed.destroy_process_group()
+    with process_group(folder / f"store{size}", rank, size):
+        mesh = init_device_mesh("cpu", (size,))
+        ours = state(1 if action == "save" else 2)
+        # Loading splits the moments along another axis than saving did.
+        sharded = [(ours["model"], *each) for each in (("rows", 0), ("columns", 1), ("one", 0))]
+        sharded.append((ours["optimizer"]["state"][0], "exp_avg", int(action == "load")))
+        for holder, name, axis in sharded:
+            holder[name] = distribute_tensor(holder[name], mesh, [Shard(axis)])
+        if action == "save":
+            save(folder / "checkpoint", ours, compress=True)
+        else:
+            load(folder / "checkpoint", ours)
+            for holder, name, _ in sharded:
+                assert isinstance(holder[name], DTensor)
+                holder[name] = holder[name].full_tensor()
+            assert_same(ours, state(1))
 
 
 @pytest.mark.full
